@@ -1,0 +1,112 @@
+// What a device offers, free of NCCL's types and versions.
+//
+// Every call is thread-safe and none waits for the network. A call that fails has already logged why.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "weft/interface.h"
+#include "weft/status.h"
+
+namespace weft {
+
+inline constexpr size_t kMaxGroup = 8;                                       // buffers in one receive
+inline constexpr size_t kMaxReceives = 32;                                   // open receives per comm
+inline constexpr size_t kMaxSends = kMaxReceives * kMaxGroup;                // open sends per comm
+inline constexpr size_t kMaxMessageBytes = std::numeric_limits<int>::max();  // NCCL reads sizes back as int
+
+// Names a listener. NCCL has room for 128 bytes, but old releases carry only 120 of a CollNet handle,
+// and a CollNet handle needs a few bytes of its own.
+using Handle = std::array<std::byte, 112>;
+
+// Who asked for a listener or a connection, so that what it abandons can be released.
+using Owner = const void*;
+
+enum class MemoryKind : uint8_t { Host, Gpu };
+
+struct Memory {
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  MemoryKind kind = MemoryKind::Host;
+};
+
+// Registered memory. It may be used on every comm of the transport that made it.
+class Registration : public Interface {};
+
+class Request : public Interface {
+ public:
+  // Makes progress. Once `done`, `sizes` (if not null) holds the bytes moved, one entry per buffer, and the request is
+  // gone. A failed request has let go of its buffers; it repeats its error until its comm closes.
+  virtual Status test(bool& done, int* sizes) = 0;
+};
+
+class Comm : public Interface {
+ public:
+  virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
+  // Fails this comm's unfinished requests in that range, and any other that uses this registration.
+  // On return the memory may be freed.
+  virtual void deregisterMemory(Registration* registration) = 0;
+  // Drops unfinished requests and destroys the comm. What was reported as sent is still delivered.
+  virtual void close() = 0;
+};
+
+struct SendBuffer {
+  const std::byte* data = nullptr;
+  size_t bytes = 0;
+  int tag = 0;
+  Registration* registration = nullptr;
+};
+
+struct ReceiveBuffer {
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  int tag = 0;
+  Registration* registration = nullptr;
+};
+
+// Messages meet buffers first in, first out, per comm and tag. A null request means "full, try again".
+class SendComm : public Comm {
+ public:
+  virtual Status send(const SendBuffer& buffer, Request*& request) = 0;
+};
+
+class RecvComm : public Comm {
+ public:
+  virtual Status receive(std::span<const ReceiveBuffer> group, Request*& request) = 0;
+};
+
+// Takes any number of connections. Comms that it gave out do not depend on it.
+class Listener : public Interface {
+ public:
+  // Stores null until a peer's connect has returned its comm.
+  virtual Status accept(RecvComm*& comm) = 0;
+  virtual void close() = 0;
+};
+
+enum class Activity : uint8_t {
+  Idle,      // nothing moved
+  Moved,     // something moved; more may follow at once
+  Attended,  // callers are driving the transport themselves
+};
+
+class Transport : public Interface {
+ public:
+  virtual Status listen(Owner owner, Handle& handle, Listener*& listener) = 0;
+  // Stores null until connected; call again with an equal handle.
+  virtual Status connect(Owner owner, const Handle& handle, SendComm*& comm) = 0;
+  // Closes the listeners and the half-made connections that `owner` left behind.
+  virtual void release(Owner owner) = 0;
+
+  // Does the work that must go on while nobody calls. Due at least every 10 ms.
+  virtual Activity serve() = 0;
+  // Whether living peers have acknowledged everything sent to them.
+  virtual bool drained() = 0;
+  // Whether any listener or comm is still open.
+  virtual bool inUse() = 0;
+};
+
+}  // namespace weft

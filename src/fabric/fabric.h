@@ -1,0 +1,143 @@
+// The seam between the protocols and the network. libfabric stands behind it in the product, a simulator in tests.
+//
+// A domain, its ports and its regions are used by one thread at a time. Ports and regions die before their domain.
+// The network promises no order, neither between messages nor between a message and a write.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/ip_address.h"
+#include "weft/interface.h"
+#include "weft/status.h"
+#include "weft/transport.h"
+
+namespace weft::fabric {
+
+inline constexpr size_t kMaxNics = 8;  // per device
+
+struct Nic {
+  std::string name;
+  base::IpAddress ip;  // of family None on fabrics without IP, where every NIC reaches every other
+  uint8_t prefixBits = 0;
+  uint32_t speedMbps = 0;
+};
+
+// What the provider under a domain can do.
+struct Traits {
+  std::string provider;
+  std::string wireFamily;          // hosts can talk only if this is equal
+  size_t maxSendBytes = 0;         // in one untagged send
+  size_t maxBulkBytes = 0;         // in one write or tagged send
+  size_t keyBytes = 8;             // width of a memory key
+  bool providerPicksKeys = false;  // if so, a region's key differs from NIC to NIC
+  bool virtualAddresses = false;   // writes aim at addresses, not at offsets into the region
+  bool needsLocalRegion = false;   // even the source of a transfer must be registered
+  bool hasWrites = false;
+  bool hasNotices = false;  // a write can carry 32 bits to the target's completions
+  bool hasTags = false;
+  bool cheapPorts = false;       // a port per peer is affordable, and opening one gives a fresh connection
+  bool cpuCopies = false;        // the polling thread moves the bytes, so more threads give more bandwidth
+  bool landsWholeWords = false;  // each aligned 8 bytes of a bulk transfer appear at once
+  bool landsInOrder128 = false;  // each aligned 128 bytes of a bulk transfer appear in order
+};
+
+// A port's name on the network. Unused bytes are zero.
+struct Address {
+  uint8_t size = 0;
+  std::array<std::byte, 63> bytes{};
+
+  bool operator==(const Address&) const = default;
+};
+
+// A port's local name for a remote address.
+using Route = uint64_t;
+
+struct Completion;
+
+// A posted operation. The fabric only hands the pointer back; one object may stand for several posts at once.
+class Operation : public Interface {
+ public:
+  virtual void complete(const Completion& completion) = 0;
+};
+
+struct Completion {
+  Operation* operation = nullptr;  // null for the notice of a remote write, which has then landed in full
+  uint32_t value = 0;              // the notice, or the length of a received message
+  int error = 0;                   // an errno value; a send or write that failed may still land
+};
+
+// Memory registered with every NIC of a domain. Destroying it does not stop a write that is under way.
+class Region : public Interface {
+ public:
+  [[nodiscard]] virtual uint64_t key(size_t nic) const = 0;
+};
+
+// Local bytes. The region may be null unless the traits say needsLocalRegion.
+struct Buffer {
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  const Region* region = nullptr;
+};
+
+struct WriteTarget {
+  uint64_t address = 0;  // an offset unless the traits say virtualAddresses
+  uint64_t key = 0;
+  uint32_t notice = 0;  // ignored unless the traits say hasNotices
+};
+
+enum class Posting : uint8_t {
+  Pending,   // exactly one completion will follow
+  Finished,  // a short untagged send that was copied at once; no completion follows
+  Busy,      // not taken: full, or still connecting. This can last for ever
+  Failed,    // not taken, and this route will not work as it is
+};
+
+// An endpoint. Destroying it is the fence: from then on nothing lands through it and its buffers are not read.
+// Its pending operations then complete with an error, and everything that it will ever report is already queued
+// (see Domain::poll). Notices not yet polled may be lost. Writes that it had sent may still land at their target.
+class Port : public Interface {
+ public:
+  [[nodiscard]] virtual const Address& address() const = 0;
+  // Checks the address, which came off the wire. Adding one address twice is allowed, and takes two removals.
+  virtual Result<Route> addRoute(const Address& remote) = 0;
+  virtual void removeRoute(Route route) = 0;
+
+  // A send's completion says only that the buffer is free again. Messages can be lost when a connection breaks.
+  virtual Posting send(Route to, const Buffer& message, Operation& operation) = 0;
+  virtual Posting receive(const Buffer& space, Operation& operation) = 0;
+  // Success means that the bytes are in the target's memory.
+  virtual Posting write(Route to, const Buffer& source, const WriteTarget& target, Operation& operation) = 0;
+  // Tags have 48 bits. The receive must be posted before the send. Success means delivered, where the provider can tell.
+  virtual Posting sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
+  virtual Posting receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
+};
+
+enum class Access : uint8_t { Local, RemoteWrite };
+
+// A device's NICs as one thread drives them, with one stream of completions.
+class Domain : public Interface {
+ public:
+  [[nodiscard]] virtual const Traits& traits() const = 0;
+  [[nodiscard]] virtual std::span<const Nic> nics() const = 0;
+
+  // The new port has none of the `retired` addresses, at which a sender may still be aiming.
+  virtual Result<std::unique_ptr<Port>> openPort(size_t nic, std::span<const Address> retired) = 0;
+  // `key` is unique in this domain, and ignored if the traits say providerPicksKeys.
+  virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory, Access access, uint64_t key) = 0;
+
+  // Drives the network: nothing need move between polls. A poll that does not fill `completions` has handed over
+  // all that was queued before it began.
+  virtual size_t poll(std::span<Completion> completions) = 0;
+
+  // For a thread that wants to sleep: a descriptor to watch, edge-triggered, for input. -1 if there is none.
+  [[nodiscard]] virtual int wakeDescriptor() const { return -1; }
+  // Call before each sleep. False means that there is work to poll first.
+  virtual bool prepareToSleep() { return true; }
+};
+
+}  // namespace weft::fabric

@@ -1,0 +1,34 @@
+// Everything that a transport is built from. The objects pointed to outlive it.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "fabric/fabric.h"
+#include "fabric/host.h"
+
+namespace weft::link {
+
+inline constexpr size_t kMaxEagerBytes = size_t{64} * 1024;
+inline constexpr size_t kMaxHeaderBytes = 128;  // in front of an eager payload
+inline constexpr size_t kMaxWorkers = 16;
+
+struct Setup {
+  fabric::Clock* clock = nullptr;
+  fabric::Entropy* entropy = nullptr;
+  fabric::SideNetwork* sideNetwork = nullptr;
+  // Carries control and eager messages, and the lanes too if there are no workers.
+  fabric::Domain* domain = nullptr;
+  // More domains over the same NICs, which then carry the lanes. Only with cheap ports and keys of our choosing.
+  std::vector<fabric::Domain*> workers;
+
+  std::string hostName;
+  fabric::Time peerTimeout = std::chrono::seconds(60);  // zero for never
+  // Messages up to this size travel with the control messages and are copied out in whole words.
+  // At most kMaxEagerBytes, and kMaxHeaderBytes less than the provider's largest send. Peers must agree on it.
+  size_t eagerBytes = kMaxEagerBytes;
+};
+
+}  // namespace weft::link

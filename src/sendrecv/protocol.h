@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "link/setup.h"
+#include "weft/status.h"
+#include "weft/transport.h"
+
+namespace weft::sendrecv {
+
+// A transport that moves large messages as tagged sends, on one rail and without failover.
+Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup);
+
+}  // namespace weft::sendrecv
