@@ -1,0 +1,42 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <vector>
+
+#include "base/polite_mutex.h"
+#include "host/thread.h"
+#include "weft/status.h"
+#include "weft/transport.h"
+
+namespace weft::host {
+
+// Serves transports while nobody calls them, and stays out of the way while somebody does. For one thread at a time.
+class BackgroundThread {
+ public:
+  BackgroundThread() = default;
+  BackgroundThread(const BackgroundThread&) = delete;
+  BackgroundThread& operator=(const BackgroundThread&) = delete;
+  ~BackgroundThread() { stop(); }
+
+  // The first transport starts the thread. Each must live until stop() has returned.
+  Result<void> add(Transport& transport);
+  // Ends the thread and forgets the transports.
+  void stop();
+
+ private:
+  void run();
+  Activity serveAll();
+
+  base::PoliteMutex transportsMutex_;
+  std::vector<Transport*> transports_;
+  bool reportedException_ = false;
+
+  std::mutex stopMutex_;
+  std::condition_variable stopSignal_;
+  bool stopping_ = false;
+
+  Thread thread_;
+};
+
+}  // namespace weft::host

@@ -1,0 +1,35 @@
+// How many worker threads this process can afford, given the other Weft ranks on its host.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fabric/host.h"
+#include "host/descriptor.h"
+
+namespace weft::host {
+
+struct CpuSupply {
+  size_t ownCpus = 1;        // in this process's affinity mask
+  size_t hostCpus = 1;       // that all ranks together may use: those online, within the cgroup's cpuset and quota
+  size_t ranks = 1;          // on this host, this one included
+  size_t ranksWithMask = 1;  // of those, the ones with this process's affinity mask
+};
+
+size_t defaultWorkerCount(const CpuSupply& supply, uint32_t deviceSpeedMbps);
+
+// Makes this rank countable by the others for as long as it lives. Create it at init, and measure as late as possible,
+// when the others have done so too. It is an abstract socket that never listens, so it leaves nothing behind.
+class RankPresence {
+ public:
+  explicit RankPresence(fabric::Entropy& entropy);
+
+  // What cannot be read counts as no limit.
+  [[nodiscard]] CpuSupply measure() const;
+
+ private:
+  Descriptor socket_;
+  uint64_t maskHash_ = 0;
+};
+
+}  // namespace weft::host

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "weft/status.h"
+
+namespace weft::host {
+
+// A thread fit for someone else's process: it has a name and takes none of their signals.
+class Thread {
+ public:
+  Thread() = default;
+  Thread(const Thread&) = delete;
+  Thread& operator=(const Thread&) = delete;
+  ~Thread() { join(); }
+
+  // The kernel keeps 15 characters of the name.
+  Result<void> start(const std::string& name, std::function<void()> body);
+  // Returns at once if it is not running, as in a forked child.
+  void join();
+  [[nodiscard]] bool running() const { return thread_ != nullptr; }
+
+ private:
+  std::unique_ptr<std::thread> thread_;
+  unsigned forkDepth_ = 0;  // of the process that started it
+};
+
+}  // namespace weft::host
