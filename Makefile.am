@@ -1,0 +1,73 @@
+# One make for the whole tree. Each folder has a fragment, Makefile.inc, whose paths start at the top.
+#
+# A fragment under src/ appends its sources and headers to
+#   libweft_la_SOURCES           the uninstalled library behind the plugin, the tool and the tests
+# or declares a product in bin_PROGRAMS or lib_LTLIBRARIES, linked to libweft.la.
+#
+# A fragment under tests/ appends to
+#   check_PROGRAMS, check_LIBRARIES, check_LTLIBRARIES    what `make check` builds
+#   TESTS                        programs and *.test scripts that it runs; exit status 77 means skipped
+#   THREADED_TESTS               those of TESTS that are worth running under ThreadSanitizer
+#   dist_check_SCRIPTS, dist_check_DATA                   scripts and other files that tests read
+# Tests run in the top build folder, where the plugin is .libs/libnccl-net-weft.so; $top_srcdir is in their environment.
+#
+# configure provides MPI_CFLAGS, MPI_LIBS, CUDA_CPPFLAGS and CUDA_LDFLAGS, and the conditionals HAVE_CUDA, HAVE_NCCL,
+# SANITIZED and FUZZERS. Flags set for one target replace the AM_ ones, so start them with $(AM_CPPFLAGS) and the like.
+
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir)/include -I$(top_srcdir)/src -I$(top_srcdir)/tests \
+  $(LIBFABRIC_CFLAGS) $(HWLOC_CFLAGS)
+AM_CFLAGS = $(WEFT_WARNINGS)
+AM_CXXFLAGS = $(WEFT_CXXFLAGS) $(WEFT_WARNINGS) $(WEFT_SANITIZE)
+
+bin_PROGRAMS =
+lib_LTLIBRARIES =
+check_PROGRAMS =
+check_LIBRARIES =
+check_LTLIBRARIES =
+dist_check_SCRIPTS =
+dist_check_DATA =
+TESTS =
+THREADED_TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+noinst_HEADERS = \
+  include/nccl/net.h \
+  include/nccl/properties.h \
+  include/nccl/types.h \
+  include/weft/interface.h \
+  include/weft/status.h \
+  include/weft/transport.h
+
+noinst_LTLIBRARIES = libweft.la
+libweft_la_SOURCES =
+libweft_la_LIBADD = $(HWLOC_LIBS)
+
+include src/base/Makefile.inc
+include src/fabric/Makefile.inc
+include src/topo/Makefile.inc
+include src/ofi/Makefile.inc
+include src/host/Makefile.inc
+include src/link/Makefile.inc
+include src/match/Makefile.inc
+include src/rdma/Makefile.inc
+include src/sendrecv/Makefile.inc
+include src/plugin/Makefile.inc
+include src/abi/Makefile.inc
+include src/cli/Makefile.inc
+
+TEST_EXTENSIONS = .test
+AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)';
+
+if CAN_TEST
+include tests/unit/Makefile.inc
+include tests/sim/Makefile.inc
+include tests/fuzz/Makefile.inc
+include tests/functional/Makefile.inc
+include tests/gpu/Makefile.inc
+else
+check-local:
+	@echo "The tests need these Debian packages:$(MISSING_FOR_TESTS). Install them and run configure again." >&2; exit 1
+endif

@@ -1,0 +1,37 @@
+AC_PREREQ([2.69])
+AC_INIT([weft], [0.1.0])
+AC_CONFIG_SRCDIR([include/weft/transport.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_LANG([C++])
+LT_INIT([disable-static pic-only])
+PKG_PROG_PKG_CONFIG
+
+WEFT_COMPILER
+WEFT_INSTRUMENTATION
+
+WEFT_LIBFABRIC
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0], [], [AC_MSG_ERROR([hwloc 2 is missing (Debian: libhwloc-dev)])])
+WEFT_REQUIRE_HEADER([fmt/core.h], [libfmt-dev])
+WEFT_REQUIRE_HEADER([tl/expected.hpp], [libexpected-dev])
+WEFT_REQUIRE_HEADER([CLI/CLI.hpp], [libcli11-dev])
+WEFT_REQUIRE_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev])
+AC_SEARCH_LIBS([dlvsym], [dl], [], [AC_MSG_ERROR([dlvsym is missing: Weft needs the GNU C library])])
+WEFT_CUDA
+WEFT_TEST_DEPENDENCIES
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([
+  libfabric:          $weft_libfabric_version in $weft_libfabric_libdir
+  CUDA headers:       $weft_cuda
+  NCCL header:        $weft_nccl
+  sanitizers:         $enable_sanitizers
+  missing for tests: ${MISSING_FOR_TESTS:- nothing}])

@@ -1,0 +1,20 @@
+# WEFT_COMPILER
+# Checks for C++20 and starts WEFT_CXXFLAGS. CXXFLAGS belongs to the user and is left as it was.
+AC_DEFUN([WEFT_COMPILER], [
+  AC_MSG_CHECKING([whether $CXX supports C++20])
+  weft_saved_CXXFLAGS=$CXXFLAGS
+  CXXFLAGS="-std=c++20 $CXXFLAGS"
+  AC_COMPILE_IFELSE(
+    [AC_LANG_PROGRAM([[#include <span>]], [[return static_cast<int>(std::span<int>().size());]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no])
+     AC_MSG_ERROR([a C++20 compiler is needed, such as g++ 12 or clang++ 14])])
+  CXXFLAGS=$weft_saved_CXXFLAGS
+
+  WEFT_CXXFLAGS="-std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden"
+  WEFT_WARNINGS="-Wall -Wextra -Wshadow -Wconversion"
+  AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+  AS_IF([test "$enable_werror" = yes], [WEFT_WARNINGS="$WEFT_WARNINGS -Werror"])
+  AC_SUBST([WEFT_CXXFLAGS])
+  AC_SUBST([WEFT_WARNINGS])
+])

@@ -1,0 +1,27 @@
+# WEFT_INSTRUMENTATION
+# Adds --enable-sanitizers and --enable-fuzzers. Sets WEFT_SANITIZE (flags) and the conditionals SANITIZED and FUZZERS.
+AC_DEFUN([WEFT_INSTRUMENTATION], [
+  AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST, such as address,undefined or thread])],
+    [], [enable_sanitizers=no])
+  AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets (needs clang++)])])
+
+  WEFT_SANITIZE=
+  AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
+  AS_IF([test "$enable_sanitizers" != no],
+    [WEFT_SANITIZE="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+  AS_IF([test "$enable_fuzzers" = yes], [WEFT_SANITIZE="$WEFT_SANITIZE -fsanitize=fuzzer-no-link"])
+
+  AS_IF([test -n "$WEFT_SANITIZE"], [
+    AC_MSG_CHECKING([whether $CXX links with $WEFT_SANITIZE])
+    weft_saved_CXXFLAGS=$CXXFLAGS
+    CXXFLAGS="$WEFT_SANITIZE $CXXFLAGS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM()], [AC_MSG_RESULT([yes])],
+      [AC_MSG_RESULT([no])
+       AC_MSG_ERROR([the compiler lacks these sanitizers or their runtime (Debian, for clang++: libclang-rt-dev)])])
+    CXXFLAGS=$weft_saved_CXXFLAGS])
+
+  AC_SUBST([WEFT_SANITIZE])
+  AM_CONDITIONAL([SANITIZED], [test -n "$WEFT_SANITIZE"])
+  AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
+])

@@ -1,0 +1,3 @@
+libweft_la_SOURCES += \
+  src/fabric/fabric.h \
+  src/fabric/host.h
