@@ -1,0 +1,153 @@
+#include "base/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+#include "base/text.h"
+
+namespace weft::base {
+namespace {
+
+template <class Number>
+std::optional<Number> parseNumber(std::string_view text, Number lowest, Number highest) {
+  Number number{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error == std::errc() && stop == end && number >= lowest && number <= highest) return number;
+  return std::nullopt;
+}
+
+bool isAuto(std::string_view text) { return lowercase(text) == "auto"; }
+
+bool parseProtocol(std::string_view text, Settings& settings) {
+  for (const Protocol protocol : {Protocol::Rdma, Protocol::SendRecv}) {
+    if (lowercase(text) == nameOf(protocol)) settings.protocol = protocol;
+  }
+  return settings.protocol || isAuto(text);
+}
+
+bool parseNics(std::string_view text, Settings& settings) {
+  settings.nics = text;
+  return true;
+}
+
+bool parseWorkers(std::string_view text, Settings& settings) {
+  settings.workers = parseNumber<size_t>(text, 0, kMaxWorkersSetting);
+  return settings.workers || isAuto(text);
+}
+
+bool parsePeerTimeout(std::string_view text, Settings& settings) {
+  const std::optional<double> seconds = parseNumber(text, 0.0, 1e9);
+  if (!seconds) return false;
+  // Rounding down could turn a very short timeout into "never".
+  settings.peerTimeout = std::chrono::ceil<std::chrono::nanoseconds>(std::chrono::duration<double>(*seconds));
+  return true;
+}
+
+constexpr std::array kSpecs{
+    SettingSpec{
+        .name = "WEFT_PROTOCOL",
+        .alias = "OFI_NCCL_PROTOCOL",
+        .type = "choice",
+        .defaultValue = "auto",
+        .validValues = "rdma, sendrecv or auto",
+        .help = "How large messages travel. rdma stripes writes over all rails and survives the loss of one; sendrecv "
+                "uses tagged messages on one NIC. auto is rdma wherever the provider has writes.",
+        .parse = parseProtocol,
+    },
+    SettingSpec{
+        .name = "WEFT_NICS",
+        .alias = "",
+        .type = "list",
+        .defaultValue = "",
+        .validValues = "name prefixes separated by commas; a leading ^ excludes, a leading = matches whole names",
+        .help = "The NICs to use, on any provider. It overrides NCCL_SOCKET_IFNAME. Unset, Weft takes the fastest.",
+        .parse = parseNics,
+    },
+    SettingSpec{
+        .name = "WEFT_WORKERS",
+        .alias = "",
+        .type = "integer",
+        .defaultValue = "auto",
+        .validValues = "0 to 16, or auto",
+        .help = "Threads per device that copy bulk data, on tcp only. auto follows this rank's share of the CPUs. "
+                "sendrecv uses at most one, and none under auto.",
+        .parse = parseWorkers,
+    },
+    SettingSpec{
+        .name = "WEFT_PEER_TIMEOUT",
+        .alias = "",
+        .type = "seconds",
+        .defaultValue = "60",
+        .validValues = "0 to 1000000000 seconds, fractions allowed; 0 means never",
+        .help = "How long a peer may be unreachable or silent before its requests fail. A stopped process is silent, "
+                "so use 0 under a debugger.",
+        .parse = parsePeerTimeout,
+    },
+};
+
+// The fewest insertions, deletions and replacements that turn one text into the other.
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), size_t{0});
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string suggestionFor(std::string_view unknown) {
+  const auto distanceTo = [lower = lowercase(unknown)](const SettingSpec& spec) {
+    return editDistance(lower, lowercase(spec.name));
+  };
+  const SettingSpec& nearest = *std::min_element(
+      kSpecs.begin(), kSpecs.end(), [&](const auto& a, const auto& b) { return distanceTo(a) < distanceTo(b); });
+  if (distanceTo(nearest) <= nearest.name.size() / 3) return base::format("Did you mean {}?", nearest.name);
+
+  std::vector<std::string> names;
+  names.reserve(kSpecs.size());
+  for (const SettingSpec& spec : kSpecs) names.emplace_back(spec.name);
+  return base::format("The settings are {}.", join(names));
+}
+
+}  // namespace
+
+std::string_view nameOf(Protocol protocol) { return protocol == Protocol::Rdma ? "rdma" : "sendrecv"; }
+
+std::span<const SettingSpec> settingSpecs() { return kSpecs; }
+
+Result<Settings> readSettings(const Environment& environment) {
+  Settings settings;
+  std::vector<std::string> complaints;
+  for (const SettingSpec& spec : kSpecs) {
+    const std::string_view name =
+        lookUp(environment, spec.name).empty() && !spec.alias.empty() ? spec.alias : spec.name;
+    const std::string_view text = lookUp(environment, name);
+    if (!spec.parse(text.empty() ? spec.defaultValue : text, settings)) {
+      complaints.push_back(base::format("{}={} is not valid: use {}.", name, printable(text), spec.validValues));
+    }
+  }
+  if (!complaints.empty()) return failure(Status::InvalidUsage, join(complaints, " "));
+  return settings;
+}
+
+std::vector<std::string> misspeltSettings(const Environment& environment) {
+  std::vector<std::string> warnings;
+  for (const auto& variable : environment) {
+    const std::string& name = variable.first;
+    if (!lowercase(name).starts_with("weft_") || trim(variable.second).empty()) continue;
+    if (std::none_of(kSpecs.begin(), kSpecs.end(), [&](const SettingSpec& spec) { return spec.name == name; })) {
+      warnings.push_back(base::format("{} is not a setting and is ignored. {}", printable(name), suggestionFor(name)));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace weft::base

@@ -1,0 +1,50 @@
+// Weft's settings. One table drives parsing, defaults, spelling suggestions and the documentation.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/environment.h"
+#include "weft/status.h"
+
+namespace weft::base {
+
+inline constexpr size_t kMaxWorkersSetting = 16;
+
+enum class Protocol : uint8_t { Rdma, SendRecv };
+
+std::string_view nameOf(Protocol protocol);
+
+// What is empty is left for the plugin to work out.
+struct Settings {
+  std::optional<Protocol> protocol;
+  std::string nics;
+  std::optional<size_t> workers;
+  std::chrono::nanoseconds peerTimeout{};
+};
+
+struct SettingSpec {
+  std::string_view name;
+  std::string_view alias;  // aws-ofi-nccl's name for it, read if `name` is unset; may be empty
+  std::string_view type;
+  std::string_view defaultValue;
+  std::string_view validValues;
+  std::string_view help;
+  bool (*parse)(std::string_view text, Settings& settings);  // false if the text is malformed
+};
+
+std::span<const SettingSpec> settingSpecs();
+
+// The error names every malformed setting, with its valid values.
+Result<Settings> readSettings(const Environment& environment);
+
+// One warning for each variable that starts like a setting but is none.
+std::vector<std::string> misspeltSettings(const Environment& environment);
+
+}  // namespace weft::base

@@ -1,0 +1,101 @@
+#include <catch2/catch.hpp>
+#include <fstream>
+
+#include "base/settings.h"
+#include "base/text.h"
+
+namespace weft::base {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+
+Settings valid(const Environment& environment) {
+  const Result<Settings> settings = readSettings(environment);
+  REQUIRE(settings);
+  return *settings;
+}
+
+std::string complaint(const Environment& environment) {
+  const Result<Settings> settings = readSettings(environment);
+  REQUIRE(!settings);
+  CHECK(settings.error().status == Status::InvalidUsage);
+  return settings.error().message;
+}
+
+std::string asCode(std::string_view name) { return name.empty() ? "" : base::format("`{}`", name); }
+
+TEST_CASE("unset and empty settings take their defaults") {
+  Environment empty;
+  for (const SettingSpec& spec : settingSpecs()) empty.emplace(spec.name, " \t");
+  for (const Settings& settings : {valid({}), valid(empty)}) {
+    CHECK(!settings.protocol);
+    CHECK(settings.nics.empty());
+    CHECK(!settings.workers);
+    CHECK(settings.peerTimeout == 60s);
+  }
+}
+
+TEST_CASE("letter case and surrounding spaces do not matter") {
+  const Settings settings = valid({{"WEFT_PROTOCOL", " SendRecv "},
+                                   {"WEFT_NICS", " =eth0,eth1\n"},
+                                   {"WEFT_WORKERS", " 16"},
+                                   {"WEFT_PEER_TIMEOUT", "2.5 "}});
+  CHECK(settings.protocol == Protocol::SendRecv);
+  CHECK(settings.nics == "=eth0,eth1");
+  CHECK(settings.workers == 16U);
+  CHECK(settings.peerTimeout == 2500ms);
+  CHECK(!valid({{"WEFT_WORKERS", "AUTO"}}).workers);
+}
+
+TEST_CASE("only a timeout of zero means never") {
+  CHECK(valid({{"WEFT_PEER_TIMEOUT", "0"}}).peerTimeout == 0s);
+  CHECK(valid({{"WEFT_PEER_TIMEOUT", "1e-12"}}).peerTimeout > 0s);
+}
+
+TEST_CASE("a malformed value is refused with the valid ones") {
+  CHECK(complaint({{"WEFT_PROTOCOL", "udp"}}) == "WEFT_PROTOCOL=udp is not valid: use rdma, sendrecv or auto.");
+  for (const char* text : {"-1", "17", "2x", "1.5", "1 2", "18446744073709551617"}) {
+    CHECK_THAT(complaint({{"WEFT_WORKERS", text}}), Contains(text) && Contains("0 to 16"));
+  }
+  for (const char* text : {"-1", "nan", "inf", "1e99", "5s", "1,5"}) {
+    CHECK_THAT(complaint({{"WEFT_PEER_TIMEOUT", text}}), Contains(text) && Contains("0 means never"));
+  }
+  CHECK_THAT(complaint({{"WEFT_PROTOCOL", "x"}, {"WEFT_WORKERS", "y"}}),
+             Contains("PROTOCOL=x") && Contains("WORKERS=y"));
+}
+
+TEST_CASE("an alias counts only while the setting itself is unset") {
+  CHECK(valid({{"OFI_NCCL_PROTOCOL", "SENDRECV"}, {"WEFT_PROTOCOL", ""}}).protocol == Protocol::SendRecv);
+  CHECK(valid({{"OFI_NCCL_PROTOCOL", "junk"}, {"WEFT_PROTOCOL", "rdma"}}).protocol == Protocol::Rdma);
+  CHECK_THAT(complaint({{"OFI_NCCL_PROTOCOL", "junk"}}), Contains("OFI_NCCL_PROTOCOL=junk"));
+}
+
+TEST_CASE("a misspelt name gets a suggestion") {
+  const auto warningFor = [](const char* name) { return join(misspeltSettings({{name, "1"}})); };
+  CHECK(warningFor("WEFT_PROTOCL") == "WEFT_PROTOCL is not a setting and is ignored. Did you mean WEFT_PROTOCOL?");
+  CHECK_THAT(warningFor("WEFT_NIC"), Contains("mean WEFT_NICS?"));
+  CHECK_THAT(warningFor("WEFT_TIMEOUT"), Contains("mean WEFT_PEER_TIMEOUT?"));
+  CHECK_THAT(warningFor("weft_workers"), Contains("mean WEFT_WORKERS?"));
+  CHECK_THAT(warningFor("WEFT_COLOUR_OF_MAGIC"), Contains("The settings are WEFT_PROTOCOL, WEFT_NICS"));
+  CHECK(misspeltSettings({{"WEFT_NICS", "lo"}, {"WEFT_EMPTY", ""}, {"WEFTY", "1"}, {"PATH", "/bin"}}).empty());
+}
+
+TEST_CASE("the documentation's table equals the settings table") {
+  std::string expected;
+  for (const SettingSpec& spec : settingSpecs()) {
+    expected += base::format("| {} | {} | {} | {} | {} | {} |\n", asCode(spec.name), spec.type, spec.defaultValue,
+                             spec.validValues, spec.help, asCode(spec.alias));
+  }
+  const std::string thisFile = __FILE__;
+  std::ifstream page(thisFile.substr(0, thisFile.rfind("tests/unit/")) + "docs/settings.md");
+  REQUIRE(page.is_open());
+  std::string documented;
+  for (std::string line; std::getline(page, line);) {
+    if (line.starts_with("| `WEFT_")) documented += line + "\n";
+  }
+  CHECK(documented == expected);
+}
+
+}  // namespace
+}  // namespace weft::base
