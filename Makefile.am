@@ -18,6 +18,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir)/include -I$(top_srcdir)/src -I$(top_srcdir)/tests \
   $(LIBFABRIC_CFLAGS) $(HWLOC_CFLAGS)
+ARFLAGS = cr
 AM_CFLAGS = $(WEFT_WARNINGS)
 AM_CXXFLAGS = $(WEFT_CXXFLAGS) $(WEFT_WARNINGS) $(WEFT_SANITIZE)
 

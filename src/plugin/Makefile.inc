@@ -1,0 +1,11 @@
+libweft_la_SOURCES += \
+  src/plugin/nccl_proto.cc \
+  src/plugin/nccl_proto.h \
+  src/plugin/open_device.cc \
+  src/plugin/open_device.h \
+  src/plugin/plan.cc \
+  src/plugin/plan.h \
+  src/plugin/plugin.cc \
+  src/plugin/plugin.h \
+  src/plugin/runtime.cc \
+  src/plugin/runtime.h

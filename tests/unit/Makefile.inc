@@ -15,7 +15,15 @@ tests_unit_libcatch_main_a_SOURCES = tests/unit/catch_main.cc
 # Optimizing Catch2's and RapidCheck's templates takes far longer than running them.
 tests/unit/%.o: override CXXFLAGS += -O0
 
+dist_check_SCRIPTS += tests/unit/include_order.test
+TESTS += tests/unit/include_order.test
+
 # src/base
+UNIT_TESTS += tests/unit/base
+tests_unit_base_SOURCES = \
+  tests/unit/base_settings_test.cc
+tests_unit_base_LDADD = $(UNIT_LIBS)
+dist_check_DATA += docs/settings.md
 
 # src/fabric
 
@@ -34,7 +42,17 @@ tests/unit/%.o: override CXXFLAGS += -O0
 # src/sendrecv
 
 # src/plugin
+UNIT_TESTS += tests/unit/plugin
+tests_unit_plugin_SOURCES = tests/unit/plugin_decisions_test.cc
+tests_unit_plugin_LDADD = $(UNIT_LIBS)
 
 # src/abi
+dist_check_SCRIPTS += tests/unit/abi_linkage.test
+if !SANITIZED
+# These are about the library as it ships, which needs no sanitizer's runtime.
+check_PROGRAMS += tests/unit/abi_load
+tests_unit_abi_load_SOURCES = tests/unit/abi_load_test.c
+TESTS += tests/unit/abi_load tests/unit/abi_linkage.test
+endif
 
 # src/cli

@@ -1,0 +1,259 @@
+#include "abi/net_calls.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "abi/logging.h"
+#include "base/log.h"
+#include "plugin/plugin.h"
+#include "weft/transport.h"
+
+namespace weft::abi {
+namespace {
+
+using plugin::Plugin;
+
+constexpr int kMaxComms = 65536;
+constexpr size_t kMaxCollBytes = size_t{512} << 20;
+constexpr size_t kMaxBufferBytes = std::numeric_limits<ptrdiff_t>::max();
+
+static_assert(sizeof(Handle) <= nccl::kHandleBytes && kMaxReceives >= nccl::kMaxRequests);
+
+// Refusals are out of line, to keep formatting out of the data path.
+[[gnu::cold, gnu::noinline]] Status refuseNull(const char* call, const char* argument) {
+  return base::report(Status::InvalidArgument, "{}: {} is a null pointer", call, argument);
+}
+
+template <class Size>
+[[gnu::cold, gnu::noinline]] Status refuseSize(const char* call, Size size, size_t limit) {
+  return base::report(Status::InvalidArgument, "{}: a size of {} bytes is outside 0 to {}", call, size, limit);
+}
+
+[[gnu::cold, gnu::noinline]] Status refuseGroup(int n) {
+  return base::report(Status::InvalidArgument, "irecv: a group of {} buffers is outside 1 to {}", n, kMaxGroup);
+}
+
+[[gnu::cold, gnu::noinline]] Status refuseInherited(const char* call) {
+  return base::report(Status::InvalidUsage, "{}: a forked child cannot use its parent's connections", call);
+}
+
+// For a listener, a comm or a request.
+inline Status checkObject(const char* call, const char* argument, const void* object) {
+  if (object == nullptr) return refuseNull(call, argument);
+  return Plugin::onlyInherited() ? refuseInherited(call) : Status::Ok;
+}
+
+template <class Size>
+Status checkBuffer(const char* call, const void* data, Size size, size_t limit) {
+  if (std::cmp_less(size, 0) || std::cmp_greater(size, limit)) return refuseSize(call, size, limit);
+  return data == nullptr && size != 0 ? refuseNull(call, "data") : Status::Ok;
+}
+
+// NCCL holds every comm as a Comm*, since regMr and deregMr take either kind.
+void* toOpaque(Comm* comm) { return comm; }
+
+template <class Kind = Comm>
+Kind& asComm(void* comm) {
+  return static_cast<Kind&>(*static_cast<Comm*>(comm));
+}
+
+}  // namespace
+
+Status initForGood(nccl::Logger logger) {
+  logTo(logger);
+  return Plugin::instance().initForGood();
+}
+
+Status init(void** context, nccl::Logger logger) {
+  logTo(logger);
+  if (context == nullptr) return refuseNull("init", "ctx");
+  *context = nullptr;
+  Owner owner = nullptr;
+  const Status status = Plugin::instance().init(owner);
+  *context = const_cast<void*>(owner);
+  return status;
+}
+
+Status finalize(void* context) {
+  if (!Plugin::onlyInherited()) Plugin::instance().finalize(context);
+  return Status::Ok;
+}
+
+Status devices(int* count) {
+  if (count == nullptr) return refuseNull("devices", "ndev");
+  *count = 0;
+  return Plugin::instance().countDevices(*count);
+}
+
+Status getProperties(int device, nccl::PropertiesV12* properties) {
+  if (properties == nullptr) return refuseNull("getProperties", "props");
+  *properties = {};
+  plugin::DeviceProperties found;
+  if (const Status status = Plugin::instance().describeDevice(device, found); status != Status::Ok) return status;
+  *properties = {
+      .name = found.name,
+      .pciPath = found.pciPath,
+      .guid = found.guid,
+      .ptrSupport = nccl::kPtrHost,
+      .regIsGlobal = 1,
+      .forceFlush = 0,
+      .speed = static_cast<int>(found.speedMbps),
+      .port = 1,
+      .latency = 0,
+      .maxComms = kMaxComms,
+      .maxRecvs = kMaxGroup,
+      .netDeviceType = nccl::DeviceType::Host,
+      .netDeviceVersion = 0,
+      .vProps = {.ndevs = 1, .devs = {device}},
+      .maxP2pBytes = kMaxMessageBytes,
+      .maxCollBytes = kMaxCollBytes,
+      .maxMultiRequestSize = 1,
+      .railId = -1,
+      .planeId = -1,
+  };
+  return Status::Ok;
+}
+
+Status listen(void* context, int device, void* handle, void** listenComm) {
+  if (listenComm == nullptr) return refuseNull("listen", "listenComm");
+  *listenComm = nullptr;
+  if (handle == nullptr) return refuseNull("listen", "handle");
+  std::memset(handle, 0, nccl::kHandleBytes);
+  Transport* transport = nullptr;
+  if (const Status status = Plugin::instance().openDevice(device, transport); status != Status::Ok) return status;
+
+  Handle ours{};
+  Listener* listener = nullptr;
+  if (const Status status = transport->listen(context, ours, listener); status != Status::Ok) return status;
+  std::memcpy(handle, ours.data(), ours.size());
+  *listenComm = listener;
+  return Status::Ok;
+}
+
+Status connect(void* context, int device, void* handle, void** sendComm) {
+  if (sendComm == nullptr) return refuseNull("connect", "sendComm");
+  *sendComm = nullptr;
+  if (handle == nullptr) return refuseNull("connect", "handle");
+  Transport* transport = nullptr;
+  if (const Status status = Plugin::instance().openDevice(device, transport); status != Status::Ok) return status;
+
+  Handle ours;
+  std::memcpy(ours.data(), handle, ours.size());
+  SendComm* comm = nullptr;
+  const Status status = transport->connect(context, ours, comm);
+  *sendComm = toOpaque(comm);
+  return status;
+}
+
+Status accept(void* listenComm, void** recvComm) {
+  if (recvComm == nullptr) return refuseNull("accept", "recvComm");
+  *recvComm = nullptr;
+  if (const Status status = checkObject("accept", "listenComm", listenComm); status != Status::Ok) return status;
+  RecvComm* comm = nullptr;
+  const Status status = static_cast<Listener*>(listenComm)->accept(comm);
+  *recvComm = toOpaque(comm);
+  return status;
+}
+
+// Closing and deregistering succeed wherever they can, because an error makes NCCL abandon the rest of its clean-up.
+Status closeComm(void* comm) {
+  if (comm != nullptr && !Plugin::onlyInherited()) asComm(comm).close();
+  return Status::Ok;
+}
+
+Status closeListen(void* listenComm) {
+  if (listenComm != nullptr && !Plugin::onlyInherited()) static_cast<Listener*>(listenComm)->close();
+  return Status::Ok;
+}
+
+Status deregMr(void* comm, void* mhandle) {
+  if (mhandle == nullptr || Plugin::onlyInherited()) return Status::Ok;
+  if (comm == nullptr) return refuseNull("deregMr", "comm");
+  asComm(comm).deregisterMemory(static_cast<Registration*>(mhandle));
+  return Status::Ok;
+}
+
+template <class Size>
+Status regMr(void* comm, void* data, Size size, int type, void** mhandle) {
+  if (mhandle == nullptr) return refuseNull("regMr", "mhandle");
+  *mhandle = nullptr;
+  if (const Status status = checkObject("regMr", "comm", comm); status != Status::Ok) return status;
+  if (const Status status = checkBuffer("regMr", data, size, kMaxBufferBytes); status != Status::Ok) return status;
+  if (type != nccl::kPtrHost) {
+    return base::report(Status::InvalidArgument, "regMr: this device takes only host memory (type {}), not type {}",
+                        nccl::kPtrHost, type);
+  }
+  Registration* registration = nullptr;
+  const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size), MemoryKind::Host};
+  const Status status = asComm(comm).registerMemory(memory, registration);
+  *mhandle = registration;
+  return status;
+}
+
+template <class Size>
+Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void** request) {
+  if (request == nullptr) return refuseNull("isend", "request");
+  *request = nullptr;
+  if (const Status status = checkObject("isend", "sendComm", sendComm); status != Status::Ok) return status;
+  if (const Status status = checkBuffer("isend", data, size, kMaxMessageBytes); status != Status::Ok) return status;
+
+  const SendBuffer buffer{static_cast<const std::byte*>(data), static_cast<size_t>(size), tag,
+                          static_cast<Registration*>(mhandle)};
+  Request* posted = nullptr;
+  const Status status = asComm<SendComm>(sendComm).send(buffer, posted);
+  *request = posted;
+  return status;
+}
+
+template <class Size>
+Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** mhandles, void** request) {
+  if (request == nullptr) return refuseNull("irecv", "request");
+  *request = nullptr;
+  if (const Status status = checkObject("irecv", "recvComm", recvComm); status != Status::Ok) return status;
+  if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup(n);
+  if (data == nullptr || sizes == nullptr || tags == nullptr) return refuseNull("irecv", "data, sizes or tags");
+
+  std::array<ReceiveBuffer, kMaxGroup> group;
+  const auto count = static_cast<size_t>(n);
+  for (size_t i = 0; i < count; ++i) {
+    if (const Status status = checkBuffer("irecv", data[i], sizes[i], kMaxBufferBytes); status != Status::Ok)
+      return status;
+    // A buffer may be larger than any message.
+    group[i] = {static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
+                mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i])};
+  }
+  Request* posted = nullptr;
+  const Status status = asComm<RecvComm>(recvComm).receive({group.data(), count}, posted);
+  *request = posted;
+  return status;
+}
+
+// Host memory needs no flush, and here a null request means "finished".
+Status iflush(void* recvComm, int /*n*/, void** /*data*/, int* /*sizes*/, void** /*mhandles*/, void** request) {
+  if (request == nullptr) return refuseNull("iflush", "request");
+  *request = nullptr;
+  return checkObject("iflush", "recvComm", recvComm);
+}
+
+Status test(void* request, int* done, int* sizes) {
+  if (done == nullptr) return refuseNull("test", "done");
+  *done = 0;
+  if (const Status status = checkObject("test", "request", request); status != Status::Ok) return status;
+  bool finished = false;
+  const Status status = static_cast<Request*>(request)->test(finished, sizes);
+  *done = finished ? 1 : 0;
+  return status;
+}
+
+template Status regMr(void*, void*, int, int, void**);
+template Status regMr(void*, void*, size_t, int, void**);
+template Status isend(void*, void*, int, int, void*, void**);
+template Status isend(void*, void*, size_t, int, void*, void**);
+template Status irecv(void*, int, void**, int*, int*, void**, void**);
+template Status irecv(void*, int, void**, size_t*, int*, void**, void**);
+
+}  // namespace weft::abi

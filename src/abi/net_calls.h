@@ -1,0 +1,38 @@
+// The one implementation of NCCL's net calls. It checks arguments and always stores outputs, which NCCL does not clear.
+#pragma once
+
+#include <cstddef>
+
+#include "nccl/properties.h"
+#include "nccl/types.h"
+#include "weft/status.h"
+
+namespace weft::abi {
+
+Status initForGood(nccl::Logger logger);
+Status init(void** context, nccl::Logger logger);
+Status finalize(void* context);
+
+Status devices(int* count);
+// Every older version's fields are among the newest's.
+Status getProperties(int device, nccl::PropertiesV12* properties);
+
+Status listen(void* context, int device, void* handle, void** listenComm);
+Status connect(void* context, int device, void* handle, void** sendComm);
+Status accept(void* listenComm, void** recvComm);
+Status closeComm(void* comm);
+Status closeListen(void* listenComm);
+
+// Size is int in the older versions and size_t in the newer.
+template <class Size>
+Status regMr(void* comm, void* data, Size size, int type, void** mhandle);
+Status deregMr(void* comm, void* mhandle);
+
+template <class Size>
+Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void** request);
+template <class Size>
+Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** mhandles, void** request);
+Status iflush(void* recvComm, int n, void** data, int* sizes, void** mhandles, void** request);
+Status test(void* request, int* done, int* sizes);
+
+}  // namespace weft::abi

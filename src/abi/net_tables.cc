@@ -1,0 +1,128 @@
+// The exported tables. All versions share one implementation, behind adapters where a signature changed.
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "abi/barrier.h"
+#include "abi/net_calls.h"
+#include "nccl/net.h"
+
+namespace weft::abi {
+namespace {
+
+using nccl::Config;
+using nccl::DeviceHandle;
+using nccl::Logger;
+using nccl::ProfilerCallback;
+
+template <int Version, class Properties>
+void copyProperties(const nccl::PropertiesV12& from, Properties& to) {
+  to = {};
+  to.name = from.name;
+  to.pciPath = from.pciPath;
+  to.guid = from.guid;
+  to.ptrSupport = from.ptrSupport;
+  to.speed = from.speed;
+  to.port = from.port;
+  to.latency = from.latency;
+  to.maxComms = from.maxComms;
+  to.maxRecvs = from.maxRecvs;
+  if constexpr (Version >= 7) {
+    to.netDeviceType = from.netDeviceType;
+    to.netDeviceVersion = from.netDeviceVersion;
+  }
+  if constexpr (Version >= 8) to.regIsGlobal = from.regIsGlobal;
+  if constexpr (Version >= 9) {
+    to.forceFlush = from.forceFlush;
+    to.vProps.ndevs = from.vProps.ndevs;
+    std::copy_n(from.vProps.devs.begin(), to.vProps.devs.size(), to.vProps.devs.begin());
+    to.maxP2pBytes = from.maxP2pBytes;
+    to.maxCollBytes = from.maxCollBytes;
+  }
+  if constexpr (Version >= 11) to.maxMultiRequestSize = from.maxMultiRequestSize;
+}
+
+template <class Net>
+Status getOlderProperties(int device, typename Net::Properties* properties) {
+  if (properties == nullptr) return getProperties(device, nullptr);
+  nccl::PropertiesV12 newest{};
+  const Status status = getProperties(device, &newest);
+  copyProperties<Net::kVersion>(newest, *properties);
+  return status;
+}
+
+// The adapters below drop what Weft does not use: device handles, the profiler and the traffic class.
+// Before v11 there is no context, and so no owner.
+
+Status initV10(Logger logger, ProfilerCallback) { return initForGood(logger); }
+Status initV11(void** context, uint64_t, Config*, Logger logger, ProfilerCallback) { return init(context, logger); }
+
+Status listenV6(int device, void* handle, void** comm) { return listen(nullptr, device, handle, comm); }
+
+Status connectV6(int device, void* handle, void** comm) { return connect(nullptr, device, handle, comm); }
+Status connectV7(int device, void* handle, void** comm, DeviceHandle**) { return connectV6(device, handle, comm); }
+Status connectV10(int device, Config*, void* handle, void** comm, DeviceHandle**) {
+  return connectV6(device, handle, comm);
+}
+Status connectV11(void* context, int device, void* handle, void** comm, DeviceHandle**) {
+  return connect(context, device, handle, comm);
+}
+
+Status acceptV7(void* listenComm, void** comm, DeviceHandle**) { return accept(listenComm, comm); }
+
+Status isendV10(void* comm, void* data, size_t size, int tag, void* mhandle, void*, void** request) {
+  return isend(comm, data, size, tag, mhandle, request);
+}
+Status irecvV10(void* comm, int n, void** data, size_t* sizes, int* tags, void** mhandles, void**, void** request) {
+  return irecv(comm, n, data, sizes, tags, mhandles, request);
+}
+
+// Fills a slot with whichever variant has its signature. If none has, this does not compile.
+template <auto Variant, auto... Others, class... Args>
+constexpr void fill(nccl::Result (*&slot)(Args...)) {
+  if constexpr (std::is_same_v<decltype(Variant), Status (*)(Args...)>) {
+    slot = Entry<Variant>::call;
+  } else {
+    fill<Others...>(slot);
+  }
+}
+
+template <class Net>
+constexpr Net makeTable() {
+  Net net{};
+  net.name = "weft";
+  fill<&initForGood, &initV10, &initV11>(net.init);
+  fill<&devices>(net.devices);
+  fill<&getProperties, &getOlderProperties<Net>>(net.getProperties);
+  fill<&listenV6, &listen>(net.listen);
+  fill<&connectV6, &connectV7, &connectV10, &connectV11>(net.connect);
+  fill<&accept, &acceptV7>(net.accept);
+  fill<&regMr<int>, &regMr<size_t>>(net.regMr);
+  fill<&deregMr>(net.deregMr);
+  fill<&isend<int>, &isend<size_t>, &isendV10>(net.isend);
+  fill<&irecv<int>, &irecv<size_t>, &irecvV10>(net.irecv);
+  fill<&iflush>(net.iflush);
+  fill<&test>(net.test);
+  fill<&closeComm>(net.closeSend);
+  fill<&closeComm>(net.closeRecv);
+  fill<&closeListen>(net.closeListen);
+  if constexpr (Net::kVersion >= 11) fill<&finalize>(net.finalize);
+  return net;
+}
+
+}  // namespace
+
+#define WEFT_EXPORT_NET(version)                                                                           \
+  extern "C" [[gnu::visibility("default")]] constinit const nccl::NetV##version ncclNetPlugin_v##version = \
+      makeTable<nccl::NetV##version>()
+
+WEFT_EXPORT_NET(6);
+WEFT_EXPORT_NET(7);
+WEFT_EXPORT_NET(8);
+WEFT_EXPORT_NET(9);
+WEFT_EXPORT_NET(10);
+WEFT_EXPORT_NET(11);
+WEFT_EXPORT_NET(12);
+
+}  // namespace weft::abi

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "host/system.h"
+#include "host/worker_domain.h"
+#include "ofi/provider.h"
+#include "plugin/plan.h"
+#include "weft/status.h"
+#include "weft/transport.h"
+
+namespace weft::plugin {
+
+// A device's transport, and everything that it is built from.
+class OpenDevice {
+ public:
+  struct Recipe {
+    const ofi::Provider& provider;
+    const Plan& plan;
+    const std::string& hostName;
+    size_t device;
+    size_t workers;
+  };
+
+  static Result<std::unique_ptr<OpenDevice>> open(const Recipe& recipe);
+
+  [[nodiscard]] Transport& transport() const { return *transport_; }
+  // The transport keeps working, on its callers' threads.
+  void stopWorkers();
+
+ private:
+  Result<void> openDomains(const Recipe& recipe);
+  Result<void> openSideNetwork(const Recipe& recipe);
+  Result<void> openTransport(const Recipe& recipe);
+
+  host::SystemClock clock_;
+  host::SystemEntropy entropy_;
+  std::unique_ptr<fabric::Domain> domain_;
+  std::vector<std::unique_ptr<host::WorkerDomain>> workers_;
+  std::unique_ptr<fabric::SideNetwork> sideNetwork_;
+  std::unique_ptr<Transport> transport_;  // last, since it points to all the others
+};
+
+}  // namespace weft::plugin

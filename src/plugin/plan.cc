@@ -1,0 +1,76 @@
+#include "plugin/plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#include "base/text.h"
+#include "link/setup.h"
+
+namespace weft::plugin {
+namespace {
+
+using base::Protocol;
+
+static_assert(base::kMaxWorkersSetting <= link::kMaxWorkers);
+
+base::IpAddress::Family socketFamily(const base::Environment& environment) {
+  const std::string family = base::lowercase(base::lookUp(environment, "NCCL_SOCKET_FAMILY"));
+  if (family == "af_inet") return base::IpAddress::Family::V4;
+  if (family == "af_inet6") return base::IpAddress::Family::V6;
+  return base::IpAddress::Family::None;
+}
+
+ofi::Need needOf(std::optional<Protocol> protocol) {
+  if (!protocol) return ofi::Need::WritesOrTags;
+  return *protocol == Protocol::Rdma ? ofi::Need::Writes : ofi::Need::Tags;
+}
+
+// Where the CPU copies every byte anyway, one more copy costs less than a grant's round trip, and NCCL's LL fits.
+size_t eagerBytes(const fabric::Traits& traits) {
+  constexpr size_t kOnHardware = size_t{8} * 1024;
+  const size_t room = std::max(traits.maxSendBytes, link::kMaxHeaderBytes) - link::kMaxHeaderBytes;
+  return std::min(traits.cpuCopies ? link::kMaxEagerBytes : kOnHardware, room);
+}
+
+std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol, const fabric::Traits& traits) {
+  if (!traits.cpuCopies || !traits.cheapPorts || traits.providerPicksKeys) return 0;
+  if (protocol == Protocol::SendRecv) return std::min<size_t>(asked.value_or(0), 1);
+  return asked;
+}
+
+// A firewall that was opened for libfabric's ports then lets the side channel through too.
+host::PortRange sidePorts(const base::Environment& environment) {
+  const auto port = [&](std::string_view name) {
+    const long number = std::strtol(std::string(base::lookUp(environment, name)).c_str(), nullptr, 0);
+    return static_cast<uint16_t>(std::clamp<long>(number, 0, std::numeric_limits<uint16_t>::max()));
+  };
+  const host::PortRange range{.low = port("FI_TCP_PORT_LOW_RANGE"), .high = port("FI_TCP_PORT_HIGH_RANGE")};
+  return range.low <= range.high ? range : host::PortRange{};
+}
+
+}  // namespace
+
+ofi::Wishes providerWishes(const base::Environment& environment, const base::Settings& settings) {
+  ofi::Wishes wishes;
+  wishes.provider = base::lookUp(environment, "FI_PROVIDER");
+  wishes.nics.nics = settings.nics;
+  wishes.nics.socketIfname = base::lookUp(environment, "NCCL_SOCKET_IFNAME");
+  wishes.nics.family = socketFamily(environment);
+  wishes.need = needOf(settings.protocol);
+  return wishes;
+}
+
+Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits) {
+  const Protocol protocol = settings.protocol.value_or(traits.hasWrites ? Protocol::Rdma : Protocol::SendRecv);
+  return {
+      .protocol = protocol,
+      .eagerBytes = eagerBytes(traits),
+      .workers = workerCount(settings.workers, protocol, traits),
+      .peerTimeout = settings.peerTimeout,
+      .sidePorts = sidePorts(environment),
+  };
+}
+
+}  // namespace weft::plugin

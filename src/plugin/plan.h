@@ -1,0 +1,29 @@
+// The decisions made at init, as pure functions of the environment and of what the provider can do.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "base/environment.h"
+#include "base/settings.h"
+#include "fabric/fabric.h"
+#include "fabric/host.h"
+#include "host/side_network.h"
+#include "ofi/provider.h"
+
+namespace weft::plugin {
+
+ofi::Wishes providerWishes(const base::Environment& environment, const base::Settings& settings);
+
+// What every device's transport is made from.
+struct Plan {
+  base::Protocol protocol = base::Protocol::Rdma;
+  size_t eagerBytes = 0;
+  std::optional<size_t> workers;  // per device; empty to follow this rank's share of the CPUs
+  fabric::Time peerTimeout{};
+  host::PortRange sidePorts;
+};
+
+Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits);
+
+}  // namespace weft::plugin

@@ -1,0 +1,176 @@
+#include "plugin/plugin.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "host/descriptor.h"
+#include "plugin/nccl_proto.h"
+#include "plugin/runtime.h"
+
+namespace weft::plugin {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long peers get to acknowledge what was reported as sent.
+constexpr auto kLingerAtFinalize = 200ms;
+constexpr auto kLingerAtExit = 900ms;
+// When an exit stops waiting for a lock that is evidently never coming.
+constexpr auto kGiveUpAtExit = 1500ms;
+
+std::atomic<Plugin*> newestPlugin{nullptr};
+
+}  // namespace
+
+Plugin::Plugin(const Plugin* parent) : forkDepth_(host::forkDepth()), parent_(parent) {}
+
+Plugin::~Plugin() = default;
+
+Plugin& Plugin::instance() {
+  // No lock: one held by another thread at a fork would stay held in the child.
+  Plugin* newest = newestPlugin.load(std::memory_order_acquire);
+  if (newest != nullptr && newest->forkDepth_ == host::forkDepth()) return *newest;
+  std::unique_ptr<Plugin> fresh(new Plugin(newest));
+  return newestPlugin.compare_exchange_strong(newest, fresh.get()) ? *fresh.release() : *newest;
+}
+
+bool Plugin::onlyInherited() {
+  const Plugin* newest = newestPlugin.load(std::memory_order_acquire);
+  return newest != nullptr && newest->forkDepth_ != host::forkDepth();
+}
+
+Status Plugin::initForGood() {
+  const std::scoped_lock lock(mutex_);
+  return startForGood();
+}
+
+Status Plugin::init(Owner& owner) {
+  const std::scoped_lock lock(mutex_);
+  const Status status = start();
+  owner = status == Status::Ok ? &owners_.emplace_back() : nullptr;
+  return status;
+}
+
+void Plugin::finalize(Owner owner) {
+  const std::scoped_lock lock(mutex_);
+  const bool known = owners_.remove_if([&](const Communicator& candidate) { return &candidate == owner; }) > 0;
+  if (!known || exiting_) return;  // during an exit, libfabric may already have shut down
+  runtime_->release(owner);
+  if (pinned_ || !owners_.empty()) return;
+  if (runtime_->drain(kLingerAtFinalize) && !runtime_->inUse()) runtime_.reset();
+}
+
+Status Plugin::countDevices(int& count) {
+  const std::scoped_lock lock(mutex_);
+  if (const Status status = requireRuntime(); status != Status::Ok) return status;
+  count = static_cast<int>(runtime_->provider().devices().size());
+  return Status::Ok;
+}
+
+Status Plugin::describeDevice(int device, DeviceProperties& properties) {
+  const std::scoped_lock lock(mutex_);
+  if (const Status status = requireDevice(device); status != Status::Ok) return status;
+  const ofi::Device& found = runtime_->provider().devices()[static_cast<size_t>(device)];
+  properties = {
+      .name = keepForGood(found.name),
+      .pciPath = found.pciPath.empty() ? nullptr : keepForGood(found.pciPath),
+      // NCCL merges the views of a host's ranks, so this must not depend on which devices a rank sees.
+      .guid = std::hash<std::string>()(runtime_->hostName() + "/" + found.name),
+      .speedMbps = found.speedMbps,
+  };
+  return Status::Ok;
+}
+
+Status Plugin::openDevice(int device, Transport*& transport) {
+  const std::scoped_lock lock(mutex_);
+  if (const Status status = requireDevice(device); status != Status::Ok) return status;
+  const Result<Transport*> opened = runtime_->transport(static_cast<size_t>(device));
+  if (!opened) return base::report(opened.error());
+  transport = *opened;
+  return Status::Ok;
+}
+
+Status Plugin::start() {
+  if (runtime_) return Status::Ok;
+  if (exiting_) return base::report(Status::InvalidUsage, "cannot start: the process is exiting");
+
+  base::Environment environment = base::currentEnvironment();
+  if (base::lookUp(environment, "NCCL_PROTO") == ourNcclProto_) environment.erase("NCCL_PROTO");
+  for (const std::string& warning : base::misspeltSettings(environment)) base::warn("{}", warning);
+  auto runtime = Runtime::discover(environment);
+  if (!runtime) return base::report(runtime.error());
+  runtime_ = std::move(*runtime);
+
+  // Registered after libfabric has loaded, so it runs before libfabric's own clean-up. A forked child inherits it.
+  static std::atomic_flag exitHandled;
+  if (!exitHandled.test_and_set()) std::atexit(atExit);
+
+  guardAndAnnounce(environment);
+  return Status::Ok;
+}
+
+Status Plugin::startForGood() {
+  const Status status = start();
+  if (status == Status::Ok) pinned_ = true;
+  return status;
+}
+
+void Plugin::guardAndAnnounce(const base::Environment& environment) {
+  const ProtoGuard guard = guardNcclProto(environment, runtime_->provider().traits(), runtime_->plan().eagerBytes);
+  std::string summary = runtime_->summary();
+  if (!guard.valueToSet.empty()) {
+    ourNcclProto_ = guard.valueToSet;
+    setenv("NCCL_PROTO", ourNcclProto_.c_str(), 1);
+    summary += "; set NCCL_PROTO=" + ourNcclProto_;
+  }
+  base::info("{}", summary);
+  if (!guard.warning.empty()) base::warn("{}", guard.warning);
+}
+
+Status Plugin::requireRuntime() {
+  if (runtime_) return Status::Ok;
+  // A forked child may rely on an init from before the fork, but not on the runtime that it made.
+  for (const Plugin* ancestor = parent_; ancestor != nullptr; ancestor = ancestor->parent_) {
+    if (ancestor->runtime_) return startForGood();
+  }
+  return base::report(Status::InvalidUsage,
+                      "the plugin is not initialised: init has failed, was never called, or was undone by finalize");
+}
+
+Status Plugin::requireDevice(int device) {
+  if (const Status status = requireRuntime(); status != Status::Ok) return status;
+  const size_t count = runtime_->provider().devices().size();
+  if (device >= 0 && static_cast<size_t>(device) < count) return Status::Ok;
+  return base::report(Status::InvalidArgument, "there is no device {}: the devices are 0 to {}", device, count - 1);
+}
+
+const char* Plugin::keepForGood(const std::string& text) { return keptStrings_.insert(text).first->c_str(); }
+
+// The work is done on another thread, because exit may have been called by a signal handler that interrupted this
+// one while it held a lock of ours.
+void Plugin::atExit() try {
+  if (onlyInherited()) return;
+  Plugin& plugin = instance();
+  if (!plugin.exitThread_.start("weft-exit", [&plugin] { plugin.windDown(); })) plugin.windDown();
+  const auto deadline = std::chrono::steady_clock::now() + kGiveUpAtExit;
+  while (!plugin.woundDown_ && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(200us);
+  if (plugin.woundDown_) plugin.exitThread_.join();
+} catch (const std::bad_alloc&) {
+  // The process is ending either way.
+}
+
+void Plugin::windDown() {
+  const std::scoped_lock lock(mutex_);
+  exiting_ = true;
+  if (runtime_) {
+    runtime_->drain(kLingerAtExit);
+    runtime_->stopThreads();
+  }
+  woundDown_ = true;
+}
+
+}  // namespace weft::plugin

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "host/background_thread.h"
+#include "host/cpu_share.h"
+#include "host/system.h"
+#include "ofi/provider.h"
+#include "plugin/open_device.h"
+#include "plugin/plan.h"
+#include "weft/status.h"
+#include "weft/transport.h"
+
+namespace weft::plugin {
+
+// What one reading of the environment led to: a provider, its devices, and the threads that serve them.
+// For one thread at a time.
+class Runtime {
+ public:
+  // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
+  static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment);
+
+  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan);
+
+  [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const std::string& hostName() const { return hostName_; }
+  // One line for the log.
+  [[nodiscard]] std::string summary() const;
+
+  // Opens the device on first use.
+  Result<Transport*> transport(size_t device);
+
+  void release(Owner owner);
+  // Waits until peers have acknowledged all that was sent, but no longer than `patience`. Returns whether they have.
+  bool drain(std::chrono::milliseconds patience);
+  [[nodiscard]] bool inUse() const;
+  // For good. Open devices keep working while they are called; no more can be opened.
+  void stopThreads();
+
+ private:
+  [[nodiscard]] size_t workersFor(const ofi::Device& device) const;
+  [[nodiscard]] std::string describe(const ofi::Device& device) const;
+  [[nodiscard]] std::vector<Transport*> openTransports() const;
+
+  std::unique_ptr<ofi::Provider> provider_;
+  Plan plan_;
+  std::string hostName_;
+  host::SystemEntropy entropy_;
+  host::RankPresence presence_{entropy_};
+  bool stopped_ = false;
+  std::vector<std::unique_ptr<OpenDevice>> devices_;  // null until first used
+  host::BackgroundThread background_;                 // last, so that it stops before the devices close
+};
+
+}  // namespace weft::plugin
