@@ -9,5 +9,7 @@ libweft_la_SOURCES += \
   src/base/polite_mutex.h \
   src/base/settings.cc \
   src/base/settings.h \
+  src/base/socket_address.cc \
+  src/base/socket_address.h \
   src/base/text.cc \
   src/base/text.h

@@ -17,6 +17,8 @@ struct NicWishes {
   std::string nics;                                                // WEFT_NICS: NICs of any provider
   std::string socketIfname;                                        // NCCL_SOCKET_IFNAME: interfaces that carry TCP
   base::IpAddress::Family family = base::IpAddress::Family::None;  // NCCL_SOCKET_FAMILY
+
+  [[nodiscard]] const std::string& interfaceList() const { return nics.empty() ? socketIfname : nics; }
 };
 
 // A list of names in NCCL's syntax: comma-separated prefixes, each with an optional ":port".

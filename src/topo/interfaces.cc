@@ -1,0 +1,157 @@
+#include "topo/interfaces.h"
+
+// The C library's headers must come before the kernel's.
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <linux/ethtool.h>
+#include <linux/if.h>
+#include <linux/if_bridge.h>
+#include <linux/sockios.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+#include "base/socket_address.h"
+#include "base/text.h"
+#include "topo/pci.h"
+
+namespace weft::topo {
+namespace {
+
+// Asks drivers about their interfaces. sysfs knows the same, but for the namespace that mounted it.
+class DriverQuery {
+ public:
+  DriverQuery() = default;
+  DriverQuery(const DriverQuery&) = delete;
+  DriverQuery& operator=(const DriverQuery&) = delete;
+  ~DriverQuery() {
+    if (socket_ >= 0) close(socket_);
+  }
+
+  [[nodiscard]] uint32_t speedMbps(const std::string& name) const {
+    ethtool_cmd settings{};
+    settings.cmd = ETHTOOL_GSET;
+    if (!ask(name, SIOCETHTOOL, &settings)) return 0;
+    const uint32_t speed = uint32_t{settings.speed_hi} << 16 | settings.speed;
+    const bool unknown = speed == static_cast<uint32_t>(SPEED_UNKNOWN) || speed == static_cast<uint16_t>(SPEED_UNKNOWN);
+    return unknown ? 0 : speed;
+  }
+
+  void identify(NetInterface& interface) const {
+    ethtool_drvinfo identity{};
+    identity.cmd = ETHTOOL_GDRVINFO;
+    if (!ask(interface.name, SIOCETHTOOL, &identity)) return;
+    interface.driver.assign(identity.driver, strnlen(identity.driver, sizeof identity.driver));
+    const std::string bus(identity.bus_info, strnlen(identity.bus_info, sizeof identity.bus_info));
+    if (isPciAddress(bus)) interface.pciAddress = bus;
+  }
+
+  [[nodiscard]] std::vector<std::string> bridgePorts(const std::string& bridge) const {
+    std::array<int, 1024> indexes{};  // the most that a bridge can have
+    std::array<unsigned long, 4> request{BRCTL_GET_PORT_LIST, reinterpret_cast<unsigned long>(indexes.data()),
+                                         indexes.size(), 0};
+    std::vector<std::string> ports;
+    if (!ask(bridge, SIOCDEVPRIVATE, request.data())) return ports;
+    for (const int index : indexes) {
+      std::array<char, IF_NAMESIZE> name{};
+      if (index > 0 && if_indextoname(static_cast<unsigned>(index), name.data())) ports.emplace_back(name.data());
+    }
+    return ports;
+  }
+
+ private:
+  bool ask(const std::string& name, unsigned long command, void* data) const {
+    ifreq request{};
+    name.copy(request.ifr_name, sizeof request.ifr_name - 1);
+    request.ifr_data = static_cast<char*>(data);
+    return ioctl(socket_, command, &request) >= 0;
+  }
+
+  int socket_ = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+};
+
+NetInterface& findOrAdd(std::vector<NetInterface>& interfaces, std::string_view label) {
+  const std::string_view name = label.substr(0, label.find(':'));  // "eth0:1" labels an address of eth0
+  const auto found = std::find_if(interfaces.begin(), interfaces.end(), [&](auto& it) { return it.name == name; });
+  if (found != interfaces.end()) return *found;
+  interfaces.emplace_back().name = name;
+  return interfaces.back();
+}
+
+void absorb(const ifaddrs& entry, NetInterface& interface) {
+  interface.up = (entry.ifa_flags & IFF_UP) != 0;
+  // IFF_RUNNING lags behind the carrier by up to a second, and some sandboxes report nothing else.
+  interface.carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0 || (entry.ifa_flags & IFF_RUNNING) != 0;
+  interface.loopback = (entry.ifa_flags & IFF_LOOPBACK) != 0;
+  interface.memberPort = (entry.ifa_flags & IFF_SLAVE) != 0;
+
+  const auto address = base::SocketAddress::read(entry.ifa_addr, sizeof(sockaddr_in6));
+  if (!address) return;
+  const auto mask = base::SocketAddress::read(entry.ifa_netmask, address->size());
+  int prefixBits = 0;
+  for (const uint8_t byte : mask ? mask->ip().bytes : base::IpAddress().bytes) prefixBits += std::popcount(byte);
+  interface.addresses.push_back({address->ip(), static_cast<uint8_t>(prefixBits)});
+}
+
+void askDrivers(std::vector<NetInterface>& interfaces) {
+  const DriverQuery query;
+  std::vector<std::string> bridgePorts;
+  for (NetInterface& interface : interfaces) {
+    if (!interface.up) continue;
+    interface.speedMbps = query.speedMbps(interface.name);
+    query.identify(interface);
+    if (interface.driver != "bridge") continue;
+    for (std::string& port : query.bridgePorts(interface.name)) bridgePorts.push_back(std::move(port));
+  }
+  for (const std::string& port : bridgePorts) findOrAdd(interfaces, port).memberPort = true;
+}
+
+std::string describeOne(const NetInterface& interface) {
+  std::vector<std::string> facts;
+  for (const InterfaceAddress& address : interface.addresses) facts.push_back(address.ip.text());
+  if (interface.addresses.empty()) facts.emplace_back("no address");
+  if (!interface.up) facts.emplace_back("down");
+  if (interface.up && !interface.carrier) facts.emplace_back("no carrier");
+  if (interface.memberPort) facts.emplace_back("part of a bridge or bond");
+  return base::format("{} ({})", interface.name, base::join(facts));
+}
+
+}  // namespace
+
+Result<std::vector<NetInterface>> readInterfaces() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) {
+    return failure(Status::SystemError, "cannot list the network interfaces: " + base::explainErrno(errno));
+  }
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+
+  std::vector<NetInterface> interfaces;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    absorb(*entry, findOrAdd(interfaces, entry->ifa_name));
+  }
+  askDrivers(interfaces);
+  return interfaces;
+}
+
+std::string describe(const std::vector<NetInterface>& interfaces) {
+  constexpr size_t kMostListed = 12;  // NCCL cuts a log line at 1 KiB
+  std::vector<const NetInterface*> listed;
+  listed.reserve(interfaces.size());
+  for (const NetInterface& interface : interfaces) listed.push_back(&interface);
+  std::stable_partition(listed.begin(), listed.end(), [](auto* it) { return it->up && !it->memberPort; });
+
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(listed.size(), kMostListed); ++i) parts.push_back(describeOne(*listed[i]));
+  if (listed.size() > kMostListed) parts.push_back(base::format("and {} more", listed.size() - kMostListed));
+  return parts.empty() ? "none" : base::join(parts);
+}
+
+}  // namespace weft::topo
