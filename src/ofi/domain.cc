@@ -1,0 +1,131 @@
+#include "ofi/domain.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "base/text.h"
+#include "ofi/engine.h"
+#include "ofi/port.h"
+#include "ofi/region.h"
+
+namespace weft::ofi {
+namespace {
+
+class Domain final : public fabric::Domain {
+ public:
+  explicit Domain(Offer offer) : offer_(std::move(offer)) {
+    for (const OfferedNic& offered : offer_.nics) nics_.push_back(offered.nic);
+  }
+  ~Domain() override {
+    if (anyEngineWakes_ >= 0) close(anyEngineWakes_);
+  }
+
+  Result<void> openEngines(Waiting waiting) {
+    for (size_t nic = 0; nic < nics_.size(); ++nic) {
+      if (const size_t first = firstToShareWith(nic); first != nic) {
+        engineOfNic_[nic] = engineOfNic_[first];
+        continue;
+      }
+      auto engine = Engine::open(offer_, offer_.nics[nic], waiting);
+      if (!engine) return failure(onNic("cannot open", nic, engine.error()));
+      engineOfNic_[nic] = static_cast<uint8_t>(engines_.size());
+      engines_.push_back(std::move(*engine));
+    }
+    return waiting == Waiting::OnDescriptor && engines_.size() > 1 ? joinWakeDescriptors() : Result<void>();
+  }
+
+  [[nodiscard]] const fabric::Traits& traits() const override { return offer_.traits; }
+  [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
+
+  Result<std::unique_ptr<fabric::Port>> openPort(size_t nic, std::span<const fabric::Address> retired) override {
+    if (nic >= nics_.size()) return failure(Status::InternalError, base::format("there is no NIC {}", nic));
+    Engine& engine = *engines_[engineOfNic_[nic]];
+    Result<Endpoint> endpoint = Endpoint::open(engine, offer_, offer_.nics[nic], retired);
+    if (!endpoint) return failure(onNic("cannot open an endpoint on", nic, endpoint.error()));
+    return std::make_unique<Port>(engine, offer_, nic, std::move(*endpoint));
+  }
+
+  Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
+                                                         uint64_t key) override {
+    if (memory.kind != MemoryKind::Host) {
+      return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
+    }
+    const bool remote = access == fabric::Access::RemoteWrite && traits().hasWrites;
+    const uint64_t rights = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) | (remote ? FI_REMOTE_WRITE : 0);
+    Region::Registrations registrations;
+    for (size_t i = 0; i < engines_.size() && (remote || traits().needsLocalRegion); ++i) {
+      const Result<void> made = create(registrations[i], "fi_mr_reg", [&](fid_mr** registration) {
+        return fi_mr_reg(engines_[i]->domain(), memory.data, memory.bytes, rights, 0, key, 0, registration, nullptr);
+      });
+      if (!made) {
+        return failure(Status::SystemError,
+                       base::format("cannot register {} bytes: {}", memory.bytes, made.error().message));
+      }
+    }
+    return std::make_unique<Region>(std::move(registrations), engineOfNic_);
+  }
+
+  size_t poll(std::span<fabric::Completion> completions) override {
+    size_t filled = 0;
+    for (size_t left = engines_.size(); left > 0 && filled < completions.size(); --left) {
+      filled += engines_[nextEngine_]->poll(completions.subspan(filled));
+      if (++nextEngine_ == engines_.size()) nextEngine_ = 0;
+    }
+    return filled;
+  }
+
+  [[nodiscard]] int wakeDescriptor() const override {
+    return engines_.size() == 1 ? engines_.front()->wakeDescriptor() : anyEngineWakes_;
+  }
+  bool prepareToSleep() override {
+    return std::all_of(engines_.begin(), engines_.end(), [](auto& engine) { return engine->prepareToSleep(); });
+  }
+
+ private:
+  // Where an endpoint picks its own source address, one engine serves all NICs of an address family,
+  // and an empty poll costs one system call however many rails there are.
+  [[nodiscard]] size_t firstToShareWith(size_t nic) const {
+    if (!offer_.quirks.lightEndpoints) return nic;
+    size_t first = 0;
+    while (nics_[first].ip.family != nics_[nic].ip.family) ++first;
+    return first;
+  }
+
+  Result<void> joinWakeDescriptors() {
+    anyEngineWakes_ = epoll_create1(EPOLL_CLOEXEC);
+    if (anyEngineWakes_ < 0) return failure(callFailed("epoll_create1", errno));
+    for (const auto& engine : engines_) {
+      epoll_event event{EPOLLIN, {}};
+      if (epoll_ctl(anyEngineWakes_, EPOLL_CTL_ADD, engine->wakeDescriptor(), &event) != 0) {
+        return failure(callFailed("epoll_ctl", errno));
+      }
+    }
+    return {};
+  }
+
+  [[nodiscard]] Error onNic(std::string_view what, size_t nic, const Error& cause) const {
+    return {cause.status, base::format("{} {} ({}) with provider {}: {}", what, nics_[nic].name, nics_[nic].ip.text(),
+                                       traits().provider, cause.message)};
+  }
+
+  Offer offer_;
+  std::vector<fabric::Nic> nics_;
+  std::vector<std::unique_ptr<Engine>> engines_;
+  Region::EngineOfNic engineOfNic_{};
+  size_t nextEngine_ = 0;  // polls resume where a full one stopped, so that a busy NIC starves no other
+  int anyEngineWakes_ = -1;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<fabric::Domain>> openDomain(Offer offer, Waiting waiting) {
+  auto domain = std::make_unique<Domain>(std::move(offer));
+  if (auto opened = domain->openEngines(waiting); !opened) return failure(opened.error());
+  return domain;
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,25 @@
+// An enabled libfabric endpoint with an address vector of its own.
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+#include <span>
+
+#include "fabric/fabric.h"
+#include "ofi/engine.h"
+#include "ofi/listener_guard.h"
+
+namespace weft::ofi {
+
+struct Endpoint {
+  // It has none of the `retired` addresses.
+  static Result<Endpoint> open(Engine& engine, const Offer& offer, const OfferedNic& nic,
+                               std::span<const fabric::Address> retired);
+
+  Fid<fid_av> routes;
+  Fid<fid_ep> handle;
+  fabric::Address address;
+  ListenerGuard listener;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,162 @@
+#include "ofi/engine.h"
+
+#include <poll.h>
+#include <rdma/fi_eq.h>
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/log.h"
+
+namespace weft::ofi {
+namespace {
+
+bool isOutOfDescriptors(int error) { return error == EMFILE || error == ENFILE; }
+
+}  // namespace
+
+Result<std::unique_ptr<Engine>> Engine::open(const Offer& offer, const OfferedNic& nic, Waiting waiting) {
+  auto engine = std::make_unique<Engine>();
+  const Info info = offer.library->copy(nic.info.get());
+  Result<void> step = create(engine->fabric_, "fi_fabric",
+                             [&](fid_fabric** made) { return offer.library->openFabric(*info->fabric_attr, made); });
+  if (step) {
+    step = create(engine->domain_, "fi_domain",
+                  [&](fid_domain** made) { return fi_domain(engine->fabric_.get(), info.get(), made, nullptr); });
+  }
+  if (step) step = engine->openQueue(offer.quirks, waiting);
+  if (!step) return failure(step.error());
+  return engine;
+}
+
+Result<void> Engine::openQueue(const Quirks& quirks, Waiting waiting) {
+  constexpr size_t kHardwareQueueEntries = 16384;  // software queues grow, but a NIC's can overrun
+  fi_cq_attr attributes{};
+  attributes.format = FI_CQ_FORMAT_DATA;
+  attributes.size = quirks.kernelSockets ? 0 : kHardwareQueueEntries;
+  attributes.wait_obj = waiting == Waiting::Never ? FI_WAIT_NONE : FI_WAIT_FD;
+
+  if (waiting == Waiting::OnDescriptor && quirks.brokenTryWait) {
+    fi_wait_attr wait{FI_WAIT_FD, 0};
+    Result<void> opened = create(waitSet_, "fi_wait_open",
+                                 [&](fid_wait** made) { return fabric_->ops->wait_open(fabric_.get(), &wait, made); });
+    if (!opened) return opened;
+    attributes.wait_obj = FI_WAIT_SET;
+    attributes.wait_set = waitSet_.get();
+  }
+
+  Result<void> opened =
+      create(queue_, "fi_cq_open", [&](fid_cq** made) { return fi_cq_open(domain(), &attributes, made, nullptr); });
+  if (!opened || waiting == Waiting::Never) return opened;
+  if (const int code = fi_control(&queue_->fid, FI_GETWAIT, &wakeDescriptor_); code != 0) {
+    return failure(callFailed("FI_GETWAIT", code));
+  }
+  return {};
+}
+
+fabric::Posting Engine::refusal(ssize_t code) {
+  if (code == -FI_EAGAIN) return fabric::Posting::Busy;
+  // The caller reports a route that fails, but cannot know that this host is to blame.
+  const int error = toErrno(code);
+  if (isOutOfDescriptors(error) || error == ENOMEM) warnOnce("reach a peer", error);
+  return fabric::Posting::Failed;
+}
+
+size_t Engine::poll(std::span<fabric::Completion> completions) {
+  if (backlog_.empty()) return readQueue(completions);
+  const size_t taken = takeBacklog(completions);
+  return taken + readQueue(completions.subspan(taken));
+}
+
+size_t Engine::takeBacklog(std::span<fabric::Completion> completions) {
+  size_t taken = 0;
+  for (; taken < completions.size() && !backlog_.empty(); backlog_.pop_front()) completions[taken++] = backlog_.front();
+  return taken;
+}
+
+size_t Engine::readQueue(std::span<fabric::Completion> completions) {
+  size_t filled = 0;
+  while (filled < completions.size()) {
+    const size_t wanted = std::min(kBatch, completions.size() - filled);
+    // errno is the only trace of an accept that failed. And if it is left at EAGAIN, libfabric 1.17 takes a
+    // connection that ended early for one that has more to say, and leaks its socket.
+    errno = 0;
+    const ssize_t count = fi_cq_read(queue_.get(), entries_.data(), wanted);
+    if (isOutOfDescriptors(errno)) warnOnce("accept a peer's connection", errno);
+    if (count == -FI_EAGAIN) break;
+    if (count < 0 && count != -FI_EAVAIL) warnOnce("read its completion queue", toErrno(count));
+
+    const size_t read = count > 0 ? static_cast<size_t>(count) : 0;
+    for (const fi_cq_data_entry& entry : std::span(entries_).first(read)) {
+      if (translate(entry, 0, completions[filled])) ++filled;
+    }
+    // A read also stops short in front of an error. Asking for that costs no system call, unlike another read.
+    if (read < wanted && !readErrors(completions, filled)) break;
+  }
+  return filled;
+}
+
+bool Engine::readErrors(std::span<fabric::Completion> completions, size_t& filled) {
+  bool any = false;
+  while (filled < completions.size()) {
+    fi_cq_err_entry failed{};
+    if (fi_cq_readerr(queue_.get(), &failed, 0) <= 0) break;
+    any = true;
+    const fi_cq_data_entry entry{failed.op_context, failed.flags, 0, nullptr, 0};
+    if (translate(entry, toErrno(failed.err), completions[filled])) ++filled;
+  }
+  return any;
+}
+
+// False for an entry that means nothing to the caller, such as that of a remote write that broke off.
+bool Engine::translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion) {
+  if ((entry.flags & FI_REMOTE_WRITE) != 0) {
+    completion = {nullptr, static_cast<uint32_t>(entry.data), 0};
+    return error == 0 && (entry.flags & FI_REMOTE_CQ_DATA) != 0;
+  }
+  auto* context = static_cast<Context*>(entry.op_context);
+  if (context == nullptr || context->port == nullptr) return false;
+  completion = {release(*context), (entry.flags & FI_RECV) != 0 ? static_cast<uint32_t>(entry.len) : 0, error};
+  return true;
+}
+
+fabric::Operation* Engine::release(Context& context) {
+  context.port = nullptr;
+  context.nextFree = std::exchange(firstFree_, &context);
+  return context.operation;
+}
+
+void Engine::drain() {
+  std::array<fabric::Completion, kBatch> batch;
+  for (size_t count = kBatch; count == kBatch;) {
+    count = readQueue(batch);
+    backlog_.insert(backlog_.end(), batch.data(), batch.data() + count);
+  }
+}
+
+void Engine::settle(const fabric::Port& port) {
+  drain();  // entries still in the queue point to the port's contexts, so none may be reused before this
+  for (Context& context : contexts_) {
+    if (context.port == &port) backlog_.push_back({release(context), 0, ECANCELED});
+  }
+}
+
+bool Engine::prepareToSleep() {
+  if (!backlog_.empty()) return false;
+  if (wakeDescriptor_ < 0) return true;
+  fid* queue = &queue_->fid;
+  const bool empty =
+      waitSet_ ? waitSet_->ops->wait(waitSet_.get(), 0) == -FI_ETIMEDOUT : fi_trywait(fabric_.get(), &queue, 1) == 0;
+  // An empty queue is not enough: bytes that are already in a socket will raise no further edge.
+  pollfd ready{wakeDescriptor_, POLLIN, 0};
+  return empty && ::poll(&ready, 1, 0) == 0;
+}
+
+void Engine::warnOnce(std::string_view activity, int error) {
+  if (std::find(reportedErrors_.begin(), reportedErrors_.end(), error) != reportedErrors_.end()) return;
+  reportedErrors_.push_back(error);
+  base::warn("libfabric cannot {}: {}", activity, base::explainErrno(error));
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,80 @@
+// One libfabric domain with its completion queue, and the contexts of everything posted there.
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "fabric/fabric.h"
+#include "ofi/offer.h"
+
+namespace weft::ofi {
+
+// What libfabric knows a pending post by. Callers' operations cannot serve: they may stand for several posts, and
+// a closed endpoint completes some of its posts and forgets others.
+struct Context {
+  fi_context2 providerScratch;  // must come first
+  fabric::Operation* operation = nullptr;
+  const fabric::Port* port = nullptr;  // null while the context is free
+  Context* nextFree = nullptr;
+};
+
+class Engine {
+ public:
+  static Result<std::unique_ptr<Engine>> open(const Offer& offer, const OfferedNic& nic, Waiting waiting);
+
+  [[nodiscard]] fid_domain* domain() const { return domain_.get(); }
+  [[nodiscard]] fid_cq* queue() const { return queue_.get(); }
+  [[nodiscard]] int wakeDescriptor() const { return wakeDescriptor_; }
+
+  // Calls `attempt` with a context, which it passes to libfabric, and keeps that context if libfabric took the post.
+  template <class Attempt>
+  fabric::Posting post(const fabric::Port& port, fabric::Operation& operation, Attempt attempt) {
+    if (firstFree_ == nullptr) firstFree_ = &contexts_.emplace_back();
+    Context& context = *firstFree_;
+    if (const ssize_t code = attempt(&context); code != 0) return refusal(code);
+    firstFree_ = context.nextFree;
+    context.operation = &operation;
+    context.port = &port;
+    return fabric::Posting::Pending;
+  }
+  // What an error code from a post means to the caller.
+  fabric::Posting refusal(ssize_t code);
+
+  size_t poll(std::span<fabric::Completion> completions);
+  // Drives the network, and keeps what it reports for later polls.
+  void drain();
+  // Once a port's endpoint is closed: gives each of its posts that libfabric did not complete an error.
+  void settle(const fabric::Port& port);
+  bool prepareToSleep();
+
+ private:
+  static constexpr size_t kBatch = 64;
+
+  Result<void> openQueue(const Quirks& quirks, Waiting waiting);
+  size_t takeBacklog(std::span<fabric::Completion> completions);
+  size_t readQueue(std::span<fabric::Completion> completions);
+  bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
+  bool translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion);
+  fabric::Operation* release(Context& context);
+  void warnOnce(std::string_view activity, int error);
+
+  std::deque<Context> contexts_;
+  Context* firstFree_ = nullptr;
+  std::deque<fabric::Completion> backlog_;
+  std::array<fi_cq_data_entry, kBatch> entries_{};
+  std::vector<int> reportedErrors_;
+
+  Fid<fid_fabric> fabric_;
+  Fid<fid_domain> domain_;
+  Fid<fid_wait> waitSet_;  // only for the quirk brokenTryWait
+  Fid<fid_cq> queue_;
+  int wakeDescriptor_ = -1;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,123 @@
+#include "ofi/library.h"
+
+#include <dlfcn.h>
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+#include "base/text.h"
+#include "config.h"
+#include "ofi/load_guards.h"
+
+namespace weft::ofi {
+namespace {
+
+constexpr uint32_t kOldestVersion = FI_VERSION(1, 17);
+constexpr uint32_t kHeaderVersion = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+
+// libfabric and the libraries that it pulls in read these once, as they start.
+void suggestDefaults(EnvironmentDefaults& defaults) {
+  defaults.suggest("IPATH_NO_BACKTRACE", "1");        // or libpsm_infinipath takes over SIGTERM, SIGSEGV and more
+  defaults.suggest("FI_OFI_RXM_MSG_RX_SIZE", "128");  // or an rxm endpoint costs 70 to 130 MB
+  defaults.suggest("FI_OFI_RXM_MSG_TX_SIZE", "128");
+  // Where net stands in for tcp, it must keep to the ports that the firewall was opened for.
+  defaults.suggest("FI_NET_PORT_LOW_RANGE", std::getenv("FI_TCP_PORT_LOW_RANGE"));
+  defaults.suggest("FI_NET_PORT_HIGH_RANGE", std::getenv("FI_TCP_PORT_HIGH_RANGE"));
+}
+
+Result<void*> openSharedObject() {
+  constexpr int kFlags = RTLD_NOW | RTLD_LOCAL;
+  if (void* handle = dlopen("libfabric.so.1", kFlags)) return handle;
+  const std::string reason = dlerror();
+  if (void* handle = dlopen(WEFT_LIBFABRIC_LIBDIR "/libfabric.so.1", kFlags)) return handle;
+  return failure(Status::SystemError,
+                 base::format("cannot load libfabric from the library path or from {}: {}. Install libfabric 1.17 or "
+                              "later, or add its folder to LD_LIBRARY_PATH",
+                              WEFT_LIBFABRIC_LIBDIR, reason));
+}
+
+template <class Function>
+bool find(Function& function, void* handle, const char* name, const char* version) {
+  function = reinterpret_cast<Function>(dlvsym(handle, name, version));
+  return function != nullptr;
+}
+
+}  // namespace
+
+Result<const Library*> Library::load() {
+  static const auto* const loaded = new Result<Library>(open());
+  if (!*loaded) return failure(loaded->error());
+  return &loaded->value();
+}
+
+Result<Library> Library::open() {
+  const SignalKeeper signals;
+  EnvironmentDefaults defaults;
+  suggestDefaults(defaults);
+
+  const Result<void*> handle = openSharedObject();
+  if (!handle) return failure(handle.error());
+  Library library;
+  if (auto bound = library.bind(*handle); !bound) return failure(bound.error());
+  library.startProviders();
+  return library;
+}
+
+// The symbol versions are those of the headers, since they fix the layout of fi_info.
+Result<void> Library::bind(void* handle) {
+  if (decltype(&fi_version) ask = nullptr; find(ask, handle, "fi_version", "FABRIC_1.0")) version_ = ask();
+  if (version_ < kOldestVersion) {
+    return failure(Status::SystemError,
+                   base::format("libfabric {} is too old. Put 1.17 or later on LD_LIBRARY_PATH", versionText()));
+  }
+  if (find(getInfo_, handle, "fi_getinfo", WEFT_FI_GETINFO_VERSION) &&
+      find(dupInfo_, handle, "fi_dupinfo", WEFT_FI_DUPINFO_VERSION) &&
+      find(freeInfo_, handle, "fi_freeinfo", WEFT_FI_FREEINFO_VERSION) &&
+      find(fabric_, handle, "fi_fabric", WEFT_FI_FABRIC_VERSION)) {
+    return {};
+  }
+  return failure(Status::SystemError,
+                 base::format("libfabric {} is older than the {}.{} that Weft was built against ({}). Put a newer one "
+                              "on LD_LIBRARY_PATH, or build Weft against this one",
+                              versionText(), FI_MAJOR_VERSION, FI_MINOR_VERSION, dlerror()));
+}
+
+// The first query loads and starts every provider.
+void Library::startProviders() {
+  const Info list = query(nullptr, FI_PROV_ATTR_ONLY);
+  for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
+    const std::string_view name = entry->fabric_attr->prov_name;
+    if (!name.starts_with("ofi_") && !name.starts_with("off_")) providers_.emplace_back(name);
+  }
+}
+
+std::string Library::versionText() const { return base::format("{}.{}", FI_MAJOR(version_), FI_MINOR(version_)); }
+
+Info Library::query(const fi_info* hints, uint64_t flags) const {
+  fi_info* list = nullptr;
+  const int code = getInfo_(std::min(version_, kHeaderVersion), nullptr, nullptr, flags, hints, &list);
+  return Info(code == 0 ? list : nullptr, {freeInfo_});
+}
+
+Info Library::copy(const fi_info* info) const {
+  Info copied(dupInfo_(info), {freeInfo_});
+  if (!copied) throw std::bad_alloc();
+  return copied;
+}
+
+int toErrno(long code) {
+  const long magnitude = std::labs(code);
+  if (magnitude == FI_ETRUNC) return EMSGSIZE;
+  if (magnitude == FI_ENOKEY) return ENOKEY;
+  return magnitude > 0 && magnitude < FI_ERRNO_OFFSET ? static_cast<int>(magnitude) : EIO;
+}
+
+Error callFailed(std::string_view call, long code) {
+  std::string message = base::format("{} failed: {}", call, base::explainErrno(toErrno(code)));
+  if (std::labs(code) >= FI_ERRNO_OFFSET) message += base::format(" (libfabric error {})", std::labs(code));
+  return {Status::SystemError, message};
+}
+
+}  // namespace weft::ofi

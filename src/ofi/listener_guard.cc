@@ -1,0 +1,57 @@
+#include "ofi/listener_guard.h"
+
+#include <dirent.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <limits>
+#include <memory>
+
+namespace weft::ofi {
+namespace {
+
+bool listensAt(int descriptor, const base::SocketAddress& address) {
+  const auto bound = base::SocketAddress::boundTo(descriptor);
+  if (!bound || bound->port() != address.port() || bound->ip() != address.ip()) return false;
+  int listening = 0;
+  socklen_t size = sizeof listening;
+  return getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) == 0 && listening != 0;
+}
+
+int findListener(const base::SocketAddress& address, int likelyDescriptor) {
+  if (listensAt(likelyDescriptor, address)) return likelyDescriptor;
+  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(opendir("/proc/self/fd"), closedir);
+  while (const dirent* entry = descriptors ? readdir(descriptors.get()) : nullptr) {
+    const int descriptor = std::atoi(entry->d_name);
+    if (listensAt(descriptor, address)) return descriptor;
+  }
+  return -1;
+}
+
+}  // namespace
+
+int ListenerGuard::nextDescriptor() {
+  const int probe = eventfd(0, EFD_CLOEXEC);
+  if (probe >= 0) close(probe);
+  return probe;
+}
+
+ListenerGuard::ListenerGuard(const base::SocketAddress& address, int likelyDescriptor)
+    : socket_(findListener(address, likelyDescriptor)), owner_(getpid()) {
+  if (socket_ < 0) return;
+  // The kernel holds a connection back until it has sent something, for as many hours as it can.
+  const int seconds = std::numeric_limits<int>::max();
+  setsockopt(socket_, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+  // Accepted sockets inherit this. A real request arrives in one segment and never waits.
+  const timeval patience{0, 1000};
+  setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+}
+
+void ListenerGuard::stopAccepting() const {
+  if (socket_ >= 0 && getpid() == owner_) shutdown(socket_, SHUT_RDWR);  // a forked child shares its parent's socket
+}
+
+}  // namespace weft::ofi

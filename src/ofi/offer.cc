@@ -1,0 +1,215 @@
+#include "ofi/offer.h"
+
+#include <net/if.h>
+#include <rdma/fi_domain.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <optional>
+
+#include "base/socket_address.h"
+#include "base/text.h"
+
+namespace weft::ofi {
+namespace {
+
+constexpr uint64_t kWriteCaps = FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+constexpr uint64_t kMessageCaps = FI_MSG | FI_SEND | FI_RECV;
+constexpr int kObeyedMrModes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+
+tl::unexpected<Error> passOver(std::string reason) { return failure(Status::SystemError, std::move(reason)); }
+
+bool usesIp(const fi_info& info) {
+  return info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
+}
+
+// fi_freeinfo frees what an fi_info points to.
+void* mallocCopy(const void* bytes, size_t size) {
+  void* copy = std::malloc(size);
+  if (copy == nullptr) throw std::bad_alloc();
+  return std::memcpy(copy, bytes, size);
+}
+
+// Questions to libfabric about one provider.
+class Enquiry {
+ public:
+  Enquiry(const Library& library, const Candidate& provider, Need need)
+      : library_(library), provider_(provider), need_(need) {}
+
+  // The entries with the most capabilities that will do. With a `source`, libfabric does not consult its own list of
+  // interfaces, which lacks those without carrier.
+  [[nodiscard]] std::vector<Info> ask(const base::SocketAddress* source = nullptr, int mrModes = kObeyedMrModes) const {
+    std::vector<Info> entries = askFor(kWriteCaps | FI_TAGGED, source, mrModes);
+    if (entries.empty() && need_ != Need::Tags) entries = askFor(kWriteCaps, source, mrModes);
+    if (entries.empty() && need_ != Need::Writes) entries = askFor(FI_TAGGED, source, mrModes);
+    return entries;
+  }
+
+  [[nodiscard]] std::string explainSilence() const {
+    if (!ask(nullptr, kObeyedMrModes | FI_MR_ENDPOINT).empty()) {
+      return "binds each registration to one endpoint (FI_MR_ENDPOINT), which Weft does not support";
+    }
+    const char* bulk = need_ == Need::Writes ? "RMA writes" : need_ == Need::Tags ? "tags" : "RMA writes or tags";
+    return base::format("finds no NIC with reliable messages and {}", bulk);
+  }
+
+ private:
+  [[nodiscard]] std::vector<Info> askFor(uint64_t caps, const base::SocketAddress* source, int mrModes) const {
+    const Info hints = library_.copy(nullptr);
+    hints->caps = kMessageCaps | caps;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->mr_mode = mrModes;
+    hints->fabric_attr->prov_name = static_cast<char*>(mallocCopy(provider_.name.c_str(), provider_.name.size() + 1));
+    if (source != nullptr) {
+      hints->addr_format = source->family() == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+      hints->src_addr = mallocCopy(source->raw(), source->size());
+      hints->src_addrlen = source->size();
+    }
+
+    std::vector<Info> entries;
+    const Info list = library_.query(hints.get(), flags());
+    for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
+      // A core's name also matches the stacks on top of it, which the table ranks by themselves.
+      const char* stack = entry->fabric_attr->prov_name;
+      const bool wanted = provider_.quirks.name.empty() ? std::strcmp(stack, list->fabric_attr->prov_name) == 0
+                                                        : provider_.name == stack;
+      if (wanted) entries.push_back(library_.copy(entry));
+    }
+    return entries;
+  }
+
+  // FI_PROVIDER=tcp hides net from the first libfabric call in the process on, and that may have been MPI's.
+  // The flag that shows hidden providers is private, so it is used only on the one finished release that needs it.
+  [[nodiscard]] uint64_t flags() const {
+    constexpr uint64_t kShowHidden = uint64_t{1} << 60;
+    return !provider_.quirks.standsFor.empty() && library_.version() == FI_VERSION(1, 17) ? kShowHidden : 0;
+  }
+
+  const Library& library_;
+  const Candidate& provider_;
+  Need need_;
+};
+
+Result<std::vector<OfferedNic>> findInterfaces(const Enquiry& enquiry, const topo::NicWishes& wishes,
+                                               const std::vector<topo::NetInterface>& interfaces) {
+  const auto chosen = topo::chooseInterfaces(interfaces, wishes);
+  if (!chosen) return passOver("has no NIC: " + chosen.error().message);
+  std::vector<OfferedNic> nics;
+  for (const topo::ChosenInterface& interface : *chosen) {
+    const unsigned scope = if_nametoindex(interface.name.c_str());
+    const base::SocketAddress source(interface.address.ip, 0, scope);
+    std::vector<Info> entries = enquiry.ask(&source);
+    if (entries.empty()) return passOver(enquiry.explainSilence());
+    nics.push_back({toNic(interface), interface.pciAddress, scope, std::move(entries.front())});
+  }
+  return nics;
+}
+
+void findOwner(OfferedNic& offered, const std::vector<topo::NetInterface>& interfaces) {
+  for (const topo::NetInterface& interface : interfaces) {
+    for (const topo::InterfaceAddress& address : interface.addresses) {
+      if (address.ip != offered.nic.ip) continue;
+      offered.nic.prefixBits = address.prefixBits;
+      offered.scope = if_nametoindex(interface.name.c_str());
+    }
+  }
+}
+
+OfferedNic describeAdapter(Info info, const std::vector<topo::NetInterface>& interfaces) {
+  OfferedNic offered;
+  offered.nic.name = info->domain_attr->name != nullptr ? info->domain_attr->name : info->fabric_attr->prov_name;
+  offered.nic.speedMbps = topo::kAssumedSpeedMbps;
+  if (const fid_nic* adapter = info->nic) {
+    if (adapter->device_attr != nullptr && adapter->device_attr->name != nullptr) {
+      offered.nic.name = adapter->device_attr->name;
+    }
+    if (adapter->link_attr != nullptr && adapter->link_attr->speed >= 1'000'000) {
+      offered.nic.speedMbps = static_cast<uint32_t>(adapter->link_attr->speed / 1'000'000);
+    }
+    if (adapter->bus_attr != nullptr && adapter->bus_attr->bus_type == FI_BUS_PCI) {
+      const fi_pci_attr& pci = adapter->bus_attr->attr.pci;
+      offered.pciAddress =
+          base::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
+    }
+  }
+  const auto source = base::SocketAddress::read(info->src_addr, info->src_addrlen);
+  if (source && usesIp(*info)) {
+    offered.nic.ip = source->ip();
+    findOwner(offered, interfaces);
+  }
+  offered.info = std::move(info);
+  return offered;
+}
+
+// libfabric lists each NIC once per address and variant.
+Result<std::vector<OfferedNic>> findAdapters(const Enquiry& enquiry, const topo::NicWishes& wishes,
+                                             const std::vector<topo::NetInterface>& interfaces) {
+  using Family = base::IpAddress::Family;
+  const auto drawbacks = [](const base::IpAddress& ip) {
+    return std::tuple(ip.family == Family::None, ip.isLinkLocal(), ip.family != Family::V4);
+  };
+  std::vector<OfferedNic> nics;
+  for (Info& entry : enquiry.ask()) {
+    if (entry->addr_format == FI_ADDR_STR) return passOver("has addresses too long to pass to a peer");
+    OfferedNic offered = describeAdapter(std::move(entry), interfaces);
+    const auto twin = std::find_if(nics.begin(), nics.end(), [&](auto& it) { return it.nic.name == offered.nic.name; });
+    if (twin == nics.end()) {
+      nics.push_back(std::move(offered));
+    } else if (drawbacks(offered.nic.ip) < drawbacks(twin->nic.ip)) {
+      *twin = std::move(offered);
+    }
+  }
+  if (nics.empty()) return passOver(enquiry.explainSilence());
+
+  std::vector<std::string> names;
+  names.reserve(nics.size());
+  for (const OfferedNic& offered : nics) names.push_back(offered.nic.name);
+  const topo::NameFilter filter(wishes.nics);
+  std::erase_if(nics, [&](const OfferedNic& offered) { return !filter.admits(offered.nic.name); });
+  if (nics.empty()) return passOver(base::format("has only {}, which WEFT_NICS rules out", base::join(names)));
+  return nics;
+}
+
+fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks) {
+  constexpr size_t kLargestTransfer = kMaxMessageBytes + 1;
+  const int mrMode = info.domain_attr->mr_mode;
+  fabric::Traits traits;
+  traits.provider = info.fabric_attr->prov_name;
+  traits.wireFamily = quirks.standsFor.empty() ? traits.provider : quirks.standsFor;
+  traits.maxSendBytes = traits.maxBulkBytes = std::min(info.ep_attr->max_msg_size, kLargestTransfer);
+  traits.keyBytes = std::min(info.domain_attr->mr_key_size, sizeof(uint64_t));
+  traits.providerPicksKeys = (mrMode & FI_MR_PROV_KEY) != 0;
+  traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
+  traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
+  traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps;
+  traits.hasNotices = traits.hasWrites && !quirks.brokenNotices && info.domain_attr->cq_data_size >= sizeof(uint32_t);
+  traits.hasTags = (info.caps & FI_TAGGED) != 0;
+  traits.cheapPorts = quirks.lightEndpoints;
+  traits.cpuCopies = quirks.kernelSockets;
+  return traits;
+}
+
+}  // namespace
+
+Result<Offer> findOffer(const Library& library, const Candidate& provider, const Wishes& wishes,
+                        const std::vector<topo::NetInterface>& interfaces) {
+  const std::vector<std::string>& built = library.providers();
+  if (std::find(built.begin(), built.end(), coreOf(provider.name)) == built.end()) {
+    return passOver("is not in this libfabric");
+  }
+  const Enquiry enquiry(library, provider, wishes.need);
+  auto nics = (provider.quirks.kernelSockets ? findInterfaces : findAdapters)(enquiry, wishes.nics, interfaces);
+  if (!nics) return failure(nics.error());
+  const fabric::Traits traits = traitsOf(*nics->front().info, provider.quirks);
+  return Offer{&library, provider.quirks, traits, std::move(*nics)};
+}
+
+fabric::Nic toNic(const topo::ChosenInterface& interface) {
+  return {interface.name, interface.address.ip, interface.address.prefixBits, interface.speedMbps};
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,38 @@
+// What one provider offers on this host, once duplicates and unwanted NICs are gone.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fabric/fabric.h"
+#include "ofi/library.h"
+#include "ofi/provider.h"
+#include "ofi/ranking.h"
+#include "topo/interfaces.h"
+
+namespace weft::ofi {
+
+struct OfferedNic {
+  fabric::Nic nic;
+  std::string pciAddress;  // empty if it is not on PCI
+  unsigned scope = 0;      // the index of its interface, for link-local addresses
+  std::shared_ptr<fi_info> info;
+
+  [[nodiscard]] bool hasIp() const { return nic.ip.family != base::IpAddress::Family::None; }
+};
+
+struct Offer {
+  const Library* library = nullptr;
+  Quirks quirks;
+  fabric::Traits traits;
+  std::vector<OfferedNic> nics;
+};
+
+// The offer has at least one NIC. An error completes a sentence that begins with the provider's name.
+Result<Offer> findOffer(const Library& library, const Candidate& provider, const Wishes& wishes,
+                        const std::vector<topo::NetInterface>& interfaces);
+
+fabric::Nic toNic(const topo::ChosenInterface& interface);
+
+}  // namespace weft::ofi

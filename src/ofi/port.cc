@@ -1,0 +1,134 @@
+#include "ofi/port.h"
+
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+#include "ofi/region.h"
+
+namespace weft::ofi {
+
+using fabric::Buffer;
+using fabric::Operation;
+using fabric::Posting;
+using fabric::Route;
+
+Port::Port(Engine& engine, const Offer& offer, size_t nic, Endpoint endpoint)
+    : engine_(engine),
+      offer_(offer),
+      nic_(nic),
+      injectBytes_(offer.nics[nic].info->tx_attr->inject_size),
+      endpoint_(std::move(endpoint)) {}
+
+Port::~Port() {
+  if (endpoint_.listener) {
+    // One poll serves 128 ready sockets, in turn; these reach the half-accepted ones even among a thousand others.
+    constexpr int kPolls = 8;
+    endpoint_.listener.stopAccepting();
+    for (int poll = 0; poll < kPolls; ++poll) engine_.drain();
+  }
+  endpoint_.handle.reset();
+  engine_.settle(*this);
+}
+
+// The address as this host must write it, if it is one that this port can reach.
+Result<fabric::Address> Port::localize(const fabric::Address& remote) const {
+  const OfferedNic& own = offer_.nics[nic_];
+  if (remote.size != address().size) {
+    return failure(Status::RemoteError, base::format("the peer's address has {} bytes, but those of {} have {}",
+                                                     remote.size, own.nic.name, address().size));
+  }
+  fabric::Address local{remote.size, {}};
+  if (!own.hasIp()) {
+    std::copy_n(remote.bytes.begin(), remote.size, local.bytes.begin());
+    return local;
+  }
+  const auto parsed = base::SocketAddress::read(remote.bytes.data(), remote.size);
+  if (!parsed || parsed->ip().family != own.nic.ip.family || parsed->port() == 0 ||
+      parsed->ip() == base::IpAddress{own.nic.ip.family}) {
+    return failure(Status::RemoteError, base::format("the peer's address is not one that {} ({}) can reach",
+                                                     own.nic.name, own.nic.ip.text()));
+  }
+  const base::SocketAddress scoped(parsed->ip(), parsed->port(), own.scope);
+  std::memcpy(local.bytes.data(), scoped.raw(), scoped.size());
+  return local;
+}
+
+Result<Route> Port::addRoute(const fabric::Address& remote) {
+  const Result<fabric::Address> local = localize(remote);
+  if (!local) return failure(local.error());
+  for (KnownRoute& known : routes_) {
+    if (known.address != *local) continue;
+    ++known.users;
+    return known.route;
+  }
+
+  alignas(sockaddr_storage) const auto bytes = local->bytes;
+  fi_addr_t route = FI_ADDR_NOTAVAIL;
+  const int inserted = fi_av_insert(endpoint_.routes.get(), bytes.data(), 1, &route, 0, nullptr);
+  if (inserted < 0) return failure(callFailed("fi_av_insert", inserted));
+  if (inserted == 0) return failure(Status::RemoteError, "libfabric does not accept the peer's address");
+  routes_.push_back({*local, route, 1});
+  return route;
+}
+
+void Port::removeRoute(Route route) {
+  const auto known = std::find_if(routes_.begin(), routes_.end(), [&](auto& it) { return it.route == route; });
+  if (known == routes_.end() || --known->users > 0) return;
+  routes_.erase(known);
+  fi_addr_t removed = route;
+  fi_av_remove(endpoint_.routes.get(), &removed, 1, 0);
+}
+
+void* Port::descriptorOf(const Buffer& buffer) const {
+  return offer_.traits.needsLocalRegion ? Region::descriptorOf(buffer, nic_) : nullptr;
+}
+
+Posting Port::send(Route to, const Buffer& message, Operation& operation) {
+  fid_ep* handle = endpoint_.handle.get();
+  if (message.bytes <= injectBytes_) {
+    const ssize_t code = fi_inject(handle, message.data, message.bytes, to);
+    return code == 0 ? Posting::Finished : engine_.refusal(code);
+  }
+  return engine_.post(*this, operation, [&](Context* context) {
+    return fi_send(handle, message.data, message.bytes, descriptorOf(message), to, context);
+  });
+}
+
+Posting Port::receive(const Buffer& space, Operation& operation) {
+  return engine_.post(*this, operation, [&](Context* context) {
+    return fi_recv(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC, context);
+  });
+}
+
+Posting Port::write(Route to, const Buffer& source, const fabric::WriteTarget& target, Operation& operation) {
+  return engine_.post(*this, operation, [&](Context* context) {
+    const iovec local{source.data, source.bytes};
+    const fi_rma_iov remote{target.address, source.bytes, target.key};
+    void* descriptor = descriptorOf(source);
+    const fi_msg_rma message{&local, &descriptor, 1, to, &remote, 1, context, target.notice};
+    const uint64_t notice = offer_.traits.hasNotices ? FI_REMOTE_CQ_DATA : 0;
+    return fi_writemsg(endpoint_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | notice);
+  });
+}
+
+Posting Port::sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) {
+  return engine_.post(*this, operation, [&](Context* context) {
+    const iovec local{message.data, message.bytes};
+    void* descriptor = descriptorOf(message);
+    const fi_msg_tagged tagged{&local, &descriptor, 1, to, tag, 0, context, 0};
+    return fi_tsendmsg(endpoint_.handle.get(), &tagged, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+  });
+}
+
+Posting Port::receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) {
+  return engine_.post(*this, operation, [&](Context* context) {
+    return fi_trecv(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC, tag, 0,
+                    context);
+  });
+}
+
+}  // namespace weft::ofi

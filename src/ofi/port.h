@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "fabric/fabric.h"
+#include "ofi/endpoint.h"
+#include "ofi/engine.h"
+
+namespace weft::ofi {
+
+class Port final : public fabric::Port {
+ public:
+  // `nic` indexes the offer's NICs. The engine and the offer outlive the port.
+  Port(Engine& engine, const Offer& offer, size_t nic, Endpoint endpoint);
+  ~Port() override;
+
+  [[nodiscard]] const fabric::Address& address() const override { return endpoint_.address; }
+  Result<fabric::Route> addRoute(const fabric::Address& remote) override;
+  void removeRoute(fabric::Route route) override;
+
+  fabric::Posting send(fabric::Route to, const fabric::Buffer& message, fabric::Operation& operation) override;
+  fabric::Posting receive(const fabric::Buffer& space, fabric::Operation& operation) override;
+  fabric::Posting write(fabric::Route to, const fabric::Buffer& source, const fabric::WriteTarget& target,
+                        fabric::Operation& operation) override;
+  fabric::Posting sendTagged(fabric::Route to, const fabric::Buffer& message, uint64_t tag,
+                             fabric::Operation& operation) override;
+  fabric::Posting receiveTagged(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) override;
+
+ private:
+  // Providers differ in what inserting an address twice means, so each is inserted once and counted here.
+  struct KnownRoute {
+    fabric::Address address;
+    fabric::Route route;
+    size_t users;
+  };
+
+  [[nodiscard]] Result<fabric::Address> localize(const fabric::Address& remote) const;
+  [[nodiscard]] void* descriptorOf(const fabric::Buffer& buffer) const;
+
+  Engine& engine_;
+  const Offer& offer_;
+  size_t nic_;
+  size_t injectBytes_;
+  Endpoint endpoint_;
+  std::vector<KnownRoute> routes_;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,180 @@
+#include "ofi/provider.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "ofi/domain.h"
+#include "ofi/offer.h"
+#include "topo/grouping.h"
+
+namespace weft::ofi {
+namespace {
+
+using Interfaces = std::vector<topo::NetInterface>;
+
+Offer narrow(const Offer& offer, std::span<const size_t> nics) {
+  Offer part{offer.library, offer.quirks, offer.traits, {}};
+  for (const size_t nic : nics) part.nics.push_back(offer.nics[nic]);
+  return part;
+}
+
+// An interface fails when its address is bound. An adapter fails earlier, and its endpoints are slow to open.
+Result<void> tryOut(const Offer& offer, size_t nic) {
+  const auto domain = openDomain(narrow(offer, {&nic, 1}), Waiting::Never);
+  if (!domain) return failure(domain.error());
+  if (!offer.quirks.lightEndpoints) return {};
+  if (const auto port = (*domain)->openPort(0, {}); !port) return failure(port.error());
+  return {};
+}
+
+// One NIC that does not open must not take the others with it.
+Result<Offer> withoutBrokenNics(const Offer& offer) {
+  topo::NicGroup working;
+  std::vector<std::string> faults;
+  for (size_t nic = 0; nic < offer.nics.size(); ++nic) {
+    if (const Result<void> tried = tryOut(offer, nic)) {
+      working.push_back(nic);
+    } else {
+      faults.push_back(tried.error().message);
+    }
+  }
+  if (working.empty()) return failure(Status::SystemError, "does not work: " + faults.front());
+  for (const std::string& fault : faults) base::warn("{}. Going on without that NIC", fault);
+  return narrow(offer, working);
+}
+
+std::vector<topo::NicGroup> groupNics(const Offer& offer) {
+  std::vector<std::string> addresses;
+  addresses.reserve(offer.nics.size());
+  for (const OfferedNic& nic : offer.nics) addresses.push_back(nic.pciAddress);
+  std::vector<topo::NicGroup> groups = topo::groupByNearestGpu(addresses);
+  if (!groups.empty()) return groups;
+  for (size_t nic = 0; nic < offer.nics.size(); ++nic) {
+    if (groups.empty() || !offer.quirks.kernelSockets) groups.emplace_back();
+    groups.back().push_back(nic);
+  }
+  return groups;
+}
+
+class ChosenProvider final : public Provider {
+ public:
+  ChosenProvider(const Library& library, std::vector<std::string> passedOver)
+      : libraryVersion_(library.versionText()), passedOver_(std::move(passedOver)) {}
+
+  Result<void> addDevices(const Offer& offer, const topo::NicWishes& wishes, const Interfaces& interfaces) {
+    // Interfaces beyond a full device are worth another only if the user asked for them.
+    const bool usesAll = !offer.quirks.kernelSockets || topo::NameFilter(wishes.interfaceList()).namesItsChoice();
+    for (const topo::NicGroup& group : groupNics(offer)) {
+      for (size_t first = 0; first < group.size() && (first == 0 || usesAll); first += fabric::kMaxNics) {
+        const auto nics = std::span(group).subspan(first, std::min(fabric::kMaxNics, group.size() - first));
+        if (auto added = addDevice(narrow(offer, nics), wishes, interfaces); !added) return added;
+      }
+    }
+    return {};
+  }
+
+  [[nodiscard]] const std::string& libraryVersion() const override { return libraryVersion_; }
+  [[nodiscard]] const fabric::Traits& traits() const override { return offers_.front().traits; }
+  [[nodiscard]] std::span<const Device> devices() const override { return devices_; }
+  [[nodiscard]] std::span<const std::string> passedOver() const override { return passedOver_; }
+
+  [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const override {
+    if (device >= offers_.size())
+      return failure(Status::InvalidArgument, base::format("there is no device {}", device));
+    return ofi::openDomain(offers_[device], waiting);
+  }
+
+ private:
+  Result<void> addDevice(Offer offer, const topo::NicWishes& wishes, const Interfaces& interfaces) {
+    Device device{offer.nics.front().nic.name, {}, {}, topo::pciPath(offer.nics.front().pciAddress), 0};
+    for (const OfferedNic& offered : offer.nics) {
+      device.nics.push_back(offered.nic);
+      device.speedMbps += offered.nic.speedMbps;
+      if (offered.hasIp()) device.sideInterfaces.push_back(offered.nic);
+    }
+    if (device.sideInterfaces.empty()) {
+      const auto chosen = topo::chooseInterfaces(interfaces, {"", wishes.socketIfname, wishes.family});
+      if (!chosen) {
+        return failure(Status::SystemError, base::format("{} needs TCP to set up connections, but {}",
+                                                         offer.traits.provider, chosen.error().message));
+      }
+      for (const topo::ChosenInterface& interface : *chosen) device.sideInterfaces.push_back(toNic(interface));
+      device.sideInterfaces.resize(std::min(chosen->size(), fabric::kMaxNics));
+    }
+    devices_.push_back(std::move(device));
+    offers_.push_back(std::move(offer));
+    return {};
+  }
+
+  std::string libraryVersion_;
+  std::vector<std::string> passedOver_;
+  std::vector<Device> devices_;
+  std::vector<Offer> offers_;  // one per device
+};
+
+// Why providers were passed over. Those with the same reason share a sentence.
+class Rejections {
+ public:
+  void add(const std::string& provider, const std::string& reason) {
+    const auto same = std::find_if(entries_.begin(), entries_.end(), [&](auto& it) { return it.reason == reason; });
+    (same != entries_.end() ? *same : entries_.emplace_back(Entry{{}, reason})).providers.push_back(provider);
+  }
+
+  [[nodiscard]] std::vector<std::string> sentences() const {
+    std::vector<std::string> all;
+    all.reserve(entries_.size());
+    for (const auto& [providers, reason] : entries_) {
+      all.push_back(base::format("{}{} {}", providers.size() > 1 ? "each of " : "", base::join(providers), reason));
+    }
+    return all;
+  }
+
+ private:
+  struct Entry {
+    std::vector<std::string> providers;
+    std::string reason;
+  };
+  std::vector<Entry> entries_;
+};
+
+std::string explainNoProvider(const Library& library, const Wishes& wishes, const Rejections& rejections) {
+  std::vector<std::string> reasons = rejections.sentences();
+  std::reverse(reasons.begin(), reasons.end());  // the last resort's is the one to mend, and long lines get cut
+  if (wishes.provider.empty()) {
+    return base::format("no provider of libfabric {} can be used: {}", library.versionText(),
+                        base::join(reasons, "; "));
+  }
+  if (reasons.empty()) reasons.emplace_back("it rules out all that Weft uses unasked");
+  return base::format(
+      "no provider can be used with FI_PROVIDER={}: {}. libfabric {} has {}. Change or unset "
+      "FI_PROVIDER to try others",
+      wishes.provider, base::join(reasons, "; "), library.versionText(), base::join(library.providers()));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes) {
+  const Result<const Library*> library = Library::load();
+  if (!library) return failure(library.error());
+  const Result<Interfaces> interfaces = topo::readInterfaces();
+  if (!interfaces) return failure(interfaces.error());
+
+  Rejections rejections;
+  std::vector<std::string> faults;
+  for (const Candidate& candidate : rankProviders(wishes.provider)) {
+    const Result<Offer> listed = findOffer(**library, candidate, wishes, *interfaces);
+    const Result<Offer> offer = listed ? withoutBrokenNics(*listed) : listed;
+    if (!offer) {
+      rejections.add(candidate.name, offer.error().message);
+      if (listed) faults.push_back(candidate.name + " " + offer.error().message);
+      continue;
+    }
+    auto provider = std::make_unique<ChosenProvider>(**library, rejections.sentences());
+    if (auto added = provider->addDevices(*offer, wishes.nics, *interfaces); !added) return failure(added.error());
+    for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
+    return provider;
+  }
+  return failure(Status::SystemError, explainNoProvider(**library, wishes, rejections));
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,56 @@
+#include "ofi/ranking.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace weft::ofi {
+namespace {
+
+// clang-format off
+constexpr std::array kRanking = {
+    Quirks{.name = "efa"},
+    Quirks{.name = "cxi", .brokenNotices = true},
+    Quirks{.name = "verbs;ofi_rxm"},
+    Quirks{.name = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true},
+    // What became tcp in libfabric 1.18. Before that, tcp works only under rxm.
+    Quirks{.name = "net", .standsFor = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true,
+           .brokenTryWait = true},
+    Quirks{.name = "tcp;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenNotices = true},
+    Quirks{.name = "net;ofi_rxm", .onlyIfNamed = true, .kernelSockets = true, .exposedListener = true,
+           .brokenNotices = true},
+    Quirks{.name = "sockets", .onlyIfNamed = true, .kernelSockets = true},
+    Quirks{.name = "udp;ofi_rxd", .onlyIfNamed = true, .kernelSockets = true},
+};
+// clang-format on
+
+bool answersTo(const Quirks& provider, std::string_view name) {
+  const std::vector<std::string_view> layers = base::split(provider.name, ';');
+  return name == provider.name || name == provider.standsFor ||
+         std::find(layers.begin(), layers.end(), name) != layers.end();
+}
+
+}  // namespace
+
+std::vector<Candidate> rankProviders(std::string_view filter) {
+  const std::string list = base::lowercase(base::trim(filter));
+  const bool excludes = list.starts_with('^');
+  const std::vector<std::string_view> names = base::split(std::string_view(list).substr(excludes ? 1 : 0), ',');
+  const bool chooses = !excludes && !names.empty();
+
+  std::vector<Candidate> ranked;
+  for (const Quirks& provider : kRanking) {
+    const bool listed = std::any_of(names.begin(), names.end(), [&](auto name) { return answersTo(provider, name); });
+    if (chooses ? listed : !listed && !provider.onlyIfNamed) ranked.push_back({std::string(provider.name), provider});
+  }
+  for (const std::string_view name : names) {
+    const bool known = std::any_of(kRanking.begin(), kRanking.end(), [&](auto& it) { return answersTo(it, name); });
+    if (chooses && !known) ranked.push_back({std::string(name), {}});
+  }
+  return ranked;
+}
+
+std::string_view coreOf(std::string_view provider) { return provider.substr(0, provider.find(';')); }
+
+}  // namespace weft::ofi

@@ -1,0 +1,33 @@
+// The providers that Weft knows, in order of preference, and how each departs from what it advertises.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::ofi {
+
+struct Quirks {
+  std::string_view name{};       // libfabric's name for the whole stack, core first
+  std::string_view standsFor{};  // the provider whose wire format it has, and to whose name it also answers
+  bool onlyIfNamed = false;      // too slow to fall back to
+  bool kernelSockets = false;    // its NICs are network interfaces, and the polling thread copies the bytes
+  bool lightEndpoints = false;   // they cost kilobytes, and one domain serves every interface
+  bool exposedListener = false;  // see ListenerGuard
+  bool brokenNotices = false;    // advertises completion data that its writes lack, or crash on
+  bool brokenTryWait = false;    // fi_trywait leaves the wait descriptor readable for ever
+};
+
+struct Candidate {
+  std::string name;
+  Quirks quirks;
+};
+
+// The providers to try, best first, given the value of FI_PROVIDER: empty, a list, or a list of exclusions after "^".
+// Those that it names and the table lacks come last, with no quirks.
+std::vector<Candidate> rankProviders(std::string_view filter);
+
+// "verbs" for "verbs;ofi_rxm".
+std::string_view coreOf(std::string_view provider);
+
+}  // namespace weft::ofi
