@@ -30,7 +30,7 @@ class BackgroundThread {
 
   base::PoliteMutex transportsMutex_;
   std::vector<Transport*> transports_;
-  bool reportedException_ = false;
+  ExceptionBarrier barrier_;
 
   std::mutex stopMutex_;
   std::condition_variable stopSignal_;

@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "fabric/host.h"
 #include "host/descriptor.h"
@@ -11,12 +14,15 @@ namespace weft::host {
 
 struct CpuSupply {
   size_t ownCpus = 1;        // in this process's affinity mask
-  size_t hostCpus = 1;       // that all ranks together may use: those online, within the cgroup's cpuset and quota
+  size_t hostCpus = 1;       // that all ranks together may use: those online, within the cgroup's quota
   size_t ranks = 1;          // on this host, this one included
   size_t ranksWithMask = 1;  // of those, the ones with this process's affinity mask
 };
 
 size_t defaultWorkerCount(const CpuSupply& supply, uint32_t deviceSpeedMbps);
+
+// The tightest CPU quota, rounded up, of the cgroups in `membership` (the text of /proc/self/cgroup) and those above.
+std::optional<size_t> cgroupCpuQuota(std::string_view membership, const std::string& mountPoint);
 
 // Makes this rank countable by the others for as long as it lives. Create it at init, and measure as late as possible,
 // when the others have done so too. It is an abstract socket that never listens, so it leaves nothing behind.

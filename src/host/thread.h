@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -26,6 +27,26 @@ class Thread {
  private:
   std::unique_ptr<std::thread> thread_;
   unsigned forkDepth_ = 0;  // of the process that started it
+};
+
+// An exception that left a thread would end the process. This logs the first one, and lets the thread carry on.
+class ExceptionBarrier {
+ public:
+  template <class Work>
+  void run(Work work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      report(error.what());
+    } catch (...) {
+      report("an unknown exception");
+    }
+  }
+
+ private:
+  void report(const char* cause) noexcept;
+
+  bool reported_ = false;
 };
 
 }  // namespace weft::host

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+
+#include "host/descriptor.h"
+#include "weft/status.h"
+
+namespace weft::host {
+
+// Lets one thread sleep until another rings, or until a descriptor has new input.
+class Doorbell {
+ public:
+  // `input` may be -1.
+  Result<void> open(int input);
+
+  // For the sleeper, which then looks for work once more before it calls sleep() or stayAwake().
+  void announceSleep() { asleep_.store(true); }
+  void stayAwake() { asleep_.store(false); }
+  void sleep(std::optional<std::chrono::nanoseconds> limit);
+
+  // After making work for the sleeper. Costs a system call only if it sleeps.
+  void ring() {
+    if (asleep_.load() && asleep_.exchange(false)) wake();
+  }
+
+ private:
+  void wake();
+
+  std::atomic<bool> asleep_{false};
+  Descriptor bell_;
+  Descriptor epoll_;
+};
+
+}  // namespace weft::host

@@ -1,0 +1,68 @@
+#include "host/thread.h"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <system_error>
+
+#include "base/log.h"
+#include "host/descriptor.h"
+
+namespace weft::host {
+namespace {
+
+// A new thread inherits its creator's mask, which leaves no moment in which it could take a signal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Result<void> Thread::start(const std::string& name, std::function<void()> body) {
+  constexpr size_t kLongestName = 15;
+  join();
+  try {
+    const SignalsBlocked blocked;
+    thread_ = std::make_unique<std::thread>(std::move(body));
+  } catch (const std::system_error& error) {
+    return failure(Status::SystemError, base::format("cannot start thread {}: {} (see `ulimit -u` and the cgroup's "
+                                                     "pids.max)",
+                                                     name, error.code().message()));
+  }
+  forkDepth_ = forkDepth();
+  pthread_setname_np(thread_->native_handle(), name.substr(0, kLongestName).c_str());
+  return {};
+}
+
+void Thread::join() {
+  if (!thread_) return;
+  if (forkDepth_ == forkDepth()) {
+    thread_->join();
+    thread_.reset();
+  } else {
+    [[maybe_unused]] const std::thread* parents = thread_.release();  // can be neither joined nor destroyed here
+  }
+}
+
+void ExceptionBarrier::report(const char* cause) noexcept {
+  if (reported_) return;
+  try {
+    base::warn("a background thread carries on after an internal error: {}", cause);
+    reported_ = true;
+  } catch (const std::bad_alloc&) {
+    reported_ = false;  // there may be memory for the message next time
+  }
+}
+
+}  // namespace weft::host
