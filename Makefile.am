@@ -67,6 +67,7 @@ include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/functional/Makefile.inc
+include tests/cli/Makefile.inc
 include tests/gpu/Makefile.inc
 else
 check-local:

@@ -56,3 +56,9 @@ TESTS += tests/unit/abi_load tests/unit/abi_linkage.test
 endif
 
 # src/cli
+UNIT_TESTS += tests/unit/cli
+tests_unit_cli_SOURCES = \
+  tests/unit/cli_numbers_test.cc \
+  tests/unit/cli_pattern_test.cc \
+  tests/unit/cli_placement_test.cc
+tests_unit_cli_LDADD = libweft_cli.la $(UNIT_LIBS)

@@ -1,0 +1,185 @@
+#include "cli/bench/pair.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "cli/numbers.h"
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr size_t kSlotAlignment = 128;
+constexpr size_t kOutSlot = 0;  // of a round trip
+constexpr size_t kInSlot = 1;
+constexpr double kUntimedShare = 0.25;
+constexpr size_t kMaxRoundTrips = size_t{1} << 24;  // each is remembered
+
+size_t slotBytes(size_t messageBytes) { return (messageBytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment; }
+
+Result<void> expectSize(size_t arrived, size_t sent) {
+  if (arrived == sent) return {};
+  return fail(Status::RemoteError, "wrong data: a message of {} bytes arrived with {}", sent, arrived);
+}
+
+}  // namespace
+
+std::optional<int> partnerOf(int rank, int size) {
+  const int pairs = size / 2;
+  if (rank >= 2 * pairs) return std::nullopt;
+  return rank < pairs ? rank + pairs : rank - pairs;
+}
+
+size_t Pair::memoryNeeded(const BenchOptions& options) {
+  return slotBytes(*std::max_element(options.sizes.begin(), options.sizes.end())) *
+         std::max(static_cast<size_t>(options.inFlight), kInSlot + 1);
+}
+
+Pair::Pair(Connection& connection, Bytes memory, const BenchOptions& options, bool leads, uint64_t seed)
+    : connection_(connection), memory_(memory), options_(options), leads_(leads) {
+  pass_.background = scramble(seed);
+}
+
+Result<Pair::Figure> Pair::latency(size_t bytes) { return measure(leads_ ? &Pair::ping : &Pair::pong, bytes); }
+
+Result<Pair::Figure> Pair::bandwidth(size_t bytes) {
+  return measure(leads_ ? &Pair::sendStream : &Pair::receiveStream, bytes);
+}
+
+Result<Pair::Figure> Pair::measure(Role role, size_t bytes) {
+  pass_ = {bytes, Coverage::Whole, options_.time * kUntimedShare, scramble(pass_.background)};
+  WEFT_TRY((this->*role)());
+  pass_ = {bytes, Coverage::Stamps, options_.time, scramble(pass_.background)};
+  return (this->*role)();
+}
+
+Result<Pair::Figure> Pair::ping() {
+  writeBackground(kOutSlot + 1);
+  WEFT_TRY(awaitFollower());
+  std::vector<double> roundTrips;
+  const Stopwatch pass;
+  do {
+    const uint64_t sequence = 2 * roundTrips.size();
+    write(slot(kOutSlot), sequence);
+    const Stopwatch trip;
+    WEFT_TRY(connection_.startSend(slot(kOutSlot)));
+    WEFT_TRY(connection_.startReceive(slot(kInSlot)));
+    const size_t arrived = WEFT_TRY(connection_.finishReceive());
+    WEFT_TRY(connection_.finishSend());
+    roundTrips.push_back(trip.elapsed().count());
+    WEFT_TRY(check(slot(kInSlot), arrived, sequence + 1));
+  } while (pass.elapsed() < pass_.duration && roundTrips.size() < kMaxRoundTrips);
+  WEFT_TRY(connection_.startSend(memory_.first(0)));
+  WEFT_TRY(connection_.finishSend());
+  WEFT_TRY(checkBackground(kInSlot, 1));
+  return Figure(median(std::move(roundTrips)) / 2 * 1e6);
+}
+
+Result<Pair::Figure> Pair::pong() {
+  writeBackground(kOutSlot + 1);
+  WEFT_TRY(releaseLeader());
+  for (uint64_t sequence = 0;; sequence += 2) {
+    WEFT_TRY(connection_.startReceive(slot(kInSlot)));
+    const size_t arrived = WEFT_TRY(connection_.finishReceive());
+    WEFT_TRY(connection_.finishSend());
+    if (arrived == 0 && sequence > 0) break;
+    WEFT_TRY(check(slot(kInSlot), arrived, sequence));
+    write(slot(kOutSlot), sequence + 1);
+    WEFT_TRY(connection_.startSend(slot(kOutSlot)));
+  }
+  WEFT_TRY(checkBackground(kInSlot, 1));
+  return Figure();
+}
+
+Result<Pair::Figure> Pair::sendStream() {
+  const auto window = static_cast<size_t>(options_.inFlight);
+  writeBackground(window);
+  WEFT_TRY(awaitFollower());
+  const Stopwatch pass;
+  for (uint64_t sequence = 0; sequence < window || pass.elapsed() < pass_.duration; ++sequence) {
+    if (sequence >= window) WEFT_TRY(connection_.finishSend());
+    write(slot(sequence % window), sequence);
+    WEFT_TRY(connection_.startSend(slot(sequence % window)));
+  }
+  // One empty message for each receive that the follower keeps posted.
+  for (size_t i = 0; i < window; ++i) {
+    WEFT_TRY(connection_.finishSend());
+    WEFT_TRY(connection_.startSend(memory_.first(0)));
+  }
+  for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.finishSend());
+  return Figure();
+}
+
+// The receiver holds the clock, because a finished send may only mean that the local kernel has the bytes.
+Result<Pair::Figure> Pair::receiveStream() {
+  const auto window = static_cast<size_t>(options_.inFlight);
+  const Stopwatch pass = WEFT_TRY(releaseLeader());
+  for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.startReceive(slot(i)));
+  Seconds lastArrival{};
+  uint64_t count = 0;
+  for (;; ++count) {
+    const size_t arrived = WEFT_TRY(connection_.finishReceive());
+    if (arrived == 0 && count >= window) break;
+    lastArrival = pass.elapsed();
+    WEFT_TRY(check(slot(count % window), arrived, count));
+    WEFT_TRY(connection_.startReceive(slot(count % window)));
+  }
+  for (size_t i = 1; i < window; ++i) {
+    const size_t arrived = WEFT_TRY(connection_.finishReceive());
+    WEFT_TRY(expectSize(arrived, 0));
+  }
+  WEFT_TRY(connection_.finishSend());
+  WEFT_TRY(checkBackground(0, window));
+  return Figure(static_cast<double>(count * pass_.bytes) * 8 / lastArrival.count() / 1e9);
+}
+
+// A pass opens with an empty message each way, so that neither side times the other's preparations.
+Result<void> Pair::awaitFollower() {
+  WEFT_TRY(connection_.startSend(memory_.first(0)));
+  WEFT_TRY(connection_.startReceive(slot(0)));
+  WEFT_TRY(connection_.finishSend());
+  const size_t arrived = WEFT_TRY(connection_.finishReceive());
+  return expectSize(arrived, 0);
+}
+
+// Returns a clock that started before the leader could. The caller finishes the send.
+Result<Stopwatch> Pair::releaseLeader() {
+  WEFT_TRY(connection_.startReceive(slot(0)));
+  const size_t arrived = WEFT_TRY(connection_.finishReceive());
+  WEFT_TRY(expectSize(arrived, 0));
+  const Stopwatch clock;
+  WEFT_TRY(connection_.startSend(memory_.first(0)));
+  return clock;
+}
+
+Bytes Pair::slot(uint64_t index) const { return memory_.subspan(index * slotBytes(pass_.bytes), pass_.bytes); }
+
+void Pair::writeBackground(size_t slots) const {
+  if (pass_.coverage == Coverage::Whole) return;
+  for (size_t i = 0; i < slots; ++i) writePattern(slot(i), pass_.background, Coverage::Whole);
+}
+
+void Pair::write(Bytes message, uint64_t sequence) const {
+  writePattern(message, pass_.background + 1 + sequence, pass_.coverage);
+}
+
+Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const {
+  WEFT_TRY(expectSize(arrived, buffer.size()));
+  if (const auto offset = findMismatch(buffer, pass_.background + 1 + sequence, pass_.coverage)) {
+    return fail(Status::RemoteError, "wrong data at byte {} of message {}", *offset, sequence);
+  }
+  return {};
+}
+
+Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
+  if (pass_.coverage == Coverage::Whole) return {};
+  for (size_t i = firstSlot; i < firstSlot + slots; ++i) {
+    writePattern(slot(i), pass_.background, Coverage::Stamps);  // over those that were checked on arrival
+    if (const auto offset = findMismatch(slot(i), pass_.background, Coverage::Whole)) {
+      return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages", *offset);
+    }
+  }
+  return {};
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,67 @@
+#include "cli/bench/pattern.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace weft::cli {
+namespace {
+
+constexpr size_t kWordBytes = sizeof(uint64_t);
+constexpr size_t kStampSpacing = size_t{16} << 10;
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+class Pattern {
+ public:
+  Pattern(size_t bytes, uint64_t number, Coverage coverage)
+      : step(coverage == Coverage::Whole ? kWordBytes : kStampSpacing),
+        tail(bytes - std::min(bytes, kWordBytes + bytes % kWordBytes)),
+        key_(scramble(number)) {}
+
+  [[nodiscard]] uint64_t wordAt(size_t offset) const { return key_ + offset / kWordBytes * kGoldenRatio; }
+
+  [[nodiscard]] std::byte byteAt(size_t offset) const {
+    const uint64_t word = wordAt(offset);
+    return std::as_bytes(std::span(&word, 1))[offset % kWordBytes];
+  }
+
+  const size_t step;  // between the words that are covered
+  const size_t tail;  // from here on, every byte is: the last whole word and what follows it
+
+ private:
+  uint64_t key_;
+};
+
+}  // namespace
+
+uint64_t scramble(uint64_t value) {
+  for (int round = 0; round < 2; ++round) {
+    value = (value + 1) * kGoldenRatio;
+    value ^= value >> 32;
+  }
+  return value;
+}
+
+void writePattern(std::span<std::byte> message, uint64_t number, Coverage coverage) {
+  const Pattern pattern(message.size(), number, coverage);
+  for (size_t offset = 0; offset < pattern.tail; offset += pattern.step) {
+    const uint64_t word = pattern.wordAt(offset);
+    std::memcpy(&message[offset], &word, kWordBytes);
+  }
+  for (size_t offset = pattern.tail; offset < message.size(); ++offset) message[offset] = pattern.byteAt(offset);
+}
+
+std::optional<size_t> findMismatch(std::span<const std::byte> message, uint64_t number, Coverage coverage) {
+  const Pattern pattern(message.size(), number, coverage);
+  size_t offset = 0;
+  for (; offset < pattern.tail; offset += pattern.step) {
+    const uint64_t word = pattern.wordAt(offset);
+    if (std::memcmp(&message[offset], &word, kWordBytes) != 0) break;
+  }
+  // Byte by byte from the word that differs, or else through the tail.
+  for (offset = std::min(offset, pattern.tail); offset < message.size(); ++offset) {
+    if (message[offset] != pattern.byteAt(offset)) return offset;
+  }
+  return std::nullopt;
+}
+
+}  // namespace weft::cli

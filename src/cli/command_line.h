@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "cli/bench/options.h"
+#include "weft/status.h"
+
+namespace weft::cli {
+
+// The answer to --help or --version.
+struct ShowText {
+  std::string text;
+};
+
+// A command is its options, and an overload of run() that takes them.
+using Command = std::variant<ShowText, BenchOptions>;
+
+Result<Command> parseCommandLine(int argc, const char* const* argv);
+
+}  // namespace weft::cli

@@ -1,0 +1,41 @@
+#include "cli/console.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "cli/environment.h"
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+// One write per line, so that the lines of several ranks do not mix.
+bool writeLine(FILE* stream, std::string line) {
+  line += '\n';
+  return std::fwrite(line.data(), 1, line.size(), stream) == line.size() && std::fflush(stream) == 0;
+}
+
+}  // namespace
+
+std::string styled(std::string_view text, Style style, FILE* destination) {
+  const bool colour = isatty(fileno(destination)) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  return colour ? base::format("\033[{}m{}\033[0m", static_cast<int>(style), text) : std::string(text);
+}
+
+Result<void> printLine(std::string_view line) {
+  if (writeLine(stdout, std::string(line))) return {};
+  return fail(Status::SystemError, "cannot write to standard output: {}", base::explainErrno(errno));
+}
+
+void printNote(std::string_view message) { writeLine(stderr, base::format("weft: {}", message)); }
+
+void printWarning(std::string_view message) {
+  printNote(base::format("{} {}", styled("warning:", Style::Yellow, stderr), message));
+}
+
+void printError(std::string_view message) {
+  printNote(base::format("{} {}", styled("error:", Style::Red, stderr), message));
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,29 @@
+#include "cli/environment.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "base/text.h"
+
+namespace weft::cli {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? std::string() : std::string(base::trim(value));
+}
+
+void preferLoopback() {
+  if (!variable("WEFT_NICS").empty() || !variable("NCCL_SOCKET_IFNAME").empty()) return;
+  setenv("WEFT_NICS", "lo", 1);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+}
+
+std::string hostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+namespace weft::cli {
+
+// An environment variable without surrounding spaces; empty if it is unset.
+std::string variable(const char* name);
+
+// Keeps plugins on loopback, unless the user has chosen NICs. Call it before any thread is started.
+void preferLoopback();
+
+std::string hostName();
+
+}  // namespace weft::cli

@@ -1,0 +1,36 @@
+#include "cli/launch/launch.h"
+
+#include "cli/environment.h"
+#include "cli/launch/placement.h"
+#include "cli/launch/rendezvous.h"
+#include "cli/launch/watchdog.h"
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+// Lets the deadlines that can name a cause expire first.
+constexpr Seconds kWatchdogMargin{5};
+
+Result<void> takePart(Group& group, const RankMain& rankMain) {
+  startWatchdog(group.timeout() + kWatchdogMargin);
+  Result<void> result = rankMain(group);
+  if (result) result = group.barrier();
+  if (!result) result = failure(group.abort(result.error()));
+  group.leave();
+  return result;
+}
+
+}  // namespace
+
+Result<void> launch(const LaunchOptions& options, const RankMain& rankMain) {
+  const Placement placement = WEFT_TRY(findPlacement(options, variable));
+  if (const auto* local = std::get_if<LocalJob>(&placement)) {
+    preferLoopback();
+    return runLocalRanks(local->ranks, options.timeout, [&](Group& group) { return takePart(group, rankMain); });
+  }
+  Group group = WEFT_TRY(meet(std::get<Membership>(placement), options.timeout));
+  return takePart(group, rankMain);
+}
+
+}  // namespace weft::cli

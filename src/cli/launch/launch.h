@@ -1,0 +1,14 @@
+// The way in for every command that runs on several ranks.
+#pragma once
+
+#include "cli/launch/local_ranks.h"
+#include "cli/launch/options.h"
+#include "weft/status.h"
+
+namespace weft::cli {
+
+// Runs `rankMain` as this process's rank of a larger job or, if there is no such job, on local ranks over loopback.
+// It succeeds only if all ranks do.
+Result<void> launch(const LaunchOptions& options, const RankMain& rankMain);
+
+}  // namespace weft::cli

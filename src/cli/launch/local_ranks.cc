@@ -1,0 +1,144 @@
+#include "cli/launch/local_ranks.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr Seconds kGraceAfterFailure{2};
+constexpr Seconds kReapInterval{0.01};
+
+struct SocketPair {
+  Socket near;
+  Socket far;
+};
+
+Result<SocketPair> makeSocketPair(int type) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail(Status::SystemError, "cannot connect local ranks: {}", base::explainErrno(errno));
+  }
+  return SocketPair{Socket(ends[0]), Socket(ends[1])};
+}
+
+// Closes the ends that belong to other ranks, or their deaths would go unnoticed.
+std::vector<Channel> takeChannels(int rank, std::vector<SocketPair> star) {
+  std::vector<Channel> channels;
+  if (rank != 0) {
+    channels.emplace_back(std::move(star[static_cast<size_t>(rank) - 1].far));
+  } else {
+    for (SocketPair& pair : star) channels.emplace_back(std::move(pair.near));
+  }
+  return channels;
+}
+
+void dieWith(pid_t parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(EXIT_FAILURE);
+}
+
+// When one rank fails, all do. So ranks send their errors to the parent, which shows the first.
+int runRank(Group group, const RankMain& rankMain, const Socket& errors) {
+  const auto result = rankMain(group);
+  if (result) return EXIT_SUCCESS;
+  send(errors.get(), result.error().message.data(), result.error().message.size(), MSG_NOSIGNAL);
+  return EXIT_FAILURE;
+}
+
+std::string firstError(const Socket& errors) {
+  std::array<char, 4096> text{};
+  const ssize_t size = recv(errors.get(), text.data(), text.size(), 0);
+  return {text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+class Children {
+ public:
+  Children() = default;
+  Children(const Children&) = delete;
+  Children& operator=(const Children&) = delete;
+  ~Children() {
+    for (const Child& child : running_) kill(child.pid, SIGKILL);
+    for (const Child& child : running_) waitpid(child.pid, nullptr, 0);
+  }
+
+  void add(int rank, pid_t pid) { running_.push_back({rank, pid}); }
+
+  // The first to end needs no deadline from here, since ranks watch each other and themselves.
+  Result<void> wait(Seconds timeout, const Socket& errors) {
+    while (!reapOne(0)) std::this_thread::sleep_for(kReapInterval);
+    const Stopwatch waited;
+    while (!running_.empty() && waited.elapsed() < (failure_.empty() ? timeout : kGraceAfterFailure)) {
+      if (!reapOne(WNOHANG)) std::this_thread::sleep_for(kReapInterval);
+    }
+    for (const std::string& cause : {crash_, firstError(errors), failure_}) {
+      if (!cause.empty()) return failure(Status::RemoteError, cause);
+    }
+    if (!running_.empty()) return fail(Status::RemoteError, "rank {} did not exit", running_.front().rank);
+    return {};
+  }
+
+ private:
+  struct Child {
+    int rank;
+    pid_t pid;
+  };
+
+  bool reapOne(int flags) {
+    int status = 0;
+    const pid_t pid = waitpid(-1, &status, flags);
+    const auto child = std::find_if(running_.begin(), running_.end(), [&](const Child& c) { return c.pid == pid; });
+    if (child == running_.end()) return false;
+    if (WIFSIGNALED(status) && crash_.empty()) {
+      crash_ =
+          base::format("rank {} died of signal {} ({})", child->rank, WTERMSIG(status), strsignal(WTERMSIG(status)));
+    }
+    if (status != 0 && failure_.empty()) {
+      failure_ = base::format("rank {} exited with status {}", child->rank, WEXITSTATUS(status));
+    }
+    running_.erase(child);
+    return true;
+  }
+
+  std::vector<Child> running_;
+  std::string crash_;
+  std::string failure_;
+};
+
+}  // namespace
+
+Result<void> runLocalRanks(int ranks, Seconds timeout, const RankMain& rankMain) {
+  const SocketPair errors = WEFT_TRY(makeSocketPair(SOCK_DGRAM));
+  std::vector<SocketPair> star(static_cast<size_t>(ranks) - 1);
+  for (SocketPair& pair : star) pair = WEFT_TRY(makeSocketPair(SOCK_STREAM));
+
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // if inherited as ignored, it would discard the exit statuses
+  const pid_t parent = getpid();
+  Children children;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const pid_t pid = fork();
+    if (pid < 0) return fail(Status::SystemError, "cannot start rank {}: {}", rank, base::explainErrno(errno));
+    if (pid == 0) {
+      dieWith(parent);
+      Group group(rank, ranks, takeChannels(rank, std::exchange(star, {})), timeout);
+      std::exit(runRank(std::move(group), rankMain, errors.far));
+    }
+    children.add(rank, pid);
+  }
+  star.clear();
+  return children.wait(timeout, errors.near);
+}
+
+}  // namespace weft::cli

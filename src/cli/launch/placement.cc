@@ -1,0 +1,157 @@
+#include "cli/launch/placement.h"
+
+#include <array>
+#include <climits>
+#include <initializer_list>
+
+#include "cli/numbers.h"
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr const char* kLoopback = "127.0.0.1";
+
+// What one launcher tells its ranks.
+struct Launcher {
+  const char* rankVariable;
+  const char* sizeVariable;
+  std::string job{};                 // the same on all ranks
+  std::vector<std::string> hosts{};  // of rank 0, if known
+  bool speaksPmi = false;
+};
+
+std::string firstSet(const Variables& variables, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (std::string value = variables(name); !value.empty()) return value;
+  }
+  return {};
+}
+
+std::vector<std::string> listOf(const std::string& host) {
+  return host.empty() ? std::vector<std::string>{} : std::vector{host};
+}
+
+std::optional<Launcher> torchrun(const Variables& variables) {
+  return Launcher{"RANK", "WORLD_SIZE", "torch" + variables("MASTER_PORT"), listOf(variables("MASTER_ADDR"))};
+}
+
+std::optional<Launcher> openMpi(const Variables& variables) {
+  Launcher launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                    firstSet(variables, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"})};
+  const std::string mpirun = variables("OMPI_MCA_orte_hnp_uri");  // gone in Open MPI 5
+  const std::string daemon = variables("OMPI_MCA_orte_local_daemon_uri");
+  const bool rankZeroIsElsewhere = variables(launcher.rankVariable) == "0" && !daemon.empty() && daemon != mpirun;
+  if (variables("OMPI_COMM_WORLD_LOCAL_SIZE") == variables(launcher.sizeVariable)) {
+    launcher.hosts = {kLoopback};
+  } else if (const std::string master = variables("MASTER_ADDR"); !master.empty()) {
+    launcher.hosts = {master};
+  } else if (mpirun.empty()) {
+    launcher.hosts = listOf(firstSlurmHost(firstSet(variables, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"})));
+  } else if (!rankZeroIsElsewhere) {
+    launcher.hosts = hostsInOpenMpiUri(mpirun);
+  }
+  return launcher;
+}
+
+std::optional<Launcher> pmi(const Variables& variables) {
+  return Launcher{"PMI_RANK", "PMI_SIZE", "pmi", listOf(variables("MASTER_ADDR")), !variables("PMI_FD").empty()};
+}
+
+// The mpirun of MPICH and its relatives. Within an allocation it starts its daemons by srun, whose variables linger.
+std::optional<Launcher> hydra(const Variables& variables) {
+  return variables("MPI_LOCALNRANKS").empty() ? std::nullopt : pmi(variables);
+}
+
+std::optional<Launcher> srun(const Variables& variables) {
+  const bool inStep = !variables("SLURM_STEP_NUM_TASKS").empty();
+  // A batch script has a rank and a task count too, but runs only once.
+  if (!inStep && variables("ENVIRONMENT") == "BATCH") return std::nullopt;
+  const std::string nodes = firstSet(variables, {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  return Launcher{"SLURM_PROCID", inStep ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS",
+                  variables("SLURM_JOB_ID") + "." + variables("SLURM_STEP_ID"),
+                  listOf(variables("SLURM_STEP_NUM_NODES") == "1" ? kLoopback : firstSlurmHost(nodes))};
+}
+
+// Launchers nest and variables are inherited, so the one that usually runs innermost comes first.
+std::optional<Launcher> findLauncher(const Variables& variables) {
+  for (const auto describe : std::array{torchrun, openMpi, hydra, srun, pmi}) {
+    auto launcher = describe(variables);
+    if (launcher && !variables(launcher->rankVariable).empty() && !variables(launcher->sizeVariable).empty()) {
+      return launcher;
+    }
+  }
+  return std::nullopt;
+}
+
+Result<int> numberIn(const Variables& variables, const char* name, int lowest, int highest) {
+  const std::string text = variables(name);
+  const auto number = parseUnsigned(text);
+  if (number && std::cmp_greater_equal(*number, lowest) && std::cmp_less_equal(*number, highest)) {
+    return static_cast<int>(*number);
+  }
+  return fail(Status::InvalidUsage, "{} is '{}', not a number from {} to {}", name, text, lowest, highest);
+}
+
+// FNV-1a, since std::hash may differ between the hosts' libraries.
+uint64_t stableHash(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return hash;
+}
+
+// Below both torchrun's usual ports and the kernel's ephemeral ones.
+uint16_t portOfJob(uint64_t job) { return static_cast<uint16_t>(20000 + job % 9000); }
+
+Result<Placement> placeByHand(int rank, const LaunchOptions& options) {
+  if (!options.ranks || !options.coordinator) {
+    return fail(Status::InvalidUsage, "--rank also needs --ranks N and --coordinator HOST:PORT");
+  }
+  if (rank >= *options.ranks) {
+    return fail(Status::InvalidUsage, "--rank {} is not below --ranks {}; ranks count from 0", rank, *options.ranks);
+  }
+  Address coordinator = WEFT_TRY(Address::parse(*options.coordinator));
+  return Membership{rank, *options.ranks, 0, std::move(coordinator), std::nullopt};
+}
+
+Result<Placement> placeLocally(const LaunchOptions& options) {
+  if (options.coordinator) {
+    return fail(Status::InvalidUsage,
+                "--coordinator also needs --rank and --ranks, or a launcher that starts two ranks or more");
+  }
+  return options.ranks ? LocalJob{*options.ranks} : LocalJob{};
+}
+
+Result<Placement> placeUnder(const Launcher& launcher, const LaunchOptions& options, const Variables& variables) {
+  Membership member;
+  member.ranks = WEFT_TRY(numberIn(variables, launcher.sizeVariable, 1, kMaxRanks));
+  member.rank = WEFT_TRY(numberIn(variables, launcher.rankVariable, 0, member.ranks - 1));
+  if (member.ranks == 1) return placeLocally(options);  // such as a shell from srun --pty
+  if (options.ranks.value_or(member.ranks) != member.ranks) {
+    return fail(Status::InvalidUsage, "--ranks contradicts the launcher's {}={}", launcher.sizeVariable, member.ranks);
+  }
+  if (options.coordinator) {
+    member.coordinator = WEFT_TRY(Address::parse(*options.coordinator));
+  } else if (launcher.speaksPmi) {
+    member.pmiDescriptor = WEFT_TRY(numberIn(variables, "PMI_FD", 0, INT_MAX));
+  } else if (!launcher.hosts.empty()) {
+    member.job = stableHash(launcher.job);
+    member.coordinator = {launcher.hosts, portOfJob(member.job)};
+  } else {
+    return fail(Status::InvalidUsage,
+                "the launcher that set {} does not tell the ranks where rank 0 runs; pass --coordinator HOST:PORT with "
+                "rank 0's host and a free port",
+                launcher.rankVariable);
+  }
+  return member;
+}
+
+}  // namespace
+
+Result<Placement> findPlacement(const LaunchOptions& options, const Variables& variables) {
+  if (options.rank) return placeByHand(*options.rank, options);
+  const auto launcher = findLauncher(variables);
+  return launcher ? placeUnder(*launcher, options, variables) : placeLocally(options);
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,74 @@
+#include "cli/net/connection.h"
+
+#include "cli/try.h"
+
+namespace weft::cli {
+
+Result<ListenHandle> Connection::listen(int device) {
+  ListenHandle handle{};
+  listener_ = WEFT_TRY(plugin_.listen(device, handle));
+  return handle;
+}
+
+Result<void> Connection::connect(int device, ListenHandle peer) {
+  const auto connectBothWays = [&]() -> Result<bool> {
+    if (!sends_.comm) sends_.comm = WEFT_TRY(plugin_.connect(device, peer));
+    if (!receives_.comm) receives_.comm = WEFT_TRY(plugin_.accept(listener_.get()));
+    return sends_.comm && receives_.comm;
+  };
+  WEFT_TRY(pacer_.until("the connection", connectBothWays));
+  listener_.reset();
+  sends_.registration = WEFT_TRY(plugin_.registerMemory(sends_.comm.get(), memory_));
+  receives_.registration = WEFT_TRY(plugin_.registerMemory(receives_.comm.get(), memory_));
+  return {};
+}
+
+Result<void> Connection::finishSend() {
+  WEFT_TRY(finish(sends_, receives_, "a send to finish"));
+  return {};
+}
+
+Result<size_t> Connection::finishReceive() { return finish(receives_, sends_, "a message to arrive"); }
+
+Result<void> Connection::start(Direction& direction, Bytes bytes) {
+  direction.transfers.push_back({bytes});
+  return postWaiting(direction);
+}
+
+Result<void> Connection::postWaiting(Direction& direction) {
+  for (; direction.posted < direction.transfers.size(); ++direction.posted) {
+    Transfer& next = direction.transfers[direction.posted];
+    next.request = WEFT_TRY((plugin_.*direction.post)(direction.comm.get(), next.bytes, direction.registration.get()));
+    if (next.request == nullptr) break;
+  }
+  return {};
+}
+
+// Whether the oldest transfer is done.
+Result<bool> Connection::advance(Direction& direction) {
+  WEFT_TRY(postWaiting(direction));
+  if (direction.posted == 0) return false;
+  Transfer& oldest = direction.transfers.front();
+  if (!oldest.done) {
+    const std::optional<size_t> moved = WEFT_TRY(plugin_.test(oldest.request));
+    oldest.done = moved.has_value();
+    oldest.moved = moved.value_or(0);
+  }
+  return oldest.done;
+}
+
+// Some plugins move a request only while it is being tested, so both directions are polled.
+Result<size_t> Connection::finish(Direction& direction, Direction& opposite, const char* awaited) {
+  const auto advanceBoth = [&]() -> Result<bool> {
+    const bool done = WEFT_TRY(advance(direction));
+    if (!done) WEFT_TRY(advance(opposite));
+    return done;
+  };
+  WEFT_TRY(pacer_.until(awaited, advanceBoth));
+  const size_t moved = direction.transfers.front().moved;
+  direction.transfers.pop_front();
+  --direction.posted;
+  return moved;
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,51 @@
+#include "cli/net/plugin_path.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kOwnPlugin = "libnccl-net-weft.so";
+
+// A bare file name would send dlopen to the library path even when the file is right here.
+std::string forDlopen(const std::string& name) {
+  std::error_code ignored;
+  return name.find('/') == std::string::npos && fs::exists(name, ignored) ? "./" + name : name;
+}
+
+}  // namespace
+
+Result<std::string> findOwnPlugin() {
+  std::error_code error;
+  const fs::path here = fs::read_symlink("/proc/self/exe", error).parent_path();
+  if (error) return fail(Status::SystemError, "cannot read /proc/self/exe: {}", error.message());
+  const fs::path installed = here / fs::path(WEFT_LIBDIR).lexically_relative(WEFT_BINDIR);
+  // libtool builds the plugin in .libs at the top of the build tree.
+  for (const fs::path& folder : {here / ".libs", installed, here / "../lib", here / "../.libs", here}) {
+    const fs::path candidate = (folder / kOwnPlugin).lexically_normal();
+    if (fs::exists(candidate, error)) return candidate.string();
+  }
+  return fail(Status::SystemError, "{} is neither in {} nor beside this program", kOwnPlugin,
+              installed.lexically_normal().string());
+}
+
+Result<std::vector<std::string>> choosePlugins(const std::vector<std::string>& named, bool withOwn) {
+  std::vector<std::string> paths(named.size());
+  std::transform(named.begin(), named.end(), paths.begin(), forDlopen);
+  if (!withOwn) return paths;
+  const auto own = findOwnPlugin();
+  if (!own) {
+    return fail(own.error().status, "{}; name a plugin with --without-weft --plugin PATH", own.error().message);
+  }
+  std::error_code ignored;
+  const auto isOwn = [&](const std::string& path) { return fs::equivalent(path, *own, ignored); };
+  if (std::none_of(paths.begin(), paths.end(), isOwn)) paths.insert(paths.begin(), *own);
+  return paths;
+}
+
+}  // namespace weft::cli
