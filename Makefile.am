@@ -58,6 +58,7 @@ include src/sendrecv/Makefile.inc
 include src/plugin/Makefile.inc
 include src/abi/Makefile.inc
 include src/cli/Makefile.inc
+include benchmarks/Makefile.inc
 
 TEST_EXTENSIONS = .test
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)';

@@ -1,0 +1,5 @@
+dist_noinst_SCRIPTS = benchmarks/shaped-links
+
+noinst_PROGRAMS = benchmarks/registration
+benchmarks_registration_SOURCES = benchmarks/registration.cc
+benchmarks_registration_LDADD = libweft_cli.la libweft.la
