@@ -1,0 +1,48 @@
+// Real NCCL over the network on one GPU. tests/gpu/run starts it with the right environment.
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "cli/numbers.h"
+#include "gpu/die.h"
+#include "gpu/modes.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr int kMaxRanks = 16;
+constexpr size_t kMaxBytes = size_t{4} << 30;
+
+int parseBetween(const std::string& text, int lowest, int highest) {
+  const auto number = cli::parseUnsigned(text);
+  if (!number || std::cmp_less(*number, lowest) || std::cmp_greater(*number, highest)) {
+    die("'{}' is not a number from {} to {}", text, lowest, highest);
+  }
+  return static_cast<int>(*number);
+}
+
+Collective parseCollective(const std::string& name) {
+  const auto found = std::find(kCollectiveNames.begin(), kCollectiveNames.end(), name);
+  if (found == kCollectiveNames.end()) die("'{}' is not a collective, such as all-reduce or all-to-all", name);
+  return static_cast<Collective>(found - kCollectiveNames.begin());
+}
+
+void run(const std::vector<std::string>& arguments) {
+  const bool check = arguments.size() == 5 && arguments[0] == "check";
+  const bool speed = arguments.size() == 6 && arguments[0] == "speed";
+  if (!check && !speed) {
+    die("usage: nccl_ranks check LIBNCCL FOLDER RANKS RANK\n"
+        "   or: nccl_ranks speed LIBNCCL FOLDER RANKS COLLECTIVE SIZE,...");
+  }
+  if (std::getenv("NCCL_NET") == nullptr) die("set NCCL_NET, or NCCL silently replaces a plugin that fails to load");
+  const Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks)};
+  if (check) return checkCollectives(job, parseBetween(arguments[4], 0, job.ranks - 1));
+  const auto sizes = cli::parseSizes(arguments[5], kMaxBytes);
+  if (!sizes) die("{}", sizes.error().message);
+  timeCollective(job, parseCollective(arguments[4]), *sizes);
+}
+
+}  // namespace
+}  // namespace weft::gpu
+
+int main(int argc, char** argv) { weft::gpu::run({argv + 1, argv + argc}); }

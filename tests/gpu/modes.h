@@ -1,0 +1,25 @@
+// Two ways to run several NCCL ranks on one GPU. In both, each rank claims a host of its own, which NCCL needs to
+// accept them and which sends all their traffic through the network.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gpu/collective.h"
+
+namespace weft::gpu {
+
+struct Job {
+  std::string libnccl;
+  std::string folder;  // empty at the start, and the same for all ranks
+  int ranks;
+};
+
+// Checks every collective as one of several processes. The GPU runs these in turns, so their speed means nothing.
+void checkCollectives(const Job& job, int rank);
+
+// Times one collective with all ranks as threads, whose kernels run at once. Prints a line of JSON per size, which is
+// that of one rank's input.
+void timeCollective(const Job& job, Collective collective, const std::vector<size_t>& sizes);
+
+}  // namespace weft::gpu

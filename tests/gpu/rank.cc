@@ -1,0 +1,137 @@
+#include "gpu/rank.h"
+
+#include <dlfcn.h>
+
+#include <chrono>
+#include <thread>
+
+#include "gpu/die.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr ncclDataType_t kType = ncclUint32;
+constexpr int kSpoiltByte = 0xa5;
+constexpr Element kSpoiltElement = 0xa5a5a5a5;
+
+template <class Function>
+void find(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  if (function == nullptr) die("libnccl has no {}", name);
+}
+
+}  // namespace
+
+Nccl Nccl::open(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) die("cannot load libnccl: {}", dlerror());
+  Nccl nccl{};
+  find(library, "ncclGetUniqueId", nccl.getUniqueId);
+  find(library, "ncclCommInitRank", nccl.commInitRank);
+  find(library, "ncclCommDestroy", nccl.commDestroy);
+  find(library, "ncclCommGetAsyncError", nccl.commGetAsyncError);
+  find(library, "ncclGetErrorString", nccl.getErrorString);
+  find(library, "ncclGetLastError", nccl.getLastError);
+  find(library, "ncclAllReduce", nccl.allReduce);
+  find(library, "ncclAllGather", nccl.allGather);
+  find(library, "ncclReduceScatter", nccl.reduceScatter);
+  find(library, "ncclBroadcast", nccl.broadcast);
+  find(library, "ncclSend", nccl.send);
+  find(library, "ncclRecv", nccl.recv);
+  find(library, "ncclGroupStart", nccl.groupStart);
+  find(library, "ncclGroupEnd", nccl.groupEnd);
+  return nccl;
+}
+
+Rank::Rank(const std::string& libnccl, int rank, int ranks, size_t capacity)
+    : nccl_(Nccl::open(libnccl)), rank_(rank), ranks_(ranks), host_(capacity + 1) {
+  require(cudaSetDevice(0), "cudaSetDevice");
+  require(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  for (Element** buffer : {&input_, &output_}) {
+    require(cudaMalloc(reinterpret_cast<void**>(buffer), host_.size() * sizeof(Element)), "cudaMalloc");
+  }
+}
+
+Rank::~Rank() {
+  if (comm_ != nullptr) require(nccl_.commDestroy(comm_), "ncclCommDestroy");
+  for (Element* buffer : {input_, output_}) require(cudaFree(buffer), "cudaFree");
+  require(cudaStreamDestroy(stream_), "cudaStreamDestroy");
+}
+
+ncclUniqueId Rank::makeId() {
+  ncclUniqueId id{};
+  require(nccl_.getUniqueId(&id), "ncclGetUniqueId");
+  return id;
+}
+
+void Rank::join(const ncclUniqueId& id) { require(nccl_.commInitRank(&comm_, ranks_, id, rank_), "ncclCommInitRank"); }
+
+void Rank::prepare(const Operation& operation) {
+  const size_t count = operation.inputCount();
+  for (size_t i = 0; i < count; ++i) host_[i] = operation.input(rank_, i);
+  require(cudaMemcpyAsync(input_, host_.data(), count * sizeof(Element), cudaMemcpyHostToDevice, stream_), "copy in");
+  require(cudaMemsetAsync(output_, kSpoiltByte, (operation.outputCount() + 1) * sizeof(Element), stream_), "memset");
+  wait();
+}
+
+void Rank::launch(const Operation& operation) {
+  const size_t count = operation.count;
+  switch (operation.collective) {
+    case Collective::AllReduce:
+      return require(nccl_.allReduce(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclAllReduce");
+    case Collective::AllGather:
+      return require(nccl_.allGather(input_, output_, count, kType, comm_, stream_), "ncclAllGather");
+    case Collective::ReduceScatter:
+      return require(nccl_.reduceScatter(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclReduceScatter");
+    case Collective::Broadcast:
+      return require(nccl_.broadcast(input_, output_, count, kType, operation.root(), comm_, stream_), "ncclBroadcast");
+    case Collective::AllToAll:
+      return launchAllToAll(count);
+  }
+}
+
+void Rank::launchAllToAll(size_t count) {
+  require(nccl_.groupStart(), "ncclGroupStart");
+  for (int peer = 0; peer < ranks_; ++peer) {
+    const size_t share = static_cast<size_t>(peer) * count;
+    require(nccl_.send(input_ + share, count, kType, peer, comm_, stream_), "ncclSend");
+    require(nccl_.recv(output_ + share, count, kType, peer, comm_, stream_), "ncclRecv");
+  }
+  require(nccl_.groupEnd(), "ncclGroupEnd");
+}
+
+void Rank::wait() { require(cudaStreamSynchronize(stream_), "cudaStreamSynchronize"); }
+
+void Rank::waitOrReportError() {
+  while (cudaStreamQuery(stream_) == cudaErrorNotReady) {
+    ncclResult_t state = ncclSuccess;
+    require(nccl_.commGetAsyncError(comm_, &state), "ncclCommGetAsyncError");
+    require(state, "a running collective");
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  wait();
+}
+
+void Rank::verify(const Operation& operation) {
+  const size_t count = operation.outputCount();
+  require(cudaMemcpyAsync(host_.data(), output_, (count + 1) * sizeof(Element), cudaMemcpyDeviceToHost, stream_),
+          "copy out");
+  wait();
+  for (size_t i = 0; i <= count; ++i) {
+    const Element expected = i < count ? operation.output(rank_, i) : kSpoiltElement;
+    if (host_[i] == expected) continue;
+    die("rank {} of {}, {} of count {}, round {}: element {} is {:#x}, not {:#x}", rank_, ranks_, operation.name(),
+        operation.count, operation.round, i, host_[i], expected);
+  }
+}
+
+void Rank::require(cudaError_t result, const char* what) const {
+  if (result != cudaSuccess) die("rank {}: {}: {}", rank_, what, cudaGetErrorString(result));
+}
+
+void Rank::require(ncclResult_t result, const char* what) const {
+  if (result == ncclSuccess) return;
+  die("rank {}: {}: {}: {}", rank_, what, nccl_.getErrorString(result), nccl_.getLastError(comm_));
+}
+
+}  // namespace weft::gpu

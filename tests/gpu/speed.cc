@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <barrier>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <thread>
+
+#include "base/text.h"
+#include "cli/clock.h"
+#include "cli/numbers.h"
+#include "gpu/copies.h"
+#include "gpu/modes.h"
+#include "gpu/rank.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr int kWarmUps = 4;
+
+// About a gibibyte per size.
+size_t iterationsFor(size_t bytes) { return std::clamp<size_t>((size_t{1} << 30) / bytes, 11, 301); }
+
+double cpuSeconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+// Copying and allocating can wait for another rank's kernel, which may be waiting for this rank. So all ranks pass the
+// gate between such work and a collective.
+class Timing {
+ public:
+  Timing(const Job& job, Collective collective, const std::vector<size_t>& sizes)
+      : ranks_(job.ranks), gate_(job.ranks), callerCpu_(static_cast<size_t>(job.ranks)) {
+    for (const size_t bytes : sizes) {
+      Operation operation{collective, ranks_, 1, static_cast<uint32_t>(operations_.size())};
+      operation.count = std::max<size_t>(bytes / sizeof(Element) / operation.inputCount(), 1);
+      capacity_ = std::max({capacity_, operation.inputCount(), operation.outputCount()});
+      operations_.push_back(operation);
+    }
+  }
+
+  void runRank(const std::string& libnccl, int rank) {
+    Rank self(libnccl, rank, ranks_, capacity_);
+    if (rank == 0) id_ = self.makeId();
+    gate_.arrive_and_wait();
+    self.join(id_);
+    for (const Operation& operation : operations_) measure(self, rank, operation);
+    gate_.arrive_and_wait();
+  }
+
+ private:
+  double timeOnce(Rank& self, const Operation& operation) {
+    gate_.arrive_and_wait();
+    const cli::Stopwatch clock;
+    self.launch(operation);
+    self.wait();
+    return clock.elapsed().count();
+  }
+
+  void measure(Rank& self, int rank, const Operation& operation) {
+    for (int i = 0; i < kWarmUps; ++i) timeOnce(self, operation);
+    gate_.arrive_and_wait();
+    self.prepare(operation);
+    gate_.arrive_and_wait();
+
+    std::vector<double> times(iterationsFor(operation.inputCount() * sizeof(Element)));
+    const double processStart = cpuSeconds(CLOCK_PROCESS_CPUTIME_ID);
+    const double threadStart = cpuSeconds(CLOCK_THREAD_CPUTIME_ID);
+    for (double& time : times) time = timeOnce(self, operation);
+    callerCpu_[static_cast<size_t>(rank)] = cpuSeconds(CLOCK_THREAD_CPUTIME_ID) - threadStart;
+    gate_.arrive_and_wait();
+    const double processCpu = cpuSeconds(CLOCK_PROCESS_CPUTIME_ID) - processStart;
+
+    self.verify(operation);
+    gate_.arrive_and_wait();
+    if (rank == 0) print(operation, times, processCpu);
+  }
+
+  // The callers spin while they wait for the GPU; what is left of the CPU time is NCCL's proxies and the plugin.
+  void print(const Operation& operation, const std::vector<double>& times, double processCpu) const {
+    const size_t bytes = operation.inputCount() * sizeof(Element);
+    const double gigabytes = static_cast<double>(bytes) * 1e-9;
+    const double allGigabytes = gigabytes * static_cast<double>(times.size());
+    const double seconds = cli::median(times);
+    const double networkCpu = processCpu - cli::mean(callerCpu_) * ranks_;
+    std::puts(base::format(R"({{"collective": "{}", "ranks": {}, "bytes": {}, "median_us": {:.1f}, "gb_s": {:.4g}, )"
+                           R"("cpu_s_per_gb": {:.4g}, "network_cpu_s_per_gb": {:.4g}}})",
+                           operation.name(), ranks_, bytes, seconds * 1e6, gigabytes / seconds,
+                           processCpu / allGigabytes, networkCpu / allGigabytes)
+                  .c_str());
+    std::fflush(stdout);
+  }
+
+  int ranks_;
+  std::barrier<> gate_;
+  std::vector<double> callerCpu_;  // by rank
+  std::vector<Operation> operations_;
+  size_t capacity_ = 0;
+  ncclUniqueId id_{};
+};
+
+}  // namespace
+
+void timeCollective(const Job& job, Collective collective, const std::vector<size_t>& sizes) {
+  setenv("CUDA_MODULE_LOADING", "EAGER", 1);  // a lazy load would wait for another rank's running kernel
+  const std::vector<std::string> libraries = copyLibraries(job);
+  Timing timing(job, collective, sizes);
+  std::vector<std::thread> threads;
+  threads.reserve(libraries.size());
+  for (const std::string& libnccl : libraries) {
+    threads.emplace_back(&Timing::runRank, &timing, libnccl, static_cast<int>(threads.size()));
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+}  // namespace weft::gpu
