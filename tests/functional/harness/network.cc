@@ -1,0 +1,173 @@
+#include "functional/harness/network.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+
+namespace weft::functional {
+namespace {
+
+constexpr int kSegments = 10;
+
+int openOwnNamespace() {
+  const int descriptor = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+  CHECK(descriptor >= 0);
+  return descriptor;
+}
+
+// Brings the calling thread back to the network namespace that it was in.
+class Excursion {
+ public:
+  Excursion() = default;
+  Excursion(const Excursion&) = delete;
+  Excursion& operator=(const Excursion&) = delete;
+  ~Excursion() {
+    CHECK_EQ(setns(home_, CLONE_NEWNET), 0);
+    close(home_);
+  }
+
+ private:
+  int home_ = openOwnNamespace();
+};
+
+struct Descriptor {
+  pid_t process;
+  int number;
+
+  [[nodiscard]] std::string path() const { return text("/proc/", process, "/fd/", number); }
+};
+
+}  // namespace
+
+std::string railAddress(int host, int index) { return text("10.77.", index, ".", host + 1); }
+
+std::string hostName(int host) { return text("node-", host); }
+
+Nic rail(const Rank& host, int index, int mbits) {
+  return {text("rail", index), railAddress(host.index(), index) + "/24", index, mbits};
+}
+
+Nics rails(const Rank& host, int count, int mbits) {
+  Nics nics;
+  for (int index = 0; index < count; ++index) nics.push_back(rail(host, index, mbits));
+  return nics;
+}
+
+void shell(const std::string& command, Place place) {
+  std::string program = "/bin/sh";
+  std::string flags = "-ec";
+  std::string script = "PATH=$PATH:/usr/sbin:/sbin; unset LD_LIBRARY_PATH; " + command;
+  const std::array<char*, 4> arguments = {program.data(), flags.data(), script.data(), nullptr};
+  pid_t child = 0;
+  CHECK_EQ(posix_spawn(&child, program.c_str(), nullptr, nullptr, arguments.data(), environ), 0);
+  int status = 0;
+  if (waitpid(child, &status, 0) != child || status != 0) fail(text("this failed: ", command), place);
+}
+
+void isolateNetwork() {
+  if (unshare(CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWUTS) != 0) {
+    fail(text("cannot make namespaces (", std::strerror(errno), "); run this under 'unshare --map-root-user'"));
+  }
+  // /sys shows the interfaces of whoever mounted it. Some containers forbid a new mount, and the plugin must cope.
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0) mount("sysfs", "/sys", "sysfs", 0, nullptr);
+  shell("ip link set lo up");
+}
+
+Network::Network(Rank& self, Nics nics) : host_(self.index()), nics_(std::move(nics)) {
+  isolateNetwork();
+  const std::string name = hostName(host_);
+  CHECK_EQ(sethostname(name.data(), name.size()), 0);
+
+  if (host_ == 0) createSwitches();
+  const Descriptor original = self.broadcast(Descriptor{getpid(), switches_});
+  if (host_ != 0) switches_ = open(original.path().c_str(), O_RDONLY | O_CLOEXEC);
+  CHECK(switches_ >= 0);
+
+  for (size_t nic = 0; nic < nics_.size(); ++nic) plugIn(nic);
+  self.barrier();
+}
+
+Network::~Network() { close(switches_); }
+
+void Network::createSwitches() {
+  const Excursion excursion;
+  CHECK_EQ(unshare(CLONE_NEWNET), 0);
+  switches_ = openOwnNamespace();
+  shell(text("seq -f 'link add name switch%g up type bridge' 0 ", kSegments - 1, " | ip -batch -"));
+}
+
+void Network::plugIn(size_t nic) const {
+  const auto& [name, address, segment, mbits] = nics_[nic];
+  shell(text("ip link add name ", name, " mtu 9000 type veth peer name ", port(nic), " mtu 9000 netns ",
+             Descriptor{getpid(), switches_}.path()));
+  onSwitches(text("ip link set ", port(nic), " master switch", segment, " up"));
+  shell(text("ip address add ", address, " dev ", name, contains(address, ":") ? " nodad" : "", "; ip link set ", name,
+             " up"));
+  if (mbits > 0) shape(nic, mbits);
+  // The kernel passes on a change of carrier up to a second late, unless it is asked about that very link.
+  shell(text("until ip link show ", name, " | grep -q 'state UP'; do sleep 0.05; done"));
+  onSwitches(text("until ip link show ", port(nic), " | grep -q 'state UP'; do sleep 0.05; done"));
+}
+
+void Network::onSwitches(const std::string& command) const {
+  const Excursion excursion;
+  CHECK_EQ(setns(switches_, CLONE_NEWNET), 0);
+  shell(command);
+}
+
+std::string Network::port(size_t nic) const { return text("host", host_, "port", nic); }
+
+void Network::cut(size_t nic, Fault fault) const {
+  trace(text("cutting ", nics_[nic].name));
+  switch (fault) {
+    case Fault::NoCarrier:
+      return onSwitches(text("ip link set ", port(nic), " down"));
+    case Fault::SetDown:
+      return shell(text("ip link set ", nics_[nic].name, " down"));
+    case Fault::Silent:
+      return onSwitches(text("ip link set ", port(nic), " nomaster"));
+    case Fault::Deaf:
+      return onSwitches(text("tc qdisc add dev ", port(nic), " root pfifo limit 0"));
+  }
+}
+
+void Network::heal(size_t nic, Fault fault) const {
+  trace(text("healing ", nics_[nic].name));
+  switch (fault) {
+    case Fault::NoCarrier:
+      return onSwitches(text("ip link set ", port(nic), " up"));
+    case Fault::SetDown:
+      return shell(text("ip link set ", nics_[nic].name, " up"));
+    case Fault::Silent:
+      return onSwitches(text("ip link set ", port(nic), " master switch", nics_[nic].segment));
+    case Fault::Deaf:
+      return onSwitches(text("tc qdisc del dev ", port(nic), " root"));
+  }
+}
+
+void Network::shape(size_t nic, int mbits) const {
+  shell(text("tc qdisc replace dev ", nics_[nic].name, " root tbf rate ", mbits, "mbit burst 128k latency 20ms"));
+}
+
+Traffic Network::traffic(size_t nic) const {
+  std::FILE* table = std::fopen("/proc/thread-self/net/dev", "re");
+  CHECK(table != nullptr);
+  const std::string row = " " + nics_[nic].name + ": %" SCNu64 " %*u %*u %*u %*u %*u %*u %*u %" SCNu64;
+  Traffic traffic;
+  bool found = false;
+  for (std::array<char, 512> line{}; !found && std::fgets(line.data(), line.size(), table) != nullptr;) {
+    found = std::sscanf(line.data(), row.c_str(), &traffic.received, &traffic.sent) == 2;
+  }
+  std::fclose(table);
+  CHECK(found);
+  return traffic;
+}
+
+}  // namespace weft::functional

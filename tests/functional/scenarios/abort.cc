@@ -1,0 +1,169 @@
+// NCCL's abort: deregister, free the buffers and close, with requests in flight.
+#include <cstring>
+#include <deque>
+
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+#include "functional/harness/transfer.h"
+#include "functional/scenarios/scenario.h"
+
+namespace weft::functional {
+namespace {
+
+enum Role : uint8_t { Director, Aborter, Peer };
+enum class PeerState : uint8_t { Alive, Stopped, Unreachable, Gone };
+
+constexpr size_t kLarge = 4 * kMiB;
+constexpr size_t kPairs = 8;
+
+// One end of a connection, with more in flight than the link carries in seconds.
+struct Channel {
+  explicit Channel(Comm connected) : comm(std::move(connected)), large(comm, kLarge), small(comm, kEagerLimit) {
+    requests = {comm.post(large.whole()), comm.post(small.whole())};
+  }
+
+  Comm comm;
+  Memory large;
+  Memory small;
+  std::array<Request, 2> requests;
+};
+using Channels = std::deque<Channel>;
+
+Channels openChannels(Rank& self) {
+  std::vector<Comm> comms;
+  for (size_t i = 0; i < kPairs; ++i) {
+    comms.push_back(connectRanks(self, Aborter, Peer));
+    comms.push_back(connectRanks(self, Peer, Aborter));
+  }
+  Channels channels;
+  for (Comm& comm : comms) channels.emplace_back(std::move(comm));
+  repeatFor(0.15, [&] { channels.front().requests[0].poll(); });
+  return channels;
+}
+
+// The kernel does not crash on an unmapped buffer, so half of them stay accessible and show what was done to them.
+bool isRevoked(size_t channel) { return channel / 2 % 2 == 1; }
+
+void abortAll(Channels& channels) {
+  for (size_t i = 0; i < channels.size(); ++i) {
+    for (Memory* memory : {&channels[i].large, &channels[i].small}) {
+      memory->end();
+      fill(memory->bytes(), kFreed);
+      if (isRevoked(i)) memory->revoke();
+    }
+    sleepFor(0.002);
+    channels[i].comm.close();
+  }
+}
+
+void checkUntouched(const Channels& channels) {
+  for (size_t i = 0; i < channels.size(); ++i) {
+    if (isRevoked(i)) continue;
+    CHECK(holdsOnly(channels[i].large.bytes(), kFreed) && holdsOnly(channels[i].small.bytes(), kFreed));
+  }
+}
+
+// At the peer, each request ends, with the right bytes or with an error, and nothing was read from freed memory.
+void checkAbortedByPeer(Channels& channels) {
+  size_t failures = 0;
+  for (Channel& channel : channels) {
+    for (size_t i = 0; i < 2; ++i) {
+      const Memory& memory = i == 0 ? channel.large : channel.small;
+      if (channel.requests[i].wait() == Result::Success) {
+        CHECK(memory.holdsMessage());
+        continue;
+      }
+      ++failures;
+      CHECK_EQ(channel.requests[i].result(), Result::RemoteError);
+      CHECK(std::memchr(memory.bytes().data(), static_cast<int>(kFreed), memory.bytes().size()) == nullptr);
+    }
+  }
+  CHECK(failures > 0);
+}
+
+// Under SENDRECV it may fail instead, if it says so.
+void checkStillWorks(Comm& comm, const Memory& memory, Request& request, const Log& log) {
+  if (request.wait() == Result::Success) {
+    CHECK(memory.holdsMessage());
+    if (variable("WEFT_PROTOCOL") == "rdma") Transfer(comm, messagesOf({8, 300'000})).finish();
+    return;
+  }
+  CHECK_EQ(variable("WEFT_PROTOCOL"), "sendrecv");
+  CHECK(!log.warnings().empty());
+}
+
+// The aborting process lives on, and so does another of its comms to that peer.
+void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) {
+  const Log log;
+  Comm other = connectRanks(self, Peer, Aborter);
+  const Memory memory(other, kMiB);
+  Channels channels = openChannels(self);
+  Request request = other.post(memory.whole());
+  if (self.index() == Peer) {
+    offerAsVictim(self);
+    checkAbortedByPeer(channels);
+    checkStillWorks(other, memory, request, log);
+    return self.tell(Aborter);
+  }
+
+  // A second registration keeps the key alive, but not the requests.
+  const Registration shared(other, channels[1].large.bytes());
+  self.tell(Director);
+  self.hear(Director);
+  for (size_t rail = 0; rail < 2 && state == PeerState::Unreachable; ++rail) network.cut(rail, Fault::Silent);
+  const Seconds start = now();
+  abortAll(channels);
+  checkPromise("aborting took", now() - start, 2);
+  for (size_t rail = 0; rail < 2 && state == PeerState::Unreachable; ++rail) network.heal(rail, Fault::Silent);
+  self.tell(Director);
+  checkStillWorks(other, memory, request, log);
+  self.hear(Peer);
+  checkUntouched(channels);
+}
+
+void abortsAndLivesOn(Rank& self, PeerState state) {
+  const Network network(self, rails(self, self.index() == Director ? 0 : 2, 100));
+  if (self.index() != Director) return abortsOneCommunicator(self, network, state);
+  const Victim peer(self, Peer);
+  self.hear(Aborter);
+  if (state == PeerState::Stopped) peer.stop();
+  self.tell(Aborter);
+  self.hear(Aborter);
+  if (state == PeerState::Stopped) peer.resume();
+}
+
+void abortsAndExits(Rank& self, PeerState state) {
+  const Network network(self, rails(self, self.index() == Director ? 0 : 2, 100));
+  if (self.index() != Director) {
+    Channels channels = openChannels(self);
+    offerAsVictim(self);
+    if (self.index() == Peer) return checkAbortedByPeer(channels);
+    self.hear(Director);
+    abortAll(channels);
+    return checkUntouched(channels);
+  }
+  const Victim aborter(self, Aborter);
+  const Victim peer(self, Peer);
+  if (state == PeerState::Stopped) peer.stop();
+  if (state == PeerState::Gone) peer.kill();
+  const Seconds start = now();
+  self.tell(Aborter);
+  aborter.awaitExit();
+  checkPromise("from abort to the end of the process", now() - start, 2);
+  if (state == PeerState::Stopped) peer.resume();
+}
+
+}  // namespace
+
+void addAbortScenarios(Scenarios& scenarios) {
+  const auto add = [&](const char* name, void (*run)(Rank&, PeerState), PeerState state) {
+    scenarios.push_back({text("abort/", name), 3, AnyMode, [=](Rank& self) { run(self, state); }});
+  };
+  add("peer-unreachable", abortsAndLivesOn, PeerState::Unreachable);
+  add("peer-alive", abortsAndLivesOn, PeerState::Alive);
+  add("peer-stopped", abortsAndLivesOn, PeerState::Stopped);
+  add("exit-peer-stopped", abortsAndExits, PeerState::Stopped);
+  add("exit-peer-gone", abortsAndExits, PeerState::Gone);
+}
+
+}  // namespace weft::functional

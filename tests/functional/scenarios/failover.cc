@@ -1,0 +1,289 @@
+// Rails fail under traffic, and the job sees nothing of it but a pause.
+#include <optional>
+
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+#include "functional/scenarios/process.h"
+#include "functional/scenarios/scenario.h"
+#include "functional/scenarios/stream.h"
+
+namespace weft::functional {
+namespace {
+
+// Slow enough that a fault always meets bytes in flight, and that many jobs fit on two cores.
+constexpr int kMbits = 100;
+constexpr Seconds kStall = 1;
+constexpr Seconds kHealing = 5;
+
+enum class Flow : uint8_t { FirstToSecond, AroundTheRing };
+
+struct Cable {
+  int host;
+  size_t rail;
+  Fault fault;
+};
+
+// Every rank makes the same calls; a fault is brought about by the host that it concerns.
+class Job {
+ public:
+  Job(Rank& self, int railCount) : self_(self), network_(self, rails(self, railCount, kMbits)) {}
+  ~Job() { self_.barrier(); }
+
+  void connect() { ring_.emplace(self_); }
+
+  void startTraffic(Flow flow = Flow::AroundTheRing, const Messages& batch = mixedMessages()) {
+    if (!ring_) connect();
+    self_.barrier();
+    if (flow == Flow::AroundTheRing || self_.index() == 1) in_.emplace(ring_->in, batch);
+    if (flow == Flow::AroundTheRing || self_.index() == 0) out_.emplace(ring_->out, batch);
+    firstStall_ = awaitFlow();
+  }
+
+  void stopTraffic() {
+    out_.reset();
+    in_.reset();
+  }
+
+  void cut(const Cable& cable) {
+    self_.barrier();
+    if (self_.index() == cable.host) network_.cut(cable.rail, cable.fault);
+    self_.barrier();
+  }
+
+  void heal(const Cable& cable) {
+    self_.barrier();
+    if (self_.index() == cable.host) network_.heal(cable.rail, cable.fault);
+    self_.barrier();
+  }
+
+  // The longest that this rank has waited for data since the last call.
+  Seconds awaitFlow() {
+    const Seconds pause = in_ ? in_->awaitFlow() : 0;
+    self_.barrier();
+    return pause;
+  }
+
+  void checkStall(std::string_view what) { checkStall(what, awaitFlow()); }
+  void checkFirstStall() { checkStall("stall at the start", firstStall_); }
+
+  void loseRail(const Cable& cable) {
+    const Log log;
+    cut(cable);
+    checkStall(text("stall on losing rail ", cable.rail));
+    checkWarnedOnce(log, cable);
+  }
+
+  void checkWarnedOnce(const Log& log, const Cable& cable) {
+    for (int peer = 0; peer < self_.count(); ++peer) {
+      if (peer == self_.index() || (peer != cable.host && self_.index() != cable.host)) continue;
+      const auto count = [&] { return log.warnings({network_.nics()[cable.rail].name, hostName(peer)}).size(); };
+      waitFor("a warning that names the NIC and the peer", [&] { return count() > 0; });
+      CHECK_EQ(count(), 1);
+    }
+  }
+
+  // Judged by the link's own counter.
+  void regainRail(const Cable& cable) {
+    heal(cable);
+    if (self_.index() == 1) {
+      const uint64_t goal = network_.traffic(cable.rail).received + 2 * kStripe;
+      const Seconds took =
+          waitFor("the healed rail to carry data", [&] { return network_.traffic(cable.rail).received > goal; });
+      checkPromise(text("rail ", cable.rail, " back in use after"), took, kHealing);
+    }
+    awaitFlow();
+  }
+
+  [[nodiscard]] const Network& network() const { return network_; }
+
+ private:
+  void checkStall(std::string_view what, Seconds pause) const {
+    if (in_) checkPromise(what, pause, kStall);
+  }
+
+  Rank& self_;
+  Network network_;
+  Seconds firstStall_ = 0;
+  std::optional<Ring> ring_;
+  std::optional<Stream> in_;
+  std::optional<Stream> out_;
+};
+
+// The first rail goes and comes back, and then has to carry the job alone.
+void losesEachRailInTurn(Rank& self, int host, Fault fault, Flow flow) {
+  Job job(self, 2);
+  job.startTraffic(flow);
+  job.loseRail({host, 0, fault});
+  job.regainRail({host, 0, fault});
+  job.loseRail({host, 1, fault});
+  job.stopTraffic();
+}
+
+void goesDownToTheLastRail(Rank& self, size_t survivor) {
+  Job job(self, 4);
+  job.startTraffic(Flow::FirstToSecond);
+  const std::array cables = {Cable{0, (survivor + 1) % 4, Fault::Silent},
+                             Cable{1, (survivor + 2) % 4, Fault::NoCarrier}, Cable{1, (survivor + 3) % 4, Fault::Deaf}};
+  job.loseRail(cables[0]);
+  job.cut(cables[1]);
+  job.cut(cables[2]);
+  job.checkStall("stall on losing two rails at once");
+  for (const Cable& cable : cables) job.regainRail(cable);
+  job.stopTraffic();
+}
+
+void replaysSmallMessages(Rank& self) {
+  Job job(self, 3);
+  job.startTraffic(Flow::AroundTheRing, messagesOf({8, 0, kEagerLimit, 4096, 20'000}, 8));
+  job.loseRail({0, 0, Fault::Silent});
+  job.loseRail({1, 1, Fault::Deaf});
+  job.stopTraffic();
+}
+
+void losesANicThatTwoPeersShare(Rank& self) {
+  Job job(self, 2);
+  job.startTraffic();
+  job.loseRail({1, 0, Fault::Silent});
+  job.regainRail({1, 0, Fault::Silent});
+  job.stopTraffic();
+}
+
+void losesARailWhileIdle(Rank& self) {
+  Job job(self, 2);
+  job.startTraffic();
+  job.stopTraffic();
+  sleepFor(1.5);
+  job.cut({1, 0, Fault::Silent});
+  job.startTraffic();
+  job.checkFirstStall();
+  job.stopTraffic();
+}
+
+// Longer than TCP waits between its first retries, and the warning is not repeated meanwhile.
+void keepsProbingADeadRail(Rank& self) {
+  const Cable cable{0, 1, Fault::Silent};
+  Job job(self, 2);
+  job.startTraffic(Flow::FirstToSecond);
+  const Log log;
+  job.loseRail(cable);
+  sleepFor(7);
+  job.checkWarnedOnce(log, cable);
+  job.regainRail(cable);
+  job.stopTraffic();
+}
+
+// The rail returns at every stage of being given up, with old writes still on their way.
+void survivesFlapping(Rank& self) {
+  Job job(self, 2);
+  job.startTraffic();
+  for (int flap = 0; flap < 20; ++flap) {
+    const Cable cable{flap % 2, static_cast<size_t>(flap / 10), flap % 3 == 0 ? Fault::Deaf : Fault::Silent};
+    job.cut(cable);
+    sleepFor(0.04 * (flap % 10 + 1));
+    job.heal(cable);
+    sleepFor(0.05 * (flap % 4));
+  }
+  job.awaitFlow();
+  job.stopTraffic();
+}
+
+// Only the last rail comes back.
+void ridesOutATotalOutage(Rank& self, int railCount, Fault fault, Seconds outage) {
+  Job job(self, railCount);
+  job.startTraffic();
+  const auto last = static_cast<size_t>(railCount - 1);
+  for (size_t rail = 0; rail <= last; ++rail) job.cut({1, rail, fault});
+  sleepFor(outage);
+  job.regainRail({1, last, fault});
+  job.stopTraffic();
+}
+
+void skipsRailsThatAreDeadAtConnect(Rank& self, int host, Fault fault) {
+  const std::array cables = {Cable{host, 0, fault}, Cable{1 - host, 1, fault}};
+  Job job(self, 3);
+  self.net();
+  const Log log;
+  for (const Cable& cable : cables) job.cut(cable);
+  const Seconds start = now();
+  job.connect();
+  checkPromise("connecting took", now() - start, kHealing);
+  job.startTraffic();
+  for (const Cable& cable : cables) job.checkWarnedOnce(log, cable);
+  job.regainRail(cables[0]);
+  job.stopTraffic();
+}
+
+// The two hosts then see different sets of working NICs from the start.
+void startsWithoutCarrierOnTheFirstRail(Rank& self) {
+  Job job(self, 2);
+  const Log log;
+  job.cut({1, 0, Fault::NoCarrier});
+  job.startTraffic();
+  if (self.index() == 1) waitFor("a warning about the NIC", [&] { return !log.warnings({"rail0"}).empty(); });
+  job.stopTraffic();
+}
+
+void keepsASlowRail(Rank& self) {
+  Job job(self, 2);
+  job.startTraffic();
+  const Log log;
+  job.network().shape(0, kMbits / 20);
+  const uint64_t before = job.network().traffic(0).sent;
+  sleepFor(3);
+  job.awaitFlow();
+  note(text("the slow rail carried ", job.network().traffic(0).sent - before,
+            " bytes; false alarms: ", log.warnings().size()));
+  CHECK(log.warnings().size() <= (isStrict() ? 0 : 2));
+  job.stopTraffic();
+}
+
+void outlivesItsSideChannel(Rank& self, const char* verdict) {
+  setVariable("WEFT_PEER_TIMEOUT", "3");
+  Job job(self, 2);
+  job.startTraffic();
+  const uint16_t port = sideChannelPort(Listener(self.net()).handle());
+  shell(text("nft 'add table ip cut; add chain ip cut input { type filter hook input priority 0; }; ",
+             "add rule ip cut input tcp dport ", port, " ", verdict, "'"));
+  self.barrier();
+  shell(text("ss --kill --tcp state established sport = ", port, " >/dev/null"));
+  sleepFor(4);
+  job.awaitFlow();
+  shell("nft delete table ip cut");
+  self.barrier();
+  Ring another(self);
+  circulate(another, messagesOf({8}));
+  job.stopTraffic();
+}
+
+}  // namespace
+
+void addFailoverScenarios(Scenarios& scenarios) {
+  const auto add = [&](const char* name, Mode modes, std::function<void(Rank&)> run, int ranks = 2) {
+    scenarios.push_back({text("failover/", name), ranks, modes, std::move(run)});
+  };
+  const auto inTurn = [](int host, Fault fault, Flow flow) {
+    return [=](Rank& self) { losesEachRailInTurn(self, host, fault, flow); };
+  };
+  add("long-outage", Rdma, keepsProbingADeadRail);
+  add("flapping", AnyRdma, survivesFlapping);
+  add("only-rail-flaps", AnyRdma, [](Rank& self) { ridesOutATotalOutage(self, 1, Fault::NoCarrier, 5); });
+  add("total-outage", AnyRdma, [](Rank& self) { ridesOutATotalOutage(self, 2, Fault::Silent, 3.5); });
+  add("side-channel-dropped", AnyProtocol, [](Rank& self) { outlivesItsSideChannel(self, "drop"); });
+  add("side-channel-rejected", Rdma, [](Rank& self) { outlivesItsSideChannel(self, "reject with tcp reset"); });
+  add("slow-rail", AnyRdma, keepsASlowRail);
+  add("no-carrier", AnyRdma, inTurn(1, Fault::NoCarrier, Flow::AroundTheRing));
+  add("set-down", AnyRdma, inTurn(0, Fault::SetDown, Flow::AroundTheRing));
+  add("silent", AnyRdma, inTurn(0, Fault::Silent, Flow::AroundTheRing));
+  add("data-lost", AnyRdma, inTurn(1, Fault::Deaf, Flow::FirstToSecond));
+  add("replies-lost", AnyRdma, inTurn(0, Fault::Deaf, Flow::FirstToSecond));
+  add("down-to-the-first", Workers, [](Rank& self) { goesDownToTheLastRail(self, 0); });
+  add("down-to-the-last", Rdma, [](Rank& self) { goesDownToTheLastRail(self, 3); });
+  add("small-messages", Rdma, replaysSmallMessages);
+  add("two-peers", Workers, losesANicThatTwoPeersShare, 3);
+  add("while-idle", Rdma, losesARailWhileIdle);
+  add("silent-at-connect", Rdma, [](Rank& self) { skipsRailsThatAreDeadAtConnect(self, 1, Fault::Silent); });
+  add("deaf-at-connect", Workers, [](Rank& self) { skipsRailsThatAreDeadAtConnect(self, 0, Fault::Deaf); });
+  add("no-carrier-at-init", AnyProtocol, startsWithoutCarrierOnTheFirstRail);
+}
+
+}  // namespace weft::functional

@@ -1,0 +1,159 @@
+// Descriptors, threads and memory, over time and at scale.
+#include <deque>
+
+#include "functional/harness/options.h"
+#include "functional/harness/transfer.h"
+#include "functional/scenarios/process.h"
+#include "functional/scenarios/scenario.h"
+
+namespace weft::functional {
+namespace {
+
+// From rank 0 to rank 1, all under way at once.
+std::vector<Comm> connectMany(Rank& self, size_t count) {
+  std::deque<Listener> listeners;
+  std::vector<Connector> connectors;
+  for (size_t i = 0; i < count; ++i) {
+    if (self.index() == 0) connectors.emplace_back(self.net(), self.hear<Handle>(1));
+    if (self.index() == 1) self.tell(0, listeners.emplace_back(self.net()).handle());
+  }
+  std::vector<Comm> comms(count);
+  size_t open = 0;
+  for (Pacer pacer("connections"); open < count;) {
+    const size_t before = std::exchange(open, 0);
+    for (size_t i = 0; i < count; ++i) {
+      CHECK_OK(self.index() == 0 ? connectors[i].tryConnect(comms[i]) : listeners[i].tryAccept(comms[i]));
+      if (comms[i].isOpen()) ++open;
+    }
+    pacer.step(open > before);
+  }
+  return comms;
+}
+
+void connectAndAbort(Rank& self, const Buffer& buffer, size_t rounds) {
+  constexpr size_t kTogether = 50;
+  for (size_t round = 0; round < rounds; round += kTogether) {
+    std::vector<Comm> comms = connectMany(self, kTogether);
+    std::deque<Registration> registrations;
+    for (Comm& comm : comms) {
+      const Registration& registration = registrations.emplace_back(comm, buffer.bytes());
+      comm.post(registration.slice(0, 64));
+      comm.post(registration.slice(64, kEagerLimit + 1));
+    }
+    self.barrier();
+  }
+}
+
+void staysFlatOverTenThousandAborts(Rank& self) {
+  const Buffer buffer(2 * kEagerLimit);
+  connectAndAbort(self, buffer, 1000);
+  const Usage early = Usage::measure();
+  connectAndAbort(self, buffer, 9000);
+  const Usage late = Usage::measure();
+  note(text("after 1,000 rounds: ", early, "; after 10,000: ", late));
+  CHECK(late.descriptors <= early.descriptors + 12 && late.threads == early.threads);
+  CHECK(late.mebibytes < early.mebibytes + 6);
+  self.barrier();
+  Ring ring(self);
+  circulate(ring);
+}
+
+void fitsTwoThousandComms(Rank& self) {
+  limitDescriptors(1024);
+  std::vector<Comm> comms = connectMany(self, 2000);
+  const Buffer buffer(2 * kEagerLimit);
+  const Registration pool(comms.front(), buffer.bytes());
+  std::vector<Request> requests;
+  for (Comm& comm : comms) {
+    requests.push_back(comm.post(pool.slice(0, 4096)));
+    requests.push_back(comm.post(pool.slice(4096, kEagerLimit + 1)));
+  }
+  for (Request& request : requests) CHECK_OK(request.wait());
+  const Usage usage = Usage::measure();
+  note(text("with 2,000 comms: ", usage));
+  CHECK(usage.mebibytes < 200);
+  self.barrier();
+}
+
+// Whether a connection to itself came about and carried a large message.
+bool tryEverything(Net& net) {
+  Handle handle;
+  void* probe = nullptr;
+  if (net.init() != Result::Success || net.listen(0, handle, probe) != Result::Success) return false;
+  Listener listener(net);
+  Connector connector(net, listener.handle());
+  Comm out;
+  Comm in;
+  bool failed = false;
+  waitFor("connecting to end", [&] {
+    failed = connector.tryConnect(out) != Result::Success || listener.tryAccept(in) != Result::Success;
+    return failed || (out.isOpen() && in.isOpen());
+  });
+  if (failed) return false;
+  const Memory source(out, kMiB);
+  const Memory space(in, kMiB);
+  Request receive = in.post(space.whole());
+  return out.post(source.whole()).wait() == Result::Success && receive.wait() == Result::Success;
+}
+
+// One more descriptor each time, so that every step of starting and connecting is the one to run out.
+void namesTheDescriptorLimit(Rank& /*self*/) {
+  setVariable("WEFT_PEER_TIMEOUT", "0.5");
+  CHECK(tryEverything(*loadNet(kAbiVersions.back())));
+  const auto held = static_cast<int>(openDescriptors().size());
+  for (int spare = 1;; ++spare) {
+    const Log log;
+    const std::unique_ptr<Net> net = loadNet(kAbiVersions.back());
+    trace(text("with ", spare, " descriptors to spare"));
+    limitDescriptors(held + spare);
+    const bool worked = tryEverything(*net);
+    limitDescriptors(1024);
+    if (worked) return note(text("a device and its first peer need ", spare, " descriptors"));
+    CHECK(!log.warnings({"ulimit -n"}).empty());
+    CHECK(spare < 100);
+  }
+}
+
+// Rank 0 connects both ways to every other rank. Each of these is a process on this host, with one NIC.
+void measuresTheCostOfPeers(Rank& self) {
+  const Messages messages = messagesOf({8, kEagerLimit, kMiB});
+  std::vector<Comm> comms;
+  const auto meet = [&](int peer) {
+    for (const auto& [sender, receiver] : {std::pair(0, peer), std::pair(peer, 0)}) {
+      Transfer(comms.emplace_back(connectRanks(self, sender, receiver)), messages).finish();
+    }
+  };
+  if (self.index() != 0) {
+    sleepFor(0.3 * self.index());  // starting all at once would overwhelm a small machine
+    meet(self.index());
+    sleepFor(0.3 * (self.count() - self.index()));
+    self.hear(0);
+    return;
+  }
+  limitDescriptors(4096);
+  meet(1);
+  const Usage one = Usage::measure();
+  const double idleWithOne = idleCpuPercent(3);
+  for (int peer = 2; peer < self.count(); ++peer) meet(peer);
+  sleepFor(2);
+  const Usage all = Usage::measure();
+  const double idle = idleCpuPercent(5);
+  const double more = self.count() - 2;
+  note(text("1 peer: ", one, ", ", idleWithOne, "% of a core when idle"));
+  note(text(self.count() - 1, " peers: ", all, ", ", idle, "% of a core when idle"));
+  note(text("each further peer: ", (all.descriptors - one.descriptors) / more, " descriptors, ",
+            (all.mebibytes - one.mebibytes) * 1024 / more, " KiB, ", (idle - idleWithOne) / more, "% of a core"));
+  for (int peer = 1; peer < self.count(); ++peer) self.tell(peer);
+}
+
+}  // namespace
+
+void addHygieneScenarios(Scenarios& scenarios) {
+  scenarios.push_back({"hygiene/descriptor-limit", 1, AnyRdma, namesTheDescriptorLimit});
+  scenarios.push_back({"hygiene/many-aborts", 2, AnyMode, staysFlatOverTenThousandAborts, Load::Heavy});
+  scenarios.push_back({"hygiene/many-comms", 2, AnyMode, fitsTwoThousandComms, Load::Heavy});
+  scenarios.push_back({"cost/25-peers", 26, AnyMode, measuresTheCostOfPeers, Load::OnRequest});
+  scenarios.push_back({"cost/250-peers", 251, AnyMode, measuresTheCostOfPeers, Load::OnRequest});
+}
+
+}  // namespace weft::functional

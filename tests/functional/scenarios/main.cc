@@ -1,0 +1,221 @@
+// Runs scenarios side by side. Each gets a process group: a supervisor in new namespaces, and the ranks that it forks.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+#include "functional/scenarios/scenario.h"
+
+namespace weft::functional {
+namespace {
+
+// One slot for each pair of ranks, in memory that they inherit. It takes no descriptors, which some cases count.
+class SharedMail final : public Mail {
+ public:
+  explicit SharedMail(int ranks) : ranks_(static_cast<size_t>(ranks)) {
+    void* memory =
+        mmap(nullptr, ranks_ * ranks_ * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    slots_ = static_cast<Slot*>(memory);
+  }
+
+  void becomeRank(int rank) { self_ = rank; }
+
+  void send(int to, std::span<const std::byte> message) override {
+    Slot& slot = slotOf(self_, to);
+    waitFor("another rank to take a message", [&] { return !slot.full; });
+    std::copy(message.begin(), message.end(), slot.bytes.begin());
+    slot.full = true;
+  }
+
+  void receive(int from, std::span<std::byte> message) override {
+    Slot& slot = slotOf(from, self_);
+    waitFor("another rank", [&] { return slot.full.load(); });
+    std::copy_n(slot.bytes.begin(), message.size(), message.begin());
+    slot.full = false;
+  }
+
+ private:
+  struct Slot {
+    std::atomic<bool> full;
+    std::array<std::byte, kMaxBytes> bytes;
+  };
+
+  Slot& slotOf(int from, int to) { return slots_[static_cast<size_t>(from) * ranks_ + static_cast<size_t>(to)]; }
+
+  size_t ranks_;
+  Slot* slots_;
+  int self_ = 0;
+};
+
+struct ModeSettings {
+  Mode mode;
+  const char* suffix;
+  const char* protocol;
+  const char* workers;
+};
+
+constexpr std::array kModes = {
+    ModeSettings{Untouched, "", nullptr, nullptr},
+    ModeSettings{Rdma, "/rdma", "rdma", "0"},
+    ModeSettings{Workers, "/workers", "rdma", "2"},
+    ModeSettings{SendRecv, "/sendrecv", "sendrecv", nullptr},
+};
+
+struct Run {
+  std::string name;
+  const Scenario* scenario;
+  ModeSettings settings;
+  int abi;
+  pid_t supervisor = 0;
+  int output = -1;
+  Seconds start = 0;
+};
+
+pid_t forkBoundToParent() {
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  return child;
+}
+
+void applySettings(const ModeSettings& settings) {
+  for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "NCCL_PROTO",
+                           "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY"}) {
+    unsetenv(name);
+  }
+  if (settings.protocol != nullptr) setVariable("WEFT_PROTOCOL", settings.protocol);
+  if (settings.workers != nullptr) setVariable("WEFT_WORKERS", settings.workers);
+}
+
+[[noreturn]] void beRank(const Run& run, SharedMail& mail, int index) {
+  setSpeaker(index);
+  mail.becomeRank(index);
+  {
+    Rank self(mail, index, run.scenario->ranks, run.abi);
+    run.scenario->run(self);
+  }
+  std::exit(0);
+}
+
+[[noreturn]] void supervise(const Run& run) {
+  setpgid(0, 0);
+  dup2(run.output, STDOUT_FILENO);
+  dup2(run.output, STDERR_FILENO);
+  close_range(STDERR_FILENO + 1, ~0U, 0);
+  isolateNetwork();
+  applySettings(run.settings);
+
+  SharedMail mail(run.scenario->ranks);
+  pid_t first = 0;
+  for (int index = 0; index < run.scenario->ranks; ++index) {
+    const pid_t rank = forkBoundToParent();
+    if (rank == 0) beRank(run, mail, index);
+    if (index == 0) first = rank;
+  }
+  if (run.scenario->load != Load::OnRequest) alarm(static_cast<unsigned>(4 * kPatience));  // for a call that blocks
+  int status = 0;
+  for (pid_t rank = 0; (rank = wait(&status)) > 0;) {
+    const bool victim = rank != first && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (status == 0 || victim) continue;
+    fail(WIFSIGNALED(status) ? text("a rank died: ", strsignal(WTERMSIG(status))) : "a rank failed");
+  }
+  _exit(0);
+}
+
+void start(Run& run) {
+  run.output = memfd_create("output", 0);
+  CHECK(run.output >= 0 && fcntl(run.output, F_SETFL, O_APPEND) == 0);
+  run.start = now();
+  std::fflush(stdout);
+  run.supervisor = forkBoundToParent();
+  if (run.supervisor == 0) supervise(run);
+}
+
+void showOutput(const Run& run, bool everything) {
+  std::FILE* file = fdopen(run.output, "r");
+  std::rewind(file);
+  for (std::array<char, 4096> line{}; std::fgets(line.data(), line.size(), file) != nullptr;) {
+    if (everything || std::string_view(line.data()).starts_with(kNoteMark)) std::fputs(line.data(), stdout);
+  }
+  std::fclose(file);
+}
+
+// Waits for any run to end, reports it and returns it.
+const Run& collect(const std::vector<Run>& runs, const Options& options, int& failures) {
+  siginfo_t ended{};
+  CHECK_EQ(waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT), 0);
+  kill(-ended.si_pid, SIGKILL);  // whatever it left behind; the group's number is ours until the supervisor is reaped
+  int status = 0;
+  waitpid(ended.si_pid, &status, 0);
+  const Run& run =
+      *std::find_if(runs.rbegin(), runs.rend(), [&](const Run& other) { return other.supervisor == ended.si_pid; });
+  const char* verdict = status == 0 ? "passed" : WIFSIGNALED(status) ? "FAILED (hung)" : "FAILED";
+  std::puts(text(verdict, " ", run.name, " on v", run.abi, " in ", now() - run.start, " s").c_str());
+  showOutput(run, status != 0 || options.verbose);
+  std::fflush(stdout);
+  if (status != 0) ++failures;
+  return run;
+}
+
+int weightOf(const Run& run, const Options& options) {
+  if (run.scenario->load == Load::OnRequest) return options.jobs;
+  return run.scenario->load == Load::Heavy ? (options.jobs + 1) / 2 : 1;
+}
+
+int runAll(std::vector<Run>& runs, const Options& options) {
+  int failures = 0;
+  int load = 0;
+  for (Run& run : runs) {
+    while (load + weightOf(run, options) > options.jobs) load -= weightOf(collect(runs, options, failures), options);
+    start(run);
+    load += weightOf(run, options);
+  }
+  while (load > 0) load -= weightOf(collect(runs, options, failures), options);
+  std::puts(text(failures, " of ", runs.size(), " scenarios failed").c_str());
+  return failures;
+}
+
+// The ABI versions take turns.
+std::vector<Run> selectRuns(const Scenarios& scenarios, const Options& options) {
+  std::vector<Run> runs;
+  size_t turn = 0;
+  for (const Scenario& scenario : scenarios) {
+    for (const ModeSettings& settings : kModes) {
+      if ((scenario.modes & settings.mode) == 0) continue;
+      const int abi = options.abi != 0 ? options.abi : kAbiVersions[turn++ % kAbiVersions.size()];
+      const std::string name = scenario.name + settings.suffix;
+      const bool allowed = scenario.load != Load::OnRequest || options.list || !options.patterns.empty();
+      if (allowed && options.selects(name)) runs.push_back({name, &scenario, settings, abi});
+    }
+  }
+  if (runs.empty()) fail("no scenario has such a name");
+  return runs;
+}
+
+}  // namespace
+}  // namespace weft::functional
+
+int main(int argc, char** argv) {
+  using namespace weft::functional;
+  const Options options = parseOptions({argv, static_cast<size_t>(argc)});
+  Scenarios scenarios;
+  for (const auto add : {addStartupScenarios, addGuestScenarios, addRailScenarios, addFailoverScenarios,
+                         addNoHangScenarios, addAbortScenarios, addTrustScenarios, addHygieneScenarios}) {
+    add(scenarios);
+  }
+  std::vector<Run> runs = selectRuns(scenarios, options);
+  if (!options.list) return runAll(runs, options) == 0 ? 0 : 1;
+  for (const Run& run : runs) std::puts(run.name.c_str());
+  return 0;
+}

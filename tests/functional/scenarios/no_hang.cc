@@ -1,0 +1,317 @@
+// Every wait ends, in data or in one error that says what broke; and nothing else is taken for a failure.
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+#include "functional/harness/transfer.h"
+#include "functional/scenarios/process.h"
+#include "functional/scenarios/scenario.h"
+
+namespace weft::functional {
+namespace {
+
+constexpr Seconds kTimeout = 2;
+constexpr Seconds kDeathNoticed = 5;
+constexpr int kMbits = 100;
+
+void setPeerTimeout(Seconds timeout) { setVariable("WEFT_PEER_TIMEOUT", text(timeout)); }
+
+// Eight large requests, which take seconds on a shaped link.
+struct Backlog {
+  static constexpr size_t kBytes = 4 * kMiB;
+
+  explicit Backlog(Comm& comm) : memory(comm, kBytes * requests.size()) {
+    for (size_t i = 0; i < requests.size(); ++i) requests[i] = comm.post(memory.slice(i * kBytes, kBytes));
+  }
+
+  // NCCL polls only the oldest unfinished request.
+  void awaitFailure() {
+    for (Request& request : requests) {
+      if (request.wait() != Result::Success) CHECK_EQ(request.result(), Result::RemoteError);
+    }
+    CHECK_EQ(requests.back().result(), Result::RemoteError);
+  }
+
+  std::array<Request, 8> requests;
+  Memory memory;
+};
+
+void checkFailureSticks(Comm& comm) {
+  const Memory memory(comm, 8);
+  for (int i = 0; i < 3; ++i) {
+    Request request = comm.post(memory.whole());
+    CHECK_EQ(request.wait(), Result::RemoteError);
+    for (int again = 0; again < 100; ++again) request.poll();
+  }
+}
+
+void checkTimedOut(Seconds took) {
+  CHECK(took > kTimeout / 2);
+  checkPromise(text("with a timeout of ", kTimeout, " s, failed after"), took, kTimeout + 1);
+}
+
+// Rank 0 has nothing but a receive posted. Rank 2 goes on working with it.
+void reportsAKilledPeerToAReceiver(Rank& self, bool leavesAChild) {
+  setPeerTimeout(0);
+  const Network network(self, rails(self, 2));
+  if (self.index() == 2) {
+    Comm out = connectRanks(self, 2, 0);
+    self.hear(0);
+    return Transfer(out, mixedMessages()).finish();
+  }
+  Comm comm = connectRanks(self, 1, 0);
+  Transfer(comm, mixedMessages()).finish();
+  if (self.index() == 1) {
+    if (leavesAChild && fork() == 0) awaitDeath();
+    offerAsVictim(self);
+    awaitDeath();
+  }
+  Comm bystander = connectRanks(self, 2, 0);
+  Transfer unaffected(bystander, mixedMessages());
+  unaffected.post();
+  const Memory space(comm, 8);
+  Request receive = comm.post(space.whole());
+  const Log log;
+  Victim(self, 1).kill();
+
+  const Seconds start = now();
+  CHECK_EQ(receive.wait(), Result::RemoteError);
+  checkPromise("death reported after", now() - start, kDeathNoticed);
+  checkFailureSticks(comm);
+  log.checkOnlyWarning({hostName(1), railAddress(1, 0)});
+  self.tell(2);
+  unaffected.finish();
+}
+
+void reportsAPeerKilledInMidTransfer(Rank& self) {
+  const Network network(self, rails(self, 2, kMbits));
+  Ring ring(self);
+  Backlog receives(ring.in);
+  Backlog sends(ring.out);
+  if (self.index() == 1) {
+    offerAsVictim(self);
+    awaitDeath();
+  }
+  const Victim victim(self, 1);
+  CHECK_OK(sends.requests[0].wait());
+  const Log log;
+  victim.kill();
+
+  const Seconds start = now();
+  sends.awaitFailure();
+  receives.awaitFailure();
+  checkPromise("death reported after", now() - start, kDeathNoticed);
+  checkFailureSticks(ring.out);
+  log.checkOnlyWarning({hostName(1)});
+}
+
+void reportsAPeerKilledBeforeConnect(Rank& self) {
+  setPeerTimeout(0);
+  const Network network(self, rails(self, 2));
+  Net& net = self.net();
+  if (self.index() == 1) {
+    const Listener listener(net);
+    self.tell(0, listener.handle());
+    offerAsVictim(self);
+    awaitDeath();
+  }
+  Connector connector(net, self.hear<Handle>(1));
+  Victim(self, 1).kill();
+  const Log log;
+  const Seconds start = now();
+  CHECK_EQ(connector.awaitError(), Result::RemoteError);
+  checkPromise("death reported after", now() - start, kDeathNoticed);
+  log.checkOnlyWarning({railAddress(1, 0)});
+}
+
+void reportsAPeerKilledWhileConnecting(Rank& self) {
+  Comm comm;
+  if (self.index() == 1) {
+    CHECK_OK(Connector(self.net(), self.hear<Handle>(0)).tryConnect(comm));
+    sleepFor(1.5);  // for its greeting to arrive
+    offerAsVictim(self);
+    awaitDeath();
+  }
+  Listener listener(self.net());
+  self.tell(1, listener.handle());
+  Victim(self, 1).kill();
+  Result result = Result::Success;
+  waitFor("accept to end", [&] { return (result = listener.tryAccept(comm)) != Result::Success || comm.isOpen(); });
+  if (comm.isOpen()) return checkFailureSticks(comm);
+  CHECK_EQ(result, Result::RemoteError);
+}
+
+void timesOutWhenCutOff(Rank& self, Fault fault) {
+  setPeerTimeout(kTimeout);
+  const Network network(self, rails(self, 2, kMbits));
+  Ring ring(self);
+  Ring idle(self);
+  Backlog receives(ring.in);
+  Backlog sends(ring.out);
+  CHECK_OK(sends.requests[0].wait());
+  self.barrier();
+  const Log log;
+  const Seconds start = now();
+  for (size_t rail = 0; rail < 2 && self.index() == 1; ++rail) network.cut(rail, fault);
+
+  receives.awaitFailure();
+  sends.awaitFailure();
+  const Seconds took = now() - start;
+  if (fault == Fault::Deaf && self.index() == 0) {
+    checkPromise("the rank that still hears its peer failed after", took, 2 * kTimeout + 1);
+  } else {
+    checkTimedOut(took);
+  }
+  checkFailureSticks(idle.in);
+  const std::string peer = hostName(self.next());
+  CHECK_EQ(log.warnings({peer, railAddress(self.next(), 0), "rail0", "WEFT_PEER_TIMEOUT"}).size(), 1);
+  self.barrier();
+}
+
+void timesOutConnecting(Rank& self, int deafHost) {
+  setPeerTimeout(kTimeout);
+  const Network network(self, rails(self, 2));
+  const Listener listener(self.net());
+  Connector connector(self.net(), passHandleBack(self, listener));
+  for (size_t rail = 0; rail < 2 && self.index() == deafHost; ++rail) network.cut(rail, Fault::Deaf);
+  self.barrier();
+  if (self.index() == 0) {
+    const Log log;
+    const Seconds start = now();
+    CHECK_EQ(connector.awaitError(), Result::RemoteError);
+    checkTimedOut(now() - start);
+    log.checkOnlyWarning({railAddress(1, 0), "rail0"});
+  }
+  self.barrier();
+}
+
+// A firewall that was opened for one port: the handshake works, and libfabric's connections do not.
+void timesOutWhenOnlyTheHandshakeGetsThrough(Rank& self) {
+  setPeerTimeout(kTimeout);
+  const Network network(self, rails(self, 1));
+  Listener listener(self.net());
+  Connector connector(self.net(), passHandleBack(self, listener));
+  shell(text("nft 'add table ip wall; add chain ip wall input { type filter hook input priority 0; }; ",
+             "add rule ip wall input tcp flags syn tcp dport != ", sideChannelPort(listener.handle()), " drop'"));
+  self.barrier();
+  if (self.index() == 0) {
+    const Log log;
+    const Seconds start = now();
+    CHECK_EQ(connector.awaitError(), Result::RemoteError);
+    checkTimedOut(now() - start);
+    CHECK_EQ(log.warnings({hostName(1), "rail0", "firewall"}).size(), 1);
+  }
+  self.barrier();
+}
+
+void timesOutOnAStoppedPeer(Rank& self) {
+  setPeerTimeout(kTimeout);
+  const Network network(self, rails(self, 1));
+  Comm comm = connectRanks(self, 1, 0);
+  if (self.index() == 1) {
+    offerAsVictim(self);
+    self.hear(0);
+    const Memory source(comm, kMiB);
+    CHECK_EQ(comm.post(source.whole()).wait(), Result::RemoteError);  // it learns that it was given up
+    return self.tell(0);
+  }
+  const Victim victim(self, 1);
+  const Memory space(comm, kMiB);
+  Request receive = comm.post(space.whole());
+  const Log log;
+  victim.stop();
+  const Seconds start = now();
+  CHECK_EQ(receive.wait(), Result::RemoteError);
+  checkTimedOut(now() - start);
+  CHECK_EQ(log.warnings({hostName(1), "stopped"}).size(), 1);
+
+  victim.resume();
+  self.tell(1);
+  self.hear(1);
+  CHECK(holdsOnly(space.bytes(), kPoison));
+}
+
+void waitsForAStoppedPeerWithoutATimeout(Rank& self) {
+  setPeerTimeout(0);
+  const Network network(self, rails(self, 2, kMbits));
+  Ring ring(self);
+  Transfer sends(ring.out, messagesOf({kMiB, 8}, 8));
+  Transfer receives(ring.in, messagesOf({kMiB, 8}, 8));
+  receives.post();
+  sends.post();
+  if (self.index() == 1) {
+    offerAsVictim(self);
+  } else {
+    const Victim victim(self, 1);
+    sleepFor(0.1);
+    victim.stop();
+    repeatFor(2.5, [&] { return sends.step() || receives.step(); });
+    victim.resume();
+  }
+  finishTogether({&sends, &receives});
+}
+
+// Rank 1 makes no call for several timeouts: first before it connects, and then before it sends and receives.
+void neverGivesUpOnALivePeer(Rank& self) {
+  setPeerTimeout(kTimeout);
+  const Log log;
+  Listener listener(self.net());
+  Connector connector(self.net(), passHandleBack(self, listener));
+  if (self.index() == 1) sleepFor(1.5 * kTimeout);
+  Ring ring(connector, listener);
+  if (self.index() == 1) sleepFor(2.5 * kTimeout);
+  circulate(ring);
+  log.checkNoWarning();
+}
+
+// The link is slow, so the last messages are still under way when the sender is told that they were sent.
+void deliversAfterACleanExit(Rank& self, bool closesFirst) {
+  const Network network(self, rails(self, 2, 40));
+  const Messages large = messagesOf({kMiB});
+  const Messages small = messagesOf({kEagerLimit, 8, 0, 30'000});
+  Comm comm = connectRanks(self, 1, 0);
+  if (self.index() == 1) {
+    offerAsVictim(self);
+    Transfer(comm, large).finish();
+    Transfer(comm, small).finish();
+    if (closesFirst) return;
+    std::exit(0);
+  }
+  const Victim sender(self, 1);
+  Transfer first(comm, large);
+  first.post();
+  sender.awaitExit();
+  sleepFor(0.5);  // for its end to be noticed
+  first.finish();
+  Transfer(comm, small).finish();
+  checkFailureSticks(comm);
+}
+
+}  // namespace
+
+void addNoHangScenarios(Scenarios& scenarios) {
+  const auto add = [&](const char* name, Mode modes, std::function<void(Rank&)> run, int ranks = 2) {
+    scenarios.push_back({text("no-hang/", name), ranks, modes, std::move(run)});
+  };
+  add("live-peer", AnyProtocol, neverGivesUpOnALivePeer);
+  add("stopped-peer", AnyProtocol, timesOutOnAStoppedPeer);
+  add("stopped-peer-no-timeout", AnyMode, waitsForAStoppedPeerWithoutATimeout);
+  add("cut-off", AnyMode, [](Rank& self) { timesOutWhenCutOff(self, Fault::Silent); });
+  add("cut-off-one-way", AnyProtocol, [](Rank& self) { timesOutWhenCutOff(self, Fault::Deaf); });
+  add("connect-unheard", Rdma, [](Rank& self) { timesOutConnecting(self, 1); });
+  add("connect-unanswered", SendRecv, [](Rank& self) { timesOutConnecting(self, 0); });
+  add("connect-firewalled", AnyProtocol, timesOutWhenOnlyTheHandshakeGetsThrough);
+  add("killed-while-connecting", Rdma, reportsAPeerKilledWhileConnecting);
+  add("killed-before-connect", Rdma, reportsAPeerKilledBeforeConnect);
+  add("killed-in-mid-transfer", AnyMode, reportsAPeerKilledInMidTransfer);
+  add(
+      "killed-while-idle", AnyProtocol, [](Rank& self) { reportsAKilledPeerToAReceiver(self, false); }, 3);
+  add(
+      "killed-leaving-a-child", AnyMode, [](Rank& self) { reportsAKilledPeerToAReceiver(self, true); }, 3);
+  add("exit-after-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, true); });
+  add("exit-without-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, false); });
+}
+
+}  // namespace weft::functional

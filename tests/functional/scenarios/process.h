@@ -1,0 +1,35 @@
+// What this process holds and uses, as the kernel sees it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "functional/harness/plugin.h"
+
+namespace weft::functional {
+
+std::vector<int> openDescriptors();
+
+struct Usage {
+  static Usage measure();
+
+  int descriptors = 0;
+  int threads = 0;
+  double mebibytes = 0;  // resident; under a sanitizer, whose own memory would swamp that, allocated
+};
+void append(std::string& line, const Usage& usage);
+
+// Sleeps, and returns the share of a core that the other threads took meanwhile, in percent.
+double idleCpuPercent(Seconds span);
+void limitDescriptors(int count);
+
+struct ListeningSocket {
+  uint32_t address = 0;  // IPv4, in network order
+  uint16_t port = 0;
+};
+std::vector<ListeningSocket> listeningSockets();
+// Of the ports that this process listens at, the one that a handle of its own names.
+uint16_t sideChannelPort(const Handle& handle);
+
+}  // namespace weft::functional

@@ -1,0 +1,180 @@
+// Which links carry the bytes, on networks of many shapes.
+#include <algorithm>
+
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+#include "functional/harness/transfer.h"
+#include "functional/scenarios/scenario.h"
+
+namespace weft::functional {
+namespace {
+
+constexpr int kMbits = 100;
+
+struct Spread {
+  std::vector<double> shares;  // of the payload, by this host's NIC
+  double mbits = 0;
+};
+
+// One connection with eight messages of 1 MiB in flight, from rank 0 to rank 1.
+Spread measureSpread(Rank& self, const Network& network, size_t mebibytes) {
+  Comm comm = connectRanks(self, 0, 1);
+  Transfer(comm, messagesOf({kMiB}, 4)).finish();
+  Transfer transfer(comm, messagesOf({kMiB}, mebibytes));
+  transfer.limitWindow(8);
+  const auto count = [&](size_t nic) {
+    const Traffic traffic = network.traffic(nic);
+    return static_cast<double>(comm.sends() ? traffic.sent : traffic.received);
+  };
+  Spread spread;
+  for (size_t nic = 0; nic < network.nics().size(); ++nic) spread.shares.push_back(count(nic));
+  self.barrier();
+  const Seconds start = now();
+  transfer.finish();
+  const auto payload = static_cast<double>(mebibytes * kMiB);
+  spread.mbits = payload * 8e-6 / (now() - start);
+  self.barrier();
+
+  std::string line = text(spread.mbits, " Mbit/s, in shares of");
+  for (size_t nic = 0; nic < spread.shares.size(); ++nic) {
+    spread.shares[nic] = (count(nic) - spread.shares[nic]) / payload;
+    line += text(" ", spread.shares[nic]);
+  }
+  if (comm.sends()) note(line);
+  return spread;
+}
+
+// `capacities` gives what each of this host's NICs can carry to the peer, in Mbit/s.
+void checkSpread(Rank& self, const Network& network, const std::vector<int>& capacities) {
+  int total = 0;
+  for (const int capacity : capacities) total += capacity;
+  const Spread spread = measureSpread(self, network, static_cast<size_t>(total / 10));
+  for (size_t nic = 0; nic < capacities.size(); ++nic) {
+    const double fair = static_cast<double>(capacities[nic]) / total;
+    if (spread.shares[nic] < fair / 3 || spread.shares[nic] > fair * 2 + 0.02) {
+      fail(text(network.nics()[nic].name, " carried a share of ", spread.shares[nic], " where ", fair, " is fair"));
+    }
+  }
+  if (isStrict()) CHECK(spread.mbits > 0.9 * total);
+}
+
+void checkEvenSpread(Rank& self, const Network& network) {
+  checkSpread(self, network, std::vector(network.nics().size(), kMbits));
+}
+
+void followsTheRates(Rank& self, const std::vector<int>& rates) {
+  Nics nics;
+  for (const int mbits : rates) nics.push_back(rail(self, static_cast<int>(nics.size()), mbits));
+  checkSpread(self, Network(self, nics), rates);
+}
+
+// Each host has NICs on the switches listed for it, in that order and under names that give no hint.
+void pairsByReach(Rank& self, const std::array<std::vector<int>, 2>& switches) {
+  const std::vector<int>& theirs = switches.at(static_cast<size_t>(self.next()));
+  Nics nics;
+  std::vector<int> capacities;
+  for (const int segment : switches.at(static_cast<size_t>(self.index()))) {
+    nics.push_back(rail(self, segment, kMbits));
+    nics.back().name = text("eth", nics.size() - 1);
+    capacities.push_back(std::find(theirs.begin(), theirs.end(), segment) == theirs.end() ? 0 : kMbits);
+  }
+  const Log log;
+  const Network network(self, nics);
+  if (variable("WEFT_PROTOCOL") == "rdma") return checkSpread(self, network, capacities);
+  measureSpread(self, network, 2);
+  log.checkNoWarning();
+}
+
+// Rank k has k + 1 NICs, so every pair of counts from 1 to 4 meets, in both directions.
+void connectsEveryPairOfCounts(Rank& self) {
+  const Network network(self, rails(self, self.index() + 1));
+  for (int sender = 0; sender < self.count(); ++sender) {
+    for (int receiver = 0; receiver < self.count(); ++receiver) {
+      if (sender == receiver || (self.index() != sender && self.index() != receiver)) continue;
+      Comm comm = connectRanks(self, sender, receiver);
+      Transfer(comm, mixedMessages()).finish();
+    }
+  }
+}
+
+void usesEightOfNineRails(Rank& self) {
+  const Network network(self, rails(self, 9, kMbits / 2));
+  std::vector capacities(8, kMbits / 2);
+  capacities.push_back(0);
+  checkSpread(self, network, capacities);
+}
+
+Nics withAddresses(const Rank& self, std::initializer_list<std::string> addresses) {
+  Nics nics = rails(self, static_cast<int>(addresses.size()), kMbits);
+  for (size_t nic = 0; nic < nics.size(); ++nic) nics[nic].address = std::data(addresses)[nic];
+  return nics;
+}
+
+void usesIpv6Rails(Rank& self) {
+  const int host = self.index() + 1;
+  const Network network(self, withAddresses(self, {text("fd77:0::", host, "/64"), text("fd77:1::", host, "/64")}));
+  if (variable("WEFT_PROTOCOL") == "rdma") return checkEvenSpread(self, network);
+  measureSpread(self, network, 2);
+}
+
+// No two hosts share a subnet; a route leads along each rail.
+void usesRoutedRails(Rank& self) {
+  const int host = self.index();
+  const Network network(self, withAddresses(self, {text("10.80.", host, ".1/24"), text("10.81.", host, ".1/24")}));
+  shell("ip route add 10.80.0.0/16 dev rail0; ip route add 10.81.0.0/16 dev rail1");
+  self.barrier();
+  checkEvenSpread(self, network);
+}
+
+// The kernel sends everything through the first NIC unless it is given a rule for each source address.
+void usesRailsInOneSubnet(Rank& self, bool sourceRouted) {
+  const auto address = [&](int nic) { return text("10.77.0.", 10 * self.index() + nic + 1); };
+  Nics nics = withAddresses(self, {address(0) + "/24", address(1) + "/24"});
+  nics[1].segment = 0;
+  const Network network(self, nics);
+  for (int nic = 0; nic < 2 && sourceRouted; ++nic) {
+    shell(text("ip rule add from ", address(nic), " table ", 10 + nic, "; ip route add 10.77.0.0/24 dev rail", nic,
+               " table ", 10 + nic));
+  }
+  self.barrier();
+  const Spread spread = measureSpread(self, network, 12);
+  if (sourceRouted && self.index() == 0) CHECK(spread.shares[0] > 0.15 && spread.shares[1] > 0.15);
+}
+
+void carriesAGibibyte(Rank& self) {
+  Comm comm = connectRanks(self, 0, 1);
+  const Memory memory(comm, 1024 * kMiB + 1);
+  self.barrier();
+  Request request = comm.post(memory.whole());
+  for (const Seconds start = now(); !request.poll();) CHECK(now() - start < 2 * kPatience);
+  CHECK_OK(request.result());
+  CHECK_EQ(request.size(), memory.bytes().size());
+  CHECK(comm.sends() || memory.holdsMessage());
+}
+
+}  // namespace
+
+void addRailScenarios(Scenarios& scenarios) {
+  const auto add = [&](const char* name, Mode modes, std::function<void(Rank&)> run, int ranks = 2) {
+    scenarios.push_back({text("rails/", name), ranks, modes, std::move(run)});
+  };
+  const auto rates = [](const std::vector<int>& mbits) { return [=](Rank& self) { followsTheRates(self, mbits); }; };
+  const auto wired = [](const std::vector<int>& first, const std::vector<int>& second) {
+    return [=](Rank& self) { pairsByReach(self, {first, second}); };
+  };
+  add("four-equal", AnyRdma, rates({100, 100, 100, 100}));
+  add("unequal-rates", AnyRdma, rates({400, 100, 50}));
+  add("four-against-three", Rdma, wired({0, 1, 2, 3}, {1, 2, 3}));
+  add("three-against-four", Workers, wired({0, 1, 3}, {0, 1, 2, 3}));
+  add("another-order", AnyProtocol, wired({0, 1, 2}, {2, 0, 1}));
+  add("one-in-common", AnyProtocol, wired({0, 1}, {2, 1}));
+  add("every-pair-of-counts", AnyProtocol, connectsEveryPairOfCounts, 4);
+  add("nine-nics", Workers, usesEightOfNineRails);
+  add("ipv6", AnyProtocol, usesIpv6Rails);
+  add("routed", Rdma, usesRoutedRails);
+  add("one-subnet", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, false); });
+  add("one-subnet-source-routed", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, true); });
+  scenarios.push_back({"size/gibibyte", 2, AnyProtocol, carriesAGibibyte, Load::Heavy});
+}
+
+}  // namespace weft::functional

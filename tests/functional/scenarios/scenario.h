@@ -1,0 +1,70 @@
+// Cases that need fresh processes: their own settings or network, or ranks that get stopped and killed.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "functional/harness/rank.h"
+
+namespace weft::functional {
+
+// The ways to run the plugin, as bits.
+enum Mode : uint8_t {
+  Untouched = 1,  // no setting at all
+  Rdma = 2,       // without workers
+  Workers = 4,    // RDMA with workers
+  SendRecv = 8,
+  AnyRdma = Rdma | Workers,
+  AnyProtocol = Rdma | SendRecv,
+  AnyMode = Rdma | Workers | SendRecv,
+};
+
+enum class Load : uint8_t {
+  Light,      // mostly waits
+  Heavy,      // keeps cores busy, so fewer run beside it
+  OnRequest,  // runs alone, and only when a pattern names it
+};
+
+// Runs once in each of its modes. The ranks start on one host that has only loopback. Rank 0 may kill the others.
+struct Scenario {
+  std::string name;
+  int ranks;
+  Mode modes;
+  std::function<void(Rank&)> run;
+  Load load = Load::Light;
+};
+using Scenarios = std::vector<Scenario>;
+
+void addStartupScenarios(Scenarios& scenarios);
+void addGuestScenarios(Scenarios& scenarios);
+void addRailScenarios(Scenarios& scenarios);
+void addFailoverScenarios(Scenarios& scenarios);
+void addNoHangScenarios(Scenarios& scenarios);
+void addAbortScenarios(Scenarios& scenarios);
+void addHygieneScenarios(Scenarios& scenarios);
+void addTrustScenarios(Scenarios& scenarios);
+
+// Rank 0's hold on another rank's process.
+class Victim {
+ public:
+  // Waits for that rank to call offerAsVictim.
+  Victim(Rank& self, int rank) : process_(self.hear<pid_t>(rank)) {}
+
+  // Each returns when it has taken effect.
+  void stop() const;
+  void resume() const;
+  void kill() const;
+  void awaitExit() const;
+
+ private:
+  pid_t process_;
+};
+
+void offerAsVictim(Rank& self);
+[[noreturn]] void awaitDeath();
+
+}  // namespace weft::functional

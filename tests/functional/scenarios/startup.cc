@@ -1,0 +1,207 @@
+// What init makes of a host and its settings, and what it says about them.
+#include <fcntl.h>
+#include <linux/ethtool.h>
+#include <linux/if_tun.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+#include "functional/harness/transfer.h"
+#include "functional/scenarios/scenario.h"
+
+namespace weft::functional {
+namespace {
+
+// Lists are separated by '|', so that the tables below stay plain data.
+std::vector<std::string> split(std::string_view list) {
+  std::vector<std::string> items;
+  for (size_t end = 0; !list.empty(); list.remove_prefix(std::min(end + 1, list.size()))) {
+    end = std::min(list.find('|'), list.size());
+    items.emplace_back(list.substr(0, end));
+  }
+  return items;
+}
+
+// A word with a leading '!' must be absent.
+void checkWords(const std::string& line, std::string_view words) {
+  for (const std::string& word : split(words)) {
+    const bool wanted = !word.starts_with('!');
+    if (contains(line, word.substr(wanted ? 0 : 1)) != wanted) fail(text("'", word, "' does not fit the line: ", line));
+  }
+}
+
+// Defines `nic NAME ADDRESS` and `bridge NAME ADDRESS` for the hosts below.
+constexpr const char* kHostTools = R"(
+  cable() { ip link add name $1 up type veth peer name far-$1; ip link set far-$1 up; }
+  address() { case $2 in *:*) ip address add $2 dev $1 nodad;; *) ip address add $2 dev $1;; esac
+              until ip link show $1 | grep -q 'state UP'; do sleep 0.05; done; }
+  nic() { cable $1; address $1 $2; }
+  bridge() { ip link add name $1 up type bridge; cable in-$1; ip link set in-$1 master $1; address $1 $2; }
+)";
+
+constexpr const char* kBare = "";
+constexpr const char* kOneNic = "nic eth0 10.77.0.1/24";
+constexpr const char* kServer =
+    "nic eth1 10.77.1.1/24; nic eth10 10.77.2.1/24; nic ens5 10.77.3.1/24; bridge docker0 172.17.0.1/16";
+constexpr const char* kDualStack = "nic eth0 10.77.0.1/24; address eth0 fd77::1/64";
+
+struct Start {
+  const char* name;
+  const char* host;
+  const char* settings;
+  const char* info;                 // words of the INFO line; null if init must fail
+  const char* warning = nullptr;    // words of the one warning, if any
+  const char* ncclProto = nullptr;  // afterwards, where it matters
+};
+
+constexpr std::array kStarts = {
+    Start{"defaults", kServer, "", "provider |rdma|eth1 |10.77.1.1|eth10|10.77.2.1|ens5|10000|!docker0|!127.0.0.1",
+          nullptr, "^LL128"},
+    Start{"loopback-only", kBare, "", "127.0.0.1"},
+    Start{"bridge-only", "bridge docker0 172.17.0.1/16", "", "docker0|172.17.0.1|!127.0.0.1"},
+    Start{"no-interface", "ip link set lo down", "", nullptr, "lo"},
+    Start{"nic-down", "nic eth0 10.77.0.1/24; nic eth1 10.77.1.1/24; ip link set eth0 down", "", "eth1|!eth0"},
+    Start{"ipv6-only", "nic eth0 fd77::1/64", "", "eth0|fd77::1|!127.0.0.1"},
+    Start{"dual-stack", kDualStack, "", "10.77.0.1|!fd77::1"},
+    Start{"socket-family", kDualStack, "NCCL_SOCKET_FAMILY=AF_INET6", "fd77::1|!10.77.0.1"},
+
+    Start{"ifname-prefix", kServer, "NCCL_SOCKET_IFNAME=eth1", "eth1 |eth10|!ens5"},
+    Start{"ifname-exact-list", kServer, "NCCL_SOCKET_IFNAME==eth1,ens5", "eth1 |ens5|!eth10"},
+    Start{"ifname-exclude", kServer, "NCCL_SOCKET_IFNAME=^eth,docker", "ens5|!eth1|!docker0|!127.0.0.1"},
+    Start{"ifname-exclude-exact", kServer, "NCCL_SOCKET_IFNAME=^=eth1,lo", "eth10|ens5|!eth1 "},
+    Start{"ifname-bridge", kServer, "NCCL_SOCKET_IFNAME=docker0", "docker0|!eth1"},
+    Start{"ifname-unknown", kServer, "NCCL_SOCKET_IFNAME=ib0", nullptr, "NCCL_SOCKET_IFNAME|ib0|eth10|ens5"},
+    Start{"nics-override", kServer, "NCCL_SOCKET_IFNAME=eth|WEFT_NICS= ens5 ", "ens5|!eth1"},
+    Start{"nics-unknown", kServer, "WEFT_NICS=mlx5", nullptr, "WEFT_NICS|mlx5|eth10|ens5"},
+
+    Start{"provider-tcp", kOneNic, "FI_PROVIDER=tcp", "eth0|!ofi_rxm"},
+    Start{"provider-rxm", kOneNic, "FI_PROVIDER=tcp;ofi_rxm", "eth0"},
+    Start{"provider-list", kOneNic, "FI_PROVIDER=efa,tcp", "eth0"},
+    Start{"provider-excluded", kOneNic, "FI_PROVIDER=^net,efa", "provider tcp"},
+    Start{"provider-absent", kOneNic, "FI_PROVIDER=efa", nullptr, "FI_PROVIDER|efa|tcp"},
+    Start{"provider-unknown", kOneNic, "FI_PROVIDER=tpc", nullptr, "FI_PROVIDER|tpc|tcp"},
+    Start{"provider-only-slow-ones", kOneNic, "FI_PROVIDER=^tcp,net", nullptr, "FI_PROVIDER"},
+
+    Start{"case-and-spaces", kBare, "WEFT_PROTOCOL= SendRecv\t|WEFT_PEER_TIMEOUT= 5 |WEFT_WORKERS= 1", "sendrecv",
+          nullptr, "^LL128"},
+    Start{"empty-means-unset", kBare,
+          "WEFT_PROTOCOL=|WEFT_PEER_TIMEOUT=|WEFT_WORKERS= |WEFT_NICS=|NCCL_SOCKET_IFNAME=|NCCL_PROTO=", "rdma",
+          nullptr, "^LL128"},
+    Start{"bad-protocol", kBare, "WEFT_PROTOCOL=udp", nullptr, "WEFT_PROTOCOL|udp|rdma|sendrecv"},
+    Start{"bad-workers", kBare, "WEFT_WORKERS=-1", nullptr, "WEFT_WORKERS|-1|0 to"},
+    Start{"bad-timeout", kBare, "WEFT_PEER_TIMEOUT=5x", nullptr, "WEFT_PEER_TIMEOUT|5x|seconds"},
+    Start{"percent-signs", kBare, "WEFT_PROTOCOL=%s%s%d", nullptr, "%s%s%d"},
+    Start{"misspelt", kBare, "WEFT_PROTOCL=sendrecv", "rdma", "WEFT_PROTOCL|WEFT_PROTOCOL"},
+
+    Start{"proto-chosen", kBare, "NCCL_PROTO=LL,Simple", "rdma", nullptr, "LL,Simple"},
+    Start{"proto-forces-ll128", kBare, "NCCL_PROTO=ll128", "rdma", "NCCL_PROTO|LL128", "ll128"},
+    Start{"proto-allows-ll128", kBare, "NCCL_PROTO=^LL", "rdma", "NCCL_PROTO|LL128", "^LL"},
+    Start{"ll-beyond-eager", kBare, "NCCL_LL_BUFFSIZE=1048576", "rdma", nullptr, "Simple"},
+};
+
+void checkWorks(Net& net) {
+  Ring loop(net);
+  circulate(loop, messagesOf({8, 300'000}));
+}
+
+void starts(Rank& self, const Start& start) {
+  shell(text(kHostTools, start.host));
+  for (const std::string& setting : split(start.settings)) {
+    const size_t equals = setting.find('=');
+    setVariable(setting.substr(0, equals).c_str(), setting.substr(equals + 1));
+  }
+  const Log log;
+  const std::unique_ptr<Net> net = loadNet(self.abi());
+  const Result result = net->init();
+
+  CHECK_EQ(log.warnings().size(), start.warning == nullptr ? 0 : 1);
+  if (start.warning != nullptr) checkWords(log.warnings().front(), start.warning);
+  if (start.info == nullptr) {
+    int devices = 0;
+    CHECK(result != Result::Success || (net->devices(devices) == Result::Success && devices == 0));
+    return;
+  }
+  CHECK_OK(result);
+  CHECK_EQ(log.infos().size(), 1);
+  checkWords(log.infos().front(), start.info);
+  if (start.ncclProto != nullptr) CHECK_EQ(variable("NCCL_PROTO"), start.ncclProto);
+  checkWorks(*net);
+}
+
+void warnsAboutASlowProvider(Rank& self) {
+  setVariable("FI_PROVIDER", "udp");
+  const Log log;
+  static_cast<void>(loadNet(self.abi())->init());
+  log.checkOnlyWarning({"udp"});
+}
+
+// Of the virtual interfaces, only a tap lets its speed be set. It has carrier while its descriptor is open.
+bool addTap(const std::string& name, const std::string& address, uint32_t mbits) {
+  const int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+  if (tap < 0) return false;
+  ifreq request{};
+  name.copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_flags = IFF_TAP;
+  CHECK_EQ(ioctl(tap, TUNSETIFF, &request), 0);
+
+  ethtool_cmd link{};
+  link.cmd = ETHTOOL_SSET;
+  link.duplex = DUPLEX_FULL;
+  ethtool_cmd_speed_set(&link, mbits);
+  request.ifr_data = reinterpret_cast<char*>(&link);
+  const int control = socket(AF_INET, SOCK_DGRAM, 0);
+  CHECK_EQ(ioctl(control, SIOCETHTOOL, &request), 0);
+  close(control);
+  shell(text("ip address add ", address, " dev ", name, "; ip link set ", name, " up"));
+  return true;
+}
+
+void takesTheFastestInterfaces(Rank& self) {
+  if (!addTap("eno1", "10.77.0.1/24", 1000)) return note("skipped: this user may not open /dev/net/tun");
+  addTap("ens1", "10.77.1.1/24", 100'000);
+  addTap("ens2", "10.77.2.1/24", 100'000);
+  const Log log;
+  int devices = 0;
+  Properties properties;
+  CHECK_OK(self.net().devices(devices));
+  CHECK_OK(self.net().properties(0, properties));
+  CHECK_EQ(devices, 1);
+  CHECK_EQ(properties.speed, 200'000);
+  checkWords(log.infos().at(0), "ens1|ens2|100000|!eno1");
+}
+
+// Rank 1 differs from rank 0 in something that both must agree on.
+void refusesAnotherProtocol(Rank& self) {
+  setVariable("WEFT_PROTOCOL", self.index() == 0 ? "rdma" : "sendrecv");
+  const Listener listener(self.net());
+  Connector connector(self.net(), passHandleBack(self, listener));
+  const Log log;
+  CHECK(connector.awaitError() != Result::Success);
+  CHECK(!log.warnings({"rdma", "sendrecv"}).empty());
+  self.barrier();
+}
+
+// libfabric's other TCP provider, whose endpoints all peers share.
+void worksOverRxm(Rank& self) {
+  setVariable("FI_PROVIDER", "^net");
+  Ring ring(self);
+  circulate(ring);
+}
+
+}  // namespace
+
+void addStartupScenarios(Scenarios& scenarios) {
+  for (const Start& start : kStarts) {
+    scenarios.push_back({text("startup/", start.name), 1, Untouched, [&start](Rank& self) { starts(self, start); }});
+  }
+  scenarios.push_back({"startup/provider-slow", 1, Untouched, warnsAboutASlowProvider});
+  scenarios.push_back({"startup/provider-not-net", 2, AnyProtocol, worksOverRxm});
+  scenarios.push_back({"startup/fastest-interfaces", 1, Untouched, takesTheFastestInterfaces});
+  scenarios.push_back({"startup/unequal-protocols", 2, Untouched, refusesAnotherProtocol});
+}
+
+}  // namespace weft::functional
