@@ -1,3 +1,7 @@
 libweft_la_SOURCES += \
   src/fabric/fabric.h \
-  src/fabric/host.h
+  src/fabric/host.h \
+  src/fabric/key_pool.cc \
+  src/fabric/key_pool.h \
+  src/fabric/registry.cc \
+  src/fabric/registry.h

@@ -1,0 +1,155 @@
+// Little-endian encoding without padding. A struct lists its members once, for both directions:
+//
+//   static void fields(auto& self, auto& io) { io(self.first, self.second); }
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+
+namespace weft::base {
+
+static_assert(std::endian::native == std::endian::little, "scalars are copied to the wire as they are");
+
+// Up to N values, held inline. On the wire: a one-byte count, then the values.
+template <class T, size_t N>
+class Few {
+ public:
+  static_assert(N <= UINT8_MAX);
+
+  // The caller keeps within N.
+  void push(const T& value) { values_.at(size_++) = value; }
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+  [[nodiscard]] const T& operator[](size_t index) const { return values_[index]; }
+  [[nodiscard]] const T* begin() const { return values_.data(); }
+  [[nodiscard]] const T* end() const { return values_.data() + size_; }
+
+  static void fields(auto& self, auto& io) {
+    io(self.size_);
+    if (!io.require(self.size_ <= N)) return;
+    for (size_t i = 0; i < self.size_; ++i) io(self.values_[i]);
+  }
+
+ private:
+  uint8_t size_ = 0;
+  std::array<T, N> values_{};
+};
+
+// Specialise this for a type that cannot list its own members.
+template <class T>
+struct Layout {
+  static void fields(auto& self, auto& io) { T::fields(self, io); }
+};
+
+template <class T>
+concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
+
+// Both ends of the codec stop at the first thing that does not fit, and remember that.
+template <class Byte>
+class Cursor {
+ public:
+  explicit Cursor(std::span<Byte> bytes) : rest_(bytes) {}
+
+  bool require(bool condition) { return ok_ = ok_ && condition; }
+  [[nodiscard]] bool ok() const { return ok_; }
+  [[nodiscard]] std::span<Byte> rest() const { return rest_; }
+
+ protected:
+  Byte* advance(size_t bytes) {
+    if (!require(bytes <= rest_.size())) return nullptr;
+    Byte* start = rest_.data();
+    rest_ = rest_.subspan(bytes);
+    return start;
+  }
+
+ private:
+  std::span<Byte> rest_;
+  bool ok_ = true;
+};
+
+class Writer : public Cursor<std::byte> {
+ public:
+  using Cursor::Cursor;
+
+  template <class... T>
+  void operator()(const T&... values) {
+    (put(values), ...);
+  }
+  void raw(const void* source, size_t bytes) {
+    if (std::byte* target = advance(bytes); target != nullptr && bytes > 0) std::memcpy(target, source, bytes);
+  }
+
+ private:
+  void put(const std::string& text) {
+    require(text.size() <= UINT16_MAX);
+    put(static_cast<uint16_t>(text.size()));
+    raw(text.data(), text.size());
+  }
+  template <class T>
+  void put(const T& value) {
+    if constexpr (Scalar<T>) {
+      raw(&value, sizeof value);
+    } else {
+      Layout<T>::fields(value, *this);
+    }
+  }
+};
+
+class Reader : public Cursor<const std::byte> {
+ public:
+  using Cursor::Cursor;
+
+  template <class... T>
+  void operator()(T&... values) {
+    (get(values), ...);
+  }
+  void raw(void* target, size_t bytes) {
+    if (const std::byte* source = advance(bytes); source != nullptr && bytes > 0) std::memcpy(target, source, bytes);
+  }
+
+  template <class T>
+  std::optional<T> read() {
+    T value{};
+    get(value);
+    return ok() ? std::optional<T>(std::move(value)) : std::nullopt;
+  }
+
+ private:
+  void get(bool& flag) {
+    uint8_t byte = 0;
+    get(byte);
+    require(byte <= 1);
+    flag = byte != 0;
+  }
+  void get(std::string& text) {
+    uint16_t size = 0;
+    get(size);
+    if (!require(size <= rest().size())) return;
+    text.resize(size);
+    raw(text.data(), size);
+  }
+  template <class T>
+  void get(T& value) {
+    if constexpr (Scalar<T>) {
+      raw(&value, sizeof value);
+    } else {
+      Layout<T>::fields(value, *this);
+    }
+  }
+};
+
+// Reads one Message and hands it to `handle`. False if it is malformed, or if `handle` says so.
+template <class Message, class Handle>
+bool decodeInto(Reader& reader, Handle handle) {
+  const std::optional<Message> message = reader.read<Message>();
+  return message && handle(*message);
+}
+
+}  // namespace weft::base

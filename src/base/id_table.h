@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace weft::base {
+
+// Hands out small integers, each to one holder at a time, in constant time.
+class IndexPool {
+ public:
+  explicit IndexPool(uint32_t capacity) : capacity_(capacity) {}
+
+  std::optional<uint32_t> take() {
+    if (free_.empty()) return next_ < capacity_ ? std::optional(next_++) : std::nullopt;
+    const uint32_t index = free_.back();
+    free_.pop_back();
+    return index;
+  }
+  void give(uint32_t index) { free_.push_back(index); }
+  [[nodiscard]] size_t taken() const { return next_ - free_.size(); }
+  [[nodiscard]] uint32_t capacity() const { return capacity_; }
+
+ private:
+  uint32_t capacity_;
+  uint32_t next_ = 0;
+  std::vector<uint32_t> free_;
+};
+
+// Names objects on the wire. An id is an index with a salt above it, so a lookup is one load, and an id that is
+// stale or made up finds nothing.
+template <class T>
+class IdTable {
+ public:
+  static constexpr unsigned kIndexBits = 20;
+  static constexpr uint32_t kCapacity = 1U << kIndexBits;
+
+  // Takes the id, never zero, of an object that is still to be made. `salt` must differ from recent ones.
+  std::optional<uint64_t> reserve(uint64_t salt) {
+    const std::optional<uint32_t> index = indexes_.take();
+    if (!index) return std::nullopt;
+    if (*index == slots_.size()) slots_.emplace_back();
+    slots_[*index].id = uint64_t{1} << 63 | salt << kIndexBits | *index;
+    return slots_[*index].id;
+  }
+  void bind(uint64_t id, T& object) { slots_[indexOf(id)].object = &object; }
+  void erase(uint64_t id) {
+    slots_[indexOf(id)] = {};
+    indexes_.give(indexOf(id));
+  }
+
+  [[nodiscard]] T* find(uint64_t id) const {
+    const uint32_t index = indexOf(id);
+    return index < slots_.size() && slots_[index].id == id ? slots_[index].object : nullptr;
+  }
+  [[nodiscard]] size_t size() const { return indexes_.taken(); }
+
+  // `visit` may erase ids.
+  template <class Visit>
+  void forEach(Visit visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.object != nullptr) visit(*slot.object);
+    }
+  }
+
+  static uint32_t indexOf(uint64_t id) { return static_cast<uint32_t>(id % kCapacity); }
+
+ private:
+  struct Slot {
+    uint64_t id = 0;
+    T* object = nullptr;
+  };
+
+  IndexPool indexes_{kCapacity};
+  std::vector<Slot> slots_;
+};
+
+}  // namespace weft::base

@@ -1,0 +1,87 @@
+// The registration cache. Callers that register the same memory, or a part of it, share one set of regions.
+//
+// Nothing outlives its last holder: the plugin cannot see memory being unmapped, so a kept region could go stale.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/list.h"
+#include "base/pool.h"
+#include "fabric/fabric.h"
+#include "fabric/key_pool.h"
+
+namespace weft::fabric {
+
+class Registry;
+
+struct SharedRegions {
+  Memory memory;
+  uint64_t key = 0;
+  std::vector<std::unique_ptr<Region>> regions;  // one per domain
+  size_t holders = 0;
+  size_t wholeHolders = 0;  // those that asked for all of `memory`, and so vouch that it is still mapped
+};
+
+// What one caller registered.
+class Binding final : public Registration, public base::Link<> {
+ public:
+  Binding(const Registry& registry, const Memory& memory, SharedRegions* shared)
+      : registry_(registry), memory_(memory), shared_(shared) {}
+
+  [[nodiscard]] const Registry& registry() const { return registry_; }
+  [[nodiscard]] const Memory& memory() const { return memory_; }
+  // How many registered bytes there are from `data` on.
+  [[nodiscard]] size_t bytesFrom(const std::byte* data) const;
+
+  // These two need a binding that is not empty.
+  [[nodiscard]] const Region& region(size_t domain) const { return *shared_->regions[domain]; }
+  [[nodiscard]] uint64_t offsetOf(const std::byte* data) const {
+    return static_cast<uint64_t>(data - shared_->memory.data);
+  }
+
+  void addUser() { ++users_; }
+  void removeUser() { --users_; }
+  [[nodiscard]] bool hasUsers() const { return users_ > 0; }
+
+ private:
+  friend class Registry;
+
+  const Registry& registry_;
+  Memory memory_;
+  SharedRegions* shared_;  // null if there are no bytes
+  size_t users_ = 0;       // unfinished requests
+};
+
+class Registry {
+ public:
+  Registry(std::vector<Domain*> domains, Access access, KeyPool& keys);
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
+  ~Registry();
+
+  Result<Binding*> bind(const Memory& memory);
+  void unbind(Binding& binding);
+
+ private:
+  using Range = std::pair<uintptr_t, uintptr_t>;
+
+  static Range rangeOf(const Memory& memory);
+  [[nodiscard]] SharedRegions* findCovering(const Memory& memory) const;
+  Result<SharedRegions*> registerAnew(const Memory& memory);
+  void dispose(SharedRegions& shared);
+
+  std::vector<Domain*> domains_;
+  Access access_;
+  KeyPool& keys_;
+  base::Pool<SharedRegions> sharedPool_;
+  base::Pool<Binding> bindingPool_;
+  base::List<Binding> bindings_;
+  std::map<Range, SharedRegions*> shareable_;
+};
+
+}  // namespace weft::fabric
