@@ -1,2 +1,33 @@
 libweft_la_SOURCES += \
-  src/link/setup.h
+  src/link/channel.cc \
+  src/link/channel.h \
+  src/link/control_port.cc \
+  src/link/control_port.h \
+  src/link/device.h \
+  src/link/echoes.cc \
+  src/link/echoes.h \
+  src/link/handle.cc \
+  src/link/handle.h \
+  src/link/hub.cc \
+  src/link/hub.h \
+  src/link/in_lanes.cc \
+  src/link/in_lanes.h \
+  src/link/out_lanes.cc \
+  src/link/out_lanes.h \
+  src/link/outlet.cc \
+  src/link/outlet.h \
+  src/link/packet.cc \
+  src/link/packet.h \
+  src/link/pairing.cc \
+  src/link/pairing.h \
+  src/link/peer.cc \
+  src/link/peer.h \
+  src/link/ports.cc \
+  src/link/ports.h \
+  src/link/rails.cc \
+  src/link/rails.h \
+  src/link/setup.h \
+  src/link/side_link.cc \
+  src/link/side_link.h \
+  src/link/timing.h \
+  src/link/wire.h

@@ -1,0 +1,77 @@
+// The control channel to one peer: every message arrives once and in order, over whichever rail works.
+//
+// Packets are numbered and kept until acknowledged. Acknowledgements ride on other packets, so a message that is
+// answered costs one send.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/list.h"
+#include "link/device.h"
+#include "link/rails.h"
+
+namespace weft::link {
+
+class MessageSink : public Interface {
+ public:
+  // False if the message makes no sense.
+  virtual bool onMessage(uint8_t type, base::Reader& reader) = 0;
+};
+
+class Channel {
+ public:
+  Channel(Device& device, Standing& peer, Rails& rails) : device_(device), peer_(peer), rails_(rails) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // Messages queue up until the peer's token is known and its rails have settled.
+  void open(uint64_t remoteToken) { remoteToken_ = remoteToken; }
+
+  // Copies the message. False if the peer has failed, perhaps by this very call.
+  template <class Message>
+  bool send(const Message& message, std::span<const std::byte> payload = {}) {
+    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload));
+  }
+
+  void onAcknowledged(uint64_t sequence);
+  void onSequenced(uint64_t sequence, std::span<const std::byte> message, MessageSink& sink);
+  void onRailsLost(RailSet rails);
+  void tick();
+  void service();
+
+  // For a packet that is not replayed.
+  [[nodiscard]] PacketHeader looseHeader() const { return {remoteToken_, 0, received_}; }
+  [[nodiscard]] bool drained() const { return unacknowledged_.empty(); }
+  [[nodiscard]] bool backedUp() const { return unposted_ != nullptr; }
+
+ private:
+  bool enqueue(Packet* packet);
+  void flush();
+  void replay();
+  void sendAcknowledgement();
+  void holdBack(uint64_t sequence, std::span<const std::byte> message);
+  void deliver(std::span<const std::byte> message, MessageSink& sink);
+  void noteAcknowledgementSent();
+
+  Device& device_;
+  Standing& peer_;
+  Rails& rails_;
+  uint64_t remoteToken_ = 0;
+
+  base::List<Packet> unacknowledged_;
+  Packet* unposted_ = nullptr;  // the first of those that is not on its way
+  uint64_t numbered_ = 0;
+  uint64_t acknowledged_ = 0;
+  size_t bytesInFlight_ = 0;
+
+  base::List<Packet> heldBack_;  // arrived ahead of their turn, in order
+  uint64_t received_ = 0;
+  size_t owedPackets_ = 0;  // received since we last acknowledged
+  size_t owedBytes_ = 0;
+  bool acknowledgementDue_ = false;
+};
+
+}  // namespace weft::link

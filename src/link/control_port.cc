@@ -1,0 +1,44 @@
+#include "link/control_port.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::link {
+namespace {
+constexpr size_t kMostBuffers = 256;
+}  // namespace
+
+ControlPort::ControlPort(std::unique_ptr<fabric::Port> port, PacketPool& packets, size_t packetBytes, PacketSink& sink)
+    : packets_(packets), packetBytes_(packetBytes), sink_(sink), port_(std::move(port)) {}
+
+bool ControlPort::addBuffers(size_t count) {
+  const size_t wanted = std::min(inboxes_.size() + count, kMostBuffers);
+  while (inboxes_.size() < wanted) {
+    Packet* packet = packets_.take(packetBytes_);
+    if (packet == nullptr) return false;
+    post(*inboxes_.emplace_back(std::make_unique<Inbox>(*this, *packet)));
+  }
+  return true;
+}
+
+void ControlPort::replenish() {
+  while (Inbox* inbox = unposted_.popFront()) {
+    if (!post(*inbox)) return;
+  }
+}
+
+bool ControlPort::post(Inbox& inbox) {
+  if (port_->receive(inbox.packet.buffer(), inbox) == fabric::Posting::Pending) return true;
+  unposted_.pushBack(inbox);
+  return false;
+}
+
+void ControlPort::Inbox::complete(const fabric::Completion& completion) {
+  // A failed receive waits for the next tick, so a port that fails them all does not keep us spinning.
+  owner.unposted_.pushBack(*this);
+  if (completion.error != 0 || completion.value > packet.bytes) return;
+  owner.sink_.onPacket(packet.span().first(completion.value));
+  owner.replenish();
+}
+
+}  // namespace weft::link

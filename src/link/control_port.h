@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/list.h"
+#include "fabric/fabric.h"
+#include "link/packet.h"
+
+namespace weft::link {
+
+class PacketSink : public Interface {
+ public:
+  virtual void onPacket(std::span<const std::byte> packet) = 0;
+};
+
+// Where all peers reach one NIC. It receives only into our own buffers, so it never has to be fenced,
+// and its address stays good for as long as the device lives.
+class ControlPort {
+ public:
+  ControlPort(std::unique_ptr<fabric::Port> port, PacketPool& packets, size_t packetBytes, PacketSink& sink);
+
+  [[nodiscard]] fabric::Port& port() const { return *port_; }
+
+  // False if memory ran out.
+  bool addBuffers(size_t count);
+  // Posts the buffers that the port refused or failed earlier.
+  void replenish();
+
+ private:
+  struct Inbox final : fabric::Operation, base::Link<> {
+    Inbox(ControlPort& port, Packet& buffer) : owner(port), packet(buffer) {}
+    void complete(const fabric::Completion& completion) override;
+
+    ControlPort& owner;
+    Packet& packet;
+  };
+
+  bool post(Inbox& inbox);
+
+  PacketPool& packets_;
+  size_t packetBytes_;
+  PacketSink& sink_;
+  base::List<Inbox> unposted_;
+  std::vector<std::unique_ptr<Inbox>> inboxes_;
+  std::unique_ptr<fabric::Port> port_;
+};
+
+}  // namespace weft::link

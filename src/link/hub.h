@@ -1,0 +1,78 @@
+// One device's link layer: it makes peers, polls the network, routes what arrives and keeps the time.
+// It owns no thread and no lock.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/id_table.h"
+#include "link/device.h"
+#include "link/handle.h"
+#include "link/peer.h"
+
+namespace weft::link {
+
+class Client : public Interface {
+ public:
+  virtual std::unique_ptr<Session> openSession(Peer& peer) = 0;
+  // A remote write has landed.
+  virtual void onNotice(uint32_t notice) = 0;
+  // Someone who holds this listener's handle had to be turned away.
+  virtual void onTurnedAway(uint64_t listener, const Error& error) = 0;
+};
+
+class Hub final : private PacketSink {
+ public:
+  Hub(const Setup& setup, bool failover, Client& client);
+  ~Hub() override;
+
+  Result<void> open(std::string_view protocol);
+  // Ends every session. The hub is of no use afterwards.
+  void shutDown();
+
+  [[nodiscard]] Device& device() { return device_; }
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] Handle handleFor(uint64_t listener) const;
+  // The peer behind an invitation. If it is new, it is being dialled.
+  Result<Peer*> reach(const Invitation& invitation);
+
+  // Returns whether anything moved, heartbeats aside.
+  bool poll();
+  // The side channel is otherwise read only at each tick.
+  void pollSideChannel();
+  [[nodiscard]] bool drained() const;
+
+ private:
+  static constexpr size_t kBatch = 64;
+
+  void onPacket(std::span<const std::byte> packet) override;
+  bool pollDomain(fabric::Domain& domain);
+  void tick();
+  void serviceAwake();
+  void onGreeting(fabric::SocketId socket, std::span<const std::byte> message);
+  void turnAway(fabric::SocketId socket, Reply::Verdict verdict);
+  [[nodiscard]] Peer* findLiving(uint64_t remoteDevice) const;
+  Result<Peer*> addPeer(uint64_t remoteDevice);
+  void remove(Peer& peer);
+
+  Client& client_;
+  Device device_;
+  std::vector<fabric::Domain*> domains_;
+  std::array<fabric::Completion, kBatch> completions_;
+  Time nextTickAt_{};
+  bool moved_ = false;
+
+  base::List<Standing> awake_;
+  base::IdTable<Peer> byToken_;
+  std::unordered_map<uint64_t, Peer*> byDevice_;
+  std::vector<std::unique_ptr<Peer>> peers_;
+  uint64_t generation_ = 0;
+};
+
+}  // namespace weft::link

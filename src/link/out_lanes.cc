@@ -1,0 +1,230 @@
+#include "link/out_lanes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+
+namespace weft::link {
+namespace {
+
+constexpr Time kFirstReopenPause = 2ms;
+constexpr unsigned kMostPauseDoublings = 9;
+// For one connection that hangs while its rail works. It doubles with each fault, so the slowest lane gets through.
+constexpr Time kFirstPatience = 2s;
+constexpr unsigned kMostPatienceDoublings = 4;
+constexpr Time kShortestDeliveryTimeout = 10s;
+constexpr unsigned kFaultsBeforeGivingUp = 6;
+
+Time doubled(Time time, unsigned times, unsigned atMost) { return time * (int64_t{1} << std::min(times, atMost)); }
+
+}  // namespace
+
+OutLane::OutLane(OutLanes& lanes, size_t index, size_t rail)
+    : lanes_(lanes), name_{static_cast<uint8_t>(index), kCounterStart}, rail_(rail) {}
+
+void OutLane::want() {
+  if (!std::exchange(wanted_, true)) lanes_.openWanted();
+}
+
+void OutLane::open() {
+  const Path& path = lanes_.rails_.path(rail_);
+  Result<std::shared_ptr<LanePort>> port =
+      lanes_.device_.ports.forLane(Direction::Outbound, path.local, lanes_.spread_ + name_.index);
+  if (!port) return lanes_.onCannotOpen(*this, port.error());
+  port_ = std::move(*port);
+  port_->admit(*this);
+  state_ = State::Opening;
+  ++name_.epoch;
+  lanes_.channel_.send(OpenLane{name_, path.remote, port_->port().address()});
+}
+
+void OutLane::onReady(const fabric::Address& receiver) {
+  const Result<fabric::Route> route = port().addRoute(receiver);
+  if (!route) return lanes_.onCannotOpen(*this, route.error());
+  route_ = *route;
+  state_ = State::Open;
+  lanes_.peer_.wake();
+}
+
+bool OutLane::notePost(fabric::Posting posting) {
+  const Time now = lanes_.device_.now();
+  if (posting == fabric::Posting::Pending) {
+    if (unconfirmed_++ == 0) progressAt_ = now;
+    backoff_.reset();
+    return true;
+  }
+  if (posting != fabric::Posting::Busy) {
+    onFault("the provider refused to send", Pending::Leave);
+  } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > doubled(kFirstPatience, faults_, kMostPatienceDoublings) &&
+             lanes_.device_.failover) {
+    onFault("no connection came about", Pending::Recall);
+  } else {
+    backoff_.refused(now);
+  }
+  return false;
+}
+
+bool OutLane::noteCompletion(const fabric::Completion& completion) {
+  if (completion.error != 0) {
+    onFault(base::explainErrno(completion.error), Pending::Leave);
+    return false;
+  }
+  --unconfirmed_;
+  faults_ = 0;
+  backoff_.reset();
+  progressAt_ = lanes_.device_.now();
+  if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
+  lanes_.rails_.noteDelivery(rail_);
+  return true;
+}
+
+void OutLane::checkProgress() {
+  const Time patience = doubled(kFirstPatience, faults_, kMostPatienceDoublings);
+  if (unconfirmed_ > 0 && lanes_.device_.now() - progressAt_ > patience) onFault("nothing arrives", Pending::Recall);
+}
+
+void OutLane::onFault(std::string cause, Pending pending) {
+  lanes_.lastFault_ = std::move(cause);
+  reopenAt_ = lanes_.device_.now() + doubled(kFirstReopenPause, faults_++, kMostPauseDoublings);
+  drop(pending);
+}
+
+void OutLane::drop(Pending pending) {
+  if (std::exchange(state_, State::Closed) == State::Closed) return;
+  const bool clean = std::exchange(unconfirmed_, 0) == 0;
+  const std::shared_ptr<LanePort> port = std::move(port_);
+  const std::optional<fabric::Route> route = std::exchange(route_, std::nullopt);
+  backoff_.reset();
+  unlink();
+  lanes_.channel_.send(FenceLane{name_, clean});
+
+  if (!lanes_.device_.ports.areShared() || (!clean && pending == Pending::Recall)) {
+    port->close();
+  } else if (!clean) {
+    port->markStrays();  // they keep the route, too
+  } else if (route && port->isOpen()) {
+    port->port().removeRoute(*route);
+  }
+  lanes_.observer_->onLaneDropped(name_.index);
+  lanes_.peer_.wake();
+}
+
+void OutLane::onEvicted(const fabric::Address& /*address*/) { drop(Pending::Leave); }
+
+void OutLanes::plan(size_t remoteWorkers) {
+  const size_t rails = rails_.count();
+  if (rails == 0) return;
+  const size_t workers = std::clamp(std::max(device_.setup.workers.size(), remoteWorkers), size_t{1}, kMaxWorkers);
+  const size_t perRail = device_.ports.areShared() ? 1 : (workers + rails - 1) / rails;
+  static_assert(kMaxWorkers + kMaxRails <= kMaxLanes);
+  for (size_t lane = 0; lane < perRail * rails; ++lane) {
+    lanes_.push_back(std::make_unique<OutLane>(*this, lane, lane % rails));
+  }
+}
+
+void OutLanes::wantAll() {
+  if (std::exchange(allWanted_, true)) return;
+  for (const auto& lane : lanes_) lane->want();
+}
+
+template <class Predicate>
+bool OutLanes::any(Predicate holds) const {
+  return std::any_of(lanes_.begin(), lanes_.end(), [&](const auto& lane) { return holds(*lane); });
+}
+
+bool OutLanes::anyOpen() const {
+  return any([](const OutLane& lane) { return lane.isOpen(); });
+}
+
+bool OutLanes::anyOpening() const {
+  return any([](const OutLane& lane) { return lane.state_ == OutLane::State::Opening; });
+}
+
+bool OutLanes::anyConnecting() const {
+  return any([&](const OutLane& lane) { return lane.backoff_.fresh(device_.now()); });
+}
+
+void OutLanes::setBusy(bool busy) {
+  if (!busy) busySince_.reset();
+  if (busy && !busySince_) busySince_ = device_.now();
+}
+
+OutLane* OutLanes::find(const LaneName& name) const {
+  if (name.index >= count()) return nullptr;
+  OutLane& lane = *lanes_[name.index];
+  return lane.name_ == name && lane.state_ != OutLane::State::Closed ? &lane : nullptr;
+}
+
+bool OutLanes::onReady(const LaneReady& message) {
+  OutLane* lane = find(message.lane);
+  if (lane == nullptr) return true;  // dropped meanwhile
+  if (lane->isOpen()) return false;
+  lane->onReady(message.receiver);
+  return true;
+}
+
+bool OutLanes::onLost(const LaneLost& message) {
+  OutLane* lane = find(message.lane);
+  if (lane == nullptr) return true;
+  if (message.reason.empty()) {
+    lane->drop(Pending::Leave);
+  } else {
+    onCannotOpen(*lane, {Status::RemoteError, "the peer reports: " + base::printable(message.reason)});
+  }
+  return true;
+}
+
+void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
+  lane.onFault(error.message, Pending::Leave);
+  if (lane.faults_ < kFaultsBeforeGivingUp) return;
+  if (!anyOpen()) {
+    peer_.fail({error.status, base::format("cannot open a data connection to {}: {}", peer_.name(), error.message)});
+  } else if (!std::exchange(shortageReported_, true)) {
+    base::warn("traffic to {} is slower than it could be, since a connection on rail {} cannot be opened: {}",
+               peer_.name(), rails_.describe(lane.rail_), error.message);
+  }
+}
+
+void OutLanes::onRailsLost(RailSet rails) {
+  if (!device_.failover) return;
+  for (const auto& lane : lanes_) {
+    if (rails.test(lane->rail_)) lane->drop(Pending::Leave);
+  }
+}
+
+void OutLanes::tick() {
+  if (!busy()) return;
+  // Silence on the rails has its own timeout.
+  if (!rails_.preferred()) busySince_ = device_.now();
+  checkDelivery();
+  if (!device_.failover) return;
+  for (const auto& lane : lanes_) lane->checkProgress();
+}
+
+void OutLanes::checkDelivery() {
+  const Time timeout = device_.setup.peerTimeout;
+  const Time waited = device_.now() - *busySince_;
+  if (timeout == Time{} || waited < std::max(timeout, kShortestDeliveryTimeout)) return;
+  peer_.fail({Status::RemoteError,
+              base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: a "
+                           "firewall that passes only some ports, an MTU too large for the path, or a peer that is "
+                           "out of descriptors (ulimit -n)",
+                           peer_.name(), rails_.describeAll(), seconds(waited),
+                           lastFault_.empty() ? "nothing arrives" : lastFault_)});
+}
+
+void OutLanes::openWanted() {
+  for (const auto& lane : lanes_) {
+    if (lane->wanted_ && lane->state_ == OutLane::State::Closed && rails_.isUp(lane->rail_) &&
+        device_.now() >= lane->reopenAt_ && !peer_.failed()) {
+      lane->open();
+    }
+  }
+}
+
+void OutLanes::dropAll() {
+  for (const auto& lane : lanes_) lane->drop(Pending::Recall);
+}
+
+}  // namespace weft::link

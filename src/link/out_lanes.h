@@ -1,0 +1,129 @@
+// The lanes on which this device sends bulk data to one peer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "link/channel.h"
+#include "link/device.h"
+#include "link/ports.h"
+#include "link/rails.h"
+
+namespace weft::link {
+
+class OutLaneObserver : public Interface {
+ public:
+  // The lane's unconfirmed posts may or may not land, until the peer reads the fence that has just been queued on the
+  // channel. Their completions will still come, and mean nothing.
+  virtual void onLaneDropped(size_t lane) = 0;
+};
+
+// What becomes of the pending posts of a lane that is dropped.
+enum class Pending : uint8_t {
+  Leave,   // their source stays valid for now, so a shared port need not close
+  Recall,  // their source must not be read again
+};
+
+class OutLanes;
+
+class OutLane final : private Tenant {
+ public:
+  OutLane(OutLanes& lanes, size_t index, size_t rail);
+
+  [[nodiscard]] const LaneName& name() const { return name_; }
+  [[nodiscard]] size_t rail() const { return rail_; }
+  [[nodiscard]] bool isOpen() const { return state_ == State::Open; }
+  [[nodiscard]] bool canPost(Time now) const { return isOpen() && backoff_.due(now); }
+
+  // While it is open.
+  [[nodiscard]] fabric::Port& port() const { return port_->port(); }
+  [[nodiscard]] size_t domain() const { return port_->domain(); }
+  [[nodiscard]] fabric::Route route() const { return *route_; }
+
+  // From now on the lane is opened, and opened again, whenever its rail is up.
+  void want();
+  // Takes the outcome of a post. True if it is pending; if it failed, the lane is dropped.
+  bool notePost(fabric::Posting posting);
+  // Takes the completion of a pending post. True if it was delivered; otherwise the lane is dropped.
+  bool noteCompletion(const fabric::Completion& completion);
+  void drop(Pending pending);
+
+ private:
+  friend class OutLanes;
+  enum class State : uint8_t { Closed, Opening, Open };
+
+  void open();
+  void onReady(const fabric::Address& receiver);
+  void onFault(std::string cause, Pending pending);
+  void checkProgress();
+  void onEvicted(const fabric::Address& address) override;
+
+  OutLanes& lanes_;
+  LaneName name_;
+  size_t rail_;
+  State state_ = State::Closed;
+  bool wanted_ = false;
+  std::shared_ptr<LanePort> port_;
+  std::optional<fabric::Route> route_;
+  size_t unconfirmed_ = 0;
+  Time progressAt_{};
+  Backoff backoff_;
+  unsigned faults_ = 0;  // since the last delivery
+  Time reopenAt_{};
+};
+
+class OutLanes {
+ public:
+  OutLanes(Device& device, Standing& peer, Rails& rails, Channel& channel, size_t spread)
+      : device_(device), peer_(peer), rails_(rails), channel_(channel), spread_(spread) {}
+
+  // Lays the lanes out over the rails, enough for the side with more workers. None is opened yet.
+  void plan(size_t remoteWorkers);
+  void observe(OutLaneObserver& observer) { observer_ = &observer; }
+
+  [[nodiscard]] size_t count() const { return lanes_.size(); }
+  [[nodiscard]] OutLane& operator[](size_t lane) const { return *lanes_[lane]; }
+  void wantAll();
+  [[nodiscard]] bool anyOpen() const;
+  [[nodiscard]] bool anyOpening() const;
+  // Whether a lane has just refused a post, and is worth trying again at the next poll.
+  [[nodiscard]] bool anyConnecting() const;
+
+  // Whether the protocol has data to deliver. If none arrives for too long, the peer fails.
+  void setBusy(bool busy);
+  [[nodiscard]] bool busy() const { return busySince_.has_value(); }
+
+  bool onReady(const LaneReady& message);
+  bool onLost(const LaneLost& message);
+  void onRailsLost(RailSet rails);
+  void tick();
+  void openWanted();
+  void dropAll();
+
+ private:
+  friend class OutLane;
+
+  [[nodiscard]] OutLane* find(const LaneName& name) const;
+  template <class Predicate>
+  [[nodiscard]] bool any(Predicate holds) const;
+  void onCannotOpen(OutLane& lane, const Error& error);
+  void checkDelivery();
+
+  Device& device_;
+  Standing& peer_;
+  Rails& rails_;
+  Channel& channel_;
+  size_t spread_;
+  OutLaneObserver* observer_ = nullptr;
+  std::vector<std::unique_ptr<OutLane>> lanes_;
+  std::optional<Time> busySince_;  // or since the last delivery
+  std::string lastFault_;
+  bool allWanted_ = false;
+  bool shortageReported_ = false;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,232 @@
+#include "link/peer.h"
+
+#include <cerrno>
+
+#include "base/id_table.h"
+#include "base/text.h"
+
+namespace weft::link {
+namespace {
+
+// A firewall can refuse too, so a refusal is believed only if the rails then stay silent for this long.
+constexpr Time kRefusalGrace = 1s;
+// A socket does not end when the path is cut first and the process dies second, so long silence makes us dial.
+constexpr Time kSilenceBeforeDialling = 1s;
+
+std::string nameOf(const std::string& host, const IpAddresses& addresses) {
+  return base::format("peer {} ({})", base::printable(host), addresses.empty() ? "no address" : addresses[0].text());
+}
+
+}  // namespace
+
+Error dialectMismatch(const Card& ours, const Card& theirs) {
+  return {Status::InvalidUsage,
+          base::format("{} runs {}, but this rank runs {}; give every rank the same WEFT_PROTOCOL and FI_PROVIDER",
+                       nameOf(theirs.host, theirs.sideAddresses), base::printable(theirs.dialect), ours.dialect)};
+}
+
+Peer::Peer(Device& device, base::List<Standing>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation)
+    : Standing(awake),
+      device_(device),
+      remoteDevice_(remoteDevice),
+      ownCard_(device.card),
+      createdAt_(device.now()),
+      side_(device, token),
+      rails_(device, *this),
+      channel_(device, *this, rails_),
+      outLanes_(device, *this, rails_, channel_, base::IdTable<Peer>::indexOf(token)),
+      inLanes_(device, *this, channel_, base::IdTable<Peer>::indexOf(token)) {
+  ownCard_.token = token;
+  ownCard_.generation = generation;
+}
+
+void Peer::dial(const Invitation& invitation) {
+  setName(nameOf(invitation.host, invitation.addresses));
+  side_.aim(invitation.addresses, invitation.port,
+            encodeSideMessage({kWireVersion, remoteDevice_, invitation.listener}, Greeting{0, ownCard_}));
+  side_.tick(false);
+}
+
+void Peer::onGreeting(fabric::SocketId socket, const Card& card, uint64_t listener) {
+  side_.adopt(socket);
+  if (!rails_.settled() && listener != 0) soughtListener_ = listener;
+  learn(card);
+}
+
+void Peer::learn(const Card& card) {
+  if (remoteCard_) return;
+  remoteCard_ = card;
+  setName(nameOf(card.host, card.sideAddresses));
+  side_.aim(card.sideAddresses, card.sidePort,
+            encodeSideMessage({kWireVersion, remoteDevice_, 0}, Greeting{card.token, ownCard_}));
+  channel_.open(card.token);
+  rails_.open(*remoteCard_);
+  outLanes_.plan(card.workers);
+}
+
+void Peer::onSideEvent(const fabric::SideEvent& event) {
+  switch (event.kind) {
+    case fabric::SideEvent::Kind::Message:
+      if (side_.isDial(event.socket)) onReply(event.socket, event.message);
+      return;
+    case fabric::SideEvent::Kind::Refused:
+      return onRefused(event.socket);
+    case fabric::SideEvent::Kind::Lost:
+      side_.onLost(event.socket, event.error);
+      if (!remoteCard_ && (event.error == EMFILE || event.error == ENFILE)) {
+        fail({Status::SystemError, base::format("cannot connect to {}: {}", name(), base::explainErrno(event.error))});
+      }
+      return;
+  }
+}
+
+void Peer::onReply(fabric::SocketId socket, std::span<const std::byte> message) {
+  base::Reader reader(message);
+  const std::optional<Preamble> preamble = reader.read<Preamble>();
+  if (!preamble || preamble->device != remoteDevice_) return onRefused(socket);
+  if (preamble->version != kWireVersion) return fail(versionMismatch(preamble->version));
+  const std::optional<Reply> reply = reader.read<Reply>();
+  switch (reply ? reply->verdict : Reply::Verdict::Stranger) {
+    case Reply::Verdict::Stranger:
+      return onRefused(socket);
+    case Reply::Verdict::Forgotten:
+      return onForgotten();
+    case Reply::Verdict::Mismatch:
+      return fail(dialectMismatch(ownCard_, reply->card));
+    case Reply::Verdict::Welcome:
+      if (remoteCard_ && reply->card.generation > remoteCard_->generation) return onForgotten();
+      side_.onWelcome(socket);
+      refusal_.reset();
+      return learn(reply->card);
+  }
+}
+
+void Peer::onForgotten() {
+  gone_ = true;
+  fail({Status::RemoteError,
+        base::format("{} has given up on this rank; its log says why. Likely cause: this process was stopped or cut "
+                     "off for longer than WEFT_PEER_TIMEOUT",
+                     name())});
+}
+
+void Peer::onRefused(fabric::SocketId socket) {
+  const std::optional<base::IpAddress> address = side_.onRefused(socket);
+  if (!address) return;
+  if (remoteCard_) {
+    // An address that never led to this peer may belong to another host.
+    const bool trusted = side_.hasReached(*address) || rails_.hasReached(*address) || side_.refusedEverywhere();
+    if (trusted && !refusal_) refusal_ = {device_.now(), rails_.echoes().round()};
+  } else if (side_.refusedEverywhere()) {
+    fail({Status::RemoteError,
+          base::format("{} refuses the connection (tried {}). Likely cause: {}", name(), side_.describeAttempts(),
+                       address->isLoopback()
+                           ? "its process has ended, or it is on another host and uses only loopback (see WEFT_NICS)"
+                           : "its process has ended, the handle is from an earlier run, or a firewall rejects it")});
+  }
+}
+
+void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body) {
+  if (failed() || !remoteCard_) return;
+  channel_.onAcknowledged(header.acknowledged);
+  if (header.sequence != 0) return channel_.onSequenced(header.sequence, body, *this);
+  base::Reader reader(body);
+  if (reader.read<uint8_t>() != Beat::kType) return;
+  if (const std::optional<Beat> beat = reader.read<Beat>()) rails_.onBeat(*beat);
+}
+
+bool Peer::onMessage(uint8_t type, base::Reader& reader) {
+  if (type >= kFirstSessionType) return session_->onMessage(type, reader);
+  switch (type) {
+    case OpenLane::kType:
+      return base::decodeInto<OpenLane>(reader, [&](const auto& message) { return inLanes_.onOpen(message); });
+    case FenceLane::kType:
+      return base::decodeInto<FenceLane>(reader, [&](const auto& message) { return inLanes_.onFence(message); });
+    case LaneReady::kType:
+      return base::decodeInto<LaneReady>(reader, [&](const auto& message) { return outLanes_.onReady(message); });
+    case LaneLost::kType:
+      return base::decodeInto<LaneLost>(reader, [&](const auto& message) { return outLanes_.onLost(message); });
+    default:
+      return false;
+  }
+}
+
+Watch Peer::watch() const {
+  if (!channel_.drained() || outLanes_.busy() || !rails_.settled() || refusal_) return Watch::Close;
+  return inUse_ ? Watch::Calm : Watch::None;
+}
+
+void Peer::tick() {
+  if (failed()) return;
+  side_.tick(rails_.silence() > kSilenceBeforeDialling);
+  if (remoteCard_) {
+    if (const RailSet lost = rails_.tick(watch()); lost.any()) {
+      channel_.onRailsLost(lost);
+      outLanes_.onRailsLost(lost);
+    }
+    channel_.tick();
+    outLanes_.tick();
+    session_->tick();
+    checkRefusal();
+    service();
+  }
+  checkSilence();
+}
+
+void Peer::service() {
+  if (failed() || !remoteCard_) return;
+  rails_.sendBeats(channel_.looseHeader());
+  if (inUse_) outLanes_.openWanted();
+  session_->service();
+  channel_.service();
+}
+
+void Peer::checkRefusal() {
+  if (!refusal_) return;
+  if (rails_.echoes().latest() > refusal_->round) {
+    refusal_.reset();
+  } else if (device_.now() - refusal_->at > kRefusalGrace) {
+    gone_ = true;
+    fail({Status::RemoteError,
+          base::format("{} is gone: its port refuses connections and its rails ({}) are silent. Likely cause: its "
+                       "process exited, crashed or was killed; see that rank's log",
+                       name(), rails_.describeAll())});
+  }
+}
+
+void Peer::checkSilence() {
+  const Time timeout = device_.setup.peerTimeout;
+  const Time silence = rails_.echoes().latest() == 0 ? device_.now() - createdAt_ : rails_.silence();
+  if (timeout == Time{} || silence < timeout) return;
+  fail({Status::RemoteError, base::format("no answer from {} within WEFT_PEER_TIMEOUT ({:g} s); {}", name(),
+                                          seconds(timeout), explainSilence())});
+}
+
+std::string Peer::explainSilence() const {
+  if (!remoteCard_) {
+    return base::format(
+        "tried {}. Likely cause: its host is down, its process is stopped, or a firewall or missing route blocks "
+        "the way; WEFT_NICS chooses the NICs",
+        side_.describeAttempts());
+  }
+  std::string cause;
+  if (!rails_.obstacle().empty()) {
+    cause = rails_.obstacle();
+  } else if (device_.now() - rails_.lastHeardAt() < rails_.silence() / 2) {
+    cause = "packets pass only from it to us; check routes, firewalls and security groups for that direction";
+  } else if (rails_.echoes().latest() == 0) {
+    cause =
+        "a firewall or security group lets the handshake through but not libfabric's traffic, or a rank is out of "
+        "descriptors (ulimit -n)";
+  } else {
+    cause = "the network or its host is down, or its process is stopped (under a debugger, set WEFT_PEER_TIMEOUT=0)";
+  }
+  return base::format("tried rails {}. Likely cause: {}", rails_.describeAll(), cause);
+}
+
+void Peer::tearDown() {
+  session_->onFailed(error());
+  outLanes_.dropAll();
+  inLanes_.abandon(gone_);
+}
+
+}  // namespace weft::link

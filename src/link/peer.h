@@ -1,0 +1,102 @@
+// Another device, or this one, as the link layer knows it. All comms to it share its rails, channel and lanes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "link/channel.h"
+#include "link/device.h"
+#include "link/handle.h"
+#include "link/in_lanes.h"
+#include "link/out_lanes.h"
+#include "link/rails.h"
+#include "link/side_link.h"
+
+namespace weft::link {
+
+// The layer above's state for one peer.
+class Session : public MessageSink {
+ public:
+  virtual void tick() = 0;
+  // Follows each tick, and each poll in which the peer was woken.
+  virtual void service() = 0;
+  // The session is destroyed next.
+  virtual void onFailed(const Error& error) = 0;
+};
+
+class Peer final : public Standing, private MessageSink {
+ public:
+  Peer(Device& device, base::List<Standing>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation);
+
+  // ---- For the layer above.
+
+  [[nodiscard]] Device& device() const { return device_; }
+  [[nodiscard]] Session& session() const { return *session_; }
+  [[nodiscard]] Rails& rails() { return rails_; }
+  [[nodiscard]] Channel& channel() { return channel_; }
+  [[nodiscard]] OutLanes& outLanes() { return outLanes_; }
+  [[nodiscard]] InLanes& inLanes() { return inLanes_; }
+  // A peer that is not in use is not watched, and its silence is no fault.
+  void setInUse(bool inUse) { inUse_ = inUse; }
+  // The listener for whose sake the peer dialled us, or zero. It is owed an error if the peer fails.
+  [[nodiscard]] uint64_t soughtListener() const { return soughtListener_; }
+  void forgetSoughtListener() { soughtListener_ = 0; }
+
+  // ---- For the hub.
+
+  [[nodiscard]] uint64_t remoteDevice() const { return remoteDevice_; }
+  [[nodiscard]] const Card& ownCard() const { return ownCard_; }
+  [[nodiscard]] const Card* remoteCard() const { return remoteCard_ ? &*remoteCard_ : nullptr; }
+  [[nodiscard]] bool drained() const { return channel_.drained() || failed() || refusal_.has_value(); }
+  [[nodiscard]] Watch watch() const;
+
+  void attach(std::unique_ptr<Session> session) { session_ = std::move(session); }
+  void dial(const Invitation& invitation);
+  void onGreeting(fabric::SocketId socket, const Card& card, uint64_t listener);
+  void onSideEvent(const fabric::SideEvent& event);
+  void onPacket(const PacketHeader& header, std::span<const std::byte> body);
+  void onForgotten();
+  void tick();
+  void service();
+  // For a peer that has failed: makes every buffer safe and tells the session.
+  void tearDown();
+
+ private:
+  // The peer's port refused us while its rails were at this round.
+  struct Refusal {
+    Time at;
+    uint64_t round;
+  };
+
+  bool onMessage(uint8_t type, base::Reader& reader) override;
+  void learn(const Card& card);
+  void onReply(fabric::SocketId socket, std::span<const std::byte> message);
+  void onRefused(fabric::SocketId socket);
+  void checkRefusal();
+  void checkSilence();
+  [[nodiscard]] std::string explainSilence() const;
+
+  Device& device_;
+  uint64_t remoteDevice_;
+  Card ownCard_;
+  std::optional<Card> remoteCard_;
+  Time createdAt_;
+  uint64_t soughtListener_ = 0;
+  bool inUse_ = false;
+  std::optional<Refusal> refusal_;
+  bool gone_ = false;
+
+  SideLink side_;
+  Rails rails_;
+  Channel channel_;
+  OutLanes outLanes_;
+  InLanes inLanes_;
+  std::unique_ptr<Session> session_;
+};
+
+Error dialectMismatch(const Card& ours, const Card& theirs);
+
+}  // namespace weft::link

@@ -1,0 +1,269 @@
+#include "link/rails.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace weft::link {
+namespace {
+
+constexpr Time kCloseInterval = 20ms;
+constexpr Time kCloseIntervalPerRail = 250us;
+constexpr Time kSlowestCloseInterval = 150ms;
+constexpr Time kCalmInterval = 500ms;
+constexpr Time kCalmIntervalPerRail = 10ms;
+constexpr Time kProbeRoundInterval = 250ms;
+
+// When no rail answers, the peer may just be busy. After this long, try fresh connections.
+constexpr Time kTotalSilence = 1s;
+constexpr Time kOutageWorthAWarning = 2s;
+// A connection into a black hole backs off for minutes, so each probe makes a new one.
+constexpr Time kProbeInterval = 2s;
+constexpr Time kFirstTurn = 300ms;
+constexpr Time kSettlingTime = 1s;
+constexpr Time kSoonEnoughForPardon = 100ms;
+
+std::string describeNic(const fabric::Nic& nic) {
+  const std::string name = base::printable(nic.name);
+  return nic.ip.family == base::IpAddress::Family::None ? name : base::format("{} ({})", name, nic.ip.text());
+}
+
+}  // namespace
+
+void Rails::open(const Card& remote) {
+  remote_ = &remote;
+  std::vector<base::IpAddress> addresses;
+  std::vector<std::string> names;
+  for (const fabric::Nic& nic : remote.nics) {
+    addresses.push_back(nic.ip);
+    names.push_back(describeNic(nic));
+  }
+  paths_ = planPaths(device_.nics, addresses);
+  if (paths_.empty()) {
+    peer_.fail({Status::InvalidUsage,
+                base::format("{} has only {}, which {} here cannot reach; choose NICs of one network and address "
+                             "family with WEFT_NICS",
+                             peer_.name(), base::join(names), describeNic(device_.nics[0]))});
+  }
+  turnAt_ = device_.now();
+  for (size_t rail = 0; rail < count(); ++rail) {
+    rails_[rail].firstRound = 1;
+    rails_[rail].changedAt = rails_[rail].probedAt = device_.now();
+    // Both directions share the control ports' connection, so TCP's acknowledgements ride on the replies.
+    const Result<void> opened = rails_[rail].outlet.open(device_.controlPorts[paths_[rail].local]->port(),
+                                                         remote.controlPorts[paths_[rail].remote]);
+    if (!opened) peer_.fail(opened.error());
+  }
+  startRound(true);
+}
+
+uint32_t Rails::speedMbps(size_t rail) const {
+  return std::min(device_.nics[paths_[rail].local].speedMbps, remote_->nics[paths_[rail].remote].speedMbps);
+}
+
+std::string Rails::describe(size_t rail) const {
+  return describeNic(device_.nics[paths_[rail].local]) + " -> " + describeNic(remote_->nics[paths_[rail].remote]);
+}
+
+std::string Rails::describeAll() const {
+  std::vector<std::string> each;
+  for (size_t rail = 0; rail < count(); ++rail) each.push_back(describe(rail));
+  return base::join(each);
+}
+
+bool Rails::hasReached(const base::IpAddress& address) const {
+  return std::any_of(paths_.begin(), paths_.end(),
+                     [&](const Path& path) { return path.proven && remote_->nics[path.remote].ip == address; });
+}
+
+void Rails::onBeat(const Beat& beat) {
+  lastHeardAt_ = device_.now();
+  const bool news = beat.round > heard_[beat.rail];
+  if (news) heard_[beat.rail] = beat.round;
+  if (echoes_.record({beat.echoes.begin(), beat.echoes.size()})) silentSince_.reset();
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (!isUp(rail) && echoes_.latest(rail) >= rails_[rail].firstRound) bringUp(rail);
+  }
+  if (!news || beat.urgency == Beat::Urgency::None) return;
+  answerDue_ = true;
+  if (beat.urgency == Beat::Urgency::Probe && device_.now() - roundAt_ < kCloseInterval) {
+    // Repeat the last round with the new echo, so that many probes do not push older rounds out of memory.
+    for (size_t rail = 0; rail < count(); ++rail) rails_[rail].beatDue = true;
+    peer_.wake();
+  } else if (beat.urgency == Beat::Urgency::Probe) {
+    startRound(false);
+  }
+}
+
+RailSet Rails::tick(Watch watch) {
+  RailSet lost;
+  if (watch == Watch::None) {
+    silentSince_.reset();
+  } else {
+    lost = giveUpSilentRails();
+    probeDownRails();
+    reportStragglers();
+  }
+  choosePreferred();
+  scheduleRound(watch);
+  return lost;
+}
+
+RailSet Rails::giveUpSilentRails() {
+  RailSet lost;
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (!isUp(rail)) continue;
+    const bool convicted = echoes_.convict(rail);
+    if (!convicted && silence() < kTotalSilence) continue;
+    takeDown(rail);
+    lost.set(rail);
+    if (!convicted) continue;
+    rails_[rail].reported = true;
+    base::warn(
+        "rail {} to {} has stopped answering; its traffic moves to the other rails until it is back. Check "
+        "that link's cable, switch port and firewall",
+        describe(rail), peer_.name());
+  }
+  return lost;
+}
+
+void Rails::takeDown(size_t rail) {
+  rails_[rail].up = false;
+  rails_[rail].changedAt = device_.now();
+  rails_[rail].firstRound = echoes_.round() + 1;
+  // A packet that was cut off half way keeps its receive buffer for as long as its connection hangs.
+  device_.controlPorts[paths_[rail].local]->addBuffers(1);
+  probe(rail);
+}
+
+void Rails::bringUp(size_t rail) {
+  Rail& state = rails_[rail];
+  const Time now = device_.now();
+  const Time absence = now - state.changedAt;
+  if (!preferred_) {
+    answeringSince_ = now;
+    if (paths_[rail].proven && !state.reported && absence + kTotalSilence >= kOutageWorthAWarning) {
+      base::warn("{} did not answer on any rail ({}) for {:.1f} s; traffic goes on", peer_.name(), describeAll(),
+                 seconds(absence + kTotalSilence));
+    }
+  }
+  if (state.reported)
+    base::info("rail {} to {} is back after {:.1f} s", describe(rail), peer_.name(), seconds(absence));
+  if (state.reported && absence < kSoonEnoughForPardon) echoes_.pardon(rail);
+  state.up = true;
+  state.reported = false;
+  state.changedAt = now;
+  paths_[rail].proven = true;
+  noteDelivery(rail);
+  settled_ = settled_ || allUp();
+  choosePreferred();
+  peer_.wake();
+}
+
+void Rails::probeDownRails() {
+  const Time now = device_.now();
+  std::array<uint8_t, kMaxRails> aims{};
+  for (size_t rail = 0; rail < count(); ++rail) aims[rail] = paths_[rail].remote;
+  // Each lap around the candidates waits longer, in case the peer is far away or busy.
+  const Time turnLength = std::min(kFirstTurn * static_cast<int64_t>(1 + turn_ / fabric::kMaxNics), kProbeInterval);
+  if (now - turnAt_ >= turnLength && device_.traits.cheapPorts) {
+    turnAt_ = now;
+    aimPaths(paths_, ++turn_);
+  }
+  for (size_t rail = 0; rail < count(); ++rail) {
+    const bool reaimed = aims[rail] != paths_[rail].remote;
+    if (!isUp(rail) && (reaimed || now - rails_[rail].probedAt >= kProbeInterval)) probe(rail);
+  }
+}
+
+void Rails::probe(size_t rail) {
+  Rail& state = rails_[rail];
+  state.probedAt = device_.now();
+  askedAt_ = {};
+  if (!device_.traits.cheapPorts) return;  // such providers reconnect, or need no connection
+
+  state.outlet.close();
+  state.firstRound = echoes_.round() + 1;
+  Result<std::unique_ptr<fabric::Port>> port = device_.ports.openInControlDomain(paths_[rail].local);
+  const Result<void> opened = port ? state.outlet.open(std::move(*port), remote_->controlPorts[paths_[rail].remote])
+                                   : Result<void>(failure(port.error()));
+  obstacle_ = opened ? std::string() : opened.error().message;
+}
+
+// Warns of rails that stay silent although the peer answers on others: at first contact, or after a total outage.
+void Rails::reportStragglers() {
+  if (!preferred_ || allUp()) return;
+  const Time timeout = device_.setup.peerTimeout;
+  const Time settlingTime = timeout > Time{} ? std::min(kSettlingTime, timeout / 2) : kSettlingTime;
+  if (device_.now() - answeringSince_ < (settled_ ? 2 * kProbeInterval : settlingTime)) return;
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (isUp(rail) || rails_[rail].reported) continue;
+    rails_[rail].reported = true;
+    base::warn("rail {} to {} does not answer and is skipped until it does. {}", describe(rail), peer_.name(),
+               obstacle_.empty() ? "Check that link's cable, switch port, routes and firewall" : obstacle_);
+  }
+  if (!settled_) peer_.wake();
+  settled_ = true;
+}
+
+// Control packets stay on one rail, where they keep their order, and leave it only for a much faster one.
+void Rails::choosePreferred() {
+  if (preferred_ && !isUp(*preferred_)) preferred_.reset();
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (!isUp(rail)) continue;
+    const bool faster = preferred_ && rails_[*preferred_].rate > 0 && rails_[rail].rate > 3 * rails_[*preferred_].rate;
+    if (!preferred_ || faster) preferred_ = rail;
+  }
+}
+
+void Rails::scheduleRound(Watch watch) {
+  const BeatLoad& load = device_.beatLoad;
+  const Time close =
+      std::clamp(kCloseIntervalPerRail * static_cast<int64_t>(load.hurried), kCloseInterval, kSlowestCloseInterval);
+  Time calm = std::max(kCalmInterval, kCalmIntervalPerRail * static_cast<int64_t>(load.inUse));
+  if (device_.setup.peerTimeout > Time{}) calm = std::min(calm, device_.setup.peerTimeout / 8);
+
+  bool doubtful = silence() > close;
+  for (size_t rail = 0; rail < count(); ++rail) doubtful = doubtful || (isUp(rail) && echoes_.lag(rail) > Time{});
+  hurried_ = watch != Watch::None && (watch == Watch::Close || doubtful) && silence() < kTotalSilence;
+
+  const Time now = device_.now();
+  if (now - roundAt_ < close) return;
+  const Time interval = hurried_ ? close : allUp() ? calm : std::min(calm, kProbeRoundInterval);
+  const bool asking = watch != Watch::None && now - askedAt_ >= interval;
+  if (asking || answerDue_) startRound(asking);
+}
+
+void Rails::startRound(bool asking) {
+  roundAt_ = device_.now();
+  echoes_.startRound(roundAt_);
+  asking_ = asking;
+  answerDue_ = false;
+  if (asking) askedAt_ = roundAt_;
+  if (asking && !silentSince_) silentSince_ = roundAt_;
+  for (size_t rail = 0; rail < count(); ++rail) rails_[rail].beatDue = true;
+  peer_.wake();
+}
+
+void Rails::sendBeats(const PacketHeader& header) {
+  const Time now = device_.now();
+  for (size_t rail = 0; rail < count(); ++rail) {
+    Rail& state = rails_[rail];
+    if (!state.beatDue) continue;
+    const auto urgency = !state.up ? Beat::Urgency::Probe : asking_ ? Beat::Urgency::Answer : Beat::Urgency::None;
+    Beat beat{static_cast<uint8_t>(rail), urgency, echoes_.round(), {}};
+    for (const uint64_t round : heard_) beat.echoes.push(round);
+    if (Packet* packet = encodePacket(device_.packets, header, beat)) {
+      state.beatDue = !state.outlet.send(*packet, now);
+      packet->release();
+    }
+    if (state.beatDue && state.outlet.backoff().fresh(now)) peer_.wake();
+  }
+}
+
+bool Rails::allUp() const {
+  return std::all_of(rails_.begin(), rails_.begin() + static_cast<ptrdiff_t>(count()),
+                     [](const Rail& rail) { return rail.up; });
+}
+
+}  // namespace weft::link

@@ -1,0 +1,112 @@
+// The rails from this device to one peer, and their health.
+//
+// Each side keeps its own rails and judges only its own direction, so the two never have to agree.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "link/device.h"
+#include "link/echoes.h"
+#include "link/outlet.h"
+#include "link/pairing.h"
+
+namespace weft::link {
+
+using RailSet = std::bitset<kMaxRails>;
+
+// How closely the rails are to be watched.
+enum class Watch : uint8_t {
+  None,   // no comm is open: only answer
+  Calm,   // nothing is in flight
+  Close,  // something is in flight
+};
+
+class Rails {
+ public:
+  Rails(Device& device, Standing& peer) : device_(device), peer_(peer) {}
+
+  // `remote` outlives this object.
+  void open(const Card& remote);
+
+  [[nodiscard]] size_t count() const { return paths_.size(); }
+  [[nodiscard]] const Path& path(size_t rail) const { return paths_[rail]; }
+  [[nodiscard]] bool isUp(size_t rail) const { return rails_[rail].up; }
+  [[nodiscard]] Time changedAt(size_t rail) const { return rails_[rail].changedAt; }
+  [[nodiscard]] uint32_t speedMbps(size_t rail) const;
+  [[nodiscard]] std::string describe(size_t rail) const;
+  [[nodiscard]] std::string describeAll() const;
+  [[nodiscard]] bool hasReached(const base::IpAddress& address) const;
+
+  // Whether every rail has answered or been skipped.
+  [[nodiscard]] bool settled() const { return settled_; }
+  // The rail for control packets, if any is up.
+  [[nodiscard]] std::optional<size_t> preferred() const { return preferred_; }
+  [[nodiscard]] Outlet& outlet(size_t rail) { return rails_[rail].outlet; }
+  [[nodiscard]] const Echoes& echoes() const { return echoes_; }
+  [[nodiscard]] Time silence() const { return silentSince_ ? device_.now() - *silentSince_ : Time{}; }
+  [[nodiscard]] Time lastHeardAt() const { return lastHeardAt_; }
+  // Why the last probe could not even be tried, if so.
+  [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+  [[nodiscard]] bool hurried() const { return hurried_; }
+
+  void noteDelivery(size_t rail) { echoes_.noteDelivery(rail, device_.now()); }
+  void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
+  void onBeat(const Beat& beat);
+
+  // Returns the rails that have just been given up.
+  RailSet tick(Watch watch);
+  void sendBeats(const PacketHeader& header);
+
+ private:
+  struct Rail {
+    Outlet outlet;
+    bool up = false;
+    bool reported = false;  // its being down has been warned of
+    bool beatDue = false;
+    uint64_t firstRound = 0;  // only an echo of this round or a later one brings it up
+    Time changedAt{};
+    Time probedAt{};
+    double rate = 0;
+  };
+
+  RailSet giveUpSilentRails();
+  void takeDown(size_t rail);
+  void bringUp(size_t rail);
+  void probeDownRails();
+  void probe(size_t rail);
+  void reportStragglers();
+  void choosePreferred();
+  void scheduleRound(Watch watch);
+  void startRound(bool asking);
+  [[nodiscard]] bool allUp() const;
+
+  Device& device_;
+  Standing& peer_;
+  const Card* remote_ = nullptr;
+  std::vector<Path> paths_;
+  std::array<Rail, kMaxRails> rails_;
+  std::optional<size_t> preferred_;
+  bool settled_ = false;
+  size_t turn_ = 0;
+  Time turnAt_{};
+  std::string obstacle_;
+
+  Echoes echoes_;
+  std::array<uint64_t, kMaxRails> heard_{};  // of the peer's rounds, by its rails
+  Time lastHeardAt_{};
+  Time roundAt_{};
+  Time askedAt_{};
+  Time answeringSince_{};
+  std::optional<Time> silentSince_;  // the first unanswered round
+  bool asking_ = false;
+  bool answerDue_ = false;
+  bool hurried_ = false;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+#include "fabric/host.h"
+
+namespace weft::link {
+
+using fabric::Time;
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace): made to be used this way
+
+inline double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
+
+// Time that this process was there to see. A long gap between readings counts as a short one, so a process that was
+// stopped or starved does not blame its peers for the silence.
+class WakingClock {
+ public:
+  explicit WakingClock(fabric::Clock& source) : source_(source), lastReading_(source.now()) {}
+
+  [[nodiscard]] Time now() const { return now_; }
+  Time refresh() {
+    const Time reading = source_.now();
+    now_ += std::min(reading - lastReading_, kLongestStep);
+    lastReading_ = reading;
+    return now_;
+  }
+
+ private:
+  static constexpr Time kLongestStep = 100ms;
+
+  fabric::Clock& source_;
+  Time lastReading_;
+  Time now_ = 24h;  // so that a time of zero means "long ago"
+};
+
+// Paces posts that the fabric refuses. On tcp, each try at a dead address opens a socket.
+class Backoff {
+ public:
+  [[nodiscard]] bool due(Time now) const { return now >= nextTry_; }
+  [[nodiscard]] Time refusedFor(Time now) const { return since_ ? now - *since_ : Time{}; }
+  // Whether the refusal is fresh enough to be retried at every poll, not just at every tick.
+  [[nodiscard]] bool fresh(Time now) const { return since_ && refusedFor(now) < kFreshFor; }
+
+  void refused(Time now) {
+    if (!since_) since_ = now;
+    nextTry_ = now + std::min(refusedFor(now) / 8, kLongestPause);
+  }
+  void reset() { *this = {}; }
+
+ private:
+  static constexpr Time kFreshFor = 100ms;
+  static constexpr Time kLongestPause = 50ms;
+
+  std::optional<Time> since_;
+  Time nextTry_{};
+};
+
+}  // namespace weft::link
