@@ -1,0 +1,17 @@
+libweft_la_SOURCES += \
+  src/match/acceptor.cc \
+  src/match/acceptor.h \
+  src/match/context.cc \
+  src/match/context.h \
+  src/match/engine.cc \
+  src/match/engine.h \
+  src/match/fault.h \
+  src/match/mover.h \
+  src/match/receiver.cc \
+  src/match/receiver.h \
+  src/match/sender.cc \
+  src/match/sender.h \
+  src/match/session.cc \
+  src/match/session.h \
+  src/match/streams.h \
+  src/match/wire.h

@@ -1,0 +1,123 @@
+// What a device's comms share, and what send and receive comms have in common.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "base/id_table.h"
+#include "base/list.h"
+#include "base/polite_mutex.h"
+#include "fabric/registry.h"
+#include "link/hub.h"
+#include "match/fault.h"
+#include "match/mover.h"
+
+namespace weft::match {
+
+class Acceptor;
+class Conduit;
+class Receiver;
+class Sender;
+struct OfDevice;
+struct OfPeer;
+struct OwingCredit;
+
+// Every entry point takes the mutex; everything below runs under it.
+struct Context {
+  Context(const link::Setup& setup, const Protocol::Facts& protocol, link::Client& client)
+      : hub(setup, protocol.failover, client),
+        registry(hub.device().ports.laneDomains(), protocol.access, hub.device().keys),
+        eagerBytes(setup.eagerBytes),
+        maxMessageBytes(protocol.maxMessageBytes) {}
+
+  // For a caller who is waiting.
+  void poll() {
+    polls.store(polls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    hub.poll();
+  }
+
+  // Null for none. Fails if it was made by another device.
+  [[nodiscard]] bool resolve(Registration* registration, fabric::Binding*& binding) const {
+    binding = static_cast<fabric::Binding*>(registration);
+    return binding == nullptr || &binding->registry() == &registry;
+  }
+
+  base::PoliteMutex mutex;
+  std::atomic<uint32_t> polls{0};
+  link::Hub hub;
+  fabric::Registry registry;
+  const size_t eagerBytes;
+  const size_t maxMessageBytes;
+
+  base::List<Conduit, OfDevice> conduits;
+  base::IdTable<Sender> senders;
+  base::IdTable<Receiver> receivers;
+  uint64_t commsMade = 0;
+  std::unordered_map<uint64_t, Acceptor*> listeners;
+};
+
+using Lock = std::lock_guard<base::PoliteMutex>;
+
+// A peer, as its comms see it.
+struct Partner {
+  link::Peer& peer;
+  std::unique_ptr<Mover> mover;
+  base::List<Conduit, OfPeer> conduits{};
+  base::List<Receiver, OwingCredit> owingCredit{};
+  size_t eagerCost = 0;  // of our messages that may be waiting there
+};
+
+// One end of a comm.
+class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
+ public:
+  [[nodiscard]] uint64_t id() const { return id_; }
+  [[nodiscard]] bool belongsTo(const Partner& partner) const { return partner_ == &partner; }
+
+  // Fails what is unfinished, and lets go of the peer.
+  void onPeerFailed(const SharedFault& fault);
+  // Closes the comm and destroys it. The caller holds the lock.
+  virtual void dispose() = 0;
+
+ protected:
+  Conduit(Context& context, Partner& partner, uint64_t id);
+  ~Conduit();
+
+  // Which requests a deregistration ends.
+  struct Sweep {
+    const fabric::Binding& binding;
+    bool wholeRange;  // also those that lie within it under another registration
+
+    [[nodiscard]] bool hits(const Transfer& transfer) const;
+  };
+
+  virtual void endRequests(const Sweep& sweep, const SharedFault& fault) = 0;
+  virtual void endAllRequests(const SharedFault& fault) = 0;
+
+  Status bindMemory(const Memory& memory, Registration*& registration);
+  void unbindMemory(Registration* registration);
+
+  template <class Message>
+  bool tell(const Message& message, std::span<const std::byte> payload = {}) {
+    return partner_ != nullptr && partner_->peer.channel().send(message, payload);
+  }
+  [[nodiscard]] std::string peerName() const { return partner_ != nullptr ? partner_->peer.name() : "the peer"; }
+
+  Context& context_;
+  Partner* partner_;  // null once the peer has failed
+  uint64_t id_;
+  uint64_t remoteId_ = 0;
+  SharedFault fault_;  // set once the other end is closed or gone
+
+ private:
+  void leavePartner();
+};
+
+// For a buffer that names a registration of another device.
+Status reportForeignRegistration();
+
+}  // namespace weft::match

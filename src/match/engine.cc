@@ -1,0 +1,164 @@
+#include "match/engine.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "match/acceptor.h"
+#include "match/sender.h"
+#include "match/session.h"
+
+namespace weft::match {
+namespace {
+
+// A caller who polls less often than this between two serves gets help.
+constexpr uint32_t kPollsThatAttend = 8;
+// A caller who goes on polling a failed connect sees the same error; one who comes back later tries afresh.
+constexpr link::Time kFailureMemory = std::chrono::milliseconds(500);
+
+class Engine final : public Transport, private link::Client {
+ public:
+  Engine(const link::Setup& setup, std::unique_ptr<Protocol> protocol)
+      : protocol_(std::move(protocol)), context_(setup, protocol_->facts(), *this) {}
+
+  ~Engine() override {
+    while (!context_.listeners.empty()) context_.listeners.begin()->second->dispose();
+    while (Conduit* conduit = context_.conduits.front()) conduit->dispose();
+    context_.hub.shutDown();
+  }
+
+  Result<void> open() { return context_.hub.open(protocol_->facts().name); }
+
+  Status listen(Owner owner, Handle& handle, Listener*& listener) override {
+    const Lock lock(context_.mutex);
+    Acceptor& acceptor = Acceptor::open(context_, owner);
+    handle = context_.hub.handleFor(acceptor.nonce());
+    listener = &acceptor;
+    return Status::Ok;
+  }
+
+  Status connect(Owner owner, const Handle& handle, SendComm*& comm) override {
+    comm = nullptr;
+    const Lock lock(context_.mutex);
+    context_.hub.pollSideChannel();
+    context_.poll();
+    const link::Time now = context_.hub.device().now();
+    if (lastFailure_ && lastFailure_->handle == handle && now - lastFailure_->polledAt < kFailureMemory) {
+      lastFailure_->polledAt = now;
+      return Status::RemoteError;
+    }
+    const Status status = advance({owner, handle}, comm);
+    if (status == Status::RemoteError) lastFailure_ = {handle, now};
+    return status;
+  }
+
+  void release(Owner owner) override {
+    const Lock lock(context_.mutex);
+    std::erase_if(attempts_, [&](const auto& attempt) {
+      if (attempt.first.first == owner) attempt.second->dispose();
+      return attempt.first.first == owner;
+    });
+    std::vector<Acceptor*> abandoned;
+    for (const auto& [nonce, listener] : context_.listeners) {
+      if (listener->owner() == owner) abandoned.push_back(listener);
+    }
+    for (Acceptor* listener : abandoned) listener->dispose();
+  }
+
+  Activity serve() override {
+    const uint32_t polls = context_.polls.load(std::memory_order_relaxed);
+    if (polls - pollsAtServe_.exchange(polls, std::memory_order_relaxed) >= kPollsThatAttend) return Activity::Attended;
+    const Lock lock(context_.mutex);
+    return context_.hub.poll() ? Activity::Moved : Activity::Idle;
+  }
+
+  bool drained() override {
+    const Lock lock(context_.mutex);
+    context_.hub.poll();
+    return context_.hub.drained();
+  }
+
+  bool inUse() override {
+    const Lock lock(context_.mutex);
+    return !context_.conduits.empty() || !context_.listeners.empty();
+  }
+
+ private:
+  using Attempt = std::pair<Owner, Handle>;
+
+  struct Failure {
+    Handle handle;
+    link::Time polledAt;
+  };
+
+  Status advance(const Attempt& attempt, SendComm*& comm) {
+    auto found = attempts_.find(attempt);
+    if (found == attempts_.end()) {
+      const Result<Sender*> sender = begin(attempt.second);
+      if (!sender) return base::report(sender.error());
+      found = attempts_.emplace(attempt, *sender).first;
+    }
+    Sender& sender = *found->second;
+    bool connected = false;
+    const Status status = sender.commit(connected);
+    if (connected) comm = &sender;
+    if (status != Status::Ok) sender.dispose();
+    if (connected || status != Status::Ok) attempts_.erase(found);
+    return status;
+  }
+
+  Result<Sender*> begin(const Handle& handle) {
+    const Result<link::Invitation> invitation = link::decodeHandle(handle);
+    if (!invitation) return failure(invitation.error());
+    const Result<link::Peer*> peer = context_.hub.reach(*invitation);
+    if (!peer) return failure(peer.error());
+    return Sender::open(context_, sendPools_, static_cast<Session&>((*peer)->session()).partner(),
+                        invitation->listener);
+  }
+
+  std::unique_ptr<link::Session> openSession(link::Peer& peer) override {
+    return std::make_unique<Session>(context_, receivePools_, peer, *protocol_);
+  }
+
+  void onNotice(uint32_t notice) override { protocol_->onNotice(notice); }
+
+  void onTurnedAway(uint64_t nonce, const Error& error) override {
+    if (Acceptor* listener = findListener(context_, nonce)) listener->onSuitorFailed(makeFault(error));
+  }
+
+  std::unique_ptr<Protocol> protocol_;
+  SendPools sendPools_;
+  ReceivePools receivePools_;
+  Context context_;
+  std::map<Attempt, Sender*> attempts_;
+  std::optional<Failure> lastFailure_;
+  std::atomic<uint32_t> pollsAtServe_{0};
+};
+
+Result<void> validate(const link::Setup& setup) {
+  const fabric::Traits& traits = setup.domain->traits();
+  const size_t packetBytes = link::kMaxHeaderBytes + std::max(setup.eagerBytes, link::kMaxReasonBytes);
+  if (setup.eagerBytes > link::kMaxEagerBytes || packetBytes > traits.maxSendBytes) {
+    return failure(Status::InvalidUsage, base::format("provider {} sends at most {} bytes at once; Weft needs {}",
+                                                      traits.provider, traits.maxSendBytes, packetBytes));
+  }
+  const bool workersFit = traits.cheapPorts && !traits.providerPicksKeys && setup.workers.size() <= link::kMaxWorkers;
+  if (!setup.workers.empty() && !workersFit) {
+    return failure(Status::InvalidUsage,
+                   base::format("provider {} cannot be driven by {} workers", traits.provider, setup.workers.size()));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Transport>> openEngine(const link::Setup& setup, std::unique_ptr<Protocol> protocol) {
+  if (const Result<void> valid = validate(setup); !valid) return failure(valid.error());
+  auto engine = std::make_unique<Engine>(setup, std::move(protocol));
+  if (const Result<void> opened = engine->open(); !opened) return failure(opened.error());
+  return std::unique_ptr<Transport>(std::move(engine));
+}
+
+}  // namespace weft::match

@@ -1,0 +1,91 @@
+// What a protocol supplies: a way to move a large message once it has met its buffer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "fabric/registry.h"
+#include "link/peer.h"
+
+namespace weft::match {
+
+// A large message at one end. After finish or fail, the mover has forgotten it.
+class Transfer {
+ public:
+  std::byte* data = nullptr;
+  size_t bytes = 0;                    // of a receive: its capacity, until the size is known
+  fabric::Binding* binding = nullptr;  // null only for a send, and only if the provider needs none
+
+  virtual void finish() = 0;
+  // The buffer must be safe already. This may cancel other transfers.
+  virtual void fail(const Error& error) = 0;
+
+  [[nodiscard]] fabric::Buffer slice(size_t offset, size_t length, size_t domain) const {
+    return {data + offset, length, binding != nullptr ? &binding->region(domain) : nullptr};
+  }
+
+ protected:
+  ~Transfer() = default;
+};
+
+class Incoming : public Transfer {
+ public:
+  // Lets the sender start. The terms go to its mover.
+  virtual void grant(std::span<const std::byte> terms) = 0;
+
+ protected:
+  ~Incoming() = default;
+};
+
+// The mover's side of a send.
+class Departure : public Interface {
+ public:
+  // On return the source is no longer read, and every lane that may hold a part of it has been dropped.
+  virtual void cancel() = 0;
+};
+
+// What the sender may have done with a grant.
+enum class Exposure : uint8_t {
+  None,     // nothing, or nothing that can still land
+  Writing,  // anything
+};
+
+// The mover's side of a receive.
+class Landing : public Interface {
+ public:
+  // The sender has announced the size, which is now in the transfer. This may finish it.
+  virtual void expect() = 0;
+  // On return nothing more lands in the buffer.
+  virtual void cancel(Exposure exposure) = 0;
+};
+
+// Moves the large messages to and from one peer.
+class Mover : public link::MessageSink {
+ public:
+  // A large message is being announced.
+  virtual void prepare() = 0;
+  // Queues the send for the next service. Null if the terms are malformed.
+  virtual Departure* depart(Transfer& send, std::span<const std::byte> terms) = 0;
+  virtual Landing& admit(Incoming& receive) = 0;
+  virtual void service() = 0;
+};
+
+// A protocol's state for one device.
+class Protocol : public Interface {
+ public:
+  struct Facts {
+    std::string name;
+    bool failover = false;
+    fabric::Access access = fabric::Access::Local;
+    size_t maxMessageBytes = kMaxMessageBytes;
+  };
+
+  [[nodiscard]] virtual Facts facts() const = 0;
+  virtual std::unique_ptr<Mover> moverFor(link::Peer& peer) = 0;
+  virtual void onNotice(uint32_t /*notice*/) {}
+};
+
+}  // namespace weft::match

@@ -1,0 +1,328 @@
+#include "match/receiver.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/word_copy.h"
+
+namespace weft::match {
+namespace {
+
+// A sender keeps far below this: its window, its open sends, and those that it has withdrawn.
+constexpr size_t kMostArrivals = size_t{1} << 16;
+
+}  // namespace
+
+void Part::grant(std::span<const std::byte> terms) {
+  Receiver& receiver = receive->receiver;
+  receiver.tell(Grant{receiver.idOf(*this), static_cast<uint32_t>(bytes)}, terms);
+}
+
+void Part::finish() {
+  landing = nullptr;
+  receive->receiver.settle(*this);
+}
+
+void Part::fail(const Error& error) {
+  landing = nullptr;
+  receive->receiver.abort(*receive, makeFault(error));
+}
+
+Status Receive::test(bool& done, int* sizes) {
+  Receiver& comm = receiver;
+  const Lock lock(comm.context_.mutex);
+  if (unfinished > 0) comm.context_.poll();
+  done = unfinished == 0 && !fault;
+  if (fault) return fault->report();
+  if (!done) return Status::Ok;
+  for (size_t i = 0; sizes != nullptr && i < count; ++i) sizes[i] = static_cast<int>(storage[i].bytes);
+  --comm.openReceives_;
+  comm.pools_.receives.destroy(*this);
+  return Status::Ok;
+}
+
+Receiver::Receiver(Context& context, ReceivePools& pools, Partner& partner, uint64_t id, const Connect& request)
+    : Conduit(context, partner, id), pools_(pools), listener_(request.listener) {
+  remoteId_ = request.sender;
+  context.receivers.bind(id, *this);
+}
+
+Receiver* Receiver::open(Context& context, ReceivePools& pools, Partner& partner, const Connect& request) {
+  const std::optional<uint64_t> id = context.receivers.reserve(++context.commsMade);
+  return id ? new Receiver(context, pools, partner, *id, request) : nullptr;
+}
+
+Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request) {
+  request = nullptr;
+  const Lock lock(context_.mutex);
+  if (const Status status = check(group); status != Status::Ok) return status;
+  if (fault_ && arrivals_ == 0) return fault_->report();
+  if (openReceives_ == kMaxReceives) return Status::Ok;
+
+  Receive& receive = pools_.receives.make(*this);
+  receives_.pushBack(receive);
+  ++openReceives_;
+  receive.count = receive.unfinished = group.size();
+  for (size_t i = 0; i < group.size(); ++i) {
+    Part& part = receive.storage[i];
+    part.receive = &receive;
+    part.data = group[i].data;
+    part.bytes = part.capacity = std::min(group[i].bytes, context_.maxMessageBytes);
+    part.binding = static_cast<fabric::Binding*>(group[i].registration);
+    part.tag = group[i].tag;
+    post(part);
+  }
+  request = &receive;
+  return Status::Ok;
+}
+
+Status Receiver::check(std::span<const ReceiveBuffer> group) const {
+  if (group.empty() || group.size() > kMaxGroup) {
+    return base::report(Status::InvalidArgument, "a receive takes 1 to {} buffers, not {}", kMaxGroup, group.size());
+  }
+  for (const ReceiveBuffer& buffer : group) {
+    if (fabric::Binding* binding = nullptr; !context_.resolve(buffer.registration, binding)) {
+      return reportForeignRegistration();
+    }
+    if (buffer.data == nullptr && buffer.bytes > 0) {
+      return base::report(Status::InvalidArgument, "cannot receive {} bytes at a null pointer", buffer.bytes);
+    }
+  }
+  return Status::Ok;
+}
+
+void Receiver::post(Part& part) {
+  Stream& stream = streams_[part.tag];
+  part.ordinal = stream.posted++;
+  Arrival* arrival = stream.early.front();
+  if (part.receive->fault) {
+    // An earlier buffer of the group has failed. This one still uses up its message.
+    if (arrival != nullptr && arrival->payload == nullptr) tell(Refuse{idOf(part)});
+  } else {
+    stream.waiting.pushBack(part);
+    if (part.binding != nullptr) part.binding->addUser();
+    if (arrival != nullptr) {
+      meet(part, *arrival);
+    } else if (fault_) {
+      abort(*part.receive, fault_);
+    } else if (part.capacity > context_.eagerBytes && part.binding != nullptr) {
+      const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
+      if (writable > context_.eagerBytes) {
+        part.bytes = writable;
+        part.landing = &partner_->mover->admit(part);
+      }
+    }
+  }
+  if (arrival != nullptr) discard(*arrival);
+}
+
+void Receiver::meet(Part& part, Arrival& arrival) {
+  if (arrival.payload != nullptr) return copyOut(part, arrival.payload->span());
+  if (fault_ || arrival.withdrawn) return abort(*part.receive, fault_ ? fault_ : withdrawal());
+  expect(part, arrival.bytes);
+}
+
+bool Receiver::on(const Eager& message, std::span<const std::byte> payload) {
+  return payload.size() <= context_.eagerBytes && arrive(message.id, payload.size(), &payload);
+}
+
+bool Receiver::on(const Announce& message) { return arrive(message.id, message.bytes, nullptr); }
+
+bool Receiver::arrive(const MessageId& id, size_t bytes, const std::span<const std::byte>* payload) {
+  Stream& stream = streams_[id.tag];
+  if (fault_ || id.ordinal != stream.arrived++) return false;
+  if (precedes(id.ordinal, stream.posted)) {
+    Part* part = stream.waiting.front();
+    const bool cancelled = part == nullptr || part->ordinal != id.ordinal;
+    if (payload != nullptr) {
+      if (!cancelled) copyOut(*part, *payload);
+      owe(bytes);
+    } else if (cancelled) {
+      tell(Refuse{{remoteId_, id.tag, id.ordinal}});
+    } else {
+      expect(*part, bytes);
+    }
+    return true;
+  }
+
+  if (arrivals_ == kMostArrivals || (payload != nullptr && heldCost_ + eagerCost(bytes) > kCommWindow)) return false;
+  link::PacketPool& packets = context_.hub.device().packets;
+  link::Packet* copy = payload != nullptr ? packets.copyOf(*payload) : nullptr;
+  if (payload != nullptr && copy == nullptr) {
+    partner_->peer.fail(packets.shortage());
+    return true;
+  }
+  Arrival& arrival = pools_.arrivals.make();
+  arrival.bytes = bytes;
+  arrival.payload = copy;
+  arrival.ordinal = id.ordinal;
+  stream.early.pushBack(arrival);
+  ++arrivals_;
+  if (copy != nullptr) heldCost_ += eagerCost(bytes);
+  return true;
+}
+
+void Receiver::copyOut(Part& part, std::span<const std::byte> payload) {
+  if (!fits(part, payload.size())) return;
+  base::copyWholeWords(part.data, payload);
+  part.bytes = payload.size();
+  release(part, Exposure::None);
+  settle(part);
+}
+
+void Receiver::expect(Part& part, size_t bytes) {
+  if (!fits(part, bytes)) return;
+  part.announced = true;
+  streams_[part.tag].announced.pushBack(part);
+  if (bytes <= context_.eagerBytes) {
+    release(part, Exposure::None);
+    part.bytes = bytes;
+    returnCredit();
+    tell(Pull{idOf(part)});
+  } else if (part.binding == nullptr || part.binding->bytesFrom(part.data) < bytes) {
+    release(part, Exposure::None);
+    abort(*part.receive, makeFault({Status::InvalidArgument,
+                                    base::format("cannot receive {} bytes from {}: the buffer is not all within the "
+                                                 "memory handle's range",
+                                                 bytes, peerName())}));
+  } else {
+    part.bytes = bytes;
+    if (part.landing == nullptr) part.landing = &partner_->mover->admit(part);
+    part.landing->expect();
+  }
+}
+
+bool Receiver::fits(Part& part, size_t bytes) {
+  if (bytes <= part.capacity) return true;
+  release(part, Exposure::None);
+  tell(Refuse{idOf(part), true, static_cast<uint32_t>(part.capacity)});
+  abort(
+      *part.receive,
+      makeFault({Status::InvalidUsage,
+                 base::format("{} sent {} bytes (tag {}) to a receive of only {}. Likely cause: the ranks disagree on "
+                              "a collective's size, or on NCCL's settings",
+                              peerName(), bytes, part.tag, part.capacity)}));
+  return false;
+}
+
+bool Receiver::on(const Pulled& message, std::span<const std::byte> payload) {
+  Part* part = streams_[message.id.tag].announced.find([&](const Part& p) { return p.ordinal == message.id.ordinal; });
+  if (part == nullptr) return true;
+  if (part->landing != nullptr || payload.size() != part->bytes) return false;
+  copyOut(*part, payload);
+  return true;
+}
+
+bool Receiver::on(const Withdraw& message) {
+  Stream& stream = streams_[message.id.tag];
+  const auto named = [&](const auto& candidate) { return candidate.ordinal == message.id.ordinal; };
+  if (Part* part = stream.announced.find(named)) {
+    const SharedFault fault = withdrawal();
+    release(*part, Exposure::None);
+    abort(*part->receive, fault);
+  } else if (Arrival* arrival = stream.early.find(named)) {
+    arrival->withdrawn = true;
+  }
+  return true;
+}
+
+// A message that was announced and not withdrawn has been delivered, and only its notices are still to be read.
+bool Receiver::on(const SenderClosed& /*message*/) {
+  fault_ = makeFault({Status::RemoteError, base::format("{} has closed its end of the connection. Likely cause: that "
+                                                        "rank aborted or finished early; see its log",
+                                                        peerName())});
+  for (auto& [tag, stream] : streams_) {
+    for (Part& part : stream.waiting) release(part, Exposure::None);
+  }
+  for (auto& [tag, stream] : streams_) {
+    while (Part* part = stream.waiting.front()) abort(*part->receive, fault_);
+  }
+  return true;
+}
+
+SharedFault Receiver::withdrawal() const {
+  return makeFault({Status::RemoteError, base::format("{} gave up a send that it had begun. Likely cause: that rank is "
+                                                      "aborting; see its log",
+                                                      peerName())});
+}
+
+void Receiver::release(Part& part, Exposure exposure) {
+  if (part.landing != nullptr) std::exchange(part.landing, nullptr)->cancel(exposure);
+}
+
+void Receiver::settle(Part& part) {
+  part.unlink();
+  if (part.binding != nullptr) std::exchange(part.binding, nullptr)->removeUser();
+  --part.receive->unfinished;
+}
+
+// The whole group ends with its first failure, so that none of its buffers is written after the error is reported.
+void Receiver::abort(Receive& receive, const SharedFault& fault) {
+  if (receive.fault) return;
+  receive.fault = fault;
+  --openReceives_;
+  for (Part& part : receive.parts()) {
+    if (!part.linked()) continue;
+    if (part.announced || part.landing != nullptr) tell(Refuse{idOf(part)});
+    release(part, Exposure::Writing);
+    settle(part);
+  }
+}
+
+void Receiver::owe(size_t bytes) {
+  if (partner_ == nullptr) return;
+  owedCost_ += eagerCost(bytes);
+  if (owedCost_ >= kCommWindow / 4) return returnCredit();
+  if (!Link<OwingCredit>::linked()) partner_->owingCredit.pushBack(*this);
+}
+
+void Receiver::returnCredit() {
+  Link<OwingCredit>::unlink();
+  if (owedCost_ > 0 && !fault_) tell(Credit{remoteId_, static_cast<uint32_t>(owedCost_)});
+  owedCost_ = 0;
+}
+
+void Receiver::discard(Arrival& arrival) {
+  if (arrival.payload != nullptr) {
+    arrival.payload->release();
+    heldCost_ -= eagerCost(arrival.bytes);
+    owe(arrival.bytes);
+  }
+  pools_.arrivals.destroy(arrival);
+  --arrivals_;
+}
+
+void Receiver::endRequests(const Sweep& sweep, const SharedFault& fault) {
+  for (Receive& receive : receives_) {
+    const std::span<Part> parts = receive.parts();
+    if (std::any_of(parts.begin(), parts.end(), [&](const Part& part) { return part.linked() && sweep.hits(part); })) {
+      abort(receive, fault);
+    }
+  }
+}
+
+void Receiver::endAllRequests(const SharedFault& fault) {
+  Link<OwingCredit>::unlink();
+  for (Receive& receive : receives_) {
+    if (receive.unfinished > 0) abort(receive, fault);
+  }
+}
+
+void Receiver::close() {
+  const Lock lock(context_.mutex);
+  dispose();
+}
+
+void Receiver::dispose() {
+  fault_ = makeFault({});
+  endAllRequests(fault_);
+  tell(ReceiverClosed{remoteId_});
+  while (Receive* receive = receives_.front()) pools_.receives.destroy(*receive);
+  for (auto& [tag, stream] : streams_) {
+    while (Arrival* arrival = stream.early.front()) discard(*arrival);
+  }
+  context_.receivers.erase(id_);
+  delete this;
+}
+
+}  // namespace weft::match

@@ -1,0 +1,128 @@
+// The receiving end of a comm.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/pool.h"
+#include "match/context.h"
+#include "match/streams.h"
+#include "match/wire.h"
+
+namespace weft::match {
+
+struct OfListener;
+struct Receive;
+
+// One buffer of a receive. While it is unfinished, it is in one of its stream's lists.
+struct Part final : Incoming, base::Link<> {
+  void grant(std::span<const std::byte> terms) override;
+  void finish() override;
+  void fail(const Error& error) override;
+
+  Receive* receive = nullptr;
+  int tag = 0;
+  uint32_t ordinal = 0;
+  size_t capacity = 0;  // `bytes` is less if the registration ends sooner
+  bool announced = false;
+  Landing* landing = nullptr;
+};
+
+struct Receive final : Request, base::Link<> {
+  explicit Receive(Receiver& owner) : receiver(owner) {}
+
+  Status test(bool& done, int* sizes) override;
+  [[nodiscard]] std::span<Part> parts() { return std::span(storage).first(count); }
+
+  Receiver& receiver;
+  size_t count = 0;
+  size_t unfinished = 0;
+  SharedFault fault;
+  std::array<Part, kMaxGroup> storage;
+};
+
+// A message that came before its receive.
+struct Arrival : base::Link<> {
+  size_t bytes = 0;
+  link::Packet* payload = nullptr;  // null if it was only announced
+  bool withdrawn = false;
+  uint32_t ordinal = 0;
+};
+
+struct ReceivePools {
+  base::Pool<Receive> receives;
+  base::Pool<Arrival> arrivals;
+};
+
+class Receiver final : public RecvComm, public Conduit, public base::Link<OfListener>, public base::Link<OwingCredit> {
+ public:
+  // Answers a Connect. Null if there are too many comms. The receiver lives until it is closed.
+  static Receiver* open(Context& context, ReceivePools& pools, Partner& partner, const Connect& request);
+
+  // The listener that it waits at, until the sender commits; then zero.
+  [[nodiscard]] uint64_t listener() const { return listener_; }
+  void onCommitted() { listener_ = 0; }
+  void returnCredit();
+
+  Status registerMemory(const Memory& memory, Registration*& registration) override {
+    return bindMemory(memory, registration);
+  }
+  void deregisterMemory(Registration* registration) override { unbindMemory(registration); }
+  Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
+  void close() override;
+  void dispose() override;
+
+  // Each returns false if the message breaks the protocol.
+  bool on(const Eager& message, std::span<const std::byte> payload);
+  bool on(const Pulled& message, std::span<const std::byte> payload);
+  bool on(const Announce& message);
+  bool on(const Withdraw& message);
+  bool on(const SenderClosed& message);
+
+ private:
+  friend struct Part;
+  friend struct Receive;
+
+  // A message whose ordinal has been posted, but is in neither list, met a buffer that was cancelled.
+  struct Stream {
+    uint32_t posted = link::kCounterStart;
+    uint32_t arrived = link::kCounterStart;
+    base::List<Part> waiting;
+    base::List<Part> announced;
+    base::List<Arrival> early;
+  };
+
+  Receiver(Context& context, ReceivePools& pools, Partner& partner, uint64_t id, const Connect& request);
+  ~Receiver() override = default;
+
+  [[nodiscard]] Status check(std::span<const ReceiveBuffer> group) const;
+  void post(Part& part);
+  void meet(Part& part, Arrival& arrival);
+  bool arrive(const MessageId& id, size_t bytes, const std::span<const std::byte>* payload);
+  void copyOut(Part& part, std::span<const std::byte> payload);
+  void expect(Part& part, size_t bytes);
+  bool fits(Part& part, size_t bytes);
+  void release(Part& part, Exposure exposure);
+  void settle(Part& part);
+  void abort(Receive& receive, const SharedFault& fault);
+  void owe(size_t bytes);
+  void discard(Arrival& arrival);
+  [[nodiscard]] SharedFault withdrawal() const;
+  [[nodiscard]] MessageId idOf(const Part& part) const { return {remoteId_, part.tag, part.ordinal}; }
+
+  void endRequests(const Sweep& sweep, const SharedFault& fault) override;
+  void endAllRequests(const SharedFault& fault) override;
+
+  ReceivePools& pools_;
+  uint64_t listener_;
+  Streams<Stream> streams_;
+  base::List<Receive> receives_;  // until tested; failed ones until the comm closes
+  size_t openReceives_ = 0;
+  size_t arrivals_ = 0;
+  size_t heldCost_ = 0;
+  size_t owedCost_ = 0;
+};
+
+}  // namespace weft::match

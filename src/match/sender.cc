@@ -1,0 +1,257 @@
+#include "match/sender.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::match {
+namespace {
+
+// An eager send is done at once, so a caller that only sends would never poll, and never see acknowledgements.
+constexpr unsigned kSendsPerPoll = 16;
+
+}  // namespace
+
+Status Send::test(bool& done, int* sizes) {
+  Sender& comm = sender;
+  const Lock lock(comm.context_.mutex);
+  if (unfinished()) comm.context_.poll();
+  done = !unfinished() && !fault;
+  if (fault) return fault->report();
+  if (!done) return Status::Ok;
+  if (sizes != nullptr) *sizes = static_cast<int>(bytes);
+  --comm.openSends_;
+  comm.pools_.sends.destroy(*this);
+  return Status::Ok;
+}
+
+void Send::finish() { sender.settle(*this); }
+
+void Send::fail(const Error& error) {
+  departure = nullptr;
+  sender.abort(*this, makeFault(error));
+}
+
+Sender::Sender(Context& context, SendPools& pools, Partner& partner, uint64_t id)
+    : Conduit(context, partner, id), pools_(pools) {
+  context.senders.bind(id, *this);
+}
+
+Result<Sender*> Sender::open(Context& context, SendPools& pools, Partner& partner, uint64_t listener) {
+  const std::optional<uint64_t> id = context.senders.reserve(++context.commsMade);
+  if (!id) return failure(Status::SystemError, base::format("a device takes at most {} comms", context.senders.size()));
+  auto* sender = new Sender(context, pools, partner, *id);
+  sender->tell(Connect{listener, *id});
+  return sender;
+}
+
+Status Sender::commit(bool& connected) {
+  connected = false;
+  if (fault_) return fault_->report();
+  if (remoteId_ != 0) connected = tell(Commit{remoteId_});
+  return Status::Ok;
+}
+
+Status Sender::send(const SendBuffer& buffer, Request*& request) {
+  request = nullptr;
+  const Lock lock(context_.mutex);
+  fabric::Binding* binding = nullptr;
+  if (!context_.resolve(buffer.registration, binding)) return reportForeignRegistration();
+  if (const Status status = check(buffer, binding); status != Status::Ok) return status;
+  const bool small = buffer.bytes <= context_.eagerBytes;
+  if (partner_ != nullptr && (partner_->peer.failed() || (small && !hasCreditFor(buffer.bytes)))) context_.poll();
+  if (fault_) return fault_->report();
+  if (openSends_ == kMaxSends) return Status::Ok;
+
+  Send& send = pools_.sends.make(*this);
+  send.data = const_cast<std::byte*>(buffer.data);  // only ever read
+  send.bytes = buffer.bytes;
+  send.binding = binding;
+  send.tag = buffer.tag;
+  sends_.pushBack(send);
+  ++openSends_;
+  launch(send);
+  request = &send;
+  if (++sendsSincePoll_ >= kSendsPerPoll) {
+    sendsSincePoll_ = 0;
+    context_.poll();
+  }
+  return Status::Ok;
+}
+
+Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding) const {
+  if (buffer.bytes > context_.maxMessageBytes) {
+    return base::report(Status::InvalidArgument, "cannot send {} bytes: the limit for one message is {}", buffer.bytes,
+                        context_.maxMessageBytes);
+  }
+  if (buffer.data == nullptr && buffer.bytes > 0) {
+    return base::report(Status::InvalidArgument, "cannot send {} bytes from a null pointer", buffer.bytes);
+  }
+  if (buffer.bytes <= context_.eagerBytes) return Status::Ok;
+  const bool covered = binding != nullptr ? binding->bytesFrom(buffer.data) >= buffer.bytes
+                                          : !context_.hub.device().traits.needsLocalRegion;
+  if (covered) return Status::Ok;
+  return base::report(Status::InvalidArgument,
+                      "cannot send {} bytes: they are not all within the memory handle's range", buffer.bytes);
+}
+
+bool Sender::hasCreditFor(size_t bytes) const {
+  return eagerCost_ + eagerCost(bytes) <= kCommWindow && partner_->eagerCost + eagerCost(bytes) <= kPeerWindow;
+}
+
+void Sender::launch(Send& send) {
+  Stream& stream = streams_[send.tag];
+  send.ordinal = stream.nextOrdinal++;
+  EarlyGrant* grant = stream.grants.front();
+  if (grant != nullptr && grant->ordinal != send.ordinal) grant = nullptr;
+
+  const bool small = send.bytes <= context_.eagerBytes;
+  if (small && hasCreditFor(send.bytes) && tell(Eager{idOf(send)}, {send.data, send.bytes})) {
+    eagerCost_ += eagerCost(send.bytes);
+    partner_->eagerCost += eagerCost(send.bytes);
+  } else {
+    stream.unfinished.pushBack(send);
+    if (send.binding != nullptr) send.binding->addUser();
+    if (!small) partner_->mover->prepare();
+    // The data first: the receiver needs the announcement only when all of it has landed.
+    if (!small && grant != nullptr && !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
+      partner_->peer.fail({Status::RemoteError, peerName() + " sent a malformed grant"});
+    }
+    tell(Announce{idOf(send), static_cast<uint32_t>(send.bytes)});
+  }
+  if (grant != nullptr) dropGrant(*grant);
+}
+
+bool Sender::start(Send& send, uint32_t capacity, std::span<const std::byte> terms) {
+  if (send.bytes > capacity) return true;  // the receiver refuses it, on seeing the announcement
+  send.departure = partner_->mover->depart(send, terms);
+  if (send.departure == nullptr) return false;
+  partner_->mover->service();
+  return true;
+}
+
+void Sender::settle(Send& send) {
+  send.base::Link<>::unlink();
+  send.departure = nullptr;
+  if (send.binding != nullptr) std::exchange(send.binding, nullptr)->removeUser();
+}
+
+void Sender::abort(Send& send, const SharedFault& fault) {
+  Departure* departure = send.departure;
+  settle(send);
+  send.fault = fault;
+  --openSends_;
+  if (departure != nullptr) departure->cancel();
+  tell(Withdraw{idOf(send)});
+}
+
+void Sender::dropGrant(EarlyGrant& grant) {
+  pools_.grants.destroy(grant);
+  --earlyGrants_;
+}
+
+Send* Sender::findUnfinished(const MessageId& id) {
+  return streams_[id.tag].unfinished.find([&](const Send& send) { return send.ordinal == id.ordinal; });
+}
+
+bool Sender::on(const Accept& message) {
+  if (remoteId_ != 0) return false;
+  remoteId_ = message.receiver;
+  if (remoteId_ != 0) return true;
+  fault_ = makeFault({Status::RemoteError, base::format("{} has no listener for this handle: it has been closed, or "
+                                                        "the handle is stale",
+                                                        peerName())});
+  return true;
+}
+
+bool Sender::on(const Grant& message, std::span<const std::byte> terms) {
+  if (terms.size() > kMaxTermsBytes) return false;
+  Stream& stream = streams_[message.id.tag];
+  if (precedes(message.id.ordinal, stream.nextOrdinal)) {
+    Send* send = findUnfinished(message.id);
+    if (send == nullptr || send->bytes <= context_.eagerBytes) return true;
+    return send->departure == nullptr && start(*send, message.capacity, terms);
+  }
+  if (earlyGrants_ == kMaxSends) return false;
+  EarlyGrant& grant = pools_.grants.make();
+  grant.ordinal = message.id.ordinal;
+  grant.capacity = message.capacity;
+  grant.termsBytes = terms.size();
+  std::copy(terms.begin(), terms.end(), grant.terms.begin());
+  stream.grants.pushBack(grant);
+  ++earlyGrants_;
+  return true;
+}
+
+bool Sender::on(const Pull& message) {
+  Send* send = findUnfinished(message.id);
+  if (send == nullptr) return true;
+  if (send->bytes > context_.eagerBytes) return false;
+  if (tell(Pulled{idOf(*send)}, {send->data, send->bytes})) settle(*send);
+  return true;
+}
+
+bool Sender::on(const Refuse& message) {
+  const auto sameOrdinal = [&](const EarlyGrant& grant) { return grant.ordinal == message.id.ordinal; };
+  if (EarlyGrant* grant = streams_[message.id.tag].grants.find(sameOrdinal)) dropGrant(*grant);
+  Send* send = findUnfinished(message.id);
+  if (send == nullptr) return true;
+  abort(*send, makeFault(message.tooLarge
+                             ? Error{Status::InvalidUsage,
+                                     base::format("a send of {} bytes (tag {}) is larger than its receive of {} at {}",
+                                                  send->bytes, send->tag, message.capacity, peerName())}
+                             : Error{Status::RemoteError,
+                                     base::format("{} gave up the receive for a send of {} bytes (tag {}). Likely "
+                                                  "cause: that rank is aborting; see its log",
+                                                  peerName(), send->bytes, send->tag)}));
+  return true;
+}
+
+bool Sender::on(const Credit& message) {
+  if (message.cost > eagerCost_) return false;
+  eagerCost_ -= message.cost;
+  partner_->eagerCost -= message.cost;
+  return true;
+}
+
+// A send that is under way and was not refused has been received, and only its confirmation is still to come.
+bool Sender::on(const ReceiverClosed& /*message*/) {
+  fault_ = makeFault({Status::RemoteError, base::format("{} has closed its end of the connection. Likely cause: that "
+                                                        "rank aborted or finished early; see its log",
+                                                        peerName())});
+  partner_->eagerCost -= std::exchange(eagerCost_, 0);
+  for (Send& send : sends_) {
+    if (send.unfinished() && send.departure == nullptr) abort(send, fault_);
+  }
+  return true;
+}
+
+void Sender::endRequests(const Sweep& sweep, const SharedFault& fault) {
+  for (Send& send : sends_) {
+    if (send.unfinished() && sweep.hits(send)) abort(send, fault);
+  }
+}
+
+void Sender::endAllRequests(const SharedFault& fault) {
+  for (Send& send : sends_) {
+    if (send.unfinished()) abort(send, fault);
+  }
+}
+
+void Sender::close() {
+  const Lock lock(context_.mutex);
+  dispose();
+}
+
+void Sender::dispose() {
+  endAllRequests(makeFault({}));
+  if (remoteId_ != 0) tell(SenderClosed{remoteId_});
+  if (partner_ != nullptr) partner_->eagerCost -= eagerCost_;
+  while (Send* send = sends_.front()) pools_.sends.destroy(*send);
+  for (auto& [tag, stream] : streams_) {
+    while (EarlyGrant* grant = stream.grants.front()) dropGrant(*grant);
+  }
+  context_.senders.erase(id_);
+  delete this;
+}
+
+}  // namespace weft::match

@@ -1,0 +1,106 @@
+// The sending end of a comm.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/pool.h"
+#include "match/context.h"
+#include "match/streams.h"
+#include "match/wire.h"
+
+namespace weft::match {
+
+struct OfComm;
+
+// One send. While it is unfinished it has been announced, and is in its tag's stream.
+struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm> {
+  explicit Send(Sender& owner) : sender(owner) {}
+
+  Status test(bool& done, int* sizes) override;
+  void finish() override;
+  void fail(const Error& error) override;
+
+  [[nodiscard]] bool unfinished() const { return Link<>::linked(); }
+
+  Sender& sender;
+  int tag = 0;
+  uint32_t ordinal = 0;
+  Departure* departure = nullptr;
+  SharedFault fault;
+};
+
+// A grant that came before its send.
+struct EarlyGrant : base::Link<> {
+  uint32_t ordinal = 0;
+  uint32_t capacity = 0;
+  size_t termsBytes = 0;
+  std::array<std::byte, kMaxTermsBytes> terms;
+};
+
+struct SendPools {
+  base::Pool<Send> sends;
+  base::Pool<EarlyGrant> grants;
+};
+
+class Sender final : public SendComm, public Conduit {
+ public:
+  // Asks the peer for a connection to one of its listeners. The sender lives until it is closed.
+  static Result<Sender*> open(Context& context, SendPools& pools, Partner& partner, uint64_t listener);
+
+  // Ok and false while the answer is out. True makes the connection visible to the listener.
+  Status commit(bool& connected);
+
+  Status registerMemory(const Memory& memory, Registration*& registration) override {
+    return bindMemory(memory, registration);
+  }
+  void deregisterMemory(Registration* registration) override { unbindMemory(registration); }
+  Status send(const SendBuffer& buffer, Request*& request) override;
+  void close() override;
+  void dispose() override;
+
+  // Each returns false if the message breaks the protocol.
+  bool on(const Accept& message);
+  bool on(const Grant& message, std::span<const std::byte> terms);
+  bool on(const Pull& message);
+  bool on(const Refuse& message);
+  bool on(const Credit& message);
+  bool on(const ReceiverClosed& message);
+
+ private:
+  friend struct Send;
+
+  struct Stream {
+    uint32_t nextOrdinal = link::kCounterStart;
+    base::List<Send> unfinished;
+    base::List<EarlyGrant> grants;
+  };
+
+  Sender(Context& context, SendPools& pools, Partner& partner, uint64_t id);
+  ~Sender() override = default;
+
+  [[nodiscard]] Status check(const SendBuffer& buffer, const fabric::Binding* binding) const;
+  [[nodiscard]] bool hasCreditFor(size_t bytes) const;
+  void launch(Send& send);
+  bool start(Send& send, uint32_t capacity, std::span<const std::byte> terms);
+  void settle(Send& send);
+  void abort(Send& send, const SharedFault& fault);
+  void dropGrant(EarlyGrant& grant);
+  Send* findUnfinished(const MessageId& id);
+  [[nodiscard]] MessageId idOf(const Send& send) const { return {remoteId_, send.tag, send.ordinal}; }
+
+  void endRequests(const Sweep& sweep, const SharedFault& fault) override;
+  void endAllRequests(const SharedFault& fault) override;
+
+  SendPools& pools_;
+  Streams<Stream> streams_;
+  base::List<Send, OfComm> sends_;  // until tested; failed ones until the comm closes
+  size_t openSends_ = 0;
+  size_t earlyGrants_ = 0;
+  size_t eagerCost_ = 0;
+  unsigned sendsSincePoll_ = 0;
+};
+
+}  // namespace weft::match

@@ -1,0 +1,130 @@
+#include "match/session.h"
+
+#include "match/acceptor.h"
+#include "match/sender.h"
+
+namespace weft::match {
+namespace {
+
+// Comms that fall idle must not keep a part of the peer's window for ever.
+constexpr link::Time kCreditInterval = std::chrono::milliseconds(100);
+
+template <class Message>
+uint64_t addresseeOf(const Message& message) {
+  if constexpr (requires { message.id; }) {
+    return message.id.comm;
+  } else {
+    return message.comm;
+  }
+}
+
+}  // namespace
+
+template <class End>
+End* Session::find(const base::IdTable<End>& ends, uint64_t id) const {
+  End* end = ends.find(id);
+  return end != nullptr && end->belongsTo(partner_) ? end : nullptr;
+}
+
+template <class Message, class End>
+bool Session::route(base::Reader& reader, const base::IdTable<End>& ends) {
+  return base::decodeInto<Message>(reader, [&](const Message& message) {
+    End* end = find(ends, addresseeOf(message));
+    if (end == nullptr) return true;
+    if constexpr (requires { end->on(message, reader.rest()); }) {
+      return end->on(message, reader.rest());
+    } else {
+      return end->on(message);
+    }
+  });
+}
+
+bool Session::onMessage(uint8_t type, base::Reader& reader) {
+  const auto own = [&](const auto& message) { return this->on(message); };
+  switch (type) {
+    case Eager::kType:
+      return route<Eager>(reader, context_.receivers);
+    case Announce::kType:
+      return route<Announce>(reader, context_.receivers);
+    case Pulled::kType:
+      return route<Pulled>(reader, context_.receivers);
+    case Withdraw::kType:
+      return route<Withdraw>(reader, context_.receivers);
+    case Grant::kType:
+      return route<Grant>(reader, context_.senders);
+    case Pull::kType:
+      return route<Pull>(reader, context_.senders);
+    case Refuse::kType:
+      return route<Refuse>(reader, context_.senders);
+    case Credit::kType:
+      return route<Credit>(reader, context_.senders);
+    case ReceiverClosed::kType:
+      return route<ReceiverClosed>(reader, context_.senders);
+    case Connect::kType:
+      return base::decodeInto<Connect>(reader, own);
+    case Accept::kType:
+      return base::decodeInto<Accept>(reader, own);
+    case Commit::kType:
+      return base::decodeInto<Commit>(reader, own);
+    case SenderClosed::kType:
+      return base::decodeInto<SenderClosed>(reader, own);
+    default:
+      return type >= kFirstMoverType && partner_.mover->onMessage(type, reader);
+  }
+}
+
+bool Session::on(const Connect& message) {
+  if (partner_.peer.soughtListener() == message.listener) partner_.peer.forgetSoughtListener();
+  Acceptor* listener = findListener(context_, message.listener);
+  Receiver* receiver = listener != nullptr ? Receiver::open(context_, pools_, partner_, message) : nullptr;
+  if (receiver != nullptr) listener->onConnecting(*receiver);
+  partner_.peer.channel().send(Accept{message.sender, receiver != nullptr ? receiver->id() : 0});
+  return true;
+}
+
+bool Session::on(const Accept& message) {
+  if (Sender* sender = find(context_.senders, message.comm)) return sender->on(message);
+  if (message.receiver != 0) partner_.peer.channel().send(SenderClosed{message.receiver});
+  return true;
+}
+
+bool Session::on(const Commit& message) {
+  Receiver* receiver = find(context_.receivers, message.comm);
+  if (receiver == nullptr) return true;
+  Acceptor* listener = findListener(context_, receiver->listener());
+  if (listener == nullptr) return false;
+  receiver->onCommitted();
+  listener->onCommitted(*receiver);
+  return true;
+}
+
+bool Session::on(const SenderClosed& message) {
+  Receiver* receiver = find(context_.receivers, message.comm);
+  if (receiver == nullptr) return true;
+  if (receiver->listener() == 0) return receiver->on(message);
+  receiver->dispose();
+  return true;
+}
+
+void Session::tick() {
+  const link::Time now = partner_.peer.device().now();
+  if (now - creditReturnedAt_ < kCreditInterval) return;
+  creditReturnedAt_ = now;
+  while (Receiver* receiver = partner_.owingCredit.front()) receiver->returnCredit();
+}
+
+void Session::onFailed(const Error& error) {
+  const SharedFault fault = makeFault(error);
+  const auto disappoint = [&](uint64_t nonce) {
+    if (Acceptor* listener = findListener(context_, nonce)) listener->onSuitorFailed(fault);
+  };
+  disappoint(partner_.peer.soughtListener());
+  context_.receivers.forEach([&](Receiver& receiver) {
+    if (!receiver.belongsTo(partner_) || receiver.listener() == 0) return;
+    disappoint(receiver.listener());
+    receiver.dispose();
+  });
+  while (Conduit* conduit = partner_.conduits.front()) conduit->onPeerFailed(fault);
+}
+
+}  // namespace weft::match

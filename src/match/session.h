@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "match/context.h"
+#include "match/receiver.h"
+
+namespace weft::match {
+
+// Hands each of one peer's messages to the comm that it names. Messages for a comm that has closed are dropped.
+class Session final : public link::Session {
+ public:
+  Session(Context& context, ReceivePools& pools, link::Peer& peer, Protocol& protocol)
+      : context_(context), pools_(pools), partner_{peer, protocol.moverFor(peer)} {}
+
+  [[nodiscard]] Partner& partner() { return partner_; }
+
+  bool onMessage(uint8_t type, base::Reader& reader) override;
+  void tick() override;
+  void service() override { partner_.mover->service(); }
+  void onFailed(const Error& error) override;
+
+ private:
+  template <class Message, class End>
+  bool route(base::Reader& reader, const base::IdTable<End>& ends);
+  template <class End>
+  End* find(const base::IdTable<End>& ends, uint64_t id) const;
+
+  bool on(const Connect& message);
+  bool on(const Accept& message);
+  bool on(const Commit& message);
+  bool on(const SenderClosed& message);
+
+  Context& context_;
+  ReceivePools& pools_;
+  Partner partner_;
+  link::Time creditReturnedAt_{};
+};
+
+}  // namespace weft::match

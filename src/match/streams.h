@@ -1,0 +1,28 @@
+#pragma once
+
+#include <unordered_map>
+
+namespace weft::match {
+
+// A comm's state for each tag. NCCL uses one tag, or a few, so the last one is remembered.
+template <class Stream>
+class Streams {
+ public:
+  Stream& operator[](int tag) {
+    if (last_ == nullptr || tag != lastTag_) {
+      last_ = &streams_[tag];
+      lastTag_ = tag;
+    }
+    return *last_;
+  }
+
+  auto begin() { return streams_.begin(); }
+  auto end() { return streams_.end(); }
+
+ private:
+  std::unordered_map<int, Stream> streams_;
+  Stream* last_ = nullptr;
+  int lastTag_ = 0;
+};
+
+}  // namespace weft::match
