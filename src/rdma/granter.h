@@ -1,0 +1,77 @@
+// Grants buffers to one peer and keeps count of what has landed in them.
+//
+// A block is resent only after we have said, behind a fence, that it is lacking. So when the last block is counted,
+// no second copy of any block is on its way, and the buffer can be handed back.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <deque>
+#include <optional>
+
+#include "base/list.h"
+#include "base/pool.h"
+#include "match/mover.h"
+#include "rdma/slots.h"
+#include "rdma/wire.h"
+
+namespace weft::rdma {
+
+class Granter;
+
+struct Target final : match::Landing, base::Link<> {
+  Target(Granter& owner, match::Incoming& incoming) : granter(owner), receive(incoming) {}
+
+  void expect() override;
+  void cancel(match::Exposure exposure) override;
+  void onLanded(const Run& run);
+
+  Granter& granter;
+  match::Incoming& receive;
+  std::optional<Ticket> ticket;
+  uint32_t blocks = 0;  // zero until the size is announced, which may be after the data has landed
+  uint32_t landedBlocks = 0;
+  uint32_t landedEnd = 0;
+  bool doubted = false;
+  std::bitset<kMaxBlocks> landed;
+};
+
+struct GranterPools {
+  base::Pool<Target> targets;
+  Slots slots;
+};
+
+class Granter final : private link::InLaneObserver {
+ public:
+  Granter(link::Peer& peer, GranterPools& pools);
+
+  match::Landing& admit(match::Incoming& receive);
+  void service();
+
+  bool on(const Query& query);
+  bool on(const Done& done);
+
+ private:
+  friend struct Target;
+
+  struct OpenQuery {
+    Query query;
+    link::Backlog::Mark askedAt;
+  };
+
+  bool grant(Target& target);
+  void finishIfWhole(Target& target);
+  void finish(Target& target);
+  void forget(Target& target);
+  void onLaneClosed(const link::LaneName& lane) override;
+  [[nodiscard]] Target* find(Ticket ticket) const;
+  [[nodiscard]] bool lacks(const Query& query) const;
+
+  link::Peer& peer_;
+  GranterPools& pools_;
+  base::List<Target> granted_;
+  base::List<Target> awaitingSlot_;
+  std::deque<OpenQuery> queries_;
+};
+
+}  // namespace weft::rdma

@@ -1,0 +1,88 @@
+#include "rdma/protocol.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "match/engine.h"
+#include "rdma/granter.h"
+#include "rdma/writer.h"
+
+namespace weft::rdma {
+namespace {
+
+class Mover final : public match::Mover {
+ public:
+  Mover(link::Peer& peer, WriterPools& writerPools, GranterPools& granterPools)
+      : writer_(peer, writerPools), granter_(peer, granterPools) {}
+
+  void prepare() override { writer_.prepare(); }
+  match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms) override {
+    return writer_.depart(send, terms);
+  }
+  match::Landing& admit(match::Incoming& receive) override { return granter_.admit(receive); }
+  void service() override {
+    writer_.dispatch();
+    granter_.service();
+  }
+
+  bool onMessage(uint8_t type, base::Reader& reader) override {
+    const auto toWriter = [&](const auto& message) { return writer_.on(message); };
+    const auto toGranter = [&](const auto& message) { return granter_.on(message); };
+    switch (type) {
+      case Done::kType:
+        return base::decodeInto<Done>(reader, toGranter);
+      case Query::kType:
+        return base::decodeInto<Query>(reader, toGranter);
+      case Verdict::kType:
+        return base::decodeInto<Verdict>(reader, toWriter);
+      case Doubt::kType:
+        return base::decodeInto<Doubt>(reader, toWriter);
+      default:
+        return false;
+    }
+  }
+
+ private:
+  Writer writer_;
+  Granter granter_;
+};
+
+class Protocol final : public match::Protocol {
+ public:
+  explicit Protocol(const fabric::Traits& traits) : traits_(traits) {}
+
+  [[nodiscard]] Facts facts() const override {
+    const size_t largestBlock = std::min(traits_.maxBulkBytes, kMaxMessageBytes) / kBlockAlignment * kBlockAlignment;
+    return {traits_.hasNotices ? "protocol rdma" : "protocol rdma without notices", true, fabric::Access::RemoteWrite,
+            std::min(kMaxMessageBytes, largestBlock * kMaxBlocks)};
+  }
+
+  std::unique_ptr<match::Mover> moverFor(link::Peer& peer) override {
+    return std::make_unique<Mover>(peer, writerPools_, granterPools_);
+  }
+
+  void onNotice(uint32_t bits) override {
+    const Notice notice = Notice::unpack(bits);
+    Target* target = granterPools_.slots.find(notice.slot);
+    if (target != nullptr && notice.run.valid()) target->onLanded(notice.run);
+  }
+
+ private:
+  const fabric::Traits& traits_;
+  WriterPools writerPools_;
+  GranterPools granterPools_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup) {
+  const fabric::Traits& traits = setup.domain->traits();
+  if (!traits.hasWrites || traits.maxBulkBytes < kSmallestBlock) {
+    return failure(Status::InvalidUsage,
+                   base::format("provider {} cannot write {} bytes to remote memory; set WEFT_PROTOCOL=sendrecv",
+                                traits.provider, kSmallestBlock));
+  }
+  return match::openEngine(setup, std::make_unique<Protocol>(traits));
+}
+
+}  // namespace weft::rdma

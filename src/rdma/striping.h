@@ -1,0 +1,61 @@
+// Which lane gets the next stripe, and how much. Lanes are judged by what they deliver, not by the speed they report.
+#pragma once
+
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "fabric/host.h"
+#include "link/wire.h"
+
+namespace weft::rdma {
+
+using fabric::Time;
+
+class LaneMeter {
+ public:
+  explicit LaneMeter(double guessedBytesPerSecond);
+
+  void onPosted(size_t bytes);
+  void onDelivered(size_t bytes, Time postedAt, Time now);
+  void onDropped();
+
+  [[nodiscard]] double rate() const { return bytes_ / seconds_; }  // bytes per second
+  [[nodiscard]] size_t inFlight() const { return inFlight_; }
+  [[nodiscard]] size_t stripeBytes() const;
+  // Whether the lane needs more in flight to stay busy.
+  [[nodiscard]] bool hasRoom() const;
+  // Whether it has been passed over for so long that its rate should be measured again.
+  [[nodiscard]] bool isStale(Time now) const;
+
+ private:
+  // Both fade as more is delivered.
+  double bytes_;
+  double seconds_;
+
+  size_t inFlight_ = 0;
+  size_t proven_ = 0;  // delivered since it was opened
+  Time deliveredAt_{};
+  std::optional<Time> quickest_;
+};
+
+using LaneSet = std::bitset<link::kMaxLanes>;
+
+struct Demand {
+  size_t blockBytes = 0;
+  uint32_t fewestBlocks = 1;
+  uint32_t mostBlocks = 1;
+  size_t backlogBytes = 0;  // all that waits to be posted, this included
+};
+
+struct Choice {
+  size_t lane = 0;
+  uint32_t blocks = 0;
+};
+
+// Picks the lane that would finish the stripe first. Nothing, if it is better to wait for a lane that is full now.
+std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usable, const Demand& demand, Time now);
+
+}  // namespace weft::rdma

@@ -1,0 +1,214 @@
+#include "rdma/writer.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::rdma {
+namespace {
+
+// Messages go in order, which keeps NCCL's pipeline moving, but a huge one steps back after this much.
+constexpr size_t kTurnBytes = size_t{4} << 20;
+
+}  // namespace
+
+void Message::cancel() { writer.cancel(*this); }
+
+void Stripe::complete(const fabric::Completion& completion) {
+  if (message != nullptr) message->writer.onCompletion(*this, completion);
+  pools.stripes.destroy(*this);
+}
+
+Writer::Writer(link::Peer& peer, WriterPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {
+  lanes_.observe(*this);
+}
+
+Writer::~Writer() {
+  while (Stripe* stripe = askedAbout_.front()) pools_.stripes.destroy(*stripe);
+}
+
+void Writer::prepare() {
+  if (!meters_.empty()) return;
+  meterLanes();
+  lanes_[peer_.rails().preferred().value_or(0)].want();
+}
+
+void Writer::meterLanes() {
+  const link::Rails& rails = peer_.rails();
+  const double lanesPerRail = static_cast<double>(lanes_.count()) / static_cast<double>(rails.count());
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) {
+    meters_.emplace_back(rails.speedMbps(lanes_[lane].rail()) * 1e6 / 8 / lanesPerRail);
+  }
+}
+
+match::Departure* Writer::depart(match::Transfer& send, std::span<const std::byte> terms) {
+  const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
+  if (!granted) return nullptr;
+  Message& message = pools_.messages.make(*this, send, *granted);
+  message.wantsDone = !peer_.device().traits.hasNotices;
+  messages_.pushBack(message);
+  queue_.pushBack(message);
+  backlogBytes_ += send.bytes;
+  lanes_.setBusy(true);
+  return &message;
+}
+
+void Writer::dispatch() {
+  if (backlogBytes_ == 0) return;
+  const Time now = peer_.device().clock.refresh();
+  LaneSet usable;
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) usable[lane] = lanes_[lane].canPost(now);
+  while (backlogBytes_ > 0 && dispatchOne(usable, now)) {
+  }
+  if (backlogBytes_ == 0) return;
+  // The first lane is given the chance to open before others are asked for.
+  if (lanes_.anyOpening() && !lanes_.anyOpen()) return;
+  lanes_.wantAll();
+  if (lanes_.anyConnecting()) peer_.wake();
+}
+
+// False if it is better to wait.
+bool Writer::dispatchOne(LaneSet& usable, Time now) {
+  Stripe* repeat = toResend_.front();
+  Message& message = repeat != nullptr ? *repeat->message : *queue_.front();
+  Demand demand{message.blockBytes, 1, 1, backlogBytes_};
+  if (repeat != nullptr) {
+    demand.fewestBlocks = demand.mostBlocks = repeat->run.count;
+  } else {
+    const size_t providerLimit = peer_.device().traits.maxBulkBytes / message.blockBytes;
+    demand.mostBlocks =
+        static_cast<uint32_t>(std::min<size_t>({message.blocks - message.postedBlocks, kMaxRunBlocks, providerLimit}));
+  }
+  const std::optional<Choice> choice = chooseStripe(meters_, usable, demand, now);
+  if (!choice) return false;
+  if (meters_[choice->lane].inFlight() > 0) lanes_.wantAll();
+
+  const Run run = repeat != nullptr ? repeat->run : Run{message.postedBlocks, choice->blocks};
+  if (!post(message, run, choice->lane, now)) {
+    usable.reset(choice->lane);
+    return true;
+  }
+  backlogBytes_ -= message.bytesOf(run);
+  if (repeat != nullptr) {
+    pools_.stripes.destroy(*repeat);
+  } else {
+    message.postedBlocks += run.count;
+    takeTurns(message, message.bytesOf(run));
+  }
+  return true;
+}
+
+bool Writer::post(Message& message, const Run& run, size_t lane, Time now) {
+  link::OutLane& way = lanes_[lane];
+  if (!way.canPost(now)) return false;
+  const size_t offset = run.first * message.blockBytes;
+  const size_t bytes = message.bytesOf(run);
+  const Terms& terms = message.terms;
+  const fabric::WriteTarget target{terms.address + offset,
+                                   terms.keys[peer_.rails().path(way.rail()).remote % terms.keys.size()],
+                                   Notice{slotOf(terms.ticket), run}.pack()};
+  Stripe& stripe = pools_.stripes.make(pools_, &message, run);
+  if (!way.notePost(way.port().write(way.route(), message.send.slice(offset, bytes, way.domain()), target, stripe))) {
+    pools_.stripes.destroy(stripe);
+    return false;
+  }
+  stripe.lane = lane;
+  stripe.postedAt = now;
+  inFlight_[lane].pushBack(stripe);
+  meters_[lane].onPosted(bytes);
+  return true;
+}
+
+void Writer::takeTurns(Message& message, size_t bytes) {
+  turnBytes_ += bytes;
+  const bool allPosted = message.postedBlocks == message.blocks;
+  if (!allPosted && turnBytes_ < kTurnBytes) return;
+  turnBytes_ = 0;
+  message.base::Link<Queued>::unlink();
+  if (!allPosted) queue_.pushBack(message);
+}
+
+void Writer::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
+  link::OutLane& way = lanes_[stripe.lane];
+  if (!way.noteCompletion(completion)) return;
+  stripe.unlink();
+  LaneMeter& meter = meters_[stripe.lane];
+  meter.onDelivered(stripe.message->bytesOf(stripe.run), stripe.postedAt, peer_.device().now());
+  peer_.rails().noteRate(way.rail(), meter.rate());
+  if (backlogBytes_ > 0) peer_.wake();
+  onDelivered(*stripe.message, stripe.run);
+}
+
+void Writer::onDelivered(Message& message, const Run& run) {
+  message.deliveredBlocks += run.count;
+  if (message.deliveredBlocks < message.blocks) return;
+  if (message.wantsDone) peer_.channel().send(Done{message.terms.ticket});
+  message.send.finish();
+  forget(message);
+}
+
+void Writer::onLaneDropped(size_t lane) {
+  meters_[lane].onDropped();
+  while (Stripe* lost = inFlight_[lane].popFront()) {
+    Message* message = std::exchange(lost->message, nullptr);
+    if (message == nullptr) continue;
+    askedAbout_.pushBack(pools_.stripes.make(pools_, message, lost->run));
+    peer_.channel().send(Query{message->terms.ticket, lost->run});
+  }
+}
+
+bool Writer::on(const Verdict& verdict) {
+  Stripe* stripe = askedAbout_.popFront();
+  if (stripe == nullptr) return false;
+  if (stripe->message != nullptr && verdict.lacking) {
+    toResend_.pushBack(*stripe);
+    backlogBytes_ += stripe->message->bytesOf(stripe->run);
+    peer_.wake();
+    return true;
+  }
+  if (stripe->message != nullptr) onDelivered(*stripe->message, stripe->run);
+  pools_.stripes.destroy(*stripe);
+  return true;
+}
+
+// A message that we no longer know has either been delivered, or was withdrawn before this answer.
+bool Writer::on(const Doubt& doubt) {
+  if (Message* message = messages_.find([&](const Message& m) { return m.terms.ticket == doubt.ticket; })) {
+    message->wantsDone = true;
+  } else {
+    peer_.channel().send(Done{doubt.ticket});
+  }
+  return true;
+}
+
+void Writer::cancel(Message& message) {
+  const auto disown = [&](base::List<Stripe>& stripes) {
+    bool any = false;
+    for (Stripe& stripe : stripes) {
+      if (stripe.message != &message) continue;
+      stripe.message = nullptr;
+      any = true;
+    }
+    return any;
+  };
+  LaneSet carrying;
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) carrying[lane] = disown(inFlight_[lane]);
+  // Its strays on a shared port have not been fenced yet, as far as we know.
+  if (disown(askedAbout_)) peer_.device().ports.recallStrays();
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) {
+    if (carrying[lane]) lanes_[lane].drop(link::Pending::Recall);
+  }
+  while (Stripe* stripe = toResend_.find([&](const Stripe& s) { return s.message == &message; })) {
+    backlogBytes_ -= message.bytesOf(stripe->run);
+    pools_.stripes.destroy(*stripe);
+  }
+  if (message.postedBlocks < message.blocks)
+    backlogBytes_ -= message.send.bytes - message.postedBlocks * message.blockBytes;
+  forget(message);
+}
+
+void Writer::forget(Message& message) {
+  pools_.messages.destroy(message);
+  lanes_.setBusy(!messages_.empty());
+}
+
+}  // namespace weft::rdma

@@ -1,0 +1,60 @@
+#include "sendrecv/protocol.h"
+
+#include "base/text.h"
+#include "match/engine.h"
+#include "sendrecv/receiver.h"
+#include "sendrecv/sender.h"
+
+namespace weft::sendrecv {
+namespace {
+
+class Mover final : public match::Mover {
+ public:
+  Mover(link::Peer& peer, SenderPools& senderPools, ReceiverPools& receiverPools)
+      : sender_(peer, senderPools), receiver_(peer, receiverPools) {}
+
+  void prepare() override { sender_.prepare(); }
+  match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms) override {
+    return sender_.depart(send, terms);
+  }
+  match::Landing& admit(match::Incoming& receive) override { return receiver_.admit(receive); }
+  void service() override {
+    sender_.dispatch();
+    receiver_.service();
+  }
+
+  bool onMessage(uint8_t type, base::Reader& reader) override {
+    return type == Ready::kType &&
+           base::decodeInto<Ready>(reader, [&](const Ready& ready) { return sender_.on(ready); });
+  }
+
+ private:
+  Sender sender_;
+  Receiver receiver_;
+};
+
+class Protocol final : public match::Protocol {
+ public:
+  [[nodiscard]] Facts facts() const override { return {"protocol sendrecv", false, fabric::Access::Local}; }
+
+  std::unique_ptr<match::Mover> moverFor(link::Peer& peer) override {
+    return std::make_unique<Mover>(peer, senderPools_, receiverPools_);
+  }
+
+ private:
+  SenderPools senderPools_;
+  ReceiverPools receiverPools_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup) {
+  const fabric::Traits& traits = setup.domain->traits();
+  if (!traits.hasTags) {
+    return failure(Status::InvalidUsage,
+                   base::format("provider {} has no tagged messages; set WEFT_PROTOCOL=rdma", traits.provider));
+  }
+  return match::openEngine(setup, std::make_unique<Protocol>());
+}
+
+}  // namespace weft::sendrecv

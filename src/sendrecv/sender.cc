@@ -1,0 +1,105 @@
+#include "sendrecv/sender.h"
+
+#include <algorithm>
+
+#include "sendrecv/breakage.h"
+
+namespace weft::sendrecv {
+
+void Outgoing::cancel() {
+  Sender& owner = sender;
+  const bool underWay = posted > delivered;
+  owner.forget(*this);
+  if (underWay) owner.lanes_[0].drop(link::Pending::Recall);
+  owner.peer_.device().ports.recallStrays();
+}
+
+void SentPiece::complete(const fabric::Completion& completion) {
+  if (message != nullptr) message->sender.onCompletion(*this, completion);
+  pools.pieces.destroy(*this);
+}
+
+Sender::Sender(link::Peer& peer, SenderPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {
+  lanes_.observe(*this);
+}
+
+match::Departure* Sender::depart(match::Transfer& send, std::span<const std::byte> terms) {
+  const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
+  if (!granted || granted->cut.pieceBytes > peer_.device().traits.maxBulkBytes) return nullptr;
+  Outgoing& message = pools_.messages.make(*this, send, *granted);
+  (lanes_[0].isOpen() && lanes_[0].name() == granted->lane ? messages_ : broken_).pushBack(message);
+  lanes_.setBusy(!messages_.empty());
+  return &message;
+}
+
+void Sender::dispatch() {
+  // The receiver posts in the order of its grants, so the first message that is not ready holds up the rest anyway.
+  for (Outgoing& message : messages_) {
+    if (!post(message)) break;
+  }
+  if (broken_.empty()) return;
+  peer_.device().ports.recallStrays();
+  while (Outgoing* message = broken_.front()) fail(*message);
+}
+
+// False if the lane takes no more. It may then have been dropped, and the message with it.
+bool Sender::post(Outgoing& message) {
+  link::OutLane& lane = lanes_[0];
+  const Cut& cut = message.terms.cut;
+  while (message.posted < std::min(message.pieces, message.terms.readyPieces)) {
+    if (lane.canPost(peer_.device().now())) {
+      const fabric::Buffer bytes = message.send.slice(cut.offsetOf(message.posted),
+                                                      cut.bytesOf(message.posted, message.send.bytes), lane.domain());
+      SentPiece& piece = pools_.pieces.make(pools_, message);
+      if (lane.notePost(lane.port().sendTagged(lane.route(), bytes, cut.tagOf(message.posted), piece))) {
+        inFlight_.pushBack(piece);
+        ++message.posted;
+        continue;
+      }
+      pools_.pieces.destroy(piece);
+    }
+    if (lanes_.anyConnecting()) peer_.wake();
+    return false;
+  }
+  return true;
+}
+
+bool Sender::on(const Ready& ready) {
+  Outgoing* message = messages_.find([&](const Outgoing& m) { return m.terms.cut.firstTag == ready.firstTag; });
+  if (message != nullptr) message->terms.readyPieces = ready.readyPieces;
+  peer_.wake();
+  return true;
+}
+
+void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion) {
+  if (!lanes_[0].noteCompletion(completion)) return;
+  piece.unlink();
+  peer_.wake();
+  Outgoing& message = *piece.message;
+  if (++message.delivered < message.pieces) return;
+  message.send.finish();
+  forget(message);
+}
+
+// They fail at the next dispatch, where no caller is in the middle of using them.
+void Sender::onLaneDropped(size_t /*lane*/) {
+  while (SentPiece* piece = inFlight_.popFront()) piece->message = nullptr;
+  while (Outgoing* message = messages_.front()) {
+    message->posted = message->delivered;
+    broken_.pushBack(*message);
+  }
+  lanes_.setBusy(false);
+}
+
+void Sender::fail(Outgoing& message) {
+  match::Transfer& send = message.send;
+  forget(message);
+  send.fail(breakage(peer_));
+}
+
+void Sender::forget(Outgoing& message) {
+  pools_.messages.destroy(message);
+  lanes_.setBusy(!messages_.empty());
+}
+
+}  // namespace weft::sendrecv
