@@ -17,7 +17,8 @@ class WorkerDomain : public fabric::Domain {
   virtual void stop() = 0;
 };
 
-// `inner` should have a wakeDescriptor(). `index` goes into the thread's name.
+// If `inner` has no wakeDescriptor(), the idle thread polls it every few milliseconds. `index` goes into the thread's
+// name.
 Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index);
 
 }  // namespace weft::host

@@ -123,6 +123,8 @@ class Domain final : public fabric::Domain {
 }  // namespace
 
 Result<std::unique_ptr<fabric::Domain>> openDomain(Offer offer, Waiting waiting) {
+  // Other providers get no workers, and rxm's fi_trywait would use what its closed endpoints have freed.
+  if (!offer.traits.cheapPorts) waiting = Waiting::Never;
   auto domain = std::make_unique<Domain>(std::move(offer));
   if (auto opened = domain->openEngines(waiting); !opened) return failure(opened.error());
   return domain;

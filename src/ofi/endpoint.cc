@@ -11,16 +11,16 @@ namespace {
 
 Result<void> enable(Endpoint& endpoint, const Engine& engine) {
   fid_ep* handle = endpoint.handle.get();
-  int code = fi_ep_bind(handle, &endpoint.routes->fid, 0);
-  if (code == 0) code = fi_ep_bind(handle, &engine.queue()->fid, FI_TRANSMIT | FI_RECV);
-  if (code != 0) return failure(callFailed("fi_ep_bind", code));
-  if (code = fi_enable(handle); code != 0) return failure(callFailed("fi_enable", code));
-
-  size_t size = endpoint.address.bytes.size();
-  code = fi_getname(&handle->fid, endpoint.address.bytes.data(), &size);
-  if (code != 0) return failure(callFailed("fi_getname", code));
-  endpoint.address.size = static_cast<uint8_t>(size);
-  return {};
+  fabric::Address& address = endpoint.address;
+  size_t size = address.bytes.size();
+  Result<void> step = attempt("fi_ep_bind", [&] {
+    const int code = fi_ep_bind(handle, &endpoint.routes->fid, 0);
+    return code != 0 ? code : fi_ep_bind(handle, &engine.queue()->fid, FI_TRANSMIT | FI_RECV);
+  });
+  if (step) step = attempt("fi_enable", [&] { return fi_enable(handle); });
+  if (step) step = attempt("fi_getname", [&] { return fi_getname(&handle->fid, address.bytes.data(), &size); });
+  if (step) address.size = static_cast<uint8_t>(size);
+  return step;
 }
 
 Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const OfferedNic& nic) {

@@ -10,11 +10,6 @@
 #include "base/log.h"
 
 namespace weft::ofi {
-namespace {
-
-bool isOutOfDescriptors(int error) { return error == EMFILE || error == ENFILE; }
-
-}  // namespace
 
 Result<std::unique_ptr<Engine>> Engine::open(const Offer& offer, const OfferedNic& nic, Waiting waiting) {
   auto engine = std::make_unique<Engine>();
@@ -49,10 +44,7 @@ Result<void> Engine::openQueue(const Quirks& quirks, Waiting waiting) {
   Result<void> opened =
       create(queue_, "fi_cq_open", [&](fid_cq** made) { return fi_cq_open(domain(), &attributes, made, nullptr); });
   if (!opened || waiting == Waiting::Never) return opened;
-  if (const int code = fi_control(&queue_->fid, FI_GETWAIT, &wakeDescriptor_); code != 0) {
-    return failure(callFailed("FI_GETWAIT", code));
-  }
-  return {};
+  return attempt("FI_GETWAIT", [&] { return fi_control(&queue_->fid, FI_GETWAIT, &wakeDescriptor_); });
 }
 
 fabric::Posting Engine::refusal(ssize_t code) {

@@ -32,12 +32,12 @@ class Engine {
   [[nodiscard]] fid_cq* queue() const { return queue_.get(); }
   [[nodiscard]] int wakeDescriptor() const { return wakeDescriptor_; }
 
-  // Calls `attempt` with a context, which it passes to libfabric, and keeps that context if libfabric took the post.
-  template <class Attempt>
-  fabric::Posting post(const fabric::Port& port, fabric::Operation& operation, Attempt attempt) {
+  // Calls `submit` with a context, which it passes to libfabric, and keeps that context if libfabric took the post.
+  template <class Submit>
+  fabric::Posting post(const fabric::Port& port, fabric::Operation& operation, Submit submit) {
     if (firstFree_ == nullptr) firstFree_ = &contexts_.emplace_back();
     Context& context = *firstFree_;
-    if (const ssize_t code = attempt(&context); code != 0) return refusal(code);
+    if (const ssize_t code = submit(&context); code != 0) return refusal(code);
     firstFree_ = context.nextFree;
     context.operation = &operation;
     context.port = &port;

@@ -3,6 +3,7 @@
 
 #include <rdma/fabric.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -60,18 +61,28 @@ class Library {
   std::vector<std::string> providers_;
 };
 
+inline bool isOutOfDescriptors(int error) { return error == EMFILE || error == ENFILE; }
 // The errno value nearest to a libfabric error of either sign.
 int toErrno(long code);
 // Names the call and the cause, and the resource limit if one was hit.
 Error callFailed(std::string_view call, long code);
 
+// Makes a libfabric call that returns 0 or an error code.
+template <class Call>
+Result<void> attempt(std::string_view name, Call call) {
+  errno = 0;
+  const int code = call();
+  if (code == 0) return {};
+  return failure(callFailed(name, isOutOfDescriptors(errno) ? errno : code));  // tcp reports that as an I/O error
+}
+
 // Has `open` fill in a raw pointer, as libfabric's constructors do, and takes what it made.
 template <class Object, class Open>
 Result<void> create(Fid<Object>& owner, std::string_view call, Open open) {
   Object* object = nullptr;
-  if (const int code = open(&object); code != 0) return failure(callFailed(call, code));
-  owner.reset(object);
-  return {};
+  Result<void> opened = attempt(call, [&] { return open(&object); });
+  if (opened) owner.reset(object);
+  return opened;
 }
 
 }  // namespace weft::ofi

@@ -35,7 +35,7 @@ struct Device {
 
 enum class Waiting : uint8_t {
   Never,         // the cheapest polls
-  OnDescriptor,  // has a wakeDescriptor(), for a worker
+  OnDescriptor,  // for a worker: has a wakeDescriptor() if the traits say cheapPorts
 };
 
 // Thread-safe. Its domains do not depend on it.
