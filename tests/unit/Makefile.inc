@@ -28,10 +28,27 @@ dist_check_DATA += docs/settings.md
 # src/fabric
 
 # src/topo
+UNIT_TESTS += tests/unit/topo
+tests_unit_topo_SOURCES = tests/unit/system_support.h tests/unit/topo_selection_test.cc
+tests_unit_topo_LDADD = $(UNIT_LIBS)
+dist_check_DATA += tests/unit/topo_two_switches.xml
 
 # src/ofi
+UNIT_TESTS += tests/unit/ofi
+THREADED_TESTS += tests/unit/ofi
+tests_unit_ofi_SOURCES = tests/unit/ofi_provider_test.cc tests/unit/ofi_contract_test.cc
+tests_unit_ofi_LDADD = $(UNIT_LIBS)
+dist_check_SCRIPTS += tests/unit/ofi_providers.test
+TESTS += tests/unit/ofi_providers.test
 
 # src/host
+UNIT_TESTS += tests/unit/host
+THREADED_TESTS += tests/unit/host
+tests_unit_host_SOURCES = \
+  tests/unit/host_side_network_test.cc \
+  tests/unit/host_system_test.cc \
+  tests/unit/host_threads_test.cc
+tests_unit_host_LDADD = $(UNIT_LIBS)
 
 # src/link
 

@@ -1,0 +1,219 @@
+// The worker and the background thread against stand-ins. ofi_contract_test.cc runs the worker on a real provider.
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <csignal>
+#include <deque>
+#include <thread>
+
+#include "host/background_thread.h"
+#include "host/worker_domain.h"
+#include "unit/system_support.h"
+
+namespace weft::test {
+namespace {
+
+using fabric::Posting;
+using namespace std::chrono_literals;
+
+// Route n answers every write with answers[n], and completes it at the next poll with its notice as the value.
+class ScriptedDomain final : public fabric::Domain {
+ public:
+  std::array<std::atomic<Posting>, 3> answers{};
+  std::atomic<size_t> polls{0};
+  std::atomic<size_t> attempts{0};
+
+  [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
+  [[nodiscard]] std::span<const fabric::Nic> nics() const override { return {}; }
+  [[nodiscard]] int wakeDescriptor() const override { return silent_.get(); }
+  Result<std::unique_ptr<fabric::Port>> openPort(size_t, std::span<const fabric::Address>) override {
+    return std::make_unique<Port>(*this);
+  }
+  Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory&, fabric::Access, uint64_t) override {
+    return nullptr;
+  }
+  size_t poll(std::span<fabric::Completion> completions) override {
+    ++polls;
+    size_t count = 0;
+    for (; count < completions.size() && !queued_.empty(); queued_.pop_front()) completions[count++] = queued_.front();
+    return count;
+  }
+
+ private:
+  struct Port final : fabric::Port {
+    using Buffer = fabric::Buffer;
+    using Operation = fabric::Operation;
+
+    explicit Port(ScriptedDomain& owner) : domain(owner) {}
+    [[nodiscard]] const fabric::Address& address() const override { return name; }
+    Result<fabric::Route> addRoute(const fabric::Address& remote) override { return remote.size; }
+    void removeRoute(fabric::Route) override {}
+    Posting send(fabric::Route, const Buffer&, Operation&) override { return Posting::Failed; }
+    Posting receive(const Buffer&, Operation&) override { return Posting::Failed; }
+    Posting sendTagged(fabric::Route, const Buffer&, uint64_t, Operation&) override { return Posting::Failed; }
+    Posting receiveTagged(const Buffer&, uint64_t, Operation&) override { return Posting::Failed; }
+    Posting write(fabric::Route to, const Buffer&, const fabric::WriteTarget& target, Operation& operation) override {
+      ++domain.attempts;
+      const Posting answer = domain.answers.at(to);
+      if (answer == Posting::Pending) domain.queued_.push_back({&operation, target.notice, 0});
+      return answer;
+    }
+
+    ScriptedDomain& domain;
+    fabric::Address name;
+  };
+
+  fabric::Traits traits_;
+  std::deque<fabric::Completion> queued_;
+  host::Descriptor silent_ = host::Descriptor::open([] { return eventfd(0, 0); });
+};
+
+struct WorkerRig : fabric::Operation {
+  WorkerRig() {
+    auto owned = std::make_unique<ScriptedDomain>();
+    script = owned.get();
+    domain = take(host::makeWorkerDomain(std::move(owned), 0));
+    port = take(domain->openPort(0, {}));
+  }
+
+  void complete(const fabric::Completion& completion) override {
+    if (completion.error != 0) {
+      ++errors;
+    } else {
+      values.push_back(completion.value);
+    }
+  }
+  size_t drain() {
+    std::array<fabric::Completion, 32> batch;
+    for (size_t count = batch.size(); count == batch.size();) {
+      count = domain->poll(batch);
+      for (size_t i = 0; i < count; ++i) batch[i].operation->complete(batch[i]);
+    }
+    return values.size() + errors;
+  }
+  bool write(fabric::Port& through, fabric::Route route, uint32_t value) {
+    return through.write(route, {}, {0, 0, value}, *this) == Posting::Pending;
+  }
+  [[nodiscard]] bool fallsAsleep() const {
+    return eventually([&] {
+      const size_t before = script->polls;
+      std::this_thread::sleep_for(50ms);
+      return script->polls == before;
+    });
+  }
+
+  ScriptedDomain* script;
+  std::unique_ptr<host::WorkerDomain> domain;
+  std::unique_ptr<fabric::Port> port;
+  std::vector<uint32_t> values;
+  size_t errors = 0;
+};
+
+TEST_CASE_METHOD(WorkerRig, "a busy port keeps its order and holds up no other", "[threads]") {
+  const auto other = take(domain->openPort(0, {}));
+  script->answers[1] = Posting::Busy;
+  REQUIRE((write(*port, 1, 1) && write(*port, 0, 2) && write(*other, 0, 3)));
+  REQUIRE(eventually([&] { return drain() == 1; }));
+
+  const size_t attempts = script->attempts;
+  const auto start = std::chrono::steady_clock::now();
+  std::this_thread::sleep_for(100ms);
+  const size_t retries = script->attempts - attempts;
+  CHECK(retries < 20 + static_cast<size_t>((std::chrono::steady_clock::now() - start) / 2ms));
+
+  script->answers[1] = Posting::Pending;
+  REQUIRE(eventually([&] { return drain() == 3; }));
+  CHECK(values == std::vector<uint32_t>{3, 1, 2});
+}
+
+TEST_CASE_METHOD(WorkerRig, "a refused post completes with an error", "[threads]") {
+  script->answers[1] = Posting::Failed;
+  REQUIRE(write(*port, 1, 0));
+  CHECK(eventually([&] { return drain() == 1 && errors == 1; }));
+}
+
+TEST_CASE_METHOD(WorkerRig, "the last removal of a route cancels what waits for it", "[threads]") {
+  script->answers[1] = Posting::Busy;
+  const fabric::Route route = take(port->addRoute({1, {}}));
+  REQUIRE(take(port->addRoute({1, {}})) == route);
+  REQUIRE((write(*port, route, 1) && write(*port, 0, 2)));
+  port->removeRoute(route);
+  CHECK(drain() == 0);
+  port->removeRoute(route);
+  CHECK(eventually([&] { return drain() == 2; }));
+  CHECK(values == std::vector<uint32_t>{2});
+}
+
+TEST_CASE_METHOD(WorkerRig, "a destroyed port's completions are all queued, though the rings were full", "[threads]") {
+  uint32_t posted = 0;
+  while (eventually([&] { return write(*port, 0, posted); }, 200ms)) ++posted;
+  port.reset();
+  CHECK(drain() == posted);
+  CHECK(std::is_sorted(values.begin(), values.end()));
+}
+
+TEST_CASE_METHOD(WorkerRig, "an idle worker sleeps through registrations, and wakes for every post", "[threads]") {
+  REQUIRE(fallsAsleep());
+  const size_t polls = script->polls;
+  take(domain->registerMemory({}, fabric::Access::Local, 1));
+  std::this_thread::sleep_for(20ms);
+  CHECK(script->polls == polls);
+
+  for (uint32_t i = 0; i < 300; ++i) {  // at moments around the one at which it falls asleep
+    std::this_thread::sleep_for(1us * i);
+    REQUIRE(write(*port, 0, i));
+    REQUIRE(eventually([&] { return drain() == i + 1; }));
+  }
+}
+
+TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
+  domain->stop();
+  const auto late = take(domain->openPort(0, {}));
+  REQUIRE(write(*late, 0, 1));
+  std::this_thread::sleep_for(20ms);
+  CHECK(script->attempts == 0);
+  CHECK(drain() == 1);
+}
+
+struct CountingTransport final : Transport {
+  Status listen(Owner, Handle&, Listener*&) override { return Status::InvalidUsage; }
+  Status connect(Owner, const Handle&, SendComm*&) override { return Status::InvalidUsage; }
+  void release(Owner) override {}
+  bool drained() override { return true; }
+  bool inUse() override { return false; }
+  Activity serve() override {
+    sigset_t mask;
+    pthread_sigmask(SIG_SETMASK, nullptr, &mask);
+    takesSignals = sigismember(&mask, SIGTERM) == 0;
+    ++calls;
+    if (throws) throw std::runtime_error("out of luck");
+    return answer;
+  }
+
+  std::atomic<Activity> answer{Activity::Idle};
+  std::atomic<bool> throws{false};
+  std::atomic<bool> takesSignals{true};
+  std::atomic<size_t> calls{0};
+};
+
+TEST_CASE("the background thread serves every transport, whatever the others do", "[threads]") {
+  const CapturedWarnings warnings;
+  CountingTransport broken;
+  CountingTransport sound;
+  broken.throws = true;
+  sound.answer = GENERATE(Activity::Idle, Activity::Moved, Activity::Attended);
+  host::BackgroundThread background;
+  REQUIRE(background.add(broken));
+  REQUIRE(background.add(sound));
+  CHECK(eventually([&] { return sound.calls > 10; }));
+  background.stop();
+
+  CHECK_FALSE(sound.takesSignals);
+  CHECK(warnings.containing("out of luck") == 1);
+  const size_t calls = sound.calls;
+  std::this_thread::sleep_for(20ms);
+  CHECK(sound.calls == calls);
+}
+
+}  // namespace
+}  // namespace weft::test

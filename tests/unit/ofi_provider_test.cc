@@ -1,0 +1,103 @@
+#include <csignal>
+#include <cstdlib>
+
+#include "base/environment.h"
+#include "ofi/load_guards.h"
+#include "ofi/provider.h"
+#include "ofi/ranking.h"
+#include "unit/system_support.h"
+
+namespace weft::test {
+namespace {
+
+using Catch::Contains;
+using Names = std::vector<std::string>;
+
+Names ranked(std::string_view filter) {
+  Names names;
+  for (const ofi::Candidate& candidate : ofi::rankProviders(filter)) names.push_back(candidate.name);
+  return names;
+}
+
+std::vector<sighandler_t> dispositions() {
+  std::vector<sighandler_t> all;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    all.push_back(action.sa_handler);
+  }
+  return all;
+}
+
+// First in the program, so that it sees the load.
+TEST_CASE("loading libfabric leaves signals and the environment alone") {
+  const auto signals = dispositions();
+  const base::Environment environment = base::currentEnvironment();
+  const std::string filter(base::lookUp(environment, "FI_PROVIDER"));
+  const auto provider = take(ofi::chooseProvider({filter, {"=lo", "", {}}}));
+  CHECK(dispositions() == signals);
+  CHECK(base::currentEnvironment() == environment);
+
+  const fabric::Traits& traits = provider->traits();
+  const bool layered = filter == "tcp;ofi_rxm";
+  CHECK(traits.provider == (layered ? filter : provider->libraryVersion() == "1.17" ? "net" : "tcp"));
+  CHECK(traits.wireFamily == (layered ? filter : "tcp"));
+  CHECK(traits.hasNotices == !layered);
+  CHECK(traits.cheapPorts == !layered);
+  CHECK((traits.hasWrites && traits.hasTags && traits.cpuCopies && !traits.landsWholeWords));
+
+  REQUIRE(provider->devices().size() == 1);
+  const ofi::Device& device = provider->devices().front();
+  CHECK(device.name == "lo");
+  CHECK(device.nics.at(0).ip == ip("127.0.0.1"));
+  CHECK(device.sideInterfaces.at(0).ip == ip("127.0.0.1"));
+  CHECK_FALSE(provider->openDomain(1, ofi::Waiting::Never));
+}
+
+TEST_CASE("defaults yield to the user's settings, and do not stay") {
+  setenv("OFI_TEST_CHOSEN", "user", 1);
+  {
+    ofi::EnvironmentDefaults defaults;
+    defaults.suggest("OFI_TEST_CHOSEN", "ours");
+    defaults.suggest("OFI_TEST_UNSET", "ours");
+    CHECK(base::lookUp(base::currentEnvironment(), "OFI_TEST_CHOSEN") == "user");
+    CHECK(base::lookUp(base::currentEnvironment(), "OFI_TEST_UNSET") == "ours");
+  }
+  CHECK(std::getenv("OFI_TEST_CHOSEN") != nullptr);
+  CHECK(std::getenv("OFI_TEST_UNSET") == nullptr);
+}
+
+TEST_CASE("a signal's disposition is put back, unless the program itself changed it") {
+  const sighandler_t own = [](int) {};
+  {
+    const ofi::SignalKeeper keeper;
+    signal(SIGUSR1, SIG_IGN);
+    signal(SIGUSR2, own);
+  }
+  CHECK(signal(SIGUSR1, SIG_DFL) == SIG_DFL);
+  CHECK(signal(SIGUSR2, SIG_DFL) == own);
+}
+
+TEST_CASE("providers are ranked, and slow ones must be named") {
+  CHECK(ranked("") == Names{"efa", "cxi", "verbs;ofi_rxm", "tcp", "net", "tcp;ofi_rxm"});
+  CHECK(ranked("tcp") == Names{"tcp", "net", "tcp;ofi_rxm"});
+  CHECK(ranked(" TCP;ofi_rxm ") == Names{"tcp;ofi_rxm"});
+  CHECK(ranked("udp,verbs") == Names{"verbs;ofi_rxm", "udp;ofi_rxd"});
+  CHECK(ranked("psm3,efa") == Names{"efa", "psm3"});
+  CHECK(ranked("^efa,tcp") == Names{"cxi", "verbs;ofi_rxm"});
+  CHECK(ranked("^ofi_rxm") == Names{"efa", "cxi", "tcp", "net"});
+}
+
+TEST_CASE("a failure says what was asked for, what exists and what to change") {
+  const auto unknown = ofi::chooseProvider({"pigeon", {"=lo", "", {}}});
+  REQUIRE_FALSE(unknown);
+  CHECK_THAT(unknown.error().message, Contains("FI_PROVIDER=pigeon") && Contains("not in this libfabric") &&
+                                          Contains("tcp") && Contains("unset"));
+
+  const auto nowhere = ofi::chooseProvider({"", {"nosuchnic", "", {}}});
+  REQUIRE_FALSE(nowhere);
+  CHECK_THAT(nowhere.error().message, Contains("WEFT_NICS=nosuchnic") && Contains("lo (127.0.0.1") && Contains("efa"));
+}
+
+}  // namespace
+}  // namespace weft::test
