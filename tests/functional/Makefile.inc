@@ -60,4 +60,4 @@ FUNCTIONAL_TESTS = \
 TESTS += $(FUNCTIONAL_TESTS)
 THREADED_TESTS += tests/functional/contract_workers.test
 dist_check_SCRIPTS += $(FUNCTIONAL_TESTS)
-dist_check_DATA += tests/functional/launch.sh
+dist_check_DATA += tests/functional/README.md tests/functional/launch.sh

@@ -82,6 +82,7 @@ constexpr std::array kStarts = {
     Start{"provider-rxm", kOneNic, "FI_PROVIDER=tcp;ofi_rxm", "eth0"},
     Start{"provider-list", kOneNic, "FI_PROVIDER=efa,tcp", "eth0"},
     Start{"provider-excluded", kOneNic, "FI_PROVIDER=^net,efa", "provider tcp"},
+    Start{"provider-slow-by-name", kOneNic, "FI_PROVIDER=udp", "udp"},
     Start{"provider-absent", kOneNic, "FI_PROVIDER=efa", nullptr, "FI_PROVIDER|efa|tcp"},
     Start{"provider-unknown", kOneNic, "FI_PROVIDER=tpc", nullptr, "FI_PROVIDER|tpc|tcp"},
     Start{"provider-only-slow-ones", kOneNic, "FI_PROVIDER=^tcp,net", nullptr, "FI_PROVIDER"},
@@ -130,13 +131,6 @@ void starts(Rank& self, const Start& start) {
   checkWords(log.infos().front(), start.info);
   if (start.ncclProto != nullptr) CHECK_EQ(variable("NCCL_PROTO"), start.ncclProto);
   checkWorks(*net);
-}
-
-void warnsAboutASlowProvider(Rank& self) {
-  setVariable("FI_PROVIDER", "udp");
-  const Log log;
-  static_cast<void>(loadNet(self.abi())->init());
-  log.checkOnlyWarning({"udp"});
 }
 
 // Of the virtual interfaces, only a tap lets its speed be set. It has carrier while its descriptor is open.
@@ -198,7 +192,6 @@ void addStartupScenarios(Scenarios& scenarios) {
   for (const Start& start : kStarts) {
     scenarios.push_back({text("startup/", start.name), 1, Untouched, [&start](Rank& self) { starts(self, start); }});
   }
-  scenarios.push_back({"startup/provider-slow", 1, Untouched, warnsAboutASlowProvider});
   scenarios.push_back({"startup/provider-not-net", 2, AnyProtocol, worksOverRxm});
   scenarios.push_back({"startup/fastest-interfaces", 1, Untouched, takesTheFastestInterfaces});
   scenarios.push_back({"startup/unequal-protocols", 2, Untouched, refusesAnotherProtocol});
