@@ -62,7 +62,7 @@ void runAll(const Options& options, const Cases& cases) {
   }
   self.net();  // as in a job whose first communicator outlives the others
 
-  auto turn = static_cast<size_t>(count + options.rails);
+  size_t turn = static_cast<size_t>(count) + static_cast<size_t>(options.rails);
   for (const Case& chosen : cases) {
     if (index == 0) trace(text("running ", chosen.name));
     if (options.abi != 0) {

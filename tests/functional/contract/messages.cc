@@ -127,9 +127,16 @@ void keepsABackedUpCommFromStarvingOthers(Rank& self) {
 
 // More messages than any 16-bit counter holds.
 void carriesALongRun(Rank& self) {
-  Ring ring(self);
-  const Messages messages = messagesOf({16}, 100);
-  for (int batch = 0; batch < 700; ++batch) circulate(ring, messages);
+  if (self.index() != 0) return;
+  Ring loop(self.net());
+  const Memory source(loop.out, 256);
+  const Memory space(loop.in, 256);
+  for (size_t i = 0; i < 66'000; ++i) {
+    Request receive = loop.in.post(space.whole());
+    CHECK_OK(loop.out.post(source.slice(0, i % 251)).wait());
+    CHECK_OK(receive.wait());
+    CHECK_EQ(receive.size(), i % 251);
+  }
 }
 
 void takesNullWhereNcclPassesIt(Rank& self) {
@@ -157,7 +164,8 @@ void takesNullWhereNcclPassesIt(Rank& self) {
 
 void refusesBadGroups(Rank& self) {
   Ring ring(self);
-  const Memory space(ring.in, 64);
+  const Buffer buffer(64);
+  const Registration space(ring.in, buffer.bytes());
   std::vector<Slice> group;
   CHECK(ring.in.tryPost(group).result() != Result::Success);
   for (size_t i = 0; i <= kMaxGroup; ++i) group.push_back(space.slice(i, 1, static_cast<int>(i)));
