@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+
+#include "sim/world.h"
+#include "weft/transport.h"
+
+namespace weft::sim {
+
+// The buffer of one send or receive. It is used once, so whatever touches it later is caught.
+struct Block {
+  enum class State : uint8_t {
+    Unused,
+    Posted,
+    Finished,  // its request is done
+    Released,  // its request failed or was dropped, or its registration ended
+  };
+
+  std::span<std::byte> bytes;
+  std::span<const std::byte> message;  // what it holds, or is to receive
+  bool receives = false;
+  size_t name = 0;  // the message's number in the trace
+  State state = State::Unused;
+
+  [[nodiscard]] bool overlaps(const std::byte* data, size_t size) const {
+    return size > 0 && data < bytes.data() + bytes.size() && bytes.data() < data + size;
+  }
+};
+
+// A host's user memory, and the judge of "no wrong byte". The fabric's accesses are checked as they happen. The CPU's
+// show at once under AddressSanitizer; otherwise a write shows in `checkUntouched`, and a read as a wrong message.
+class Arena {
+ public:
+  static constexpr size_t kMaxBlockBytes = size_t{4} << 20;
+  static constexpr size_t kMaxGapBytes = 32;
+
+  Arena(World& world, size_t capacity);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  // Bytes that no other message has at the same offsets.
+  static std::span<const std::byte> contentOf(size_t name, size_t bytes);
+
+  Block& allocate(size_t bytes, size_t name, size_t messageBytes, bool receives);
+  [[nodiscard]] Memory all() const { return {memory_.get(), capacity_}; }
+  [[nodiscard]] bool contains(const std::byte* data) const {
+    return data >= all().data && data < all().data + capacity_;
+  }
+
+  void post(Block& block);
+  void checkReceived(const Block& block);
+  void retire(Block& block, Block::State state);
+  void checkUntouched();
+
+  // The fabric's accesses. Memory outside the arena is the transport's own.
+  void land(std::byte* target, std::span<const std::byte> bytes);
+  void checkSource(std::span<const std::byte> source);
+
+ private:
+  const Block* blockAround(const std::byte* data, size_t bytes) const;
+
+  World& world_;
+  size_t capacity_;
+  size_t used_ = 0;
+  std::unique_ptr<std::byte[]> memory_;
+  std::deque<Block> blocks_;  // by address
+};
+
+}  // namespace weft::sim

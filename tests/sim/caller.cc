@@ -1,0 +1,208 @@
+#include "sim/caller.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weft::sim {
+namespace {
+
+using Registers = CallerPlan::Registers;
+using Ending = CallerPlan::Ending;
+
+constexpr Time kLongestWait = 4ms;
+constexpr Time kLongestPause = 4s;  // longer than the shortest peer timeout
+
+}  // namespace
+
+Caller::Caller(Cluster& cluster, Saboteur& saboteur, Flow& flow, const CallerPlan& plan, Time healsAt)
+    : world_(cluster.world),
+      saboteur_(saboteur),
+      flow_(flow),
+      plan_(plan),
+      host_(cluster.hosts[plan.host]),
+      carrier_(cluster.carrier),
+      healsAt_(healsAt),
+      registrations_(plan.registers == Registers::EachBuffer ? flow.messages.size() : 1) {
+  world_.after(plan.start, [this] { tick(); });
+}
+
+void Caller::tick() {
+  if (over()) return;
+  const bool moved = host_.running() && step();
+  if (moved) ++steps_;
+  world_.after(nextWait(moved), [this] { tick(); });
+}
+
+Time Caller::nextWait(bool moved) {
+  Random& random = world_.random();
+  wait_ = moved ? random.spread(200ns, 20us) : std::min(2 * wait_, kLongestWait);
+  if (!moved || !random.chance(carrier_.hazards().callerPause)) return wait_;
+  return random.chance(0.1) ? kLongestPause : random.spread(1ms, 1s);
+}
+
+bool Caller::step() {
+  if (plan_.ending != Ending::Finish && (finished_ >= plan_.quitsAfter || world_.now() >= plan_.quitsAt)) {
+    end(plan_.ending == Ending::Abort);
+    return true;
+  }
+  if (comm_ == nullptr) return establish();
+
+  bool moved = false;
+  for (size_t burst = world_.random().spread(1, 64); burst > 0 && error_ == Status::Ok; --burst) {
+    if ((world_.now() < nextPost_ && world_.now() < healsAt_) || !postNext()) break;
+    if (world_.random().chance(0.5)) nextPost_ = world_.now() + world_.random().upTo(plan_.pace);
+    moved = true;
+  }
+  moved = testOne() || moved;
+
+  // After an error NCCL aborts sooner or later. Until then the other requests must end too, if the peer is the cause.
+  const bool givesUp = error_ != Status::Ok && (flow_.hasOversize || open_.empty() || world_.random().chance(0.001));
+  if (givesUp || (open_.empty() && postedAll())) end(true);
+  return moved || left_;
+}
+
+Registration*& Caller::registrationOf(const Message& message) {
+  const auto index = static_cast<size_t>(&message - flow_.messages.data());
+  return registrations_[plan_.registers == Registers::EachBuffer ? index : 0];
+}
+
+Memory Caller::memoryFor(const Message& message) {
+  if (plan_.registers == Registers::AllHostMemory) return host_.arena().all();
+  const bool each = plan_.registers == Registers::EachBuffer;
+  const std::span<std::byte> first = blockOf(each ? message : flow_.messages.front()).bytes;
+  const std::span<std::byte> last = blockOf(each ? message : flow_.messages.back()).bytes;
+  return {first.data(), static_cast<size_t>(last.data() + last.size() - first.data())};
+}
+
+std::optional<Registration*> Caller::prepare(const Message& message) {
+  Registration*& registration = registrationOf(message);
+  if (const Memory memory = memoryFor(message); registration == nullptr && memory.bytes > 0) {
+    const size_t refusals = host_.refusals();
+    if (host_.call([&] { return comm_->registerMemory(memory, registration); }) != Status::Ok) {
+      world_.check(host_.refusals() > refusals, "a registration failed for no reason");
+      registration = nullptr;
+      return std::nullopt;
+    }
+  }
+  host_.arena().post(blockOf(message));
+  return registration;
+}
+
+bool Caller::track(Status status, Request* request, std::span<Message> messages) {
+  if (status != Status::Ok) {
+    noteFailedRequest(status, messages);
+  } else if (request == nullptr) {
+    world_.mark(Mark::CommFull);
+  } else {
+    open_.push_back({request, messages});
+  }
+  return status == Status::Ok && request != nullptr;
+}
+
+// Takes requests in any order, until one has ended.
+bool Caller::testOne() {
+  for (size_t tries = std::min<size_t>(open_.size(), 3); tries > 0; --tries) {
+    const size_t index = tries == 1 ? 0 : world_.random().below(open_.size());
+    const Open open = open_[index];
+    std::array<int, kMaxGroup> sizes{};
+    sizes.fill(-1);
+    bool done = false;
+    const Status status = host_.call([&] { return open.request->test(done, sizes.data()); });
+    if (status == Status::Ok && !done) continue;
+    open_.erase(open_.begin() + static_cast<ptrdiff_t>(index));
+    status == Status::Ok ? finish(open, sizes) : fail(open, status);
+    return true;
+  }
+  return false;
+}
+
+void Caller::finish(const Open& open, std::span<const int> sizes) {
+  world_.record("h{} finishes m{}", plan_.host, open.messages[0].name);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const int expected = i < open.messages.size() ? static_cast<int>(open.messages[i].plan.bytes) : -1;
+    world_.check(sizes[i] == expected, "m{} reported size {} for {}", open.messages[0].name + i, sizes[i], expected);
+  }
+  verify(open.messages);
+  retire(open.messages, Block::State::Finished);
+  if (finished_++ > 0) longestStall_ = std::max(longestStall_, world_.now() - lastProgress_);
+  lastProgress_ = world_.now();
+  if (plan_.registers != Registers::EachBuffer) return;
+  for (const Message& message : open.messages) deregister(registrationOf(message));
+  retire(open.messages, Block::State::Released);
+}
+
+void Caller::fail(const Open& open, Status status) {
+  noteFailedRequest(status, open.messages);
+  bool done = false;
+  world_.check(host_.call([&] { return open.request->test(done, nullptr); }) == status,
+               "the request for m{} did not repeat its error", open.messages[0].name);
+}
+
+void Caller::noteFailedRequest(Status status, std::span<Message> messages) {
+  world_.record("h{} fails m{}", plan_.host, messages[0].name);
+  const bool hostsExcuse = saboteur_.excusesFailure(flow_.plan.sender.host, flow_.plan.receiver.host);
+  const bool oversize = std::any_of(messages.begin(), messages.end(),
+                                    [](const Message& message) { return message.plan.bytes > message.plan.room; });
+  if (oversize && status == Status::InvalidUsage) world_.mark(Mark::OversizeReported);
+  if (hostsExcuse && status == Status::RemoteError) world_.mark(Mark::PeerLossReported);
+  noteError(status, hostsExcuse || flow_.hasOversize || peerExcuses(messages));
+  retire(messages, Block::State::Released);
+}
+
+void Caller::noteError(Status status, bool excused) {
+  if (error_ == Status::Ok) error_ = status;
+  lastProgress_ = world_.now();
+  const std::vector<std::string>& warnings = host_.warnings();
+  if (!world_.check(!warnings.empty(), "flow {} failed at h{} without a warning", flow_.name, plan_.host)) return;
+  world_.check(excused && status != Status::InternalError && status != Status::InvalidArgument,
+               "flow {} failed at h{} with no excuse: {}", flow_.name, plan_.host, warnings.back());
+}
+
+void Caller::retire(std::span<Message> messages, Block::State state) {
+  for (const Message& message : messages) {
+    Block& block = blockOf(message);
+    if (block.state == Block::State::Unused || block.state == Block::State::Released) continue;
+    host_.arena().retire(block, state);
+    carrier_.checkLetGo(block, plan_.host);
+  }
+}
+
+void Caller::deregister(Registration*& registration) {
+  if (registration != nullptr) host_.call([&] { comm_->deregisterMemory(std::exchange(registration, nullptr)); });
+}
+
+void Caller::quit() {
+  if (!left_) end(true);
+}
+
+void Caller::end(bool deregisters) {
+  world_.record("h{} leaves flow {} with {} requests open", plan_.host, flow_.name, open_.size());
+  left_ = true;
+  if (!open_.empty()) world_.mark(Mark::AbortedInFlight);
+  if (!open_.empty() || !postedAll()) saboteur_.noteAbort(plan_.host);
+  if (comm_ != nullptr && deregisters) {
+    for (Registration*& registration : registrations_) deregister(registration);
+    retire(flow_.messages, Block::State::Released);
+    if (!open_.empty() && world_.random().chance(0.3)) checkDeregistrationEnded(open_.back());
+  }
+  leakedRegistration_ = std::any_of(registrations_.begin(), registrations_.end(), [](auto* held) { return held; });
+  if (comm_ != nullptr) host_.call([&] { comm_->close(); });
+  retire(flow_.messages, Block::State::Released);
+  leave();
+}
+
+void Caller::checkDeregistrationEnded(const Open& open) {
+  const bool hasEmptyBuffer = std::any_of(open.messages.begin(), open.messages.end(),
+                                          [&](const Message& message) { return blockOf(message).bytes.empty(); });
+  bool done = false;
+  const Status status = host_.call([&] { return open.request->test(done, nullptr); });
+  world_.check(done || status != Status::Ok || hasEmptyBuffer, "m{} outlived its registration", open.messages[0].name);
+}
+
+std::string Caller::describe() const {
+  if (comm_ == nullptr) return base::format("h{} waits for the comm of flow {}", plan_.host, flow_.name);
+  if (open_.empty()) return base::format("h{} cannot post on flow {}", plan_.host, flow_.name);
+  return base::format("h{} waits for m{}", plan_.host, open_.front().messages[0].name);
+}
+
+}  // namespace weft::sim

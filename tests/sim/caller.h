@@ -1,0 +1,88 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sim/flow.h"
+
+namespace weft::sim {
+
+// One end of a flow. It uses the transport as NCCL does, in any order that the interface allows, and checks the
+// answers.
+class Caller : public Interface {
+ public:
+  Caller(Cluster& cluster, Saboteur& saboteur, Flow& flow, const CallerPlan& plan, Time healsAt);
+
+  // Deregisters, frees and closes, whatever is in flight.
+  void quit();
+
+  [[nodiscard]] bool over() const { return left_ || !host_.alive(); }
+  [[nodiscard]] size_t host() const { return plan_.host; }
+  [[nodiscard]] size_t steps() const { return steps_; }
+  [[nodiscard]] Time lastProgress() const { return lastProgress_; }
+  [[nodiscard]] Time longestStall() const { return longestStall_; }
+  [[nodiscard]] Status error() const { return error_; }
+  [[nodiscard]] bool leakedRegistration() const { return leakedRegistration_; }
+  [[nodiscard]] std::string describe() const;
+
+ protected:
+  // Each returns whether anything changed.
+  virtual bool establish() = 0;
+  virtual bool postNext() = 0;
+  [[nodiscard]] virtual bool postedAll() const = 0;
+  virtual void verify(std::span<Message> messages) = 0;
+  [[nodiscard]] virtual bool peerExcuses(std::span<Message> messages) const = 0;
+  virtual void leave() = 0;
+  [[nodiscard]] virtual Block& blockOf(const Message& message) const = 0;
+
+  // Empty if the host refused; null for a buffer that needs none.
+  std::optional<Registration*> prepare(const Message& message);
+  // Takes the outcome of a send or receive call, and returns whether it started a request.
+  bool track(Status status, Request* request, std::span<Message> messages);
+  void noteError(Status status, bool excused);
+  [[nodiscard]] size_t openRequests() const { return open_.size(); }
+
+  World& world_;
+  Saboteur& saboteur_;
+  Flow& flow_;
+  const CallerPlan& plan_;
+  Host& host_;
+  Comm* comm_ = nullptr;
+
+ private:
+  struct Open {
+    Request* request = nullptr;
+    std::span<Message> messages;
+  };
+
+  void tick();
+  bool step();
+  Time nextWait(bool moved);
+  bool testOne();
+  void finish(const Open& open, std::span<const int> sizes);
+  void fail(const Open& open, Status status);
+  void noteFailedRequest(Status status, std::span<Message> messages);
+  void retire(std::span<Message> messages, Block::State state);
+  Memory memoryFor(const Message& message);
+  void deregister(Registration*& registration);
+  Registration*& registrationOf(const Message& message);
+  void end(bool deregisters);
+  void checkDeregistrationEnded(const Open& open);
+
+  Carrier& carrier_;
+  Time healsAt_;
+  std::vector<Open> open_;
+  std::vector<Registration*> registrations_;  // one, or one per message
+  bool left_ = false;
+  bool leakedRegistration_ = false;
+  Status error_ = Status::Ok;
+  size_t finished_ = 0;
+  size_t steps_ = 0;
+  Time wait_ = 1us;
+  Time nextPost_{};
+  Time lastProgress_{};
+  Time longestStall_{};
+};
+
+}  // namespace weft::sim

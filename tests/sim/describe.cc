@@ -1,0 +1,82 @@
+// A scenario in words, for the head of a trace.
+#include <array>
+#include <initializer_list>
+
+#include "sim/scenario.h"
+
+namespace weft::sim {
+namespace {
+
+double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
+
+template <class Enum>
+const char* nameOf(Enum value, std::initializer_list<const char*> names) {
+  return names.begin()[static_cast<size_t>(value)];
+}
+
+std::string describe(const fabric::Traits& traits) {
+  return base::format(
+      "traits: cheapPorts {}, hasNotices {}, providerPicksKeys {}, virtualAddresses {}, needsLocalRegion {}, "
+      "keyBytes {}, maxSendBytes {}, maxBulkBytes {}\n",
+      traits.cheapPorts, traits.hasNotices, traits.providerPicksKeys, traits.virtualAddresses, traits.needsLocalRegion,
+      traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes);
+}
+
+std::string describe(const Quirks& quirks) {
+  return base::format(
+      "quirks: connects {}, movesOnlyWhenPolled {}, sendsFinishEarly {}, keysOutliveRegions {}, reusesAddresses {}, "
+      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s\n",
+      quirks.connects, quirks.movesOnlyWhenPolled, quirks.sendsFinishEarly, quirks.keysOutliveRegions,
+      quirks.reusesAddresses, quirks.copiedAtOnceBytes, quirks.queueDepth, seconds(quirks.givesUpAfter),
+      seconds(quirks.staysStuckFor));
+}
+
+std::string describe(const Hazards& hazards) {
+  return base::format(
+      "hazards: delay {}, loss {}, duplicate {}, busyBurst {}, shortPoll {}, brokenConnection {}, falseFailure {}, "
+      "refusedPort {}, refusedRegistration {}, callerPause {}\n",
+      hazards.delay, hazards.loss, hazards.duplicate, hazards.busyBurst, hazards.shortPoll, hazards.brokenConnection,
+      hazards.falseFailure, hazards.refusedPort, hazards.refusedRegistration, hazards.callerPause);
+}
+
+std::string describe(const HostPlan& host) {
+  std::string text =
+      base::format("{}, {} workers, eager up to {}, timeout {} s, NICs", nameOf(host.protocol, {"rdma", "sendrecv"}),
+                   host.workers, host.eagerBytes, seconds(host.peerTimeout));
+  for (const NicPlan& nic : host.nics) {
+    text += base::format(" (plane {}, {} Mbit/s, {} us)", nic.plane, nic.trueMbps, nic.delay / 1us);
+  }
+  return text;
+}
+
+std::string describe(const CallerPlan& caller) {
+  return base::format("h{} (window {}, registers {}, {})", caller.host, caller.window,
+                      nameOf(caller.registers, {"its buffers", "each buffer", "all memory"}),
+                      nameOf(caller.ending, {"finishes", "aborts", "closes early"}));
+}
+
+std::string describe(const Fault& fault) {
+  const char* kind = nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage",
+                                         "side reset", "side blackout", "stop", "kill", "power off", "exit"});
+  return base::format("fault: {} of h{} nic{} at {} s for {} s\n", kind, fault.host, fault.nic, seconds(fault.start),
+                      seconds(fault.length));
+}
+
+}  // namespace
+
+std::string describe(const Scenario& scenario) {
+  std::string text = base::format("seed {}: {}, heals at {} s\n", scenario.seed,
+                                  nameOf(scenario.layout, {"one subnet", "subnet per rail", "routed planes", "no IP"}),
+                                  seconds(scenario.healsAt));
+  text += describe(scenario.traits) + describe(scenario.quirks) + describe(scenario.hazards);
+  for (size_t i = 0; i < scenario.hosts.size(); ++i) text += base::format("h{}: {}\n", i, describe(scenario.hosts[i]));
+  for (size_t i = 0; i < scenario.flows.size(); ++i) {
+    const FlowPlan& flow = scenario.flows[i];
+    text += base::format("flow {}: {} groups from {} to {}\n", i, flow.groups.size(), describe(flow.sender),
+                         describe(flow.receiver));
+  }
+  for (const Fault& fault : scenario.faults) text += describe(fault);
+  return text;
+}
+
+}  // namespace weft::sim

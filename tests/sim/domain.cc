@@ -1,0 +1,141 @@
+#include "sim/domain.h"
+
+#include <algorithm>
+
+#include "sim/allocations.h"
+#include "sim/carrier.h"
+#include "sim/port.h"
+
+namespace weft::sim {
+
+Region::Region(Domain& domain, const Memory& memory, fabric::Access access, std::vector<uint64_t> keys)
+    : domain_(domain), memory_(memory), access_(access), keys_(std::move(keys)) {
+  domain_.regions_.insert(this);
+  for (size_t nic = 0; nic < keys_.size(); ++nic) {
+    const bool unique = domain_.byKeyAndNic_.emplace(std::pair(keys_[nic], nic), this).second;
+    domain_.world_.check(unique, "key {} was registered twice", keys_[nic]);
+    domain_.keysEverUsed_.insert(keys_[nic]);
+  }
+}
+
+Region::~Region() {
+  domain_.regions_.erase(this);
+  for (size_t nic = 0; nic < keys_.size(); ++nic) domain_.byKeyAndNic_.erase({keys_[nic], nic});
+}
+
+bool Region::covers(const fabric::Buffer& buffer) const {
+  return buffer.data >= memory_.data && buffer.data + buffer.bytes <= memory_.data + memory_.bytes;
+}
+
+std::byte* Region::resolve(uint64_t address, size_t bytes) const {
+  const uint64_t offset = address - (domain_.traits().virtualAddresses ? reinterpret_cast<uintptr_t>(memory_.data) : 0);
+  const bool inside = offset <= memory_.bytes && bytes <= memory_.bytes - offset;
+  return inside && access_ == fabric::Access::RemoteWrite ? memory_.data + offset : nullptr;
+}
+
+Domain::Domain(Carrier& carrier, size_t host, Arena& arena)
+    : carrier_(carrier), world_(carrier.world()), host_(host), arena_(arena) {
+  for (const Link* link : carrier.network().fabricLinks(host)) nics_.push_back(link->nic);
+}
+
+const fabric::Traits& Domain::traits() const { return carrier_.traits(); }
+
+bool Domain::refuses(double probability, Mark mark) {
+  if (!world_.random().chance(probability)) return false;
+  ++refusals_;
+  world_.mark(mark);
+  world_.record("h{} is refused a port or a region", host_);
+  return true;
+}
+
+Result<std::unique_ptr<fabric::Port>> Domain::openPort(size_t nic, std::span<const fabric::Address> retired) {
+  const Running running(Running::Code::Simulator);
+  if (!world_.check(nic < nics_.size(), "a port was opened on NIC {} of {}", nic, nics_.size()) ||
+      refuses(carrier_.hazards().refusedPort, Mark::PortRefused)) {
+    return failure(Status::SystemError, "the simulator refused a port");
+  }
+  return std::make_unique<Port>(carrier_, carrier_.open(*this, *carrier_.network().fabricLinks(host_)[nic], retired));
+}
+
+std::vector<uint64_t> Domain::keysFor(uint64_t requested) {
+  const uint64_t largest = ~uint64_t{0} >> (64 - 8 * traits().keyBytes);
+  std::vector<uint64_t> keys(nics_.size(), requested);
+  if (!traits().providerPicksKeys) {
+    world_.check(requested <= largest, "key {} is wider than {} bytes", requested, traits().keyBytes);
+    return keys;
+  }
+  for (size_t nic = 0; nic < keys.size(); ++nic) {
+    do {
+      keys[nic] = world_.random().next() & largest;
+    } while (regionWith(keys[nic], nic) != nullptr);
+  }
+  return keys;
+}
+
+Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& memory, fabric::Access access,
+                                                               uint64_t key) {
+  const Running running(Running::Code::Simulator);
+  if (refuses(carrier_.hazards().refusedRegistration, Mark::RegistrationRefused)) {
+    return failure(Status::SystemError, "the simulator refused a registration");
+  }
+  return std::make_unique<Region>(*this, memory, access, keysFor(key));
+}
+
+size_t Domain::poll(std::span<fabric::Completion> completions) {
+  if (queue_.empty() && undriven_.empty()) return 0;
+  const Running running(Running::Code::Simulator);
+  // What this very poll brings about may be left for the next.
+  const size_t queuedBefore = queue_.size();
+  drive();
+  const size_t available = world_.random().chance(carrier_.hazards().shortPoll) ? queuedBefore : queue_.size();
+  const size_t count = std::min(available, completions.size());
+  for (fabric::Completion& completion : completions.first(count)) {
+    completion = queue_.front().completion;
+    queue_.pop_front();
+  }
+  return count;
+}
+
+void Domain::complete(const fabric::Completion& completion, size_t port) { queue_.push_back({completion, port}); }
+
+void Domain::loseSomeNotices(size_t port) {
+  if (world_.random().chance(0.3)) return;
+  std::erase_if(queue_, [&](const Queued& queued) {
+    const bool lost = queued.port == port && queued.completion.operation == nullptr && world_.random().chance(0.7);
+    if (lost) world_.mark(Mark::NoticeLost);
+    return lost;
+  });
+}
+
+void Domain::whenDriven(Action action) {
+  undriven_.push_back(std::move(action));
+  if (!carrier_.quirks().movesOnlyWhenPolled) drive();
+}
+
+void Domain::drive() {
+  for (const Action& action : std::exchange(undriven_, {})) action();
+}
+
+void Domain::checkLocal(const fabric::Buffer& buffer) {
+  if (buffer.region == nullptr) {
+    world_.check(!traits().needsLocalRegion || buffer.bytes == 0, "a buffer was posted without its region");
+  } else if (world_.check(regions_.contains(buffer.region), "a buffer's region is gone, or of another domain")) {
+    world_.check(buffer.bytes == 0 || static_cast<const Region*>(buffer.region)->covers(buffer),
+                 "a buffer lies outside its region");
+  }
+}
+
+const Region* Domain::regionWith(uint64_t key, size_t nic) const {
+  const auto found = byKeyAndNic_.find({key, nic});
+  return found == byKeyAndNic_.end() ? nullptr : found->second;
+}
+
+size_t Domain::userRegions() const {
+  const Memory user = arena_.all();
+  return static_cast<size_t>(std::count_if(regions_.begin(), regions_.end(), [&](const fabric::Region* region) {
+    const Memory& memory = static_cast<const Region*>(region)->memory();
+    return memory.data < user.data + user.bytes && user.data < memory.data + memory.bytes;
+  }));
+}
+
+}  // namespace weft::sim

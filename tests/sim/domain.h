@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "fabric/fabric.h"
+#include "sim/arena.h"
+#include "sim/network.h"
+
+namespace weft::sim {
+
+class Carrier;
+class Domain;
+
+class Region final : public fabric::Region {
+ public:
+  Region(Domain& domain, const Memory& memory, fabric::Access access, std::vector<uint64_t> keys);
+  ~Region() override;
+
+  [[nodiscard]] uint64_t key(size_t nic) const override { return keys_.at(nic); }
+  [[nodiscard]] const Memory& memory() const { return memory_; }
+  [[nodiscard]] bool covers(const fabric::Buffer& buffer) const;
+  // Null unless a remote write of this size may land at this address.
+  [[nodiscard]] std::byte* resolve(uint64_t address, size_t bytes) const;
+
+ private:
+  Domain& domain_;
+  Memory memory_;
+  fabric::Access access_;
+  std::vector<uint64_t> keys_;  // by NIC
+};
+
+// The simulated fabric::Domain: its regions and its completion queue.
+class Domain final : public fabric::Domain {
+ public:
+  Domain(Carrier& carrier, size_t host, Arena& arena);
+
+  [[nodiscard]] const fabric::Traits& traits() const override;
+  [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
+  Result<std::unique_ptr<fabric::Port>> openPort(size_t nic, std::span<const fabric::Address> retired) override;
+  Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
+                                                         uint64_t key) override;
+  size_t poll(std::span<fabric::Completion> completions) override;
+
+  Arena& arena() { return arena_; }
+  void complete(const fabric::Completion& completion, size_t port);
+  void loseSomeNotices(size_t port);
+  // Runs `action` now, or in the next poll if that is when this provider moves bytes.
+  void whenDriven(Action action);
+
+  void checkLocal(const fabric::Buffer& buffer);
+  [[nodiscard]] const Region* regionWith(uint64_t key, size_t nic) const;
+  [[nodiscard]] bool everHad(uint64_t key) const { return keysEverUsed_.contains(key); }
+  [[nodiscard]] size_t regions() const { return regions_.size(); }
+  [[nodiscard]] size_t userRegions() const;
+  // How many ports and registrations it has refused.
+  [[nodiscard]] size_t refusals() const { return refusals_; }
+
+ private:
+  friend class Region;
+  struct Queued {
+    fabric::Completion completion;
+    size_t port;
+  };
+
+  bool refuses(double probability, Mark mark);
+  std::vector<uint64_t> keysFor(uint64_t requested);
+  void drive();
+
+  Carrier& carrier_;
+  World& world_;
+  size_t host_;
+  Arena& arena_;
+  std::vector<fabric::Nic> nics_;
+  std::set<const fabric::Region*> regions_;
+  std::map<std::pair<uint64_t, size_t>, const Region*> byKeyAndNic_;
+  std::set<uint64_t> keysEverUsed_;
+  std::deque<Queued> queue_;
+  std::vector<Action> undriven_;
+  size_t refusals_ = 0;
+};
+
+}  // namespace weft::sim

@@ -1,0 +1,83 @@
+#include "sim/host.h"
+
+#include "rdma/protocol.h"
+#include "sendrecv/protocol.h"
+
+namespace weft::sim {
+
+Host::Host(Carrier& carrier, Switchboard& switchboard, size_t index, const HostPlan& plan, size_t memoryBytes)
+    : world_(carrier.world()),
+      carrier_(carrier),
+      index_(index),
+      plan_(plan),
+      bootTime_(world_.random().oneOf<Time>({0s, 1000h})),
+      entropy_(world_.random().next()),
+      arena_(world_, memoryBytes),
+      sideNetwork_(switchboard, index) {
+  base::setLogSink(log);
+  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(carrier, index, arena_);
+  open();
+}
+
+void Host::open() {
+  link::Setup setup;
+  setup.clock = this;
+  setup.entropy = this;
+  setup.sideNetwork = &sideNetwork_;
+  setup.domain = &domains_.front();
+  for (size_t i = 1; i < domains_.size(); ++i) setup.workers.push_back(&domains_[i]);
+  setup.hostName = base::format("host{}", index_);
+  setup.peerTimeout = plan_.peerTimeout;
+  setup.eagerBytes = plan_.eagerBytes;
+
+  const auto openTransport = plan_.protocol == Protocol::Rdma ? rdma::openTransport : sendrecv::openTransport;
+  Result<std::unique_ptr<Transport>> opened = call([&] { return openTransport(setup); });
+  if (!opened) {
+    world_.check(false, "h{} could not open its transport: {}", index_, opened.error().message);
+    return;
+  }
+  transport_ = std::move(*opened);
+  world_.after(0s, [this] { serve(); });
+}
+
+void Host::serve() {
+  if (!alive_) return;
+  const bool moved = running() && call([&] { return transport_->serve(); }) == Activity::Moved;
+  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms), [this] { serve(); });
+}
+
+void Host::log(base::LogLevel level, const char* line) {
+  const Running running(Running::Code::Simulator);
+  const bool warns = level == base::LogLevel::Warn;
+  if (warns) current->warnings_.emplace_back(line);
+  current->world_.print(base::format("h{} {} {}", current->index_, warns ? "WARN" : "INFO", line));
+}
+
+size_t Host::refusals() const {
+  size_t count = 0;
+  for (const Domain& domain : domains_) count += domain.refusals();
+  return count;
+}
+
+size_t Host::userRegions() const {
+  size_t count = 0;
+  for (const Domain& domain : domains_) count += domain.userRegions();
+  return count;
+}
+
+void Host::kill() {
+  world_.record("h{} ends", index_);
+  alive_ = false;
+  carrier_.closeAll(index_);
+  sideNetwork_.shutDown();
+}
+
+void Host::tearDown() {
+  alive_ = false;
+  call([&] { transport_.reset(); });
+  world_.check(carrier_.openPorts(index_) == 0, "h{} leaked a port", index_);
+  world_.check(sideNetwork_.openSockets() == 0, "h{} leaked a socket", index_);
+  for (const Domain& domain : domains_) world_.check(domain.regions() == 0, "h{} leaked a region", index_);
+}
+
+}  // namespace weft::sim

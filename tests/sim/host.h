@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "sim/allocations.h"
+#include "sim/carrier.h"
+#include "sim/side_network.h"
+#include "weft/transport.h"
+
+namespace weft::sim {
+
+// A machine with one process, which runs the shipped transport and serves it as the background thread would.
+class Host final : private fabric::Clock, private fabric::Entropy {
+ public:
+  Host(Carrier& carrier, Switchboard& switchboard, size_t index, const HostPlan& plan, size_t memoryBytes);
+
+  // Every call into the transport goes through here, so that its log lines and allocations are put down to this host.
+  template <class Function>
+  auto call(Function function) {
+    const Running running(Running::Code::Transport);
+    current = this;
+    return function();
+  }
+
+  [[nodiscard]] size_t index() const { return index_; }
+  [[nodiscard]] const HostPlan& plan() const { return plan_; }
+  Transport& transport() { return *transport_; }
+  Arena& arena() { return arena_; }
+  SideNetwork& sideNetwork() { return sideNetwork_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+  [[nodiscard]] size_t refusals() const;
+  [[nodiscard]] size_t userRegions() const;
+
+  [[nodiscard]] bool alive() const { return alive_; }
+  [[nodiscard]] bool running() const { return alive_ && stops_ == 0; }
+  void addStops(int count) { stops_ += count; }
+  void kill();
+  // Destroys the transport, which must take all its ports, regions and sockets with it.
+  void tearDown();
+
+ private:
+  static void log(base::LogLevel level, const char* line);
+  Time now() override { return bootTime_ + world_.now(); }
+  uint64_t next() override { return entropy_.next(); }
+  void open();
+  void serve();
+
+  static inline Host* current = nullptr;
+
+  World& world_;
+  Carrier& carrier_;
+  size_t index_;
+  HostPlan plan_;
+  Time bootTime_;
+  Random entropy_;
+  bool alive_ = true;
+  int stops_ = 0;
+  std::vector<std::string> warnings_;
+  Arena arena_;
+  SideNetwork sideNetwork_;
+  std::deque<Domain> domains_;
+  std::unique_ptr<Transport> transport_;
+};
+
+}  // namespace weft::sim

@@ -1,0 +1,85 @@
+#include "sim/receiver.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weft::sim {
+
+void Receiver::listen() {
+  Handle handle{};
+  const Status status = host_.call([&] { return host_.transport().listen(this, handle, listener_); });
+  if (status == Status::Ok) {
+    flow_.handle = handle;
+  } else {
+    noteError(status, host_.refusals() > 0);
+    quit();
+  }
+}
+
+// A listener waits for ever for a connection that is not made. One that was made is due once it carries a message.
+bool Receiver::mayNeverAccept() {
+  const size_t sender = flow_.plan.sender.host;
+  if (!flow_.senderLeft && saboteur_.isAlive(sender)) return false;
+  return saboteur_.excusesFailure(sender, plan_.host) ||
+         std::none_of(flow_.messages.begin(), flow_.messages.end(),
+                      [](const Message& message) { return message.reportedSent; });
+}
+
+bool Receiver::establish() {
+  if (listener_ == nullptr) {
+    listen();
+    return true;
+  }
+  const Status status = host_.call([&] { return listener_->accept(recvComm_); });
+  if (status != Status::Ok) noteError(status, saboteur_.excusesFailure(flow_.plan.sender.host, plan_.host));
+  if (status != Status::Ok || recvComm_ == nullptr) {
+    if (status != Status::Ok || mayNeverAccept()) quit();
+    return over();
+  }
+  world_.record("h{} accepts flow {}", plan_.host, flow_.name);
+  world_.check(flow_.connected, "flow {} was accepted before its connect returned", flow_.name);
+  comm_ = recvComm_;
+  if (world_.random().chance(0.8)) host_.call([&] { listener_->close(); });
+  return true;
+}
+
+bool Receiver::postNext() {
+  if (postedAll() || openRequests() >= plan_.window) return false;
+  const std::span<Message> group = flow_.group(nextGroup_);
+  std::array<ReceiveBuffer, kMaxGroup> buffers{};
+  for (size_t i = 0; i < group.size(); ++i) {
+    const std::optional<Registration*> registration = prepare(group[i]);
+    if (!registration) return false;
+    buffers[i] = {group[i].target->bytes.data(), group[i].plan.room, group[i].plan.tag, *registration};
+  }
+  Request* request = nullptr;
+  const Status status = host_.call([&] { return recvComm_->receive({buffers.data(), group.size()}, request); });
+  world_.check(status != Status::Ok || request != nullptr, "a receive was refused with {} open", openRequests());
+  if (!track(status, request, group)) return false;
+  world_.record("h{} posts receives for m{} to m{}", plan_.host, group.front().name, group.back().name);
+  ++nextGroup_;
+  return true;
+}
+
+void Receiver::verify(std::span<Message> messages) {
+  for (const Message& message : messages) {
+    world_.check(message.posted, "m{} was received before it was sent", message.name);
+    host_.arena().checkReceived(*message.target);
+  }
+  ++flow_.groupsReceived;
+  if (!flow_.senderLeft) return;
+  world_.mark(saboteur_.isAlive(flow_.plan.sender.host) ? Mark::ArrivedAfterClose : Mark::ArrivedAfterExit);
+}
+
+// What was reported as sent must arrive even though its sender has left.
+bool Receiver::peerExcuses(std::span<Message> messages) const {
+  return flow_.senderLeft &&
+         std::any_of(messages.begin(), messages.end(), [](const Message& message) { return !message.reportedSent; });
+}
+
+void Receiver::leave() {
+  flow_.receiverLeft = true;
+  host_.call([&] { host_.transport().release(this); });
+}
+
+}  // namespace weft::sim

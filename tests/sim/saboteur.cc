@@ -1,0 +1,113 @@
+#include "sim/saboteur.h"
+
+namespace weft::sim {
+namespace {
+
+constexpr Time kLinger = 1s;
+constexpr Time kTimeToFindHealedPath = 1500ms;
+
+}  // namespace
+
+Saboteur::Saboteur(Cluster& cluster, const Scenario& scenario, std::function<void(size_t)> quit)
+    : cluster_(cluster),
+      world_(cluster.world),
+      quit_(std::move(quit)),
+      hosts_(cluster.hosts.size()),
+      pairs_(hosts_.size() * hosts_.size()) {
+  cluster_.carrier.hazards() = scenario.hazards;
+  world_.after(scenario.healsAt, [this] {
+    world_.record("the hazards end");
+    cluster_.carrier.hazards() = {};
+  });
+  for (const Fault& fault : scenario.faults) {
+    world_.after(fault.start, [this, fault] { apply(fault, 1); });
+    world_.after(fault.start + fault.length, [this, fault] { apply(fault, -1); });
+  }
+}
+
+// `count` is 1 when the fault begins and -1 when it ends.
+void Saboteur::apply(const Fault& fault, int count) {
+  using enum Fault::Kind;
+  account();
+  Host& host = cluster_.hosts[fault.host];
+  const bool begins = count > 0;
+  if (begins) world_.record("a fault begins at h{} nic{}", fault.host, fault.nic);
+  if (!begins) world_.record("a fault ends at h{} nic{}", fault.host, fault.nic);
+
+  if (fault.kind == SideBlackout || (fault.kind == PowerOff && begins)) host.sideNetwork().addBlackouts(count);
+  if (fault.kind == Stop) host.addStops(count);
+  if (fault.kind != PowerOff || begins) cut(fault, count);
+  if (begins && host.alive()) {
+    if (fault.kind == SideReset) host.sideNetwork().resetAll();
+    if (fault.kind == Exit) exit(fault.host, 0s);
+    if (fault.kind == Kill || fault.kind == PowerOff) {
+      hosts_[fault.host].crashed = true;
+      host.kill();
+    }
+  }
+  cluster_.network.announceChange();
+}
+
+void Saboteur::cut(const Fault& fault, int count) {
+  using enum Fault::Kind;
+  const bool everyNic = fault.kind == Outage || fault.kind == PowerOff;
+  const bool bothWays = everyNic || fault.kind == LoudCut || fault.kind == SilentCut;
+  for (Link* link : cluster_.network.fabricLinks(fault.host)) {
+    if (!everyNic && link->index != fault.nic) continue;
+    if (bothWays || fault.kind == OutboundCut) link->outboundCuts += count;
+    if (bothWays || fault.kind == InboundCut) link->inboundCuts += count;
+    if (fault.kind == LoudCut) link->loudCuts += count;
+  }
+}
+
+void Saboteur::exit(size_t index, Time lingered) {
+  Host& host = cluster_.hosts[index];
+  if (!host.alive()) return;
+  if (host.running()) {
+    quit_(index);
+    const bool drained = host.call([&] { return host.transport().drained(); });
+    if (drained || lingered >= kLinger) {
+      account();
+      hosts_[index].crashed = !drained;
+      return host.kill();
+    }
+  }
+  world_.after(2ms, [this, index, lingered] { exit(index, lingered + 2ms); });
+}
+
+void Saboteur::account() {
+  const Time span = world_.now() - std::exchange(accountedUntil_, world_.now());
+  const Network& network = cluster_.network;
+  for (Host& host : cluster_.hosts) {
+    for (Host& other : cluster_.hosts) {
+      const bool stopped = (host.alive() && !host.running()) || (other.alive() && !other.running());
+      const bool silent = stopped || !network.someRailWorks(host.index(), other.index());
+      PairRecord& record = pair(host.index(), other.index());
+      if (silent) record.silent += span;
+      if (silent || host.sideNetwork().blackedOut() || other.sideNetwork().blackedOut()) record.hampered += span;
+    }
+  }
+}
+
+// A connection may take as long again to notice that its path has healed.
+bool Saboteur::mayTimeOut(size_t host, Time silence) const {
+  const Time timeout = cluster_.hosts[host].plan().peerTimeout;
+  return timeout > 0s && silence > 0s && 2 * silence + kTimeToFindHealedPath >= timeout;
+}
+
+bool Saboteur::excusesFailure(size_t host, size_t other) {
+  account();
+  const auto excuses = [&](size_t end) {
+    const Host& machine = cluster_.hosts[end];
+    const bool brokeTagged = hosts_[end].aborted || cluster_.carrier.lostTaggedTransfer(end);
+    return hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent) ||
+           (machine.plan().protocol == Protocol::SendRecv && brokeTagged);
+  };
+  return excuses(host) || excuses(other);
+}
+
+bool Saboteur::excusesFailedConnect(size_t host, size_t other) {
+  return excusesFailure(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).hampered);
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,206 @@
+#include "sim/scenario.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "link/setup.h"
+
+namespace weft::sim {
+namespace {
+
+constexpr size_t kKiB = 1024;
+
+fabric::Traits drawTraits(Random& random) {
+  fabric::Traits traits = tcpLikeTraits();
+  traits.cheapPorts = random.chance(0.6);
+  traits.hasNotices = random.chance(0.6);
+  traits.providerPicksKeys = random.chance(0.3);
+  traits.virtualAddresses = random.chance(0.5);
+  traits.needsLocalRegion = random.chance(0.4);
+  traits.keyBytes = random.oneOf<size_t>({2, 4, 8});
+  if (random.chance(0.25)) traits.maxBulkBytes = random.between(16 * kKiB, 100 * kKiB);
+  return traits;
+}
+
+Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protocol) {
+  Quirks quirks;
+  quirks.connects = traits.cheapPorts || random.chance(0.5);
+  quirks.movesOnlyWhenPolled = random.chance(0.5);
+  quirks.sendsFinishEarly = random.chance(0.5);
+  quirks.keysOutliveRegions = random.chance(0.5);
+  quirks.reusesAddresses = random.chance(0.5);
+  quirks.copiedAtOnceBytes = random.oneOf<size_t>({0, 64, 128, 4096});
+  quirks.queueDepth = random.oneOf<size_t>({2, 16, 256, 256});
+  if (random.chance(0.3)) quirks.givesUpAfter = random.spread(20ms, 2s);
+  if (traits.cheapPorts && protocol == Protocol::Rdma && random.chance(0.5)) quirks.staysStuckFor = 100s;
+  return quirks;
+}
+
+// Each hazard is absent from most runs, so that none hides what another would show.
+Hazards drawHazards(Random& random) {
+  const auto rate = [&](double present, size_t mostPerMille) {
+    return random.chance(present) ? static_cast<double>(random.spread(1, mostPerMille)) / 1000 : 0;
+  };
+  return {.delay = rate(0.6, 500),
+          .loss = rate(0.3, 100),
+          .duplicate = rate(0.3, 200),
+          .busyBurst = rate(0.3, 100),
+          .shortPoll = rate(0.5, 800),
+          .brokenConnection = rate(0.2, 30),
+          .falseFailure = rate(0.2, 200),
+          .refusedPort = rate(0.1, 400),
+          .refusedRegistration = rate(0.1, 300),
+          .callerPause = rate(0.3, 30)};
+}
+
+// All hosts have plane 0, so that any two share a rail.
+std::vector<NicPlan> drawNics(Random& random, size_t count, bool uneven) {
+  std::vector<size_t> planes(std::min(count + random.below(2), fabric::kMaxNics));
+  std::iota(planes.begin(), planes.end(), 0);
+  if (planes.size() > count) planes.erase(planes.begin() + static_cast<ptrdiff_t>(random.between(1, count)));
+  random.shuffle(planes);
+
+  std::vector<NicPlan> nics;
+  for (const size_t plane : planes) {
+    NicPlan& nic = nics.emplace_back(NicPlan{.plane = plane});
+    if (!uneven) continue;
+    nic.trueMbps = static_cast<uint32_t>(random.spread(100, 100'000));
+    nic.reportedMbps = random.oneOf<uint32_t>({nic.trueMbps, 10'000});
+    nic.delay = random.spread(1us, 2ms);
+  }
+  return nics;
+}
+
+std::vector<HostPlan> drawHosts(Random& random, const fabric::Traits& traits, const HostPlan& common) {
+  std::vector<HostPlan> hosts(random.oneOf<size_t>({2, 2, 2, 3, 3, 4}), common);
+  const size_t usualNics = random.oneOf<size_t>({1, 2, 2, 2, 3, 3, 4, 8});
+  const bool uneven = random.chance(0.6);
+  for (HostPlan& host : hosts) {
+    host.nics = drawNics(random, random.chance(0.7) ? usualNics : random.spread(1, fabric::kMaxNics), uneven);
+    if (traits.cheapPorts && !traits.providerPicksKeys && random.chance(0.35)) host.workers = random.between(1, 3);
+  }
+  return hosts;
+}
+
+// Large messages dominate the cost of a run, so they come out of a budget.
+size_t drawSize(Random& random, size_t eagerBytes, size_t& budget) {
+  size_t bytes = random.spread(1, eagerBytes + 1);
+  const size_t kind = random.below(10);
+  if (kind == 0) bytes = 0;
+  if (kind == 1) bytes = eagerBytes + random.below(2);
+  if (kind >= 2 && kind <= 4) bytes = random.spread(eagerBytes + 1, eagerBytes + 16 * kKiB);
+  if (kind == 5) bytes = random.spread(64 * kKiB, 1024 * kKiB);
+  if (bytes > budget) bytes = random.below(2 * std::min(eagerBytes, kKiB) + 2);
+  budget -= std::min(bytes, budget);
+  return bytes;
+}
+
+std::vector<std::vector<MessagePlan>> drawGroups(Random& random, size_t eagerBytes, size_t budget) {
+  const size_t widest = random.oneOf<size_t>({1, 1, 3, kMaxGroup});
+  const bool distinctTags = random.chance(0.8);
+  std::vector<int> tags{0, 1, 2, 3, 7, -1, 65'536, std::numeric_limits<int>::max()};
+  tags.resize(random.between(widest, kMaxGroup));
+
+  std::vector<std::vector<MessagePlan>> groups(random.spread(1, random.chance(0.05) ? 400 : 100 / widest));
+  for (std::vector<MessagePlan>& group : groups) {
+    random.shuffle(tags);
+    group.resize(random.between(1, widest));
+    for (size_t i = 0; i < group.size(); ++i) {
+      const size_t bytes = drawSize(random, eagerBytes, budget);
+      const size_t spare = random.chance(0.5) ? 0 : random.spread(1, 2 * std::min(eagerBytes, 4 * kKiB) + 1);
+      group[i] = {tags[distinctTags ? i : random.below(tags.size())], bytes, bytes + spare};
+    }
+  }
+  if (MessagePlan& victim = groups[random.below(groups.size())].back(); victim.bytes > 0 && random.chance(0.04)) {
+    victim.room = victim.bytes - random.spread(1, victim.bytes);
+  }
+  return groups;
+}
+
+CallerPlan drawCaller(Random& random, const Scenario& scenario, size_t groups, double quitting) {
+  using enum CallerPlan::Registers;
+  using enum CallerPlan::Ending;
+  CallerPlan caller;
+  caller.host = random.below(2) == 0 ? random.below(2) : random.below(scenario.hosts.size());
+  caller.start = random.chance(0.7) ? 0s : random.upTo(scenario.healsAt / 2);
+  caller.window = random.oneOf<size_t>({1, 2, 8, 8, kMaxReceives});
+  caller.pace = random.chance(0.3) ? 0s : scenario.healsAt / static_cast<int64_t>(groups);
+  caller.registers = random.oneOf({ItsBuffers, EachBuffer, AllHostMemory});
+  if (random.chance(quitting)) {
+    caller.ending = random.chance(0.8) ? Abort : Close;
+    caller.quitsAfter = random.between(1, groups + 1);
+    caller.quitsAt = caller.start + random.spread(10us, scenario.healsAt);
+  }
+  return caller;
+}
+
+std::vector<FlowPlan> drawFlows(Random& random, const Scenario& scenario) {
+  std::vector<FlowPlan> flows(random.spread(1, 6));
+  const size_t budget = random.spread(128 * kKiB, 4096 * kKiB) / flows.size();
+  const double quitting = random.oneOf({0.0, 0.0, 0.15, 0.4});
+  for (FlowPlan& flow : flows) {
+    flow.groups = drawGroups(random, scenario.hosts[0].eagerBytes, budget);
+    flow.sender = drawCaller(random, scenario, flow.groups.size(), quitting);
+    flow.receiver = drawCaller(random, scenario, flow.groups.size(), quitting);
+    if (flow.sender.host == flow.receiver.host && random.chance(0.8)) {
+      flow.receiver.host = (flow.sender.host + 1) % scenario.hosts.size();
+    }
+  }
+  return flows;
+}
+
+Fault drawFault(Random& random, const Scenario& scenario) {
+  using enum Fault::Kind;
+  const Time timeout = scenario.hosts[0].peerTimeout;
+  const bool timesOutSoon = timeout > 0s && timeout < 10s;
+  Fault fault;
+  fault.kind = random.chance(0.7) ? random.oneOf({LoudCut, SilentCut, OutboundCut, InboundCut})
+                                  : random.oneOf({Outage, Outage, SideReset, SideBlackout, Stop, Kill, PowerOff, Exit});
+  if (fault.kind == PowerOff && !timesOutSoon) fault.kind = Stop;
+  fault.host = random.below(scenario.hosts.size());
+  fault.nic = random.below(scenario.hosts[fault.host].nics.size());
+  fault.start = random.chance(0.12) ? 0s : random.upTo(scenario.healsAt);
+  fault.length = random.chance(0.5) ? random.spread(1ms, 1s) : random.upTo(1500ms);
+  if (timesOutSoon && random.chance(0.2)) fault.length += timeout;
+  return fault;
+}
+
+}  // namespace
+
+fabric::Traits tcpLikeTraits() {
+  return {.provider = "sim",
+          .wireFamily = "sim",
+          .maxSendBytes = link::kMaxEagerBytes + link::kMaxHeaderBytes,
+          .maxBulkBytes = kMaxMessageBytes,
+          .hasWrites = true,
+          .hasNotices = true,
+          .hasTags = true,
+          .cheapPorts = true,
+          .cpuCopies = true};
+}
+
+Scenario drawScenario(uint64_t seed) {
+  using enum Layout;
+  Random random(~seed);
+  HostPlan common;
+  common.protocol = random.chance(0.75) ? Protocol::Rdma : Protocol::SendRecv;
+  common.eagerBytes = random.chance(0.02) ? link::kMaxEagerBytes : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
+  common.peerTimeout = random.oneOf<Time>({0s, 3s, 60s, 60s});
+
+  Scenario scenario;
+  scenario.seed = seed;
+  scenario.layout = random.oneOf({OneSubnet, SubnetPerRail, SubnetPerRail, RoutedPlanes, NoIp});
+  scenario.traits = drawTraits(random);
+  if (random.chance(0.3)) scenario.traits.maxSendBytes = std::max(common.eagerBytes, kKiB) + link::kMaxHeaderBytes;
+  scenario.quirks = drawQuirks(random, scenario.traits, common.protocol);
+  scenario.hosts = drawHosts(random, scenario.traits, common);
+  scenario.healsAt = random.spread(20ms, 2s);
+  scenario.flows = drawFlows(random, scenario);
+  if (random.chance(0.75)) scenario.hazards = drawHazards(random);
+  scenario.faults.resize(random.oneOf<size_t>({0, 1, 1, 2, 3, 6}));
+  for (Fault& fault : scenario.faults) fault = drawFault(random, scenario);
+  for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
+  return scenario;
+}
+
+}  // namespace weft::sim

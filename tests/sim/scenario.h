@@ -1,0 +1,137 @@
+// Everything about one run that is decided before it starts. Left as they are, the fields describe a calm network.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "fabric/fabric.h"
+#include "sim/world.h"
+
+namespace weft::sim {
+
+enum class Protocol : uint8_t { Rdma, SendRecv };
+
+enum class Layout : uint8_t {
+  OneSubnet,      // every NIC reaches every other
+  SubnetPerRail,  // NICs reach those of their plane, and the subnet says so
+  RoutedPlanes,   // NICs reach those of their plane, and nothing says so
+  NoIp,           // every NIC reaches every other; the side channel has a network of its own
+};
+
+struct NicPlan {
+  size_t plane = 0;
+  uint32_t trueMbps = 10'000;
+  uint32_t reportedMbps = 10'000;
+  Time delay = 10us;
+};
+
+struct HostPlan {
+  std::vector<NicPlan> nics{NicPlan{}};
+  size_t workers = 0;
+  Protocol protocol = Protocol::Rdma;
+  size_t eagerBytes = 1024;
+  Time peerTimeout = 60s;
+};
+
+// What a provider may do without saying so in its traits.
+struct Quirks {
+  bool connects = true;             // posts are Busy until a connection stands; else they are taken, and fail later
+  bool movesOnlyWhenPolled = true;  // else bytes land at any time
+  bool sendsFinishEarly = true;     // an untagged send completes when it has left, not when it has arrived
+  bool keysOutliveRegions = false;  // a write that was posted lands even if its region went before its first byte
+  bool reusesAddresses = false;
+  size_t copiedAtOnceBytes = 128;  // untagged sends up to this size are Finished
+  size_t queueDepth = 256;         // pending sends and writes per port
+  Time givesUpAfter{};             // a transfer that is blocked for this long fails; zero for never
+  Time staysStuckFor{};            // at most this long after healing, on top of TCP's usual back-off
+  bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
+};
+
+// Chances per operation, until the network heals.
+struct Hazards {
+  double delay = 0;  // which reorders
+  double loss = 0;
+  double duplicate = 0;
+  double busyBurst = 0;
+  double shortPoll = 0;
+  double brokenConnection = 0;
+  double falseFailure = 0;
+  double refusedPort = 0;
+  double refusedRegistration = 0;
+  double callerPause = 0;
+};
+
+struct Fault {
+  enum class Kind : uint8_t {
+    LoudCut,  // of one NIC, as are the next three
+    SilentCut,
+    OutboundCut,
+    InboundCut,
+    Outage,        // of all the host's NICs
+    SideReset,     // the host's side sockets break
+    SideBlackout,  // its side channel passes nothing
+    Stop,
+    Kill,
+    PowerOff,  // a kill that nobody hears of
+    Exit,      // closes its comms, lingers until drained, and ends
+  };
+
+  Kind kind = Kind::SilentCut;
+  size_t host = 0;
+  size_t nic = 0;
+  Time start{};
+  Time length{};
+};
+
+struct MessagePlan {
+  int tag = 0;
+  size_t bytes = 0;
+  size_t room = 0;  // in the receive buffer
+};
+
+// How one end of a flow behaves.
+struct CallerPlan {
+  enum class Registers : uint8_t { ItsBuffers, EachBuffer, AllHostMemory };
+  enum class Ending : uint8_t {
+    Finish,  // closes when its own requests are done
+    Abort,   // deregisters, frees and closes after `quitsAfter` requests, or at `quitsAt` if that is sooner
+    Close,   // the same without deregistering
+  };
+
+  size_t host = 0;
+  Time start{};
+  size_t window = 8;  // groups in flight
+  Time pace{};        // the longest wait between two posts
+  Registers registers = Registers::ItsBuffers;
+  Ending ending = Ending::Finish;
+  size_t quitsAfter = 0;
+  Time quitsAt{};
+};
+
+// One connection and all that is sent over it.
+struct FlowPlan {
+  CallerPlan sender;
+  CallerPlan receiver;
+  std::vector<std::vector<MessagePlan>> groups;
+};
+
+fabric::Traits tcpLikeTraits();
+
+struct Scenario {
+  uint64_t seed = 0;
+  Layout layout = Layout::SubnetPerRail;
+  fabric::Traits traits = tcpLikeTraits();
+  Quirks quirks;
+  Hazards hazards;
+  std::vector<HostPlan> hosts{2};
+  std::vector<FlowPlan> flows;
+  std::vector<Fault> faults;
+  Time healsAt{};  // hazards end here, and no fault lasts longer
+};
+
+Scenario drawScenario(uint64_t seed);
+std::string describe(const Scenario& scenario);
+
+}  // namespace weft::sim

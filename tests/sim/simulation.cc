@@ -1,0 +1,107 @@
+#include "sim/simulation.h"
+
+#include <algorithm>
+
+#include "sim/receiver.h"
+#include "sim/sender.h"
+
+namespace weft::sim {
+namespace {
+
+// On a healed network: the longest pause of a caller, the longest back-off of a connection, and time to notice.
+constexpr Time kPatience = 15s;
+
+}  // namespace
+
+Simulation::Simulation(Scenario scenario, bool tracing)
+    : scenario_(std::move(scenario)),
+      cluster_(scenario_, tracing),
+      saboteur_(cluster_, scenario_, [this](size_t host) { quitAllOn(host); }) {
+  for (const FlowPlan& plan : scenario_.flows) {
+    Flow& flow = flows_.emplace_back(cluster_, plan, flows_.size());
+    callers_.push_back(std::make_unique<Sender>(cluster_, saboteur_, flow, plan.sender, scenario_.healsAt));
+    callers_.push_back(std::make_unique<Receiver>(cluster_, saboteur_, flow, plan.receiver, scenario_.healsAt));
+  }
+}
+
+Simulation::~Simulation() {
+  for (const Host& host : cluster_.hosts) quitAllOn(host.index());
+}
+
+void Simulation::quitAllOn(size_t host) {
+  for (const std::unique_ptr<Caller>& caller : callers_) {
+    if (caller->host() == host) caller->quit();
+  }
+}
+
+const std::string& Simulation::run() {
+  awaitCallers();
+  awaitRest();
+  if (!world_.failure().empty()) return world_.failure();
+  for (Host& host : cluster_.hosts) {
+    checkWarnings(host);
+    if (host.alive()) checkRegistrations(host);
+    quitAllOn(host.index());
+    host.tearDown();
+    host.arena().checkUntouched();
+  }
+  return world_.failure();
+}
+
+void Simulation::awaitCallers() {
+  const auto unfinished = [&] {
+    return std::find_if(callers_.begin(), callers_.end(), [](const auto& caller) { return !caller->over(); });
+  };
+  const auto steps = [&] {
+    size_t sum = 0;
+    for (const std::unique_ptr<Caller>& caller : callers_) sum += caller->steps();
+    return sum;
+  };
+  const auto allOver = [&] { return unfinished() == callers_.end(); };
+
+  world_.runUntil(allOver, scenario_.healsAt);
+  while (world_.failure().empty() && !allOver()) {
+    const size_t before = steps();
+    if (world_.runUntil(allOver, kPatience) || steps() != before) continue;
+    std::vector<std::string> waits;
+    for (const std::unique_ptr<Caller>& caller : callers_) {
+      if (!caller->over()) waits.push_back(caller->describe());
+    }
+    world_.check(false, "hang: {}", base::join(waits));
+  }
+}
+
+void Simulation::awaitRest() {
+  const auto atRest = [](Host& host) {
+    return !host.alive() || host.call([&] { return host.transport().drained() && !host.transport().inUse(); });
+  };
+  const Time deadline = std::max(world_.now(), scenario_.healsAt) + kPatience;
+  for (Host& host : cluster_.hosts) {
+    while (world_.failure().empty() && !atRest(host)) {
+      world_.runFor(20ms);
+      world_.check(world_.now() < deadline, "h{} is still in use or not drained after all comms closed", host.index());
+    }
+  }
+  world_.runFor(world_.random().spread(1ms, 1s));
+}
+
+void Simulation::checkRegistrations(Host& host) {
+  const bool callerLeaked = std::any_of(callers_.begin(), callers_.end(), [&](const auto& caller) {
+    return caller->host() == host.index() && caller->leakedRegistration();
+  });
+  world_.check(callerLeaked || host.userRegions() == 0, "h{} keeps deregistered memory registered", host.index());
+}
+
+// Equal lines can stand for different events, but not for more than there were.
+void Simulation::checkWarnings(const Host& host) {
+  const Hazards& hazards = scenario_.hazards;
+  const bool raisesAlarms =
+      hazards.loss + hazards.busyBurst + hazards.brokenConnection + hazards.falseFailure + hazards.delay > 0;
+  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.refusals();
+  for (const std::string& line : host.warnings()) {
+    const auto repeats = static_cast<size_t>(std::count(host.warnings().begin(), host.warnings().end(), line));
+    world_.check(repeats <= events + (raisesAlarms ? 20 : 0), "h{} warned {} times: {}", host.index(), repeats, line);
+  }
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sim/caller.h"
+
+namespace weft::sim {
+
+// One run: the flows under their faults, then healing, after which everything must end, and leave nothing behind.
+class Simulation {
+ public:
+  explicit Simulation(Scenario scenario, bool tracing = false);
+  Simulation(const Simulation&) = delete;
+  Simulation& operator=(const Simulation&) = delete;
+  ~Simulation();
+
+  // Returns the first check that failed, or nothing.
+  const std::string& run();
+
+  Cluster& cluster() { return cluster_; }
+  [[nodiscard]] const Flow& flow(size_t index) const { return flows_[index]; }
+  [[nodiscard]] const Caller& sender(size_t flow) const { return *callers_[2 * flow]; }
+  [[nodiscard]] const Caller& receiver(size_t flow) const { return *callers_[2 * flow + 1]; }
+
+ private:
+  void quitAllOn(size_t host);
+  void awaitCallers();
+  void awaitRest();
+  void checkRegistrations(Host& host);
+  void checkWarnings(const Host& host);
+
+  Scenario scenario_;
+  Cluster cluster_;
+  World& world_ = cluster_.world;
+  Saboteur saboteur_;
+  std::deque<Flow> flows_;
+  std::vector<std::unique_ptr<Caller>> callers_;
+};
+
+}  // namespace weft::sim
