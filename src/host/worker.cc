@@ -45,7 +45,7 @@ Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name)
     : name_(std::move(name)), inner_(std::move(inner)) {}
 
 Result<void> Worker::start() {
-  if (thread_.running() || stopped_) return {};
+  if (stopped_ || thread_.running()) return {};
   return thread_.start(name_, [this] { run(); });
 }
 
@@ -68,6 +68,7 @@ Posting Worker::submit(const Command& command) {
 
 size_t Worker::collect(std::span<Completion> completions) {
   if (stopped_.load(std::memory_order_relaxed)) {
+    const auto held = lock();  // the thread may still be in its last step
     step(clock_.now());
     drainInner();
   }

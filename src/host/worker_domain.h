@@ -13,7 +13,7 @@ namespace weft::host {
 // or Failed: one that the inner port refuses for good completes with an error. The thread starts with the first port.
 class WorkerDomain : public fabric::Domain {
  public:
-  // Ends the thread; from then on poll() does its work. Like every other call, for one thread at a time.
+  // Ends the thread; from then on poll() does its work. Another thread may be posting or polling meanwhile.
   virtual void stop() = 0;
 };
 
