@@ -61,13 +61,15 @@ class ChosenProvider final : public Provider {
   ChosenProvider(const Library& library, std::vector<std::string> passedOver)
       : libraryVersion_(library.versionText()), passedOver_(std::move(passedOver)) {}
 
-  Result<void> addDevices(const Offer& offer, const topo::NicWishes& wishes, const Interfaces& interfaces) {
+  Result<void> addDevices(const Offer& offer, const Wishes& wishes, const Interfaces& interfaces) {
+    // Only writes are striped. Without them, NCCL spreads its channels over devices of one NIC each.
+    const size_t perDevice = wishes.need != Need::Tags && offer.traits.hasWrites ? fabric::kMaxNics : 1;
     // Interfaces beyond a full device are worth another only if the user asked for them.
-    const bool usesAll = !offer.quirks.kernelSockets || topo::NameFilter(wishes.interfaceList()).namesItsChoice();
+    const bool usesAll = !offer.quirks.kernelSockets || topo::NameFilter(wishes.nics.interfaceList()).namesItsChoice();
     for (const topo::NicGroup& group : groupNics(offer)) {
-      for (size_t first = 0; first < group.size() && (first == 0 || usesAll); first += fabric::kMaxNics) {
-        const auto nics = std::span(group).subspan(first, std::min(fabric::kMaxNics, group.size() - first));
-        if (auto added = addDevice(narrow(offer, nics), wishes, interfaces); !added) return added;
+      for (size_t first = 0; first < group.size() && (first < fabric::kMaxNics || usesAll); first += perDevice) {
+        const auto nics = std::span(group).subspan(first, std::min(perDevice, group.size() - first));
+        if (auto added = addDevice(narrow(offer, nics), wishes.nics, interfaces); !added) return added;
       }
     }
     return {};
@@ -170,7 +172,7 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes) {
       continue;
     }
     auto provider = std::make_unique<ChosenProvider>(**library, rejections.sentences());
-    if (auto added = provider->addDevices(*offer, wishes.nics, *interfaces); !added) return failure(added.error());
+    if (auto added = provider->addDevices(*offer, wishes, *interfaces); !added) return failure(added.error());
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
     return provider;
   }
