@@ -8,6 +8,7 @@
 #   check_PROGRAMS, check_LIBRARIES, check_LTLIBRARIES    what `make check` builds
 #   TESTS                        programs and *.test scripts that it runs; exit status 77 means skipped
 #   THREADED_TESTS               those of TESTS that are worth running under ThreadSanitizer
+#   THREADED_DRIVERS             the check_PROGRAMS that the scripts among those start
 #   dist_check_SCRIPTS, dist_check_DATA                   scripts and other files that tests read
 # Tests run in the top build folder, where the plugin is .libs/libnccl-net-weft.so; $top_srcdir is in their environment.
 #
@@ -31,8 +32,9 @@ dist_check_SCRIPTS =
 dist_check_DATA =
 TESTS =
 THREADED_TESTS =
+THREADED_DRIVERS =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE docs scripts
 
 noinst_HEADERS = \
   include/nccl/net.h \
@@ -74,3 +76,17 @@ else
 check-local:
 	@echo "The tests need these Debian packages:$(MISSING_FOR_TESTS). Install them and run configure again." >&2; exit 1
 endif
+
+# Builds what `make check` needs, and runs nothing.
+test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)
+
+# Builds and runs THREADED_TESTS alone.
+threaded-test-programs: $(lib_LTLIBRARIES) $(THREADED_DRIVERS) $(THREADED_TESTS)
+check-threaded: threaded-test-programs
+	$(MAKE) $(AM_MAKEFLAGS) check-TESTS TESTS='$(THREADED_TESTS)' check_PROGRAMS= check_LIBRARIES= check_LTLIBRARIES=
+
+# For tools that parse the sources, such as clang-tidy.
+print-compile-flags:
+	@echo $(DEFS) $(WEFT_CXXFLAGS) $(foreach name,$(filter %_CPPFLAGS,$(.VARIABLES)),$($(name)))
+
+.PHONY: test-programs threaded-test-programs check-threaded print-compile-flags

@@ -10,6 +10,7 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AC_PROG_CXX
 AC_LANG([C++])
+: "${AR_FLAGS=cr}"
 LT_INIT([disable-static pic-only])
 PKG_PROG_PKG_CONFIG
 

@@ -59,5 +59,6 @@ FUNCTIONAL_TESTS = \
   tests/functional/startup.test
 TESTS += $(FUNCTIONAL_TESTS)
 THREADED_TESTS += tests/functional/contract_workers.test
+THREADED_DRIVERS += tests/functional/run-contract
 dist_check_SCRIPTS += $(FUNCTIONAL_TESTS)
 dist_check_DATA += tests/functional/README.md tests/functional/launch.sh

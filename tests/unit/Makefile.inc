@@ -23,7 +23,6 @@ UNIT_TESTS += tests/unit/base
 tests_unit_base_SOURCES = \
   tests/unit/base_settings_test.cc
 tests_unit_base_LDADD = $(UNIT_LIBS)
-dist_check_DATA += docs/settings.md
 
 # src/fabric
 
@@ -64,6 +63,9 @@ tests_unit_plugin_SOURCES = tests/unit/plugin_decisions_test.cc
 tests_unit_plugin_LDADD = $(UNIT_LIBS)
 
 # src/abi
+UNIT_TESTS += tests/unit/abi
+tests_unit_abi_SOURCES = tests/unit/abi_calls_test.cc
+tests_unit_abi_LDADD = $(UNIT_LIBS)
 dist_check_SCRIPTS += tests/unit/abi_linkage.test
 if !SANITIZED
 # These are about the library as it ships, which needs no sanitizer's runtime.

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# What scripts/quickstart, scripts/test and .ci/run share. Source it from the top of the source tree.
+
+build_packages=(g++ make autoconf automake libtool pkgconf
+  libfabric-dev libhwloc-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev)
+test_packages=(catch2 librapidcheck-dev libopenmpi-dev openmpi-bin iproute2 nftables)
+
+source_dir=$PWD
+cores=$(nproc)
+
+# Autoconf allows no build elsewhere once the source tree itself is configured.
+if [ -f config.status ]; then build_dir=${BUILD_DIR:-.}; else build_dir=${BUILD_DIR:-build}; fi
+
+say() { printf '== %s\n' "$*"; }
+
+die() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+# install_missing PACKAGE...
+install_missing() {
+  if ! command -v apt-get >/dev/null; then
+    say "No apt-get here, so assuming that the equivalents of these Debian packages are installed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+
+  if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null || die "sudo is missing. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  # One broken source in the user's list should not stop us if the packages come from another.
+  "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying with the package lists as they are"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+generate_configure() {
+  say "Generating configure"
+  autoreconf --install
+}
+
+# configure_in FOLDER [OPTION...]
+configure_in() {
+  local folder=$1
+  shift
+  say "Configuring in $folder"
+  mkdir -p "$folder"
+  (cd "$folder" && "$source_dir/configure" --quiet "$@")
+}
+
+# make_in FOLDER [ARGUMENT...]
+make_in() { make --no-print-directory -C "$@"; }
