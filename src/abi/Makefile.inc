@@ -5,7 +5,8 @@ libnccl_net_weft_la_SOURCES = \
   src/abi/logging.h \
   src/abi/net_calls.cc \
   src/abi/net_calls.h \
-  src/abi/net_tables.cc
+  src/abi/net_tables.cc \
+  src/abi/opaque.h
 libnccl_net_weft_la_LIBADD = libweft.la
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/abi/exports.map
 EXTRA_DIST += src/abi/exports.map

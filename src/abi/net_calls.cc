@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "abi/logging.h"
+#include "abi/opaque.h"
 #include "base/log.h"
 #include "plugin/plugin.h"
 #include "weft/transport.h"
@@ -43,22 +44,14 @@ template <class Size>
 
 // For a listener, a comm or a request.
 inline Status checkObject(const char* call, const char* argument, const void* object) {
-  if (object == nullptr) return refuseNull(call, argument);
-  return Plugin::onlyInherited() ? refuseInherited(call) : Status::Ok;
+  if (isOurs(object)) return Status::Ok;
+  return object == nullptr ? refuseNull(call, argument) : refuseInherited(call);
 }
 
 template <class Size>
 Status checkBuffer(const char* call, const void* data, Size size, size_t limit) {
   if (std::cmp_less(size, 0) || std::cmp_greater(size, limit)) return refuseSize(call, size, limit);
   return data == nullptr && size != 0 ? refuseNull(call, "data") : Status::Ok;
-}
-
-// NCCL holds every comm as a Comm*, since regMr and deregMr take either kind.
-void* toOpaque(Comm* comm) { return comm; }
-
-template <class Kind = Comm>
-Kind& asComm(void* comm) {
-  return static_cast<Kind&>(*static_cast<Comm*>(comm));
 }
 
 }  // namespace
@@ -79,7 +72,7 @@ Status init(void** context, nccl::Logger logger) {
 }
 
 Status finalize(void* context) {
-  if (!Plugin::onlyInherited()) Plugin::instance().finalize(context);
+  Plugin::instance().finalize(context);
   return Status::Ok;
 }
 
@@ -130,7 +123,7 @@ Status listen(void* context, int device, void* handle, void** listenComm) {
   Listener* listener = nullptr;
   if (const Status status = transport->listen(context, ours, listener); status != Status::Ok) return status;
   std::memcpy(handle, ours.data(), ours.size());
-  *listenComm = listener;
+  *listenComm = toOpaque(listener);
   return Status::Ok;
 }
 
@@ -154,26 +147,26 @@ Status accept(void* listenComm, void** recvComm) {
   *recvComm = nullptr;
   if (const Status status = checkObject("accept", "listenComm", listenComm); status != Status::Ok) return status;
   RecvComm* comm = nullptr;
-  const Status status = static_cast<Listener*>(listenComm)->accept(comm);
+  const Status status = fromOpaque<Listener>(listenComm).accept(comm);
   *recvComm = toOpaque(comm);
   return status;
 }
 
 // Closing and deregistering succeed wherever they can, because an error makes NCCL abandon the rest of its clean-up.
 Status closeComm(void* comm) {
-  if (comm != nullptr && !Plugin::onlyInherited()) asComm(comm).close();
+  if (isOurs(comm)) fromOpaque<Comm>(comm).close();
   return Status::Ok;
 }
 
 Status closeListen(void* listenComm) {
-  if (listenComm != nullptr && !Plugin::onlyInherited()) static_cast<Listener*>(listenComm)->close();
+  if (isOurs(listenComm)) fromOpaque<Listener>(listenComm).close();
   return Status::Ok;
 }
 
 Status deregMr(void* comm, void* mhandle) {
-  if (mhandle == nullptr || Plugin::onlyInherited()) return Status::Ok;
+  if (mhandle == nullptr) return Status::Ok;
   if (comm == nullptr) return refuseNull("deregMr", "comm");
-  asComm(comm).deregisterMemory(static_cast<Registration*>(mhandle));
+  if (isOurs(comm)) fromOpaque<Comm>(comm).deregisterMemory(static_cast<Registration*>(mhandle));
   return Status::Ok;
 }
 
@@ -189,7 +182,7 @@ Status regMr(void* comm, void* data, Size size, int type, void** mhandle) {
   }
   Registration* registration = nullptr;
   const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size), MemoryKind::Host};
-  const Status status = asComm(comm).registerMemory(memory, registration);
+  const Status status = fromOpaque<Comm>(comm).registerMemory(memory, registration);
   *mhandle = registration;
   return status;
 }
@@ -204,8 +197,8 @@ Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void
   const SendBuffer buffer{static_cast<const std::byte*>(data), static_cast<size_t>(size), tag,
                           static_cast<Registration*>(mhandle)};
   Request* posted = nullptr;
-  const Status status = asComm<SendComm>(sendComm).send(buffer, posted);
-  *request = posted;
+  const Status status = fromOpaque<SendComm>(sendComm).send(buffer, posted);
+  *request = toOpaque(posted);
   return status;
 }
 
@@ -227,8 +220,8 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
                 mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i])};
   }
   Request* posted = nullptr;
-  const Status status = asComm<RecvComm>(recvComm).receive({group.data(), count}, posted);
-  *request = posted;
+  const Status status = fromOpaque<RecvComm>(recvComm).receive({group.data(), count}, posted);
+  *request = toOpaque(posted);
   return status;
 }
 
@@ -244,7 +237,7 @@ Status test(void* request, int* done, int* sizes) {
   *done = 0;
   if (const Status status = checkObject("test", "request", request); status != Status::Ok) return status;
   bool finished = false;
-  const Status status = static_cast<Request*>(request)->test(finished, sizes);
+  const Status status = fromOpaque<Request>(request).test(finished, sizes);
   *done = finished ? 1 : 0;
   return status;
 }

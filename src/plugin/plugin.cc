@@ -38,11 +38,6 @@ Plugin& Plugin::instance() {
   return newestPlugin.compare_exchange_strong(newest, fresh.get()) ? *fresh.release() : *newest;
 }
 
-bool Plugin::onlyInherited() {
-  const Plugin* newest = newestPlugin.load(std::memory_order_acquire);
-  return newest != nullptr && newest->forkDepth_ != host::forkDepth();
-}
-
 Status Plugin::initForGood() {
   const std::scoped_lock lock(mutex_);
   return startForGood();
@@ -153,8 +148,8 @@ const char* Plugin::keepForGood(const std::string& text) { return keptStrings_.i
 // The work is done on another thread, because exit may have been called by a signal handler that interrupted this
 // one while it held a lock of ours.
 void Plugin::atExit() try {
-  if (onlyInherited()) return;
-  Plugin& plugin = instance();
+  Plugin& plugin = *newestPlugin.load();
+  if (plugin.forkDepth_ != host::forkDepth()) return;
   if (!plugin.exitThread_.start("weft-exit", [&plugin] { plugin.windDown(); })) plugin.windDown();
   const auto deadline = std::chrono::steady_clock::now() + kGiveUpAtExit;
   while (!plugin.woundDown_ && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(200us);

@@ -30,8 +30,6 @@ class Plugin {
  public:
   // Never destroyed, so that threads which outlive main can still call. A forked child gets one of its own.
   static Plugin& instance();
-  // Whether this is a forked child that has not used the plugin yet, so that any comm it holds is its parent's.
-  static bool onlyInherited();
 
   ~Plugin();
 

@@ -237,10 +237,14 @@ TEST_CASE("a forked child leaves its parent's connections alone, and can make it
   const nccl::NetV12& net = communicator.net;
   const Loop loop(net, communicator.context);
   CHECK(holdsInChild([&] {
-    const bool refused = !loop.carriesAMessage() && takeLog().find("forked child") != std::string::npos;
+    const auto isRefused = [&] {
+      return !loop.carriesAMessage() && takeLog().find("forked child") != std::string::npos;
+    };
+    const bool refusedAtFirst = isRefused();
+    const Loop own(net, communicator.context);
     const bool closed =
         net.closeSend(loop.sender) == Result::Success && net.finalize(communicator.context) == Result::Success;
-    return refused && closed && Loop(net, communicator.context).carriesAMessage();
+    return refusedAtFirst && isRefused() && closed && own.carriesAMessage();
   }));
   CHECK(loop.carriesAMessage());
 }

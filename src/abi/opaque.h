@@ -1,0 +1,33 @@
+// Listeners, comms and requests as NCCL holds them.
+//
+// A forked child inherits these pointers, and using one would write to its parent's connections. So the low bits of
+// each, which alignment leaves free, say how many forks deep its maker was.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "host/descriptor.h"
+#include "weft/interface.h"
+
+namespace weft::abi {
+
+inline constexpr uintptr_t kForkBits = alignof(Interface) - 1;
+
+inline uintptr_t forkMark(const void* opaque) { return reinterpret_cast<uintptr_t>(opaque) & kForkBits; }
+
+inline void* toOpaque(Interface* object) {
+  return object == nullptr ? nullptr : reinterpret_cast<std::byte*>(object) + (host::forkDepth() & kForkBits);
+}
+
+// False for null, too.
+inline bool isOurs(const void* opaque) {
+  return opaque != nullptr && forkMark(opaque) == (host::forkDepth() & kForkBits);
+}
+
+template <class Object>
+Object& fromOpaque(void* opaque) {
+  return static_cast<Object&>(*reinterpret_cast<Interface*>(static_cast<std::byte*>(opaque) - forkMark(opaque)));
+}
+
+}  // namespace weft::abi
