@@ -152,7 +152,8 @@ bool Peer::onMessage(uint8_t type, base::Reader& reader) {
 
 Watch Peer::watch() const {
   if (!channel_.drained() || outLanes_.busy() || !rails_.settled() || refusal_) return Watch::Close;
-  return inUse_ ? Watch::Calm : Watch::None;
+  // A peer that probes may be waiting for answers that are stuck on our rails, which only watching them would show.
+  return inUse_ || rails_.probedByPeer() ? Watch::Calm : Watch::None;
 }
 
 void Peer::tick() {

@@ -76,8 +76,11 @@ bool Rails::hasReached(const base::IpAddress& address) const {
                      [&](const Path& path) { return path.proven && remote_->nics[path.remote].ip == address; });
 }
 
+bool Rails::probedByPeer() const { return device_.now() - probeHeardAt_ < kProbeInterval; }
+
 void Rails::onBeat(const Beat& beat) {
   lastHeardAt_ = device_.now();
+  if (beat.urgency == Beat::Urgency::Probe) probeHeardAt_ = lastHeardAt_;
   const bool news = beat.round > heard_[beat.rail];
   if (news) heard_[beat.rail] = beat.round;
   if (echoes_.record({beat.echoes.begin(), beat.echoes.size()})) silentSince_.reset();

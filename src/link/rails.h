@@ -53,6 +53,8 @@ class Rails {
   [[nodiscard]] Time lastHeardAt() const { return lastHeardAt_; }
   // Why the last probe could not even be tried, if so.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+  // Whether the peer has lately been trying to bring a rail up.
+  [[nodiscard]] bool probedByPeer() const;
   [[nodiscard]] bool hurried() const { return hurried_; }
 
   void noteDelivery(size_t rail) { echoes_.noteDelivery(rail, device_.now()); }
@@ -100,6 +102,7 @@ class Rails {
   Echoes echoes_;
   std::array<uint64_t, kMaxRails> heard_{};  // of the peer's rounds, by its rails
   Time lastHeardAt_{};
+  Time probeHeardAt_{};
   Time roundAt_{};
   Time askedAt_{};
   Time answeringSince_{};
