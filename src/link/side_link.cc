@@ -78,7 +78,7 @@ void SideLink::onWelcome(fabric::SocketId socket) {
   ownSocket_ = socket;
   adopt(socket);
   attempts_ = 0;
-  nextAttemptAt_ = device_.now() + kHeadStart;
+  nextAttemptAt_ = device_.now() + kRedialInterval;
   refusing_.clear();
 }
 
