@@ -67,4 +67,15 @@ void aimPaths(std::span<Path> paths, size_t turn) {
   }
 }
 
+std::optional<size_t> aimAlong(std::span<Path> paths, uint8_t local, uint8_t remote) {
+  std::optional<size_t> chosen;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (paths[i].local != local) continue;
+    if (paths[i].remote == remote) return std::nullopt;
+    if (!paths[i].proven && (paths[i].candidates & 1U << remote) != 0) chosen = i;
+  }
+  if (chosen) paths[*chosen].remote = remote;
+  return chosen;
+}
+
 }  // namespace weft::link

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,5 +28,8 @@ std::vector<Path> planPaths(std::span<const fabric::Nic> local, std::span<const 
 
 // Aims the unproven paths for the given turn. Successive turns try every free candidate.
 void aimPaths(std::span<Path> paths, size_t turn);
+
+// Aims an unproven path along a way that is known to work. Returns it, unless none can go there or one already does.
+std::optional<size_t> aimAlong(std::span<Path> paths, uint8_t local, uint8_t remote);
 
 }  // namespace weft::link

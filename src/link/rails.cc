@@ -50,9 +50,7 @@ void Rails::open(const Card& remote) {
     rails_[rail].firstRound = 1;
     rails_[rail].changedAt = rails_[rail].probedAt = device_.now();
     // Both directions share the control ports' connection, so TCP's acknowledgements ride on the replies.
-    const Result<void> opened = rails_[rail].outlet.open(device_.controlPorts[paths_[rail].local]->port(),
-                                                         remote.controlPorts[paths_[rail].remote]);
-    if (!opened) peer_.fail(opened.error());
+    if (const Result<void> opened = openSharedOutlet(rail); !opened) peer_.fail(opened.error());
   }
   startRound(true);
 }
@@ -87,6 +85,7 @@ void Rails::onBeat(const Beat& beat) {
   for (size_t rail = 0; rail < count(); ++rail) {
     if (!isUp(rail) && echoes_.latest(rail) >= rails_[rail].firstRound) bringUp(rail);
   }
+  if (!preferred_ && turn_ > 0) followBack(beat);
   if (!news || beat.urgency == Beat::Urgency::None) return;
   answerDue_ = true;
   if (beat.urgency == Beat::Urgency::Probe && device_.now() - roundAt_ < kCloseInterval) {
@@ -95,6 +94,15 @@ void Rails::onBeat(const Beat& beat) {
     peer_.wake();
   } else if (beat.urgency == Beat::Urgency::Probe) {
     startRound(false);
+  }
+}
+
+// A rail proves itself only by an echo, which needs a working rail back. Two ends that searched each for itself might
+// never be right in the same turn.
+void Rails::followBack(const Beat& beat) {
+  if (const std::optional<size_t> rail = aimAlong(paths_, beat.toNic, beat.fromNic)) {
+    turnAt_ = device_.now();
+    probe(*rail);
   }
 }
 
@@ -169,28 +177,41 @@ void Rails::probeDownRails() {
   for (size_t rail = 0; rail < count(); ++rail) aims[rail] = paths_[rail].remote;
   // Each lap around the candidates waits longer, in case the peer is far away or busy.
   const Time turnLength = std::min(kFirstTurn * static_cast<int64_t>(1 + turn_ / fabric::kMaxNics), kProbeInterval);
-  if (now - turnAt_ >= turnLength && device_.traits.cheapPorts) {
+  const bool everyNicReachesAll = device_.nics[0].ip.family == base::IpAddress::Family::None;
+  if (now - turnAt_ >= turnLength && !everyNicReachesAll) {
     turnAt_ = now;
     aimPaths(paths_, ++turn_);
   }
   for (size_t rail = 0; rail < count(); ++rail) {
     const bool reaimed = aims[rail] != paths_[rail].remote;
-    if (!isUp(rail) && (reaimed || now - rails_[rail].probedAt >= kProbeInterval)) probe(rail);
+    if (reaimed || (!isUp(rail) && probeIsDue(rail))) probe(rail);
   }
+}
+
+bool Rails::probeIsDue(size_t rail) const {
+  // Without cheap ports there is no fresh connection to be had: such providers reconnect, or need none.
+  return device_.traits.cheapPorts && device_.now() - rails_[rail].probedAt >= kProbeInterval;
 }
 
 void Rails::probe(size_t rail) {
   Rail& state = rails_[rail];
   state.probedAt = device_.now();
   askedAt_ = {};
-  if (!device_.traits.cheapPorts) return;  // such providers reconnect, or need no connection
-
-  state.outlet.close();
   state.firstRound = echoes_.round() + 1;
-  Result<std::unique_ptr<fabric::Port>> port = device_.ports.openInControlDomain(paths_[rail].local);
-  const Result<void> opened = port ? state.outlet.open(std::move(*port), remote_->controlPorts[paths_[rail].remote])
-                                   : Result<void>(failure(port.error()));
+  const Result<void> opened = device_.traits.cheapPorts ? openOwnOutlet(rail) : openSharedOutlet(rail);
   obstacle_ = opened ? std::string() : opened.error().message;
+}
+
+Result<void> Rails::openSharedOutlet(size_t rail) {
+  const Path& path = paths_[rail];
+  return rails_[rail].outlet.open(device_.controlPorts[path.local]->port(), remote_->controlPorts[path.remote]);
+}
+
+Result<void> Rails::openOwnOutlet(size_t rail) {
+  rails_[rail].outlet.close();
+  Result<std::unique_ptr<fabric::Port>> port = device_.ports.openInControlDomain(paths_[rail].local);
+  if (!port) return failure(port.error());
+  return rails_[rail].outlet.open(std::move(*port), remote_->controlPorts[paths_[rail].remote]);
 }
 
 // Warns of rails that stay silent although the peer answers on others: at first contact, or after a total outage.
@@ -254,7 +275,7 @@ void Rails::sendBeats(const PacketHeader& header) {
     Rail& state = rails_[rail];
     if (!state.beatDue) continue;
     const auto urgency = !state.up ? Beat::Urgency::Probe : asking_ ? Beat::Urgency::Answer : Beat::Urgency::None;
-    Beat beat{static_cast<uint8_t>(rail), urgency, echoes_.round(), {}};
+    Beat beat{static_cast<uint8_t>(rail), paths_[rail].local, paths_[rail].remote, urgency, echoes_.round(), {}};
     for (const uint64_t round : heard_) beat.echoes.push(round);
     if (Packet* packet = encodePacket(device_.packets, header, beat)) {
       state.beatDue = !state.outlet.send(*packet, now);

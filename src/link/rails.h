@@ -77,11 +77,15 @@ class Rails {
     double rate = 0;
   };
 
+  void followBack(const Beat& beat);
   RailSet giveUpSilentRails();
   void takeDown(size_t rail);
   void bringUp(size_t rail);
   void probeDownRails();
+  [[nodiscard]] bool probeIsDue(size_t rail) const;
   void probe(size_t rail);
+  Result<void> openSharedOutlet(size_t rail);
+  Result<void> openOwnOutlet(size_t rail);
   void reportStragglers();
   void choosePreferred();
   void scheduleRound(Watch watch);

@@ -130,13 +130,15 @@ struct Beat {
   };
 
   uint8_t rail = 0;  // in the sender's numbering, which the receiver need not understand
+  uint8_t fromNic = 0;
+  uint8_t toNic = 0;
   Urgency urgency = Urgency::None;
   uint64_t round = 0;
   base::Few<uint64_t, kMaxRails> echoes;  // the latest round heard on each of the receiver's rails
 
   static void fields(auto& self, auto& io) {
-    io(self.rail, self.urgency, self.round, self.echoes);
-    io.require(self.rail < kMaxRails && self.urgency <= Urgency::Probe);
+    io(self.rail, self.fromNic, self.toNic, self.urgency, self.round, self.echoes);
+    io.require(self.rail < kMaxRails && self.fromNic < fabric::kMaxNics && self.urgency <= Urgency::Probe);
   }
 };
 
