@@ -19,6 +19,7 @@ constexpr Time kTotalSilence = 1s;
 constexpr Time kOutageWorthAWarning = 2s;
 // A connection into a black hole backs off for minutes, so each probe makes a new one.
 constexpr Time kProbeInterval = 2s;
+constexpr Time kQuickestProbes = 500ms;  // under a short timeout
 constexpr Time kFirstTurn = 300ms;
 constexpr Time kSettlingTime = 1s;
 constexpr Time kSoonEnoughForPardon = 100ms;
@@ -190,7 +191,10 @@ void Rails::probeDownRails() {
 
 bool Rails::probeIsDue(size_t rail) const {
   // Without cheap ports there is no fresh connection to be had: such providers reconnect, or need none.
-  return device_.traits.cheapPorts && device_.now() - rails_[rail].probedAt >= kProbeInterval;
+  if (!device_.traits.cheapPorts) return false;
+  const Time timeout = device_.setup.peerTimeout;
+  const Time interval = timeout > Time{} ? std::clamp(timeout / 8, kQuickestProbes, kProbeInterval) : kProbeInterval;
+  return device_.now() - rails_[rail].probedAt >= interval;
 }
 
 void Rails::probe(size_t rail) {
