@@ -75,6 +75,12 @@ bool Rails::hasReached(const base::IpAddress& address) const {
                      [&](const Path& path) { return path.proven && remote_->nics[path.remote].ip == address; });
 }
 
+size_t Rails::likeliest() const {
+  if (preferred_) return *preferred_;
+  const auto proven = std::find_if(paths_.begin(), paths_.end(), [](const Path& path) { return path.proven; });
+  return proven != paths_.end() ? static_cast<size_t>(proven - paths_.begin()) : 0;
+}
+
 bool Rails::probedByPeer() const { return device_.now() - probeHeardAt_ < kProbeInterval; }
 
 void Rails::onBeat(const Beat& beat) {

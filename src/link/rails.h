@@ -47,6 +47,8 @@ class Rails {
   [[nodiscard]] bool settled() const { return settled_; }
   // The rail for control packets, if any is up.
   [[nodiscard]] std::optional<size_t> preferred() const { return preferred_; }
+  // That one, or during an outage one that has worked before.
+  [[nodiscard]] size_t likeliest() const;
   [[nodiscard]] Outlet& outlet(size_t rail) { return rails_[rail].outlet; }
   [[nodiscard]] const Echoes& echoes() const { return echoes_; }
   [[nodiscard]] Time silence() const { return silentSince_ ? device_.now() - *silentSince_ : Time{}; }

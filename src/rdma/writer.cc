@@ -29,7 +29,7 @@ Writer::~Writer() {
 void Writer::prepare() {
   if (!meters_.empty()) return;
   meterLanes();
-  lanes_[peer_.rails().preferred().value_or(0)].want();
+  lanes_[peer_.rails().likeliest()].want();
 }
 
 void Writer::meterLanes() {

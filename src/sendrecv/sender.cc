@@ -10,7 +10,7 @@ void Outgoing::cancel() {
   Sender& owner = sender;
   const bool underWay = posted > delivered;
   owner.forget(*this);
-  if (underWay) owner.lanes_[0].drop(link::Pending::Recall);
+  if (underWay) owner.lane_->drop(link::Pending::Recall);
   owner.peer_.device().ports.recallStrays();
 }
 
@@ -23,11 +23,16 @@ Sender::Sender(link::Peer& peer, SenderPools& pools) : peer_(peer), lanes_(peer.
   lanes_.observe(*this);
 }
 
+void Sender::prepare() {
+  if (lane_ == nullptr) lane_ = &lanes_[peer_.rails().likeliest()];
+  lane_->want();
+}
+
 match::Departure* Sender::depart(match::Transfer& send, std::span<const std::byte> terms) {
   const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
   if (!granted || granted->cut.pieceBytes > peer_.device().traits.maxBulkBytes) return nullptr;
   Outgoing& message = pools_.messages.make(*this, send, *granted);
-  (lanes_[0].isOpen() && lanes_[0].name() == granted->lane ? messages_ : broken_).pushBack(message);
+  (lane_->isOpen() && lane_->name() == granted->lane ? messages_ : broken_).pushBack(message);
   lanes_.setBusy(!messages_.empty());
   return &message;
 }
@@ -44,7 +49,7 @@ void Sender::dispatch() {
 
 // False if the lane takes no more. It may then have been dropped, and the message with it.
 bool Sender::post(Outgoing& message) {
-  link::OutLane& lane = lanes_[0];
+  link::OutLane& lane = *lane_;
   const Cut& cut = message.terms.cut;
   while (message.posted < std::min(message.pieces, message.terms.readyPieces)) {
     if (lane.canPost(peer_.device().now())) {
@@ -72,7 +77,7 @@ bool Sender::on(const Ready& ready) {
 }
 
 void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion) {
-  if (!lanes_[0].noteCompletion(completion)) return;
+  if (!lane_->noteCompletion(completion)) return;
   piece.unlink();
   peer_.wake();
   Outgoing& message = *piece.message;

@@ -1,4 +1,4 @@
-// Sends granted messages to one peer, on its first lane.
+// Sends granted messages to one peer, all on one lane.
 #pragma once
 
 #include <cstddef>
@@ -47,7 +47,7 @@ class Sender final : private link::OutLaneObserver {
  public:
   Sender(link::Peer& peer, SenderPools& pools);
 
-  void prepare() { lanes_[0].want(); }
+  void prepare();
   match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms);
   void dispatch();
   bool on(const Ready& ready);
@@ -64,6 +64,7 @@ class Sender final : private link::OutLaneObserver {
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
+  link::OutLane* lane_ = nullptr;  // chosen for good at the first large message
   SenderPools& pools_;
   base::List<Outgoing> messages_;
   base::List<Outgoing> broken_;
