@@ -25,6 +25,11 @@ void Conduit::onPeerFailed(const SharedFault& fault) {
   leavePartner();
 }
 
+SharedFault Conduit::faultFor(Error error) {
+  if (!lastFault_ || lastFault_->error().message != error.message) lastFault_ = makeFault(std::move(error));
+  return lastFault_;
+}
+
 // A request that only overlaps the range, under a registration of its own, goes on: NCCL rounds the buffers of users
 // to pages, so neighbours overlap.
 bool Conduit::Sweep::hits(const Transfer& transfer) const {

@@ -98,6 +98,8 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   virtual void endRequests(const Sweep& sweep, const SharedFault& fault) = 0;
   virtual void endAllRequests(const SharedFault& fault) = 0;
 
+  // Requests that fail one after another for one reason share a fault, and so one line in the log.
+  SharedFault faultFor(Error error);
   Status bindMemory(const Memory& memory, Registration*& registration);
   void unbindMemory(Registration* registration);
 
@@ -115,6 +117,8 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
 
  private:
   void leavePartner();
+
+  SharedFault lastFault_;
 };
 
 // For a buffer that names a registration of another device.

@@ -14,6 +14,7 @@ class Fault {
  public:
   explicit Fault(Error error) : error_(std::move(error)) {}
 
+  [[nodiscard]] const Error& error() const { return error_; }
   Status report() { return std::exchange(logged_, true) ? error_.status : base::report(error_); }
 
  private:

@@ -25,7 +25,7 @@ void Part::finish() {
 
 void Part::fail(const Error& error) {
   landing = nullptr;
-  receive->receiver.abort(*receive, makeFault(error));
+  receive->receiver.abort(*receive, receive->receiver.faultFor(error));
 }
 
 Status Receive::test(bool& done, int* sizes) {
@@ -240,10 +240,10 @@ bool Receiver::on(const SenderClosed& /*message*/) {
   return true;
 }
 
-SharedFault Receiver::withdrawal() const {
-  return makeFault({Status::RemoteError, base::format("{} gave up a send that it had begun. Likely cause: that rank is "
-                                                      "aborting; see its log",
-                                                      peerName())});
+SharedFault Receiver::withdrawal() {
+  return faultFor({Status::RemoteError, base::format("{} gave up a send that it had begun. Likely cause: that rank is "
+                                                     "aborting; see its log",
+                                                     peerName())});
 }
 
 void Receiver::release(Part& part, Exposure exposure) {

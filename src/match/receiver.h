@@ -109,7 +109,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   void abort(Receive& receive, const SharedFault& fault);
   void owe(size_t bytes);
   void discard(Arrival& arrival);
-  [[nodiscard]] SharedFault withdrawal() const;
+  [[nodiscard]] SharedFault withdrawal();
   [[nodiscard]] MessageId idOf(const Part& part) const { return {remoteId_, part.tag, part.ordinal}; }
 
   void endRequests(const Sweep& sweep, const SharedFault& fault) override;

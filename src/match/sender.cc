@@ -28,7 +28,7 @@ void Send::finish() { sender.settle(*this); }
 
 void Send::fail(const Error& error) {
   departure = nullptr;
-  sender.abort(*this, makeFault(error));
+  sender.abort(*this, sender.faultFor(error));
 }
 
 Sender::Sender(Context& context, SendPools& pools, Partner& partner, uint64_t id)
@@ -195,14 +195,16 @@ bool Sender::on(const Refuse& message) {
   if (EarlyGrant* grant = streams_[message.id.tag].grants.find(sameOrdinal)) dropGrant(*grant);
   Send* send = findUnfinished(message.id);
   if (send == nullptr) return true;
-  abort(*send, makeFault(message.tooLarge
-                             ? Error{Status::InvalidUsage,
-                                     base::format("a send of {} bytes (tag {}) is larger than its receive of {} at {}",
-                                                  send->bytes, send->tag, message.capacity, peerName())}
-                             : Error{Status::RemoteError,
-                                     base::format("{} gave up the receive for a send of {} bytes (tag {}). Likely "
-                                                  "cause: that rank is aborting; see its log",
-                                                  peerName(), send->bytes, send->tag)}));
+  if (message.tooLarge) {
+    abort(*send, makeFault({Status::InvalidUsage,
+                            base::format("a send of {} bytes (tag {}) is larger than its receive of {} at {}",
+                                         send->bytes, send->tag, message.capacity, peerName())}));
+  } else {
+    abort(*send,
+          faultFor({Status::RemoteError,
+                    base::format("{} gave up the receive for a send. Likely cause: that rank is aborting; see its log",
+                                 peerName())}));
+  }
   return true;
 }
 
