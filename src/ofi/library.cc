@@ -22,6 +22,7 @@ void suggestDefaults(EnvironmentDefaults& defaults) {
   defaults.suggest("IPATH_NO_BACKTRACE", "1");        // or libpsm_infinipath takes over SIGTERM, SIGSEGV and more
   defaults.suggest("FI_OFI_RXM_MSG_RX_SIZE", "128");  // or an rxm endpoint costs 70 to 130 MB
   defaults.suggest("FI_OFI_RXM_MSG_TX_SIZE", "128");
+  defaults.suggest("FI_TCP_MAX_RX_SIZE", "256");  // or each domain sets 16 MB aside for unexpected messages
   // Where net stands in for tcp, it must keep to the ports that the firewall was opened for.
   defaults.suggest("FI_NET_PORT_LOW_RANGE", std::getenv("FI_TCP_PORT_LOW_RANGE"));
   defaults.suggest("FI_NET_PORT_HIGH_RANGE", std::getenv("FI_TCP_PORT_HIGH_RANGE"));

@@ -37,7 +37,7 @@ class Library {
 
   [[nodiscard]] uint32_t version() const { return version_; }
   [[nodiscard]] std::string versionText() const;
-  // The providers that it was built with, whether or not they find a NIC; without those that only add a layer.
+  // The providers that started, whatever FI_PROVIDER says, but not mere layers. Some do not start without a NIC.
   [[nodiscard]] const std::vector<std::string>& providers() const { return providers_; }
 
   // A list, or null if nothing matches.

@@ -197,9 +197,9 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks) {
 
 Result<Offer> findOffer(const Library& library, const Candidate& provider, const Wishes& wishes,
                         const std::vector<topo::NetInterface>& interfaces) {
-  const std::vector<std::string>& built = library.providers();
-  if (std::find(built.begin(), built.end(), coreOf(provider.name)) == built.end()) {
-    return passOver("is not in this libfabric");
+  const std::vector<std::string>& started = library.providers();
+  if (std::find(started.begin(), started.end(), coreOf(provider.name)) == started.end()) {
+    return passOver("finds no NIC or is not in this libfabric");
   }
   const Enquiry enquiry(library, provider, wishes.need);
   auto nics = (provider.quirks.kernelSockets ? findInterfaces : findAdapters)(enquiry, wishes.nics, interfaces);

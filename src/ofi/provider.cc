@@ -148,7 +148,7 @@ std::string explainNoProvider(const Library& library, const Wishes& wishes, cons
   }
   if (reasons.empty()) reasons.emplace_back("it rules out all that Weft uses unasked");
   return base::format(
-      "no provider can be used with FI_PROVIDER={}: {}. libfabric {} has {}. Change or unset "
+      "no provider can be used with FI_PROVIDER={}: {}. libfabric {} offers {}. Change or unset "
       "FI_PROVIDER to try others",
       wishes.provider, base::join(reasons, "; "), library.versionText(), base::join(library.providers()));
 }

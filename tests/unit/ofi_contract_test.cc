@@ -23,13 +23,20 @@ enum class Driver : uint8_t { Caller, Worker };
 
 Bytes pattern(size_t size) {
   Bytes bytes(size);
-  for (size_t i = 0; i < size; ++i) bytes[i] = static_cast<std::byte>(i % 251 + 1);
+  constexpr size_t kPeriod = 251;
+  for (size_t i = 0; i < std::min(size, kPeriod); ++i) bytes[i] = static_cast<std::byte>(i + 1);
+  for (size_t done = kPeriod; done < size; done *= 2)
+    std::memcpy(&bytes[done], bytes.data(), std::min(done, size - done));
   return bytes;
 }
 
-std::unique_ptr<fabric::Domain> openLoopback(Driver driver, base::IpAddress::Family family = {}) {
+std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family family = {}) {
   const char* named = std::getenv("FI_PROVIDER");
-  const auto provider = take(ofi::chooseProvider({named != nullptr ? named : "", {"=lo", "", family}}));
+  return take(ofi::chooseProvider({named != nullptr ? named : "", {"=lo", "", family}}));
+}
+
+std::unique_ptr<fabric::Domain> openLoopback(Driver driver, base::IpAddress::Family family) {
+  const auto provider = loopbackProvider(family);
   if (driver == Driver::Caller) return take(provider->openDomain(0, ofi::Waiting::Never));
   return take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::Waiting::OnDescriptor)), 0));
 }
@@ -239,7 +246,7 @@ TEST_CASE("nothing lands after the target's port is destroyed", "[threads]") {
   std::memset(target.data(), 0, target.size());
   CHECK(pair.pollUntil([&] { return written.total() == 1; }));
   pair.pollFor(20ms);
-  CHECK((target == Bytes(target.size())));
+  CHECK(std::memcmp(target.data(), target.data() + 1, target.size() - 1) == 0);
   CHECK(written.total() == 1);
 }
 
@@ -300,8 +307,7 @@ TEST_CASE("100,000 regions can be live, and none on a GPU", "[threads]") {
 }
 
 TEST_CASE("a domain that was busy can sleep again, and is woken") {
-  const char* named = std::getenv("FI_PROVIDER");
-  const auto provider = take(ofi::chooseProvider({named != nullptr ? named : "", {"=lo", "", {}}}));
+  const auto provider = loopbackProvider();
   Pair pair(Driver::Caller);
   pair.to.port.reset();
   pair.to.domain = take(provider->openDomain(0, ofi::Waiting::OnDescriptor));
@@ -358,6 +364,7 @@ TEST_CASE("a port can be destroyed while connections to it are half made") {
     const Client brief(side.socketAddress(), "x");
     for (int i = 0; i < polls; ++i) side.poll();
     side.port = take(side.domain->openPort(0, {}));
+    if (side.domain->traits().cheapPorts) CHECK(openDescriptors() == descriptors + 2);  // only the clients' ends
     silent.say("late");
     side.poll();
     CHECK(eventually([&] { return silent.wasClosed() && brief.wasClosed(); }, 3s));
