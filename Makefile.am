@@ -63,7 +63,9 @@ include src/cli/Makefile.inc
 include benchmarks/Makefile.inc
 
 TEST_EXTENSIONS = .test
-AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)';
+AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
+  LSAN_OPTIONS='suppressions=$(abs_top_srcdir)/tests/lsan.supp:print_suppressions=0';
+dist_check_DATA += tests/lsan.supp
 
 if CAN_TEST
 include tests/unit/Makefile.inc
