@@ -17,11 +17,12 @@ std::optional<Neighbourhood> neighbourhoodOf(const std::string& address, const P
   const auto nic =
       std::find_if(tree.others.begin(), tree.others.end(), [&](auto& it) { return it.address == address; });
   if (nic == tree.others.end()) return std::nullopt;
-  for (auto bridge = nic->bridges.rbegin(); bridge != nic->bridges.rend(); ++bridge) {
+  for (size_t depth = nic->bridges.size(); depth > 0; --depth) {
+    const uint64_t bridge = nic->bridges[depth - 1];
     const auto gpus = std::count_if(tree.gpus.begin(), tree.gpus.end(), [&](const PciDevice& gpu) {
-      return std::find(gpu.bridges.begin(), gpu.bridges.end(), *bridge) != gpu.bridges.end();
+      return std::find(gpu.bridges.begin(), gpu.bridges.end(), bridge) != gpu.bridges.end();
     });
-    if (gpus > 0) return Neighbourhood{*bridge, static_cast<size_t>(gpus), {}};
+    if (gpus > 0) return Neighbourhood{bridge, static_cast<size_t>(gpus), {}};
   }
   return std::nullopt;
 }

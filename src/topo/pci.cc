@@ -68,8 +68,9 @@ PciTree readPciTree() {
 
 bool isPciAddress(std::string_view text) {
   constexpr std::string_view kShape = "xxxx:xx:xx.x";
-  return std::equal(text.begin(), text.end(), kShape.begin(), kShape.end(),
-                    [](unsigned char c, char shape) { return shape == 'x' ? std::isxdigit(c) != 0 : c == shape; });
+  return std::equal(text.begin(), text.end(), kShape.begin(), kShape.end(), [](unsigned char c, unsigned char shape) {
+    return shape == 'x' ? std::isxdigit(c) != 0 : c == shape;
+  });
 }
 
 std::string pciPath(const std::string& address) {
