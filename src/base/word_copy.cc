@@ -5,23 +5,42 @@
 #include <cstring>
 
 namespace weft::base {
+namespace {
+
+using Word = uint64_t;
+// x86-64 and AArch64 both store each half of an aligned pair at once.
+using WordPair = Word __attribute__((vector_size(2 * sizeof(Word))));
+
+constexpr size_t kLineBytes = 64;
+// The GPU's polling keeps taking the target's lines away, so they are asked for well ahead of the stores.
+constexpr size_t kPrefetchBytes = 16 * kLineBytes;
+
+// Volatile, or the compiler would turn the loops around this into a memcpy.
+template <class Unit>
+void copyUnit(std::byte* target, const std::byte* source) {
+  Unit unit;
+  std::memcpy(&unit, source, sizeof unit);
+  *reinterpret_cast<volatile Unit*>(target) = unit;
+}
+
+}  // namespace
 
 void copyWholeWords(std::byte* target, std::span<const std::byte> source) {
-  constexpr size_t kWord = sizeof(uint64_t);
-  const size_t head = std::min(source.size(), -reinterpret_cast<uintptr_t>(target) % kWord);
-  const size_t words = (source.size() - head) / kWord;
-  const size_t tail = head + words * kWord;
-
-  std::copy_n(source.data(), head, target);
-  auto* alignedTarget = reinterpret_cast<uint64_t*>(target + head);
-  const std::byte* alignedSource = source.data() + head;
-#pragma GCC unroll 8
-  for (size_t i = 0; i < words; ++i) {
-    uint64_t word = 0;
-    std::memcpy(&word, alignedSource + i * kWord, kWord);
-    __atomic_store_n(alignedTarget + i, word, __ATOMIC_RELAXED);
+  const size_t size = source.size();
+  const auto aligned = [&](size_t at, size_t unit) { return reinterpret_cast<uintptr_t>(target + at) % unit == 0; };
+  size_t at = 0;
+  for (; at < size && !aligned(at, sizeof(Word)); ++at) target[at] = source[at];
+  if (size - at >= sizeof(Word) && !aligned(at, sizeof(WordPair))) {
+    copyUnit<Word>(target + at, &source[at]);
+    at += sizeof(Word);
   }
-  std::copy_n(source.data() + tail, source.size() - tail, target + tail);
+  for (; size - at >= kLineBytes; at += kLineBytes) {
+    __builtin_prefetch(target + std::min(at + kPrefetchBytes, size - 1), 1);
+#pragma GCC unroll 4
+    for (size_t i = at; i < at + kLineBytes; i += sizeof(WordPair)) copyUnit<WordPair>(target + i, &source[i]);
+  }
+  for (; size - at >= sizeof(Word); at += sizeof(Word)) copyUnit<Word>(target + at, &source[at]);
+  for (; at < size; ++at) target[at] = source[at];
 }
 
 }  // namespace weft::base
