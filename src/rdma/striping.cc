@@ -32,15 +32,21 @@ constexpr double kStaleAfterStripes = 50;  // so that measuring a very slow lane
 }  // namespace
 
 LaneMeter::LaneMeter(double guessedBytesPerSecond)
-    : bytes_(std::max(guessedBytesPerSecond, 1.0) * kGuessSeconds), seconds_(kGuessSeconds) {}
+    : history_(
+          std::make_shared<History>(History{std::max(guessedBytesPerSecond, 1.0) * kGuessSeconds, kGuessSeconds})) {}
 
 void LaneMeter::onPosted(size_t bytes) { inFlight_ += bytes; }
 
 void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {
-  const double busy = seconds(now - std::max(postedAt, deliveredAt_));
-  const double kept = kMemorySeconds / (kMemorySeconds + busy);
-  bytes_ = bytes_ * kept + static_cast<double>(bytes);
-  seconds_ = seconds_ * kept + busy;
+  // The first stripe may have waited for its connection, which says nothing about the rate.
+  if (proven_ > 0) {
+    History& history = *history_;
+    const double kept = std::max(kMemorySeconds / (kMemorySeconds + seconds(now - history.updatedAt)),
+                                 std::min(1.0, kGuessSeconds / history.seconds));
+    history.bytes = history.bytes * kept + static_cast<double>(bytes);
+    history.seconds = history.seconds * kept + seconds(now - std::max(postedAt, deliveredAt_));
+    history.updatedAt = now;
+  }
   inFlight_ -= bytes;
   proven_ += bytes;
   deliveredAt_ = now;
@@ -66,8 +72,8 @@ bool LaneMeter::hasRoom() const {
 }
 
 bool LaneMeter::isStale(Time now) const {
-  return inFlight_ == 0 &&
-         seconds(now - deliveredAt_) > std::max(kStaleAfterSeconds, kStaleAfterStripes * kSmallestStripe / rate());
+  return inFlight_ == 0 && seconds(now - history_->updatedAt) >
+                               std::max(kStaleAfterSeconds, kStaleAfterStripes * kSmallestStripe / rate());
 }
 
 std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usable, const Demand& demand, Time now) {

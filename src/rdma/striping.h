@@ -4,8 +4,10 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "fabric/host.h"
 #include "link/wire.h"
@@ -17,12 +19,15 @@ using fabric::Time;
 class LaneMeter {
  public:
   explicit LaneMeter(double guessedBytesPerSecond);
+  // For another lane of the same rail. They share one rate: judged alone, a lane that once waited for a CPU would be
+  // passed over, and so never get to show that it is as fast as the others.
+  [[nodiscard]] LaneMeter sibling() const { return LaneMeter(history_); }
 
   void onPosted(size_t bytes);
   void onDelivered(size_t bytes, Time postedAt, Time now);
   void onDropped();
 
-  [[nodiscard]] double rate() const { return bytes_ / seconds_; }  // bytes per second
+  [[nodiscard]] double rate() const { return history_->bytes / history_->seconds; }  // bytes per second
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
   [[nodiscard]] size_t stripeBytes() const;
   // Whether the lane needs more in flight to stay busy.
@@ -31,10 +36,16 @@ class LaneMeter {
   [[nodiscard]] bool isStale(Time now) const;
 
  private:
-  // Both fade as more is delivered.
-  double bytes_;
-  double seconds_;
+  // Both fade with time.
+  struct History {
+    double bytes;
+    double seconds;
+    Time updatedAt{};
+  };
 
+  explicit LaneMeter(std::shared_ptr<History> history) : history_(std::move(history)) {}
+
+  std::shared_ptr<History> history_;
   size_t inFlight_ = 0;
   size_t proven_ = 0;  // delivered since it was opened
   Time deliveredAt_{};

@@ -8,6 +8,8 @@ namespace {
 
 // Messages go in order, which keeps NCCL's pipeline moving, but a huge one steps back after this much.
 constexpr size_t kTurnBytes = size_t{4} << 20;
+// NCCL keeps few messages in flight and waits for each, so even one message is shared out among all lanes.
+constexpr size_t kSmallestShare = size_t{64} * 1024;
 
 }  // namespace
 
@@ -36,7 +38,10 @@ void Writer::meterLanes() {
   const link::Rails& rails = peer_.rails();
   const double lanesPerRail = static_cast<double>(lanes_.count()) / static_cast<double>(rails.count());
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
-    meters_.emplace_back(rails.speedMbps(lanes_[lane].rail()) * 1e6 / 8 / lanesPerRail);
+    // Each rail's first lane has the rail's own number.
+    const size_t rail = lanes_[lane].rail();
+    meters_.push_back(lane == rail ? LaneMeter(rails.speedMbps(rail) * 1e6 / 8 / lanesPerRail)
+                                   : meters_[rail].sibling());
   }
 }
 
@@ -75,8 +80,9 @@ bool Writer::dispatchOne(LaneSet& usable, Time now) {
     demand.fewestBlocks = demand.mostBlocks = repeat->run.count;
   } else {
     const size_t providerLimit = peer_.device().traits.maxBulkBytes / message.blockBytes;
-    demand.mostBlocks =
-        static_cast<uint32_t>(std::min<size_t>({message.blocks - message.postedBlocks, kMaxRunBlocks, providerLimit}));
+    const size_t share = divideUp(std::max(kSmallestShare, message.send.bytes / lanes_.count()), message.blockBytes);
+    demand.mostBlocks = static_cast<uint32_t>(
+        std::min<size_t>({message.blocks - message.postedBlocks, kMaxRunBlocks, providerLimit, share}));
   }
   const std::optional<Choice> choice = chooseStripe(meters_, usable, demand, now);
   if (!choice) return false;
