@@ -14,7 +14,7 @@ using fabric::Posting;
 using fabric::Time;
 
 // How long the thread keeps polling after its last work. Waking it costs the next message tens of microseconds.
-constexpr Time kSpinTime = std::chrono::microseconds(200);
+constexpr Time kSpinTime = std::chrono::microseconds(500);
 // Each retry towards a dead address opens a socket.
 constexpr Time kShortestRetryPause = std::chrono::microseconds(10);
 constexpr Time kLongestRetryPause = std::chrono::milliseconds(8);

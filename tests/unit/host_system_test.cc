@@ -17,12 +17,12 @@ TEST_CASE("workers take this rank's share of the CPUs, less two") {
   };
   CHECK(workers({2, 2, 1, 1}) == 0);
   CHECK(workers({1, 1, 4, 4}) == 0);
-  CHECK(workers({16, 16, 2, 2}) == 4);
+  CHECK(workers({16, 16, 2, 2}) == 6);
   CHECK(workers({16, 16, 4, 4}) == 2);
   CHECK(workers({3, 64, 8, 1}) == 1);   // pinned to a few CPUs of its own
   CHECK(workers({12, 96, 8, 4}) == 1);  // four ranks on one small mask
   CHECK(workers({96, 6, 2, 2}) == 1);   // under a quota
-  CHECK(workers({96, 96, 2, 2}, 150000) == 6);
+  CHECK(workers({96, 96, 2, 2}, 175000) == 7);
   CHECK(workers({96, 96, 2, 2}, 800000) == 8);
 }
 
