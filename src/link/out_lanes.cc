@@ -97,6 +97,8 @@ void OutLane::drop(Pending pending) {
   const std::optional<fabric::Route> route = std::exchange(route_, std::nullopt);
   backoff_.reset();
   unlink();
+  // Without failover, the receiver may be waiting for this lane before it grants.
+  if (lanes_.device_.failover) wanted_ = lanes_.allWanted_ = false;
   lanes_.channel_.send(FenceLane{name_, clean});
 
   if (!lanes_.device_.ports.areShared() || (!clean && pending == Pending::Recall)) {

@@ -44,7 +44,7 @@ class OutLane final : private Tenant {
   [[nodiscard]] size_t domain() const { return port_->domain(); }
   [[nodiscard]] fabric::Route route() const { return *route_; }
 
-  // From now on the lane is opened, and opened again, whenever its rail is up.
+  // Has the lane opened as soon as its rail is up. With failover, one that was dropped must be wanted again.
   void want();
   // Takes the outcome of a post. True if it is pending; if it failed, the lane is dropped.
   bool notePost(fabric::Posting posting);

@@ -29,9 +29,8 @@ Writer::~Writer() {
 }
 
 void Writer::prepare() {
-  if (!meters_.empty()) return;
-  meterLanes();
-  lanes_[peer_.rails().likeliest()].want();
+  if (meters_.empty()) meterLanes();
+  if (!lanes_.anyOpen()) lanes_[peer_.rails().likeliest()].want();
 }
 
 void Writer::meterLanes() {
