@@ -106,13 +106,16 @@ class Port : public Interface {
   // Checks the address, which came off the wire. Adding one address twice is allowed, and takes two removals.
   virtual Result<Route> addRoute(const Address& remote) = 0;
   virtual void removeRoute(Route route) = 0;
+  // Comes before the first write to this port. Without cheap ports, only one port per NIC takes writes at a time.
+  virtual Result<void> takeWrites() { return {}; }
 
   // A send's completion says only that the buffer is free again. Messages can be lost when a connection breaks.
   virtual Posting send(Route to, const Buffer& message, Operation& operation) = 0;
   virtual Posting receive(const Buffer& space, Operation& operation) = 0;
   // Success means that the bytes are in the target's memory.
   virtual Posting write(Route to, const Buffer& source, const WriteTarget& target, Operation& operation) = 0;
-  // Tags have 48 bits. The receive must be posted before the send. Success means delivered, where the provider can tell.
+  // Tags have 48 bits. The receive must be posted before the send. Success means delivered, where the provider can
+  // tell.
   virtual Posting sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
   virtual Posting receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
 };

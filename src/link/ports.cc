@@ -32,6 +32,9 @@ Result<std::shared_ptr<LanePort>> Ports::forLane(Direction direction, size_t nic
   const size_t domain = spread % laneDomains_.size();
   Result<std::unique_ptr<fabric::Port>> port = laneDomains_[domain]->openPort(nic, retired_);
   if (!port) return failure(port.error());
+  if (direction == Direction::Inbound) {
+    if (const Result<void> exposed = (*port)->takeWrites(); !exposed) return failure(exposed.error());
+  }
   auto lanePort = std::make_shared<LanePort>(std::move(*port), domain);
   if (areShared()) shared = lanePort;
   return lanePort;

@@ -1,4 +1,6 @@
 libweft_la_SOURCES += \
+  src/ofi/bound_regions.cc \
+  src/ofi/bound_regions.h \
   src/ofi/domain.cc \
   src/ofi/domain.h \
   src/ofi/endpoint.cc \

@@ -46,7 +46,7 @@ class Domain final : public fabric::Domain {
     Engine& engine = *engines_[engineOfNic_[nic]];
     Result<Endpoint> endpoint = Endpoint::open(engine, offer_, offer_.nics[nic], retired);
     if (!endpoint) return failure(onNic("cannot open an endpoint on", nic, endpoint.error()));
-    return std::make_unique<Port>(engine, offer_, nic, std::move(*endpoint));
+    return std::make_unique<Port>(engine, offer_, boundRegions_, nic, std::move(*endpoint));
   }
 
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
@@ -55,6 +55,7 @@ class Domain final : public fabric::Domain {
       return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
     }
     const bool remote = access == fabric::Access::RemoteWrite && traits().hasWrites;
+    if (remote && offer_.bindsRegions) return boundRegions_.add(memory, key);
     const uint64_t rights = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) | (remote ? FI_REMOTE_WRITE : 0);
     Region::Registrations registrations;
     for (size_t i = 0; i < engines_.size() && (remote || traits().needsLocalRegion); ++i) {
@@ -116,6 +117,7 @@ class Domain final : public fabric::Domain {
   std::vector<fabric::Nic> nics_;
   std::vector<std::unique_ptr<Engine>> engines_;
   Region::EngineOfNic engineOfNic_{};
+  BoundRegions boundRegions_;
   size_t nextEngine_ = 0;  // polls resume where a full one stopped, so that a busy NIC starves no other
   int anyEngineWakes_ = -1;
 };

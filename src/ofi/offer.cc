@@ -17,7 +17,9 @@ namespace {
 
 constexpr uint64_t kWriteCaps = FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
 constexpr uint64_t kMessageCaps = FI_MSG | FI_SEND | FI_RECV;
-constexpr int kObeyedMrModes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+constexpr int kDomainMrModes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+// A fence means registering again, so here the keys must be ours: the provider's would change under open grants.
+constexpr int kEndpointMrModes = FI_MR_ENDPOINT | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 
 tl::unexpected<Error> passOver(std::string reason) { return failure(Status::SystemError, std::move(reason)); }
 
@@ -40,22 +42,27 @@ class Enquiry {
 
   // The entries with the most capabilities that will do. With a `source`, libfabric does not consult its own list of
   // interfaces, which lacks those without carrier.
-  [[nodiscard]] std::vector<Info> ask(const base::SocketAddress* source = nullptr, int mrModes = kObeyedMrModes) const {
-    std::vector<Info> entries = askFor(kWriteCaps | FI_TAGGED, source, mrModes);
-    if (entries.empty() && need_ != Need::Tags) entries = askFor(kWriteCaps, source, mrModes);
-    if (entries.empty() && need_ != Need::Writes) entries = askFor(FI_TAGGED, source, mrModes);
-    return entries;
+  [[nodiscard]] std::vector<Info> ask(const base::SocketAddress* source = nullptr) const {
+    std::vector<Info> entries = askWith(kDomainMrModes, source);
+    return entries.empty() ? askWith(kEndpointMrModes, source) : std::move(entries);
   }
 
   [[nodiscard]] std::string explainSilence() const {
-    if (!ask(nullptr, kObeyedMrModes | FI_MR_ENDPOINT).empty()) {
-      return "binds each registration to one endpoint (FI_MR_ENDPOINT), which Weft does not support";
+    if (!askWith(kDomainMrModes | kEndpointMrModes, nullptr).empty() && ask().empty()) {
+      return "needs FI_MR_ENDPOINT together with FI_MR_PROV_KEY or FI_MR_LOCAL, which Weft does not support";
     }
     const char* bulk = need_ == Need::Writes ? "RMA writes" : need_ == Need::Tags ? "tags" : "RMA writes or tags";
     return base::format("finds no NIC with reliable messages and {}", bulk);
   }
 
  private:
+  [[nodiscard]] std::vector<Info> askWith(int mrModes, const base::SocketAddress* source) const {
+    std::vector<Info> entries = askFor(kWriteCaps | FI_TAGGED, source, mrModes);
+    if (entries.empty() && need_ != Need::Tags) entries = askFor(kWriteCaps, source, mrModes);
+    if (entries.empty() && need_ != Need::Writes) entries = askFor(FI_TAGGED, source, mrModes);
+    return entries;
+  }
+
   [[nodiscard]] std::vector<Info> askFor(uint64_t caps, const base::SocketAddress* source, int mrModes) const {
     const Info hints = library_.copy(nullptr);
     hints->caps = kMessageCaps | caps;
@@ -204,8 +211,11 @@ Result<Offer> findOffer(const Library& library, const Candidate& provider, const
   const Enquiry enquiry(library, provider, wishes.need);
   auto nics = (provider.quirks.kernelSockets ? findInterfaces : findAdapters)(enquiry, wishes.nics, interfaces);
   if (!nics) return failure(nics.error());
-  const fabric::Traits traits = traitsOf(*nics->front().info, provider.quirks);
-  return Offer{&library, provider.quirks, traits, std::move(*nics)};
+  const fi_info& info = *nics->front().info;
+  const bool bindsRegions = (info.domain_attr->mr_mode & FI_MR_ENDPOINT) != 0;
+  Quirks quirks = provider.quirks;
+  if (bindsRegions) quirks.lightEndpoints = false;  // each would have to register all memory
+  return Offer{&library, quirks, traitsOf(info, quirks), std::move(*nics), bindsRegions};
 }
 
 fabric::Nic toNic(const topo::ChosenInterface& interface) {

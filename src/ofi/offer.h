@@ -27,6 +27,7 @@ struct Offer {
   Quirks quirks;
   fabric::Traits traits;
   std::vector<OfferedNic> nics;
+  bool bindsRegions = false;  // FI_MR_ENDPOINT
 };
 
 // The offer has at least one NIC. An error completes a sentence that begins with the provider's name.

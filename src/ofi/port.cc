@@ -16,9 +16,10 @@ using fabric::Operation;
 using fabric::Posting;
 using fabric::Route;
 
-Port::Port(Engine& engine, const Offer& offer, size_t nic, Endpoint endpoint)
+Port::Port(Engine& engine, const Offer& offer, BoundRegions& boundRegions, size_t nic, Endpoint endpoint)
     : engine_(engine),
       offer_(offer),
+      boundRegions_(boundRegions),
       nic_(nic),
       injectBytes_(offer.nics[nic].info->tx_attr->inject_size),
       endpoint_(std::move(endpoint)) {}
@@ -30,6 +31,7 @@ Port::~Port() {
     endpoint_.listener.stopAccepting();
     for (int poll = 0; poll < kPolls; ++poll) engine_.drain();
   }
+  boundRegions_.detach(nic_, endpoint_.handle.get());
   endpoint_.handle.reset();
   engine_.settle(*this);
 }
@@ -81,6 +83,10 @@ void Port::removeRoute(Route route) {
   routes_.erase(known);
   fi_addr_t removed = route;
   fi_av_remove(endpoint_.routes.get(), &removed, 1, 0);
+}
+
+Result<void> Port::takeWrites() {
+  return offer_.bindsRegions ? boundRegions_.attach(nic_, engine_.domain(), endpoint_.handle.get()) : Result<void>();
 }
 
 void* Port::descriptorOf(const Buffer& buffer) const {

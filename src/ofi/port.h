@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "fabric/fabric.h"
+#include "ofi/bound_regions.h"
 #include "ofi/endpoint.h"
 #include "ofi/engine.h"
 
@@ -10,13 +11,14 @@ namespace weft::ofi {
 
 class Port final : public fabric::Port {
  public:
-  // `nic` indexes the offer's NICs. The engine and the offer outlive the port.
-  Port(Engine& engine, const Offer& offer, size_t nic, Endpoint endpoint);
+  // `nic` indexes the offer's NICs. What is passed by reference outlives the port.
+  Port(Engine& engine, const Offer& offer, BoundRegions& boundRegions, size_t nic, Endpoint endpoint);
   ~Port() override;
 
   [[nodiscard]] const fabric::Address& address() const override { return endpoint_.address; }
   Result<fabric::Route> addRoute(const fabric::Address& remote) override;
   void removeRoute(fabric::Route route) override;
+  Result<void> takeWrites() override;
 
   fabric::Posting send(fabric::Route to, const fabric::Buffer& message, fabric::Operation& operation) override;
   fabric::Posting receive(const fabric::Buffer& space, fabric::Operation& operation) override;
@@ -39,6 +41,7 @@ class Port final : public fabric::Port {
 
   Engine& engine_;
   const Offer& offer_;
+  BoundRegions& boundRegions_;
   size_t nic_;
   size_t injectBytes_;
   Endpoint endpoint_;

@@ -35,7 +35,10 @@ dist_check_DATA += tests/unit/topo_two_switches.xml
 # src/ofi
 UNIT_TESTS += tests/unit/ofi
 THREADED_TESTS += tests/unit/ofi
-tests_unit_ofi_SOURCES = tests/unit/ofi_provider_test.cc tests/unit/ofi_contract_test.cc
+tests_unit_ofi_SOURCES = \
+  tests/unit/ofi_bound_regions_test.cc \
+  tests/unit/ofi_contract_test.cc \
+  tests/unit/ofi_provider_test.cc
 tests_unit_ofi_LDADD = $(UNIT_LIBS)
 dist_check_SCRIPTS += tests/unit/ofi_providers.test
 TESTS += tests/unit/ofi_providers.test

@@ -1,0 +1,47 @@
+#include "ofi/bound_regions.h"
+
+namespace weft::ofi {
+
+Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const Memory& memory, uint64_t key) {
+  auto region = std::make_unique<Region>(memory, key);
+  for (size_t nic = 0; nic < targets_.size(); ++nic) {
+    if (targets_[nic].endpoint == nullptr) continue;
+    if (const Result<void> bound = bind(*region, nic); !bound) return failure(bound.error());
+  }
+  regions_.pushBack(*region);
+  return region;
+}
+
+Result<void> BoundRegions::attach(size_t nic, fid_domain* domain, fid_ep* endpoint) {
+  if (targets_[nic].endpoint != nullptr) {
+    return failure(Status::InternalError, "this provider takes writes through one endpoint per NIC");
+  }
+  targets_[nic] = {domain, endpoint};
+  for (Region& region : regions_) {
+    if (Result<void> bound = bind(region, nic); !bound) {
+      detach(nic, endpoint);
+      return bound;
+    }
+  }
+  return {};
+}
+
+void BoundRegions::detach(size_t nic, const fid_ep* endpoint) {
+  if (targets_[nic].endpoint != endpoint) return;
+  for (Region& region : regions_) region.registrations[nic].reset();
+  targets_[nic] = {};
+}
+
+Result<void> BoundRegions::bind(Region& region, size_t nic) const {
+  const Target& target = targets_[nic];
+  Fid<fid_mr>& registration = region.registrations[nic];
+  Result<void> step = create(registration, "fi_mr_reg", [&](fid_mr** made) {
+    return fi_mr_reg(target.domain, region.memory.data, region.memory.bytes, FI_REMOTE_WRITE, 0, region.ownKey, 0, made,
+                     nullptr);
+  });
+  if (step) step = attempt("fi_mr_bind", [&] { return fi_mr_bind(registration.get(), &target.endpoint->fid, 0); });
+  if (step) step = attempt("fi_mr_enable", [&] { return fi_mr_enable(registration.get()); });
+  return step;
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,50 @@
+// Memory for a provider that binds each registration to one endpoint (FI_MR_ENDPOINT), as cxi does.
+//
+// A fence replaces the endpoint, so everything has to be registered again. The keys are of our choosing and stay the
+// same, so grants that are out remain good.
+#pragma once
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/list.h"
+#include "fabric/fabric.h"
+#include "ofi/library.h"
+
+namespace weft::ofi {
+
+class BoundRegions {
+ public:
+  Result<std::unique_ptr<fabric::Region>> add(const Memory& memory, uint64_t key);
+
+  // Makes all regions, now and later, writable through this endpoint. A NIC has one such endpoint at a time.
+  Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint);
+  // Must come before any endpoint is closed.
+  void detach(size_t nic, const fid_ep* endpoint);
+
+ private:
+  struct Region final : fabric::Region, base::Link<> {
+    Region(const Memory& bytes, uint64_t chosenKey) : memory(bytes), ownKey(chosenKey) {}
+    [[nodiscard]] uint64_t key(size_t /*nic*/) const override { return ownKey; }
+
+    Memory memory;
+    uint64_t ownKey;
+    std::array<Fid<fid_mr>, fabric::kMaxNics> registrations;
+  };
+  struct Target {
+    fid_domain* domain = nullptr;
+    fid_ep* endpoint = nullptr;
+  };
+
+  Result<void> bind(Region& region, size_t nic) const;
+
+  base::List<Region> regions_;
+  std::array<Target, fabric::kMaxNics> targets_{};
+};
+
+}  // namespace weft::ofi
