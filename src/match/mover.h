@@ -9,6 +9,7 @@
 
 #include "fabric/registry.h"
 #include "link/peer.h"
+#include "match/fault.h"
 
 namespace weft::match {
 
@@ -21,7 +22,7 @@ class Transfer {
 
   virtual void finish() = 0;
   // The buffer must be safe already. This may cancel other transfers.
-  virtual void fail(const Error& error) = 0;
+  virtual void fail(const SharedFault& cause) = 0;
 
   [[nodiscard]] fabric::Buffer slice(size_t offset, size_t length, size_t domain) const {
     return {data + offset, length, binding != nullptr ? &binding->region(domain) : nullptr};

@@ -23,9 +23,9 @@ void Part::finish() {
   receive->receiver.settle(*this);
 }
 
-void Part::fail(const Error& error) {
+void Part::fail(const SharedFault& cause) {
   landing = nullptr;
-  receive->receiver.abort(*receive, receive->receiver.faultFor(error));
+  receive->receiver.abort(*receive, cause);
 }
 
 Status Receive::test(bool& done, int* sizes) {

@@ -20,7 +20,7 @@ struct Receive;
 struct Part final : Incoming, base::Link<> {
   void grant(std::span<const std::byte> terms) override;
   void finish() override;
-  void fail(const Error& error) override;
+  void fail(const SharedFault& cause) override;
 
   Receive* receive = nullptr;
   int tag = 0;

@@ -26,9 +26,9 @@ Status Send::test(bool& done, int* sizes) {
 
 void Send::finish() { sender.settle(*this); }
 
-void Send::fail(const Error& error) {
+void Send::fail(const SharedFault& cause) {
   departure = nullptr;
-  sender.abort(*this, sender.faultFor(error));
+  sender.abort(*this, cause);
 }
 
 Sender::Sender(Context& context, SendPools& pools, Partner& partner, uint64_t id)

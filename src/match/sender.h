@@ -21,7 +21,7 @@ struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm> {
 
   Status test(bool& done, int* sizes) override;
   void finish() override;
-  void fail(const Error& error) override;
+  void fail(const SharedFault& cause) override;
 
   [[nodiscard]] bool unfinished() const { return Link<>::linked(); }
 

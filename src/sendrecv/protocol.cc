@@ -11,7 +11,7 @@ namespace {
 class Mover final : public match::Mover {
  public:
   Mover(link::Peer& peer, SenderPools& senderPools, ReceiverPools& receiverPools)
-      : sender_(peer, senderPools), receiver_(peer, receiverPools) {}
+      : breakage_(peer), sender_(peer, senderPools, breakage_), receiver_(peer, receiverPools, breakage_) {}
 
   void prepare() override { sender_.prepare(); }
   match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms) override {
@@ -29,6 +29,7 @@ class Mover final : public match::Mover {
   }
 
  private:
+  Breakage breakage_;
   Sender sender_;
   Receiver receiver_;
 };

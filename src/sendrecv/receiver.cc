@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "sendrecv/breakage.h"
-
 namespace weft::sendrecv {
 namespace {
 
@@ -36,7 +34,8 @@ void PostedPiece::complete(const fabric::Completion& completion) {
   pools.pieces.destroy(*this);
 }
 
-Receiver::Receiver(link::Peer& peer, ReceiverPools& pools) : peer_(peer), pools_(pools) {
+Receiver::Receiver(link::Peer& peer, ReceiverPools& pools, Breakage& breakage)
+    : peer_(peer), pools_(pools), breakage_(breakage) {
   peer.inLanes().observe(*this);
 }
 
@@ -44,10 +43,12 @@ void Receiver::service() {
   postWaiting();
   if (cutOff_.empty()) return;
   if (!peer_.device().backlog.handled(cutOffAt_)) return peer_.wake();
+  const match::SharedFault fault = breakage_.fault();
+  if (!fault) return;
   while (Expected* message = cutOff_.front()) {
     match::Incoming& receive = message->receive;
     forget(*message);
-    receive.fail(breakage(peer_));
+    receive.fail(fault);
   }
 }
 
@@ -105,6 +106,7 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
 void Receiver::onLaneClosed(const link::LaneName& /*lane*/) {
   while (Expected* message = posted_.front()) cutOff_.pushBack(*message);
   if (!waiting_.empty() && waiting_.front()->posted > 0) cutOff_.pushBack(*waiting_.front());
+  if (!cutOff_.empty()) breakage_.note();
   cutOffAt_ = peer_.device().backlog.mark();
   peer_.wake();
 }

@@ -7,6 +7,7 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "match/mover.h"
+#include "sendrecv/breakage.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -47,7 +48,7 @@ struct ReceiverPools {
 
 class Receiver final : private link::InLaneObserver {
  public:
-  Receiver(link::Peer& peer, ReceiverPools& pools);
+  Receiver(link::Peer& peer, ReceiverPools& pools, Breakage& breakage);
 
   match::Landing& admit(match::Incoming& receive) { return pools_.messages.make(*this, receive); }
   void service();
@@ -65,6 +66,7 @@ class Receiver final : private link::InLaneObserver {
 
   link::Peer& peer_;
   ReceiverPools& pools_;
+  Breakage& breakage_;
   base::List<Expected> waiting_;  // with pieces still to post
   base::List<Expected> posted_;
   base::List<Expected> cutOff_;  // their lane has closed

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "sendrecv/breakage.h"
-
 namespace weft::sendrecv {
 
 void Outgoing::cancel() {
@@ -19,7 +17,8 @@ void SentPiece::complete(const fabric::Completion& completion) {
   pools.pieces.destroy(*this);
 }
 
-Sender::Sender(link::Peer& peer, SenderPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {
+Sender::Sender(link::Peer& peer, SenderPools& pools, Breakage& breakage)
+    : peer_(peer), lanes_(peer.outLanes()), pools_(pools), breakage_(breakage) {
   lanes_.observe(*this);
 }
 
@@ -44,7 +43,9 @@ void Sender::dispatch() {
   }
   if (broken_.empty()) return;
   peer_.device().ports.recallStrays();
-  while (Outgoing* message = broken_.front()) fail(*message);
+  const match::SharedFault fault = breakage_.fault();
+  if (!fault) return;
+  while (Outgoing* message = broken_.front()) fail(*message, fault);
 }
 
 // False if the lane takes no more. It may then have been dropped, and the message with it.
@@ -86,8 +87,9 @@ void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion
   forget(message);
 }
 
-// They fail at the next dispatch, where no caller is in the middle of using them.
+// They fail in a later dispatch, where no caller is in the middle of using them.
 void Sender::onLaneDropped(size_t /*lane*/) {
+  if (!messages_.empty()) breakage_.note();
   while (SentPiece* piece = inFlight_.popFront()) piece->message = nullptr;
   while (Outgoing* message = messages_.front()) {
     message->posted = message->delivered;
@@ -96,10 +98,10 @@ void Sender::onLaneDropped(size_t /*lane*/) {
   lanes_.setBusy(false);
 }
 
-void Sender::fail(Outgoing& message) {
+void Sender::fail(Outgoing& message, const match::SharedFault& fault) {
   match::Transfer& send = message.send;
   forget(message);
-  send.fail(breakage(peer_));
+  send.fail(fault);
 }
 
 void Sender::forget(Outgoing& message) {

@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "match/mover.h"
+#include "sendrecv/breakage.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -45,7 +46,7 @@ struct SenderPools {
 
 class Sender final : private link::OutLaneObserver {
  public:
-  Sender(link::Peer& peer, SenderPools& pools);
+  Sender(link::Peer& peer, SenderPools& pools, Breakage& breakage);
 
   void prepare();
   match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms);
@@ -59,13 +60,14 @@ class Sender final : private link::OutLaneObserver {
   bool post(Outgoing& message);
   void onCompletion(SentPiece& piece, const fabric::Completion& completion);
   void onLaneDropped(size_t lane) override;
-  void fail(Outgoing& message);
+  void fail(Outgoing& message, const match::SharedFault& fault);
   void forget(Outgoing& message);
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
   link::OutLane* lane_ = nullptr;  // chosen for good at the first large message
   SenderPools& pools_;
+  Breakage& breakage_;
   base::List<Outgoing> messages_;
   base::List<Outgoing> broken_;
   base::List<SentPiece> inFlight_;
