@@ -54,8 +54,8 @@ FUNCTIONAL_TESTS = \
   tests/functional/contract_rails.test \
   tests/functional/contract_workers.test \
   tests/functional/failover.test \
-  tests/functional/faults.test \
   tests/functional/hygiene.test \
+  tests/functional/no_hang.test \
   tests/functional/startup.test
 TESTS += $(FUNCTIONAL_TESTS)
 THREADED_TESTS += tests/functional/contract_workers.test

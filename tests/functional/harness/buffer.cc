@@ -60,6 +60,7 @@ Buffer::Buffer(size_t size) {
   CHECK(mapping != MAP_FAILED);
   bytes_ = {static_cast<std::byte*>(mapping) + pageBytes, size};
   CHECK_EQ(mprotect(bytes_.data(), size, PROT_READ | PROT_WRITE), 0);
+  if (size >= 16 * kMiB) madvise(bytes_.data(), size, MADV_HUGEPAGE);  // only to save time
   fill(bytes_, kPoison);
 }
 

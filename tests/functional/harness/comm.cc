@@ -62,8 +62,8 @@ Memory::Memory(Comm& comm, size_t size) : Buffer(size), Registration(comm, bytes
   if (comm.sends()) writePattern(bytes(), seed);
 }
 
-Listener::Listener(Net& net) : net_(net) {
-  CHECK_OK(net.listen(0, handle_, listener_));
+Listener::Listener(Net& net, int device) : net_(net) {
+  CHECK_OK(net.listen(device, handle_, listener_));
   CHECK(listener_ != nullptr);
 }
 
@@ -87,7 +87,7 @@ Comm Listener::accept() {
 Result Connector::tryConnect(Comm& comm) {
   if (comm.isOpen()) return Result::Success;
   void* connected = nullptr;
-  const Result result = net_.connect(0, scratch_, connected);
+  const Result result = net_.connect(device_, scratch_, connected);
   if (connected != nullptr) comm = Comm(net_, connected, Comm::End::Sending, handle_);
   return result;
 }
@@ -112,10 +112,10 @@ Result Connector::awaitError() {
   return result;
 }
 
-Comm connectRanks(Rank& self, int sender, int receiver) {
+Comm connectRanks(Rank& self, int sender, int receiver, int device) {
   Net& net = self.net();
-  if (self.index() == sender) return Connector(net, self.hear<Handle>(receiver)).connect();
-  Listener listener(net);
+  if (self.index() == sender) return Connector(net, self.hear<Handle>(receiver), device).connect();
+  Listener listener(net, device);
   self.tell(sender, listener.handle());
   return listener.accept();
 }

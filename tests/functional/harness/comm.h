@@ -84,7 +84,7 @@ class Registration {
   bool ended_ = false;
 };
 
-// A registered buffer. At a sending end it holds the connection's next pattern.
+// A registered buffer. It draws a seed, so both ends must make one; at the sending end it holds that pattern.
 struct Memory : Buffer, Registration {
   Memory(Comm& comm, size_t size);
 
@@ -95,7 +95,7 @@ struct Memory : Buffer, Registration {
 
 class Listener {
  public:
-  explicit Listener(Net& net);
+  explicit Listener(Net& net, int device = 0);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener() { CHECK_OK(net_.closeListen(listener_)); }
@@ -113,7 +113,8 @@ class Listener {
 
 class Connector {
  public:
-  Connector(Net& net, const Handle& handle) : net_(net), handle_(handle), scratch_(handle) {}
+  Connector(Net& net, const Handle& handle, int device = 0)
+      : net_(net), device_(device), handle_(handle), scratch_(handle) {}
 
   // One call, unless `comm` is open already.
   Result tryConnect(Comm& comm);
@@ -123,12 +124,13 @@ class Connector {
 
  private:
   Net& net_;
+  int device_;
   Handle handle_;
   Handle scratch_;  // the plugin may keep notes in it
 };
 
 // For the two ranks concerned: returns the caller's end.
-Comm connectRanks(Rank& self, int sender, int receiver);
+Comm connectRanks(Rank& self, int sender, int receiver, int device = 0);
 
 // Two comms that are connected together on one thread.
 struct Ring {

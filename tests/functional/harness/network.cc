@@ -14,12 +14,17 @@
 namespace weft::functional {
 namespace {
 
-constexpr int kSegments = 10;
+constexpr int kSegments = 9;
 
-int openOwnNamespace() {
-  const int descriptor = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+int openNamespace(const std::string& path = "/proc/thread-self/ns/net") {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   CHECK(descriptor >= 0);
   return descriptor;
+}
+
+// A shell command that runs many lines in one process of `tool`.
+std::string batch(const char* tool, const std::string& lines) {
+  return lines.empty() ? "" : text(tool, " -batch - >/dev/null <<END\n", lines, "END\n");
 }
 
 // Brings the calling thread back to the network namespace that it was in.
@@ -34,7 +39,7 @@ class Excursion {
   }
 
  private:
-  int home_ = openOwnNamespace();
+  int home_ = openNamespace();
 };
 
 struct Descriptor {
@@ -87,33 +92,47 @@ Network::Network(Rank& self, Nics nics) : host_(self.index()), nics_(std::move(n
 
   if (host_ == 0) createSwitches();
   const Descriptor original = self.broadcast(Descriptor{getpid(), switches_});
-  if (host_ != 0) switches_ = open(original.path().c_str(), O_RDONLY | O_CLOEXEC);
-  CHECK(switches_ >= 0);
-
-  for (size_t nic = 0; nic < nics_.size(); ++nic) plugIn(nic);
+  if (host_ == 0) {
+    for (int other = 1; other < self.count(); ++other)
+      hosts_.push_back(openNamespace(text("/proc/", self.hear<pid_t>(other), "/ns/net")));
+  } else {
+    switches_ = openNamespace(original.path());
+    self.tell(0, getpid());
+  }
+  if (!nics_.empty()) plugIn();
   self.barrier();
 }
 
-Network::~Network() { close(switches_); }
+Network::~Network() {
+  close(switches_);
+  for (const int host : hosts_) close(host);
+}
 
 void Network::createSwitches() {
   const Excursion excursion;
   CHECK_EQ(unshare(CLONE_NEWNET), 0);
-  switches_ = openOwnNamespace();
+  switches_ = openNamespace();
   shell(text("seq -f 'link add name switch%g up type bridge' 0 ", kSegments - 1, " | ip -batch -"));
 }
 
-void Network::plugIn(size_t nic) const {
-  const auto& [name, address, segment, mbits] = nics_[nic];
-  shell(text("ip link add name ", name, " mtu 9000 type veth peer name ", port(nic), " mtu 9000 netns ",
-             Descriptor{getpid(), switches_}.path()));
-  onSwitches(text("ip link set ", port(nic), " master switch", segment, " up"));
-  shell(text("ip address add ", address, " dev ", name, contains(address, ":") ? " nodad" : "", "; ip link set ", name,
-             " up"));
-  if (mbits > 0) shape(nic, mbits);
+void Network::plugIn() const {
+  std::string hostSide;
+  std::string switchSide;
+  std::string shapes;
   // The kernel passes on a change of carrier up to a second late, unless it is asked about that very link.
-  shell(text("until ip link show ", name, " | grep -q 'state UP'; do sleep 0.05; done"));
-  onSwitches(text("until ip link show ", port(nic), " | grep -q 'state UP'; do sleep 0.05; done"));
+  std::string carriers;
+  for (size_t nic = 0; nic < nics_.size(); ++nic) {
+    const auto& [name, address, segment, mbits] = nics_[nic];
+    hostSide += text("link add name ", name, " mtu 9000 up type veth peer name ", port(nic), " mtu 9000 netns ",
+                     Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ", name,
+                     contains(address, ":") ? " nodad\n" : "\n");
+    switchSide += text("link set ", port(nic), " master switch", segment, " up\nlink show ", port(nic), "\n");
+    carriers += text("link show ", name, "\n");
+    if (mbits > 0) shapes += shaping(nic, mbits);
+  }
+  shell(batch("ip", hostSide) + batch("tc", shapes));
+  onSwitches(batch("ip", switchSide));
+  shell(batch("ip", carriers));
 }
 
 void Network::onSwitches(const std::string& command) const {
@@ -152,8 +171,10 @@ void Network::heal(size_t nic, Fault fault) const {
   }
 }
 
-void Network::shape(size_t nic, int mbits) const {
-  shell(text("tc qdisc replace dev ", nics_[nic].name, " root tbf rate ", mbits, "mbit burst 128k latency 20ms"));
+void Network::shape(size_t nic, int mbits) const { shell(batch("tc", shaping(nic, mbits))); }
+
+std::string Network::shaping(size_t nic, int mbits) const {
+  return text("qdisc replace dev ", nics_[nic].name, " root tbf rate ", mbits, "mbit burst 128k latency 20ms\n");
 }
 
 Traffic Network::traffic(size_t nic) const {

@@ -53,13 +53,15 @@ class Network {
 
  private:
   void createSwitches();
-  void plugIn(size_t nic) const;
+  [[nodiscard]] std::string shaping(size_t nic, int mbits) const;
+  void plugIn() const;
   void onSwitches(const std::string& command) const;
   [[nodiscard]] std::string port(size_t nic) const;
 
   int host_;
   Nics nics_;
-  int switches_ = -1;  // descriptor of their namespace
+  int switches_ = -1;       // descriptor of their namespace
+  std::vector<int> hosts_;  // rank 0 holds the others' namespaces, as a host outlives its processes
 };
 
 // Runs a shell command on the calling thread's host.

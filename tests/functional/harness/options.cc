@@ -18,7 +18,7 @@ constexpr const char* kUsage = R"(Options, then shell patterns that match any pa
   --abi N         use only this version of NCCL's ABI
   --strict        fail when a promised time is exceeded at all; for an idle machine
   --rails N       contract: give each rank a host with N rails, not the network that it was started in
-  --jobs N        scenarios: how many cases that mostly wait run side by side (8)
+  --jobs N        scenarios: how many cases that mostly wait run side by side (12)
   --verbose       scenarios: show the plugin's log for cases that pass, too
 )";
 

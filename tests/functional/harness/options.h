@@ -13,7 +13,7 @@ struct Options {
   std::vector<std::string> exclusions;
   int abi = 0;  // 0 leaves the choice to the program
   int rails = 0;
-  int jobs = 8;
+  int jobs = 12;
   bool list = false;
   bool verbose = false;
 

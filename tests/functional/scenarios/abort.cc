@@ -13,14 +13,13 @@ namespace {
 enum Role : uint8_t { Director, Aborter, Peer };
 enum class PeerState : uint8_t { Alive, Stopped, Unreachable, Gone };
 
-constexpr size_t kLarge = 4 * kMiB;
-constexpr size_t kPairs = 8;
+constexpr size_t kLarge = kMiB;
+constexpr size_t kPairs = 6;
+constexpr int kMbits = 20;
 
 // One end of a connection, with more in flight than the link carries in seconds.
 struct Channel {
-  explicit Channel(Comm connected) : comm(std::move(connected)), large(comm, kLarge), small(comm, kEagerLimit) {
-    requests = {comm.post(large.whole()), comm.post(small.whole())};
-  }
+  explicit Channel(Comm connected) : comm(std::move(connected)), large(comm, kLarge), small(comm, kEagerLimit) {}
 
   Comm comm;
   Memory large;
@@ -37,6 +36,10 @@ Channels openChannels(Rank& self) {
   }
   Channels channels;
   for (Comm& comm : comms) channels.emplace_back(std::move(comm));
+  const int other = self.index() == Peer ? Aborter : Peer;
+  self.tell(other);
+  self.hear(other);
+  for (auto& [comm, large, small, requests] : channels) requests = {comm.post(large.whole()), comm.post(small.whole())};
   repeatFor(0.15, [&] { channels.front().requests[0].poll(); });
   return channels;
 }
@@ -65,7 +68,6 @@ void checkUntouched(const Channels& channels) {
 
 // At the peer, each request ends, with the right bytes or with an error, and nothing was read from freed memory.
 void checkAbortedByPeer(Channels& channels) {
-  size_t failures = 0;
   for (Channel& channel : channels) {
     for (size_t i = 0; i < 2; ++i) {
       const Memory& memory = i == 0 ? channel.large : channel.small;
@@ -73,12 +75,11 @@ void checkAbortedByPeer(Channels& channels) {
         CHECK(memory.holdsMessage());
         continue;
       }
-      ++failures;
       CHECK_EQ(channel.requests[i].result(), Result::RemoteError);
       CHECK(std::memchr(memory.bytes().data(), static_cast<int>(kFreed), memory.bytes().size()) == nullptr);
     }
   }
-  CHECK(failures > 0);
+  CHECK_EQ(channels.front().comm.post(channels.front().small.whole()).wait(), Result::RemoteError);
 }
 
 // Under SENDRECV it may fail instead, if it says so.
@@ -96,7 +97,7 @@ void checkStillWorks(Comm& comm, const Memory& memory, Request& request, const L
 void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) {
   const Log log;
   Comm other = connectRanks(self, Peer, Aborter);
-  const Memory memory(other, kMiB);
+  const Memory memory(other, kStripe);
   Channels channels = openChannels(self);
   Request request = other.post(memory.whole());
   if (self.index() == Peer) {
@@ -122,7 +123,7 @@ void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) 
 }
 
 void abortsAndLivesOn(Rank& self, PeerState state) {
-  const Network network(self, rails(self, self.index() == Director ? 0 : 2, 100));
+  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kMbits));
   if (self.index() != Director) return abortsOneCommunicator(self, network, state);
   const Victim peer(self, Peer);
   self.hear(Aborter);
@@ -133,7 +134,7 @@ void abortsAndLivesOn(Rank& self, PeerState state) {
 }
 
 void abortsAndExits(Rank& self, PeerState state) {
-  const Network network(self, rails(self, self.index() == Director ? 0 : 2, 100));
+  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kMbits));
   if (self.index() != Director) {
     Channels channels = openChannels(self);
     offerAsVictim(self);

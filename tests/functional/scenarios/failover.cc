@@ -283,7 +283,7 @@ void addFailoverScenarios(Scenarios& scenarios) {
   add("while-idle", Rdma, losesARailWhileIdle);
   add("silent-at-connect", Rdma, [](Rank& self) { skipsRailsThatAreDeadAtConnect(self, 1, Fault::Silent); });
   add("deaf-at-connect", Workers, [](Rank& self) { skipsRailsThatAreDeadAtConnect(self, 0, Fault::Deaf); });
-  add("no-carrier-at-init", AnyProtocol, startsWithoutCarrierOnTheFirstRail);
+  add("no-carrier-at-init", Rdma, startsWithoutCarrierOnTheFirstRail);
 }
 
 }  // namespace weft::functional

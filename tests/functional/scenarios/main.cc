@@ -170,7 +170,7 @@ const Run& collect(const std::vector<Run>& runs, const Options& options, int& fa
 
 int weightOf(const Run& run, const Options& options) {
   if (run.scenario->load == Load::OnRequest) return options.jobs;
-  return run.scenario->load == Load::Heavy ? (options.jobs + 1) / 2 : 1;
+  return run.scenario->load == Load::Heavy ? (options.jobs + 2) / 3 : 1;
 }
 
 int runAll(std::vector<Run>& runs, const Options& options) {
@@ -210,8 +210,8 @@ int main(int argc, char** argv) {
   using namespace weft::functional;
   const Options options = parseOptions({argv, static_cast<size_t>(argc)});
   Scenarios scenarios;
-  for (const auto add : {addStartupScenarios, addGuestScenarios, addRailScenarios, addFailoverScenarios,
-                         addNoHangScenarios, addAbortScenarios, addTrustScenarios, addHygieneScenarios}) {
+  for (const auto add : {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios,
+                         addStartupScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios}) {
     add(scenarios);
   }
   std::vector<Run> runs = selectRuns(scenarios, options);

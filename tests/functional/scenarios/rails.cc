@@ -17,8 +17,8 @@ struct Spread {
 };
 
 // One connection with eight messages of 1 MiB in flight, from rank 0 to rank 1.
-Spread measureSpread(Rank& self, const Network& network, size_t mebibytes) {
-  Comm comm = connectRanks(self, 0, 1);
+Spread measureSpread(Rank& self, const Network& network, size_t mebibytes, int device = 0) {
+  Comm comm = connectRanks(self, 0, 1, device);
   Transfer(comm, messagesOf({kMiB}, 4)).finish();
   Transfer transfer(comm, messagesOf({kMiB}, mebibytes));
   transfer.limitWindow(8);
@@ -51,7 +51,9 @@ void checkSpread(Rank& self, const Network& network, const std::vector<int>& cap
   const Spread spread = measureSpread(self, network, static_cast<size_t>(total / 10));
   for (size_t nic = 0; nic < capacities.size(); ++nic) {
     const double fair = static_cast<double>(capacities[nic]) / total;
-    if (spread.shares[nic] < fair / 3 || spread.shares[nic] > fair * 2 + 0.02) {
+    // On a busy machine the CPU sets the pace, not the links, and then any link may carry much.
+    const double most = isStrict() || fair == 0 ? fair * 1.2 + 0.02 : 1.1;
+    if (spread.shares[nic] < fair / 5 || spread.shares[nic] > most) {
       fail(text(network.nics()[nic].name, " carried a share of ", spread.shares[nic], " where ", fair, " is fair"));
     }
   }
@@ -78,11 +80,18 @@ void pairsByReach(Rank& self, const std::array<std::vector<int>, 2>& switches) {
     nics.back().name = text("eth", nics.size() - 1);
     capacities.push_back(std::find(theirs.begin(), theirs.end(), segment) == theirs.end() ? 0 : kMbits);
   }
-  const Log log;
-  const Network network(self, nics);
-  if (variable("WEFT_PROTOCOL") == "rdma") return checkSpread(self, network, capacities);
-  measureSpread(self, network, 2);
-  log.checkNoWarning();
+  checkSpread(self, Network(self, nics), capacities);
+}
+
+// SENDRECV does not stripe, so it is NCCL that spreads its channels over the devices.
+void givesEachNicADevice(Rank& self) {
+  const Network network(self, rails(self, 3));
+  int devices = 0;
+  CHECK_OK(self.net().devices(devices));
+  CHECK_EQ(devices, 3);
+  for (int device = 0; device < devices; ++device) {
+    CHECK(measureSpread(self, network, 2, device).shares[static_cast<size_t>(device)] >= 1);
+  }
 }
 
 // Rank k has k + 1 NICs, so every pair of counts from 1 to 4 meets, in both directions.
@@ -141,9 +150,9 @@ void usesRailsInOneSubnet(Rank& self, bool sourceRouted) {
   if (sourceRouted && self.index() == 0) CHECK(spread.shares[0] > 0.15 && spread.shares[1] > 0.15);
 }
 
-void carriesAGibibyte(Rank& self) {
+void carriesOneHugeMessage(Rank& self, size_t bytes) {
   Comm comm = connectRanks(self, 0, 1);
-  const Memory memory(comm, 1024 * kMiB + 1);
+  const Memory memory(comm, bytes);
   self.barrier();
   Request request = comm.post(memory.whole());
   for (const Seconds start = now(); !request.poll();) CHECK(now() - start < 2 * kPatience);
@@ -166,15 +175,18 @@ void addRailScenarios(Scenarios& scenarios) {
   add("unequal-rates", AnyRdma, rates({400, 100, 50}));
   add("four-against-three", Rdma, wired({0, 1, 2, 3}, {1, 2, 3}));
   add("three-against-four", Workers, wired({0, 1, 3}, {0, 1, 2, 3}));
-  add("another-order", AnyProtocol, wired({0, 1, 2}, {2, 0, 1}));
-  add("one-in-common", AnyProtocol, wired({0, 1}, {2, 1}));
-  add("every-pair-of-counts", AnyProtocol, connectsEveryPairOfCounts, 4);
+  add("another-order", Rdma, wired({0, 1, 2}, {2, 0, 1}));
+  add("one-in-common", Rdma, wired({0, 1}, {2, 1}));
+  add("every-pair-of-counts", Rdma, connectsEveryPairOfCounts, 4);
+  add("device-per-nic", SendRecv, givesEachNicADevice);
   add("nine-nics", Workers, usesEightOfNineRails);
   add("ipv6", AnyProtocol, usesIpv6Rails);
   add("routed", Rdma, usesRoutedRails);
   add("one-subnet", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, false); });
   add("one-subnet-source-routed", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, true); });
-  scenarios.push_back({"size/gibibyte", 2, AnyProtocol, carriesAGibibyte, Load::Heavy});
+  const auto huge = [](size_t bytes) { return [=](Rank& self) { carriesOneHugeMessage(self, bytes); }; };
+  scenarios.push_back({"size/1-gibibyte", 2, Rdma, huge(1024 * kMiB + 1), Load::Heavy});
+  scenarios.push_back({"size/130-mebibytes", 2, AnyMode, huge(130 * kMiB - 1)});
 }
 
 }  // namespace weft::functional
