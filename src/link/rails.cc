@@ -120,9 +120,9 @@ RailSet Rails::tick(Watch watch) {
   } else {
     lost = giveUpSilentRails();
     probeDownRails();
-    reportStragglers();
   }
   choosePreferred();
+  if (watch != Watch::None) reportStragglers();
   scheduleRound(watch);
   return lost;
 }
