@@ -113,7 +113,8 @@ void registersDuringTraffic(Rank& self) {
 void holdsAHundredThousandRegistrations(Rank& self) {
   constexpr size_t kCount = 100'000;
   constexpr size_t kStep = 256;
-  Ring ring(self);
+  if (self.index() != 0) return;
+  Ring ring(self.net());
   const Buffer pool(kCount * kStep + kLarge);
   const Memory source(ring.out, kLarge);
   std::deque<Registration> registrations;
@@ -126,7 +127,7 @@ void holdsAHundredThousandRegistrations(Rank& self) {
   spent -= now();
   registrations.clear();
   spent += now();
-  if (self.index() == 0) note(text("to register and deregister: ", spent / kCount * 1e6, " us"));
+  note(text("to register and deregister: ", spent / kCount * 1e6, " us"));
 }
 
 // Reads as a GPU does under NCCL's LL protocol: during the transfer, a word at a time.

@@ -46,6 +46,8 @@ void connectAndAbort(Rank& self, const Buffer& buffer, size_t rounds) {
 
 void staysFlatOverTenThousandAborts(Rank& self) {
   const Buffer buffer(2 * kEagerLimit);
+  Ring survivor(self);
+  circulate(survivor);  // what is set up on first use is no leak
   connectAndAbort(self, buffer, 1000);
   const Usage early = Usage::measure();
   connectAndAbort(self, buffer, 9000);
@@ -54,8 +56,7 @@ void staysFlatOverTenThousandAborts(Rank& self) {
   CHECK(late.descriptors <= early.descriptors + 12 && late.threads == early.threads);
   CHECK(late.mebibytes < early.mebibytes + 6);
   self.barrier();
-  Ring ring(self);
-  circulate(ring);
+  circulate(survivor);
 }
 
 void fitsTwoThousandComms(Rank& self) {

@@ -14,16 +14,19 @@ namespace {
 
 constexpr Seconds kTimeout = 2;
 constexpr Seconds kDeathNoticed = 5;
-constexpr int kMbits = 100;
+constexpr int kMbits = 10;
 
 void setPeerTimeout(Seconds timeout) { setVariable("WEFT_PEER_TIMEOUT", text(timeout)); }
 
-// Eight large requests, which take seconds on a shaped link.
+// Eight large requests, which take seconds on a shaped link. The last ones never meet, however slow the test.
 struct Backlog {
-  static constexpr size_t kBytes = 4 * kMiB;
+  static constexpr size_t kBytes = kMiB;
 
   explicit Backlog(Comm& comm) : memory(comm, kBytes * requests.size()) {
-    for (size_t i = 0; i < requests.size(); ++i) requests[i] = comm.post(memory.slice(i * kBytes, kBytes));
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const int tag = comm.sends() && i + 1 == requests.size() ? 1 : 0;
+      requests[i] = comm.post(memory.slice(i * kBytes, kBytes, tag));
+    }
   }
 
   // NCCL polls only the oldest unfinished request.
@@ -88,6 +91,7 @@ void reportsAKilledPeerToAReceiver(Rank& self, bool leavesAChild) {
 void reportsAPeerKilledInMidTransfer(Rank& self) {
   const Network network(self, rails(self, 2, kMbits));
   Ring ring(self);
+  sleepFor(4);  // until the rails have a history
   Backlog receives(ring.in);
   Backlog sends(ring.out);
   if (self.index() == 1) {
@@ -235,7 +239,7 @@ void timesOutOnAStoppedPeer(Rank& self) {
 
 void waitsForAStoppedPeerWithoutATimeout(Rank& self) {
   setPeerTimeout(0);
-  const Network network(self, rails(self, 2, kMbits));
+  const Network network(self, rails(self, 2, 10 * kMbits));
   Ring ring(self);
   Transfer sends(ring.out, messagesOf({kMiB, 8}, 8));
   Transfer receives(ring.in, messagesOf({kMiB, 8}, 8));

@@ -75,8 +75,9 @@ void keepsAPreviousRunsHandleOut(Rank& self) {
   if (self.index() == 2) {
     const auto port = self.hear<uint16_t>(1);
     self.hear(0);
+    startNet(kAbiVersions.back());  // libfabric reads the range only once, and so leaves that port to the side channel
     setVariable("FI_TCP_PORT_LOW_RANGE", text(port));
-    setVariable("FI_TCP_PORT_HIGH_RANGE", text(port + 20));
+    setVariable("FI_TCP_PORT_HIGH_RANGE", text(port));
     Listener listener(self.net());
     CHECK_EQ(sideChannelPort(listener.handle()), port);
     self.tell(0, listener.handle());
