@@ -30,6 +30,8 @@ contract() {
   export WEFT_PROTOCOL="$2" WEFT_WORKERS="$3"
   shift 3
   echo "== $ranks ranks, protocol $WEFT_PROTOCOL, $WEFT_WORKERS workers $*"
+  # Open MPI leaks from modules that it has unloaded by the end, which no suppression can name.
+  export ASAN_OPTIONS="detect_leaks=0:${ASAN_OPTIONS-}"
   # MPI only starts the ranks and carries their handles, through shared memory.
   session=$(mktemp -d)
   set -- mpirun -np "$ranks" --allow-run-as-root --oversubscribe --bind-to none --mca orte_tmpdir_base "$session" \
