@@ -7,4 +7,7 @@ prelude-O%.pch: $(top_srcdir)/.ci/prelude.h
 
 CPPFLAGS += -include-pch prelude$(lastword $(filter -O%,$(CXXFLAGS))).pch
 
+# Optimizing CLI11 and nlohmann-json with sanitizers takes as long as twenty other files.
+%command_line.lo %json.lo: override CXXFLAGS += -O0
+
 $(foreach name,$(filter %_OBJECTS,$(.VARIABLES)),$($(name))): | prelude-O0.pch prelude-O1.pch
