@@ -136,6 +136,9 @@ class Domain : public Interface {
   // Drives the network: nothing need move between polls. A poll that does not fill `completions` has handed over
   // all that was queued before it began.
   virtual size_t poll(std::span<Completion> completions) = 0;
+  // Where another thread drives the network, a writer can learn of a delivery before its notice is queued here.
+  // This queues all such notices.
+  virtual void catchUp() {}
 
   // For a thread that wants to sleep: a descriptor to watch, edge-triggered, for input. -1 if there is none.
   [[nodiscard]] virtual int wakeDescriptor() const { return -1; }

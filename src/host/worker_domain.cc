@@ -123,6 +123,10 @@ class ThreadedDomain final : public WorkerDomain {
   }
 
   size_t poll(std::span<fabric::Completion> completions) override { return worker_.collect(completions); }
+  void catchUp() override {
+    const auto held = worker_.lock();
+    worker_.drainInner();
+  }
   void stop() override { worker_.stop(); }
 
  private:

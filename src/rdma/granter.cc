@@ -78,7 +78,12 @@ void Granter::finish(Target& target) {
 }
 
 void Granter::forget(Target& target) {
-  if (target.ticket) pools_.slots.give(*target.ticket, peer_.device().backlog);
+  link::Device& device = peer_.device();
+  // On the sender's word, with notices outstanding. They must not reach the slot's next holder.
+  if (device.traits.hasNotices && target.landedBlocks < target.blocks) {
+    for (fabric::Domain* domain : device.ports.laneDomains()) domain->catchUp();
+  }
+  if (target.ticket) pools_.slots.give(*target.ticket, device.backlog);
   pools_.targets.destroy(target);
 }
 
