@@ -28,6 +28,7 @@ bool Outlet::send(Packet& packet, Time now) {
   }
   if (posting == fabric::Posting::Pending) ++packet.holders;
   backoff_.reset();
+  if (!connectedAt_) connectedAt_ = now;
   return true;
 }
 
@@ -35,6 +36,7 @@ void Outlet::close() {
   if (port_ != nullptr && !own_) port_->removeRoute(route_);
   own_.reset();
   port_ = nullptr;
+  connectedAt_.reset();
   backoff_.reset();
 }
 

@@ -26,12 +26,15 @@ class Outlet {
   // False if the packet was not taken.
   bool send(Packet& packet, Time now);
   [[nodiscard]] const Backoff& backoff() const { return backoff_; }
+  // When it first took a packet.
+  [[nodiscard]] std::optional<Time> connectedAt() const { return connectedAt_; }
 
  private:
   std::unique_ptr<fabric::Port> own_;
   fabric::Port* port_ = nullptr;
   fabric::Route route_ = 0;
   Backoff backoff_;
+  std::optional<Time> connectedAt_;
 };
 
 }  // namespace weft::link

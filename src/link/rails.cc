@@ -109,7 +109,7 @@ void Rails::onBeat(const Beat& beat) {
 void Rails::followBack(const Beat& beat) {
   if (const std::optional<size_t> rail = aimAlong(paths_, beat.toNic, beat.fromNic)) {
     turnAt_ = device_.now();
-    probe(*rail);
+    startOver(*rail);
   }
 }
 
@@ -148,10 +148,9 @@ RailSet Rails::giveUpSilentRails() {
 void Rails::takeDown(size_t rail) {
   rails_[rail].up = false;
   rails_[rail].changedAt = device_.now();
-  rails_[rail].firstRound = echoes_.round() + 1;
   // A packet that was cut off half way keeps its receive buffer for as long as its connection hangs.
   device_.controlPorts[paths_[rail].local]->addBuffers(1);
-  probe(rail);
+  startOver(rail);
 }
 
 void Rails::bringUp(size_t rail) {
@@ -191,7 +190,11 @@ void Rails::probeDownRails() {
   }
   for (size_t rail = 0; rail < count(); ++rail) {
     const bool reaimed = aims[rail] != paths_[rail].remote;
-    if (reaimed || (!isUp(rail) && probeIsDue(rail))) probe(rail);
+    if (reaimed) {
+      startOver(rail);
+    } else if (!isUp(rail) && probeIsDue(rail)) {
+      probe(rail);
+    }
   }
 }
 
@@ -200,6 +203,9 @@ bool Rails::probeIsDue(size_t rail) const {
   if (!device_.traits.cheapPorts) return false;
   const Time timeout = device_.setup.peerTimeout;
   const Time interval = timeout > Time{} ? std::clamp(timeout / 8, kQuickestProbes, kProbeInterval) : kProbeInterval;
+  // One that has connected is worth waiting for, however long the round trip.
+  const std::optional<Time> connectedAt = rails_[rail].outlet.connectedAt();
+  if (connectedAt && *connectedAt >= rails_[rail].probedAt) return device_.now() - *connectedAt >= kProbeInterval;
   return device_.now() - rails_[rail].probedAt >= interval;
 }
 
@@ -207,9 +213,16 @@ void Rails::probe(size_t rail) {
   Rail& state = rails_[rail];
   state.probedAt = device_.now();
   askedAt_ = {};
-  state.firstRound = echoes_.round() + 1;
   const Result<void> opened = device_.traits.cheapPorts ? openOwnOutlet(rail) : openSharedOutlet(rail);
   obstacle_ = opened ? std::string() : opened.error().message;
+  // Out of descriptors, the old connection is better than none.
+  if (!opened && device_.traits.cheapPorts) static_cast<void>(openSharedOutlet(rail));
+}
+
+// Echoes from before this say nothing about the rail as it is now.
+void Rails::startOver(size_t rail) {
+  rails_[rail].firstRound = echoes_.round() + 1;
+  probe(rail);
 }
 
 Result<void> Rails::openSharedOutlet(size_t rail) {

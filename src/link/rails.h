@@ -86,6 +86,7 @@ class Rails {
   void probeDownRails();
   [[nodiscard]] bool probeIsDue(size_t rail) const;
   void probe(size_t rail);
+  void startOver(size_t rail);
   Result<void> openSharedOutlet(size_t rail);
   Result<void> openOwnOutlet(size_t rail);
   void reportStragglers();
