@@ -59,7 +59,11 @@ class Rails {
   [[nodiscard]] bool probedByPeer() const;
   [[nodiscard]] bool hurried() const { return hurried_; }
 
-  void noteDelivery(size_t rail) { echoes_.noteDelivery(rail, device_.now()); }
+  // Heartbeats can queue behind data for long, but then that data shows that the rail and the peer are alive.
+  void noteDelivery(size_t rail) {
+    echoes_.noteDelivery(rail, device_.now());
+    if (silentSince_) silentSince_ = device_.now();
+  }
   void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
   void onBeat(const Beat& beat);
 
