@@ -1,9 +1,10 @@
 #include "link/peer.h"
 
 #include <cerrno>
+#include <utility>
 
 #include "base/id_table.h"
-#include "base/text.h"
+#include "base/log.h"
 
 namespace weft::link {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr Time kRefusalGrace = 1s;
 // A socket does not end when the path is cut first and the process dies second, so long silence makes us dial.
 constexpr Time kSilenceBeforeDialling = 1s;
+constexpr Time kSilenceWorthAWarning = 60s;
 
 std::string nameOf(const std::string& host, const IpAddresses& addresses) {
   return base::format("peer {} ({})", base::printable(host), addresses.empty() ? "no address" : addresses[0].text());
@@ -197,7 +199,15 @@ void Peer::checkRefusal() {
 void Peer::checkSilence() {
   const Time timeout = device_.setup.peerTimeout;
   const Time silence = rails_.echoes().latest() == 0 ? device_.now() - createdAt_ : rails_.silence();
-  if (timeout == Time{} || silence < timeout) return;
+  if (timeout == Time{}) {
+    const bool longSilence = silence > kSilenceWorthAWarning;
+    if (!std::exchange(silenceReported_, longSilence) && longSilence) {
+      base::warn("no answer from {} for {:.0f} s, and WEFT_PEER_TIMEOUT=0 waits for ever; {}", name(), seconds(silence),
+                 explainSilence());
+    }
+    return;
+  }
+  if (silence < timeout) return;
   fail({Status::RemoteError, base::format("no answer from {} within WEFT_PEER_TIMEOUT ({:g} s); {}", name(),
                                           seconds(timeout), explainSilence())});
 }

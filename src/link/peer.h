@@ -88,6 +88,7 @@ class Peer final : public Standing, private MessageSink {
   bool inUse_ = false;
   std::optional<Refusal> refusal_;
   bool gone_ = false;
+  bool silenceReported_ = false;
 
   SideLink side_;
   Rails rails_;

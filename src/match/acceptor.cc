@@ -1,5 +1,8 @@
 #include "match/acceptor.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace weft::match {
 
 Acceptor& Acceptor::open(Context& context, Owner owner) {
@@ -17,7 +20,20 @@ Status Acceptor::accept(RecvComm*& comm) {
     context_.poll();
   }
   comm = committed_.popFront();
+  if (comm == nullptr && connecting_.empty() && !fault_) warnOfLongWait();
   return comm == nullptr && fault_ && connecting_.empty() ? fault_->report() : Status::Ok;
+}
+
+void Acceptor::warnOfLongWait() {
+  const link::Device& device = context_.hub.device();
+  if (!firstPolledAt_) firstPolledAt_ = device.now();
+  const link::Time waited = device.now() - *firstPolledAt_;
+  if (waited < std::max<link::Time>(device.setup.peerTimeout, std::chrono::minutes(1))) return;
+  if (std::exchange(waitReported_, true)) return;
+  base::warn(
+      "still waiting after {:.0f} s for a rank to connect to TCP port {}. That rank is late, or has failed, or cannot "
+      "reach this host; see the other ranks' logs",
+      link::seconds(waited), device.card.sidePort);
 }
 
 void Acceptor::onSuitorFailed(const SharedFault& fault) {

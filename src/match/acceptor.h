@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "match/context.h"
 #include "match/receiver.h"
@@ -31,12 +32,16 @@ class Acceptor final : public Listener {
   Acceptor(Context& context, Owner owner, uint64_t nonce) : context_(context), owner_(owner), nonce_(nonce) {}
   ~Acceptor() override = default;
 
+  void warnOfLongWait();
+
   Context& context_;
   Owner owner_;
   uint64_t nonce_;
   base::List<Receiver, OfListener> connecting_;
   base::List<Receiver, OfListener> committed_;
   SharedFault fault_;
+  std::optional<link::Time> firstPolledAt_;
+  bool waitReported_ = false;
 };
 
 // Null if it has been closed, or never was.
