@@ -5,9 +5,6 @@
 namespace weft::link {
 namespace {
 
-// The window bounds what a receiver may have to hold back, and how long a heartbeat can queue behind data.
-constexpr uint64_t kWindowPackets = 256;
-constexpr size_t kWindowBytes = size_t{2} << 20;
 constexpr size_t kAcknowledgementsPerWindow = 4;
 
 // A packet counts as lost once a heartbeat that left this much later has crossed the same rail.
@@ -27,6 +24,7 @@ bool Channel::enqueue(Packet* packet) {
   }
   packet->sequence = ++numbered_;
   unacknowledged_.pushBack(*packet);
+  queuedBytes_ += packet->bytes;
   if (unposted_ == nullptr) unposted_ = packet;
   flush();
   return true;
@@ -56,6 +54,7 @@ void Channel::flush() {
 
 void Channel::onAcknowledged(uint64_t sequence) {
   if (sequence <= acknowledged_ || sequence > numbered_) return;
+  if (backedUp() || full()) peer_.wake();
   for (; acknowledged_ < sequence; ++acknowledged_) {
     Packet& packet = *unacknowledged_.front();
     if (&packet == unposted_) {
@@ -64,10 +63,10 @@ void Channel::onAcknowledged(uint64_t sequence) {
       bytesInFlight_ -= packet.bytes;
       rails_.noteDelivery(packet.rail);
     }
+    queuedBytes_ -= packet.bytes;
     packet.unlink();
     packet.release();
   }
-  if (backedUp()) peer_.wake();
 }
 
 void Channel::onSequenced(uint64_t sequence, std::span<const std::byte> message, MessageSink& sink) {

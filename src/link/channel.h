@@ -46,8 +46,14 @@ class Channel {
   [[nodiscard]] PacketHeader looseHeader() const { return {remoteToken_, 0, received_}; }
   [[nodiscard]] bool drained() const { return unacknowledged_.empty(); }
   [[nodiscard]] bool backedUp() const { return unposted_ != nullptr; }
+  // Whether it holds as much as an exiting process can expect to deliver. The peer is woken when that ends.
+  [[nodiscard]] bool full() const { return queuedBytes_ >= kWindowBytes; }
 
  private:
+  // The window bounds what a receiver may have to hold back, and how long a heartbeat can queue behind data.
+  static constexpr uint64_t kWindowPackets = 256;
+  static constexpr size_t kWindowBytes = size_t{2} << 20;
+
   bool enqueue(Packet* packet);
   void flush();
   void replay();
@@ -65,6 +71,7 @@ class Channel {
   Packet* unposted_ = nullptr;  // the first of those that is not on its way
   uint64_t numbered_ = 0;
   uint64_t acknowledged_ = 0;
+  size_t queuedBytes_ = 0;
   size_t bytesInFlight_ = 0;
 
   base::List<Packet> heldBack_;  // arrived ahead of their turn, in order

@@ -26,6 +26,8 @@ class Sender;
 struct OfDevice;
 struct OfPeer;
 struct OwingCredit;
+struct Send;
+struct WasPulled;
 
 // Every entry point takes the mutex; everything below runs under it.
 struct Context {
@@ -69,6 +71,7 @@ struct Partner {
   std::unique_ptr<Mover> mover;
   base::List<Conduit, OfPeer> conduits{};
   base::List<Receiver, OwingCredit> owingCredit{};
+  base::List<Send, WasPulled> pulled{};
   size_t eagerCost = 0;  // of our messages that may be waiting there
 };
 

@@ -95,7 +95,8 @@ Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding) c
 }
 
 bool Sender::hasCreditFor(size_t bytes) const {
-  return eagerCost_ + eagerCost(bytes) <= kCommWindow && partner_->eagerCost + eagerCost(bytes) <= kPeerWindow;
+  return eagerCost_ + eagerCost(bytes) <= kCommWindow && partner_->eagerCost + eagerCost(bytes) <= kPeerWindow &&
+         !partner_->peer.channel().full();
 }
 
 void Sender::launch(Send& send) {
@@ -131,6 +132,7 @@ bool Sender::start(Send& send, uint32_t capacity, std::span<const std::byte> ter
 
 void Sender::settle(Send& send) {
   send.base::Link<>::unlink();
+  send.base::Link<WasPulled>::unlink();
   send.departure = nullptr;
   if (send.binding != nullptr) std::exchange(send.binding, nullptr)->removeUser();
 }
@@ -186,8 +188,17 @@ bool Sender::on(const Pull& message) {
   Send* send = findUnfinished(message.id);
   if (send == nullptr) return true;
   if (send->bytes > context_.eagerBytes) return false;
-  if (tell(Pulled{idOf(*send)}, {send->data, send->bytes})) settle(*send);
+  partner_->pulled.pushBack(*send);
+  partner_->peer.wake();
   return true;
+}
+
+void Sender::answerPulls(Partner& partner) {
+  while (!partner.pulled.empty() && !partner.peer.channel().full()) {
+    Send& send = *partner.pulled.popFront();
+    Sender& sender = send.sender;
+    if (sender.tell(Pulled{sender.idOf(send)}, {send.data, send.bytes})) sender.settle(send);
+  }
 }
 
 bool Sender::on(const Refuse& message) {

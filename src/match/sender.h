@@ -16,7 +16,7 @@ namespace weft::match {
 struct OfComm;
 
 // One send. While it is unfinished it has been announced, and is in its tag's stream.
-struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm> {
+struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm>, base::Link<WasPulled> {
   explicit Send(Sender& owner) : sender(owner) {}
 
   Status test(bool& done, int* sizes) override;
@@ -49,6 +49,9 @@ class Sender final : public SendComm, public Conduit {
  public:
   // Asks the peer for a connection to one of its listeners. The sender lives until it is closed.
   static Result<Sender*> open(Context& context, SendPools& pools, Partner& partner, uint64_t listener);
+
+  // A small send counts as done once it is on the channel, so it waits for room there.
+  static void answerPulls(Partner& partner);
 
   // Ok and false while the answer is out. True makes the connection visible to the listener.
   Status commit(bool& connected);

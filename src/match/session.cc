@@ -113,6 +113,11 @@ void Session::tick() {
   while (Receiver* receiver = partner_.owingCredit.front()) receiver->returnCredit();
 }
 
+void Session::service() {
+  Sender::answerPulls(partner_);
+  partner_.mover->service();
+}
+
 void Session::onFailed(const Error& error) {
   const SharedFault fault = makeFault(error);
   const auto disappoint = [&](uint64_t nonce) {

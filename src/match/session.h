@@ -17,7 +17,7 @@ class Session final : public link::Session {
 
   bool onMessage(uint8_t type, base::Reader& reader) override;
   void tick() override;
-  void service() override { partner_.mover->service(); }
+  void service() override;
   void onFailed(const Error& error) override;
 
  private:

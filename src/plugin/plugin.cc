@@ -16,9 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How long peers get to acknowledge what was reported as sent.
+// How long peers get to acknowledge what was reported as sent: a second in all.
 constexpr auto kLingerAtFinalize = 200ms;
-constexpr auto kLingerAtExit = 900ms;
+constexpr auto kLingerAtExit = 800ms;
 // When an exit stops waiting for a lock that is evidently never coming.
 constexpr auto kGiveUpAtExit = 1500ms;
 
