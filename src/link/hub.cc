@@ -75,17 +75,17 @@ bool Hub::poll() {
   if (emptied) device_.backlog.setHandled(queued);
   if (now >= nextTickAt_) tick();
   if (!awake_.empty()) serviceAwake();
-  return std::exchange(moved_, false) || !emptied;
+  return std::exchange(events_, 0) > 0;
 }
 
 bool Hub::pollDomain(fabric::Domain& domain) {
   const size_t count = domain.poll(completions_);
+  events_ += count;
   for (const fabric::Completion& completion : std::span(completions_).first(count)) {
     if (completion.operation != nullptr) {
       completion.operation->complete(completion);
     } else if (completion.error == 0) {
       client_.onNotice(completion.value);
-      moved_ = true;
     }
   }
   return count < kBatch;
@@ -96,7 +96,7 @@ void Hub::onPacket(std::span<const std::byte> packet) {
   const std::optional<PacketHeader> header = reader.read<PacketHeader>();
   Peer* peer = header ? byToken_.find(header->token) : nullptr;
   if (peer == nullptr) return;
-  moved_ = moved_ || header->sequence != 0;
+  if (header->sequence == 0 && !reader.rest().empty() && peer->rails().settled()) --events_;  // a mere heartbeat
   peer->onPacket(*header, reader.rest());
 }
 
@@ -119,7 +119,6 @@ void Hub::serviceAwake() {
   while (Standing* standing = awake_.popFront()) due.pushBack(*standing);
   while (Standing* standing = due.popFront()) {
     Peer& peer = static_cast<Peer&>(*standing);
-    moved_ = moved_ || peer.outLanes().busy() || peer.channel().backedUp() || !peer.rails().settled();
     peer.service();
     if (peer.failed()) remove(peer);
   }
@@ -131,6 +130,7 @@ bool Hub::drained() const {
 
 void Hub::pollSideChannel() {
   while (const std::optional<fabric::SideEvent> event = device_.setup.sideNetwork->poll()) {
+    ++events_;
     const auto owner = device_.socketOwners.find(event->socket);
     if (owner != device_.socketOwners.end()) {
       byToken_.find(owner->second)->onSideEvent(*event);

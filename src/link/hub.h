@@ -66,7 +66,7 @@ class Hub final : private PacketSink {
   std::vector<fabric::Domain*> domains_;
   std::array<fabric::Completion, kBatch> completions_;
   Time nextTickAt_{};
-  bool moved_ = false;
+  size_t events_ = 0;  // since the last poll
 
   base::List<Standing> awake_;
   base::IdTable<Peer> byToken_;
