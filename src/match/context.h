@@ -79,6 +79,7 @@ struct Partner {
 class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
  public:
   [[nodiscard]] uint64_t id() const { return id_; }
+  [[nodiscard]] bool hasFailed() const { return fault_ != nullptr; }
   [[nodiscard]] bool belongsTo(const Partner& partner) const { return partner_ == &partner; }
 
   // Fails what is unfinished, and lets go of the peer.

@@ -44,6 +44,7 @@ class Engine final : public Transport, private link::Client {
     const Lock lock(context_.mutex);
     context_.hub.pollSideChannel();
     context_.poll();
+    sweepAttempts();
     const link::Time now = context_.hub.device().now();
     if (lastFailure_ && lastFailure_->handle == handle && now - lastFailure_->polledAt < kFailureMemory) {
       lastFailure_->polledAt = now;
@@ -57,7 +58,7 @@ class Engine final : public Transport, private link::Client {
   void release(Owner owner) override {
     const Lock lock(context_.mutex);
     std::erase_if(attempts_, [&](const auto& attempt) {
-      if (attempt.first.first == owner) attempt.second->dispose();
+      if (attempt.first.first == owner) attempt.second.sender->dispose();
       return attempt.first.first == owner;
     });
     std::vector<Acceptor*> abandoned;
@@ -71,6 +72,7 @@ class Engine final : public Transport, private link::Client {
     const uint32_t polls = context_.polls.load(std::memory_order_relaxed);
     if (polls - pollsAtServe_.exchange(polls, std::memory_order_relaxed) >= kPollsThatAttend) return Activity::Attended;
     const Lock lock(context_.mutex);
+    sweepAttempts();
     return context_.hub.poll() ? Activity::Moved : Activity::Idle;
   }
 
@@ -88,6 +90,11 @@ class Engine final : public Transport, private link::Client {
  private:
   using Attempt = std::pair<Owner, Handle>;
 
+  struct Progress {
+    Sender* sender;
+    link::Time polledAt;
+  };
+
   struct Failure {
     Handle handle;
     link::Time polledAt;
@@ -98,15 +105,29 @@ class Engine final : public Transport, private link::Client {
     if (found == attempts_.end()) {
       const Result<Sender*> sender = begin(attempt.second);
       if (!sender) return base::report(sender.error());
-      found = attempts_.emplace(attempt, *sender).first;
+      found = attempts_.emplace(attempt, Progress{*sender, {}}).first;
     }
-    Sender& sender = *found->second;
+    found->second.polledAt = context_.hub.device().now();
+    Sender& sender = *found->second.sender;
     bool connected = false;
     const Status status = sender.commit(connected);
     if (connected) comm = &sender;
     if (status != Status::Ok) sender.dispose();
     if (connected || status != Status::Ok) attempts_.erase(found);
     return status;
+  }
+
+  // NCCL abandons connects, and before v11 never says so. Those that have failed unseen go after a while.
+  void sweepAttempts() {
+    const link::Time now = context_.hub.device().now();
+    if (now - sweptAt_ < kFailureMemory) return;
+    sweptAt_ = now;
+    std::erase_if(attempts_, [&](const auto& attempt) {
+      const auto& [sender, polledAt] = attempt.second;
+      const bool abandoned = sender->hasFailed() && now - polledAt > kFailureMemory;
+      if (abandoned) sender->dispose();
+      return abandoned;
+    });
   }
 
   Result<Sender*> begin(const Handle& handle) {
@@ -132,7 +153,8 @@ class Engine final : public Transport, private link::Client {
   SendPools sendPools_;
   ReceivePools receivePools_;
   Context context_;
-  std::map<Attempt, Sender*> attempts_;
+  std::map<Attempt, Progress> attempts_;
+  link::Time sweptAt_{};
   std::optional<Failure> lastFailure_;
   std::atomic<uint32_t> pollsAtServe_{0};
 };
