@@ -130,6 +130,8 @@ class Domain : public Interface {
 
   // The new port has none of the `retired` addresses, at which a sender may still be aiming.
   virtual Result<std::unique_ptr<Port>> openPort(size_t nic, std::span<const Address> retired) = 0;
+  // False if ports that are merely nice to have would crowd out those that are needed.
+  [[nodiscard]] virtual bool hasPortsToSpare() const { return true; }
   // `key` is unique in this domain, and ignored if the traits say providerPicksKeys.
   virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory, Access access, uint64_t key) = 0;
 

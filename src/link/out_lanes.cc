@@ -28,6 +28,11 @@ void OutLane::want() {
 }
 
 void OutLane::open() {
+  const bool extra = name_.index >= lanes_.rails_.count();
+  if (extra && !lanes_.device_.setup.domain->hasPortsToSpare()) {
+    reopenAt_ = lanes_.device_.now() + kFirstPatience;
+    return;
+  }
   const Path& path = lanes_.rails_.path(rail_);
   Result<std::shared_ptr<LanePort>> port =
       lanes_.device_.ports.forLane(Direction::Outbound, path.local, lanes_.spread_ + name_.index);

@@ -1,6 +1,7 @@
 #include "ofi/domain.h"
 
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -47,6 +48,13 @@ class Domain final : public fabric::Domain {
     Result<Endpoint> endpoint = Endpoint::open(engine, offer_, offer_.nics[nic], retired);
     if (!endpoint) return failure(onNic("cannot open an endpoint on", nic, endpoint.error()));
     return std::make_unique<Port>(engine, offer_, boundRegions_, nic, std::move(*endpoint));
+  }
+
+  // Descriptors are given out lowest first, so the next one tells how many are in use.
+  [[nodiscard]] bool hasPortsToSpare() const override {
+    rlimit limit{};
+    const int next = ListenerGuard::nextDescriptor();
+    return next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(next) < limit.rlim_cur / 3;
   }
 
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
