@@ -27,11 +27,10 @@ ofi::Need needOf(std::optional<Protocol> protocol) {
   return *protocol == Protocol::Rdma ? ofi::Need::Writes : ofi::Need::Tags;
 }
 
-// Where the CPU copies every byte anyway, one more copy costs less than a grant's round trip, and NCCL's LL fits.
+// Enough for NCCL's LL messages wherever the provider allows, since only the eager copy promises whole words.
 size_t eagerBytes(const fabric::Traits& traits) {
-  constexpr size_t kOnHardware = size_t{8} * 1024;
   const size_t room = std::max(traits.maxSendBytes, link::kMaxHeaderBytes) - link::kMaxHeaderBytes;
-  return std::min(traits.cpuCopies ? link::kMaxEagerBytes : kOnHardware, room);
+  return std::min(link::kMaxEagerBytes, room);
 }
 
 std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol, const fabric::Traits& traits) {

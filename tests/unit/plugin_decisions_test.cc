@@ -85,7 +85,7 @@ TEST_CASE("the protocol is rdma wherever the provider has writes") {
 TEST_CASE("the eager limit follows the provider") {
   CHECK(planFor({}, tcp()).eagerBytes == 64 * kKib);
   fabric::Traits traits = hardware();
-  CHECK(planFor({}, traits).eagerBytes == 8 * kKib);
+  CHECK(planFor({}, traits).eagerBytes == 64 * kKib);
   traits.maxSendBytes = 8 * kKib;
   CHECK(planFor({}, traits).eagerBytes == 8 * kKib - 128);
 }
