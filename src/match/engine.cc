@@ -17,6 +17,8 @@ namespace {
 constexpr uint32_t kPollsThatAttend = 8;
 // A caller who goes on polling a failed connect sees the same error; one who comes back later tries afresh.
 constexpr link::Time kFailureMemory = std::chrono::milliseconds(500);
+// So that a caller who polls rarely still gets its error.
+constexpr size_t kAttemptsAlwaysKept = 256;
 
 class Engine final : public Transport, private link::Client {
  public:
@@ -120,7 +122,7 @@ class Engine final : public Transport, private link::Client {
   // NCCL abandons connects, and before v11 never says so. Those that have failed unseen go after a while.
   void sweepAttempts() {
     const link::Time now = context_.hub.device().now();
-    if (now - sweptAt_ < kFailureMemory) return;
+    if (attempts_.size() <= kAttemptsAlwaysKept || now - sweptAt_ < kFailureMemory) return;
     sweptAt_ = now;
     std::erase_if(attempts_, [&](const auto& attempt) {
       const auto& [sender, polledAt] = attempt.second;
