@@ -92,6 +92,7 @@ void Channel::onSequenced(uint64_t sequence, std::span<const std::byte> message,
 void Channel::deliver(std::span<const std::byte> message, MessageSink& sink) {
   if (peer_.failed()) return;
   ++received_;
+  rails_.noteLife();  // a peer that cannot hear us soon runs out of window
   base::Reader reader(message);
   uint8_t type = 0;
   reader(type);

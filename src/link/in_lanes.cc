@@ -5,7 +5,6 @@
 namespace weft::link {
 
 Result<void> InLane::open(const OpenLane& request) {
-  name_ = request.lane;
   Result<std::shared_ptr<LanePort>> port =
       lanes_.device_.ports.forLane(Direction::Inbound, request.nic, lanes_.spread_ + name_.index);
   if (!port) return failure(port.error());
@@ -50,6 +49,11 @@ bool InLanes::onOpen(const OpenLane& message) {
   while (lanes_.size() <= message.lane.index) lanes_.push_back(std::make_unique<InLane>(*this));
   InLane& lane = *lanes_[message.lane.index];
   if (message.nic >= device_.nics.size() || lane.port_ || lane.retired_) return false;
+  lane.name_ = message.lane;
+  if (message.extra && !device_.setup.domain->hasPortsToSpare()) {
+    channel_.send(LaneLost{message.lane, {}});
+    return true;
+  }
   if (const Result<void> opened = lane.open(message); !opened) {
     channel_.send(LaneLost{message.lane, opened.error().message.substr(0, kMaxReasonBytes)});
     return true;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr Time kFirstReopenPause = 2ms;
 constexpr unsigned kMostPauseDoublings = 9;
+constexpr Time kDeclinedPause = 10s;
 // For one connection that hangs while its rail works. It doubles with each fault, so the slowest lane gets through.
 constexpr Time kFirstPatience = 2s;
 constexpr unsigned kMostPatienceDoublings = 4;
@@ -30,7 +31,7 @@ void OutLane::want() {
 void OutLane::open() {
   const bool extra = name_.index >= lanes_.rails_.count();
   if (extra && !lanes_.device_.setup.domain->hasPortsToSpare()) {
-    reopenAt_ = lanes_.device_.now() + kFirstPatience;
+    reopenAt_ = lanes_.device_.now() + kDeclinedPause;
     return;
   }
   const Path& path = lanes_.rails_.path(rail_);
@@ -41,7 +42,7 @@ void OutLane::open() {
   port_->admit(*this);
   state_ = State::Opening;
   ++name_.epoch;
-  lanes_.channel_.send(OpenLane{name_, path.remote, port_->port().address()});
+  lanes_.channel_.send(OpenLane{name_, path.remote, port_->port().address(), extra});
 }
 
 void OutLane::onReady(const fabric::Address& receiver) {
@@ -175,6 +176,7 @@ bool OutLanes::onLost(const LaneLost& message) {
   OutLane* lane = find(message.lane);
   if (lane == nullptr) return true;
   if (message.reason.empty()) {
+    if (!lane->isOpen()) lane->reopenAt_ = device_.now() + kDeclinedPause;
     lane->drop(Pending::Leave);
   } else {
     onCannotOpen(*lane, {Status::RemoteError, "the peer reports: " + base::printable(message.reason)});

@@ -62,6 +62,9 @@ class Rails {
   // Heartbeats can queue behind data for long, but then that data shows that the rail and the peer are alive.
   void noteDelivery(size_t rail) {
     echoes_.noteDelivery(rail, device_.now());
+    noteLife();
+  }
+  void noteLife() {
     if (silentSince_) silentSince_ = device_.now();
   }
   void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }

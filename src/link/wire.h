@@ -160,8 +160,9 @@ struct OpenLane {
   LaneName lane;
   uint8_t nic = 0;  // the receiver's
   fabric::Address sender;
+  bool extra = false;  // only for speed, so the receiver may decline it
 
-  static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender); }
+  static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender, self.extra); }
 };
 
 // Sender to receiver: nothing more will be posted. The receiver fences before it reads the next message.
@@ -182,7 +183,7 @@ struct LaneReady {
   static void fields(auto& self, auto& io) { io(self.lane, self.receiver); }
 };
 
-// Receiver to sender: it has fenced the lane, or could not open it.
+// Receiver to sender: it has fenced the lane, declines it, or could not open it.
 struct LaneLost {
   static constexpr uint8_t kType = 5;
   LaneName lane;
