@@ -23,6 +23,8 @@ class ScriptedDomain final : public fabric::Domain {
   std::atomic<size_t> polls{0};
   std::atomic<size_t> attempts{0};
 
+  std::atomic<uint32_t> noticeToLand{0};  // the next poll takes long to report this
+
   [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return {}; }
   [[nodiscard]] int wakeDescriptor() const override { return silent_.get(); }
@@ -34,6 +36,10 @@ class ScriptedDomain final : public fabric::Domain {
   }
   size_t poll(std::span<fabric::Completion> completions) override {
     ++polls;
+    if (const uint32_t notice = noticeToLand.exchange(0); notice != 0) {
+      std::this_thread::sleep_for(50ms);
+      queued_.push_back({nullptr, notice, 0});
+    }
     size_t count = 0;
     for (; count < completions.size() && !queued_.empty(); queued_.pop_front()) completions[count++] = queued_.front();
     return count;
@@ -124,6 +130,18 @@ TEST_CASE_METHOD(WorkerRig, "a busy port keeps its order and holds up no other",
   script->answers[1] = Posting::Pending;
   REQUIRE(eventually([&] { return drain() == 3; }));
   CHECK(values == std::vector<uint32_t>{3, 1, 2});
+}
+
+TEST_CASE_METHOD(WorkerRig, "catching up yields the notice that a worker still has in hand", "[threads]") {
+  script->noticeToLand = 7;
+  script->answers[1] = Posting::Busy;
+  REQUIRE(write(*port, 1, 0));  // keeps the worker polling
+  REQUIRE(eventually([&] { return script->noticeToLand == 0; }));
+
+  domain->catchUp();
+  std::array<fabric::Completion, 2> batch;
+  REQUIRE(domain->poll(batch) == 1);
+  CHECK(batch[0].value == 7);
 }
 
 TEST_CASE_METHOD(WorkerRig, "a refused post completes with an error", "[threads]") {

@@ -1,6 +1,7 @@
 // Descriptors, threads and memory, over time and at scale.
 #include <deque>
 
+#include "functional/harness/network.h"
 #include "functional/harness/options.h"
 #include "functional/harness/transfer.h"
 #include "functional/scenarios/process.h"
@@ -57,6 +58,61 @@ void staysFlatOverTenThousandAborts(Rank& self) {
   CHECK(late.mebibytes < early.mebibytes + 6);
   self.barrier();
   circulate(survivor);
+}
+
+// Before v11 the plugin is never told that a connect was abandoned.
+void forgetsAbandonedConnects(Rank& /*self*/) {
+  const std::unique_ptr<Net> net = startNet(8);
+  const auto abandon = [&](int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      const Listener listener(*net);
+      Comm never;
+      CHECK_OK(Connector(*net, listener.handle()).tryConnect(never));
+      if (round % 1000 == 0) sleepFor(0.2);
+    }
+    sleepFor(1.5);
+  };
+  const Ring survivor(*net);
+  abandon(5000);
+  const Usage early = Usage::measure();
+  abandon(20'000);
+  CHECK(Usage::measure().mebibytes < early.mebibytes + 4);
+}
+
+void restsDuringAnOutage(Rank& self) {
+  setVariable("WEFT_PEER_TIMEOUT", "30");
+  const Network network(self, rails(self, 2));
+  Comm comm = connectRanks(self, 0, 1);
+  Transfer(comm, mixedMessages()).finish();
+  Transfer stalled(comm, messagesOf({kMiB}));
+  if (self.index() == 1) stalled.post();
+  self.barrier();
+  if (self.index() == 0) {
+    sleepFor(0.2);  // for the grant
+    for (size_t rail = 0; rail < 2; ++rail) network.cut(rail, Fault::Silent);
+    stalled.post();
+    sleepFor(1.5);
+    checkPromise("CPU while cut off", idleCpuPercent(4), 2, "% of a core");
+    for (size_t rail = 0; rail < 2; ++rail) network.heal(rail, Fault::Silent);
+  }
+  stalled.finish();
+  self.barrier();
+}
+
+// With a lane per worker to each of these peers, rank 0 would need some 300 descriptors.
+void sparesDescriptorsForLaterPeers(Rank& self) {
+  setVariable("WEFT_WORKERS", self.index() == 0 ? "8" : "0");
+  limitDescriptors(220);
+  const Log log;
+  std::deque<Comm> comms;
+  for (int peer = 1; peer < self.count(); ++peer) {
+    if (self.index() != 0 && self.index() != peer) continue;
+    for (const auto& [sender, receiver] : {std::pair(0, peer), std::pair(peer, 0)}) {
+      Transfer(comms.emplace_back(connectRanks(self, sender, receiver)), messagesOf({kMiB}, 2)).finish();
+    }
+  }
+  self.barrier();
+  log.checkNoWarning();
 }
 
 void fitsTwoThousandComms(Rank& self) {
@@ -151,6 +207,9 @@ void measuresTheCostOfPeers(Rank& self) {
 
 void addHygieneScenarios(Scenarios& scenarios) {
   scenarios.push_back({"hygiene/descriptor-limit", 1, AnyRdma, namesTheDescriptorLimit});
+  scenarios.push_back({"hygiene/spare-descriptors", 9, Untouched, sparesDescriptorsForLaterPeers});
+  scenarios.push_back({"hygiene/abandoned-connects", 1, Rdma, forgetsAbandonedConnects});
+  scenarios.push_back({"hygiene/idle-in-outage", 2, Rdma, restsDuringAnOutage});
   scenarios.push_back({"hygiene/many-aborts", 2, AnyMode, staysFlatOverTenThousandAborts, Load::Heavy});
   scenarios.push_back({"hygiene/many-comms", 2, AnyMode, fitsTwoThousandComms, Load::Heavy});
   scenarios.push_back({"cost/25-peers", 26, AnyMode, measuresTheCostOfPeers, Load::OnRequest});

@@ -1,7 +1,9 @@
 // Every wait ends, in data or in one error that says what broke; and nothing else is taken for a failure.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <deque>
 
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
@@ -293,6 +295,36 @@ void deliversAfterACleanExit(Rank& self, bool closesFirst) {
   checkFailureSticks(comm);
 }
 
+// Small messages on many comms at once, more than the link carries in a second.
+void floodWithSmallMessages(Rank& self, int mbits, size_t commCount) {
+  const Network network(self, rails(self, 1, mbits));
+  std::deque<Comm> comms;
+  std::deque<Transfer> transfers;
+  for (size_t i = 0; i < commCount; ++i) {
+    transfers.emplace_back(comms.emplace_back(connectRanks(self, 1, 0)), messagesOf({kEagerLimit}, 15));
+  }
+  const Log log;
+  self.barrier();
+  for (Pacer pacer("the flood");;) {
+    bool moved = false;
+    for (Transfer& transfer : transfers) moved = transfer.step() || moved;
+    if (std::all_of(transfers.begin(), transfers.end(), std::mem_fn(&Transfer::finished))) break;
+    pacer.step(moved);
+  }
+  log.checkNoWarning();
+}
+
+void reportsNoMoreAsSentThanAnExitDelivers(Rank& self) {
+  floodWithSmallMessages(self, 100, 24);
+  if (self.index() == 1) std::exit(0);
+}
+
+void takesDataForASignOfLife(Rank& self) {
+  setPeerTimeout(1);
+  floodWithSmallMessages(self, kMbits, 3);
+  self.barrier();
+}
+
 }  // namespace
 
 void addNoHangScenarios(Scenarios& scenarios) {
@@ -314,6 +346,8 @@ void addNoHangScenarios(Scenarios& scenarios) {
       "killed-while-idle", AnyProtocol, [](Rank& self) { reportsAKilledPeerToAReceiver(self, false); }, 3);
   add(
       "killed-leaving-a-child", AnyMode, [](Rank& self) { reportsAKilledPeerToAReceiver(self, true); }, 3);
+  add("exit-after-a-flood", Rdma, reportsNoMoreAsSentThanAnExitDelivers);
+  add("heartbeats-behind-data", Rdma, takesDataForASignOfLife);
   add("exit-after-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, true); });
   add("exit-without-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, false); });
 }
