@@ -58,8 +58,7 @@ std::vector<topo::NicGroup> groupNics(const Offer& offer) {
 
 class ChosenProvider final : public Provider {
  public:
-  ChosenProvider(const Library& library, std::vector<std::string> passedOver)
-      : libraryVersion_(library.versionText()), passedOver_(std::move(passedOver)) {}
+  explicit ChosenProvider(const Library& library) : libraryVersion_(library.versionText()) {}
 
   Result<void> addDevices(const Offer& offer, const Wishes& wishes, const Interfaces& interfaces) {
     // Only writes are striped. Without them, NCCL spreads its channels over devices of one NIC each.
@@ -78,7 +77,6 @@ class ChosenProvider final : public Provider {
   [[nodiscard]] const std::string& libraryVersion() const override { return libraryVersion_; }
   [[nodiscard]] const fabric::Traits& traits() const override { return offers_.front().traits; }
   [[nodiscard]] std::span<const Device> devices() const override { return devices_; }
-  [[nodiscard]] std::span<const std::string> passedOver() const override { return passedOver_; }
 
   [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const override {
     if (device >= offers_.size())
@@ -109,7 +107,6 @@ class ChosenProvider final : public Provider {
   }
 
   std::string libraryVersion_;
-  std::vector<std::string> passedOver_;
   std::vector<Device> devices_;
   std::vector<Offer> offers_;  // one per device
 };
@@ -171,7 +168,7 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes) {
       if (listed) faults.push_back(candidate.name + " " + offer.error().message);
       continue;
     }
-    auto provider = std::make_unique<ChosenProvider>(**library, rejections.sentences());
+    auto provider = std::make_unique<ChosenProvider>(**library);
     if (auto added = provider->addDevices(*offer, wishes, *interfaces); !added) return failure(added.error());
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
     return provider;

@@ -44,8 +44,6 @@ class Provider : public Interface {
   [[nodiscard]] virtual const std::string& libraryVersion() const = 0;  // as in "1.17"
   [[nodiscard]] virtual const fabric::Traits& traits() const = 0;
   [[nodiscard]] virtual std::span<const Device> devices() const = 0;  // at least one
-  // Why each provider of a higher rank was not chosen, one sentence each.
-  [[nodiscard]] virtual std::span<const std::string> passedOver() const = 0;
 
   [[nodiscard]] virtual Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const = 0;
 };
