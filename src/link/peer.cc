@@ -11,6 +11,8 @@ namespace {
 
 // A firewall can refuse too, so a refusal is believed only if the rails then stay silent for this long.
 constexpr Time kRefusalGrace = 1s;
+// An address that never led to the peer may be another host's, so the other addresses get this long to answer.
+constexpr Time kFirstContactGrace = 3500ms;
 // A socket does not end when the path is cut first and the process dies second, so long silence makes us dial.
 constexpr Time kSilenceBeforeDialling = 1s;
 constexpr Time kSilenceWorthAWarning = 60s;
@@ -114,17 +116,18 @@ void Peer::onForgotten() {
 void Peer::onRefused(fabric::SocketId socket) {
   const std::optional<base::IpAddress> address = side_.onRefused(socket);
   if (!address) return;
-  if (remoteCard_) {
-    // An address that never led to this peer may belong to another host.
-    const bool trusted = side_.hasReached(*address) || rails_.hasReached(*address) || side_.refusedEverywhere();
-    if (trusted && !refusal_) refusal_ = {device_.now(), rails_.echoes().round()};
-  } else if (side_.refusedEverywhere()) {
-    fail({Status::RemoteError,
-          base::format("{} refuses the connection (tried {}). Likely cause: {}", name(), side_.describeAttempts(),
-                       address->isLoopback()
-                           ? "its process has ended, or it is on another host and uses only loopback (see WEFT_NICS)"
-                           : "its process has ended, the handle is from an earlier run, or a firewall rejects it")});
-  }
+  if (!remoteCard_ && side_.refusedEverywhere()) return failAsRefused(address->isLoopback());
+  const bool trusted = side_.hasReached(*address) || rails_.hasReached(*address) || side_.refusedEverywhere();
+  if (refusal_ || (!trusted && rails_.echoes().latest() > 0)) return;
+  refusal_ = {device_.now() + (trusted ? kRefusalGrace : kFirstContactGrace), rails_.echoes().round()};
+}
+
+void Peer::failAsRefused(bool onLoopback) {
+  fail({Status::RemoteError,
+        base::format("{} refuses the connection (tried {}). Likely cause: {}", name(), side_.describeAttempts(),
+                     onLoopback
+                         ? "its process has ended, or it is on another host and uses only loopback (see WEFT_NICS)"
+                         : "its process has ended, the handle is from an earlier run, or a firewall rejects it")});
 }
 
 void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body) {
@@ -169,9 +172,9 @@ void Peer::tick() {
     channel_.tick();
     outLanes_.tick();
     session_->tick();
-    checkRefusal();
     service();
   }
+  checkRefusal();
   checkSilence();
 }
 
@@ -187,7 +190,8 @@ void Peer::checkRefusal() {
   if (!refusal_) return;
   if (rails_.echoes().latest() > refusal_->round) {
     refusal_.reset();
-  } else if (device_.now() - refusal_->at > kRefusalGrace) {
+  } else if (device_.now() > refusal_->believedAt) {
+    if (!remoteCard_) return failAsRefused(false);
     gone_ = true;
     fail({Status::RemoteError,
           base::format("{} is gone: its port refuses connections and its rails ({}) are silent. Likely cause: its "

@@ -67,7 +67,7 @@ class Peer final : public Standing, private MessageSink {
  private:
   // The peer's port refused us while its rails were at this round.
   struct Refusal {
-    Time at;
+    Time believedAt;
     uint64_t round;
   };
 
@@ -75,6 +75,7 @@ class Peer final : public Standing, private MessageSink {
   void learn(const Card& card);
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);
   void onRefused(fabric::SocketId socket);
+  void failAsRefused(bool onLoopback);
   void checkRefusal();
   void checkSilence();
   [[nodiscard]] std::string explainSilence() const;
