@@ -21,10 +21,16 @@ TESTS += tests/unit/include_order.test
 # src/base
 UNIT_TESTS += tests/unit/base
 tests_unit_base_SOURCES = \
-  tests/unit/base_settings_test.cc
+  tests/unit/base_codec_test.cc \
+  tests/unit/base_containers_test.cc \
+  tests/unit/base_settings_test.cc \
+  tests/unit/property.h
 tests_unit_base_LDADD = $(UNIT_LIBS)
 
 # src/fabric
+UNIT_TESTS += tests/unit/fabric
+tests_unit_fabric_SOURCES = tests/unit/fabric_registry_test.cc
+tests_unit_fabric_LDADD = $(UNIT_LIBS)
 
 # src/topo
 UNIT_TESTS += tests/unit/topo
@@ -53,10 +59,16 @@ tests_unit_host_SOURCES = \
 tests_unit_host_LDADD = $(UNIT_LIBS)
 
 # src/link
+UNIT_TESTS += tests/unit/link
+tests_unit_link_SOURCES = tests/unit/link_handle_test.cc tests/unit/link_pairing_test.cc
+tests_unit_link_LDADD = $(UNIT_LIBS)
 
 # src/match
 
 # src/rdma
+UNIT_TESTS += tests/unit/rdma
+tests_unit_rdma_SOURCES = tests/unit/rdma_striping_test.cc
+tests_unit_rdma_LDADD = $(UNIT_LIBS)
 
 # src/sendrecv
 

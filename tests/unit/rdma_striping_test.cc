@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <vector>
+
+#include "link/timing.h"
+#include "rdma/striping.h"
+#include "rdma/wire.h"
+#include "unit/property.h"
+
+namespace weft::rdma {
+namespace {
+
+using namespace std::chrono_literals;
+using test::checkProperty;
+using test::draw;
+
+// Lanes that deliver their stripes in order, each at its true rate, under a sender that always has more.
+class Race {
+ public:
+  Race(std::vector<double> bytesPerSecond, double reported)
+      : rates_(std::move(bytesPerSecond)), meters_(rates_.size(), LaneMeter(reported)), freeAt_(rates_.size()) {}
+
+  // Returns the bytes delivered per second.
+  double run(Time span) {
+    const Time end = now_ + span;
+    double delivered = 0;
+    while (now_ < end) {
+      while (post()) {
+      }
+      RC_ASSERT(!flights_.empty());
+      const auto landing = flights_.extract(flights_.begin());
+      const Flight& flight = landing.mapped();
+      now_ = landing.key();
+      meters_[flight.lane].onDelivered(flight.bytes, flight.postedAt, now_);
+      delivered += static_cast<double>(flight.bytes);
+    }
+    return delivered / link::seconds(span + now_ - end);
+  }
+
+ private:
+  struct Flight {
+    size_t lane;
+    size_t bytes;
+    Time postedAt;
+  };
+
+  bool post() {
+    const Demand demand{kSmallestBlock, 1, kMaxRunBlocks, size_t{8} << 20};
+    const std::optional<Choice> choice = chooseStripe(meters_, LaneSet().set(), demand, now_);
+    if (!choice) return false;
+    const size_t bytes = choice->blocks * kSmallestBlock;
+    Time& freeAt = freeAt_[choice->lane];
+    freeAt =
+        std::max(freeAt, now_) + Time(static_cast<int64_t>(1e9 * static_cast<double>(bytes) / rates_[choice->lane]));
+    flights_.emplace(freeAt, Flight{choice->lane, bytes, now_});
+    meters_[choice->lane].onPosted(bytes);
+    return true;
+  }
+
+  std::vector<double> rates_;
+  std::vector<LaneMeter> meters_;
+  std::vector<Time> freeAt_;
+  std::multimap<Time, Flight> flights_;
+  Time now_ = 1h;
+};
+
+TEST_CASE("blocks cover a message exactly, are aligned, and fit a notice") {
+  checkProperty([] {
+    const size_t bytes = draw(1, kMaxMessageBytes >> draw(0, 30));
+    const size_t block = blockBytesFor(bytes);
+    RC_ASSERT(block % kBlockAlignment == 0U);
+    RC_ASSERT(blocksIn(bytes) <= kMaxBlocks);
+    RC_ASSERT((blocksIn(bytes) - 1) * block < bytes);
+    RC_ASSERT(blocksIn(bytes) * block >= bytes);
+  });
+}
+
+TEST_CASE("a notice survives its 32 bits") {
+  checkProperty([] {
+    const auto slot = static_cast<uint32_t>(draw(0, kMaxSlots - 1));
+    const auto count = static_cast<uint32_t>(draw(1, kMaxRunBlocks));
+    const Run run{static_cast<uint32_t>(draw(0, kMaxBlocks - count)), count};
+    const Notice read = Notice::unpack(Notice{slot, run}.pack());
+    RC_ASSERT(read.slot == slot && read.run == run && run.valid());
+  });
+}
+
+TEST_CASE("a stripe goes to a usable lane, within its bounds, and an idle lane is never kept waiting by itself") {
+  checkProperty([] {
+    std::vector<LaneMeter> lanes;
+    for (size_t count = draw(1, 8); count > 0; --count) {
+      lanes.emplace_back(1e6 * static_cast<double>(draw(0, 50'000)))
+          .onPosted(kSmallestBlock * draw(0, 1) * draw(0, 64));
+    }
+    const LaneSet usable(draw(0, (size_t{1} << lanes.size()) - 1));
+    const auto fewest = static_cast<uint32_t>(draw(1, kMaxRunBlocks));
+    const auto most = static_cast<uint32_t>(draw(fewest, kMaxRunBlocks));
+    const std::optional<Choice> choice =
+        chooseStripe(lanes, usable, {kSmallestBlock, fewest, most, most * kSmallestBlock * draw(1, 4)}, 1ms);
+
+    bool anyBusy = false;
+    for (size_t lane = 0; lane < lanes.size(); ++lane)
+      anyBusy = anyBusy || (usable[lane] && lanes[lane].inFlight() > 0);
+    RC_ASSERT(choice || usable.none() || anyBusy);
+    if (choice) RC_ASSERT(usable[choice->lane] && choice->blocks >= fewest && choice->blocks <= most);
+  });
+}
+
+TEST_CASE("lanes of unequal rates that all report the same one are filled to 95% of their sum") {
+  checkProperty([] {
+    std::vector<double> rates(draw(1, 4));
+    for (double& rate : rates) rate = 1e6 / 8 * static_cast<double>(draw(100, 2000));
+    Race race(rates, 1e6 / 8 * static_cast<double>(draw(1000, 100'000)));
+    race.run(100ms);
+    RC_ASSERT(race.run(200ms) > 0.95 * std::accumulate(rates.begin(), rates.end(), 0.0));
+  });
+}
+
+}  // namespace
+}  // namespace weft::rdma
