@@ -5,6 +5,7 @@ tests_sim_libsim_a_SOURCES = \
   tests/sim/caller.cc tests/sim/caller.h \
   tests/sim/carrier.cc tests/sim/carrier.h tests/sim/journey.cc \
   tests/sim/cluster.cc tests/sim/cluster.h \
+  tests/sim/connection.cc tests/sim/connection.h \
   tests/sim/domain.cc tests/sim/domain.h \
   tests/sim/endpoint.cc tests/sim/endpoint.h \
   tests/sim/flow.cc tests/sim/flow.h \
@@ -19,8 +20,20 @@ tests_sim_libsim_a_SOURCES = \
   tests/sim/sender.cc tests/sim/sender.h \
   tests/sim/side_network.cc tests/sim/side_network.h \
   tests/sim/simulation.cc tests/sim/simulation.h \
+  tests/sim/stream.h \
   tests/sim/world.cc tests/sim/world.h
 
 check_PROGRAMS += tests/sim/weft-sim
 tests_sim_weft_sim_SOURCES = tests/sim/main.cc
 tests_sim_weft_sim_LDADD = tests/sim/libsim.a libweft.la
+
+check_PROGRAMS += tests/sim/cases
+TESTS += tests/sim/cases
+tests_sim_cases_SOURCES = \
+  tests/sim/allocations.cc \
+  tests/sim/connect_test.cc \
+  tests/sim/failed_seeds.h \
+  tests/sim/seeds_test.cc \
+  tests/sim/traffic_test.cc
+tests_sim_cases_LDADD = tests/sim/libsim.a $(UNIT_LIBS)
+tests/sim/%_test.o: override CXXFLAGS += -O0

@@ -24,6 +24,12 @@ Caller::Caller(Cluster& cluster, Saboteur& saboteur, Flow& flow, const CallerPla
       healsAt_(healsAt),
       registrations_(plan.registers == Registers::EachBuffer ? flow.messages.size() : 1) {
   world_.after(plan.start, [this] { tick(); });
+  if (!plan.ambushes) return;
+  world_.after(plan.quitsAt, [this] {
+    carrier_.ambush(plan_.host, [this] {
+      if (!over() && host_.running()) end(plan_.ending == Ending::Abort);
+    });
+  });
 }
 
 void Caller::tick() {
@@ -41,7 +47,8 @@ Time Caller::nextWait(bool moved) {
 }
 
 bool Caller::step() {
-  if (plan_.ending != Ending::Finish && (finished_ >= plan_.quitsAfter || world_.now() >= plan_.quitsAt)) {
+  const bool quits = finished_ >= plan_.quitsAfter || world_.now() >= plan_.quitsAt;
+  if (plan_.ending != Ending::Finish && !plan_.ambushes && quits) {
     end(plan_.ending == Ending::Abort);
     return true;
   }
@@ -91,9 +98,7 @@ std::optional<Registration*> Caller::prepare(const Message& message) {
 bool Caller::track(Status status, Request* request, std::span<Message> messages) {
   if (status != Status::Ok) {
     noteFailedRequest(status, messages);
-  } else if (request == nullptr) {
-    world_.mark(Mark::CommFull);
-  } else {
+  } else if (request != nullptr) {
     open_.push_back({request, messages});
   }
   return status == Status::Ok && request != nullptr;

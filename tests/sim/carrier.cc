@@ -74,6 +74,12 @@ size_t Carrier::openPorts(size_t host) const {
   }));
 }
 
+bool Carrier::anyTakesWrites(const Link& link) const {
+  return std::any_of(endpoints_.begin(), endpoints_.end(), [&](const Endpoint& endpoint) {
+    return endpoint.open && endpoint.takesWrites && endpoint.link == &link;
+  });
+}
+
 Endpoint* Carrier::find(const Address& address) {
   return numberOf(address) < latestAtAddress_.size() ? latestAtAddress_[numberOf(address)] : nullptr;
 }
@@ -87,13 +93,20 @@ bool Carrier::isBusy(Endpoint& endpoint) {
 
 Posting Carrier::post(Endpoint& from, const Address& to, std::span<const std::byte> source, const Posted& posted) {
   Endpoint* target = find(to);
-  if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) return Posting::Failed;
+  if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) {
+    if (posted.kind == Kind::Tagged && target != nullptr) noteLostTagged(from, *target);
+    return Posting::Failed;
+  }
   if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return Posting::Busy;
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
   checkAim(*transfer);
   return Posting::Pending;
+}
+
+void Carrier::noteLostTagged(const Endpoint& from, const Endpoint& to) {
+  hostsThatLostTagged_ |= (uint64_t{1} << from.link->host) | (uint64_t{1} << to.link->host);
 }
 
 bool Carrier::connect(Endpoint& from, Endpoint& to) {
@@ -141,7 +154,7 @@ Posting Carrier::postMessage(const TransferPtr& transfer) {
 // An endpoint that was closed or replaced may be aimed at in good faith; any other has asked for what it gets.
 void Carrier::checkAim(Transfer& transfer) {
   const Endpoint& to = *transfer.to;
-  const bool asked = to.open && !to.inheritedAddress;
+  const bool asked = to.open && !to.inheritedAddress && !quirks_.peersLie;
   if (transfer.kind == Kind::Tagged) {
     world_.record("t{}: p{} sends {} bytes to p{} with tag {:x}", transfer.id, transfer.from->id,
                   transfer.source.size(), to.id, transfer.tag);
@@ -154,6 +167,7 @@ void Carrier::checkAim(Transfer& transfer) {
                 transfer.source.size(), to.id, transfer.target.notice);
   const Region* region = to.domain->regionWith(transfer.target.key, to.link->index);
   if (region != nullptr) transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
+  world_.check(!asked || to.takesWrites, "t{} is aimed at a port that takes no writes", transfer.id);
   world_.check(!asked || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed", transfer.id);
   world_.check(!asked || region == nullptr || transfer.destination != nullptr, "t{} misses its region", transfer.id);
 }

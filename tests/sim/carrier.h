@@ -42,6 +42,7 @@ class Carrier {
   void close(Endpoint& endpoint);
   void closeAll(size_t host);
   [[nodiscard]] size_t openPorts(size_t host) const;
+  [[nodiscard]] bool anyTakesWrites(const Link& link) const;
   Endpoint* find(const fabric::Address& address);
 
   bool isBusy(Endpoint& endpoint);
@@ -49,6 +50,9 @@ class Carrier {
                        const Posted& posted);
   // Shows `observer` each untagged message that is posted.
   void observe(Observer observer) { observer_ = std::move(observer); }
+
+  // Runs `action` once, just after the next piece of a bulk transfer to or from this host has landed.
+  void ambush(size_t host, Action action) { ambushes_.emplace(host, std::move(action)); }
 
   // Checks that nothing under way can still touch a block whose request has just ended.
   void checkLetGo(const Block& block, size_t host);
@@ -85,6 +89,7 @@ class Carrier {
 
   // carrier.cc: ports and posts
   fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
+  void noteLostTagged(const Endpoint& from, const Endpoint& to);
   bool connect(Endpoint& from, Endpoint& to);
   TransferPtr launch(Endpoint& from, Endpoint& to, std::span<const std::byte> source, const Posted& posted);
   fabric::Posting postMessage(const TransferPtr& transfer);
@@ -101,6 +106,7 @@ class Carrier {
   void arrive(const TransferPtr& transfer);
   bool findDestination(Transfer& transfer);
   void landPiece(const TransferPtr& transfer);
+  void springAmbush(size_t host);
   void landMessage(const TransferPtr& transfer);
   void acknowledge(Transfer& transfer);
   void report(Transfer& transfer, int error);
@@ -116,6 +122,7 @@ class Carrier {
   Quirks quirks_;
   Hazards hazards_;
   Observer observer_;
+  std::multimap<size_t, Action> ambushes_;
   std::deque<Endpoint> endpoints_;
   std::vector<Endpoint*> latestAtAddress_;
   std::map<std::pair<size_t, size_t>, Connection> connections_;

@@ -58,8 +58,8 @@ std::string describe(const CallerPlan& caller) {
 std::string describe(const Fault& fault) {
   const char* kind = nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage",
                                          "side reset", "side blackout", "stop", "kill", "power off", "exit"});
-  return base::format("fault: {} of h{} nic{} at {} s for {} s\n", kind, fault.host, fault.nic, seconds(fault.start),
-                      seconds(fault.length));
+  return base::format("fault: {} of h{} nic{} at {} s for {} s{}\n", kind, fault.host, fault.nic, seconds(fault.start),
+                      seconds(fault.length), fault.ambushes ? ", in ambush" : "");
 }
 
 }  // namespace

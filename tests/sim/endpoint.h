@@ -23,6 +23,7 @@ struct Endpoint {
   Link* link = nullptr;
   fabric::Address address;
   bool open = true;
+  bool takesWrites = false;
   bool inheritedAddress = false;  // so it may get what was meant for an earlier port
   size_t pendingPosts = 0;
   Time busyUntil{};

@@ -102,7 +102,9 @@ bool Carrier::findDestination(Transfer& transfer) {
     if (!receive) return false;
     transfer.destination = receive->space.data;
     transfer.receiver = receive->operation;
-    return world_.check(transfer.source.size() <= receive->space.bytes, "t{} overflows its receive", transfer.id);
+    const bool fits = transfer.source.size() <= receive->space.bytes;
+    world_.check(fits || quirks_.peersLie, "t{} overflows its receive", transfer.id);
+    return fits;
   }
   if (const Region* region = transfer.to->domain->regionWith(transfer.target.key, transfer.to->link->index)) {
     transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
@@ -121,6 +123,8 @@ void Carrier::landPiece(const TransferPtr& transfer) {
   transfer->landed += bytes;
   to.link->bulkBytesLanded += bytes;
   if (transfer->givenUp && transfer->kind == Kind::Write) world_.mark(Mark::WriteLandedAfterGivenUp);
+  springAmbush(to.link->host);
+  springAmbush(transfer->from->link->host);
 
   const Time sending = Network::timeToSend(*transfer->from->link, *to.link, bytes);
   transfer->arrived = bytes == left;
@@ -131,6 +135,11 @@ void Carrier::landPiece(const TransferPtr& transfer) {
     to.complete(nullptr, transfer->target.notice, 0);
   }
   travelAfter(sending + Network::latency(*transfer->from->link, *to.link) + jitter(), transfer);
+}
+
+void Carrier::springAmbush(size_t host) {
+  const auto first = ambushes_.lower_bound(host);
+  if (first != ambushes_.end() && first->first == host) world_.after(0s, std::move(ambushes_.extract(first).mapped()));
 }
 
 void Carrier::landMessage(const TransferPtr& transfer) {
@@ -167,9 +176,7 @@ void Carrier::report(Transfer& transfer, int error) {
     world_.check(std::equal(transfer.copy.begin(), transfer.copy.end(), transfer.source.begin()),
                  "the buffer of t{} changed before its completion", transfer.id);
   }
-  if (transfer.kind == Kind::Tagged && error != 0) {
-    hostsThatLostTagged_ |= (uint64_t{1} << transfer.from->link->host) | (uint64_t{1} << transfer.to->link->host);
-  }
+  if (transfer.kind == Kind::Tagged && error != 0) noteLostTagged(*transfer.from, *transfer.to);
   if (transfer.kind != Kind::Message || error != 0) world_.record("t{} completes with error {}", transfer.id, error);
   --transfer.from->pendingPosts;
   transfer.from->complete(std::exchange(transfer.operation, nullptr), 0, error);

@@ -99,6 +99,7 @@ int sweep(const Options& options) {
   const uint64_t first = options.from.value_or(0);
   uint64_t ran = 0;
   uint64_t failed = 0;
+  MarkCounts reached{};
   for (; ran < options.count.value_or(std::numeric_limits<uint64_t>::max()) && !timeIsUp(); ++ran) {
     watchOver(first + ran);
     Simulation simulation(drawScenario(first + ran));
@@ -107,6 +108,10 @@ int sweep(const Options& options) {
       std::puts(base::format("seed {}: {}", first + ran, failure).c_str());
       std::fflush(stdout);
     }
+    simulation.cluster().world.countMarksIn(reached);
+  }
+  for (size_t mark = 0; mark < reached.size(); ++mark) {
+    std::puts(base::format("in {:6} seeds {}", reached[mark], kMarkNames[mark]).c_str());
   }
   std::puts(base::format("{} seeds from {}: {} failed", ran, first, failed).c_str());
   return failed == 0 ? 0 : 1;

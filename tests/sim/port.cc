@@ -30,6 +30,13 @@ void Port::removeRoute(Route route) {
   if (checkRoute(route)) --routes_[route].uses;
 }
 
+Result<void> Port::takeWrites() {
+  world_.check(carrier_.traits().cheapPorts || !carrier_.anyTakesWrites(*endpoint_.link),
+               "p{} is the second port of its NIC to take writes", endpoint_.id);
+  endpoint_.takesWrites = true;
+  return {};
+}
+
 Posting Port::send(Route to, const Buffer& message, Operation& operation) {
   return post(to, message, carrier_.traits().maxSendBytes, {.kind = Posted::Kind::Message, .operation = &operation});
 }

@@ -16,6 +16,7 @@ class Port final : public fabric::Port {
   [[nodiscard]] const fabric::Address& address() const override { return endpoint_.address; }
   Result<fabric::Route> addRoute(const fabric::Address& remote) override;
   void removeRoute(fabric::Route route) override;
+  Result<void> takeWrites() override;
 
   fabric::Posting send(fabric::Route to, const fabric::Buffer& message, fabric::Operation& operation) override;
   fabric::Posting receive(const fabric::Buffer& space, fabric::Operation& operation) override;

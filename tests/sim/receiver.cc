@@ -31,7 +31,7 @@ bool Receiver::establish() {
     return true;
   }
   const Status status = host_.call([&] { return listener_->accept(recvComm_); });
-  if (status != Status::Ok) noteError(status, saboteur_.excusesFailure(flow_.plan.sender.host, plan_.host));
+  if (status != Status::Ok) noteError(status, saboteur_.excusesFailedConnect(plan_.host, flow_.plan.sender.host));
   if (status != Status::Ok || recvComm_ == nullptr) {
     if (status != Status::Ok || mayNeverAccept()) quit();
     return over();
@@ -67,8 +67,7 @@ void Receiver::verify(std::span<Message> messages) {
     host_.arena().checkReceived(*message.target);
   }
   ++flow_.groupsReceived;
-  if (!flow_.senderLeft) return;
-  world_.mark(saboteur_.isAlive(flow_.plan.sender.host) ? Mark::ArrivedAfterClose : Mark::ArrivedAfterExit);
+  if (flow_.senderLeft) world_.mark(Mark::ArrivedAfterClose);
 }
 
 // What was reported as sent must arrive even though its sender has left.

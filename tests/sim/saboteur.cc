@@ -4,7 +4,6 @@ namespace weft::sim {
 namespace {
 
 constexpr Time kLinger = 1s;
-constexpr Time kTimeToFindHealedPath = 1500ms;
 
 }  // namespace
 
@@ -13,16 +12,25 @@ Saboteur::Saboteur(Cluster& cluster, const Scenario& scenario, std::function<voi
       world_(cluster.world),
       quit_(std::move(quit)),
       hosts_(cluster.hosts.size()),
-      pairs_(hosts_.size() * hosts_.size()) {
+      pairs_(hosts_.size() * hosts_.size()),
+      timeToFindPath_(scenario.layout == Layout::RoutedPlanes ? 6s : 1500ms) {
   cluster_.carrier.hazards() = scenario.hazards;
   world_.after(scenario.healsAt, [this] {
     world_.record("the hazards end");
     cluster_.carrier.hazards() = {};
   });
   for (const Fault& fault : scenario.faults) {
-    world_.after(fault.start, [this, fault] { apply(fault, 1); });
-    world_.after(fault.start + fault.length, [this, fault] { apply(fault, -1); });
+    world_.after(fault.start, [this, fault] {
+      fault.ambushes ? cluster_.carrier.ambush(fault.host, [this, fault] { begin(fault); }) : begin(fault);
+    });
   }
+}
+
+void Saboteur::begin(const Fault& fault) {
+  const Time left = fault.start + fault.length - world_.now();
+  if (left < 0s) return;
+  apply(fault, 1);
+  world_.after(left, [this, fault] { apply(fault, -1); });
 }
 
 // `count` is 1 when the fault begins and -1 when it ends.
@@ -92,7 +100,7 @@ void Saboteur::account() {
 // A connection may take as long again to notice that its path has healed.
 bool Saboteur::mayTimeOut(size_t host, Time silence) const {
   const Time timeout = cluster_.hosts[host].plan().peerTimeout;
-  return timeout > 0s && silence > 0s && 2 * silence + kTimeToFindHealedPath >= timeout;
+  return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
 }
 
 bool Saboteur::excusesFailure(size_t host, size_t other) {

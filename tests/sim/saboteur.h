@@ -30,6 +30,7 @@ class Saboteur {
     Time hampered{};  // for a side channel, which has only so many sockets and retries slowly
   };
 
+  void begin(const Fault& fault);
   void apply(const Fault& fault, int count);
   void cut(const Fault& fault, int count);
   void exit(size_t host, Time lingered);
@@ -42,6 +43,7 @@ class Saboteur {
   std::function<void(size_t)> quit_;
   std::vector<HostRecord> hosts_;
   std::vector<PairRecord> pairs_;
+  Time timeToFindPath_;
   Time accountedUntil_{};
 };
 

@@ -165,6 +165,41 @@ Fault drawFault(Random& random, const Scenario& scenario) {
   return fault;
 }
 
+// Left to the clock, few faults and aborts would meet a transfer halfway.
+void setAmbushes(Random& random, Scenario& scenario) {
+  for (Fault& fault : scenario.faults) fault.ambushes = random.chance(0.6);
+  for (FlowPlan& flow : scenario.flows) {
+    for (CallerPlan* caller : {&flow.sender, &flow.receiver}) {
+      caller->ambushes = caller->ending != CallerPlan::Ending::Finish && random.chance(0.7);
+    }
+  }
+}
+
+// Comms that begin when a peer may have been given up, or be about to be.
+void delaySomeFlows(Random& random, Scenario& scenario) {
+  for (FlowPlan& flow : scenario.flows) {
+    if (!random.chance(0.4)) continue;
+    const Time delay = random.upTo(scenario.healsAt + 1s);
+    for (CallerPlan* caller : {&flow.sender, &flow.receiver}) {
+      caller->start += delay;
+      caller->quitsAt += delay;
+    }
+  }
+}
+
+// Enough eager bytes, for a slow enough receiver, to use up the sender's credit.
+void flood(Random& random, FlowPlan& flow) {
+  flow.receiver.pace = 20ms;
+  flow.sender.pace = 0s;
+  size_t budget = 40;
+  for (std::vector<MessagePlan>& group : flow.groups) {
+    for (size_t i = 0; i < group.size() && budget > 0; ++i, --budget) {
+      group[i].bytes = random.between(40 * kKiB, link::kMaxEagerBytes);
+      group[i].room = group[i].bytes + random.oneOf<size_t>({0, 32 * kKiB});
+    }
+  }
+}
+
 }  // namespace
 
 fabric::Traits tcpLikeTraits() {
@@ -190,6 +225,7 @@ Scenario drawScenario(uint64_t seed) {
   Scenario scenario;
   scenario.seed = seed;
   scenario.layout = random.oneOf({OneSubnet, SubnetPerRail, SubnetPerRail, RoutedPlanes, NoIp});
+  if (scenario.layout == RoutedPlanes && common.peerTimeout == 3s) common.peerTimeout = 9s;  // to search for rails
   scenario.traits = drawTraits(random);
   if (random.chance(0.3)) scenario.traits.maxSendBytes = std::max(common.eagerBytes, kKiB) + link::kMaxHeaderBytes;
   scenario.quirks = drawQuirks(random, scenario.traits, common.protocol);
@@ -200,6 +236,9 @@ Scenario drawScenario(uint64_t seed) {
   scenario.faults.resize(random.oneOf<size_t>({0, 1, 1, 2, 3, 6}));
   for (Fault& fault : scenario.faults) fault = drawFault(random, scenario);
   for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
+  if (random.chance(0.5)) setAmbushes(random, scenario);
+  if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
+  if (common.eagerBytes == link::kMaxEagerBytes) flood(random, scenario.flows[0]);
   return scenario;
 }
 

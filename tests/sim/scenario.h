@@ -46,6 +46,7 @@ struct Quirks {
   size_t queueDepth = 256;         // pending sends and writes per port
   Time givesUpAfter{};             // a transfer that is blocked for this long fails; zero for never
   Time staysStuckFor{};            // at most this long after healing, on top of TCP's usual back-off
+  bool peersLie = false;           // for fuzzing: a transfer that misses its target is not the sender's fault
   bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
 };
 
@@ -83,6 +84,7 @@ struct Fault {
   size_t nic = 0;
   Time start{};
   Time length{};
+  bool ambushes = false;  // begins only when, after `start`, bulk data lands; it ends no later for that
 };
 
 struct MessagePlan {
@@ -108,6 +110,7 @@ struct CallerPlan {
   Ending ending = Ending::Finish;
   size_t quitsAfter = 0;
   Time quitsAt{};
+  bool ambushes = false;  // quits instead when, after `quitsAt`, bulk data lands
 };
 
 // One connection and all that is sent over it.

@@ -102,6 +102,7 @@ SocketId SideNetwork::dial(std::optional<size_t> from, const base::IpAddress& to
   const Link* far = switchboard_.network_.find(to);
   const Link* near = sourceFor(from, far);
   Switchboard::Socket& socket = switchboard_.create(*this, near, far);
+  socket.seen = true;
   if (near == nullptr || near->loudCuts > 0 || !listening_) {
     world_.record("h{} dials s{} in vain", host_, socket.id);
     const bool silent = near == nullptr && world_.random().chance(0.5);
@@ -143,7 +144,9 @@ std::optional<SideEvent> SideNetwork::poll() {
   while (!events_.empty()) {
     SideEvent event = std::move(events_.front());
     events_.pop_front();
-    if (!own(event.socket)->closed) return event;
+    Switchboard::Socket& socket = *own(event.socket);
+    socket.seen = true;
+    if (!socket.closed) return event;
   }
   return std::nullopt;
 }
@@ -167,7 +170,7 @@ void SideNetwork::shutDown() {
 size_t SideNetwork::openSockets() const {
   const std::deque<Switchboard::Socket>& sockets = switchboard_.sockets_;
   return static_cast<size_t>(std::count_if(sockets.begin(), sockets.end(), [&](const Switchboard::Socket& socket) {
-    return socket.owner == this && socket.open;
+    return socket.owner == this && socket.open && socket.seen;
   }));
 }
 

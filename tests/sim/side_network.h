@@ -27,6 +27,7 @@ class Switchboard {
     Socket* peer = nullptr;
     bool open = true;     // to the network
     bool closed = false;  // by its owner
+    bool seen = false;    // by its owner
     bool mayReply = false;
     std::deque<fabric::SideEvent> outgoing;
   };

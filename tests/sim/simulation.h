@@ -26,6 +26,7 @@ class Simulation {
   [[nodiscard]] const Caller& receiver(size_t flow) const { return *callers_[2 * flow + 1]; }
 
  private:
+  void onPacket(std::span<const std::byte> packet);
   void quitAllOn(size_t host);
   void awaitCallers();
   void awaitRest();

@@ -30,6 +30,10 @@ void World::runFor(Time span) {
   runUntil([] { return false; }, span);
 }
 
+void World::countMarksIn(MarkCounts& counts) const {
+  for (size_t mark = 0; mark < counts.size(); ++mark) counts[mark] += marks_[mark];
+}
+
 void World::print(const std::string& line) const {
   if (tracing_) std::printf("%12.6f %s\n", std::chrono::duration<double>(now_).count(), line.c_str());
 }

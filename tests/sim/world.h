@@ -48,8 +48,9 @@ class World {
   }
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
-  void mark(Mark mark) { ++marks_[static_cast<size_t>(mark)]; }
-  [[nodiscard]] const MarkCounts& marks() const { return marks_; }
+  void mark(Mark mark) { marks_[static_cast<size_t>(mark)] = 1; }
+  // Adds one for each situation that this run has reached.
+  void countMarksIn(MarkCounts& counts) const;
 
  private:
   struct Event {

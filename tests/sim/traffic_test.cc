@@ -1,0 +1,167 @@
+// One fault at a time under a steady stream, held to its deadline in virtual time.
+#include <algorithm>
+#include <catch2/catch.hpp>
+
+#include "sim/connection.h"
+#include "sim/simulation.h"
+#include "sim/stream.h"
+
+namespace weft::sim {
+namespace {
+
+using Catch::Contains;
+using Kind = Fault::Kind;
+
+constexpr size_t kLarge = size_t{96} * 1024;
+
+// A stream that lasts for about `span`.
+Scenario pacedStream(Time span, size_t bytes, size_t rails, Protocol protocol = Protocol::Rdma) {
+  constexpr int kMessages = 120;
+  Scenario scenario = streamOf(kMessages, bytes, rails, protocol);
+  scenario.flows[0].sender.pace = 4 * span / kMessages;
+  scenario.healsAt = 2 * span;
+  return scenario;
+}
+
+TEST_CASE("a calm network gives no warning") {
+  Simulation simulation(pacedStream(2s, kLarge, 3, GENERATE(Protocol::Rdma, Protocol::SendRecv)));
+  CHECK(simulation.run() == "");
+  for (const Host& host : simulation.cluster().hosts) CHECK(host.warnings().empty());
+}
+
+TEST_CASE("a lost rail stalls traffic for less than a second, with one warning that names it") {
+  const Kind kind = GENERATE(Kind::LoudCut, Kind::SilentCut, Kind::OutboundCut, Kind::InboundCut);
+  const size_t rail = GENERATE(0U, 1U);
+  const size_t bytes = GENERATE(size_t{8}, kLarge);
+  Scenario scenario = pacedStream(2s, bytes, 2);
+  scenario.traits.cheapPorts = GENERATE(true, false);
+  scenario.faults = {{kind, 0, rail, 500ms, 3500ms}};
+  CAPTURE(kind, rail, bytes, scenario.traits.cheapPorts);
+
+  Simulation simulation(scenario);
+  CHECK(simulation.run() == "");
+  CHECK(simulation.receiver(0).longestStall() < 1s);
+  const std::vector<std::string>& warnings = simulation.cluster().hosts[kind == Kind::InboundCut ? 1 : 0].warnings();
+  REQUIRE(warnings.size() == 1);
+  CHECK_THAT(warnings[0], Contains(base::format("rail nic{}", rail)) && Contains("peer host"));
+}
+
+TEST_CASE("a rail carries traffic within five seconds of healing, though its old connections stay stuck") {
+  Scenario scenario = pacedStream(12s, kLarge, 2);
+  scenario.quirks.staysStuckFor = 1000s;
+  scenario.faults = {{Kind::SilentCut, 1, GENERATE(0U, 1U), GENERATE(Time(0s), Time(500ms)), 3s}};
+  Simulation simulation(scenario);
+  World& world = simulation.cluster().world;
+  const Link& healed = *simulation.cluster().network.fabricLinks(1)[scenario.faults[0].nic];
+
+  world.runFor(scenario.faults[0].start + scenario.faults[0].length);
+  const size_t before = healed.bulkBytesLanded;
+  CHECK(world.runUntil([&] { return healed.bulkBytesLanded > before + kLarge; }, 5s));
+  CHECK(simulation.run() == "");
+}
+
+TEST_CASE("an outage of all rails that is shorter than the peer timeout is ridden out") {
+  Scenario scenario = pacedStream(1s, kLarge, 2);
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = 10s;
+  scenario.quirks.staysStuckFor = 1000s;
+  scenario.faults = {{Kind::Outage, 1, 0, 300ms, 8s}};
+  scenario.healsAt = 9s;
+  Simulation simulation(scenario);
+  CHECK(simulation.run() == "");
+  CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
+}
+
+TEST_CASE("a silent peer fails every request at the peer timeout, with one warning that says where to look") {
+  Scenario scenario = pacedStream(2s, kLarge, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = 4s;
+  const size_t survivor = GENERATE(0U, 1U);
+  scenario.faults = {{Kind::PowerOff, 1 - survivor, 0, 500ms, 0s}};
+  Simulation simulation(scenario);
+  const Caller& caller = survivor == 0 ? simulation.sender(0) : simulation.receiver(0);
+  World& world = simulation.cluster().world;
+
+  CHECK(world.runUntil([&] { return caller.error() == Status::RemoteError; }, 5500ms));
+  CHECK(world.now() > 4400ms);
+  CHECK(simulation.run() == "");
+  const std::vector<std::string>& warnings = simulation.cluster().hosts[survivor].warnings();
+  REQUIRE(warnings.size() == 1);
+  CHECK_THAT(warnings[0], Contains(base::format("host{} (10.0.0.{})", 1 - survivor, 2 - survivor)) &&
+                              Contains("nic0") && Contains("nic1") && Contains("WEFT_PEER_TIMEOUT (4 s)") &&
+                              Contains("Likely cause"));
+}
+
+TEST_CASE("a killed peer is reported within five seconds even with no timeout") {
+  Scenario scenario = pacedStream(2s, kLarge, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = 0s;
+  const size_t survivor = GENERATE(0U, 1U);
+  scenario.faults = {{Kind::Kill, 1 - survivor, 0, 500ms, 0s}};
+  Simulation simulation(scenario);
+  const Caller& caller = survivor == 0 ? simulation.sender(0) : simulation.receiver(0);
+  CHECK(simulation.cluster().world.runUntil([&] { return caller.error() == Status::RemoteError; }, 5500ms));
+  CHECK(simulation.run() == "");
+}
+
+TEST_CASE("what a process reported as sent can be received long after it has exited") {
+  Scenario scenario = streamOf(20, 100, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
+  scenario.flows[0].receiver.pace = 2s;
+  scenario.faults = {{Kind::Exit, 0, 0, 50ms, 0s}};
+  scenario.healsAt = 60s;
+  Simulation simulation(scenario);
+  CHECK(simulation.run() == "");
+  CHECK(simulation.flow(0).groupsReceived == 20);
+  CHECK(simulation.receiver(0).lastProgress() > 5s);
+}
+
+TEST_CASE("eager messages beyond the receiver's window wait for it, and all arrive") {
+  Scenario scenario = streamOf(100, size_t{64} * 1024, 1, GENERATE(Protocol::Rdma, Protocol::SendRecv));
+  for (HostPlan& host : scenario.hosts) host.eagerBytes = size_t{64} * 1024;
+  scenario.flows[0].sender.window = kMaxReceives;
+  scenario.flows[0].receiver.pace = 20ms;
+  scenario.healsAt = 1s;
+  CHECK(Simulation(scenario).run() == "");
+}
+
+// Sends messages one way, eight at a time, and returns how often the transports allocated meanwhile.
+size_t allocationsIn(size_t rounds, Connection& connection, const SendBuffer& source, const ReceiveBuffer& target) {
+  const size_t before = Allocations::byTransport;
+  size_t errors = 0;
+  const auto call = [&](Host& host, auto function) { errors += host.call(function) == Status::Ok ? 0U : 1U; };
+  for (size_t round = 0; round < rounds && errors == 0; ++round) {
+    std::array<Request*, 16> requests{};
+    for (size_t i = 0; i < requests.size(); i += 2) {
+      call(connection.sendingHost, [&] { return connection.sender->send(source, requests[i]); });
+      call(connection.receivingHost, [&] { return connection.receiver->receive({&target, 1}, requests[i + 1]); });
+    }
+    for (size_t i = 0; i < requests.size(); ++i) {
+      for (bool done = false; !done && errors == 0; connection.world.runFor(20us)) {
+        call(i % 2 == 0 ? connection.sendingHost : connection.receivingHost,
+             [&] { return requests[i]->test(done, nullptr); });
+        errors += connection.world.failure().size();
+      }
+    }
+  }
+  CHECK(errors == 0);
+  return Allocations::byTransport - before;
+}
+
+TEST_CASE("messages in a steady state allocate nothing") {
+  const size_t bytes = GENERATE(size_t{0}, size_t{500}, kLarge);
+  std::vector<std::byte> source(bytes + 1);
+  std::vector<std::byte> target(kLarge);
+  Scenario scenario = streamOf(0, 0, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
+  scenario.traits.hasNotices = GENERATE(true, false);
+  scenario.quirks.movesOnlyWhenPolled = false;
+  CAPTURE(bytes, scenario.hosts[0].protocol, scenario.traits.hasNotices);
+  Cluster cluster(scenario);
+  Connection connection(cluster, 0, 1);
+  REQUIRE(connection.establish());
+  SendBuffer sent{source.data(), bytes};
+  ReceiveBuffer received{target.data(), target.size()};
+  REQUIRE(connection.receiver->registerMemory({target.data(), target.size()}, received.registration) == Status::Ok);
+
+  CHECK(allocationsIn(20, connection, sent, received) > 0);
+  CHECK(allocationsIn(20, connection, sent, received) == 0);
+}
+
+}  // namespace
+}  // namespace weft::sim
