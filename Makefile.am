@@ -91,4 +91,4 @@ check-threaded: threaded-test-programs
 print-compile-flags:
 	@echo $(DEFS) $(WEFT_CXXFLAGS) $(foreach name,$(filter %_CPPFLAGS,$(.VARIABLES)),$($(name)))
 
-.PHONY: test-programs threaded-test-programs check-threaded print-compile-flags
+.PHONY: test-programs threaded-test-programs check-threaded print-compile-flags fuzzers

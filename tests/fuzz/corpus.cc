@@ -1,0 +1,75 @@
+// Writes valid inputs for the fuzzers to start from, into the folders handle, greeting, packet and transport.
+#include <string>
+
+#include "fuzz/duel.h"
+#include "link/handle.h"
+#include "link/side_link.h"
+
+namespace weft::fuzz {
+namespace {
+
+void save(const char* target, Bytes bytes) {
+  static size_t saved = 0;
+  const std::string path = base::format("{}/valid-{}", target, saved++);
+  std::FILE* file = std::fopen(path.c_str(), "wb");
+  const bool written = file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  require(written && std::fclose(file) == 0, ("cannot write " + path).c_str());
+}
+
+template <class... Parts>
+std::string encode(const Parts&... parts) {
+  std::string bytes(fabric::SideNetwork::kMaxMessageBytes, 0);
+  base::Writer writer(std::as_writable_bytes(std::span(bytes)));
+  writer(parts...);
+  bytes.resize(bytes.size() - writer.rest().size());
+  return bytes;
+}
+
+Bytes bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
+
+link::Card cardAt(std::initializer_list<const char*> addresses) {
+  link::Card card;
+  card.host = "host";
+  card.dialect = "protocol rdma over sim with eager messages up to 64 bytes";
+  for (const char* text : addresses) {
+    const base::IpAddress address = base::IpAddress::parse(text).value();
+    card.sideAddresses.push(address);
+    card.nics.push({"nic", address, 24, 1000});
+    card.controlPorts.push({.size = sizeof(size_t)});
+  }
+  return card;
+}
+
+void saveIntroductions(const link::Card& card) {
+  save("handle", link::encodeHandle({1, 2, 3, card.sideAddresses, card.host}));
+  save("greeting", link::encodeSideMessage({}, link::Greeting{0, card}));
+  save("greeting", link::encodeSideMessage({}, link::Reply{link::Reply::Verdict::Welcome, card}));
+  save("transport", bytesOf(encode(uint8_t{0}, Move{static_cast<uint8_t>(Move::Kind::Greeting), encode(card)})));
+}
+
+// What an honest peer sent becomes one input for the transport, and one for the decoders per type of message.
+void saveConversation(uint8_t setup) {
+  std::string moves = encode(setup);
+  std::array<bool, 256> seen{};
+  for (const std::vector<std::byte>& packet : Duel(setup).playHonestly()) {
+    base::Reader reader(packet);
+    const bool sequenced = reader.read<link::PacketHeader>().value().sequence != 0;
+    const Bytes body = reader.rest();
+    const bool fresh = !std::exchange(seen.at(reader.read<uint8_t>().value_or(0)), true);
+    if (fresh) save("packet", packet);
+    if (!sequenced && !fresh) continue;
+    const Move::Kind kind = sequenced ? Move::Kind::NextMessage : Move::Kind::LoosePacket;
+    moves += encode(Move{static_cast<uint8_t>(kind), {reinterpret_cast<const char*>(body.data()), body.size()}});
+  }
+  save("transport", bytesOf(moves));
+}
+
+}  // namespace
+}  // namespace weft::fuzz
+
+int main() {
+  using namespace weft::fuzz;
+  saveIntroductions(cardAt({"10.0.0.2", "10.0.1.2"}));
+  saveIntroductions(cardAt({"fd00::1", "127.0.0.1", "fe80::1234:5678"}));
+  for (uint8_t setup = 0; setup < Duel::kSetups; ++setup) saveConversation(setup);
+}

@@ -1,0 +1,52 @@
+// Any bytes as a control packet, through the decoder of whichever message has its type.
+#include "fuzz/target.h"
+#include "link/wire.h"
+#include "match/wire.h"
+#include "rdma/wire.h"
+#include "sendrecv/wire.h"
+
+namespace weft::fuzz {
+namespace {
+
+template <class Message>
+void decodeAs(uint8_t type, base::Reader reader) {
+  if (type != Message::kType) return;
+  const size_t before = reader.rest().size();
+  if (const std::optional<Message> message = readAndWriteBack<Message>(reader)) {
+    require(1 + before - reader.rest().size() <= link::encodedBound(*message), "a message outgrows its packet");
+  }
+}
+
+template <class... Messages>
+void decodeAsAny(uint8_t type, const base::Reader& reader) {
+  (decodeAs<Messages>(type, reader), ...);
+}
+
+void decodeTerms(base::Reader reader) {
+  if (!reader.read<match::Grant>()) return;
+  base::Reader copy = reader;
+  readAndWriteBack<rdma::Terms>(reader);
+  readAndWriteBack<sendrecv::Terms>(copy);
+}
+
+}  // namespace
+
+void testOneInput(Bytes input) {
+  using namespace link;
+  using namespace match;
+  base::Reader reader(input);
+  const std::optional<PacketHeader> header = readAndWriteBack<PacketHeader>(reader);
+  const std::optional<uint8_t> type = reader.read<uint8_t>();
+  if (!header || !type) return;
+
+  decodeAsAny<Beat, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
+  decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed>(*type, reader);
+  decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
+  decodeAsAny<rdma::Query, rdma::Verdict, rdma::Doubt, rdma::Done, sendrecv::Ready>(*type, reader);
+  if (*type == Grant::kType) decodeTerms(reader);
+
+  const auto bits = static_cast<uint32_t>(header->token);
+  require(rdma::Notice::unpack(bits).pack() == bits, "a notice does not survive being packed");
+}
+
+}  // namespace weft::fuzz
