@@ -56,9 +56,10 @@ FUNCTIONAL_TESTS = \
   tests/functional/failover.test \
   tests/functional/hygiene.test \
   tests/functional/no_hang.test \
-  tests/functional/startup.test
+  tests/functional/startup.test \
+  tests/functional/workers.test
 TESTS += $(FUNCTIONAL_TESTS)
-THREADED_TESTS += tests/functional/contract_workers.test
-THREADED_DRIVERS += tests/functional/run-contract
+THREADED_TESTS += tests/functional/contract_workers.test tests/functional/workers.test
+THREADED_DRIVERS += tests/functional/run-contract tests/functional/run-scenarios
 dist_check_SCRIPTS += $(FUNCTIONAL_TESTS)
 dist_check_DATA += tests/functional/README.md tests/functional/launch.sh

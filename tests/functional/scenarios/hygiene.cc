@@ -31,22 +31,26 @@ std::vector<Comm> connectMany(Rank& self, size_t count) {
   return comms;
 }
 
+constexpr size_t kTogether = 50;
+constexpr size_t kSmall = 4096;
+constexpr size_t kLarge = kEagerLimit + 1;
+
 void connectAndAbort(Rank& self, const Buffer& buffer, size_t rounds) {
-  constexpr size_t kTogether = 50;
   for (size_t round = 0; round < rounds; round += kTogether) {
     std::vector<Comm> comms = connectMany(self, kTogether);
     std::deque<Registration> registrations;
     for (Comm& comm : comms) {
-      const Registration& registration = registrations.emplace_back(comm, buffer.bytes());
-      comm.post(registration.slice(0, 64));
-      comm.post(registration.slice(64, kEagerLimit + 1));
+      const Bytes own = buffer.bytes().subspan(registrations.size() * (kSmall + kLarge), kSmall + kLarge);
+      const Registration& registration = registrations.emplace_back(comm, own);
+      comm.post(registration.slice(0, kSmall));
+      comm.post(registration.slice(kSmall, kLarge));
     }
     self.barrier();
   }
 }
 
 void staysFlatOverTenThousandAborts(Rank& self) {
-  const Buffer buffer(2 * kEagerLimit);
+  const Buffer buffer(kTogether * (kSmall + kLarge));
   Ring survivor(self);
   circulate(survivor);  // what is set up on first use is no leak
   connectAndAbort(self, buffer, 1000);
@@ -118,12 +122,16 @@ void sparesDescriptorsForLaterPeers(Rank& self) {
 void fitsTwoThousandComms(Rank& self) {
   limitDescriptors(1024);
   std::vector<Comm> comms = connectMany(self, 2000);
-  const Buffer buffer(2 * kEagerLimit);
+  const Buffer buffer(comms.size() * kSmall + comms.size() / kTogether * kLarge);
   const Registration pool(comms.front(), buffer.bytes());
   std::vector<Request> requests;
-  for (Comm& comm : comms) {
-    requests.push_back(comm.post(pool.slice(0, 4096)));
-    requests.push_back(comm.post(pool.slice(4096, kEagerLimit + 1)));
+  size_t used = 0;
+  const auto post = [&](Comm& comm, size_t bytes) {
+    requests.push_back(comm.post(pool.slice(std::exchange(used, used + bytes), bytes)));
+  };
+  for (size_t i = 0; i < comms.size(); ++i) {
+    post(comms[i], kSmall);
+    if (i % kTogether == 0) post(comms[i], kLarge);
   }
   for (Request& request : requests) CHECK_OK(request.wait());
   const Usage usage = Usage::measure();
