@@ -105,7 +105,8 @@ void Receiver::post(Part& part) {
       meet(part, *arrival);
     } else if (fault_) {
       abort(*part.receive, fault_);
-    } else if (part.capacity > context_.eagerBytes && part.binding != nullptr) {
+    } else if (stream.recentlyLarge != 0 && part.binding != nullptr) {
+      // NCCL posts large buffers for small messages too, and a grant that is not used costs as much as a message.
       const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
       if (writable > context_.eagerBytes) {
         part.bytes = writable;
@@ -131,6 +132,7 @@ bool Receiver::on(const Announce& message) { return arrive(message.id, message.b
 bool Receiver::arrive(const MessageId& id, size_t bytes, const std::span<const std::byte>* payload) {
   Stream& stream = streams_[id.tag];
   if (fault_ || id.ordinal != stream.arrived++) return false;
+  stream.recentlyLarge = static_cast<uint8_t>(stream.recentlyLarge << 1 | (bytes > context_.eagerBytes ? 1 : 0));
   if (precedes(id.ordinal, stream.posted)) {
     Part* part = stream.waiting.front();
     const bool cancelled = part == nullptr || part->ordinal != id.ordinal;

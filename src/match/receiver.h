@@ -89,6 +89,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   struct Stream {
     uint32_t posted = link::kCounterStart;
     uint32_t arrived = link::kCounterStart;
+    uint8_t recentlyLarge = 1;  // a bit for each of the last messages
     base::List<Part> waiting;
     base::List<Part> announced;
     base::List<Arrival> early;
