@@ -25,10 +25,11 @@ std::string describe(const fabric::Traits& traits) {
 std::string describe(const Quirks& quirks) {
   return base::format(
       "quirks: connects {}, movesOnlyWhenPolled {}, sendsFinishEarly {}, keysOutliveRegions {}, reusesAddresses {}, "
-      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s\n",
+      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, portsToSpare "
+      "{}\n",
       quirks.connects, quirks.movesOnlyWhenPolled, quirks.sendsFinishEarly, quirks.keysOutliveRegions,
       quirks.reusesAddresses, quirks.copiedAtOnceBytes, quirks.queueDepth, seconds(quirks.givesUpAfter),
-      seconds(quirks.staysStuckFor));
+      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), quirks.portsToSpare);
 }
 
 std::string describe(const Hazards& hazards) {

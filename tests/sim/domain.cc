@@ -33,8 +33,8 @@ std::byte* Region::resolve(uint64_t address, size_t bytes) const {
   return inside && access_ == fabric::Access::RemoteWrite ? memory_.data + offset : nullptr;
 }
 
-Domain::Domain(Carrier& carrier, size_t host, Arena& arena)
-    : carrier_(carrier), world_(carrier.world()), host_(host), arena_(arena) {
+Domain::Domain(Carrier& carrier, size_t host, Arena& arena, bool isWorker)
+    : carrier_(carrier), world_(carrier.world()), host_(host), arena_(arena), isWorker_(isWorker) {
   for (const Link* link : carrier.network().fabricLinks(host)) nics_.push_back(link->nic);
 }
 
@@ -84,10 +84,10 @@ Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& mem
 size_t Domain::poll(std::span<fabric::Completion> completions) {
   if (queue_.empty() && undriven_.empty()) return 0;
   const Running running(Running::Code::Simulator);
-  // What this very poll brings about may be left for the next.
   const size_t queuedBefore = queue_.size();
   drive();
-  const size_t available = world_.random().chance(carrier_.hazards().shortPoll) ? queuedBefore : queue_.size();
+  const size_t available =
+      world_.random().chance(carrier_.hazards().shortPoll) ? withholdSome(queuedBefore) : queue_.size();
   const size_t count = std::min(available, completions.size());
   for (fabric::Completion& completion : completions.first(count)) {
     completion = queue_.front().completion;
@@ -96,9 +96,31 @@ size_t Domain::poll(std::span<fabric::Completion> completions) {
   return count;
 }
 
-void Domain::complete(const fabric::Completion& completion, size_t port) { queue_.push_back({completion, port}); }
+// What this very poll brought about may come in any order, and any of it may be left for the next.
+size_t Domain::withholdSome(size_t queuedBefore) {
+  for (size_t i = queuedBefore; i < queue_.size(); ++i) {
+    std::swap(queue_[i], queue_[world_.random().between(i, queue_.size() - 1)]);
+  }
+  return world_.random().between(queuedBefore, queue_.size());
+}
+
+void Domain::complete(const fabric::Completion& completion, size_t port) {
+  const Time lag = carrier_.quirks().workersLagBy;
+  if (completion.operation != nullptr || !isWorker_ || lag == 0s) return queue_.push_back({completion, port});
+  if (lagging_.empty()) world_.after(world_.random().upTo(lag), [this] { catchUp(); });
+  lagging_.push_back({completion, port});
+}
+
+void Domain::catchUp() {
+  const Running running(Running::Code::Simulator);
+  queue_.insert(queue_.end(), lagging_.begin(), lagging_.end());
+  lagging_.clear();
+}
+
+bool Domain::hasPortsToSpare() const { return carrier_.openPorts(host_) < carrier_.quirks().portsToSpare; }
 
 void Domain::loseSomeNotices(size_t port) {
+  catchUp();
   if (world_.random().chance(0.3)) return;
   std::erase_if(queue_, [&](const Queued& queued) {
     const bool lost = queued.port == port && queued.completion.operation == nullptr && world_.random().chance(0.7);

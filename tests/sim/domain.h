@@ -36,7 +36,7 @@ class Region final : public fabric::Region {
 // The simulated fabric::Domain: its regions and its completion queue.
 class Domain final : public fabric::Domain {
  public:
-  Domain(Carrier& carrier, size_t host, Arena& arena);
+  Domain(Carrier& carrier, size_t host, Arena& arena, bool isWorker);
 
   [[nodiscard]] const fabric::Traits& traits() const override;
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
@@ -44,6 +44,8 @@ class Domain final : public fabric::Domain {
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
+  void catchUp() override;
+  [[nodiscard]] bool hasPortsToSpare() const override;
 
   Arena& arena() { return arena_; }
   void complete(const fabric::Completion& completion, size_t port);
@@ -69,16 +71,19 @@ class Domain final : public fabric::Domain {
   bool refuses(double probability, Mark mark);
   std::vector<uint64_t> keysFor(uint64_t requested);
   void drive();
+  size_t withholdSome(size_t queuedBefore);
 
   Carrier& carrier_;
   World& world_;
   size_t host_;
   Arena& arena_;
+  bool isWorker_;
   std::vector<fabric::Nic> nics_;
   std::set<const fabric::Region*> regions_;
   std::map<std::pair<uint64_t, size_t>, const Region*> byKeyAndNic_;
   std::set<uint64_t> keysEverUsed_;
   std::deque<Queued> queue_;
+  std::vector<Queued> lagging_;  // notices that a worker has yet to queue
   std::vector<Action> undriven_;
   size_t refusals_ = 0;
 };

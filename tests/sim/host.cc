@@ -15,7 +15,7 @@ Host::Host(Carrier& carrier, Switchboard& switchboard, size_t index, const HostP
       arena_(world_, memoryBytes),
       sideNetwork_(switchboard, index) {
   base::setLogSink(log);
-  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(carrier, index, arena_);
+  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(carrier, index, arena_, i > 0);
   open();
 }
 

@@ -187,6 +187,24 @@ void delaySomeFlows(Random& random, Scenario& scenario) {
   }
 }
 
+// Lanes that are dropped again and again, under many short writes, so that one recovery runs into the next.
+void raiseStorm(Random& random, Scenario& scenario) {
+  scenario.hazards.delay = 0.3;
+  scenario.hazards.shortPoll = 0.5;
+  scenario.hazards.falseFailure = random.oneOf({0.02, 0.1, 0.3});
+  scenario.hazards.brokenConnection = random.oneOf({0.0, 0.03});
+  scenario.healsAt = std::max<Time>(scenario.healsAt, 1s);
+  const bool takesWorkers = scenario.traits.cheapPorts && !scenario.traits.providerPicksKeys;
+  for (HostPlan& host : scenario.hosts) host.workers = takesWorkers ? random.below(3) : 0;
+  for (FlowPlan& flow : scenario.flows) {
+    for (std::vector<MessagePlan>& group : flow.groups) {
+      const size_t more = random.spread(1100, 40 * kKiB);
+      group[0].bytes += more;
+      group[0].room += more;
+    }
+  }
+}
+
 // Enough eager bytes, for a slow enough receiver, to use up the sender's credit.
 void flood(Random& random, FlowPlan& flow) {
   flow.receiver.pace = 20ms;
@@ -239,6 +257,9 @@ Scenario drawScenario(uint64_t seed) {
   if (random.chance(0.5)) setAmbushes(random, scenario);
   if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
   if (common.eagerBytes == link::kMaxEagerBytes) flood(random, scenario.flows[0]);
+  scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
+  if (random.chance(0.1)) scenario.quirks.portsToSpare = random.below(20);
+  if (common.protocol == Protocol::Rdma && random.chance(0.2)) raiseStorm(random, scenario);
   return scenario;
 }
 

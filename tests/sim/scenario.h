@@ -46,6 +46,8 @@ struct Quirks {
   size_t queueDepth = 256;         // pending sends and writes per port
   Time givesUpAfter{};             // a transfer that is blocked for this long fails; zero for never
   Time staysStuckFor{};            // at most this long after healing, on top of TCP's usual back-off
+  Time workersLagBy{};             // at most, between a landing and the queueing of its notice
+  size_t portsToSpare = SIZE_MAX;  // per host
   bool peersLie = false;           // for fuzzing: a transfer that misses its target is not the sender's fault
   bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
 };

@@ -121,6 +121,38 @@ TEST_CASE("eager messages beyond the receiver's window wait for it, and all arri
   CHECK(Simulation(scenario).run() == "");
 }
 
+TEST_CASE("a sender that has not heard of a fence cannot write through a new port at the old address") {
+  std::vector<std::byte> source(kLarge, std::byte{1});
+  std::vector<std::byte> target(kLarge);
+  Scenario scenario;
+  scenario.hosts.resize(3);
+  scenario.quirks = {.connects = false, .movesOnlyWhenPolled = false, .reusesAddresses = true};
+  Cluster cluster(scenario);
+  Connection aborted(cluster, 0, 1);
+  Connection other(cluster, 2, 1);
+  REQUIRE((aborted.establish() && other.establish()));
+  // The other comm keeps the memory registered, and so the key alive.
+  ReceiveBuffer buffer{target.data(), target.size()};
+  Request* request = nullptr;
+  REQUIRE(other.receiver->registerMemory({target.data(), target.size()}, buffer.registration) == Status::Ok);
+  REQUIRE(aborted.receiver->registerMemory({target.data(), target.size()}, buffer.registration) == Status::Ok);
+
+  // One message opens the lane, and a second receive leaves the sender holding a grant.
+  REQUIRE(aborted.sender->send({source.data(), source.size()}, request) == Status::Ok);
+  for (int i = 0; i < 2; ++i) REQUIRE(aborted.receiver->receive({&buffer, 1}, request) == Status::Ok);
+  cluster.world.runFor(200ms);
+  REQUIRE(target == source);
+
+  cluster.hosts[0].addStops(1);
+  aborted.receiver->deregisterMemory(buffer.registration);
+  std::fill(target.begin(), target.end(), std::byte{0});
+  REQUIRE(other.sender->send({source.data(), source.size()}, request) == Status::Ok);
+  cluster.world.runFor(200ms);
+  REQUIRE(aborted.sender->send({source.data(), source.size()}, request) == Status::Ok);
+  cluster.world.runFor(200ms);
+  CHECK(std::count(target.begin(), target.end(), std::byte{1}) == 0);
+}
+
 // Sends messages one way, eight at a time, and returns how often the transports allocated meanwhile.
 size_t allocationsIn(size_t rounds, Connection& connection, const SendBuffer& source, const ReceiveBuffer& target) {
   const size_t before = Allocations::byTransport;
