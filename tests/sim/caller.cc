@@ -192,7 +192,10 @@ void Caller::end(bool deregisters) {
   }
   leakedRegistration_ = std::any_of(registrations_.begin(), registrations_.end(), [](auto* held) { return held; });
   if (comm_ != nullptr) host_.call([&] { comm_->close(); });
-  retire(flow_.messages, Block::State::Released);
+  // What is finished but still registered may yet be read by a write that was given up.
+  for (Message& message : flow_.messages) {
+    if (blockOf(message).state == Block::State::Posted) retire({&message, 1}, Block::State::Released);
+  }
   leave();
 }
 

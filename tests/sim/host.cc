@@ -50,6 +50,7 @@ void Host::log(base::LogLevel level, const char* line) {
   const Running running(Running::Code::Simulator);
   const bool warns = level == base::LogLevel::Warn;
   if (warns) current->warnings_.emplace_back(line);
+  if (std::string_view(line).find(" is back ") != std::string_view::npos) ++current->railsRegained_;
   current->world_.print(base::format("h{} {} {}", current->index_, warns ? "WARN" : "INFO", line));
 }
 

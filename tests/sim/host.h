@@ -32,6 +32,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   Arena& arena() { return arena_; }
   SideNetwork& sideNetwork() { return sideNetwork_; }
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+  [[nodiscard]] size_t railsRegained() const { return railsRegained_; }
   [[nodiscard]] size_t refusals() const;
   [[nodiscard]] size_t userRegions() const;
 
@@ -60,6 +61,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   bool alive_ = true;
   int stops_ = 0;
   std::vector<std::string> warnings_;
+  size_t railsRegained_ = 0;
   Arena arena_;
   SideNetwork sideNetwork_;
   std::deque<Domain> domains_;

@@ -110,13 +110,10 @@ void Simulation::checkRegistrations(Host& host) {
 
 // Equal lines can stand for different events, but not for more than there were.
 void Simulation::checkWarnings(const Host& host) {
-  const Hazards& hazards = scenario_.hazards;
-  const bool raisesAlarms =
-      hazards.loss + hazards.busyBurst + hazards.brokenConnection + hazards.falseFailure + hazards.delay > 0;
-  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.refusals();
+  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.refusals() + host.railsRegained();
   for (const std::string& line : host.warnings()) {
     const auto repeats = static_cast<size_t>(std::count(host.warnings().begin(), host.warnings().end(), line));
-    world_.check(repeats <= events + (raisesAlarms ? 20 : 0), "h{} warned {} times: {}", host.index(), repeats, line);
+    world_.check(repeats <= events, "h{} warned {} times: {}", host.index(), repeats, line);
   }
 }
 
