@@ -147,6 +147,8 @@ void Writer::onDelivered(Message& message, const Run& run) {
   message.deliveredBlocks += run.count;
   if (message.deliveredBlocks < message.blocks) return;
   if (message.wantsDone) peer_.channel().send(Done{message.terms.ticket});
+  // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
+  if (message.send.binding == nullptr) peer_.device().ports.recallStrays();
   message.send.finish();
   forget(message);
 }
@@ -197,8 +199,9 @@ void Writer::cancel(Message& message) {
   };
   LaneSet carrying;
   for (size_t lane = 0; lane < lanes_.count(); ++lane) carrying[lane] = disown(inFlight_[lane]);
-  // Its strays on a shared port have not been fenced yet, as far as we know.
-  if (disown(askedAbout_)) peer_.device().ports.recallStrays();
+  disown(askedAbout_);
+  // A stray on a shared port can read its source even after the verdict on it.
+  peer_.device().ports.recallStrays();
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
     if (carrying[lane]) lanes_[lane].drop(link::Pending::Recall);
   }
