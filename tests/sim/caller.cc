@@ -75,6 +75,7 @@ Registration*& Caller::registrationOf(const Message& message) {
 
 Memory Caller::memoryFor(const Message& message) {
   if (plan_.registers == Registers::AllHostMemory) return host_.arena().all();
+  if (plan_.registers == Registers::Nothing) return {};
   const bool each = plan_.registers == Registers::EachBuffer;
   const std::span<std::byte> first = blockOf(each ? message : flow_.messages.front()).bytes;
   const std::span<std::byte> last = blockOf(each ? message : flow_.messages.back()).bytes;
@@ -131,7 +132,7 @@ void Caller::finish(const Open& open, std::span<const int> sizes) {
   retire(open.messages, Block::State::Finished);
   if (finished_++ > 0) longestStall_ = std::max(longestStall_, world_.now() - lastProgress_);
   lastProgress_ = world_.now();
-  if (plan_.registers != Registers::EachBuffer) return;
+  if (plan_.registers != Registers::EachBuffer && plan_.registers != Registers::Nothing) return;
   for (const Message& message : open.messages) deregister(registrationOf(message));
   retire(open.messages, Block::State::Released);
 }
@@ -185,7 +186,7 @@ void Caller::end(bool deregisters) {
   left_ = true;
   if (!open_.empty()) world_.mark(Mark::AbortedInFlight);
   if (!open_.empty() || !postedAll()) saboteur_.noteAbort(plan_.host);
-  if (comm_ != nullptr && deregisters) {
+  if (comm_ != nullptr && deregisters && plan_.registers != Registers::Nothing) {
     for (Registration*& registration : registrations_) deregister(registration);
     retire(flow_.messages, Block::State::Released);
     if (!open_.empty() && world_.random().chance(0.3)) checkDeregistrationEnded(open_.back());

@@ -52,7 +52,7 @@ std::string describe(const HostPlan& host) {
 
 std::string describe(const CallerPlan& caller) {
   return base::format("h{} (window {}, registers {}, {})", caller.host, caller.window,
-                      nameOf(caller.registers, {"its buffers", "each buffer", "all memory"}),
+                      nameOf(caller.registers, {"its buffers", "each buffer", "all memory", "nothing"}),
                       nameOf(caller.ending, {"finishes", "aborts", "closes early"}));
 }
 

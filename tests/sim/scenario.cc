@@ -218,6 +218,21 @@ void flood(Random& random, FlowPlan& flow) {
   }
 }
 
+// New draws go at the end, where they leave most of what a known seed means as it was.
+void addTwists(Random& random, Scenario& scenario) {
+  const HostPlan common = scenario.hosts[0];
+  if (random.chance(0.5)) setAmbushes(random, scenario);
+  if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
+  if (common.eagerBytes == link::kMaxEagerBytes) flood(random, scenario.flows[0]);
+  scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
+  if (random.chance(0.1)) scenario.quirks.portsToSpare = random.below(20);
+  if (common.protocol == Protocol::Rdma && random.chance(0.2)) raiseStorm(random, scenario);
+  for (FlowPlan& flow : scenario.flows) {
+    if (!scenario.traits.needsLocalRegion && random.chance(0.15))
+      flow.sender.registers = CallerPlan::Registers::Nothing;
+  }
+}
+
 }  // namespace
 
 fabric::Traits tcpLikeTraits() {
@@ -254,12 +269,7 @@ Scenario drawScenario(uint64_t seed) {
   scenario.faults.resize(random.oneOf<size_t>({0, 1, 1, 2, 3, 6}));
   for (Fault& fault : scenario.faults) fault = drawFault(random, scenario);
   for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
-  if (random.chance(0.5)) setAmbushes(random, scenario);
-  if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
-  if (common.eagerBytes == link::kMaxEagerBytes) flood(random, scenario.flows[0]);
-  scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
-  if (random.chance(0.1)) scenario.quirks.portsToSpare = random.below(20);
-  if (common.protocol == Protocol::Rdma && random.chance(0.2)) raiseStorm(random, scenario);
+  addTwists(random, scenario);
   return scenario;
 }
 

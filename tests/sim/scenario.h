@@ -97,7 +97,7 @@ struct MessagePlan {
 
 // How one end of a flow behaves.
 struct CallerPlan {
-  enum class Registers : uint8_t { ItsBuffers, EachBuffer, AllHostMemory };
+  enum class Registers : uint8_t { ItsBuffers, EachBuffer, AllHostMemory, Nothing };
   enum class Ending : uint8_t {
     Finish,  // closes when its own requests are done
     Abort,   // deregisters, frees and closes after `quitsAfter` requests, or at `quitsAt` if that is sooner
