@@ -1,4 +1,5 @@
 // Descriptors, threads and memory, over time and at scale.
+#include <csignal>
 #include <deque>
 
 #include "functional/harness/network.h"
@@ -189,17 +190,22 @@ void measuresTheCostOfPeers(Rank& self) {
     }
   };
   if (self.index() != 0) {
-    sleepFor(0.3 * self.index());  // starting all at once would overwhelm a small machine
+    offerAsVictim(self);
+    std::raise(SIGSTOP);  // starting all at once would overwhelm a small machine
     meet(self.index());
-    sleepFor(0.3 * (self.count() - self.index()));
-    self.hear(0);
-    return;
+    awaitDeath();
   }
+  std::vector<Victim> peers;
+  const auto admit = [&](int peer) {
+    peers.emplace_back(self, peer).awaitStop();
+    peers.back().resume();
+    meet(peer);
+  };
   limitDescriptors(4096);
-  meet(1);
+  admit(1);
   const Usage one = Usage::measure();
   const double idleWithOne = idleCpuPercent(3);
-  for (int peer = 2; peer < self.count(); ++peer) meet(peer);
+  for (int peer = 2; peer < self.count(); ++peer) admit(peer);
   sleepFor(2);
   const Usage all = Usage::measure();
   const double idle = idleCpuPercent(5);
@@ -208,7 +214,7 @@ void measuresTheCostOfPeers(Rank& self) {
   note(text(self.count() - 1, " peers: ", all, ", ", idle, "% of a core when idle"));
   note(text("each further peer: ", (all.descriptors - one.descriptors) / more, " descriptors, ",
             (all.mebibytes - one.mebibytes) * 1024 / more, " KiB, ", (idle - idleWithOne) / more, "% of a core"));
-  for (int peer = 1; peer < self.count(); ++peer) self.tell(peer);
+  for (const Victim& peer : peers) peer.kill();
 }
 
 }  // namespace

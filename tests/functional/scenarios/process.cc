@@ -115,6 +115,10 @@ uint16_t sideChannelPort(const Handle& handle) {
 
 void Victim::stop() const {
   CHECK_EQ(::kill(process_, SIGSTOP), 0);
+  awaitStop();
+}
+
+void Victim::awaitStop() const {
   waitFor("a rank to stop", [&] { return stateOf(process_) == 'T'; });
 }
 
@@ -133,8 +137,7 @@ void Victim::awaitExit() const {
 void offerAsVictim(Rank& self) { self.tell(0, getpid()); }
 
 void awaitDeath() {
-  sleepFor(2 * kPatience);
-  fail("nobody killed this rank");
+  for (;;) pause();
 }
 
 }  // namespace weft::functional

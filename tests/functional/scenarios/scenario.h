@@ -58,6 +58,7 @@ class Victim {
   void stop() const;
   void resume() const;
   void kill() const;
+  void awaitStop() const;
   void awaitExit() const;
 
  private:
