@@ -166,6 +166,7 @@ void Peer::tick() {
   side_.tick(rails_.silence() > kSilenceBeforeDialling);
   if (remoteCard_) {
     if (const RailSet lost = rails_.tick(watch()); lost.any()) {
+      if (!refusal_) rails_.replaceBuffersOf(lost);  // the connections of a process that has ended do not hang
       channel_.onRailsLost(lost);
       outLanes_.onRailsLost(lost);
     }

@@ -148,9 +148,13 @@ RailSet Rails::giveUpSilentRails() {
 void Rails::takeDown(size_t rail) {
   rails_[rail].up = false;
   rails_[rail].changedAt = device_.now();
-  // A packet that was cut off half way keeps its receive buffer for as long as its connection hangs.
-  device_.controlPorts[paths_[rail].local]->addBuffers(1);
   startOver(rail);
+}
+
+void Rails::replaceBuffersOf(RailSet lost) {
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (lost.test(rail)) device_.controlPorts[paths_[rail].local]->addBuffers(1);
+  }
 }
 
 void Rails::bringUp(size_t rail) {

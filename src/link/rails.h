@@ -72,6 +72,8 @@ class Rails {
 
   // Returns the rails that have just been given up.
   RailSet tick(Watch watch);
+  // A packet that was cut off half way keeps its receive buffer for as long as its connection hangs.
+  void replaceBuffersOf(RailSet lost);
   void sendBeats(const PacketHeader& header);
 
  private:
