@@ -33,7 +33,7 @@ class Saboteur {
   void begin(const Fault& fault);
   void apply(const Fault& fault, int count);
   void cut(const Fault& fault, int count);
-  void exit(size_t host, Time lingered);
+  void exit(size_t index, Time lingered);
   void account();
   PairRecord& pair(size_t host, size_t other) { return pairs_[host * hosts_.size() + other]; }
   [[nodiscard]] bool mayTimeOut(size_t host, Time silence) const;
