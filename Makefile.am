@@ -80,7 +80,7 @@ check-local:
 endif
 
 # Builds what `make check` needs, and runs nothing.
-test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)
+test-programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 # Builds and runs THREADED_TESTS alone.
 threaded-test-programs: $(lib_LTLIBRARIES) $(THREADED_DRIVERS) $(THREADED_TESTS)
