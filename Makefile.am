@@ -37,9 +37,11 @@ CLEANFILES =
 EXTRA_DIST = LICENSE docs scripts
 
 noinst_HEADERS = \
+  include/nccl/collnet.h \
   include/nccl/net.h \
   include/nccl/properties.h \
   include/nccl/types.h \
+  include/weft/collective.h \
   include/weft/interface.h \
   include/weft/status.h \
   include/weft/transport.h
@@ -51,6 +53,7 @@ libweft_la_LIBADD = $(HWLOC_LIBS)
 include src/base/Makefile.inc
 include src/fabric/Makefile.inc
 include src/topo/Makefile.inc
+include src/reduce/Makefile.inc
 include src/ofi/Makefile.inc
 include src/host/Makefile.inc
 include src/link/Makefile.inc

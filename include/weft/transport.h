@@ -52,6 +52,11 @@ class Comm : public Interface {
   virtual void deregisterMemory(Registration* registration) = 0;
   // Drops unfinished requests and destroys the comm. What was reported as sent is still delivered.
   virtual void close() = 0;
+
+  // For a layer that runs many comms and judges their failures itself. From now on, a test only looks, and leaves
+  // progress to Transport::progress; and the end of the connection is not logged, but kept for lastError.
+  virtual void takeOver() = 0;
+  [[nodiscard]] virtual Error lastError() = 0;
 };
 
 struct SendBuffer {
@@ -93,7 +98,14 @@ enum class Activity : uint8_t {
   Attended,  // callers are driving the transport themselves
 };
 
-class Transport : public Interface {
+// What has work that must go on while nobody calls.
+class Served : public Interface {
+ public:
+  // Due at least every 10 ms.
+  virtual Activity serve() = 0;
+};
+
+class Transport : public Served {
  public:
   virtual Status listen(Owner owner, Handle& handle, Listener*& listener) = 0;
   // Stores null until connected; call again with an equal handle.
@@ -101,8 +113,12 @@ class Transport : public Interface {
   // Closes the listeners and the half-made connections that `owner` left behind.
   virtual void release(Owner owner) = 0;
 
-  // Does the work that must go on while nobody calls. Due at least every 10 ms.
-  virtual Activity serve() = 0;
+  // As on a comm, for a caller whose comms come and go. Deregistering fails the requests that use the registration.
+  virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
+  virtual void deregisterMemory(Registration* registration) = 0;
+
+  // Drives the network, as a test does. Returns whether anything moved.
+  virtual bool progress() = 0;
   // Whether living peers have acknowledged everything sent to them.
   virtual bool drained() = 0;
   // Whether any listener or comm is still open.

@@ -2,6 +2,8 @@ libweft_la_SOURCES += \
   src/base/codec.h \
   src/base/environment.cc \
   src/base/environment.h \
+  src/base/host_port.cc \
+  src/base/host_port.h \
   src/base/id_table.h \
   src/base/ip_address.cc \
   src/base/ip_address.h \

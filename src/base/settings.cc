@@ -46,6 +46,31 @@ bool parsePeerTimeout(std::string_view text, Settings& settings) {
   return true;
 }
 
+bool parseCollNet(std::string_view text, Settings& settings) {
+  if (lowercase(text) == "embedded") settings.collNet = CollNetMode::Embedded;
+  if (lowercase(text) == "off") settings.collNet = CollNetMode::Off;
+  return settings.collNet != CollNetMode::Auto || isAuto(text);
+}
+
+bool parseAggregators(std::string_view text, Settings& settings) {
+  for (const std::string_view item : split(text, ',')) {
+    const Result<HostPort> address = HostPort::parse(item);
+    if (!address || settings.aggregators.size() == kMaxAggregators) return false;
+    settings.aggregators.push_back(*address);
+  }
+  return text.empty() || !settings.aggregators.empty();
+}
+
+bool parseToken(std::string_view text, Settings& settings) {
+  settings.token = text;
+  return text.size() <= kMaxTokenBytes;
+}
+
+bool parseTokenFile(std::string_view text, Settings& settings) {
+  settings.tokenFile = text;
+  return true;
+}
+
 constexpr std::array kSpecs{
     SettingSpec{
         .name = "WEFT_PROTOCOL",
@@ -85,6 +110,44 @@ constexpr std::array kSpecs{
         .help = "How long a peer may be unreachable or silent before its requests fail. A stopped process is silent, "
                 "so use 0 under a debugger.",
         .parse = parsePeerTimeout,
+    },
+    SettingSpec{
+        .name = "WEFT_COLLNET",
+        .alias = "",
+        .type = "choice",
+        .defaultValue = "auto",
+        .validValues = "embedded, off or auto",
+        .help = "Who reduces, once NCCL_COLLNET_ENABLE=1. auto is the aggregators if there are any, and otherwise the "
+                "ranks themselves, unless a device takes GPU memory. embedded is always the ranks. off declines.",
+        .parse = parseCollNet,
+    },
+    SettingSpec{
+        .name = "WEFT_AGGREGATORS",
+        .alias = "",
+        .type = "list",
+        .defaultValue = "",
+        .validValues = "up to 1024 of HOST:PORT or [IPV6]:PORT, separated by commas",
+        .help = "Where `weft aggregator` listens.",
+        .parse = parseAggregators,
+    },
+    SettingSpec{
+        .name = "WEFT_TOKEN",
+        .alias = "",
+        .type = "text",
+        .defaultValue = "",
+        .validValues = "up to 1024 bytes",
+        .help = "The secret that ranks and aggregators share.",
+        .parse = parseToken,
+        .secret = true,
+    },
+    SettingSpec{
+        .name = "WEFT_TOKEN_FILE",
+        .alias = "",
+        .type = "path",
+        .defaultValue = "",
+        .validValues = "a readable file",
+        .help = "A file that holds the token. It is read only if WEFT_TOKEN is unset.",
+        .parse = parseTokenFile,
     },
 };
 
@@ -131,7 +194,8 @@ Result<Settings> readSettings(const Environment& environment) {
         lookUp(environment, spec.name).empty() && !spec.alias.empty() ? spec.alias : spec.name;
     const std::string_view text = lookUp(environment, name);
     if (!spec.parse(text.empty() ? spec.defaultValue : text, settings)) {
-      complaints.push_back(base::format("{}={} is not valid: use {}.", name, printable(text), spec.validValues));
+      const std::string shown = spec.secret ? "..." : printable(text);
+      complaints.push_back(base::format("{}={} is not valid: use {}.", name, shown, spec.validValues));
     }
   }
   if (!complaints.empty()) return failure(Status::InvalidUsage, join(complaints, " "));

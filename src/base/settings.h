@@ -11,15 +11,20 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "base/host_port.h"
 #include "weft/status.h"
 
 namespace weft::base {
 
 inline constexpr size_t kMaxWorkersSetting = 16;
+inline constexpr size_t kMaxAggregators = 1024;
+inline constexpr size_t kMaxTokenBytes = 1024;
 
 enum class Protocol : uint8_t { Rdma, SendRecv };
 
 std::string_view nameOf(Protocol protocol);
+
+enum class CollNetMode : uint8_t { Auto, Embedded, Off };
 
 // What is empty is left for the plugin to work out.
 struct Settings {
@@ -27,6 +32,10 @@ struct Settings {
   std::string nics;
   std::optional<size_t> workers;
   std::chrono::nanoseconds peerTimeout{};
+  CollNetMode collNet = CollNetMode::Auto;
+  std::vector<HostPort> aggregators;
+  std::string token;
+  std::string tokenFile;
 };
 
 struct SettingSpec {
@@ -37,6 +46,7 @@ struct SettingSpec {
   std::string_view validValues;
   std::string_view help;
   bool (*parse)(std::string_view text, Settings& settings);  // false if the text is malformed
+  bool secret = false;                                       // its value is never shown
 };
 
 std::span<const SettingSpec> settingSpecs();

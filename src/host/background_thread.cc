@@ -14,12 +14,12 @@ constexpr microseconds kLongestPause{10000};
 
 }  // namespace
 
-Result<void> BackgroundThread::add(Transport& transport) {
+Result<void> BackgroundThread::add(Served& served) {
   if (!thread_.running()) {
     if (auto started = thread_.start("weft-background", [this] { run(); }); !started) return started;
   }
-  const std::lock_guard lock(transportsMutex_);
-  transports_.push_back(&transport);
+  const std::lock_guard lock(servedMutex_);
+  served_.push_back(&served);
   return {};
 }
 
@@ -31,7 +31,7 @@ void BackgroundThread::stop() {
   stopSignal_.notify_one();
   thread_.join();
   stopping_ = false;
-  transports_.clear();
+  served_.clear();
 }
 
 void BackgroundThread::run() {
@@ -55,11 +55,11 @@ void BackgroundThread::run() {
 }
 
 Activity BackgroundThread::serveAll() {
-  const std::lock_guard lock(transportsMutex_);
+  const std::lock_guard lock(servedMutex_);
   Activity overall = Activity::Idle;
-  for (Transport* transport : transports_) {
+  for (Served* served : served_) {
     barrier_.run([&] {
-      const Activity activity = transport->serve();
+      const Activity activity = served->serve();
       if (activity != Activity::Idle && overall != Activity::Moved) overall = activity;
     });
   }

@@ -11,7 +11,8 @@
 
 namespace weft::host {
 
-// Serves transports while nobody calls them, and stays out of the way while somebody does. For one thread at a time.
+// Serves transports and groups while nobody calls them, and stays out of the way while somebody does.
+// For one thread at a time.
 class BackgroundThread {
  public:
   BackgroundThread() = default;
@@ -19,17 +20,17 @@ class BackgroundThread {
   BackgroundThread& operator=(const BackgroundThread&) = delete;
   ~BackgroundThread() { stop(); }
 
-  // The first transport starts the thread. Each must live until stop() has returned.
-  Result<void> add(Transport& transport);
-  // Ends the thread and forgets the transports.
+  // The first one starts the thread. Each must live until stop() has returned.
+  Result<void> add(Served& served);
+  // Ends the thread and forgets what it served.
   void stop();
 
  private:
   void run();
   Activity serveAll();
 
-  base::PoliteMutex transportsMutex_;
-  std::vector<Transport*> transports_;
+  base::PoliteMutex servedMutex_;
+  std::vector<Served*> served_;
   ExceptionBarrier barrier_;
 
   std::mutex stopMutex_;

@@ -20,6 +20,7 @@ Status Acceptor::accept(RecvComm*& comm) {
     context_.poll();
   }
   comm = committed_.popFront();
+  if (comm != nullptr) firstPolledAt_.reset();
   if (comm == nullptr && connecting_.empty() && !fault_) warnOfLongWait();
   return comm == nullptr && fault_ && connecting_.empty() ? fault_->report() : Status::Ok;
 }

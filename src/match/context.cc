@@ -37,32 +37,48 @@ bool Conduit::Sweep::hits(const Transfer& transfer) const {
   return wholeRange && transfer.bytes > 0 && binding.bytesFrom(transfer.data) >= transfer.bytes;
 }
 
-Status Conduit::bindMemory(const Memory& memory, Registration*& registration) {
+Status Conduit::report(const SharedFault& fault) {
+  if (!takenOver_) return fault->report();
+  keptFault_ = fault;
+  return fault->error().status;
+}
+
+void Conduit::handOver() {
+  const Lock lock(context_.mutex);
+  takenOver_ = true;
+}
+
+Error Conduit::keptError() {
+  const Lock lock(context_.mutex);
+  return keptFault_ ? keptFault_->error() : Error{Status::InternalError, "a call was refused; see the warning above"};
+}
+
+Status Context::bindMemory(const Memory& memory, Registration*& registration) {
   registration = nullptr;
   if (memory.kind != MemoryKind::Host) {
     return base::report(Status::InvalidArgument, "cannot register GPU memory: this device takes host memory only");
   }
-  const Lock lock(context_.mutex);
-  const Result<fabric::Binding*> binding = context_.registry.bind(memory);
+  const Lock lock(mutex);
+  const Result<fabric::Binding*> binding = registry.bind(memory);
   if (!binding) return base::report(binding.error());
   registration = *binding;
   return Status::Ok;
 }
 
-void Conduit::unbindMemory(Registration* registration) {
-  const Lock lock(context_.mutex);
+void Context::unbindMemory(Registration* registration, Conduit* through) {
+  const Lock lock(mutex);
   fabric::Binding* binding = nullptr;
-  if (!context_.resolve(registration, binding)) return static_cast<void>(reportForeignRegistration());
+  if (!resolve(registration, binding)) return static_cast<void>(reportForeignRegistration());
   if (binding == nullptr) return;
 
   const SharedFault fault = makeFault({Status::InvalidUsage, "a request's memory was deregistered before it finished"});
-  endRequests({*binding, true}, fault);
-  for (Conduit& other : context_.conduits) {
+  if (through != nullptr) through->endRequests({*binding, true}, fault);
+  for (Conduit& other : conduits) {
     if (!binding->hasUsers()) break;
     other.endRequests({*binding, false}, fault);
   }
-  context_.hub.device().ports.recallStrays();
-  context_.registry.unbind(*binding);
+  hub.device().ports.recallStrays();
+  registry.unbind(*binding);
 }
 
 Status reportForeignRegistration() {

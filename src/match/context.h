@@ -38,10 +38,14 @@ struct Context {
         maxMessageBytes(protocol.maxMessageBytes) {}
 
   // For a caller who is waiting.
-  void poll() {
+  bool poll() {
     polls.store(polls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-    hub.poll();
+    return hub.poll();
   }
+
+  // These two take the mutex. Through a comm, deregistering also ends that comm's requests in the range.
+  Status bindMemory(const Memory& memory, Registration*& registration);
+  void unbindMemory(Registration* registration, Conduit* through);
 
   // Null for none. Fails if it was made by another device.
   [[nodiscard]] bool resolve(Registration* registration, fabric::Binding*& binding) const {
@@ -104,8 +108,13 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
 
   // Requests that fail one after another for one reason share a fault, and so one line in the log.
   SharedFault faultFor(Error error);
-  Status bindMemory(const Memory& memory, Registration*& registration);
-  void unbindMemory(Registration* registration);
+  Status report(const SharedFault& fault);
+  // The caller waits for a request.
+  void await() {
+    if (!takenOver_) context_.poll();
+  }
+  void handOver();
+  [[nodiscard]] Error keptError();
 
   template <class Message>
   bool tell(const Message& message, std::span<const std::byte> payload = {}) {
@@ -120,9 +129,13 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   SharedFault fault_;  // set once the other end is closed or gone
 
  private:
+  friend struct Context;
+
   void leavePartner();
 
   SharedFault lastFault_;
+  bool takenOver_ = false;
+  SharedFault keptFault_;
 };
 
 // For a buffer that names a registration of another device.

@@ -70,6 +70,16 @@ class Engine final : public Transport, private link::Client {
     for (Acceptor* listener : abandoned) listener->dispose();
   }
 
+  Status registerMemory(const Memory& memory, Registration*& registration) override {
+    return context_.bindMemory(memory, registration);
+  }
+  void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, nullptr); }
+
+  bool progress() override {
+    const Lock lock(context_.mutex);
+    return context_.poll();
+  }
+
   Activity serve() override {
     const uint32_t polls = context_.polls.load(std::memory_order_relaxed);
     if (polls - pollsAtServe_.exchange(polls, std::memory_order_relaxed) >= kPollsThatAttend) return Activity::Attended;

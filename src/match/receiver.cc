@@ -31,9 +31,9 @@ void Part::fail(const SharedFault& cause) {
 Status Receive::test(bool& done, int* sizes) {
   Receiver& comm = receiver;
   const Lock lock(comm.context_.mutex);
-  if (unfinished > 0) comm.context_.poll();
+  if (unfinished > 0) comm.await();
   done = unfinished == 0 && !fault;
-  if (fault) return fault->report();
+  if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
   for (size_t i = 0; sizes != nullptr && i < count; ++i) sizes[i] = static_cast<int>(storage[i].bytes);
   --comm.openReceives_;
@@ -56,7 +56,7 @@ Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request
   request = nullptr;
   const Lock lock(context_.mutex);
   if (const Status status = check(group); status != Status::Ok) return status;
-  if (fault_ && arrivals_ == 0) return fault_->report();
+  if (fault_ && arrivals_ == 0) return report(fault_);
   if (openReceives_ == kMaxReceives) return Status::Ok;
 
   Receive& receive = pools_.receives.make(*this);

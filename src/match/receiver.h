@@ -67,9 +67,11 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   void returnCredit();
 
   Status registerMemory(const Memory& memory, Registration*& registration) override {
-    return bindMemory(memory, registration);
+    return context_.bindMemory(memory, registration);
   }
-  void deregisterMemory(Registration* registration) override { unbindMemory(registration); }
+  void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, this); }
+  void takeOver() override { handOver(); }
+  [[nodiscard]] Error lastError() override { return keptError(); }
   Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
   void close() override;
   void dispose() override;

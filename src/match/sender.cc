@@ -14,9 +14,9 @@ constexpr unsigned kSendsPerPoll = 16;
 Status Send::test(bool& done, int* sizes) {
   Sender& comm = sender;
   const Lock lock(comm.context_.mutex);
-  if (unfinished()) comm.context_.poll();
+  if (unfinished()) comm.await();
   done = !unfinished() && !fault;
-  if (fault) return fault->report();
+  if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
   if (sizes != nullptr) *sizes = static_cast<int>(bytes);
   --comm.openSends_;
@@ -46,7 +46,7 @@ Result<Sender*> Sender::open(Context& context, SendPools& pools, Partner& partne
 
 Status Sender::commit(bool& connected) {
   connected = false;
-  if (fault_) return fault_->report();
+  if (fault_) return report(fault_);
   if (remoteId_ != 0) connected = tell(Commit{remoteId_});
   return Status::Ok;
 }
@@ -59,7 +59,7 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   if (const Status status = check(buffer, binding); status != Status::Ok) return status;
   const bool small = buffer.bytes <= context_.eagerBytes;
   if (partner_ != nullptr && (partner_->peer.failed() || (small && !hasCreditFor(buffer.bytes)))) context_.poll();
-  if (fault_) return fault_->report();
+  if (fault_) return report(fault_);
   if (openSends_ == kMaxSends) return Status::Ok;
 
   Send& send = pools_.sends.make(*this);

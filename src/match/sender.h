@@ -57,9 +57,11 @@ class Sender final : public SendComm, public Conduit {
   Status commit(bool& connected);
 
   Status registerMemory(const Memory& memory, Registration*& registration) override {
-    return bindMemory(memory, registration);
+    return context_.bindMemory(memory, registration);
   }
-  void deregisterMemory(Registration* registration) override { unbindMemory(registration); }
+  void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, this); }
+  void takeOver() override { handOver(); }
+  [[nodiscard]] Error lastError() override { return keptError(); }
   Status send(const SendBuffer& buffer, Request*& request) override;
   void close() override;
   void dispose() override;

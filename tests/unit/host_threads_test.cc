@@ -193,12 +193,7 @@ TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
   CHECK(drain() == 1);
 }
 
-struct CountingTransport final : Transport {
-  Status listen(Owner, Handle&, Listener*&) override { return Status::InvalidUsage; }
-  Status connect(Owner, const Handle&, SendComm*&) override { return Status::InvalidUsage; }
-  void release(Owner) override {}
-  bool drained() override { return true; }
-  bool inUse() override { return false; }
+struct CountingTransport final : Served {
   Activity serve() override {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, nullptr, &mask);

@@ -1,39 +1,20 @@
 #include "cli/launch/address.h"
 
-#include "cli/numbers.h"
-#include "cli/try.h"
+#include "base/host_port.h"
+#include "base/text.h"
 
 namespace weft::cli {
-namespace {
-
-std::string_view withoutBrackets(std::string_view host) {
-  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
-}
-
-}  // namespace
 
 Result<Address> Address::parse(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  const std::string_view written = text.substr(0, colon);
-  const std::string_view host = withoutBrackets(written);
-  const bool ambiguous = host == written && host.find_first_of(":[]") != std::string_view::npos;
-  if (colon == std::string_view::npos || host.empty() || ambiguous) {
-    return fail(Status::InvalidArgument, "'{}' is not HOST:PORT, such as node1:7400 or [fd00::1]:7400", text);
-  }
-  const auto port = parseUnsigned(text.substr(colon + 1));
-  if (!port || *port == 0 || *port > UINT16_MAX) {
-    return fail(Status::InvalidArgument, "the port in '{}' is not a number from 1 to {}", text, UINT16_MAX);
-  }
-  return Address{{std::string(host)}, static_cast<uint16_t>(*port)};
+  const Result<base::HostPort> parsed = base::HostPort::parse(text);
+  if (!parsed) return failure(parsed.error());
+  return Address{{parsed->host}, parsed->port};
 }
 
 std::string Address::text() const {
   std::vector<std::string> forms;
   forms.reserve(hosts.size());
-  for (const std::string& host : hosts) {
-    const bool ipv6 = host.find(':') != std::string::npos;
-    forms.push_back(ipv6 ? base::format("[{}]:{}", host, port) : base::format("{}:{}", host, port));
-  }
+  for (const std::string& host : hosts) forms.push_back(base::HostPort{host, port}.text());
   return base::join(forms, " or ");
 }
 

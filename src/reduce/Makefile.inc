@@ -1,0 +1,2 @@
+libweft_la_SOURCES += \
+  src/reduce/combine.h
