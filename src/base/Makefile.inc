@@ -15,6 +15,9 @@ libweft_la_SOURCES += \
   src/base/pool.h \
   src/base/settings.cc \
   src/base/settings.h \
+  src/base/settings_compat.cc \
+  src/base/settings_own.cc \
+  src/base/settings_parse.h \
   src/base/socket_address.cc \
   src/base/socket_address.h \
   src/base/text.cc \

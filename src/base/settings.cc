@@ -1,155 +1,12 @@
 #include "base/settings.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <numeric>
 
 #include "base/text.h"
 
 namespace weft::base {
 namespace {
-
-template <class Number>
-std::optional<Number> parseNumber(std::string_view text, Number lowest, Number highest) {
-  Number number{};
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc() && stop == end && number >= lowest && number <= highest) return number;
-  return std::nullopt;
-}
-
-bool isAuto(std::string_view text) { return lowercase(text) == "auto"; }
-
-bool parseProtocol(std::string_view text, Settings& settings) {
-  for (const Protocol protocol : {Protocol::Rdma, Protocol::SendRecv}) {
-    if (lowercase(text) == nameOf(protocol)) settings.protocol = protocol;
-  }
-  return settings.protocol || isAuto(text);
-}
-
-bool parseNics(std::string_view text, Settings& settings) {
-  settings.nics = text;
-  return true;
-}
-
-bool parseWorkers(std::string_view text, Settings& settings) {
-  settings.workers = parseNumber<size_t>(text, 0, kMaxWorkersSetting);
-  return settings.workers || isAuto(text);
-}
-
-bool parsePeerTimeout(std::string_view text, Settings& settings) {
-  const std::optional<double> seconds = parseNumber(text, 0.0, 1e9);
-  if (!seconds) return false;
-  // Rounding down could turn a very short timeout into "never".
-  settings.peerTimeout = std::chrono::ceil<std::chrono::nanoseconds>(std::chrono::duration<double>(*seconds));
-  return true;
-}
-
-bool parseCollNet(std::string_view text, Settings& settings) {
-  if (lowercase(text) == "embedded") settings.collNet = CollNetMode::Embedded;
-  if (lowercase(text) == "off") settings.collNet = CollNetMode::Off;
-  return settings.collNet != CollNetMode::Auto || isAuto(text);
-}
-
-bool parseAggregators(std::string_view text, Settings& settings) {
-  for (const std::string_view item : split(text, ',')) {
-    const Result<HostPort> address = HostPort::parse(item);
-    if (!address || settings.aggregators.size() == kMaxAggregators) return false;
-    settings.aggregators.push_back(*address);
-  }
-  return text.empty() || !settings.aggregators.empty();
-}
-
-bool parseToken(std::string_view text, Settings& settings) {
-  settings.token = text;
-  return text.size() <= kMaxTokenBytes;
-}
-
-bool parseTokenFile(std::string_view text, Settings& settings) {
-  settings.tokenFile = text;
-  return true;
-}
-
-constexpr std::array kSpecs{
-    SettingSpec{
-        .name = "WEFT_PROTOCOL",
-        .alias = "OFI_NCCL_PROTOCOL",
-        .type = "choice",
-        .defaultValue = "auto",
-        .validValues = "rdma, sendrecv or auto",
-        .help = "How large messages travel. rdma stripes writes over all rails and survives the loss of one; sendrecv "
-                "uses tagged messages on one NIC. auto is rdma wherever the provider has writes.",
-        .parse = parseProtocol,
-    },
-    SettingSpec{
-        .name = "WEFT_NICS",
-        .alias = "",
-        .type = "list",
-        .defaultValue = "",
-        .validValues = "name prefixes separated by commas; a leading ^ excludes, a leading = matches whole names",
-        .help = "The NICs to use, on any provider. It overrides NCCL_SOCKET_IFNAME. Unset, Weft takes the fastest.",
-        .parse = parseNics,
-    },
-    SettingSpec{
-        .name = "WEFT_WORKERS",
-        .alias = "",
-        .type = "integer",
-        .defaultValue = "auto",
-        .validValues = "0 to 16, or auto",
-        .help = "Threads per device that copy bulk data, on tcp only. auto follows this rank's share of the CPUs. "
-                "sendrecv uses at most one, and none under auto.",
-        .parse = parseWorkers,
-    },
-    SettingSpec{
-        .name = "WEFT_PEER_TIMEOUT",
-        .alias = "",
-        .type = "seconds",
-        .defaultValue = "60",
-        .validValues = "0 to 1000000000 seconds, fractions allowed; 0 means never",
-        .help = "How long a peer may be unreachable or silent before its requests fail. A stopped process is silent, "
-                "so use 0 under a debugger.",
-        .parse = parsePeerTimeout,
-    },
-    SettingSpec{
-        .name = "WEFT_COLLNET",
-        .alias = "",
-        .type = "choice",
-        .defaultValue = "auto",
-        .validValues = "embedded, off or auto",
-        .help = "Who reduces, once NCCL_COLLNET_ENABLE=1. auto is the aggregators if there are any, and otherwise the "
-                "ranks themselves, unless a device takes GPU memory. embedded is always the ranks. off declines.",
-        .parse = parseCollNet,
-    },
-    SettingSpec{
-        .name = "WEFT_AGGREGATORS",
-        .alias = "",
-        .type = "list",
-        .defaultValue = "",
-        .validValues = "up to 1024 of HOST:PORT or [IPV6]:PORT, separated by commas",
-        .help = "Where `weft aggregator` listens.",
-        .parse = parseAggregators,
-    },
-    SettingSpec{
-        .name = "WEFT_TOKEN",
-        .alias = "",
-        .type = "text",
-        .defaultValue = "",
-        .validValues = "up to 1024 bytes",
-        .help = "The secret that ranks and aggregators share.",
-        .parse = parseToken,
-        .secret = true,
-    },
-    SettingSpec{
-        .name = "WEFT_TOKEN_FILE",
-        .alias = "",
-        .type = "path",
-        .defaultValue = "",
-        .validValues = "a readable file",
-        .help = "A file that holds the token. It is read only if WEFT_TOKEN is unset.",
-        .parse = parseTokenFile,
-    },
-};
 
 // The fewest insertions, deletions and replacements that turn one text into the other.
 size_t editDistance(std::string_view from, std::string_view to) {
@@ -170,26 +27,43 @@ std::string suggestionFor(std::string_view unknown) {
   const auto distanceTo = [lower = lowercase(unknown)](const SettingSpec& spec) {
     return editDistance(lower, lowercase(spec.name));
   };
+  const std::span<const SettingSpec> specs = ownSettingSpecs();
   const SettingSpec& nearest = *std::min_element(
-      kSpecs.begin(), kSpecs.end(), [&](const auto& a, const auto& b) { return distanceTo(a) < distanceTo(b); });
+      specs.begin(), specs.end(), [&](const auto& a, const auto& b) { return distanceTo(a) < distanceTo(b); });
   if (distanceTo(nearest) <= nearest.name.size() / 3) return base::format("Did you mean {}?", nearest.name);
 
   std::vector<std::string> names;
-  names.reserve(kSpecs.size());
-  for (const SettingSpec& spec : kSpecs) names.emplace_back(spec.name);
+  names.reserve(specs.size());
+  for (const SettingSpec& spec : specs) names.emplace_back(spec.name);
   return base::format("The settings are {}.", join(names));
+}
+
+// The variables that are set and start with `prefix`, in any letter case, but are no settings.
+std::vector<std::string> strangers(const Environment& environment, std::string_view prefix) {
+  const std::vector<SettingSpec> specs = settingSpecs();
+  std::vector<std::string> names;
+  for (const auto& [name, value] : environment) {
+    const auto isIt = [&name = name](const SettingSpec& spec) { return spec.name == name || spec.alias == name; };
+    if (!lowercase(name).starts_with(prefix) || trim(value).empty()) continue;
+    if (std::none_of(specs.begin(), specs.end(), isIt)) names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace
 
 std::string_view nameOf(Protocol protocol) { return protocol == Protocol::Rdma ? "rdma" : "sendrecv"; }
 
-std::span<const SettingSpec> settingSpecs() { return kSpecs; }
+std::vector<SettingSpec> settingSpecs() {
+  std::vector<SettingSpec> all(ownSettingSpecs().begin(), ownSettingSpecs().end());
+  all.insert(all.end(), compatSettingSpecs().begin(), compatSettingSpecs().end());
+  return all;
+}
 
 Result<Settings> readSettings(const Environment& environment) {
   Settings settings;
   std::vector<std::string> complaints;
-  for (const SettingSpec& spec : kSpecs) {
+  for (const SettingSpec& spec : settingSpecs()) {
     const std::string_view name =
         lookUp(environment, spec.name).empty() && !spec.alias.empty() ? spec.alias : spec.name;
     const std::string_view text = lookUp(environment, name);
@@ -203,15 +77,17 @@ Result<Settings> readSettings(const Environment& environment) {
 }
 
 std::vector<std::string> misspeltSettings(const Environment& environment) {
-  std::vector<std::string> warnings;
-  for (const auto& variable : environment) {
-    const std::string& name = variable.first;
-    if (!lowercase(name).starts_with("weft_") || trim(variable.second).empty()) continue;
-    if (std::none_of(kSpecs.begin(), kSpecs.end(), [&](const SettingSpec& spec) { return spec.name == name; })) {
-      warnings.push_back(base::format("{} is not a setting and is ignored. {}", printable(name), suggestionFor(name)));
-    }
+  std::vector<std::string> lines = strangers(environment, "weft_");
+  for (std::string& line : lines) {
+    line = base::format("{} is not a setting and is ignored. {}", printable(line), suggestionFor(line));
   }
-  return warnings;
+  return lines;
+}
+
+std::vector<std::string> ignoredCompatSettings(const Environment& environment) {
+  std::vector<std::string> lines = strangers(environment, "ofi_nccl_");
+  for (std::string& line : lines) line = base::format("{} has no effect on Weft and is ignored", printable(line));
+  return lines;
 }
 
 }  // namespace weft::base

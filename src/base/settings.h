@@ -19,12 +19,30 @@ namespace weft::base {
 inline constexpr size_t kMaxWorkersSetting = 16;
 inline constexpr size_t kMaxAggregators = 1024;
 inline constexpr size_t kMaxTokenBytes = 1024;
+inline constexpr size_t kMaxRailsSetting = 8;
 
 enum class Protocol : uint8_t { Rdma, SendRecv };
 
 std::string_view nameOf(Protocol protocol);
 
 enum class CollNetMode : uint8_t { Auto, Embedded, Off };
+
+// aws-ofi-nccl's settings, under their OFI_NCCL_ names. What is empty is left for the plugin to work out.
+struct CompatSettings {
+  std::optional<bool> useIpv6Tcp;
+  std::string excludeTcpIf;
+  std::optional<size_t> nicDupConns;
+  bool cudaFlushEnable = false;
+  bool gdrFlushDisable = false;
+  bool disableDmabuf = false;
+  std::optional<size_t> mrKeySize;
+  bool mrCacheDisable = false;
+  std::optional<size_t> cqReadCount;
+  std::optional<float> netLatency;
+  std::optional<size_t> forceNumRails;
+  std::optional<size_t> eagerMaxSize;  // zero if only empty messages may go eagerly
+  std::optional<size_t> minStripeSize;
+};
 
 // What is empty is left for the plugin to work out.
 struct Settings {
@@ -36,6 +54,7 @@ struct Settings {
   std::vector<HostPort> aggregators;
   std::string token;
   std::string tokenFile;
+  CompatSettings compat;
 };
 
 struct SettingSpec {
@@ -49,12 +68,16 @@ struct SettingSpec {
   bool secret = false;                                       // its value is never shown
 };
 
-std::span<const SettingSpec> settingSpecs();
+std::span<const SettingSpec> ownSettingSpecs();     // WEFT_
+std::span<const SettingSpec> compatSettingSpecs();  // OFI_NCCL_
+std::vector<SettingSpec> settingSpecs();            // both
 
 // The error names every malformed setting, with its valid values.
 Result<Settings> readSettings(const Environment& environment);
 
 // One warning for each variable that starts like a setting but is none.
 std::vector<std::string> misspeltSettings(const Environment& environment);
+// One remark for each OFI_NCCL_ variable that means nothing here.
+std::vector<std::string> ignoredCompatSettings(const Environment& environment);
 
 }  // namespace weft::base

@@ -96,6 +96,7 @@ Status Plugin::start() {
   base::Environment environment = base::currentEnvironment();
   if (base::lookUp(environment, "NCCL_PROTO") == ourNcclProto_) environment.erase("NCCL_PROTO");
   for (const std::string& warning : base::misspeltSettings(environment)) base::warn("{}", warning);
+  for (const std::string& remark : base::ignoredCompatSettings(environment)) base::info("{}", remark);
   auto runtime = Runtime::discover(environment);
   if (!runtime) return base::report(runtime.error());
   runtime_ = std::move(*runtime);

@@ -81,18 +81,57 @@ TEST_CASE("a misspelt name gets a suggestion") {
   CHECK(misspeltSettings({{"WEFT_NICS", "lo"}, {"WEFT_EMPTY", ""}, {"WEFTY", "1"}, {"PATH", "/bin"}}).empty());
 }
 
+TEST_CASE("aws-ofi-nccl's settings take its spellings") {
+  const auto read = [](const std::string& name, const char* text) {
+    return valid({{"OFI_NCCL_" + name, text}}).compat;
+  };
+  for (const char* text : {"1", "TRUE", "2", "-1"}) CHECK(read("DISABLE_DMABUF", text).disableDmabuf);
+  for (const char* text : {"0", "False", ""}) CHECK(!read("DISABLE_DMABUF", text).disableDmabuf);
+  CHECK(read("CUDA_FLUSH_ENABLE", "1").cudaFlushEnable);
+  CHECK(read("GDR_FLUSH_DISABLE", "1").gdrFlushDisable);
+  CHECK(read("USE_IPV6_TCP", "0").useIpv6Tcp == false);
+  CHECK(!read("USE_IPV6_TCP", "").useIpv6Tcp.has_value());
+  CHECK(read("MIN_STRIPE_SIZE", "0x20000").minStripeSize == 131072U);
+  CHECK(!read("FORCE_NUM_RAILS", "0").forceNumRails);
+  CHECK(read("EAGER_MAX_SIZE", "-1").eagerMaxSize == 0U);
+  CHECK(read("NET_LATENCY", "37.5").netLatency == 37.5F);
+  CHECK(read("NET_LATENCY", "0").netLatency == 0.0F);
+  CHECK(!read("NET_LATENCY", "-1").netLatency);
+  for (const SettingSpec& spec : compatSettingSpecs()) {
+    if (spec.type == "list") continue;
+    CHECK_THAT(complaint({{std::string(spec.name), "1x"}}), Contains(base::format("{}=1x is not valid", spec.name)));
+  }
+  CHECK_THAT(complaint({{"OFI_NCCL_MR_KEY_SIZE", "9"}}), Contains("1 to 8 bytes"));
+  CHECK_THAT(complaint({{"OFI_NCCL_EAGER_MAX_SIZE", "-2"}}), Contains("-1 for none"));
+}
+
+TEST_CASE("its other settings get a remark each and are never refused") {
+  const Environment environment{{"OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS", "junk"},
+                                {"OFI_NCCL_PROTOCOL", "RDMA"},
+                                {"OFI_NCCL_CQ_READ_COUNT", "4"},
+                                {"OFI_NCCL_CQ_SIZE", ""}};
+  CHECK(valid(environment).compat.cqReadCount == 4U);
+  CHECK(misspeltSettings(environment).empty());
+  CHECK(join(ignoredCompatSettings(environment)) ==
+        "OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS has no effect on Weft and is ignored");
+}
+
 TEST_CASE("the documentation's table equals the settings table") {
   std::string expected;
-  for (const SettingSpec& spec : settingSpecs()) {
+  for (const SettingSpec& spec : ownSettingSpecs()) {
     expected += base::format("| {} | {} | {} | {} | {} | {} |\n", asCode(spec.name), spec.type, spec.defaultValue,
                              spec.validValues, spec.help, asCode(spec.alias));
+  }
+  for (const SettingSpec& spec : compatSettingSpecs()) {
+    expected += base::format("| {} | {} | {} | {} | {} |\n", asCode(spec.name), spec.type, spec.defaultValue,
+                             spec.validValues, spec.help);
   }
   const std::string thisFile = __FILE__;
   std::ifstream page(thisFile.substr(0, thisFile.rfind("tests/unit/")) + "docs/settings.md");
   REQUIRE(page.is_open());
   std::string documented;
   for (std::string line; std::getline(page, line);) {
-    if (line.starts_with("| `WEFT_")) documented += line + "\n";
+    if (line.starts_with("| `WEFT_") || line.starts_with("| `OFI_NCCL_")) documented += line + "\n";
   }
   CHECK(documented == expected);
 }
