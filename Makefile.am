@@ -60,6 +60,7 @@ include src/link/Makefile.inc
 include src/match/Makefile.inc
 include src/rdma/Makefile.inc
 include src/sendrecv/Makefile.inc
+include src/coll/Makefile.inc
 include src/plugin/Makefile.inc
 include src/abi/Makefile.inc
 include src/cli/Makefile.inc

@@ -70,20 +70,16 @@ struct Extent {
 };
 
 // A rank's end of a group. All ranks start the same collectives in the same order. Thread-safe.
-class CollComm : public Interface {
+//
+// Ending an unfinished collective, by deregistering or closing, fails the group on all ranks. After a close with none
+// unfinished, the other ranks still finish theirs.
+class CollComm : public Registrar {
  public:
-  virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
-  // If an unfinished collective uses that range, the group fails. On return the memory may be freed.
-  virtual void deregisterMemory(Registration* registration) = 0;
-
   // Takes every call, however many are unfinished. `input` and `output` are each laid end to end. They cover the
   // window, except that an all-gather's input and a reduce-scatter's output cover only this rank's part of it, and may
   // be longer.
   virtual Status start(const Collective& collective, std::span<const Extent> input, std::span<const Extent> output,
                        Request*& request) = 0;
-
-  // Drops unfinished collectives, which fails the group, and destroys the comm. Others still finish what it finished.
-  virtual void close() = 0;
 };
 
 }  // namespace weft

@@ -44,7 +44,8 @@ class Request : public Interface {
   virtual Status test(bool& done, int* sizes) = 0;
 };
 
-class Comm : public Interface {
+// What every kind of comm can do.
+class Registrar : public Interface {
  public:
   virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
   // Fails this comm's unfinished requests in that range, and any other that uses this registration.
@@ -52,10 +53,14 @@ class Comm : public Interface {
   virtual void deregisterMemory(Registration* registration) = 0;
   // Drops unfinished requests and destroys the comm. What was reported as sent is still delivered.
   virtual void close() = 0;
+};
 
+class Comm : public Registrar {
+ public:
   // For a layer that runs many comms and judges their failures itself. From now on, a test only looks, and leaves
   // progress to Transport::progress; and the end of the connection is not logged, but kept for lastError.
   virtual void takeOver() = 0;
+  [[nodiscard]] virtual bool hasEnded() = 0;
   [[nodiscard]] virtual Error lastError() = 0;
 };
 

@@ -1,19 +1,24 @@
 lib_LTLIBRARIES += libnccl-net-weft.la
 libnccl_net_weft_la_SOURCES = \
   src/abi/barrier.h \
+  src/abi/checks.h \
+  src/abi/coll_calls.cc \
+  src/abi/coll_calls.h \
+  src/abi/coll_tables.cc \
   src/abi/logging.cc \
   src/abi/logging.h \
   src/abi/net_calls.cc \
   src/abi/net_calls.h \
   src/abi/net_tables.cc \
-  src/abi/opaque.h
+  src/abi/opaque.h \
+  src/abi/table_filling.h
 libnccl_net_weft_la_LIBADD = libweft.la
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/abi/exports.map
 EXTRA_DIST += src/abi/exports.map
 
 # NCCL unloads plugins without telling them, which threads and exit handlers would not survive: hence nodelete.
 libnccl_net_weft_la_LDFLAGS = -module -avoid-version -shared \
-  -Wl,--version-script=$(top_srcdir)/src/abi/exports.map -Wl,-z,nodelete
+  -Wl,--version-script=$(top_srcdir)/src/abi/exports.map -Wl,-z,nodelete -Wl,-Bsymbolic
 if !SANITIZED
 # A sanitizer's runtime comes with the program, so only other builds can insist on having every symbol.
 libnccl_net_weft_la_LDFLAGS += -Wl,-z,defs

@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
-#include <limits>
 #include <utility>
 
+#include "abi/checks.h"
 #include "abi/logging.h"
 #include "abi/opaque.h"
 #include "base/log.h"
@@ -20,38 +20,11 @@ using plugin::Plugin;
 
 constexpr int kMaxComms = 65536;
 constexpr size_t kMaxCollBytes = size_t{512} << 20;
-constexpr size_t kMaxBufferBytes = std::numeric_limits<ptrdiff_t>::max();
 
 static_assert(sizeof(Handle) <= nccl::kHandleBytes && kMaxReceives >= nccl::kMaxRequests);
 
-// Refusals are out of line, to keep formatting out of the data path.
-[[gnu::cold, gnu::noinline]] Status refuseNull(const char* call, const char* argument) {
-  return base::report(Status::InvalidArgument, "{}: {} is a null pointer", call, argument);
-}
-
-template <class Size>
-[[gnu::cold, gnu::noinline]] Status refuseSize(const char* call, Size size, size_t limit) {
-  return base::report(Status::InvalidArgument, "{}: a size of {} bytes is outside 0 to {}", call, size, limit);
-}
-
 [[gnu::cold, gnu::noinline]] Status refuseGroup(int n) {
   return base::report(Status::InvalidArgument, "irecv: a group of {} buffers is outside 1 to {}", n, kMaxGroup);
-}
-
-[[gnu::cold, gnu::noinline]] Status refuseInherited(const char* call) {
-  return base::report(Status::InvalidUsage, "{}: a forked child cannot use its parent's connections", call);
-}
-
-// For a listener, a comm or a request.
-inline Status checkObject(const char* call, const char* argument, const void* object) {
-  if (isOurs(object)) return Status::Ok;
-  return object == nullptr ? refuseNull(call, argument) : refuseInherited(call);
-}
-
-template <class Size>
-Status checkBuffer(const char* call, const void* data, Size size, size_t limit) {
-  if (std::cmp_less(size, 0) || std::cmp_greater(size, limit)) return refuseSize(call, size, limit);
-  return data == nullptr && size != 0 ? refuseNull(call, "data") : Status::Ok;
 }
 
 }  // namespace
@@ -154,7 +127,7 @@ Status accept(void* listenComm, void** recvComm) {
 
 // Closing and deregistering succeed wherever they can, because an error makes NCCL abandon the rest of its clean-up.
 Status closeComm(void* comm) {
-  if (isOurs(comm)) fromOpaque<Comm>(comm).close();
+  if (isOurs(comm)) fromOpaque<Registrar>(comm).close();
   return Status::Ok;
 }
 
@@ -166,7 +139,7 @@ Status closeListen(void* listenComm) {
 Status deregMr(void* comm, void* mhandle) {
   if (mhandle == nullptr) return Status::Ok;
   if (comm == nullptr) return refuseNull("deregMr", "comm");
-  if (isOurs(comm)) fromOpaque<Comm>(comm).deregisterMemory(static_cast<Registration*>(mhandle));
+  if (isOurs(comm)) fromOpaque<Registrar>(comm).deregisterMemory(static_cast<Registration*>(mhandle));
   return Status::Ok;
 }
 
@@ -182,7 +155,7 @@ Status regMr(void* comm, void* data, Size size, int type, void** mhandle) {
   }
   Registration* registration = nullptr;
   const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size), MemoryKind::Host};
-  const Status status = fromOpaque<Comm>(comm).registerMemory(memory, registration);
+  const Status status = fromOpaque<Registrar>(comm).registerMemory(memory, registration);
   *mhandle = registration;
   return status;
 }

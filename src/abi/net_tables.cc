@@ -1,11 +1,9 @@
 // The exported tables. All versions share one implementation, behind adapters where a signature changed.
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
-#include "abi/barrier.h"
 #include "abi/net_calls.h"
+#include "abi/table_filling.h"
 #include "nccl/net.h"
 
 namespace weft::abi {
@@ -15,42 +13,6 @@ using nccl::Config;
 using nccl::DeviceHandle;
 using nccl::Logger;
 using nccl::ProfilerCallback;
-
-template <int Version, class Properties>
-void copyProperties(const nccl::PropertiesV12& from, Properties& to) {
-  to = {};
-  to.name = from.name;
-  to.pciPath = from.pciPath;
-  to.guid = from.guid;
-  to.ptrSupport = from.ptrSupport;
-  to.speed = from.speed;
-  to.port = from.port;
-  to.latency = from.latency;
-  to.maxComms = from.maxComms;
-  to.maxRecvs = from.maxRecvs;
-  if constexpr (Version >= 7) {
-    to.netDeviceType = from.netDeviceType;
-    to.netDeviceVersion = from.netDeviceVersion;
-  }
-  if constexpr (Version >= 8) to.regIsGlobal = from.regIsGlobal;
-  if constexpr (Version >= 9) {
-    to.forceFlush = from.forceFlush;
-    to.vProps.ndevs = from.vProps.ndevs;
-    std::copy_n(from.vProps.devs.begin(), to.vProps.devs.size(), to.vProps.devs.begin());
-    to.maxP2pBytes = from.maxP2pBytes;
-    to.maxCollBytes = from.maxCollBytes;
-  }
-  if constexpr (Version >= 11) to.maxMultiRequestSize = from.maxMultiRequestSize;
-}
-
-template <class Net>
-Status getOlderProperties(int device, typename Net::Properties* properties) {
-  if (properties == nullptr) return getProperties(device, nullptr);
-  nccl::PropertiesV12 newest{};
-  const Status status = getProperties(device, &newest);
-  copyProperties<Net::kVersion>(newest, *properties);
-  return status;
-}
 
 // The adapters below drop what Weft does not use: device handles, the profiler and the traffic class.
 // Before v11 there is no context, and so no owner.
@@ -76,16 +38,6 @@ Status isendV10(void* comm, void* data, size_t size, int tag, void* mhandle, voi
 }
 Status irecvV10(void* comm, int n, void** data, size_t* sizes, int* tags, void** mhandles, void**, void** request) {
   return irecv(comm, n, data, sizes, tags, mhandles, request);
-}
-
-// Fills a slot with whichever variant has its signature. If none has, this does not compile.
-template <auto Variant, auto... Others, class... Args>
-constexpr void fill(nccl::Result (*&slot)(Args...)) {
-  if constexpr (std::is_same_v<decltype(Variant), Status (*)(Args...)>) {
-    slot = Entry<Variant>::call;
-  } else {
-    fill<Others...>(slot);
-  }
 }
 
 template <class Net>

@@ -8,6 +8,8 @@ libweft_la_SOURCES += \
   src/host/doorbell.cc \
   src/host/doorbell.h \
   src/host/handoff_ring.h \
+  src/host/resolver.cc \
+  src/host/resolver.h \
   src/host/side_listeners.cc \
   src/host/side_listeners.h \
   src/host/side_network.cc \

@@ -68,13 +68,17 @@ std::string namePrefix(uint64_t maskHash) { return base::format("{}{:016x}-", kR
 
 }  // namespace
 
+size_t cpuShare(const CpuSupply& supply) {
+  return std::min(supply.ownCpus / std::max<size_t>(supply.ranksWithMask, 1),
+                  supply.hostCpus / std::max<size_t>(supply.ranks, 1));
+}
+
 size_t defaultWorkerCount(const CpuSupply& supply, uint32_t deviceSpeedMbps) {
   constexpr size_t kReservedCpus = 2;        // for the application and for NCCL's proxy thread
   constexpr size_t kMbpsPerWorker = 25'000;  // about what one core copies through TCP
   // Virtual NICs report speeds far below what they carry, and an idle worker costs nothing.
   const size_t useful = std::clamp<size_t>(deviceSpeedMbps / kMbpsPerWorker, 6, 8);
-  const size_t share = std::min(supply.ownCpus / std::max<size_t>(supply.ranksWithMask, 1),
-                                supply.hostCpus / std::max<size_t>(supply.ranks, 1));
+  const size_t share = cpuShare(supply);
   return std::min(share - std::min(share, kReservedCpus), useful);
 }
 

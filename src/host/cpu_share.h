@@ -19,6 +19,7 @@ struct CpuSupply {
   size_t ranksWithMask = 1;  // of those, the ones with this process's affinity mask
 };
 
+size_t cpuShare(const CpuSupply& supply);
 size_t defaultWorkerCount(const CpuSupply& supply, uint32_t deviceSpeedMbps);
 
 // The tightest CPU quota, rounded up, of the cgroups in `membership` (the text of /proc/self/cgroup) and those above.

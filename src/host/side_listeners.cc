@@ -79,6 +79,16 @@ Result<SideListeners> SideListeners::open(std::span<const fabric::Nic> interface
                                                    ports.low, ports.high));
 }
 
+Result<SideListeners> SideListeners::openAt(std::span<const base::IpAddress> addresses, const base::HostPort& name) {
+  std::vector<fabric::Nic> interfaces;
+  for (const base::IpAddress& address : addresses) interfaces.push_back({.name = name.text(), .ip = address});
+  std::vector<std::string> faults;
+  std::optional<SideListeners> listeners = listenAt(interfaces, name.port, faults);
+  if (!listeners) faults = {base::format("cannot listen on {}: {}", name.text(), base::explainErrno(EADDRINUSE))};
+  if (!listeners || listeners->sockets.empty()) return failure(Status::SystemError, base::join(faults, "; "));
+  return std::move(*listeners);
+}
+
 Descriptor openTcpSocket(int family) {
   return Descriptor::open([&] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
 }

@@ -14,6 +14,8 @@ namespace weft::host {
 struct SideListeners {
   // Leaves out, with a warning, each interface whose address cannot be bound.
   static Result<SideListeners> open(std::span<const fabric::Nic> interfaces, PortRange ports);
+  // A name may stand for addresses that this host has not, such as ::1 without IPv6. One must work.
+  static Result<SideListeners> openAt(std::span<const base::IpAddress> addresses, const base::HostPort& name);
 
   std::vector<fabric::Nic> interfaces;
   std::vector<Descriptor> sockets;  // interfaces with the same address share one

@@ -90,7 +90,7 @@ class TcpSideNetwork final : public fabric::SideNetwork {
 
   // Without a source, a link-local address is looked for where our own link-local address is.
   [[nodiscard]] unsigned scopeFor(std::optional<size_t> from, const base::IpAddress& to) const {
-    if (!to.isLinkLocal()) return 0;
+    if (!to.isLinkLocal() || interfaces().empty()) return 0;
     if (from) return scopeOf(interfaces()[*from]);
     const auto& own = listeners_.interfaces;
     const auto linkLocal = std::find_if(own.begin(), own.end(), [](auto& nic) { return nic.ip.isLinkLocal(); });
@@ -218,21 +218,32 @@ class TcpSideNetwork final : public fabric::SideNetwork {
   bool warned_ = false;
 };
 
-}  // namespace
-
-Result<std::unique_ptr<fabric::SideNetwork>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
-                                                             fabric::Clock& clock) {
+Result<std::unique_ptr<fabric::SideNetwork>> networkOf(Result<SideListeners> listeners, fabric::Clock& clock) {
+  if (!listeners) return failure(listeners.error());
   const auto cannotWatch = [](int error) {
     return failure(Status::SystemError, "cannot watch for connections: " + base::explainErrno(error));
   };
   Descriptor epoll = Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); });
   if (!epoll) return cannotWatch(errno);
-  auto listeners = SideListeners::open(interfaces.first(std::min(interfaces.size(), fabric::kMaxNics)), ports);
-  if (!listeners) return failure(listeners.error());
-
   auto network = std::make_unique<TcpSideNetwork>(std::move(epoll), std::move(*listeners), clock);
   if (const int error = network->watchListeners(EPOLL_CTL_ADD, EPOLLIN)) return cannotWatch(error);
   return network;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<fabric::SideNetwork>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
+                                                             fabric::Clock& clock) {
+  return networkOf(SideListeners::open(interfaces.first(std::min(interfaces.size(), fabric::kMaxNics)), ports), clock);
+}
+
+Result<std::unique_ptr<fabric::SideNetwork>> openSideDoor(std::span<const base::IpAddress> addresses,
+                                                          const base::HostPort& name, fabric::Clock& clock) {
+  return networkOf(SideListeners::openAt(addresses, name), clock);
+}
+
+Result<std::unique_ptr<fabric::SideNetwork>> openSideDialler(fabric::Clock& clock) {
+  return networkOf(SideListeners{}, clock);
 }
 
 }  // namespace weft::host

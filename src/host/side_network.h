@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "base/host_port.h"
 #include "fabric/host.h"
 #include "weft/status.h"
 
@@ -20,5 +21,10 @@ struct PortRange {
 // The result is for one thread at a time, and `clock` outlives it.
 Result<std::unique_ptr<fabric::SideNetwork>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
                                                              fabric::Clock& clock);
+// Listens where the user said: on `addresses`, which are those of its host.
+Result<std::unique_ptr<fabric::SideNetwork>> openSideDoor(std::span<const base::IpAddress> addresses,
+                                                          const base::HostPort& name, fabric::Clock& clock);
+// Listens nowhere.
+Result<std::unique_ptr<fabric::SideNetwork>> openSideDialler(fabric::Clock& clock);
 
 }  // namespace weft::host

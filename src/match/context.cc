@@ -48,8 +48,14 @@ void Conduit::handOver() {
   takenOver_ = true;
 }
 
+bool Conduit::isOver() {
+  const Lock lock(context_.mutex);
+  return hasFailed();
+}
+
 Error Conduit::keptError() {
   const Lock lock(context_.mutex);
+  if (!keptFault_) keptFault_ = fault_;
   return keptFault_ ? keptFault_->error() : Error{Status::InternalError, "a call was refused; see the warning above"};
 }
 

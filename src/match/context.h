@@ -114,6 +114,7 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
     if (!takenOver_) context_.poll();
   }
   void handOver();
+  [[nodiscard]] bool isOver();
   [[nodiscard]] Error keptError();
 
   template <class Message>

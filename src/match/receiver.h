@@ -71,6 +71,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   }
   void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, this); }
   void takeOver() override { handOver(); }
+  [[nodiscard]] bool hasEnded() override { return isOver(); }
   [[nodiscard]] Error lastError() override { return keptError(); }
   Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
   void close() override;

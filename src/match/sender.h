@@ -61,6 +61,7 @@ class Sender final : public SendComm, public Conduit {
   }
   void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, this); }
   void takeOver() override { handOver(); }
+  [[nodiscard]] bool hasEnded() override { return isOver(); }
   [[nodiscard]] Error lastError() override { return keptError(); }
   Status send(const SendBuffer& buffer, Request*& request) override;
   void close() override;

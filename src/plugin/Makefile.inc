@@ -1,4 +1,8 @@
 libweft_la_SOURCES += \
+  src/plugin/aggregator.cc \
+  src/plugin/aggregator.h \
+  src/plugin/collnet.cc \
+  src/plugin/collnet.h \
   src/plugin/nccl_proto.cc \
   src/plugin/nccl_proto.h \
   src/plugin/open_device.cc \

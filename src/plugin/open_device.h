@@ -28,6 +28,7 @@ class OpenDevice {
   static Result<std::unique_ptr<OpenDevice>> open(const Recipe& recipe);
 
   [[nodiscard]] Transport& transport() const { return *transport_; }
+  [[nodiscard]] bool hasWorkers() const { return !workers_.empty(); }
   // The transport keeps working, on its callers' threads.
   void stopWorkers();
 

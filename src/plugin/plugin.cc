@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "host/descriptor.h"
+#include "plugin/collnet.h"
 #include "plugin/nccl_proto.h"
 #include "plugin/runtime.h"
 
@@ -21,6 +22,7 @@ constexpr auto kLingerAtFinalize = 200ms;
 constexpr auto kLingerAtExit = 800ms;
 // When an exit stops waiting for a lock that is evidently never coming.
 constexpr auto kGiveUpAtExit = 1500ms;
+constexpr auto kPauseWhileJoining = 200us;
 
 std::atomic<Plugin*> newestPlugin{nullptr};
 
@@ -87,6 +89,46 @@ Status Plugin::openDevice(int device, Transport*& transport) {
   if (!opened) return base::report(opened.error());
   transport = *opened;
   return Status::Ok;
+}
+
+Status Plugin::invite(Owner owner, int device, coll::Invitation*& invitation) {
+  Transport* transport = nullptr;
+  if (const Status status = openDevice(device, transport); status != Status::Ok) return status;
+  const std::scoped_lock lock(mutex_);
+  const Result<coll::Invitation*> made = runtime_->groups().listen(owner, static_cast<size_t>(device), *transport);
+  if (!made) return base::report(made.error());
+  invitation = *made;
+  return Status::Ok;
+}
+
+void Plugin::withdraw(coll::Invitation& invitation) {
+  const std::scoped_lock lock(mutex_);
+  if (runtime_) runtime_->groups().close(invitation);
+}
+
+// Other communicators go on meanwhile, so the lock is held only briefly. The invitation keeps the runtime alive.
+Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
+                    CollComm*& comm) {
+  std::unique_lock lock(mutex_);
+  if (const Status status = requireRuntime(); status != Status::Ok) return status;
+  Runtime& runtime = *runtime_;
+  lock.unlock();
+  coll::Setup setup = planGroup(runtime.settings());
+  lock.lock();
+  runtime.fitToDevice(invitation.device(), setup);
+  const Result<coll::Member*> member = runtime.groups().join(invitation, std::move(setup), handles, rank);
+  lock.unlock();
+  if (!member) return base::report(member.error().status, "collnet is not used: {}", member.error().message);
+
+  bool formed = false;
+  Status status = Status::Ok;
+  while ((status = (*member)->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileJoining);
+  if (formed) {
+    comm = *member;
+  } else {
+    (*member)->close();
+  }
+  return status;
 }
 
 Status Plugin::start() {
@@ -163,6 +205,7 @@ void Plugin::windDown() {
   const std::scoped_lock lock(mutex_);
   exiting_ = true;
   if (runtime_) {
+    runtime_->groups().departAll();
     runtime_->drain(kLingerAtExit);
     runtime_->stopThreads();
   }

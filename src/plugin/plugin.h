@@ -6,9 +6,11 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <span>
 #include <string>
 
 #include "base/environment.h"
+#include "coll/groups.h"
 #include "host/thread.h"
 #include "weft/status.h"
 #include "weft/transport.h"
@@ -43,6 +45,11 @@ class Plugin {
   Status countDevices(int& count);
   Status describeDevice(int device, DeviceProperties& properties);
   Status openDevice(int device, Transport*& transport);
+
+  Status invite(Owner owner, int device, coll::Invitation*& invitation);
+  void withdraw(coll::Invitation& invitation);
+  // Blocks until the group has formed, or has failed to.
+  Status join(coll::Invitation& invitation, std::span<const coll::CollHandle> handles, uint32_t rank, CollComm*& comm);
 
  private:
   struct Communicator {};

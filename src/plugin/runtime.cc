@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "config.h"
+#include "link/setup.h"
 
 namespace weft::plugin {
 namespace {
@@ -31,11 +32,15 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
   auto provider = ofi::chooseProvider(providerWishes(environment, *settings));
   if (!provider) return failure(std::move(provider.error()));
   const Plan plan = makePlan(environment, *settings, (*provider)->traits());
-  return std::make_unique<Runtime>(std::move(*provider), plan);
+  return std::make_unique<Runtime>(std::move(*provider), plan, *settings);
 }
 
-Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan)
-    : provider_(std::move(provider)), plan_(plan), hostName_(readHostName()), devices_(provider_->devices().size()) {}
+Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings)
+    : provider_(std::move(provider)),
+      plan_(plan),
+      settings_(std::move(settings)),
+      hostName_(readHostName()),
+      devices_(provider_->devices().size()) {}
 
 std::string Runtime::summary() const {
   std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", PACKAGE_VERSION,
@@ -48,37 +53,51 @@ std::string Runtime::summary() const {
 
 Result<Transport*> Runtime::transport(size_t device) {
   if (devices_[device]) return &devices_[device]->transport();
+  auto opened = openApart(device, link::kMaxWorkers);
+  if (!opened) return failure(std::move(opened.error()));
+  Result<void> served = openTransports().empty() ? background_.add(groups_) : Result<void>();
+  if (served) served = background_.add((*opened)->transport());
+  if (!served) return failure(std::move(served.error()));
+  devices_[device] = std::move(*opened);
+  return &devices_[device]->transport();
+}
+
+Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mostWorkers) {
   const ofi::Device& description = provider_->devices()[device];
   const auto cannotOpen = [&](const Error& error) {
     return failure(error.status,
                    base::format("cannot open device {} ({}): {}", device, description.name, error.message));
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
-
-  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workersFor(description)});
+  const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
+  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workers});
   if (!opened) return cannotOpen(opened.error());
-  if (const Result<void> served = background_.add((*opened)->transport()); !served) return cannotOpen(served.error());
-  devices_[device] = std::move(*opened);
-  return &devices_[device]->transport();
+  return opened;
+}
+
+void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
+  setup.transport = &devices_[device]->transport();
+  setup.wishes.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }
 
 void Runtime::release(Owner owner) {
+  groups_.release(owner);
   for (Transport* transport : openTransports()) transport->release(owner);
 }
 
 bool Runtime::drain(std::chrono::milliseconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   const std::vector<Transport*> transports = openTransports();
-  while (!std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained))) {
+  while (!groups_.drained() || !std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained))) {
     if (std::chrono::steady_clock::now() >= deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // the background thread does the work
   }
   return true;
 }
 
-bool Runtime::inUse() const {
+bool Runtime::inUse() {
   const std::vector<Transport*> transports = openTransports();
-  return std::any_of(transports.begin(), transports.end(), std::mem_fn(&Transport::inUse));
+  return groups_.inUse() || std::any_of(transports.begin(), transports.end(), std::mem_fn(&Transport::inUse));
 }
 
 void Runtime::stopThreads() {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "base/settings.h"
+#include "coll/groups.h"
 #include "host/background_thread.h"
 #include "host/cpu_share.h"
 #include "host/system.h"
@@ -26,21 +28,29 @@ class Runtime {
   // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
   static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment);
 
-  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan);
+  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings);
 
   [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const base::Settings& settings() const { return settings_; }
+  [[nodiscard]] size_t cpuShare() const { return host::cpuShare(presence_.measure()); }
   [[nodiscard]] const std::string& hostName() const { return hostName_; }
   // One line for the log.
   [[nodiscard]] std::string summary() const;
 
   // Opens the device on first use.
   Result<Transport*> transport(size_t device);
+  // Another instance of a device, which its caller must serve. WEFT_WORKERS overrides `mostWorkers`.
+  Result<std::unique_ptr<OpenDevice>> openApart(size_t device, size_t mostWorkers);
+
+  [[nodiscard]] coll::Groups& groups() { return groups_; }
+  // Completes a group's setup, for a device that is open.
+  void fitToDevice(size_t device, coll::Setup& setup) const;
 
   void release(Owner owner);
   // Waits until peers have acknowledged all that was sent, but no longer than `patience`. Returns whether they have.
   bool drain(std::chrono::milliseconds patience);
-  [[nodiscard]] bool inUse() const;
+  [[nodiscard]] bool inUse();
   // For good. Open devices keep working while they are called; no more can be opened.
   void stopThreads();
 
@@ -51,12 +61,14 @@ class Runtime {
 
   std::unique_ptr<ofi::Provider> provider_;
   Plan plan_;
+  base::Settings settings_;
   std::string hostName_;
   host::SystemEntropy entropy_;
   host::RankPresence presence_{entropy_};
   bool stopped_ = false;
   std::vector<std::unique_ptr<OpenDevice>> devices_;  // null until first used
-  host::BackgroundThread background_;                 // last, so that it stops before the devices close
+  coll::Groups groups_;
+  host::BackgroundThread background_;  // last, so that it stops before the devices close
 };
 
 }  // namespace weft::plugin

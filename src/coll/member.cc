@@ -1,0 +1,153 @@
+#include "coll/member.h"
+
+#include <mutex>
+#include <utility>
+
+#include "base/log.h"
+
+namespace weft::coll {
+namespace {
+
+// A caller who drives less often than this between two serves gets help.
+constexpr uint32_t kDrivesThatAttend = 8;
+
+}  // namespace
+
+Member::Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat)
+    : transport_(*setup.transport),
+      seat_(seat),
+      membership_(std::move(setup), std::move(board), std::move(handles), position, seat) {}
+
+Status Member::form(bool& formed) {
+  const std::scoped_lock lock(mutex_);
+  drive();
+  formed = membership_.formed();
+  if (formed) base::info("collnet: rank {} of {} is connected, on {}", seat_.rank, seat_.ranks, membership_.mode());
+  if (formed || !membership_.ending()) return Status::Ok;
+  const auto& [status, reason] = *membership_.ending();
+  return base::report(status, "collnet is not used: {}", reason);
+}
+
+Status Member::registerMemory(const Memory& memory, Registration*& registration) {
+  registration = nullptr;
+  auto registered = std::make_unique<Registered>();
+  registered->comm = this;
+  registered->memory = memory;
+  if (const Status status = transport_.registerMemory(memory, registered->inner); status != Status::Ok) return status;
+  registration = registered.get();
+  const std::scoped_lock lock(mutex_);
+  registered_.emplace(registration, std::move(registered));
+  return Status::Ok;
+}
+
+void Member::deregisterMemory(Registration* registration) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = registered_.extract(registration);
+  if (!entry) return base::warn("collnet: the memory handle was not made by regMr on this comm, and is left alone");
+  if (membership_.pipeline().uses(*entry.mapped())) {
+    membership_.abandon(
+        {Status::RemoteError, base::format("rank {} deregistered the memory of an unfinished collective. "
+                                           "Likely cause: it is aborting; see its log",
+                                           seat_.rank)});
+  }
+  transport_.deregisterMemory(entry.mapped()->inner);
+}
+
+Status Member::start(const Collective& collective, std::span<const Extent> input, std::span<const Extent> output,
+                     Request*& request) {
+  request = nullptr;
+  const std::scoped_lock lock(mutex_);
+  if (membership_.ending()) return reportEnding();
+  if (spareCalls_.empty()) spareCalls_.push_back(&calls_.emplace_back(*this));
+  Call& call = *spareCalls_.back();
+  if (const Result<void> prepared = prepare(call, collective, input, output); !prepared) {
+    return base::report(prepared.error().status, "collnet: {}", prepared.error().message);
+  }
+  spareCalls_.pop_back();
+  membership_.pipeline().enqueue(call);
+  membership_.pipeline().advance();
+  request = &call;
+  return Status::Ok;
+}
+
+Result<void> Member::prepare(Call& call, const Collective& collective, std::span<const Extent> input,
+                             std::span<const Extent> output) const {
+  if (Result<void> valid = validate(collective, seat_.ranks); !valid) return valid;
+  const auto refuse = [&](std::string_view side, std::string_view problem) {
+    return failure(Status::InvalidArgument, base::format("the {} of {} {}", side, describe(collective), problem));
+  };
+  const Range window{0, collective.windowBytes};
+  call.collective = collective;
+  if (const auto laid = call.input.assign(*this, givenBy(seat_.rank, collective, window), input); !laid) {
+    return refuse("input", laid.error().message);
+  }
+  if (const auto laid = call.output.assign(*this, takenBy(seat_.rank, collective, window), output); !laid) {
+    return refuse("output", laid.error().message);
+  }
+  if (call.output.overlapsOutOfPlace(call.input)) return refuse("output", "overlaps its input without being in place");
+  return {};
+}
+
+Status Member::test(Call& call, bool& done, int* size) {
+  const std::scoped_lock lock(mutex_);
+  if (!call.finished) drive();
+  done = call.finished;
+  if (!done) return membership_.ending() ? reportEnding() : Status::Ok;
+  if (size != nullptr) *size = static_cast<int>(call.collective.windowBytes);
+  ++finishedCalls_.at(static_cast<size_t>(call.collective.kind));
+  finishedBytes_ += call.collective.windowBytes;
+  spareCalls_.push_back(&call);
+  return Status::Ok;
+}
+
+void Member::drive() {
+  drives_.fetch_add(1, std::memory_order_relaxed);
+  transport_.progress();
+  membership_.advance();
+}
+
+Status Member::reportEnding() {
+  const auto& [status, reason] = *membership_.ending();
+  if (std::exchange(endingReported_, true)) return status;
+  return base::report(status, "collnet: rank {} of {} cannot go on: {}", seat_.rank, seat_.ranks, reason);
+}
+
+Activity Member::serve() {
+  if (drives_.exchange(0, std::memory_order_relaxed) >= kDrivesThatAttend) return Activity::Attended;
+  const std::scoped_lock lock(mutex_);
+  return membership_.advance() ? Activity::Moved : Activity::Idle;
+}
+
+void Member::depart() {
+  const std::scoped_lock lock(mutex_);
+  departed_ = true;
+  if (membership_.formed() && membership_.pipeline().idle()) return membership_.leave();
+  membership_.abandon(
+      {Status::RemoteError, base::format("rank {} closed its communicator, or exited, with a collective "
+                                         "unfinished. Likely cause: it is aborting; see its log",
+                                         seat_.rank)});
+}
+
+void Member::close() {
+  depart();
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [handle, registered] : registered_) transport_.deregisterMemory(registered->inner);
+  registered_.clear();
+  closed_ = true;
+  if (!membership_.formed()) return;
+  const auto [allReduces, allGathers, reduceScatters] = finishedCalls_;
+  base::info("collnet: rank {} of {} closed after {} all-reduces, {} all-gathers, {} reduce-scatters ({} bytes), on {}",
+             seat_.rank, seat_.ranks, allReduces, allGathers, reduceScatters, finishedBytes_, membership_.mode());
+}
+
+bool Member::lingering() {
+  const std::scoped_lock lock(mutex_);
+  return departed_ && !membership_.over();
+}
+
+bool Member::disposable() {
+  const std::scoped_lock lock(mutex_);
+  return closed_ && membership_.over();
+}
+
+}  // namespace weft::coll

@@ -1,0 +1,69 @@
+// The comm that a rank holds: its lock, its requests and its registrations.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "base/polite_mutex.h"
+#include "coll/membership.h"
+#include "weft/collective.h"
+
+namespace weft::coll {
+
+class Member final : public CollComm {
+ public:
+  Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat);
+
+  // Drives the forming of the group. After a failure, which has been logged, the comm must still be closed.
+  Status form(bool& formed);
+
+  Status registerMemory(const Memory& memory, Registration*& registration) override;
+  void deregisterMemory(Registration* registration) override;
+  Status start(const Collective& collective, std::span<const Extent> input, std::span<const Extent> output,
+               Request*& request) override;
+  void close() override;
+
+  // As Served::serve. The transport is served elsewhere.
+  Activity serve();
+  // As close does, but the comm stays.
+  void depart();
+  // Whether it has departed, and other ranks may still need it.
+  [[nodiscard]] bool lingering();
+  [[nodiscard]] bool disposable();
+
+ private:
+  struct Call final : Request, Job {
+    explicit Call(Member& owner) : member(owner) {}
+    Status test(bool& done, int* size) override { return member.test(*this, done, size); }
+
+    Member& member;
+  };
+
+  Status test(Call& call, bool& done, int* size);
+  Result<void> prepare(Call& call, const Collective& collective, std::span<const Extent> input,
+                       std::span<const Extent> output) const;
+  void drive();
+  Status reportEnding();
+
+  base::PoliteMutex mutex_;
+  Transport& transport_;
+  const Seat seat_;
+  std::deque<Call> calls_;
+  std::vector<Call*> spareCalls_;
+  std::unordered_map<const Registration*, std::unique_ptr<Registered>> registered_;
+  Membership membership_;
+
+  std::array<uint64_t, 3> finishedCalls_{};  // by kind
+  uint64_t finishedBytes_ = 0;
+  bool endingReported_ = false;
+  bool departed_ = false;
+  bool closed_ = false;
+  std::atomic<uint32_t> drives_{0};  // since the last serve
+};
+
+}  // namespace weft::coll

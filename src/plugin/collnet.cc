@@ -1,0 +1,79 @@
+#include "plugin/collnet.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <utility>
+
+#include "base/text.h"
+#include "host/resolver.h"
+#include "host/side_network.h"
+#include "host/system.h"
+
+namespace weft::plugin {
+namespace {
+
+constexpr fabric::Time kPatienceForNameServers = std::chrono::seconds(10);
+
+fabric::Clock& systemClock() {
+  static auto* const clock = new host::SystemClock;  // groups linger while the process exits
+  return *clock;
+}
+
+coll::Site locate(const base::HostPort& address, const Result<std::string>& token, fabric::Time deadline) {
+  coll::Site site{.name = base::printable(address.text()), .addresses = {}, .port = address.port, .problem = {}};
+  if (!token) {
+    site.problem = token.error().message;
+  } else if (systemClock().now() > deadline) {
+    site.problem = "the name server is too slow";
+  } else if (auto addresses = host::resolve(address.host)) {
+    site.addresses = std::move(*addresses);
+  } else {
+    site.problem = addresses.error().message;
+  }
+  return site;
+}
+
+}  // namespace
+
+Result<std::string> readToken(const base::Settings& settings) {
+  if (!settings.token.empty() || settings.tokenFile.empty()) return settings.token;
+  const auto refuse = [&](const std::string& problem) {
+    return failure(Status::InvalidUsage,
+                   base::format("WEFT_TOKEN_FILE={} {}", base::printable(settings.tokenFile), problem));
+  };
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(settings.tokenFile.c_str(), "re"), std::fclose);
+  std::array<char, 2 * base::kMaxTokenBytes> text{};
+  const size_t size = file ? std::fread(text.data(), 1, text.size(), file.get()) : 0;
+  if (!file || std::ferror(file.get()) != 0) return refuse("cannot be read: " + base::explainErrno(errno));
+
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string_view token(text.data(), size);
+  if (token.starts_with(kByteOrderMark)) token.remove_prefix(kByteOrderMark.size());
+  token = base::trim(token);
+  if (token.empty()) return refuse("is empty");
+  if (size == text.size() || token.size() > base::kMaxTokenBytes)
+    return refuse(base::format("holds more than {} bytes", base::kMaxTokenBytes));
+  return std::string(token);
+}
+
+coll::Setup planGroup(const base::Settings& settings) {
+  coll::Setup setup;
+  setup.clock = &systemClock();
+  setup.openDialler = [] { return host::openSideDialler(systemClock()); };
+  setup.wishes.mode = settings.collNet;
+  setup.wishes.knowsAggregators = !settings.aggregators.empty();
+  setup.groupId = host::SystemEntropy().next();
+  if (settings.peerTimeout > fabric::Time{}) setup.patience = settings.peerTimeout;
+  if (settings.collNet == base::CollNetMode::Off || settings.aggregators.empty()) return setup;
+
+  const Result<std::string> token = readToken(settings);
+  setup.token = token.value_or("");
+  const fabric::Time deadline = systemClock().now() + std::min(setup.patience / 2, kPatienceForNameServers);
+  for (const base::HostPort& address : settings.aggregators)
+    setup.aggregators.push_back(locate(address, token, deadline));
+  return setup;
+}
+
+}  // namespace weft::plugin
