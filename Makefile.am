@@ -76,6 +76,7 @@ include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/functional/Makefile.inc
+include tests/standin/Makefile.inc
 include tests/cli/Makefile.inc
 include tests/gpu/Makefile.inc
 else

@@ -1,6 +1,10 @@
 libweft_la_SOURCES += \
+  src/ofi/advice.cc \
+  src/ofi/advice.h \
   src/ofi/bound_regions.cc \
   src/ofi/bound_regions.h \
+  src/ofi/defaults.cc \
+  src/ofi/defaults.h \
   src/ofi/domain.cc \
   src/ofi/domain.h \
   src/ofi/endpoint.cc \
@@ -13,8 +17,12 @@ libweft_la_SOURCES += \
   src/ofi/listener_guard.h \
   src/ofi/load_guards.cc \
   src/ofi/load_guards.h \
+  src/ofi/notice_receives.cc \
+  src/ofi/notice_receives.h \
   src/ofi/offer.cc \
   src/ofi/offer.h \
+  src/ofi/options.cc \
+  src/ofi/options.h \
   src/ofi/port.cc \
   src/ofi/port.h \
   src/ofi/provider.cc \

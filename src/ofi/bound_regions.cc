@@ -12,11 +12,11 @@ Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const Memory& memory, 
   return region;
 }
 
-Result<void> BoundRegions::attach(size_t nic, fid_domain* domain, fid_ep* endpoint) {
+Result<void> BoundRegions::attach(size_t nic, fid_domain* domain, fid_ep* endpoint, uint32_t salt) {
   if (targets_[nic].endpoint != nullptr) {
     return failure(Status::InternalError, "this provider takes writes through one endpoint per NIC");
   }
-  targets_[nic] = {domain, endpoint};
+  targets_[nic] = {domain, endpoint, salt};
   for (Region& region : regions_) {
     if (Result<void> bound = bind(region, nic); !bound) {
       detach(nic, endpoint);
@@ -36,8 +36,8 @@ Result<void> BoundRegions::bind(Region& region, size_t nic) const {
   const Target& target = targets_[nic];
   Fid<fid_mr>& registration = region.registrations[nic];
   Result<void> step = create(registration, "fi_mr_reg", [&](fid_mr** made) {
-    return fi_mr_reg(target.domain, region.memory.data, region.memory.bytes, FI_REMOTE_WRITE, 0, region.ownKey, 0, made,
-                     nullptr);
+    return fi_mr_reg(target.domain, region.memory.data, region.memory.bytes, FI_REMOTE_WRITE, 0,
+                     region.ownKey ^ target.salt, 0, made, nullptr);
   });
   if (step) step = attempt("fi_mr_bind", [&] { return fi_mr_bind(registration.get(), &target.endpoint->fid, 0); });
   if (step) step = attempt("fi_mr_enable", [&] { return fi_mr_enable(registration.get()); });

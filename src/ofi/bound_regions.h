@@ -1,7 +1,7 @@
 // Memory for a provider that binds each registration to one endpoint (FI_MR_ENDPOINT), as cxi does.
 //
 // A fence replaces the endpoint, so everything has to be registered again. The keys are of our choosing and stay the
-// same, so grants that are out remain good.
+// same but for the endpoint's salt, which the writer adds, so grants that are out remain good.
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -23,7 +23,7 @@ class BoundRegions {
   Result<std::unique_ptr<fabric::Region>> add(const Memory& memory, uint64_t key);
 
   // Makes all regions, now and later, writable through this endpoint. A NIC has one such endpoint at a time.
-  Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint);
+  Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint, uint32_t salt);
   // Must come before any endpoint is closed.
   void detach(size_t nic, const fid_ep* endpoint);
 
@@ -39,6 +39,7 @@ class BoundRegions {
   struct Target {
     fid_domain* domain = nullptr;
     fid_ep* endpoint = nullptr;
+    uint32_t salt = 0;
   };
 
   Result<void> bind(Region& region, size_t nic) const;

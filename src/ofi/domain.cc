@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "ofi/advice.h"
 #include "ofi/engine.h"
 #include "ofi/port.h"
 #include "ofi/region.h"
@@ -63,7 +64,7 @@ class Domain final : public fabric::Domain {
       return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
     }
     const bool remote = access == fabric::Access::RemoteWrite && traits().hasWrites;
-    if (remote && offer_.bindsRegions) return boundRegions_.add(memory, key);
+    if (remote && offer_.bindsRegions()) return boundRegions_.add(memory, key);
     const uint64_t rights = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) | (remote ? FI_REMOTE_WRITE : 0);
     Region::Registrations registrations;
     for (size_t i = 0; i < engines_.size() && (remote || traits().needsLocalRegion); ++i) {
@@ -85,6 +86,10 @@ class Domain final : public fabric::Domain {
       if (++nextEngine_ == engines_.size()) nextEngine_ = 0;
     }
     return filled;
+  }
+
+  void catchUp() override {
+    for (const auto& engine : engines_) engine->catchUp();
   }
 
   [[nodiscard]] int wakeDescriptor() const override {
@@ -117,8 +122,9 @@ class Domain final : public fabric::Domain {
   }
 
   [[nodiscard]] Error onNic(std::string_view what, size_t nic, const Error& cause) const {
-    return {cause.status, base::format("{} {} ({}) with provider {}: {}", what, nics_[nic].name, nics_[nic].ip.text(),
-                                       traits().provider, cause.message)};
+    const std::string address = offer_.nics[nic].hasIp() ? " (" + nics_[nic].ip.text() + ")" : "";
+    return {cause.status, base::format("{} {}{} with provider {}: {}", what, nics_[nic].name, address,
+                                       traits().provider, withAdvice(offer_.core(), cause).message)};
   }
 
   Offer offer_;

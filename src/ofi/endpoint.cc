@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 #include <vector>
+
+#include "ofi/options.h"
 
 namespace weft::ofi {
 namespace {
@@ -12,7 +15,7 @@ namespace {
 Result<void> enable(Endpoint& endpoint, const Engine& engine) {
   fid_ep* handle = endpoint.handle.get();
   fabric::Address& address = endpoint.address;
-  size_t size = address.bytes.size();
+  size_t size = address.bytes.size() - sizeof endpoint.salt;
   Result<void> step = attempt("fi_ep_bind", [&] {
     const int code = fi_ep_bind(handle, &endpoint.routes->fid, 0);
     return code != 0 ? code : fi_ep_bind(handle, &engine.queue()->fid, FI_TRANSMIT | FI_RECV);
@@ -21,6 +24,12 @@ Result<void> enable(Endpoint& endpoint, const Engine& engine) {
   if (step) step = attempt("fi_getname", [&] { return fi_getname(&handle->fid, address.bytes.data(), &size); });
   if (step) address.size = static_cast<uint8_t>(size);
   return step;
+}
+
+void addSalt(Endpoint& endpoint) {
+  endpoint.salt = std::random_device()();
+  std::memcpy(&endpoint.address.bytes[endpoint.address.size], &endpoint.salt, sizeof endpoint.salt);
+  endpoint.address.size += sizeof endpoint.salt;
 }
 
 Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const OfferedNic& nic) {
@@ -38,6 +47,7 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
     step = create(endpoint.handle, "fi_endpoint",
                   [&](fid_ep** made) { return fi_endpoint(engine.domain(), info.get(), made, nullptr); });
   }
+  if (step) step = setOptions(endpoint.handle.get(), offer);
   if (step) step = enable(endpoint, engine);
   if (!step) return failure(step.error());
 
@@ -46,6 +56,7 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
     std::memcpy(endpoint.address.bytes.data(), bound->raw(), bound->size());  // without the scope
     if (offer.quirks.exposedListener) endpoint.listener = ListenerGuard(*bound, likelyListener);
   }
+  if (offer.bindsRegions()) addSalt(endpoint);
   return endpoint;
 }
 

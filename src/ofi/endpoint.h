@@ -19,6 +19,9 @@ struct Endpoint {
   Fid<fid_av> routes;
   Fid<fid_ep> handle;
   fabric::Address address;
+  // cxi gives a new endpoint the address of a closed one, and our keys outlive a fence too, so a write from before it
+  // could land. There, each endpoint mixes a random number into its keys and tags, and appends it to its address.
+  uint32_t salt = 0;
   ListenerGuard listener;
 };
 

@@ -8,11 +8,25 @@
 #include <cerrno>
 
 #include "base/log.h"
+#include "ofi/advice.h"
 
 namespace weft::ofi {
+namespace {
+
+// Room for every post that can be pending. Of a NIC's three ports, two send and two receive.
+size_t fixedQueueEntries(const fi_info& info) {
+  constexpr size_t kFewest = 16384;
+  constexpr size_t kMost = 32768;
+  return std::clamp(2 * (info.tx_attr->size + info.rx_attr->size), kFewest, kMost);
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Engine>> Engine::open(const Offer& offer, const OfferedNic& nic, Waiting waiting) {
   auto engine = std::make_unique<Engine>();
+  engine->provider_ = offer.core();
+  engine->nicName_ = nic.nic.name;
+  engine->onSockets_ = offer.quirks.kernelSockets;
   const Info info = offer.library->copy(nic.info.get());
   Result<void> step = create(engine->fabric_, "fi_fabric",
                              [&](fid_fabric** made) { return offer.library->openFabric(*info->fabric_attr, made); });
@@ -20,16 +34,16 @@ Result<std::unique_ptr<Engine>> Engine::open(const Offer& offer, const OfferedNi
     step = create(engine->domain_, "fi_domain",
                   [&](fid_domain** made) { return fi_domain(engine->fabric_.get(), info.get(), made, nullptr); });
   }
-  if (step) step = engine->openQueue(offer.quirks, waiting);
+  if (step) step = engine->openQueue(offer, waiting);
   if (!step) return failure(step.error());
   return engine;
 }
 
-Result<void> Engine::openQueue(const Quirks& quirks, Waiting waiting) {
-  constexpr size_t kHardwareQueueEntries = 16384;  // software queues grow, but a NIC's can overrun
+Result<void> Engine::openQueue(const Offer& offer, Waiting waiting) {
+  const Quirks& quirks = offer.quirks;
   fi_cq_attr attributes{};
   attributes.format = FI_CQ_FORMAT_DATA;
-  attributes.size = quirks.kernelSockets ? 0 : kHardwareQueueEntries;
+  attributes.size = quirks.fixedQueue ? fixedQueueEntries(offer.info()) : 0;
   attributes.wait_obj = waiting == Waiting::Never ? FI_WAIT_NONE : FI_WAIT_FD;
 
   if (waiting == Waiting::OnDescriptor && quirks.brokenTryWait) {
@@ -84,8 +98,10 @@ size_t Engine::readQueue(std::span<fabric::Completion> completions) {
       if (translate(entry, 0, completions[filled])) ++filled;
     }
     // A read also stops short in front of an error. Asking for that costs no system call, unlike another read.
-    if (read < wanted && !readErrors(completions, filled)) break;
+    // The providers of NICs stop short for no reason at all, and cost no system call either.
+    if (read < wanted && !readErrors(completions, filled) && (onSockets_ || read == 0)) break;
   }
+  if (noticeReceives_ != nullptr) noticeReceives_->repost();
   return filled;
 }
 
@@ -95,6 +111,7 @@ bool Engine::readErrors(std::span<fabric::Completion> completions, size_t& fille
     fi_cq_err_entry failed{};
     if (fi_cq_readerr(queue_.get(), &failed, 0) <= 0) break;
     any = true;
+    explain(failed);
     const fi_cq_data_entry entry{failed.op_context, failed.flags, 0, nullptr, 0};
     if (translate(entry, toErrno(failed.err), completions[filled])) ++filled;
   }
@@ -103,12 +120,13 @@ bool Engine::readErrors(std::span<fabric::Completion> completions, size_t& fille
 
 // False for an entry that means nothing to the caller, such as that of a remote write that broke off.
 bool Engine::translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion) {
+  const bool forNotices = noticeReceives_ != nullptr && noticeReceives_->reclaim(entry.op_context);
   if ((entry.flags & FI_REMOTE_WRITE) != 0) {
     completion = {nullptr, static_cast<uint32_t>(entry.data), 0};
     return error == 0 && (entry.flags & FI_REMOTE_CQ_DATA) != 0;
   }
   auto* context = static_cast<Context*>(entry.op_context);
-  if (context == nullptr || context->port == nullptr) return false;
+  if (forNotices || context == nullptr || context->port == nullptr) return false;
   completion = {release(*context), (entry.flags & FI_RECV) != 0 ? static_cast<uint32_t>(entry.len) : 0, error};
   return true;
 }
@@ -124,6 +142,16 @@ void Engine::drain() {
   for (size_t count = kBatch; count == kBatch;) {
     count = readQueue(batch);
     backlog_.insert(backlog_.end(), batch.data(), batch.data() + count);
+  }
+}
+
+// rxm and efa handle only a few of the NIC's entries per read, and those may all be of their own protocol.
+void Engine::catchUp() {
+  constexpr int kEmptyReads = 32;
+  for (int empty = 0; !onSockets_ && empty < kEmptyReads;) {
+    const size_t before = backlog_.size();
+    drain();
+    empty = backlog_.size() == before ? empty + 1 : 0;
   }
 }
 
@@ -145,10 +173,25 @@ bool Engine::prepareToSleep() {
   return empty && ::poll(&ready, 1, 0) == 0;
 }
 
-void Engine::warnOnce(std::string_view activity, int error) {
-  if (std::find(reportedErrors_.begin(), reportedErrors_.end(), error) != reportedErrors_.end()) return;
+bool Engine::isNew(int error) {
+  if (std::find(reportedErrors_.begin(), reportedErrors_.end(), error) != reportedErrors_.end()) return false;
   reportedErrors_.push_back(error);
-  base::warn("libfabric cannot {}: {}", activity, base::explainErrno(error));
+  return true;
+}
+
+void Engine::warnOnce(std::string_view activity, int error) {
+  if (isNew(error)) base::warn("libfabric cannot {}: {}", activity, base::explainErrno(error));
+}
+
+// The layers above see only that a rail is silent, and cannot know what the NIC knows.
+void Engine::explain(const fi_cq_err_entry& failed) {
+  const Advice advice = adviceOnTransfer(provider_, failed.err);
+  if (advice.text.empty() || !isNew(failed.err)) return;
+  std::array<char, 256> space{};
+  const char* detail = fi_cq_strerror(queue(), failed.prov_errno, failed.err_data, space.data(), space.size());
+  base::writeLog(advice.routine ? base::LogLevel::Info : base::LogLevel::Warn,
+                 base::format("on NIC {}, {} ({}: {})", nicName_, advice.text, provider_,
+                              base::printable(detail != nullptr ? detail : "no details")));
 }
 
 }  // namespace weft::ofi

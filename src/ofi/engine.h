@@ -8,9 +8,11 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "fabric/fabric.h"
+#include "ofi/notice_receives.h"
 #include "ofi/offer.h"
 
 namespace weft::ofi {
@@ -49,6 +51,10 @@ class Engine {
   size_t poll(std::span<fabric::Completion> completions);
   // Drives the network, and keeps what it reports for later polls.
   void drain();
+  // Also drains what a NIC has completed and its provider has not looked at yet.
+  void catchUp();
+  // They are posted again as notices use them up. Null when their port is closed.
+  void keepPosted(NoticeReceives* receives) { noticeReceives_ = receives; }
   // Once a port's endpoint is closed: gives each of its posts that libfabric did not complete an error.
   void settle(const fabric::Port& port);
   bool prepareToSleep();
@@ -56,14 +62,20 @@ class Engine {
  private:
   static constexpr size_t kBatch = 64;
 
-  Result<void> openQueue(const Quirks& quirks, Waiting waiting);
+  Result<void> openQueue(const Offer& offer, Waiting waiting);
   size_t takeBacklog(std::span<fabric::Completion> completions);
   size_t readQueue(std::span<fabric::Completion> completions);
   bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
   bool translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion);
   fabric::Operation* release(Context& context);
+  bool isNew(int error);
   void warnOnce(std::string_view activity, int error);
+  void explain(const fi_cq_err_entry& failed);
 
+  std::string provider_;  // the core's name
+  std::string nicName_;
+  bool onSockets_ = false;
+  NoticeReceives* noticeReceives_ = nullptr;
   std::deque<Context> contexts_;
   Context* firstFree_ = nullptr;
   std::deque<fabric::Completion> backlog_;

@@ -9,24 +9,13 @@
 
 #include "base/text.h"
 #include "config.h"
-#include "ofi/load_guards.h"
+#include "ofi/defaults.h"
 
 namespace weft::ofi {
 namespace {
 
 constexpr uint32_t kOldestVersion = FI_VERSION(1, 17);
 constexpr uint32_t kHeaderVersion = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
-
-// libfabric and the libraries that it pulls in read these once, as they start.
-void suggestDefaults(EnvironmentDefaults& defaults) {
-  defaults.suggest("IPATH_NO_BACKTRACE", "1");        // or libpsm_infinipath takes over SIGTERM, SIGSEGV and more
-  defaults.suggest("FI_OFI_RXM_MSG_RX_SIZE", "128");  // or an rxm endpoint costs 70 to 130 MB
-  defaults.suggest("FI_OFI_RXM_MSG_TX_SIZE", "128");
-  defaults.suggest("FI_TCP_MAX_RX_SIZE", "256");  // or each domain sets 16 MB aside for unexpected messages
-  // Where net stands in for tcp, it must keep to the ports that the firewall was opened for.
-  defaults.suggest("FI_NET_PORT_LOW_RANGE", std::getenv("FI_TCP_PORT_LOW_RANGE"));
-  defaults.suggest("FI_NET_PORT_HIGH_RANGE", std::getenv("FI_TCP_PORT_HIGH_RANGE"));
-}
 
 Result<void*> openSharedObject() {
   constexpr int kFlags = RTLD_NOW | RTLD_LOCAL;
@@ -68,6 +57,7 @@ Result<Library> Library::open() {
 
 // The symbol versions are those of the headers, since they fix the layout of fi_info.
 Result<void> Library::bind(void* handle) {
+  handle_ = handle;
   if (decltype(&fi_version) ask = nullptr; find(ask, handle, "fi_version", "FABRIC_1.0")) version_ = ask();
   if (version_ < kOldestVersion) {
     return failure(Status::SystemError,
@@ -92,6 +82,10 @@ void Library::startProviders() {
     const std::string_view name = entry->fabric_attr->prov_name;
     if (!name.starts_with("ofi_") && !name.starts_with("off_")) providers_.emplace_back(name);
   }
+}
+
+void Library::makeVerbsForkSafe() const {
+  if (const auto prepare = reinterpret_cast<int (*)()>(dlsym(handle_, "ibv_fork_init"))) prepare();
 }
 
 std::string Library::versionText() const { return base::format("{}.{}", FI_MAJOR(version_), FI_MINOR(version_)); }

@@ -40,6 +40,10 @@ class Library {
   // The providers that started, whatever FI_PROVIDER says, but not mere layers. Some do not start without a NIC.
   [[nodiscard]] const std::vector<std::string>& providers() const { return providers_; }
 
+  // Before Linux 5.13, a fork would otherwise leave the NIC with the child's copy of a registered page.
+  // It must come before the first registration in the process.
+  void makeVerbsForkSafe() const;
+
   // A list, or null if nothing matches.
   [[nodiscard]] Info query(const fi_info* hints, uint64_t flags = 0) const;
   // One entry; a blank one for null.
@@ -53,6 +57,7 @@ class Library {
   Result<void> bind(void* handle);
   void startProviders();
 
+  void* handle_ = nullptr;
   decltype(&fi_getinfo) getInfo_ = nullptr;
   decltype(&fi_dupinfo) dupInfo_ = nullptr;
   decltype(&fi_freeinfo) freeInfo_ = nullptr;

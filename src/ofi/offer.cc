@@ -11,6 +11,7 @@
 
 #include "base/socket_address.h"
 #include "base/text.h"
+#include "ofi/options.h"
 
 namespace weft::ofi {
 namespace {
@@ -43,12 +44,17 @@ class Enquiry {
   // The entries with the most capabilities that will do. With a `source`, libfabric does not consult its own list of
   // interfaces, which lacks those without carrier.
   [[nodiscard]] std::vector<Info> ask(const base::SocketAddress* source = nullptr) const {
-    std::vector<Info> entries = askWith(kDomainMrModes, source);
-    return entries.empty() ? askWith(kEndpointMrModes, source) : std::move(entries);
+    // Capabilities come before modes, since cxi needs FI_MR_ENDPOINT only for writes.
+    for (const uint64_t caps : acceptableCaps()) {
+      for (const int mrModes : {kDomainMrModes, kEndpointMrModes}) {
+        if (std::vector<Info> entries = askFor(caps, source, mrModes); !entries.empty()) return entries;
+      }
+    }
+    return {};
   }
 
   [[nodiscard]] std::string explainSilence() const {
-    if (!askWith(kDomainMrModes | kEndpointMrModes, nullptr).empty() && ask().empty()) {
+    if (!askFor(acceptableCaps().back(), nullptr, kDomainMrModes | kEndpointMrModes).empty() && ask().empty()) {
       return "needs FI_MR_ENDPOINT together with FI_MR_PROV_KEY or FI_MR_LOCAL, which Weft does not support";
     }
     const char* bulk = need_ == Need::Writes ? "RMA writes" : need_ == Need::Tags ? "tags" : "RMA writes or tags";
@@ -56,21 +62,31 @@ class Enquiry {
   }
 
  private:
-  [[nodiscard]] std::vector<Info> askWith(int mrModes, const base::SocketAddress* source) const {
-    std::vector<Info> entries = askFor(kWriteCaps | FI_TAGGED, source, mrModes);
-    if (entries.empty() && need_ != Need::Tags) entries = askFor(kWriteCaps, source, mrModes);
-    if (entries.empty() && need_ != Need::Writes) entries = askFor(FI_TAGGED, source, mrModes);
-    return entries;
+  [[nodiscard]] std::vector<uint64_t> acceptableCaps() const {
+    std::vector<uint64_t> sets{kWriteCaps | FI_TAGGED};
+    if (need_ != Need::Tags) sets.push_back(kWriteCaps);
+    if (need_ != Need::Writes) sets.push_back(FI_TAGGED);
+    return sets;
+  }
+
+  // A core's name also matches the stacks on top of it, which the table ranks by themselves.
+  [[nodiscard]] bool isWanted(const fi_info& entry, const fi_info& first) const {
+    const char* stack = entry.fabric_attr->prov_name;
+    if (provider_.quirks.name.empty()) return std::strcmp(stack, first.fabric_attr->prov_name) == 0;
+    // The first releases of efa-direct lack the mode, and do not say whether a notice uses up a receive.
+    if (provider_.quirks.bareDevice && (entry.mode & FI_RX_CQ_DATA) == 0) return false;
+    return provider_.name == (provider_.quirks.fabricOf.empty() ? stack : entry.fabric_attr->name);
   }
 
   [[nodiscard]] std::vector<Info> askFor(uint64_t caps, const base::SocketAddress* source, int mrModes) const {
     const Info hints = library_.copy(nullptr);
     hints->caps = kMessageCaps | caps;
-    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | (provider_.quirks.bareDevice ? FI_RX_CQ_DATA : 0);
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = mrModes;
-    hints->fabric_attr->prov_name = static_cast<char*>(mallocCopy(provider_.name.c_str(), provider_.name.size() + 1));
+    const std::string name = provider_.libfabricName();
+    hints->fabric_attr->prov_name = static_cast<char*>(mallocCopy(name.c_str(), name.size() + 1));
     if (source != nullptr) {
       hints->addr_format = source->family() == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
       hints->src_addr = mallocCopy(source->raw(), source->size());
@@ -80,11 +96,7 @@ class Enquiry {
     std::vector<Info> entries;
     const Info list = library_.query(hints.get(), flags());
     for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
-      // A core's name also matches the stacks on top of it, which the table ranks by themselves.
-      const char* stack = entry->fabric_attr->prov_name;
-      const bool wanted = provider_.quirks.name.empty() ? std::strcmp(stack, list->fabric_attr->prov_name) == 0
-                                                        : provider_.name == stack;
-      if (wanted) entries.push_back(library_.copy(entry));
+      if (isWanted(*entry, *list)) entries.push_back(library_.copy(entry));
     }
     return entries;
   }
@@ -185,9 +197,10 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks) {
   constexpr size_t kLargestTransfer = kMaxMessageBytes + 1;
   const int mrMode = info.domain_attr->mr_mode;
   fabric::Traits traits;
-  traits.provider = info.fabric_attr->prov_name;
+  traits.provider = quirks.fabricOf.empty() ? info.fabric_attr->prov_name : quirks.name;
   traits.wireFamily = quirks.standsFor.empty() ? traits.provider : quirks.standsFor;
   traits.maxSendBytes = traits.maxBulkBytes = std::min(info.ep_attr->max_msg_size, kLargestTransfer);
+  if (quirks.bareDevice) traits.maxSendBytes = info.nic->link_attr->mtu;
   traits.keyBytes = std::min(info.domain_attr->mr_key_size, sizeof(uint64_t));
   traits.providerPicksKeys = (mrMode & FI_MR_PROV_KEY) != 0;
   traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
@@ -205,17 +218,18 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks) {
 Result<Offer> findOffer(const Library& library, const Candidate& provider, const Wishes& wishes,
                         const std::vector<topo::NetInterface>& interfaces) {
   const std::vector<std::string>& started = library.providers();
-  if (std::find(started.begin(), started.end(), coreOf(provider.name)) == started.end()) {
+  if (std::find(started.begin(), started.end(), coreOf(provider.libfabricName())) == started.end()) {
     return passOver("finds no NIC or is not in this libfabric");
   }
   const Enquiry enquiry(library, provider, wishes.need);
   auto nics = (provider.quirks.kernelSockets ? findInterfaces : findAdapters)(enquiry, wishes.nics, interfaces);
   if (!nics) return failure(nics.error());
-  const fi_info& info = *nics->front().info;
-  const bool bindsRegions = (info.domain_attr->mr_mode & FI_MR_ENDPOINT) != 0;
-  Quirks quirks = provider.quirks;
-  if (bindsRegions) quirks.lightEndpoints = false;  // each would have to register all memory
-  return Offer{&library, quirks, traitsOf(info, quirks), std::move(*nics), bindsRegions};
+  Offer offer{&library, provider.quirks, {}, std::move(*nics)};
+  if (offer.bindsRegions()) offer.quirks.lightEndpoints = false;  // each would have to register all memory
+  offer.traits = traitsOf(offer.info(), offer.quirks);
+  if (offer.core() == "verbs") library.makeVerbsForkSafe();
+  probeOptions(offer, wishes.need);
+  return offer;
 }
 
 fabric::Nic toNic(const topo::ChosenInterface& interface) {

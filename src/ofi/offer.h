@@ -27,7 +27,11 @@ struct Offer {
   Quirks quirks;
   fabric::Traits traits;
   std::vector<OfferedNic> nics;
-  bool bindsRegions = false;  // FI_MR_ENDPOINT
+
+  // The first NIC's entry stands for all.
+  [[nodiscard]] const fi_info& info() const { return *nics.front().info; }
+  [[nodiscard]] bool bindsRegions() const { return (info().domain_attr->mr_mode & FI_MR_ENDPOINT) != 0; }
+  [[nodiscard]] std::string_view core() const { return coreOf(info().fabric_attr->prov_name); }
 };
 
 // The offer has at least one NIC. An error completes a sentence that begins with the provider's name.

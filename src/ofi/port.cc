@@ -32,8 +32,10 @@ Port::~Port() {
     for (int poll = 0; poll < kPolls; ++poll) engine_.drain();
   }
   boundRegions_.detach(nic_, endpoint_.handle.get());
+  if (noticeReceives_) noticeReceives_->stop();
   endpoint_.handle.reset();
   engine_.settle(*this);
+  if (noticeReceives_) engine_.keepPosted(nullptr);
 }
 
 // The address as this host must write it, if it is one that this port can reach.
@@ -60,33 +62,51 @@ Result<fabric::Address> Port::localize(const fabric::Address& remote) const {
 }
 
 Result<Route> Port::addRoute(const fabric::Address& remote) {
-  const Result<fabric::Address> local = localize(remote);
+  Result<fabric::Address> local = localize(remote);
   if (!local) return failure(local.error());
-  for (KnownRoute& known : routes_) {
-    if (known.address != *local) continue;
-    ++known.users;
-    return known.route;
+  uint32_t salt = 0;
+  if (offer_.bindsRegions()) {
+    local->size -= sizeof salt;
+    std::memcpy(&salt, &remote.bytes[local->size], sizeof salt);
+    std::fill(local->bytes.begin() + local->size, local->bytes.end(), std::byte{});
   }
+  const Result<fi_addr_t> entry = insert(*local);
+  if (!entry) return failure(entry.error());
+  return Route{salt} << 32 | *entry;
+}
 
-  alignas(sockaddr_storage) const auto bytes = local->bytes;
-  fi_addr_t route = FI_ADDR_NOTAVAIL;
-  const int inserted = fi_av_insert(endpoint_.routes.get(), bytes.data(), 1, &route, 0, nullptr);
+Result<fi_addr_t> Port::insert(const fabric::Address& address) {
+  for (KnownRoute& known : routes_) {
+    if (known.address != address) continue;
+    ++known.users;
+    return known.entry;
+  }
+  alignas(sockaddr_storage) const auto bytes = address.bytes;
+  fi_addr_t entry = FI_ADDR_NOTAVAIL;
+  const int inserted = fi_av_insert(endpoint_.routes.get(), bytes.data(), 1, &entry, 0, nullptr);
   if (inserted < 0) return failure(callFailed("fi_av_insert", inserted));
   if (inserted == 0) return failure(Status::RemoteError, "libfabric does not accept the peer's address");
-  routes_.push_back({*local, route, 1});
-  return route;
+  routes_.push_back({address, entry, 1});
+  return entry;
 }
 
 void Port::removeRoute(Route route) {
-  const auto known = std::find_if(routes_.begin(), routes_.end(), [&](auto& it) { return it.route == route; });
+  // On a NIC, a pending post must not lose its address, and nothing tells when the last inject has left.
+  if (!offer_.quirks.kernelSockets) return;
+  fi_addr_t entry = entryOf(route);
+  const auto known = std::find_if(routes_.begin(), routes_.end(), [&](auto& it) { return it.entry == entry; });
   if (known == routes_.end() || --known->users > 0) return;
   routes_.erase(known);
-  fi_addr_t removed = route;
-  fi_av_remove(endpoint_.routes.get(), &removed, 1, 0);
+  fi_av_remove(endpoint_.routes.get(), &entry, 1, 0);
 }
 
 Result<void> Port::takeWrites() {
-  return offer_.bindsRegions ? boundRegions_.attach(nic_, engine_.domain(), endpoint_.handle.get()) : Result<void>();
+  fid_ep* handle = endpoint_.handle.get();
+  if (offer_.bindsRegions()) return boundRegions_.attach(nic_, engine_.domain(), handle, endpoint_.salt);
+  if (!offer_.quirks.bareDevice) return {};
+  noticeReceives_ = std::make_unique<NoticeReceives>();
+  engine_.keepPosted(noticeReceives_.get());
+  return noticeReceives_->open(engine_.domain(), handle, offer_.info().rx_attr->size);
 }
 
 void* Port::descriptorOf(const Buffer& buffer) const {
@@ -96,11 +116,11 @@ void* Port::descriptorOf(const Buffer& buffer) const {
 Posting Port::send(Route to, const Buffer& message, Operation& operation) {
   fid_ep* handle = endpoint_.handle.get();
   if (message.bytes <= injectBytes_) {
-    const ssize_t code = fi_inject(handle, message.data, message.bytes, to);
+    const ssize_t code = fi_inject(handle, message.data, message.bytes, entryOf(to));
     return code == 0 ? Posting::Finished : engine_.refusal(code);
   }
   return engine_.post(*this, operation, [&](Context* context) {
-    return fi_send(handle, message.data, message.bytes, descriptorOf(message), to, context);
+    return fi_send(handle, message.data, message.bytes, descriptorOf(message), entryOf(to), context);
   });
 }
 
@@ -113,9 +133,9 @@ Posting Port::receive(const Buffer& space, Operation& operation) {
 Posting Port::write(Route to, const Buffer& source, const fabric::WriteTarget& target, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
     const iovec local{source.data, source.bytes};
-    const fi_rma_iov remote{target.address, source.bytes, target.key};
+    const fi_rma_iov remote{target.address, source.bytes, target.key ^ saltOf(to)};
     void* descriptor = descriptorOf(source);
-    const fi_msg_rma message{&local, &descriptor, 1, to, &remote, 1, context, target.notice};
+    const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, target.notice};
     const uint64_t notice = offer_.traits.hasNotices ? FI_REMOTE_CQ_DATA : 0;
     return fi_writemsg(endpoint_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | notice);
   });
@@ -125,15 +145,15 @@ Posting Port::sendTagged(Route to, const Buffer& message, uint64_t tag, Operatio
   return engine_.post(*this, operation, [&](Context* context) {
     const iovec local{message.data, message.bytes};
     void* descriptor = descriptorOf(message);
-    const fi_msg_tagged tagged{&local, &descriptor, 1, to, tag, 0, context, 0};
+    const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, 0};
     return fi_tsendmsg(endpoint_.handle.get(), &tagged, FI_COMPLETION | FI_DELIVERY_COMPLETE);
   });
 }
 
 Posting Port::receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
-    return fi_trecv(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC, tag, 0,
-                    context);
+    return fi_trecv(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC,
+                    tag ^ endpoint_.salt, 0, context);
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "fabric/fabric.h"
@@ -32,11 +33,15 @@ class Port final : public fabric::Port {
   // Providers differ in what inserting an address twice means, so each is inserted once and counted here.
   struct KnownRoute {
     fabric::Address address;
-    fabric::Route route;
+    fi_addr_t entry;
     size_t users;
   };
 
   [[nodiscard]] Result<fabric::Address> localize(const fabric::Address& remote) const;
+  Result<fi_addr_t> insert(const fabric::Address& address);
+  // A route has the address vector's entry in its low half, and the peer's salt in its high half.
+  static fi_addr_t entryOf(fabric::Route route) { return route & UINT32_MAX; }
+  static uint64_t saltOf(fabric::Route route) { return route >> 32; }
   [[nodiscard]] void* descriptorOf(const fabric::Buffer& buffer) const;
 
   Engine& engine_;
@@ -44,6 +49,7 @@ class Port final : public fabric::Port {
   BoundRegions& boundRegions_;
   size_t nic_;
   size_t injectBytes_;
+  std::unique_ptr<NoticeReceives> noticeReceives_;
   Endpoint endpoint_;
   std::vector<KnownRoute> routes_;
 };

@@ -10,7 +10,8 @@ namespace {
 
 // clang-format off
 constexpr std::array kRanking = {
-    Quirks{.name = "efa"},
+    Quirks{.name = "efa-direct", .fabricOf = "efa", .efaOptions = true, .fixedQueue = true, .bareDevice = true},
+    Quirks{.name = "efa", .efaOptions = true, .fixedQueue = true},
     Quirks{.name = "cxi", .brokenNotices = true},
     Quirks{.name = "verbs;ofi_rxm"},
     Quirks{.name = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true},
@@ -27,7 +28,7 @@ constexpr std::array kRanking = {
 
 bool answersTo(const Quirks& provider, std::string_view name) {
   const std::vector<std::string_view> layers = base::split(provider.name, ';');
-  return name == provider.name || name == provider.standsFor ||
+  return name == provider.name || name == provider.standsFor || name == provider.fabricOf ||
          std::find(layers.begin(), layers.end(), name) != layers.end();
 }
 

@@ -71,7 +71,7 @@ class StrictDomain {
 
 using Keys = std::set<uint64_t>;
 
-TEST_CASE("endpoint-bound regions follow the endpoint across a fence, under the same keys") {
+TEST_CASE("endpoint-bound regions follow the endpoint across a fence, under the same keys but for its salt") {
   StrictDomain domain;
   fid_ep fenced{};
   fid_ep fresh{};
@@ -79,7 +79,7 @@ TEST_CASE("endpoint-bound regions follow the endpoint across a fence, under the 
   ofi::BoundRegions regions;
 
   auto before = take(regions.add({bytes.data(), bytes.size()}, 7));
-  REQUIRE(regions.attach(0, domain.handle(), &fenced));
+  REQUIRE(regions.attach(0, domain.handle(), &fenced, 0));
   const auto after = take(regions.add({bytes.data(), bytes.size()}, 9));
   CHECK(domain.keysWritableThrough(fenced) == Keys{7, 9});
 
@@ -89,8 +89,8 @@ TEST_CASE("endpoint-bound regions follow the endpoint across a fence, under the 
   CHECK(domain.registered() == 0);
 
   before.reset();
-  REQUIRE(regions.attach(0, domain.handle(), &fresh));
-  CHECK(domain.keysWritableThrough(fresh) == Keys{9});
+  REQUIRE(regions.attach(0, domain.handle(), &fresh, 0x100));
+  CHECK(domain.keysWritableThrough(fresh) == Keys{0x109});
   CHECK(after->key(0) == 9);
 }
 
@@ -103,13 +103,13 @@ TEST_CASE("an endpoint that cannot take every region takes none, and the limit i
   const auto second = take(regions.add({bytes.data(), bytes.size()}, 2));
 
   domain.limitTo(1);
-  const Result<void> attached = regions.attach(0, domain.handle(), &endpoint);
+  const Result<void> attached = regions.attach(0, domain.handle(), &endpoint, 0);
   REQUIRE_FALSE(attached);
   CHECK_THAT(attached.error().message, Catch::Contains("RLIMIT_MEMLOCK"));
   CHECK(domain.registered() == 0);
 
   domain.limitTo(2);
-  REQUIRE(regions.attach(0, domain.handle(), &endpoint));
+  REQUIRE(regions.attach(0, domain.handle(), &endpoint, 0));
   CHECK(domain.keysWritableThrough(endpoint) == Keys{1, 2});
 }
 

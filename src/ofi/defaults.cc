@@ -1,0 +1,61 @@
+#include "ofi/defaults.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "ofi/options.h"
+
+namespace weft::ofi {
+namespace {
+
+// Of the kernel's drivers, only the software ones give a device a parent interface.
+bool hasSoftwareRdma(const std::string& rdmaDevices) {
+  glob_t found{};
+  const bool any = glob((rdmaDevices + "/*/parent").c_str(), 0, nullptr, &found) == 0;
+  globfree(&found);
+  return any;
+}
+
+unsigned long numberIn(const char* variable) { return std::strtoul(std::getenv(variable), nullptr, 0); }
+
+bool isOn(const char* variable) {
+  const char* text = std::getenv(variable);
+  const std::string value = base::lowercase(text != nullptr ? text : "");
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+void suggestForRxm(EnvironmentDefaults& defaults, const std::string& rdmaDevices) {
+  defaults.suggest("FI_OFI_RXM_MSG_RX_SIZE", "128");  // or an endpoint costs 70 to 130 MB
+  defaults.suggest("FI_OFI_RXM_MSG_TX_SIZE", "128");
+  if (!hasSoftwareRdma(rdmaDevices)) return;
+  // rxm wants a completion queue that holds the full queues of 1024 peers. Hardware has that, but Soft-RoCE does not.
+  constexpr unsigned long kSoftRoceEntries = 32767;
+  const unsigned long perPeer = numberIn("FI_OFI_RXM_MSG_RX_SIZE") + numberIn("FI_OFI_RXM_MSG_TX_SIZE");
+  const unsigned long peers = std::max(kSoftRoceEntries / std::max(perPeer, 256UL), 1UL);
+  defaults.suggest("FI_UNIVERSE_SIZE", std::to_string(peers).c_str());
+}
+
+void suggestForEfa(EnvironmentDefaults& defaults) {
+  // Without this, efa aborts at the first fork on kernels before 5.13. With it, it aborts if huge pages are asked for.
+  if (!isOn("FI_EFA_USE_HUGE_PAGE")) defaults.suggest("FI_EFA_FORK_SAFE", "1");
+  if (!kHasEfaOptions) defaults.suggest("FI_EFA_ENABLE_SHM_TRANSFER", "0");  // see setOptions
+}
+
+}  // namespace
+
+void suggestDefaults(EnvironmentDefaults& defaults, const std::string& rdmaDevices) {
+  defaults.suggest("IPATH_NO_BACKTRACE", "1");    // or libpsm_infinipath takes over SIGTERM, SIGSEGV and more
+  defaults.suggest("FI_TCP_MAX_RX_SIZE", "256");  // or each domain sets 16 MB aside for unexpected messages
+  // Where net stands in for tcp, it must keep to the ports that the firewall was opened for.
+  defaults.suggest("FI_NET_PORT_LOW_RANGE", std::getenv("FI_TCP_PORT_LOW_RANGE"));
+  defaults.suggest("FI_NET_PORT_HIGH_RANGE", std::getenv("FI_TCP_PORT_HIGH_RANGE"));
+  // Or a new endpoint registers its buffers with CUDA, which may wait for a kernel that waits for that endpoint.
+  defaults.suggest("FI_CXI_DISABLE_HOST_REGISTER", "1");
+  suggestForRxm(defaults, rdmaDevices);
+  suggestForEfa(defaults);
+}
+
+}  // namespace weft::ofi

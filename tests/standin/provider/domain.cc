@@ -1,0 +1,84 @@
+#include "standin/provider/domain.h"
+
+#include <pthread.h>
+#include <rdma/fi_errno.h>
+
+#include "standin/provider/endpoint.h"
+#include "standin/provider/queue.h"
+
+namespace weft::standin {
+namespace {
+
+struct Fabric : fid_fabric {
+  Personality personality;
+};
+
+int closeDomain(fid* handle) {
+  auto& domain = as<Domain>(handle);
+  demand(domain.children == 0, "closing order", "a domain is closed before its objects");
+  delete &domain;
+  return 0;
+}
+
+void forbidUnsafeForks() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    pthread_atfork([] { demand(isForkSafe(), "fork safety", "FI_EFA_FORK_SAFE was not set"); }, nullptr, nullptr);
+  });
+}
+
+int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* /*context*/) {
+  const Personality& personality = as<Fabric>(fabric).personality;
+  demand(personality.fabric == info->fabric_attr->name, "attributes", "the entry is of another fabric");
+  if (personality.isEfa()) forbidUnsafeForks();
+  auto domain = std::make_unique<Domain>(personality, *info);
+  if (!domain->nic.start(static_cast<const Name*>(info->src_addr)->ip)) return -errno;
+  *made = domain.release();
+  return 0;
+}
+
+int closeFabric(fid* handle) {
+  delete &as<Fabric>(handle);
+  return 0;
+}
+
+}  // namespace
+
+Domain::Domain(const Personality& kind, const fi_info& info)
+    : fid_domain{},
+      personality(kind),
+      mrMode(info.domain_attr->mr_mode),
+      mode(info.mode),
+      apiVersion(info.fabric_attr->api_version),
+      nic(*this) {
+  static fi_ops calls = objectCalls(closeDomain);
+  static fi_ops_domain domainCalls = [] {
+    fi_ops_domain table{};
+    table.size = sizeof table;
+    table.av_open = openAddressVector;
+    table.cq_open = openQueue;
+    table.endpoint = openEndpoint;
+    return table;
+  }();
+  fid = {FI_CLASS_DOMAIN, nullptr, &calls};
+  ops = &domainCalls;
+  mr = registrationCalls();
+}
+
+int openFabric(fi_fabric_attr* attributes, fid_fabric** made, void* context) {
+  static fi_ops calls = objectCalls(closeFabric);
+  static fi_ops_fabric fabricCalls = [] {
+    fi_ops_fabric table{};
+    table.size = sizeof table;
+    table.domain = openDomain;
+    return table;
+  }();
+  for (const Personality& personality : personalities()) {
+    if (personality.fabric != attributes->name) continue;
+    *made = new Fabric{{{FI_CLASS_FABRIC, context, &calls}, &fabricCalls, 0}, personality};
+    return 0;
+  }
+  return -FI_ENODATA;
+}
+
+}  // namespace weft::standin

@@ -1,0 +1,71 @@
+// fi_setopt and fi_getopt. Old headers lack most options, and so does a stand-in that is built with them.
+#include <rdma/fi_errno.h>
+#include <rdma/fi_ext.h>
+
+#include "standin/provider/domain.h"
+#include "standin/provider/endpoint.h"
+
+#define STANDIN_HAS_OPTIONS (FI_MAJOR_VERSION > 1 || FI_MINOR_VERSION >= 22)
+
+namespace weft::standin {
+namespace {
+
+[[maybe_unused]] int setFlag(bool& flag, const void* value, size_t bytes, bool canBeTrue = true) {
+  demand(bytes == sizeof(bool), "options", "the value must be a bool");
+  if (*static_cast<const bool*>(value) && !canBeTrue) return -FI_EOPNOTSUPP;
+  flag = *static_cast<const bool*>(value);
+  return 0;
+}
+
+template <class Value>
+int tell(Value value, void* space, size_t* bytes) {
+  demand(*bytes == sizeof value, "options", "the space is for a value of another type");
+  *static_cast<Value*>(space) = value;
+  return 0;
+}
+
+int setOption(fid* handle, int level, int option, [[maybe_unused]] const void* value, [[maybe_unused]] size_t bytes) {
+  auto& endpoint = as<Endpoint>(handle);
+  const Personality& personality = endpoint.domain.personality;
+  const Call call(endpoint.domain);
+  demand(level == FI_OPT_ENDPOINT && !endpoint.enabled, "options", "they are set on an endpoint before fi_enable");
+  demand(option >= 0 || personality.isEfa(), "options", "this one belongs to another provider");
+#if STANDIN_HAS_OPTIONS
+  switch (option) {
+    case FI_OPT_CUDA_API_PERMITTED:
+      return setFlag(endpoint.callsCuda, value, bytes);
+    case FI_OPT_SHARED_MEMORY_PERMITTED:
+      return personality.isEfa() ? setFlag(endpoint.usesSharedMemory, value, bytes) : -FI_ENOPROTOOPT;
+    case FI_OPT_EFA_WRITE_IN_ORDER_ALIGNED_128_BYTES:
+      return setFlag(endpoint.ordersWrites, value, bytes, personality.canOrderWrites);
+    case FI_OPT_EFA_SENDRECV_IN_ORDER_ALIGNED_128_BYTES:
+      return setFlag(endpoint.ordersSends, value, bytes, personality.canOrderSends);
+    default:
+      break;
+  }
+#endif
+  return -FI_ENOPROTOOPT;
+}
+
+int getOption(fid* handle, int level, int option, [[maybe_unused]] void* space, [[maybe_unused]] size_t* bytes) {
+  auto& endpoint = as<Endpoint>(handle);
+  const Personality& personality = endpoint.domain.personality;
+  const Call call(endpoint.domain);
+  demand(level == FI_OPT_ENDPOINT && (option >= 0 || personality.isEfa()), "options",
+         "this one belongs to another provider");
+#if STANDIN_HAS_OPTIONS
+  if (option == FI_OPT_EFA_EMULATED_WRITE) return tell(personality.emulatesWrites, space, bytes);
+  if (option == FI_OPT_MAX_MSG_SIZE && personality.isEfa()) return tell(personality.maxSendBytes, space, bytes);
+  if (option == FI_OPT_MAX_RMA_SIZE && personality.isEfa()) return tell(personality.maxRmaBytes, space, bytes);
+#endif
+  return -FI_ENOPROTOOPT;
+}
+
+}  // namespace
+
+fi_ops_ep* optionCalls() {
+  static fi_ops_ep calls{sizeof calls, nullptr, getOption, setOption, nullptr, nullptr, nullptr, nullptr};
+  return &calls;
+}
+
+}  // namespace weft::standin
