@@ -10,7 +10,7 @@
 inline constexpr size_t kVectorsPerBlock = 4;
 inline constexpr size_t kCacheLineBytes = 64;
 // CPUs follow only a few streams by themselves, and none across a page.
-inline constexpr size_t kPrefetchBytes = 512;
+inline constexpr size_t kPrefetchBytes = 384;
 
 template <Reduction Operation, class Values>
 Values apply(Values a, Values b) {
@@ -60,9 +60,14 @@ template <class Format, Reduction Operation>
   const size_t bytes = task.elements * widthOf(task.type);
   const size_t lastBlock = bytes - kBlockBytes<Format>;
 
-  for (size_t done = 0; done < bytes; done += kBlockBytes<Format>) {
-    const size_t offset = std::min(done, lastBlock);  // a ragged end repeats part of the block before it
-    const size_t ahead = std::min(done + kPrefetchBytes, lastBlock);
+  // Loads that straddle cache lines are slow, and the inputs are likely to be aligned alike.
+  const size_t misalignment = reinterpret_cast<uintptr_t>(first) % sizeof(typename Format::Packed);
+  const size_t skew = misalignment % widthOf(task.type) == 0 ? misalignment : 0;
+
+  // The first block and the last may overlap their neighbours, whose results they only repeat.
+  for (size_t start = 0; start < bytes + skew; start += kBlockBytes<Format>) {
+    const size_t offset = std::min(std::max(start, skew) - skew, lastBlock);
+    const size_t ahead = std::min(offset + kPrefetchBytes, lastBlock);
     decltype(load<Format>(first, 0)) totals[kVectorsPerBlock];
 
     prefetch<Format>(first + ahead);
