@@ -72,6 +72,7 @@ AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs
 dist_check_DATA += tests/lsan.supp
 
 if CAN_TEST
+include tests/oracle/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/fuzz/Makefile.inc

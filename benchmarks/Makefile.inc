@@ -3,3 +3,7 @@ dist_noinst_SCRIPTS = benchmarks/shaped-links
 noinst_PROGRAMS = benchmarks/registration
 benchmarks_registration_SOURCES = benchmarks/registration.cc
 benchmarks_registration_LDADD = libweft_cli.la libweft.la
+
+noinst_PROGRAMS += benchmarks/reduce
+benchmarks_reduce_SOURCES = benchmarks/reduce.cc
+benchmarks_reduce_LDADD = libweft_cli.la libweft.la

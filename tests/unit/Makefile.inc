@@ -38,6 +38,11 @@ tests_unit_topo_SOURCES = tests/unit/system_support.h tests/unit/topo_selection_
 tests_unit_topo_LDADD = $(UNIT_LIBS)
 dist_check_DATA += tests/unit/topo_two_switches.xml
 
+# src/reduce
+UNIT_TESTS += tests/unit/reduce
+tests_unit_reduce_SOURCES = tests/unit/reduce_test.cc
+tests_unit_reduce_LDADD = tests/oracle/liboracle.a libweft.la
+
 # src/ofi
 UNIT_TESTS += tests/unit/ofi
 THREADED_TESTS += tests/unit/ofi
