@@ -27,6 +27,12 @@ AC_SEARCH_LIBS([dlvsym], [dl], [], [AC_MSG_ERROR([dlvsym is missing: Weft needs 
 WEFT_CUDA
 WEFT_TEST_DEPENDENCIES
 
+AC_ARG_ENABLE([compat-names],
+  [AS_HELP_STRING([--enable-compat-names],
+    [also install the plugin under aws-ofi-nccl's names, libnccl-net.so and libnccl-net-ofi.so])],
+  [], [enable_compat_names=no])
+AM_CONDITIONAL([COMPAT_NAMES], [test "$enable_compat_names" = yes])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
@@ -34,5 +40,6 @@ AC_MSG_NOTICE([
   libfabric:          $weft_libfabric_version in $weft_libfabric_libdir
   CUDA headers:       $weft_cuda
   NCCL header:        $weft_nccl
+  compatible names:   $enable_compat_names
   sanitizers:         $enable_sanitizers
   missing for tests: ${MISSING_FOR_TESTS:- nothing}])

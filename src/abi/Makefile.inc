@@ -10,6 +10,8 @@ libnccl_net_weft_la_SOURCES = \
   src/abi/net_calls.cc \
   src/abi/net_calls.h \
   src/abi/net_tables.cc \
+  src/abi/network_name.cc \
+  src/abi/network_name.h \
   src/abi/opaque.h \
   src/abi/table_filling.h
 libnccl_net_weft_la_LIBADD = libweft.la
@@ -24,9 +26,21 @@ if !SANITIZED
 libnccl_net_weft_la_LDFLAGS += -Wl,-z,defs
 endif
 
+# Other names of the same library.
+plugin_aliases =
+if COMPAT_NAMES
+plugin_aliases += libnccl-net.so libnccl-net-ofi.so
+endif
+
 # Nothing links to a plugin.
 install-exec-hook:
 	rm -f '$(DESTDIR)$(libdir)/libnccl-net-weft.la'
+	for name in $(plugin_aliases); do ln -sf libnccl-net-weft.so '$(DESTDIR)$(libdir)/'$$name || exit; done
 
+# A name that another plugin has taken since is left to it.
 uninstall-local:
 	rm -f '$(DESTDIR)$(libdir)/libnccl-net-weft.so'
+	for name in $(plugin_aliases); do \
+	  alias='$(DESTDIR)$(libdir)/'$$name; \
+	  [ "$$(readlink "$$alias")" != libnccl-net-weft.so ] || rm -f "$$alias"; \
+	done

@@ -4,6 +4,7 @@
 
 #include "abi/coll_calls.h"
 #include "abi/net_calls.h"
+#include "abi/network_name.h"
 #include "abi/table_filling.h"
 #include "nccl/collnet.h"
 
@@ -16,7 +17,7 @@ Status listenForGroupV6(int device, void* handle, void** comm) { return listenFo
 template <class Table>
 constexpr Table makeCollTable() {
   Table table{};
-  table.name = "weft";
+  table.name = networkName.data();
   fill<&initForGood, &initGroupsV11>(table.init);
   fill<&devices>(table.devices);
   fill<&getProperties, &getOlderProperties<Table>>(table.getProperties);

@@ -69,7 +69,7 @@ Status getProperties(int device, nccl::PropertiesV12* properties) {
       .forceFlush = 0,
       .speed = static_cast<int>(found.speedMbps),
       .port = 1,
-      .latency = 0,
+      .latency = found.latencyMicroseconds,
       .maxComms = kMaxComms,
       .maxRecvs = kMaxGroup,
       .netDeviceType = nccl::DeviceType::Host,

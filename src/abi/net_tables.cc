@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "abi/net_calls.h"
+#include "abi/network_name.h"
 #include "abi/table_filling.h"
 #include "nccl/net.h"
 
@@ -43,7 +44,7 @@ Status irecvV10(void* comm, int n, void** data, size_t* sizes, int* tags, void**
 template <class Net>
 constexpr Net makeTable() {
   Net net{};
-  net.name = "weft";
+  net.name = networkName.data();
   fill<&initForGood, &initV10, &initV11>(net.init);
   fill<&devices>(net.devices);
   fill<&getProperties, &getOlderProperties<Net>>(net.getProperties);

@@ -2,6 +2,8 @@ libweft_la_SOURCES += \
   src/base/codec.h \
   src/base/environment.cc \
   src/base/environment.h \
+  src/base/file.cc \
+  src/base/file.h \
   src/base/host_port.cc \
   src/base/host_port.h \
   src/base/id_table.h \

@@ -19,7 +19,6 @@ namespace weft::base {
 inline constexpr size_t kMaxWorkersSetting = 16;
 inline constexpr size_t kMaxAggregators = 1024;
 inline constexpr size_t kMaxTokenBytes = 1024;
-inline constexpr size_t kMaxRailsSetting = 8;
 
 enum class Protocol : uint8_t { Rdma, SendRecv };
 

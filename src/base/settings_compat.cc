@@ -79,7 +79,7 @@ constexpr std::array kCompatSpecs{
         .type = "integer",
         .defaultValue = "auto",
         .validValues = "1 to 64; 0 or auto",
-        .help = "How many times NCCL is shown each device. Only without GPUDirect. auto is 4 on p3dn and otherwise 1.",
+        .help = "How many times NCCL is shown each device. auto is 4 on p3dn and otherwise 1.",
         .parse = parseCount<&CompatSettings::nicDupConns, 64>,
     },
     SettingSpec{
@@ -151,10 +151,10 @@ constexpr std::array kCompatSpecs{
         .alias = "",
         .type = "integer",
         .defaultValue = "auto",
-        .validValues = "1 to 8; 0 or auto",
+        .validValues = "a positive number; 0 or auto",
         .help = "The NICs per device under rdma. A larger group is cut into devices of that many; a smaller one stays "
                 "as it is, since peers need not agree.",
-        .parse = parseCount<&CompatSettings::forceNumRails, kMaxRailsSetting>,
+        .parse = parseCount<&CompatSettings::forceNumRails>,
     },
     SettingSpec{
         .name = "OFI_NCCL_EAGER_MAX_SIZE",

@@ -11,8 +11,8 @@ size_t Binding::bytesFrom(const std::byte* data) const {
   return offset < memory_.bytes ? memory_.bytes - offset : 0;
 }
 
-Registry::Registry(std::vector<Domain*> domains, Access access, KeyPool& keys)
-    : domains_(std::move(domains)), access_(access), keys_(keys) {}
+Registry::Registry(std::vector<Domain*> domains, Access access, KeyPool& keys, bool shares)
+    : domains_(std::move(domains)), access_(access), keys_(keys), shares_(shares) {}
 
 Registry::~Registry() {
   while (Binding* binding = bindings_.front()) unbind(*binding);
@@ -83,7 +83,7 @@ Result<SharedRegions*> Registry::registerAnew(const Memory& memory) {
     }
     shared.regions.push_back(std::move(*region));
   }
-  shareable_.emplace(rangeOf(memory), &shared);
+  if (shares_) shareable_.emplace(rangeOf(memory), &shared);
   return &shared;
 }
 

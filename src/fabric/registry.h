@@ -59,7 +59,7 @@ class Binding final : public Registration, public base::Link<> {
 
 class Registry {
  public:
-  Registry(std::vector<Domain*> domains, Access access, KeyPool& keys);
+  Registry(std::vector<Domain*> domains, Access access, KeyPool& keys, bool shares = true);
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
   ~Registry();
@@ -78,6 +78,7 @@ class Registry {
   std::vector<Domain*> domains_;
   Access access_;
   KeyPool& keys_;
+  bool shares_;
   base::Pool<SharedRegions> sharedPool_;
   base::Pool<Binding> bindingPool_;
   base::List<Binding> bindings_;

@@ -8,6 +8,8 @@ libweft_la_SOURCES += \
   src/host/doorbell.cc \
   src/host/doorbell.h \
   src/host/handoff_ring.h \
+  src/host/numa.cc \
+  src/host/numa.h \
   src/host/resolver.cc \
   src/host/resolver.h \
   src/host/side_listeners.cc \

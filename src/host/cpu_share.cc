@@ -1,6 +1,5 @@
 #include "host/cpu_share.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -12,23 +11,13 @@
 #include <charconv>
 #include <cstddef>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace weft::host {
 namespace {
 
 constexpr std::string_view kRankPrefix = "weft-rank-";
-
-// Empty if it cannot be read.
-std::string readFile(const std::string& path) {
-  const Descriptor file = Descriptor::open([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); });
-  std::string text;
-  std::array<char, 4096> chunk{};
-  for (ssize_t count = 0; file && (count = read(file.get(), chunk.data(), chunk.size())) > 0;) {
-    text.append(chunk.data(), static_cast<size_t>(count));
-  }
-  return text;
-}
 
 // Zero for anything but a positive number, such as "max" and "-1", which mean no quota.
 size_t parseCount(std::string_view text) {
@@ -38,9 +27,9 @@ size_t parseCount(std::string_view text) {
 }
 
 std::optional<size_t> quotaOf(const std::string& folder, bool unified) {
-  const std::string text = unified
-                               ? readFile(folder + "/cpu.max")
-                               : readFile(folder + "/cpu.cfs_quota_us") + " " + readFile(folder + "/cpu.cfs_period_us");
+  const std::string text =
+      unified ? base::readFile(folder + "/cpu.max")
+              : base::readFile(folder + "/cpu.cfs_quota_us") + " " + base::readFile(folder + "/cpu.cfs_period_us");
   const std::vector<std::string_view> fields = base::split(text, ' ');
   if (fields.size() != 2) return std::nullopt;
   const size_t quota = parseCount(fields[0]);
@@ -55,18 +44,15 @@ size_t occurrences(std::string_view text, std::string_view part) {
   return count;
 }
 
-using CpuMask = std::array<uint64_t, 128>;  // wider than cpu_set_t, which the largest machines outgrow
+std::string namePrefix(uint64_t maskHash) { return base::format("{}{:016x}-", kRankPrefix, maskHash); }
 
-// The main thread's, since NCCL narrows that of the calling thread at times.
+}  // namespace
+
 CpuMask processAffinity() {
   CpuMask mask{};
   if (sched_getaffinity(getpid(), sizeof mask, reinterpret_cast<cpu_set_t*>(mask.data())) != 0) mask.fill(~uint64_t{0});
   return mask;
 }
-
-std::string namePrefix(uint64_t maskHash) { return base::format("{}{:016x}-", kRankPrefix, maskHash); }
-
-}  // namespace
 
 size_t cpuShare(const CpuSupply& supply) {
   return std::min(supply.ownCpus / std::max<size_t>(supply.ranksWithMask, 1),
@@ -119,13 +105,13 @@ RankPresence::RankPresence(fabric::Entropy& entropy)
 CpuSupply RankPresence::measure() const {
   CpuSupply supply;
   supply.hostCpus = static_cast<size_t>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
-  if (const auto quota = cgroupCpuQuota(readFile("/proc/self/cgroup"), "/sys/fs/cgroup")) {
+  if (const auto quota = cgroupCpuQuota(base::readFile("/proc/self/cgroup"), "/sys/fs/cgroup")) {
     supply.hostCpus = std::min(supply.hostCpus, *quota);
   }
   supply.ownCpus = 0;
   for (const uint64_t word : processAffinity()) supply.ownCpus += static_cast<size_t>(std::popcount(word));
 
-  const std::string sockets = readFile("/proc/net/unix");
+  const std::string sockets = base::readFile("/proc/net/unix");
   supply.ranks = std::max<size_t>(occurrences(sockets, base::format("@{}", kRankPrefix)), 1);
   supply.ranksWithMask = std::max<size_t>(occurrences(sockets, base::format("@{}", namePrefix(maskHash_))), 1);
   return supply;

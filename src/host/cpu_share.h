@@ -1,6 +1,7 @@
 // How many worker threads this process can afford, given the other Weft ranks on its host.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -11,6 +12,11 @@
 #include "host/descriptor.h"
 
 namespace weft::host {
+
+using CpuMask = std::array<uint64_t, 128>;  // wider than cpu_set_t, which the largest machines outgrow
+
+// The main thread's, since NCCL narrows that of the calling thread at times.
+CpuMask processAffinity();
 
 struct CpuSupply {
   size_t ownCpus = 1;        // in this process's affinity mask

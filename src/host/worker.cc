@@ -41,12 +41,16 @@ Posting post(fabric::Port& port, const Worker::Command& command) {
 
 }  // namespace
 
-Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name)
-    : name_(std::move(name)), inner_(std::move(inner)) {}
+Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaHome home)
+    : name_(std::move(name)), home_(std::move(home)), inner_(std::move(inner)) {}
 
 Result<void> Worker::start() {
   if (stopped_ || thread_.running()) return {};
-  return thread_.start(name_, [this] { run(); });
+  return thread_.start(name_, [this] {
+    runOn(home_.cpus);
+    const PreferredNode preferred(home_.node);
+    run();
+  });
 }
 
 void Worker::stop() {

@@ -15,6 +15,7 @@
 #include "fabric/fabric.h"
 #include "host/doorbell.h"
 #include "host/handoff_ring.h"
+#include "host/numa.h"
 #include "host/system.h"
 #include "host/thread.h"
 
@@ -47,7 +48,7 @@ class Worker {
     fabric::Time retryAt{0};
   };
 
-  Worker(std::unique_ptr<fabric::Domain> inner, std::string name);
+  Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaHome home);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
@@ -87,6 +88,7 @@ class Worker {
   // Written by the caller, or seldom.
   alignas(kCacheLineBytes) std::deque<fabric::Completion> spilled_;  // older than anything in the ring
   std::string name_;
+  NumaHome home_;
   std::unique_ptr<fabric::Domain> inner_;
   Thread thread_;
   std::atomic<bool> stopped_{false};

@@ -98,8 +98,8 @@ class WorkerPort final : public fabric::Port {
 
 class ThreadedDomain final : public WorkerDomain {
  public:
-  ThreadedDomain(std::unique_ptr<fabric::Domain> inner, size_t index)
-      : worker_(std::move(inner), base::format("weft-worker-{}", index)) {}
+  ThreadedDomain(std::unique_ptr<fabric::Domain> inner, size_t index, const NumaHome& home)
+      : worker_(std::move(inner), base::format("weft-worker-{}", index), home) {}
 
   Result<void> prepare() { return worker_.prepare(); }
 
@@ -135,8 +135,9 @@ class ThreadedDomain final : public WorkerDomain {
 
 }  // namespace
 
-Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index) {
-  auto domain = std::make_unique<ThreadedDomain>(std::move(inner), index);
+Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index,
+                                                       const NumaHome& home) {
+  auto domain = std::make_unique<ThreadedDomain>(std::move(inner), index, home);
   if (auto prepared = domain->prepare(); !prepared) return failure(prepared.error());
   return domain;
 }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "fabric/fabric.h"
+#include "host/numa.h"
 #include "weft/status.h"
 
 namespace weft::host {
@@ -19,6 +20,7 @@ class WorkerDomain : public fabric::Domain {
 
 // If `inner` has no wakeDescriptor(), the idle thread polls it every few milliseconds. `index` goes into the thread's
 // name.
-Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index);
+Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index,
+                                                       const NumaHome& home = {});
 
 }  // namespace weft::host

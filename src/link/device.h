@@ -49,7 +49,7 @@ struct Device {
         failover(withFailover),
         clock(*given.clock),
         keys(traits.keyBytes, *given.entropy),
-        packets(*given.domain, keys),
+        packets(setup, keys),
         ports(given) {}
 
   [[nodiscard]] Time now() const { return clock.now(); }

@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "base/text.h"
-#include "link/setup.h"
 
 namespace weft::link {
 namespace {
@@ -56,7 +55,8 @@ Result<void> PacketPool::grow(size_t sizeClass) {
   Slab slab;
   slab.memory.reset(static_cast<std::byte*>(std::aligned_alloc(page, bytes)));
   if (!slab.memory) return failure(Status::SystemError, base::format("out of memory for {} bytes of packets", bytes));
-  if (domain_.traits().needsLocalRegion) {
+  if (setup_.placeBuffer) setup_.placeBuffer({slab.memory.get(), bytes});
+  if (setup_.domain->traits().needsLocalRegion) {
     Result<std::unique_ptr<fabric::Region>> region = registerSlab({slab.memory.get(), bytes});
     if (!region) return failure(region.error());
     slab.region = std::move(*region);
@@ -76,7 +76,7 @@ Result<void> PacketPool::grow(size_t sizeClass) {
 Result<std::unique_ptr<fabric::Region>> PacketPool::registerSlab(const Memory& memory) {
   const Result<uint64_t> key = keys_.take();
   if (!key) return failure(key.error());
-  Result<std::unique_ptr<fabric::Region>> region = domain_.registerMemory(memory, fabric::Access::Local, *key);
+  Result<std::unique_ptr<fabric::Region>> region = setup_.domain->registerMemory(memory, fabric::Access::Local, *key);
   if (!region) keys_.give(*key);
   return region;
 }

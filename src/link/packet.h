@@ -13,6 +13,7 @@
 #include "fabric/fabric.h"
 #include "fabric/host.h"
 #include "fabric/key_pool.h"
+#include "link/setup.h"
 #include "link/wire.h"
 
 namespace weft::link {
@@ -42,7 +43,7 @@ struct Packet final : fabric::Operation, base::Link<> {
 // Free lists by size, refilled a slab at a time.
 class PacketPool {
  public:
-  PacketPool(fabric::Domain& domain, fabric::KeyPool& keys) : domain_(domain), keys_(keys) {}
+  PacketPool(const Setup& setup, fabric::KeyPool& keys) : setup_(setup), keys_(keys) {}
 
   // A packet of up to kMaxHeaderBytes + kMaxEagerBytes, held once. Null if memory ran out; shortage() says how.
   Packet* take(size_t bytes);
@@ -64,7 +65,7 @@ class PacketPool {
   Result<void> grow(size_t sizeClass);
   Result<std::unique_ptr<fabric::Region>> registerSlab(const Memory& memory);
 
-  fabric::Domain& domain_;
+  const Setup& setup_;
   fabric::KeyPool& keys_;
   std::array<base::List<Packet>, kSizeClasses> free_;
   std::vector<Slab> slabs_;

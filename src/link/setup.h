@@ -3,6 +3,8 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,10 @@ struct Setup {
   // Messages up to this size travel with the control messages and are copied out in whole words.
   // At most kMaxEagerBytes, and kMaxHeaderBytes less than the provider's largest send. Peers must agree on it.
   size_t eagerBytes = kMaxEagerBytes;
+  size_t leastStripeBytes = 0;  // of a message on one lane, before another lane gets any of it
+  bool sharesRegistrations = true;
+  // If set, sees each new buffer before it is used or registered.
+  std::function<void(std::span<std::byte>)> placeBuffer;
 };
 
 }  // namespace weft::link

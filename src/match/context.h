@@ -33,7 +33,7 @@ struct WasPulled;
 struct Context {
   Context(const link::Setup& setup, const Protocol::Facts& protocol, link::Client& client)
       : hub(setup, protocol.failover, client),
-        registry(hub.device().ports.laneDomains(), protocol.access, hub.device().keys),
+        registry(hub.device().ports.laneDomains(), protocol.access, hub.device().keys, setup.sharesRegistrations),
         eagerBytes(setup.eagerBytes),
         maxMessageBytes(protocol.maxMessageBytes) {}
 

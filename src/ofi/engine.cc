@@ -27,6 +27,7 @@ Result<std::unique_ptr<Engine>> Engine::open(const Offer& offer, const OfferedNi
   engine->provider_ = offer.core();
   engine->nicName_ = nic.nic.name;
   engine->onSockets_ = offer.quirks.kernelSockets;
+  engine->entriesPerRead_ = std::min(kBatch, offer.completionsPerRead);
   const Info info = offer.library->copy(nic.info.get());
   Result<void> step = create(engine->fabric_, "fi_fabric",
                              [&](fid_fabric** made) { return offer.library->openFabric(*info->fabric_attr, made); });
@@ -84,7 +85,7 @@ size_t Engine::takeBacklog(std::span<fabric::Completion> completions) {
 size_t Engine::readQueue(std::span<fabric::Completion> completions) {
   size_t filled = 0;
   while (filled < completions.size()) {
-    const size_t wanted = std::min(kBatch, completions.size() - filled);
+    const size_t wanted = std::min(entriesPerRead_, completions.size() - filled);
     // errno is the only trace of an accept that failed. And if it is left at EAGAIN, libfabric 1.17 takes a
     // connection that ended early for one that has more to say, and leaks its socket.
     errno = 0;

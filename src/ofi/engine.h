@@ -80,6 +80,7 @@ class Engine {
   Context* firstFree_ = nullptr;
   std::deque<fabric::Completion> backlog_;
   std::array<fi_cq_data_entry, kBatch> entries_{};
+  size_t entriesPerRead_ = kBatch;
   std::vector<int> reportedErrors_;
 
   Fid<fid_fabric> fabric_;

@@ -27,6 +27,7 @@ struct Offer {
   Quirks quirks;
   fabric::Traits traits;
   std::vector<OfferedNic> nics;
+  size_t completionsPerRead = SIZE_MAX;  // at most
 
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }

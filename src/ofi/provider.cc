@@ -6,6 +6,7 @@
 #include "ofi/domain.h"
 #include "ofi/offer.h"
 #include "topo/grouping.h"
+#include "topo/routes.h"
 
 namespace weft::ofi {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 using Interfaces = std::vector<topo::NetInterface>;
 
 Offer narrow(const Offer& offer, std::span<const size_t> nics) {
-  Offer part{offer.library, offer.quirks, offer.traits, {}};
+  Offer part = offer;
+  part.nics.clear();
   for (const size_t nic : nics) part.nics.push_back(offer.nics[nic]);
   return part;
 }
@@ -43,17 +45,25 @@ Result<Offer> withoutBrokenNics(const Offer& offer) {
   return narrow(offer, working);
 }
 
-std::vector<topo::NicGroup> groupNics(const Offer& offer) {
+std::vector<std::string> pciAddressesOf(const Offer& offer) {
   std::vector<std::string> addresses;
   addresses.reserve(offer.nics.size());
   for (const OfferedNic& nic : offer.nics) addresses.push_back(nic.pciAddress);
-  std::vector<topo::NicGroup> groups = topo::groupByNearestGpu(addresses);
-  if (!groups.empty()) return groups;
-  for (size_t nic = 0; nic < offer.nics.size(); ++nic) {
-    if (groups.empty() || !offer.quirks.kernelSockets) groups.emplace_back();
-    groups.back().push_back(nic);
+  return addresses;
+}
+
+void applyLimits(Offer& offer, const Wishes& wishes) {
+  if (!offer.traits.providerPicksKeys) offer.traits.keyBytes = std::min(offer.traits.keyBytes, wishes.keyBytes);
+  offer.completionsPerRead = wishes.completionsPerRead;
+}
+
+void warnOfDetours(const Offer& offer, const Interfaces& interfaces) {
+  if (!offer.quirks.kernelSockets) return;
+  for (const OfferedNic& offered : offer.nics) {
+    const std::string warning =
+        topo::checkRoute(offered.nic.name, {offered.nic.ip, offered.nic.prefixBits}, interfaces);
+    if (!warning.empty()) base::warn("{}", warning);
   }
-  return groups;
 }
 
 class ChosenProvider final : public Provider {
@@ -62,13 +72,16 @@ class ChosenProvider final : public Provider {
 
   Result<void> addDevices(const Offer& offer, const Wishes& wishes, const Interfaces& interfaces) {
     // Only writes are striped. Without them, NCCL spreads its channels over devices of one NIC each.
-    const size_t perDevice = wishes.need != Need::Tags && offer.traits.hasWrites ? fabric::kMaxNics : 1;
+    const size_t perDevice = wishes.need != Need::Tags && offer.traits.hasWrites ? wishes.nicsPerDevice : 1;
     // Interfaces beyond a full device are worth another only if the user asked for them.
     const bool usesAll = !offer.quirks.kernelSockets || topo::NameFilter(wishes.nics.interfaceList()).namesItsChoice();
-    for (const topo::NicGroup& group : groupNics(offer)) {
+    const std::vector<std::string> addresses = pciAddressesOf(offer);
+    if (std::any_of(addresses.begin(), addresses.end(), topo::isPciAddress)) pciTree_ = topo::readPciTree();
+    const auto dataPath = offer.quirks.kernelSockets ? topo::DataPath::ThroughCpu : topo::DataPath::Direct;
+    for (const topo::NicGroup& group : topo::groupByNearestGpu(addresses, pciTree_, dataPath)) {
       for (size_t first = 0; first < group.size() && (first < fabric::kMaxNics || usesAll); first += perDevice) {
         const auto nics = std::span(group).subspan(first, std::min(perDevice, group.size() - first));
-        if (auto added = addDevice(narrow(offer, nics), wishes.nics, interfaces); !added) return added;
+        if (auto added = addDevice(narrow(offer, nics), wishes, interfaces); !added) return added;
       }
     }
     return {};
@@ -77,6 +90,8 @@ class ChosenProvider final : public Provider {
   [[nodiscard]] const std::string& libraryVersion() const override { return libraryVersion_; }
   [[nodiscard]] const fabric::Traits& traits() const override { return offers_.front().traits; }
   [[nodiscard]] std::span<const Device> devices() const override { return devices_; }
+  [[nodiscard]] std::span<const topo::Footprint> footprints() const override { return footprints_; }
+  [[nodiscard]] const topo::PciTree& pciTree() const override { return pciTree_; }
 
   [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const override {
     if (device >= offers_.size())
@@ -85,7 +100,9 @@ class ChosenProvider final : public Provider {
   }
 
  private:
-  Result<void> addDevice(Offer offer, const topo::NicWishes& wishes, const Interfaces& interfaces) {
+  Result<void> addDevice(Offer offer, const Wishes& wishes, const Interfaces& interfaces) {
+    applyLimits(offer, wishes);
+    warnOfDetours(offer, interfaces);
     Device device{offer.nics.front().nic.name, {}, {}, topo::pciPath(offer.nics.front().pciAddress), 0};
     for (const OfferedNic& offered : offer.nics) {
       device.nics.push_back(offered.nic);
@@ -93,7 +110,7 @@ class ChosenProvider final : public Provider {
       if (offered.hasIp()) device.sideInterfaces.push_back(offered.nic);
     }
     if (device.sideInterfaces.empty()) {
-      const auto chosen = topo::chooseInterfaces(interfaces, {"", wishes.socketIfname, wishes.family});
+      const auto chosen = topo::chooseInterfaces(interfaces, {"", wishes.nics.socketIfname, wishes.nics.family});
       if (!chosen) {
         return failure(Status::SystemError, base::format("{} needs TCP to set up connections, but {}",
                                                          offer.traits.provider, chosen.error().message));
@@ -101,6 +118,7 @@ class ChosenProvider final : public Provider {
       for (const topo::ChosenInterface& interface : *chosen) device.sideInterfaces.push_back(toNic(interface));
       device.sideInterfaces.resize(std::min(chosen->size(), fabric::kMaxNics));
     }
+    footprints_.push_back({pciAddressesOf(offer), device.speedMbps});
     devices_.push_back(std::move(device));
     offers_.push_back(std::move(offer));
     return {};
@@ -108,6 +126,8 @@ class ChosenProvider final : public Provider {
 
   std::string libraryVersion_;
   std::vector<Device> devices_;
+  topo::PciTree pciTree_;
+  std::vector<topo::Footprint> footprints_;
   std::vector<Offer> offers_;  // one per device
 };
 

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "fabric/fabric.h"
+#include "topo/layout.h"
+#include "topo/pci.h"
 #include "topo/selection.h"
 #include "weft/interface.h"
 #include "weft/status.h"
@@ -22,6 +24,9 @@ struct Wishes {
   std::string provider;  // FI_PROVIDER; empty if unset
   topo::NicWishes nics;
   Need need = Need::WritesOrTags;
+  size_t nicsPerDevice = fabric::kMaxNics;  // at most
+  size_t keyBytes = sizeof(uint64_t);       // at most, where the keys are ours to pick
+  size_t completionsPerRead = SIZE_MAX;     // at most
 };
 
 // The NICs that NCCL sees as one.
@@ -44,6 +49,9 @@ class Provider : public Interface {
   [[nodiscard]] virtual const std::string& libraryVersion() const = 0;  // as in "1.17"
   [[nodiscard]] virtual const fabric::Traits& traits() const = 0;
   [[nodiscard]] virtual std::span<const Device> devices() const = 0;  // at least one
+  // Where the devices are, one entry for each. The tree is empty if no NIC is on PCI.
+  [[nodiscard]] virtual std::span<const topo::Footprint> footprints() const = 0;
+  [[nodiscard]] virtual const topo::PciTree& pciTree() const = 0;
 
   [[nodiscard]] virtual Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const = 0;
 };

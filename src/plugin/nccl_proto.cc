@@ -56,6 +56,11 @@ LowLatencyProtocols enabledBy(std::string_view ncclProto) {
   return anywhere;
 }
 
+size_t eagerBytesForLl(const base::Environment& environment, const fabric::Traits& traits) {
+  const std::string_view userValue = base::lookUp(environment, "NCCL_PROTO");
+  return !userValue.empty() && enabledBy(userValue).ll && !traits.landsWholeWords ? largestLlMessage(environment) : 0;
+}
+
 ProtoGuard guardNcclProto(const base::Environment& environment, const fabric::Traits& traits, size_t eagerBytes) {
   const size_t llBytes = largestLlMessage(environment);
   const LowLatencyProtocols safe{.ll = traits.landsWholeWords || llBytes <= eagerBytes,

@@ -20,6 +20,7 @@ Result<void> keep(Result<T> made, T& place) {
 }  // namespace
 
 Result<std::unique_ptr<OpenDevice>> OpenDevice::open(const Recipe& recipe) {
+  const host::PreferredNode preferred(recipe.home.node);  // for the queues and buffers of libfabric too
   auto device = std::make_unique<OpenDevice>();
   Result<void> opened = device->openDomains(recipe);
   if (opened) opened = device->openSideNetwork(recipe);
@@ -36,7 +37,7 @@ Result<void> OpenDevice::openDomains(const Recipe& recipe) {
   for (size_t index = 0; index < recipe.workers; ++index) {
     auto inner = recipe.provider.openDomain(recipe.device, ofi::Waiting::OnDescriptor);
     if (!inner) return failure(std::move(inner.error()));
-    auto worker = host::makeWorkerDomain(std::move(*inner), index);
+    auto worker = host::makeWorkerDomain(std::move(*inner), index, recipe.home);
     if (!worker) return failure(std::move(worker.error()));
     workers_.push_back(std::move(*worker));
   }
@@ -58,6 +59,11 @@ Result<void> OpenDevice::openTransport(const Recipe& recipe) {
   setup.hostName = recipe.hostName;
   setup.peerTimeout = recipe.plan.peerTimeout;
   setup.eagerBytes = recipe.plan.eagerBytes;
+  setup.leastStripeBytes = recipe.plan.leastStripeBytes;
+  setup.sharesRegistrations = recipe.plan.sharesRegistrations;
+  if (const int node = recipe.home.node; node >= 0) {
+    setup.placeBuffer = [node](std::span<std::byte> fresh) { host::placeOnNode(fresh, node); };
+  }
 
   const bool writes = recipe.plan.protocol == base::Protocol::Rdma;
   return keep(writes ? rdma::openTransport(setup) : sendrecv::openTransport(setup), transport_);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "host/numa.h"
 #include "host/system.h"
 #include "host/worker_domain.h"
 #include "ofi/provider.h"
@@ -23,6 +24,7 @@ class OpenDevice {
     const std::string& hostName;
     size_t device;
     size_t workers;
+    host::NumaHome home;
   };
 
   static Result<std::unique_ptr<OpenDevice>> open(const Recipe& recipe);

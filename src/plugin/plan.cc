@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "link/setup.h"
+#include "plugin/nccl_proto.h"
 
 namespace weft::plugin {
 namespace {
@@ -28,9 +29,11 @@ ofi::Need needOf(std::optional<Protocol> protocol) {
 }
 
 // Enough for NCCL's LL messages wherever the provider allows, since only the eager copy promises whole words.
-size_t eagerBytes(const fabric::Traits& traits) {
+// A wish for less gives way if LL would be left on and unsafe.
+size_t eagerBytes(const base::Environment& environment, std::optional<size_t> asked, const fabric::Traits& traits) {
   const size_t room = std::max(traits.maxSendBytes, link::kMaxHeaderBytes) - link::kMaxHeaderBytes;
-  return std::min(link::kMaxEagerBytes, room);
+  const size_t most = std::min(link::kMaxEagerBytes, room);
+  return asked ? std::min(most, std::max(*asked, eagerBytesForLl(environment, traits))) : most;
 }
 
 std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol, const fabric::Traits& traits) {
@@ -57,6 +60,11 @@ ofi::Wishes providerWishes(const base::Environment& environment, const base::Set
   wishes.nics.nics = settings.nics;
   wishes.nics.socketIfname = base::lookUp(environment, "NCCL_SOCKET_IFNAME");
   wishes.nics.family = socketFamily(environment);
+  wishes.nics.excluded = settings.compat.excludeTcpIf;
+  wishes.nics.ipv4Only = !settings.compat.useIpv6Tcp.value_or(true);
+  wishes.nicsPerDevice = std::min(wishes.nicsPerDevice, settings.compat.forceNumRails.value_or(SIZE_MAX));
+  wishes.keyBytes = settings.compat.mrKeySize.value_or(wishes.keyBytes);
+  wishes.completionsPerRead = settings.compat.cqReadCount.value_or(wishes.completionsPerRead);
   wishes.need = needOf(settings.protocol);
   return wishes;
 }
@@ -65,11 +73,21 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
   const Protocol protocol = settings.protocol.value_or(traits.hasWrites ? Protocol::Rdma : Protocol::SendRecv);
   return {
       .protocol = protocol,
-      .eagerBytes = eagerBytes(traits),
+      .eagerBytes = eagerBytes(environment, settings.compat.eagerMaxSize, traits),
       .workers = workerCount(settings.workers, protocol, traits),
       .peerTimeout = settings.peerTimeout,
       .sidePorts = sidePorts(environment),
+      .leastStripeBytes = settings.compat.minStripeSize.value_or(0),
+      .sharesRegistrations = !settings.compat.mrCacheDisable,
+      .deviceCopies = settings.compat.nicDupConns.value_or(1),
+      .latencyMicroseconds = settings.compat.netLatency.value_or(0),
   };
+}
+
+// Workers spin, so a distant CPU of its own serves one better than a share of a near one.
+std::vector<unsigned> workerCpus(std::vector<unsigned> allowedOnNode, size_t workers, size_t ranksOnNode) {
+  if (allowedOnNode.size() < workers * ranksOnNode) allowedOnNode.clear();
+  return allowedOnNode;
 }
 
 }  // namespace weft::plugin

@@ -10,6 +10,7 @@
 #include "host/descriptor.h"
 #include "plugin/collnet.h"
 #include "plugin/nccl_proto.h"
+#include "plugin/network_name.h"
 #include "plugin/runtime.h"
 
 namespace weft::plugin {
@@ -64,20 +65,25 @@ void Plugin::finalize(Owner owner) {
 Status Plugin::countDevices(int& count) {
   const std::scoped_lock lock(mutex_);
   if (const Status status = requireRuntime(); status != Status::Ok) return status;
-  count = static_cast<int>(runtime_->provider().devices().size());
+  count = static_cast<int>(runtime_->deviceCount());
   return Status::Ok;
 }
 
 Status Plugin::describeDevice(int device, DeviceProperties& properties) {
   const std::scoped_lock lock(mutex_);
   if (const Status status = requireDevice(device); status != Status::Ok) return status;
-  const ofi::Device& found = runtime_->provider().devices()[static_cast<size_t>(device)];
+  const std::span<const ofi::Device> devices = runtime_->provider().devices();
+  const ofi::Device& found = devices[static_cast<size_t>(device) % devices.size()];
+  // NCCL takes devices of one name for one, and has those of one guid share their bandwidth.
+  const size_t copy = static_cast<size_t>(device) / devices.size();
+  const std::string name = copy == 0 ? found.name : base::format("{}#{}", found.name, copy);
   properties = {
-      .name = keepForGood(found.name),
+      .name = keepForGood(name),
       .pciPath = found.pciPath.empty() ? nullptr : keepForGood(found.pciPath),
       // NCCL merges the views of a host's ranks, so this must not depend on which devices a rank sees.
-      .guid = std::hash<std::string>()(runtime_->hostName() + "/" + found.name),
+      .guid = std::hash<std::string>()(runtime_->hostName() + "/" + name),
       .speedMbps = found.speedMbps,
+      .latencyMicroseconds = runtime_->plan().latencyMicroseconds,
   };
   return Status::Ok;
 }
@@ -148,6 +154,8 @@ Status Plugin::start() {
   if (!exitHandled.test_and_set()) std::atexit(atExit);
 
   guardAndAnnounce(environment);
+  // Before 2.28.7, NCCL starts the plugin even if it will not use it.
+  if (!asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"))) adviseNccl(environment);
   return Status::Ok;
 }
 
@@ -169,6 +177,17 @@ void Plugin::guardAndAnnounce(const base::Environment& environment) {
   if (!guard.warning.empty()) base::warn("{}", guard.warning);
 }
 
+void Plugin::adviseNccl(const base::Environment& environment) {
+  std::vector<std::string> assignments;
+  for (const auto& [name, value] : missingVariables(runtime_->platform(), environment)) {
+    setenv(name.c_str(), value.c_str(), 1);
+    assignments.push_back(base::format("{}={}", name, value));
+  }
+  if (!assignments.empty()) base::info("set {}, as suits this kind of instance", base::join(assignments));
+  const std::string remark = topologyFile_.publish(runtime_->topologyCorrections());
+  if (!remark.empty()) base::info("{}", remark);
+}
+
 Status Plugin::requireRuntime() {
   if (runtime_) return Status::Ok;
   // A forked child may rely on an init from before the fork, but not on the runtime that it made.
@@ -181,7 +200,7 @@ Status Plugin::requireRuntime() {
 
 Status Plugin::requireDevice(int device) {
   if (const Status status = requireRuntime(); status != Status::Ok) return status;
-  const size_t count = runtime_->provider().devices().size();
+  const size_t count = runtime_->deviceCount();
   if (device >= 0 && static_cast<size_t>(device) < count) return Status::Ok;
   return base::report(Status::InvalidArgument, "there is no device {}: the devices are 0 to {}", device, count - 1);
 }

@@ -12,6 +12,7 @@
 #include "base/environment.h"
 #include "coll/groups.h"
 #include "host/thread.h"
+#include "plugin/topology_file.h"
 #include "weft/status.h"
 #include "weft/transport.h"
 
@@ -25,6 +26,7 @@ struct DeviceProperties {
   const char* pciPath = nullptr;  // null if the device is not on PCI
   uint64_t guid = 0;
   uint32_t speedMbps = 0;
+  float latencyMicroseconds = 0;
 };
 
 // The plugin in one process: decides when its runtime starts and ends. Thread-safe; a call that fails has logged why.
@@ -60,6 +62,7 @@ class Plugin {
   Status start();
   Status startForGood();
   void guardAndAnnounce(const base::Environment& environment);
+  void adviseNccl(const base::Environment& environment);
   Status requireRuntime();
   Status requireDevice(int device);
   const char* keepForGood(const std::string& text);
@@ -75,6 +78,7 @@ class Plugin {
   bool exiting_ = false;
   std::set<std::string> keptStrings_;
   std::string ourNcclProto_;  // what we set NCCL_PROTO to, which a later runtime must not take for the user's wish
+  TopologyFile topologyFile_;
 
   host::Thread exitThread_;
   std::atomic<bool> woundDown_{false};

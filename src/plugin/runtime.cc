@@ -6,10 +6,12 @@
 #include <thread>
 #include <utility>
 
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "config.h"
 #include "link/setup.h"
+#include "topo/nccl_xml.h"
 
 namespace weft::plugin {
 namespace {
@@ -27,20 +29,43 @@ std::string describeNic(const fabric::Nic& nic) {
 }  // namespace
 
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment) {
-  const Result<base::Settings> settings = base::readSettings(environment);
-  if (!settings) return failure(settings.error());
-  auto provider = ofi::chooseProvider(providerWishes(environment, *settings));
+  const Result<base::Settings> asked = base::readSettings(environment);
+  if (!asked) return failure(asked.error());
+  auto provider = ofi::chooseProvider(providerWishes(environment, *asked));
   if (!provider) return failure(std::move(provider.error()));
-  const Plan plan = makePlan(environment, *settings, (*provider)->traits());
-  return std::make_unique<Runtime>(std::move(*provider), plan, *settings);
+
+  // The platform follows from the provider, and its protocol may in turn call for other devices.
+  const Platform platform = platformFor(readProductName(), (*provider)->traits().provider);
+  const base::Settings settings = withDefaults(*asked, platform);
+  if (settings.protocol != asked->protocol) provider = ofi::chooseProvider(providerWishes(environment, settings));
+  if (!provider) return failure(std::move(provider.error()));
+
+  const Plan plan = makePlan(environment, settings, (*provider)->traits());
+  if (const size_t limit = settings.compat.eagerMaxSize.value_or(SIZE_MAX); plan.eagerBytes > limit) {
+    base::warn(
+        "OFI_NCCL_EAGER_MAX_SIZE is raised to {}, since NCCL_PROTO leaves LL on, which would give wrong results "
+        "otherwise. Unset either of them",
+        plan.eagerBytes);
+  }
+  return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform);
 }
 
-Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings)
+Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings,
+                 const Platform& platform)
     : provider_(std::move(provider)),
       plan_(plan),
       settings_(std::move(settings)),
+      platform_(platform),
       hostName_(readHostName()),
       devices_(provider_->devices().size()) {}
+
+std::vector<topo::Branch> Runtime::layout() const {
+  return topo::layOut(provider_->footprints(), provider_->pciTree());
+}
+
+std::string Runtime::topologyCorrections() const {
+  return topo::correctionsForNccl(provider_->footprints(), provider_->pciTree(), platform_.rootBuses);
+}
 
 std::string Runtime::summary() const {
   std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", PACKAGE_VERSION,
@@ -48,10 +73,12 @@ std::string Runtime::summary() const {
   for (size_t index = 0; index < devices_.size(); ++index) {
     line += base::format("; device {}: {}", index, describe(provider_->devices()[index]));
   }
+  if (plan_.deviceCopies > 1) line += base::format("; each shown {} times", plan_.deviceCopies);
   return line;
 }
 
 Result<Transport*> Runtime::transport(size_t device) {
+  device %= devices_.size();
   if (devices_[device]) return &devices_[device]->transport();
   auto opened = openApart(device, link::kMaxWorkers);
   if (!opened) return failure(std::move(opened.error()));
@@ -70,12 +97,13 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mos
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
-  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workers});
+  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workers, homeFor(device, workers)});
   if (!opened) return cannotOpen(opened.error());
   return opened;
 }
 
 void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
+  device %= devices_.size();
   setup.transport = &devices_[device]->transport();
   setup.wishes.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }
@@ -110,6 +138,20 @@ void Runtime::stopThreads() {
 
 size_t Runtime::workersFor(const ofi::Device& device) const {
   return plan_.workers ? *plan_.workers : host::defaultWorkerCount(presence_.measure(), device.speedMbps);
+}
+
+host::NumaHome Runtime::homeFor(size_t device, size_t workers) const {
+  const topo::PciTree& tree = provider_->pciTree();
+  const std::span<const topo::Footprint> all = provider_->footprints();
+  const int node = topo::commonNumaNode(all[device].nics, tree);
+  const auto cpus = tree.cpusByNumaNode.find(node);
+  if (cpus == tree.cpusByNumaNode.end() || tree.cpusByNumaNode.size() < 2) return {};
+
+  // Ranks are taken to spread evenly over the devices.
+  const auto onNode = [&](const topo::Footprint& other) { return topo::commonNumaNode(other.nics, tree) == node; };
+  const auto neighbours = static_cast<size_t>(std::count_if(all.begin(), all.end(), onNode));
+  const size_t ranks = (presence_.measure().ranksWithMask * neighbours + all.size() - 1) / all.size();
+  return {node, workerCpus(host::allowedAmong(cpus->second), workers, ranks)};
 }
 
 std::string Runtime::describe(const ofi::Device& device) const {

@@ -16,6 +16,8 @@
 #include "ofi/provider.h"
 #include "plugin/open_device.h"
 #include "plugin/plan.h"
+#include "plugin/platform.h"
+#include "topo/layout.h"
 #include "weft/status.h"
 #include "weft/transport.h"
 
@@ -28,17 +30,24 @@ class Runtime {
   // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
   static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment);
 
-  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings);
+  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings, const Platform& platform);
 
   [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const base::Settings& settings() const { return settings_; }
   [[nodiscard]] size_t cpuShare() const { return host::cpuShare(presence_.measure()); }
+  [[nodiscard]] const Platform& platform() const { return platform_; }
+  // As NCCL counts. Beyond the provider's devices come their copies, if the plan has any.
+  [[nodiscard]] size_t deviceCount() const { return devices_.size() * plan_.deviceCopies; }
+  // The provider's devices as a tree of GPUs and NICs.
+  [[nodiscard]] std::vector<topo::Branch> layout() const;
+  // What NCCL_TOPO_FILE should hold; empty if NCCL needs none.
+  [[nodiscard]] std::string topologyCorrections() const;
   [[nodiscard]] const std::string& hostName() const { return hostName_; }
   // One line for the log.
   [[nodiscard]] std::string summary() const;
 
-  // Opens the device on first use.
+  // Opens the device on first use. A copy shares the original's transport.
   Result<Transport*> transport(size_t device);
   // Another instance of a device, which its caller must serve. WEFT_WORKERS overrides `mostWorkers`.
   Result<std::unique_ptr<OpenDevice>> openApart(size_t device, size_t mostWorkers);
@@ -56,12 +65,14 @@ class Runtime {
 
  private:
   [[nodiscard]] size_t workersFor(const ofi::Device& device) const;
+  [[nodiscard]] host::NumaHome homeFor(size_t device, size_t workers) const;
   [[nodiscard]] std::string describe(const ofi::Device& device) const;
   [[nodiscard]] std::vector<Transport*> openTransports() const;
 
   std::unique_ptr<ofi::Provider> provider_;
   Plan plan_;
   base::Settings settings_;
+  Platform platform_;
   std::string hostName_;
   host::SystemEntropy entropy_;
   host::RankPresence presence_{entropy_};

@@ -74,16 +74,23 @@ void Writer::dispatch() {
 bool Writer::dispatchOne(LaneSet& usable, Time now) {
   Stripe* repeat = toResend_.front();
   Message& message = repeat != nullptr ? *repeat->message : *queue_.front();
+  // The least stripe may be longer than one write can be.
+  const bool continues = repeat == nullptr && message.owedToLane > 0 && usable[message.lane];
+  const size_t owed =
+      continues ? message.owedToLane : std::min(peer_.device().setup.leastStripeBytes, message.send.bytes);
   Demand demand{message.blockBytes, 1, 1, backlogBytes_};
   if (repeat != nullptr) {
     demand.fewestBlocks = demand.mostBlocks = repeat->run.count;
   } else {
     const size_t providerLimit = peer_.device().traits.maxBulkBytes / message.blockBytes;
     const size_t share = divideUp(std::max(kSmallestShare, message.send.bytes / lanes_.count()), message.blockBytes);
-    demand.mostBlocks = static_cast<uint32_t>(
-        std::min<size_t>({message.blocks - message.postedBlocks, kMaxRunBlocks, providerLimit, share}));
+    const auto longest = std::min<size_t>({message.blocks - message.postedBlocks, kMaxRunBlocks, providerLimit});
+    const size_t least = std::clamp<size_t>(divideUp(owed, message.blockBytes), 1, longest);
+    demand.fewestBlocks = static_cast<uint32_t>(least);
+    demand.mostBlocks = static_cast<uint32_t>(std::clamp(share, least, longest));
   }
-  const std::optional<Choice> choice = chooseStripe(meters_, usable, demand, now);
+  const std::optional<Choice> choice =
+      continues ? Choice{message.lane, demand.fewestBlocks} : chooseStripe(meters_, usable, demand, now);
   if (!choice) return false;
   if (meters_[choice->lane].inFlight() > 0) lanes_.wantAll();
 
@@ -97,6 +104,8 @@ bool Writer::dispatchOne(LaneSet& usable, Time now) {
     pools_.stripes.destroy(*repeat);
   } else {
     message.postedBlocks += run.count;
+    message.lane = choice->lane;
+    message.owedToLane = owed - std::min(owed, message.bytesOf(run));
     takeTurns(message, message.bytesOf(run));
   }
   return true;

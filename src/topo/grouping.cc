@@ -1,67 +1,88 @@
 #include "topo/grouping.h"
 
 #include <algorithm>
-#include <optional>
+#include <numeric>
 
 namespace weft::topo {
 namespace {
 
-// The lowest bridge that a NIC shares with a GPU, and all that meet there.
+// The NICs that meet their nearest GPU in one place.
 struct Neighbourhood {
-  uint64_t bridge = 0;
-  size_t gpus = 0;
   NicGroup nics;
+  size_t gpus = 0;  // those that have no nearer NIC
 };
 
-std::optional<Neighbourhood> neighbourhoodOf(const std::string& address, const PciTree& tree) {
-  const auto nic =
-      std::find_if(tree.others.begin(), tree.others.end(), [&](auto& it) { return it.address == address; });
-  if (nic == tree.others.end()) return std::nullopt;
-  for (size_t depth = nic->bridges.size(); depth > 0; --depth) {
-    const uint64_t bridge = nic->bridges[depth - 1];
-    const auto gpus = std::count_if(tree.gpus.begin(), tree.gpus.end(), [&](const PciDevice& gpu) {
-      return std::find(gpu.bridges.begin(), gpu.bridges.end(), bridge) != gpu.bridges.end();
-    });
-    if (gpus > 0) return Neighbourhood{bridge, static_cast<size_t>(gpus), {}};
+std::vector<Neighbourhood> neighbourhoodsOf(std::span<const std::string> nics, NicGroup onPci, const PciTree& tree) {
+  std::stable_sort(onPci.begin(), onPci.end(), [&](size_t a, size_t b) { return nics[a] < nics[b]; });
+  std::vector<std::string> places;
+  std::vector<Neighbourhood> neighbourhoods;
+  for (const size_t nic : onPci) {
+    const std::string place = meetingPlace(nics.subspan(nic, 1), tree);
+    const auto index = static_cast<size_t>(std::find(places.begin(), places.end(), place) - places.begin());
+    if (index == places.size()) {
+      places.push_back(place);
+      neighbourhoods.emplace_back();
+    }
+    neighbourhoods[index].nics.push_back(nic);
   }
-  return std::nullopt;
+  for (const PciDevice& gpu : tree.gpus) {
+    if (const size_t index = nearestPlace(gpu, places); index < places.size()) ++neighbourhoods[index].gpus;
+  }
+  return neighbourhoods;
 }
 
-void shareOut(const Neighbourhood& neighbourhood, std::vector<NicGroup>& groups) {
-  const size_t nics = neighbourhood.nics.size();
-  const size_t shares = std::min(neighbourhood.gpus, nics);
+void shareOut(const NicGroup& nics, size_t takers, std::vector<NicGroup>& groups) {
+  const size_t shares = std::min(takers, nics.size());
   const size_t first = groups.size();
   groups.resize(first + shares);
-  for (size_t i = 0; i < nics; ++i) groups[first + i * shares / nics].push_back(neighbourhood.nics[i]);
+  for (size_t i = 0; i < nics.size(); ++i) groups[first + i * shares / nics.size()].push_back(nics[i]);
 }
 
 }  // namespace
 
-std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics, const PciTree& tree) {
-  std::vector<Neighbourhood> neighbourhoods;
-  NicGroup remote;
-  for (size_t nic = 0; nic < nics.size(); ++nic) {
-    const auto own = neighbourhoodOf(nics[nic], tree);
-    if (!own) {
-      remote.push_back(nic);
-      continue;
-    }
-    auto known = std::find_if(neighbourhoods.begin(), neighbourhoods.end(),
-                              [&](const Neighbourhood& it) { return it.bridge == own->bridge; });
-    if (known == neighbourhoods.end()) known = neighbourhoods.insert(known, *own);
-    known->nics.push_back(nic);
-  }
+std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics, const PciTree& tree, DataPath dataPath) {
+  NicGroup all(nics.size());
+  std::iota(all.begin(), all.end(), size_t{0});
+  NicGroup onPci;
+  NicGroup elsewhere;
+  for (const size_t nic : all) (tree.find(nics[nic]) != nullptr ? onPci : elsewhere).push_back(nic);
+
+  std::vector<Neighbourhood> neighbourhoods = neighbourhoodsOf(nics, onPci, tree);
+  const auto firstSpare = std::stable_partition(neighbourhoods.begin(), neighbourhoods.end(),
+                                                [](const Neighbourhood& it) { return it.gpus > 0; });
+  if (firstSpare - neighbourhoods.begin() < (dataPath == DataPath::ThroughCpu ? 2 : 1)) return {all};
 
   std::vector<NicGroup> groups;
-  if (neighbourhoods.size() < 2) return groups;
-  for (const Neighbourhood& neighbourhood : neighbourhoods) shareOut(neighbourhood, groups);
-  if (!remote.empty()) groups.push_back(remote);
+  for (const Neighbourhood& neighbourhood : neighbourhoods) {
+    // NICs that no GPU needs, such as those for storage, stay apart: NCCL prefers a faster device to a nearer one.
+    shareOut(neighbourhood.nics, neighbourhood.gpus > 0 ? neighbourhood.gpus : neighbourhood.nics.size(), groups);
+  }
+  if (!elsewhere.empty()) groups.push_back(elsewhere);
   return groups;
 }
 
-std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics) {
-  const auto onPci = std::count_if(nics.begin(), nics.end(), [](const std::string& it) { return !it.empty(); });
-  return onPci < 2 ? std::vector<NicGroup>() : groupByNearestGpu(nics, readPciTree());
+std::string meetingPlace(std::span<const std::string> nics, const PciTree& tree) {
+  const PciDevice* first = nics.empty() ? nullptr : tree.find(nics.front());
+  std::vector<std::string> places =
+      first != nullptr ? first->places() : std::vector<std::string>{std::string(kWholeHost)};
+  const auto holdsNic = [&](const std::string& address) {
+    const PciDevice* nic = tree.find(address);
+    return nic != nullptr && nic->isIn(places.back());
+  };
+  const auto holdsGpu = [&](const PciDevice& gpu) { return gpu.isIn(places.back()); };
+  for (; places.size() > 1; places.pop_back()) {
+    if (std::all_of(nics.begin(), nics.end(), holdsNic) && std::any_of(tree.gpus.begin(), tree.gpus.end(), holdsGpu)) {
+      break;
+    }
+  }
+  return places.back();
+}
+
+size_t nearestPlace(const PciDevice& gpu, std::span<const std::string> places) {
+  const std::vector<std::string> own = gpu.places();
+  const auto smallest = std::find_first_of(own.rbegin(), own.rend(), places.begin(), places.end());
+  if (smallest == own.rend()) return places.size();
+  return static_cast<size_t>(std::find(places.begin(), places.end(), *smallest) - places.begin());
 }
 
 }  // namespace weft::topo

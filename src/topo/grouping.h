@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,11 +13,18 @@ namespace weft::topo {
 
 using NicGroup = std::vector<size_t>;  // indexes into the list of NICs
 
-// `nics` holds PCI addresses, empty for a NIC that has none. NICs that are near no GPU form a last group.
-// The result is empty if the tree gives no GPU a reason to prefer other NICs than the next GPU does.
-std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics, const PciTree& tree);
+enum class DataPath : uint8_t {
+  Direct,      // the NICs move the bytes, and each GPU should have its own
+  ThroughCpu,  // the kernel copies them, so NICs stay together unless some GPUs are nearer to some of them
+};
 
-// The same on this host's tree, which is read only if it can matter.
-std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics);
+// `nics` holds PCI addresses, empty for a NIC that has none. Each NIC is in one group. The groups that serve a GPU come
+// first, in the order of their PCI addresses, which hosts of one kind have in common. Without GPUs there is one group.
+std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics, const PciTree& tree, DataPath dataPath);
+
+// The smallest place that holds all the NICs and a GPU, or else the whole host.
+std::string meetingPlace(std::span<const std::string> nics, const PciTree& tree);
+// The index of the smallest of `places` that holds the GPU; the size if none does.
+size_t nearestPlace(const PciDevice& gpu, std::span<const std::string> places);
 
 }  // namespace weft::topo

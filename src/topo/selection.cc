@@ -64,9 +64,12 @@ uint32_t keepFastest(std::vector<Candidate>& candidates) {
 
 std::string explainNoInterface(const std::vector<NetInterface>& interfaces, const NicWishes& wishes) {
   std::string address = "an IP address";
-  if (wishes.family != Family::None) {
+  if (wishes.ipv4Only) {
+    address = "an IPv4 address (OFI_NCCL_USE_IPV6_TCP)";
+  } else if (wishes.family != Family::None) {
     address = base::format("an {} address (NCCL_SOCKET_FAMILY)", wishes.family == Family::V4 ? "IPv4" : "IPv6");
   }
+  if (!wishes.excluded.empty()) address += base::format(" and is not in OFI_NCCL_EXCLUDE_TCP_IF={}", wishes.excluded);
   const std::string& list = wishes.interfaceList();
   if (list.empty()) {
     return base::format("no interface is up with {}; this host has {}. Bring one up and give it an address", address,
@@ -74,6 +77,22 @@ std::string explainNoInterface(const std::vector<NetInterface>& interfaces, cons
   }
   return base::format("{0}={1} matches no interface that is up with {2}; this host has {3}. Change or unset {0}",
                       wishes.nics.empty() ? "NCCL_SOCKET_IFNAME" : "WEFT_NICS", list, address, describe(interfaces));
+}
+
+bool isExcluded(const NetInterface& interface, const NicWishes& wishes) {
+  const std::vector<std::string_view> names = base::split(wishes.excluded, ',');
+  return std::find(names.begin(), names.end(), interface.name) != names.end();
+}
+
+// Scripts for aws-ofi-nccl, which ignores NCCL_SOCKET_IFNAME, may keep the data off the very interfaces that it names.
+NameFilter filterFor(const std::vector<NetInterface>& interfaces, const NicWishes& wishes) {
+  const NameFilter filter(wishes.interfaceList());
+  const auto admitsOne = [&](bool excluded) {
+    return std::any_of(interfaces.begin(), interfaces.end(), [&](const NetInterface& interface) {
+      return !interface.addresses.empty() && filter.admits(interface.name) && isExcluded(interface, wishes) == excluded;
+    });
+  };
+  return wishes.nics.empty() && admitsOne(true) && !admitsOne(false) ? NameFilter("") : filter;
 }
 
 }  // namespace
@@ -97,12 +116,12 @@ bool NameFilter::admits(std::string_view name) const {
 
 Result<std::vector<ChosenInterface>> chooseInterfaces(const std::vector<NetInterface>& interfaces,
                                                       const NicWishes& wishes) {
-  const NameFilter filter(wishes.interfaceList());
+  const NameFilter filter = filterFor(interfaces, wishes);
   std::vector<Candidate> candidates;
   Kind best = Kind::MemberPort;
   for (const NetInterface& interface : interfaces) {
-    const auto address = bestAddress(interface, wishes.family);
-    if (!interface.up || !address || !filter.admits(interface.name)) continue;
+    const auto address = bestAddress(interface, wishes.ipv4Only ? Family::V4 : wishes.family);
+    if (!interface.up || !address || !filter.admits(interface.name) || isExcluded(interface, wishes)) continue;
     candidates.push_back({&interface, *address, kindOf(interface, address->ip)});
     best = std::min(best, candidates.back().kind);
   }

@@ -17,6 +17,8 @@ struct NicWishes {
   std::string nics;                                                // WEFT_NICS: NICs of any provider
   std::string socketIfname;                                        // NCCL_SOCKET_IFNAME: interfaces that carry TCP
   base::IpAddress::Family family = base::IpAddress::Family::None;  // NCCL_SOCKET_FAMILY
+  std::string excluded{};                                          // OFI_NCCL_EXCLUDE_TCP_IF: whole names
+  bool ipv4Only = false;                                           // OFI_NCCL_USE_IPV6_TCP=0, which wins over `family`
 
   [[nodiscard]] const std::string& interfaceList() const { return nics.empty() ? socketIfname : nics; }
 };

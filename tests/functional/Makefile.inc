@@ -31,6 +31,7 @@ tests_functional_run_contract_LDADD = tests/functional/libharness.a $(MPI_LIBS)
 check_PROGRAMS += tests/functional/run-scenarios
 tests_functional_run_scenarios_SOURCES = \
   tests/functional/scenarios/abort.cc \
+  tests/functional/scenarios/drop_in.cc \
   tests/functional/scenarios/failover.cc \
   tests/functional/scenarios/guest.cc \
   tests/functional/scenarios/hygiene.cc \

@@ -34,9 +34,12 @@ tests_unit_fabric_LDADD = $(UNIT_LIBS)
 
 # src/topo
 UNIT_TESTS += tests/unit/topo
-tests_unit_topo_SOURCES = tests/unit/system_support.h tests/unit/topo_selection_test.cc
+tests_unit_topo_SOURCES = \
+  tests/unit/system_support.h \
+  tests/unit/topo_hosts.h \
+  tests/unit/topo_hosts_test.cc \
+  tests/unit/topo_selection_test.cc
 tests_unit_topo_LDADD = $(UNIT_LIBS)
-dist_check_DATA += tests/unit/topo_two_switches.xml
 
 # src/reduce
 UNIT_TESTS += tests/unit/reduce
@@ -79,7 +82,7 @@ tests_unit_rdma_LDADD = $(UNIT_LIBS)
 
 # src/plugin
 UNIT_TESTS += tests/unit/plugin
-tests_unit_plugin_SOURCES = tests/unit/plugin_decisions_test.cc
+tests_unit_plugin_SOURCES = tests/unit/plugin_decisions_test.cc tests/unit/plugin_host_test.cc
 tests_unit_plugin_LDADD = $(UNIT_LIBS)
 
 # src/abi

@@ -1,7 +1,10 @@
 /* Loads the plugin as NCCL does, from a program that brings no C++ runtime with it. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static const char kPlugin[] = ".libs/libnccl-net-weft.so";
 
@@ -10,20 +13,36 @@ static int fail(const char* what, const char* detail) {
   return 1;
 }
 
-int main(void) {
+static int checkName(void* plugin, const char* kind, int version, const char* expected) {
+  char symbol[32];
+  snprintf(symbol, sizeof symbol, "nccl%sPlugin_v%d", kind, version);
+  const char* const* name = dlsym(plugin, symbol); /* every table starts with it */
+  if (name == NULL) return fail(symbol, "is missing");
+  return strcmp(*name, expected) == 0 ? 0 : fail(symbol, *name);
+}
+
+static int load(const char* expectedName) {
   void* plugin = dlopen(kPlugin, RTLD_NOW | RTLD_LOCAL);
   if (plugin == NULL) return fail("dlopen", dlerror());
 
   for (int version = 6; version <= 12; ++version) {
-    char symbol[32];
-    snprintf(symbol, sizeof symbol, "ncclNetPlugin_v%d", version);
-    const char* const* name = dlsym(plugin, symbol); /* every table starts with it */
-    if (name == NULL) return fail(symbol, "is missing");
-    if (strcmp(*name, "weft") != 0) return fail(symbol, "is not named weft");
+    if (checkName(plugin, "Net", version, expectedName) || checkName(plugin, "CollNet", version, expectedName))
+      return 1;
   }
 
   if (dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL) return fail("libfabric", "was loaded before init");
   dlclose(plugin);
   if (dlopen(kPlugin, RTLD_NOW | RTLD_NOLOAD) == NULL) return fail("dlclose", "unloaded the plugin");
   return 0;
+}
+
+int main(void) {
+  if (fork() == 0) {
+    setenv("NCCL_NET", "aws libfabric", 1);
+    return load("AWS Libfabric");
+  }
+  int status = 1;
+  wait(&status);
+  unsetenv("NCCL_NET");
+  return status != 0 || load("weft");
 }

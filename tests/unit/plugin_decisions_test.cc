@@ -90,6 +90,17 @@ TEST_CASE("the eager limit follows the provider") {
   CHECK(planFor({}, traits).eagerBytes == 8 * kKib - 128);
 }
 
+TEST_CASE("a lower eager limit is taken, unless it would leave LL on and unsafe") {
+  const auto limitWith = [](const char* asked, const char* proto, const fabric::Traits& traits) {
+    return planFor({{"OFI_NCCL_EAGER_MAX_SIZE", asked}, {"NCCL_PROTO", proto}}, traits).eagerBytes;
+  };
+  CHECK(limitWith("8192", "", tcp()) == 8 * kKib);
+  CHECK(limitWith("1048576", "", tcp()) == 64 * kKib);
+  CHECK(limitWith("-1", "Simple", tcp()) == 0);
+  CHECK(limitWith("-1", "^LL128", tcp()) == 64 * kKib);
+  CHECK(limitWith("-1", "^LL128", hardware()) == 0);
+}
+
 TEST_CASE("workers run only where they help") {
   CHECK(!planFor({}, tcp()).workers);
   CHECK(planFor({{"WEFT_WORKERS", "3"}}, tcp()).workers == 3U);

@@ -1,6 +1,6 @@
 #include "topo/selection.h"
 
-#include "topo/grouping.h"
+#include "topo/pci.h"
 #include "unit/system_support.h"
 
 namespace weft::test {
@@ -104,37 +104,6 @@ TEST_CASE("this host's loopback is read") {
   CHECK(loopback.address.prefixBits == 8);
   CHECK(loopback.carrier);
   CHECK(loopback.pciAddress.empty());
-}
-
-using Groups = std::vector<topo::NicGroup>;
-
-TEST_CASE("NICs join the GPU under their own switch") {
-  const topo::PciTree tree{{{"g0", {1, 10, 11}}, {"g1", {1, 20, 21}}},
-                           {{"a", {1, 10, 12}}, {"b", {1, 20, 22}}, {"c", {1, 10, 13}}, {"d", {2}}}};
-  CHECK(topo::groupByNearestGpu(Names{"a", "b", "c"}, tree) == Groups{{0, 2}, {1}});
-  CHECK(topo::groupByNearestGpu(Names{"d", "a", "b", ""}, tree) == Groups{{1}, {2}, {0, 3}});
-}
-
-TEST_CASE("GPUs under one switch share out its NICs") {
-  const topo::PciTree tree{{{"g0", {1, 10}}, {"g1", {1, 10}}, {"g2", {2, 20}}, {"g3", {2, 20}}},
-                           {{"a", {1, 10}}, {"b", {1, 10}}, {"c", {1, 10}}, {"d", {1, 10}}, {"e", {2, 20}}}};
-  CHECK(topo::groupByNearestGpu(Names{"a", "b", "c", "d", "e"}, tree) == Groups{{0, 1}, {2, 3}, {4}});
-}
-
-TEST_CASE("a tree that tells no NICs apart gives no groups") {
-  const Names nics{"a", "b"};
-  CHECK(topo::groupByNearestGpu(nics, {{{"g0", {1}}, {"g1", {1}}}, {{"a", {1}}, {"b", {1}}}}).empty());
-  CHECK(topo::groupByNearestGpu(nics, {{{"g0", {1, 10}}}, {{"a", {1, 10}}, {"b", {2}}}}).empty());
-  CHECK(topo::groupByNearestGpu(nics, {{}, {{"a", {1}}, {"b", {2}}}}).empty());
-}
-
-TEST_CASE("hwloc's description of a host leads to its groups") {
-  const char* top = std::getenv("top_srcdir");
-  REQUIRE(top != nullptr);
-  setenv("HWLOC_XMLFILE", (std::string(top) + "/tests/unit/topo_two_switches.xml").c_str(), 1);
-  const Groups groups = topo::groupByNearestGpu(Names{"0000:12:00.0", "0000:22:00.0", "0000:12:00.1"});
-  unsetenv("HWLOC_XMLFILE");
-  CHECK(groups == Groups{{0, 2}, {1}});
 }
 
 TEST_CASE("PCI addresses are told from other bus names") {

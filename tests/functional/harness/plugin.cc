@@ -115,7 +115,8 @@ class VersionedNet final : public Net {
     Output<typename Table::Properties> output;
     if (const Result result = table_->getProperties(device, &output.value); result != Result::Success) return result;
     checkProperties(device, output.value);
-    properties = {output.value.name, output.value.speed, output.value.ptrSupport, output.value.maxRecvs};
+    properties = {output.value.name,     output.value.speed, output.value.ptrSupport,
+                  output.value.maxRecvs, output.value.guid,  output.value.latency};
     return Result::Success;
   }
 

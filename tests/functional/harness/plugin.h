@@ -37,6 +37,8 @@ struct Properties {
   int speed = 0;
   int ptrSupport = 0;
   int maxRecvs = 0;
+  uint64_t guid = 0;
+  float latency = 0;
 };
 
 // One table, whatever its version. Each call hands the plugin outputs full of rubbish, as NCCL does, and checks that

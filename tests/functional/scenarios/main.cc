@@ -91,7 +91,7 @@ pid_t forkBoundToParent() {
 
 void applySettings(const ModeSettings& settings) {
   for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "NCCL_PROTO",
-                           "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY"}) {
+                           "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET"}) {
     unsetenv(name);
   }
   if (settings.protocol != nullptr) setVariable("WEFT_PROTOCOL", settings.protocol);
@@ -210,8 +210,9 @@ int main(int argc, char** argv) {
   using namespace weft::functional;
   const Options options = parseOptions({argv, static_cast<size_t>(argc)});
   Scenarios scenarios;
-  for (const auto add : {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios,
-                         addStartupScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios}) {
+  for (const auto add :
+       {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
+        addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios}) {
     add(scenarios);
   }
   std::vector<Run> runs = selectRuns(scenarios, options);

@@ -135,19 +135,33 @@ void usesRoutedRails(Rank& self) {
   checkEvenSpread(self, network);
 }
 
+// What the plugin warns of when it starts. The newest ABI lets it start afresh afterwards.
+std::vector<std::string> warningsAtStart() {
+  const Log log;
+  startNet(kAbiVersions.back());
+  return log.warnings();
+}
+
 // The kernel sends everything through the first NIC unless it is given a rule for each source address.
-void usesRailsInOneSubnet(Rank& self, bool sourceRouted) {
-  const auto address = [&](int nic) { return text("10.77.0.", 10 * self.index() + nic + 1); };
-  Nics nics = withAddresses(self, {address(0) + "/24", address(1) + "/24"});
-  nics[1].segment = 0;
+void usesRailsInOneSubnet(Rank& self, const std::string& subnet, const char* prefix, bool mended) {
+  const auto address = [&](int nic) { return text(subnet, 10 * self.index() + nic + 1, prefix); };
+  Nics nics = withAddresses(self, {address(0), address(1), address(2)});
+  for (Nic& nic : nics) nic.segment = 0;
   const Network network(self, nics);
-  for (int nic = 0; nic < 2 && sourceRouted; ++nic) {
-    shell(text("ip rule add from ", address(nic), " table ", 10 + nic, "; ip route add 10.77.0.0/24 dev rail", nic,
-               " table ", 10 + nic));
+  const std::vector<std::string> warnings = warningsAtStart();
+  CHECK_EQ(warnings.size(), 2);
+  CHECK(contains(warnings[0], "rail1 (") && contains(warnings[0], "would leave by rail0"));
+  if (mended) {
+    constexpr std::string_view kLead = "as root: ";
+    shell("sysctl -qw net.ipv4.conf.all.rp_filter=1");
+    for (const std::string& warning : warnings) shell(warning.substr(warning.find(kLead) + kLead.size()));
+    CHECK(warningsAtStart().empty());
   }
   self.barrier();
-  const Spread spread = measureSpread(self, network, 12);
-  if (sourceRouted && self.index() == 0) CHECK(spread.shares[0] > 0.15 && spread.shares[1] > 0.15);
+  // Rank 0 counts what leaves, and rank 1 what arrives.
+  const Spread spread = measureSpread(self, network, mended ? 12 : 2);
+  if (!mended && self.index() == 0) CHECK(spread.shares[0] >= 1);
+  if (mended) CHECK(*std::min_element(spread.shares.begin(), spread.shares.end()) > 0.07);
 }
 
 void carriesOneHugeMessage(Rank& self, size_t bytes) {
@@ -182,8 +196,9 @@ void addRailScenarios(Scenarios& scenarios) {
   add("nine-nics", Workers, usesEightOfNineRails);
   add("ipv6", AnyProtocol, usesIpv6Rails);
   add("routed", Rdma, usesRoutedRails);
-  add("one-subnet", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, false); });
-  add("one-subnet-source-routed", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, true); });
+  add("one-subnet", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, "10.77.0.", "/24", false); });
+  add("one-subnet-mended", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, "10.77.0.", "/21", true); });
+  add("one-subnet-mended-ipv6", Rdma, [](Rank& self) { usesRailsInOneSubnet(self, "fd77::", "/64", true); });
   const auto huge = [](size_t bytes) { return [=](Rank& self) { carriesOneHugeMessage(self, bytes); }; };
   scenarios.push_back({"size/1-gibibyte", 2, Rdma, huge(1024 * kMiB + 1), Load::Heavy});
   scenarios.push_back({"size/130-mebibytes", 2, AnyMode, huge(130 * kMiB - 1)});

@@ -40,6 +40,7 @@ struct Scenario {
 using Scenarios = std::vector<Scenario>;
 
 void addStartupScenarios(Scenarios& scenarios);
+void addDropInScenarios(Scenarios& scenarios);
 void addGuestScenarios(Scenarios& scenarios);
 void addRailScenarios(Scenarios& scenarios);
 void addFailoverScenarios(Scenarios& scenarios);

@@ -78,6 +78,13 @@ constexpr std::array kStarts = {
     Start{"nics-override", kServer, "NCCL_SOCKET_IFNAME=eth|WEFT_NICS= ens5 ", "ens5|!eth1"},
     Start{"nics-unknown", kServer, "WEFT_NICS=mlx5", nullptr, "WEFT_NICS|mlx5|eth10|ens5"},
 
+    Start{"exclude-tcp-if", kServer, "OFI_NCCL_EXCLUDE_TCP_IF=lo,eth1", "eth10|ens5|!eth1 "},
+    Start{"exclude-and-ifname", kServer, "OFI_NCCL_EXCLUDE_TCP_IF=eth1|NCCL_SOCKET_IFNAME=eth", "eth10|!ens5|!eth1 "},
+    Start{"exclude-the-ifname", kServer, "OFI_NCCL_EXCLUDE_TCP_IF=ens5|NCCL_SOCKET_IFNAME=ens", "eth10|eth1 |!ens5"},
+    Start{"exclude-all", kBare, "OFI_NCCL_EXCLUDE_TCP_IF=lo,docker0", nullptr, "OFI_NCCL_EXCLUDE_TCP_IF=lo"},
+    Start{"ipv6-allowed", "nic eth0 fd77::1/64", "OFI_NCCL_USE_IPV6_TCP=1", "fd77::1"},
+    Start{"ipv6-refused", "nic eth0 fd77::1/64; nic eth1 10.77.0.1/24", "OFI_NCCL_USE_IPV6_TCP=0", "eth1|!eth0"},
+
     Start{"provider-tcp", kOneNic, "FI_PROVIDER=tcp", "eth0|!ofi_rxm"},
     Start{"provider-rxm", kOneNic, "FI_PROVIDER=tcp;ofi_rxm", "eth0"},
     Start{"provider-list", kOneNic, "FI_PROVIDER=efa,tcp", "eth0"},
@@ -101,6 +108,7 @@ constexpr std::array kStarts = {
     Start{"proto-chosen", kBare, "NCCL_PROTO=LL,Simple", "rdma", nullptr, "LL,Simple"},
     Start{"proto-forces-ll128", kBare, "NCCL_PROTO=ll128", "rdma", "NCCL_PROTO|LL128", "ll128"},
     Start{"proto-allows-ll128", kBare, "NCCL_PROTO=^LL", "rdma", "NCCL_PROTO|LL128", "^LL"},
+    Start{"ll-needs-eager", kBare, "NCCL_PROTO=^LL128|OFI_NCCL_EAGER_MAX_SIZE=-1", "rdma", "raised to 65536", "^LL128"},
     Start{"ll-beyond-eager", kBare, "NCCL_LL_BUFFSIZE=1048576", "rdma", nullptr, "Simple"},
 };
 

@@ -1,0 +1,44 @@
+// What suits each kind of AWS instance, where the user has not said otherwise.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/environment.h"
+#include "base/settings.h"
+#include "topo/nccl_xml.h"
+
+namespace weft::plugin {
+
+// Variables for NCCL. Each step includes those before it.
+enum class Tuning : uint8_t {
+  None,
+  Buffers,    // larger ones, for EFA's round trip
+  NvSwitch,   // larger chunks for NVLS, and no flush, which Hopper and later do not need
+  OneDevice,  // per GPU, though its neighbour's is as near
+};
+
+struct Platform {
+  std::string_view instancePrefix{};
+  float latencyMicroseconds = 0;
+  Tuning tuning = Tuning::None;
+  bool prefersSendRecv = false;  // its NICs only emulate writes
+  bool expectsGpuDirect = false;
+  size_t deviceCopies = 1;
+  topo::RootBuses rootBuses = topo::RootBuses::AsShown;
+};
+
+// From the firmware's tables, as in "p5.48xlarge". Empty if there is none.
+std::string readProductName();
+
+// One that changes nothing, unless the provider is EFA's.
+Platform platformFor(std::string_view productName, std::string_view provider);
+
+// Fills in what is unset.
+base::Settings withDefaults(base::Settings settings, const Platform& platform);
+// The platform's variables for NCCL that are unset.
+base::Environment missingVariables(const Platform& platform, const base::Environment& environment);
+
+}  // namespace weft::plugin

@@ -1,0 +1,24 @@
+// Hands NCCL the corrections of topo/nccl_xml.h, in a file that exists only in this process's memory.
+#pragma once
+
+#include <string>
+
+#include "host/descriptor.h"
+#include "weft/status.h"
+
+namespace weft::plugin {
+
+class TopologyFile {
+ public:
+  // Points NCCL_TOPO_FILE at the corrections, if there are any. NCCL reads only one file, so one of the user's stays,
+  // as does the one that NCCL reads by default. Returns a remark for the log, which may be empty.
+  std::string publish(const std::string& corrections,
+                      const std::string& ncclDefault = "/var/run/nvidia-topologyd/virtualTopology.xml");
+
+ private:
+  Result<std::string> store(const std::string& corrections);
+
+  host::Descriptor file_;  // NCCL opens it anew for each communicator
+};
+
+}  // namespace weft::plugin

@@ -1,0 +1,34 @@
+// The devices as a tree of GPUs and NICs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "topo/pci.h"
+
+namespace weft::topo {
+
+// A device, as far as its place in the host goes.
+struct Footprint {
+  std::vector<std::string> nics;  // PCI addresses, empty for a NIC that has none; NCCL is told of the first
+  uint32_t speedMbps = 0;
+};
+
+// Devices and the GPUs that have none nearer.
+struct Branch {
+  std::string place;  // where they meet, as in "bridge 0000:45:00.0", "NUMA node 1" or "host"
+  int numaNode = kNoNumaNode;
+  std::vector<std::string> gpus;  // PCI addresses
+  std::vector<size_t> devices;    // indexes
+};
+
+// Each device and each GPU is in one branch. GPUs that share nothing with any device are in a last one of their own.
+std::vector<Branch> layOut(std::span<const Footprint> devices, const PciTree& tree);
+
+// The node that all the NICs are on, if there is one.
+int commonNumaNode(std::span<const std::string> nics, const PciTree& tree);
+
+}  // namespace weft::topo
