@@ -65,6 +65,7 @@ include src/plugin/Makefile.inc
 include src/abi/Makefile.inc
 include src/cli/Makefile.inc
 include benchmarks/Makefile.inc
+include contrib/Makefile.inc
 
 TEST_EXTENSIONS = .test
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \

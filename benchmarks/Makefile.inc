@@ -1,4 +1,5 @@
-dist_noinst_SCRIPTS = benchmarks/shaped-links
+dist_noinst_SCRIPTS = benchmarks/shaped-collnet benchmarks/shaped-links
+EXTRA_DIST += benchmarks/namespaces.sh
 
 noinst_PROGRAMS = benchmarks/registration
 benchmarks_registration_SOURCES = benchmarks/registration.cc

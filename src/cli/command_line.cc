@@ -4,6 +4,9 @@
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 
+#include "base/settings.h"
+#include "cli/choices.h"
+#include "cli/examples.h"
 #include "cli/numbers.h"
 #include "cli/try.h"
 #include "config.h"
@@ -15,31 +18,18 @@ namespace {
 constexpr const char* kDefaultSizes = "8,64,512,4K,32K,256K,1M,4M";
 constexpr double kDaySeconds = 86400;
 constexpr int kMaxCount = 100000;
-
-constexpr const char* kExamples = R"(Examples:
-  weft bench           measure the plugin between two local ranks
-  weft bench --help    the options of that command)";
-
-constexpr const char* kBenchExamples = R"(Examples:
-  weft bench                                           two local ranks on loopback
-  weft bench --sizes 8,1M --time 1 --json              chosen sizes, for a script
-  weft bench --plugin /opt/other/libnccl-net.so        Weft against another plugin
-  srun -N 2 weft bench                                 across hosts, under a launcher
-  mpirun -H a,b weft bench
-  torchrun --nnodes 2 ... --no-python weft bench
-  weft bench --rank 0 --ranks 2 --coordinator a:7400   by hand: this on host a,
-  weft bench --rank 1 --ranks 2 --coordinator a:7400   and this on host b)";
+constexpr size_t kMaxAggregatorMemory = size_t{1} << 46;
 
 // Numbers are read here because CLI11 takes "010" as octal, lets "nan" through a range and calls "x" out of range.
-template <class Target>
-CLI::Option* addCount(CLI::App& app, const std::string& name, Target& target, int lowest, int highest,
+template <class Target, class Number>
+CLI::Option* addCount(CLI::App& app, const std::string& name, Target& target, Number lowest, Number highest,
                       const std::string& help) {
   const auto read = [=, &target](const std::string& text) {
     const auto count = parseUnsigned(text);
     if (!count || std::cmp_less(*count, lowest) || std::cmp_greater(*count, highest)) {
       throw CLI::ValidationError(name, base::format("'{}' is not a whole number from {} to {}", text, lowest, highest));
     }
-    target = static_cast<int>(*count);
+    target = static_cast<Number>(*count);
   };
   return app.add_option_function<std::string>(name, read, help)->type_name("N");
 }
@@ -60,14 +50,21 @@ CLI::Option* addSeconds(CLI::App& app, const std::string& name, Seconds& target,
       ->default_str(base::format("{}", target.count()));
 }
 
-void addSizes(CLI::App& app, std::vector<size_t>& sizes) {
-  const auto read = [&sizes](const std::string& list) {
-    auto parsed = parseSizes(list, BenchOptions::kMaxMessageBytes);
-    if (!parsed) throw CLI::ValidationError("--sizes", parsed.error().message);
-    sizes = std::move(*parsed);
+// `parse` turns the text into a Result.
+template <class Target, class Parse>
+CLI::Option* addParsed(CLI::App& app, const std::string& name, Target& target, Parse parse, const std::string& help) {
+  const auto read = [=, &target](const std::string& text) {
+    auto parsed = parse(text);
+    if (!parsed) throw CLI::ValidationError(name, parsed.error().message);
+    target = std::move(*parsed);
   };
-  read(kDefaultSizes);
-  app.add_option_function<std::string>("--sizes", read, "Message sizes; K, M and G are powers of 1024")
+  return app.add_option_function<std::string>(name, read, help);
+}
+
+void addSizes(CLI::App& app, std::vector<size_t>& sizes) {
+  const auto read = [](std::string_view list) { return parseSizes(list, BenchOptions::kMaxMessageBytes); };
+  sizes = *read(kDefaultSizes);
+  addParsed(app, "--sizes", sizes, read, "Message sizes; K, M and G are powers of 1024")
       ->type_name("LIST")
       ->default_str(kDefaultSizes);
 }
@@ -84,14 +81,46 @@ void addLaunchOptions(CLI::App& app, LaunchOptions& options) {
   }
 }
 
+void addCollectiveOptions(CLI::App& app, BenchOptions& options) {
+  const auto readOperation = [](std::string_view text) { return parseChoice<Operation>(text, kOperationNames); };
+  const auto readMethods = [](std::string_view list) { return parseChoices<Method>(list, kMethodNames); };
+  for (CLI::Option* option :
+       {addParsed(app, "--operation", options.operation, readOperation, listOfChoices(kOperationNames))
+            ->type_name("NAME")
+            ->default_str(std::string(nameOf(options.operation))),
+        addParsed(app, "--methods", options.methods, readMethods, "Run only these: " + listOfChoices(kMethodNames))
+            ->type_name("LIST"),
+        addCount(app, "--aggregators", options.aggregators, 1, static_cast<int>(base::kMaxAggregators),
+                 "How many to start for local ranks, instead of using WEFT_AGGREGATORS")
+            ->default_str(std::to_string(BenchOptions::kDefaultAggregators))}) {
+    option->group("Collectives");
+  }
+}
+
+void checkCollectiveOptions(const BenchOptions& options) {
+  if (options.operation == Operation::Send) {
+    if (options.methods.empty() && !options.aggregators) return;
+    throw CLI::ValidationError("--methods and --aggregators need a collective, such as --operation all-reduce");
+  }
+  if (*std::max_element(options.sizes.begin(), options.sizes.end()) > BenchOptions::kMaxCollectiveBytes) {
+    throw CLI::ValidationError("--sizes",
+                               "a collective takes at most " + formatSize(BenchOptions::kMaxCollectiveBytes));
+  }
+}
+
 void addBench(CLI::App& program, BenchOptions& options, std::optional<Command>& chosen) {
   CLI::App& app = *program.add_subcommand("bench", "Measure latency and bandwidth, and check the data");
   app.footer(kBenchExamples);
-  app.callback([&] { chosen = options; });
+  app.callback([&] {
+    checkCollectiveOptions(options);
+    chosen = options;
+  });
+  addCollectiveOptions(app, options);
   addSizes(app, options.sizes);
-  addCount(app, "--in-flight", options.inFlight, 1, nccl::kMaxRequests, "Messages in flight when measuring bandwidth")
-      ->default_str(std::to_string(options.inFlight));
-  addSeconds(app, "--time", options.time, 0.001, "How long to time each figure of each size, per repetition");
+  addCount(app, "--in-flight", options.pace.inFlight, 1, nccl::kMaxRequests,
+           "Operations in flight when measuring bandwidth")
+      ->default_str(std::to_string(options.pace.inFlight));
+  addSeconds(app, "--time", options.pace.time, 0.001, "How long to time each figure of each size, per repetition");
   addCount(app, "--repetitions", options.repetitions, 1, kMaxCount, "How many measurements each median is taken from")
       ->default_str(std::to_string(options.repetitions));
   addCount(app, "--device", options.device, 0, kMaxCount, "The plugin's device")
@@ -105,17 +134,40 @@ void addBench(CLI::App& program, BenchOptions& options, std::optional<Command>& 
   addLaunchOptions(app, options.launch);
 }
 
+void addAggregator(CLI::App& program, AggregatorOptions& options, std::optional<Command>& chosen) {
+  CLI::App& app = *program.add_subcommand("aggregator", "Reduce for the ranks of any number of jobs");
+  app.footer(kAggregatorExamples);
+  app.callback([&] { chosen = options; });
+  plugin::AggregatorOptions& service = options.service;
+  const auto readAddress = [](std::string_view text) { return base::HostPort::parse(text, 0); };
+  addParsed(app, "--listen", service.listen, readAddress, "Where ranks reach it; port 0 takes a free one")
+      ->type_name("HOST:PORT")
+      ->required();
+  const auto readSize = [](std::string_view text) {
+    return parseSize(text, plugin::kLeastAggregatorMemory, kMaxAggregatorMemory);
+  };
+  addParsed(app, "--memory", service.memoryBytes, readSize, "The most that the buffers of all jobs may take")
+      ->type_name("SIZE")
+      ->default_str(formatSize(service.memoryBytes));
+  addCount(app, "--threads", service.threads, size_t{1}, plugin::kMaxAggregatorThreads,
+           "Threads that reduce; by default it follows the CPUs");
+  app.add_flag("--json", options.json, "Announce the address as one line of JSON");
+  app.add_flag("-v,--verbose", options.verbose, "Also log the groups that come and go");
+}
+
 }  // namespace
 
 Result<Command> parseCommandLine(int argc, const char* const* argv) {
   CLI::App program("Tools for Weft, an NCCL network plugin over libfabric.", "weft");
   program.set_version_flag("--version", "weft " PACKAGE_VERSION);
-  program.footer(kExamples);
+  program.footer(kProgramExamples);
   program.require_subcommand(0, 1);
 
   std::optional<Command> chosen;
   BenchOptions bench;
   addBench(program, bench, chosen);
+  AggregatorOptions aggregator;
+  addAggregator(program, aggregator, chosen);
 
   try {
     program.parse(argc, argv);

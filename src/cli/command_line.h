@@ -3,6 +3,7 @@
 #include <string>
 #include <variant>
 
+#include "cli/aggregator/options.h"
 #include "cli/bench/options.h"
 #include "weft/status.h"
 
@@ -14,7 +15,7 @@ struct ShowText {
 };
 
 // A command is its options, and an overload of run() that takes them.
-using Command = std::variant<ShowText, BenchOptions>;
+using Command = std::variant<ShowText, BenchOptions, AggregatorOptions>;
 
 Result<Command> parseCommandLine(int argc, const char* const* argv);
 

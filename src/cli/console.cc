@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "base/log.h"
 #include "cli/environment.h"
 #include "cli/try.h"
 
@@ -14,6 +15,14 @@ namespace {
 bool writeLine(FILE* stream, std::string line) {
   line += '\n';
   return std::fwrite(line.data(), 1, line.size(), stream) == line.size() && std::fflush(stream) == 0;
+}
+
+void showWarnings(base::LogLevel level, const char* line) {
+  if (level == base::LogLevel::Warn) printWarning(line);
+}
+
+void showAllLines(base::LogLevel level, const char* line) {
+  level == base::LogLevel::Warn ? printWarning(line) : printNote(line);
 }
 
 }  // namespace
@@ -37,5 +46,7 @@ void printWarning(std::string_view message) {
 void printError(std::string_view message) {
   printNote(base::format("{} {}", styled("error:", Style::Red, stderr), message));
 }
+
+void showLog(bool verbose) { base::setLogSink(verbose ? showAllLines : showWarnings); }
 
 }  // namespace weft::cli

@@ -21,4 +21,7 @@ void printNote(std::string_view message);
 void printWarning(std::string_view message);
 void printError(std::string_view message);
 
+// Shows the warnings of the library code in this program, and its INFO lines too if `verbose`.
+void showLog(bool verbose);
+
 }  // namespace weft::cli

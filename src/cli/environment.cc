@@ -1,5 +1,6 @@
 #include "cli/environment.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -19,6 +20,13 @@ void preferLoopback() {
   if (!variable("WEFT_NICS").empty() || !variable("NCCL_SOCKET_IFNAME").empty()) return;
   setenv("WEFT_NICS", "lo", 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+}
+
+void raiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 std::string hostName() {

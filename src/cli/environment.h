@@ -10,6 +10,9 @@ std::string variable(const char* name);
 // Keeps plugins on loopback, unless the user has chosen NICs. Call it before any thread is started.
 void preferLoopback();
 
+// Lifts the soft limit on open files to the hard one, as NCCL does.
+void raiseDescriptorLimit();
+
 std::string hostName();
 
 }  // namespace weft::cli

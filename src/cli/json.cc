@@ -10,8 +10,12 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr int kOneLine = -1;
+
 // Paths and device names need not be valid UTF-8.
-std::string dump(const Json& document) { return document.dump(2, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& document, int indent = 2) {
+  return document.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
 
 Json describe(const BenchReport::Plugin& plugin) {
   const DeviceInfo& device = plugin.device;
@@ -21,15 +25,16 @@ Json describe(const BenchReport::Plugin& plugin) {
           {"device", {{"index", device.index}, {"name", device.name}, {"speed_gbit_s", device.speedMbps / 1000.0}}}};
 }
 
-Json describe(const BenchRow& row) {
-  return {{"bytes", row.bytes},
-          {"plugin", row.plugin},
-          {"latency_us", row.latencyUs.median},
-          {"bandwidth_gbit_s", row.bandwidthGbit.median},
-          {"latency_ratio", row.latencyUs.ratio},
-          {"bandwidth_ratio", row.bandwidthGbit.ratio},
-          {"latency_us_samples", row.latencyUs.samples},
-          {"bandwidth_gbit_s_samples", row.bandwidthGbit.samples}};
+Json describe(const BenchRow& row, const BenchReport::Contender& contender) {
+  Json result = {{"bytes", row.bytes}, {"plugin", contender.plugin}};
+  if (contender.method) result["method"] = nameOf(*contender.method);
+  result.update({{"latency_us", row.latencyUs.median},
+                 {"bandwidth_gbit_s", row.bandwidthGbit.median},
+                 {"latency_ratio", row.latencyUs.ratio},
+                 {"bandwidth_ratio", row.bandwidthGbit.ratio},
+                 {"latency_us_samples", row.latencyUs.samples},
+                 {"bandwidth_gbit_s_samples", row.bandwidthGbit.samples}});
+  return result;
 }
 
 template <class Item>
@@ -42,16 +47,31 @@ Json describeEach(const std::vector<Item>& items) {
 }  // namespace
 
 std::string toJson(const BenchReport& report) {
+  const BenchOptions& options = report.options;
+  Json results = Json::array();
+  for (const BenchRow& row : report.rows) results.push_back(describe(row, report.contenders[row.contender]));
+  const bool inPairs = options.operation == Operation::Send;
   return dump({{"weft_version", PACKAGE_VERSION},
-               {"operation", "send"},
+               {"operation", nameOf(options.operation)},
                {"ranks", report.hosts.size()},
-               {"pairs", report.hosts.size() / 2},
+               {inPairs ? "pairs" : "aggregators", inPairs ? report.hosts.size() / 2 : report.aggregators},
                {"hosts", report.hosts},
-               {"in_flight", report.options.inFlight},
-               {"time_s", report.options.time.count()},
-               {"repetitions", report.options.repetitions},
+               {"in_flight", options.pace.inFlight},
+               {"time_s", options.pace.time.count()},
+               {"repetitions", options.repetitions},
                {"plugins", describeEach(report.plugins)},
-               {"results", describeEach(report.rows)}});
+               {"results", results}});
+}
+
+std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {
+  const base::HostPort address = aggregator.address();
+  return dump({{"weft_version", PACKAGE_VERSION},
+               {"status", status},
+               {"address", address.text()},
+               {"host", address.host},
+               {"port", address.port},
+               {"summary", aggregator.summary()}},
+              kOneLine);
 }
 
 }  // namespace weft::cli

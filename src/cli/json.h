@@ -4,9 +4,12 @@
 #include <string>
 
 #include "cli/bench/report.h"
+#include "plugin/aggregator.h"
 
 namespace weft::cli {
 
 std::string toJson(const BenchReport& report);
+// On one line, since more output may never come.
+std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);
 
 }  // namespace weft::cli

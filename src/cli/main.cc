@@ -1,6 +1,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "cli/aggregator/aggregator.h"
 #include "cli/bench/bench.h"
 #include "cli/command_line.h"
 #include "cli/console.h"

@@ -14,7 +14,8 @@ struct Unit {
   std::string_view name;
   size_t bytes;
 };
-constexpr std::array<Unit, 4> kUnits{{{"GiB", 1U << 30}, {"MiB", 1U << 20}, {"KiB", 1U << 10}, {"B", 1}}};
+constexpr std::array<Unit, 5> kUnits{
+    {{"TiB", size_t{1} << 40}, {"GiB", 1U << 30}, {"MiB", 1U << 20}, {"KiB", 1U << 10}, {"B", 1}}};
 
 std::optional<size_t> unitBytes(std::string_view suffix) {
   if (suffix.empty()) return 1;
@@ -26,19 +27,6 @@ std::optional<size_t> unitBytes(std::string_view suffix) {
   return std::nullopt;
 }
 
-Result<size_t> parseSize(std::string_view text, size_t limit) {
-  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  const auto count = parseUnsigned(text.substr(0, digits));
-  const auto unit = unitBytes(base::trim(text.substr(digits)));
-  if (!count || !unit) {
-    return fail(Status::InvalidArgument, "'{}' is not a size; write a whole number, optionally with K, M or G", text);
-  }
-  if (*count == 0 || *count > limit / *unit) {
-    return fail(Status::InvalidArgument, "the size '{}' is not between 1 B and {}", text, formatSize(limit));
-  }
-  return *count * *unit;
-}
-
 }  // namespace
 
 std::optional<uint64_t> parseUnsigned(std::string_view text) {
@@ -48,10 +36,24 @@ std::optional<uint64_t> parseUnsigned(std::string_view text) {
   return value;
 }
 
+Result<size_t> parseSize(std::string_view text, size_t lowest, size_t limit) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const auto count = parseUnsigned(text.substr(0, digits));
+  const auto unit = unitBytes(base::trim(text.substr(digits)));
+  if (!count || !unit) {
+    return fail(Status::InvalidArgument, "'{}' is not a size; write a whole number, optionally with K, M or G", text);
+  }
+  if (*count > limit / *unit || *count * *unit < lowest) {
+    return fail(Status::InvalidArgument, "the size '{}' is not between {} and {}", text, formatSize(lowest),
+                formatSize(limit));
+  }
+  return *count * *unit;
+}
+
 Result<std::vector<size_t>> parseSizes(std::string_view list, size_t limit) {
   std::vector<size_t> sizes;
   for (const std::string_view text : base::split(list, ',')) {
-    const size_t size = WEFT_TRY(parseSize(text, limit));
+    const size_t size = WEFT_TRY(parseSize(text, 1, limit));
     sizes.push_back(size);
   }
   if (sizes.empty()) return fail(Status::InvalidArgument, "the list of sizes is empty; write one like 8,64K,1M");

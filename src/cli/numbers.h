@@ -16,7 +16,9 @@ namespace weft::cli {
 // Decimal digits and nothing else.
 std::optional<uint64_t> parseUnsigned(std::string_view text);
 
-// A comma-separated list of sizes such as "8,64K,1MiB", each from 1 to `limit`. K, M and G are powers of 1024.
+// Such as "8", "64K" or "1MiB". K, M, G and T are powers of 1024.
+Result<size_t> parseSize(std::string_view text, size_t lowest, size_t limit);
+// A comma-separated list of them, each from 1 to `limit`.
 Result<std::vector<size_t>> parseSizes(std::string_view list, size_t limit);
 // In the largest unit that keeps it exact: "64 KiB", "1025 B".
 std::string formatSize(size_t bytes);

@@ -1,5 +1,7 @@
-TESTS += tests/cli/bench.test
-dist_check_SCRIPTS += tests/cli/bench.test
+CLI_TESTS = tests/cli/bench.test tests/cli/collectives.test
+TESTS += $(CLI_TESTS)
+dist_check_SCRIPTS += $(CLI_TESTS)
+dist_check_DATA += tests/cli/cases.sh
 
 # Without -rpath, libtool would make an archive of a library that is not installed.
 check_LTLIBRARIES += tests/cli/faulty_plugin.la

@@ -1,5 +1,6 @@
 // A plugin that wraps the one at $FAULTY_INNER and spoils the messages that arrive, to show that `weft bench` notices.
 // $FAULTY_MODE says how. It behaves until $FAULTY_FROM empty messages have arrived, as these delimit the passes.
+// Its CollNet spoils the results of all-reduces in the same ways, once $FAULTY_FROM of them have finished.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -10,10 +11,12 @@
 #include <string_view>
 #include <vector>
 
+#include "nccl/collnet.h"
 #include "nccl/net.h"
 
 namespace {
 
+using weft::nccl::CollNetV8;
 using weft::nccl::NetV8;
 using weft::nccl::Result;
 
@@ -23,8 +26,10 @@ struct Receive {
 };
 
 NetV8 inner;
+CollNetV8 innerCollNet;
 std::map<void*, Receive> receives;
 long emptyMessages = 0;
+long allReduces = 0;
 
 const char* setting(const char* name) {
   const char* value = std::getenv(name);
@@ -65,11 +70,44 @@ Result test(void* request, int* done, int* sizes) {
   return result;
 }
 
-NetV8 wrapInner() {
+Result iallreduce(void* comm, void* send, void* recv, int count, int type, int reduction, void* sendMhandle,
+                  void* recvMhandle, void** request) {
+  char* buffer = static_cast<char*>(recv);
+  Receive receive{buffer, {buffer, buffer + static_cast<size_t>(count) * sizeof(float)}};
+  const Result result =
+      innerCollNet.iallreduce(comm, send, recv, count, type, reduction, sendMhandle, recvMhandle, request);
+  if (*request != nullptr) receives[*request] = std::move(receive);
+  return result;
+}
+
+Result testCollective(void* request, int* done, int* size) {
+  const Result result = innerCollNet.test(request, done, size);
+  if (result != Result::Success || *done == 0) return result;
+  if (const auto receive = receives.extract(request)) {
+    auto bytes = static_cast<int>(receive.mapped().before.size());
+    if (allReduces++ >= std::strtol(setting("FAULTY_FROM"), nullptr, 10)) spoil(receive.mapped(), bytes);
+  }
+  return result;
+}
+
+template <class Table>
+Table loadInner(const char* symbol) {
   void* library = dlopen(setting("FAULTY_INNER"), RTLD_NOW | RTLD_LOCAL);
-  const void* table = library == nullptr ? nullptr : dlsym(library, "ncclNetPlugin_v8");
+  const void* table = library == nullptr ? nullptr : dlsym(library, symbol);
   if (table == nullptr) std::abort();
-  inner = *static_cast<const NetV8*>(table);
+  return *static_cast<const Table*>(table);
+}
+
+CollNetV8 wrapInnerCollNet() {
+  innerCollNet = loadInner<CollNetV8>("ncclCollNetPlugin_v8");
+  CollNetV8 outer = innerCollNet;
+  outer.iallreduce = iallreduce;
+  outer.test = testCollective;
+  return outer;
+}
+
+NetV8 wrapInner() {
+  inner = loadInner<NetV8>("ncclNetPlugin_v8");
   NetV8 outer = inner;
   outer.name = "faulty";
   outer.irecv = irecv;
@@ -81,4 +119,5 @@ NetV8 wrapInner() {
 
 extern "C" {
 __attribute__((visibility("default"))) NetV8 ncclNetPlugin_v8 = wrapInner();
+__attribute__((visibility("default"))) CollNetV8 ncclCollNetPlugin_v8 = wrapInnerCollNet();
 }

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/clock.h"
@@ -9,12 +14,35 @@
 
 namespace weft::cli {
 
-struct BenchOptions {
-  static constexpr size_t kMaxMessageBytes = size_t{1} << 30;
+enum class Operation : uint8_t { Send, AllReduce, AllGather, ReduceScatter };
+inline constexpr std::array<std::string_view, 4> kOperationNames{"send", "all-reduce", "all-gather", "reduce-scatter"};
 
-  std::vector<size_t> sizes;
+// How a collective is carried out. The last is for plugins other than Weft, whose modes are their own affair.
+enum class Method : uint8_t { Ring, Embedded, Aggregators, CollNet };
+inline constexpr std::array<std::string_view, 4> kMethodNames{"ring", "embedded", "aggregators", "collnet"};
+
+constexpr std::string_view nameOf(Operation operation) { return kOperationNames[static_cast<size_t>(operation)]; }
+constexpr std::string_view nameOf(Method method) { return kMethodNames[static_cast<size_t>(method)]; }
+
+struct Pace {
   int inFlight = 8;
   Seconds time{0.1};  // of one timed pass
+};
+
+struct BenchOptions {
+  static constexpr size_t kMaxMessageBytes = size_t{1} << 30;
+  static constexpr size_t kMaxCollectiveBytes = size_t{512} << 20;  // the most that NCCL passes to ABI v8
+  static constexpr int kDefaultAggregators = 2;
+
+  [[nodiscard]] bool wants(Method method) const {
+    return operation != Operation::Send && (methods.empty() || std::count(methods.begin(), methods.end(), method) > 0);
+  }
+
+  Operation operation = Operation::Send;
+  std::vector<Method> methods;     // empty for all that can run
+  std::optional<int> aggregators;  // to start beside local ranks
+  std::vector<size_t> sizes;
+  Pace pace;
   int repetitions = 3;
   int device = 0;
   std::vector<std::string> plugins;

@@ -17,26 +17,14 @@ constexpr size_t kMaxRoundTrips = size_t{1} << 24;  // each is remembered
 
 size_t slotBytes(size_t messageBytes) { return (messageBytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment; }
 
-Result<void> expectSize(size_t arrived, size_t sent) {
-  if (arrived == sent) return {};
-  return fail(Status::RemoteError, "wrong data: a message of {} bytes arrived with {}", sent, arrived);
-}
-
 }  // namespace
 
-std::optional<int> partnerOf(int rank, int size) {
-  const int pairs = size / 2;
-  if (rank >= 2 * pairs) return std::nullopt;
-  return rank < pairs ? rank + pairs : rank - pairs;
+size_t Pair::memoryNeeded(size_t largestMessage, Pace pace) {
+  return slotBytes(largestMessage) * std::max(static_cast<size_t>(pace.inFlight), kInSlot + 1);
 }
 
-size_t Pair::memoryNeeded(const BenchOptions& options) {
-  return slotBytes(*std::max_element(options.sizes.begin(), options.sizes.end())) *
-         std::max(static_cast<size_t>(options.inFlight), kInSlot + 1);
-}
-
-Pair::Pair(Connection& connection, Bytes memory, const BenchOptions& options, bool leads, uint64_t seed)
-    : connection_(connection), memory_(memory), options_(options), leads_(leads) {
+Pair::Pair(Connection& connection, Bytes memory, Pace pace, bool leads, uint64_t seed)
+    : connection_(connection), memory_(memory), pace_(pace), leads_(leads) {
   pass_.background = scramble(seed);
 }
 
@@ -47,9 +35,9 @@ Result<Pair::Figure> Pair::bandwidth(size_t bytes) {
 }
 
 Result<Pair::Figure> Pair::measure(Role role, size_t bytes) {
-  pass_ = {bytes, Coverage::Whole, options_.time * kUntimedShare, scramble(pass_.background)};
+  pass_ = {bytes, Coverage::Whole, pace_.time * kUntimedShare, scramble(pass_.background)};
   WEFT_TRY((this->*role)());
-  pass_ = {bytes, Coverage::Stamps, options_.time, scramble(pass_.background)};
+  pass_ = {bytes, Coverage::Stamps, pace_.time, scramble(pass_.background)};
   return (this->*role)();
 }
 
@@ -92,7 +80,7 @@ Result<Pair::Figure> Pair::pong() {
 }
 
 Result<Pair::Figure> Pair::sendStream() {
-  const auto window = static_cast<size_t>(options_.inFlight);
+  const auto window = static_cast<size_t>(pace_.inFlight);
   writeBackground(window);
   WEFT_TRY(awaitFollower());
   const Stopwatch pass;
@@ -112,7 +100,7 @@ Result<Pair::Figure> Pair::sendStream() {
 
 // The receiver holds the clock, because a finished send may only mean that the local kernel has the bytes.
 Result<Pair::Figure> Pair::receiveStream() {
-  const auto window = static_cast<size_t>(options_.inFlight);
+  const auto window = static_cast<size_t>(pace_.inFlight);
   const Stopwatch pass = WEFT_TRY(releaseLeader());
   for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.startReceive(slot(i)));
   Seconds lastArrival{};

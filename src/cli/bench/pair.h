@@ -14,19 +14,15 @@
 
 namespace weft::cli {
 
-// Rank r leads rank r + size / 2, which is on another host when hosts have consecutive ranks. Of an odd number, the
-// last rank has no partner.
-std::optional<int> partnerOf(int rank, int size);
-
 // One side of a pair. Both sides make the same calls; the figure comes out on one of them.
 class Pair {
  public:
   using Figure = std::optional<double>;
 
-  static size_t memoryNeeded(const BenchOptions& options);
+  static size_t memoryNeeded(size_t largestMessage, Pace pace);
 
   // The seed picks the contents of the messages. It is the same on both sides, and new for every Pair.
-  Pair(Connection& connection, Bytes memory, const BenchOptions& options, bool leads, uint64_t seed);
+  Pair(Connection& connection, Bytes memory, Pace pace, bool leads, uint64_t seed);
 
   // Half of the median round trip, in microseconds.
   Result<Figure> latency(size_t bytes);
@@ -60,7 +56,7 @@ class Pair {
 
   Connection& connection_;
   Bytes memory_;
-  const BenchOptions& options_;
+  Pace pace_;
   bool leads_;
   Pass pass_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,16 +11,16 @@
 
 namespace weft::cli {
 
-// One figure of one plugin at one size.
+// One figure of one contender at one size.
 struct Series {
-  std::vector<double> samples;  // one per repetition, each the mean over the pairs
+  std::vector<double> samples;  // one per repetition
   double median = 0;
-  double ratio = 1;  // to the first plugin's median
+  double ratio = 1;  // to the first contender's median
 };
 
 struct BenchRow {
   size_t bytes = 0;
-  size_t plugin = 0;  // an index into BenchReport::plugins
+  size_t contender = 0;  // an index into BenchReport::contenders
   Series latencyUs{};
   Series bandwidthGbit{};
 };
@@ -30,9 +31,20 @@ struct BenchReport {
     DeviceInfo device;  // rank 0's
   };
 
+  struct Contender {
+    size_t plugin = 0;             // an index into `plugins`
+    std::optional<Method> method;  // for collectives
+  };
+
+  // The plugin's name, and its place in the list if that is not enough.
+  [[nodiscard]] std::string labelOfPlugin(size_t plugin) const;
+  [[nodiscard]] std::string labelOf(size_t contender) const;
+
   BenchOptions options;
   std::vector<std::string> hosts{};  // by rank
   std::vector<Plugin> plugins{};
+  std::vector<Contender> contenders{};
+  size_t aggregators = 0;
   std::vector<BenchRow> rows{};
 };
 

@@ -11,17 +11,10 @@ namespace weft::cli {
 namespace {
 
 constexpr size_t kMaxHostsNamed = 4;
-constexpr std::string_view kPluginTitle = "plugin";
 
-bool compares(const BenchReport& report) { return report.plugins.size() > 1; }
-
-// The plugin's name, and its place in the list if that is not enough.
-std::string labelOf(const BenchReport& report, size_t plugin) {
-  const std::string& name = report.plugins[plugin].info.name;
-  const auto namesakes = std::count_if(report.plugins.begin(), report.plugins.end(),
-                                       [&](const BenchReport::Plugin& other) { return other.info.name == name; });
-  return namesakes > 1 ? base::format("{}#{}", name, plugin + 1) : name;
-}
+bool isCollective(const BenchReport& report) { return report.options.operation != Operation::Send; }
+bool compares(const BenchReport& report) { return report.contenders.size() > 1; }
+std::string_view contenderTitle(const BenchReport& report) { return isCollective(report) ? "method" : "plugin"; }
 
 std::string describeRanks(const BenchReport& report) {
   const std::set<std::string> distinct(report.hosts.begin(), report.hosts.end());
@@ -30,6 +23,11 @@ std::string describeRanks(const BenchReport& report) {
   std::string text =
       base::format("{} ranks on {}", ranks,
                    hosts.size() > kMaxHostsNamed ? base::format("{} hosts", hosts.size()) : base::join(hosts));
+  if (isCollective(report)) {
+    if (report.aggregators > 0)
+      text += base::format(", {} aggregator{}", report.aggregators, report.aggregators > 1 ? "s" : "");
+    return base::format("{} of floats; {}", nameOf(report.options.operation), text);
+  }
   if (ranks / 2 > 1) text += base::format(", mean of {} pairs", ranks / 2);
   if (ranks % 2 != 0) text += base::format(" (rank {} has no partner and sits out)", ranks - 1);
   return text;
@@ -37,16 +35,17 @@ std::string describeRanks(const BenchReport& report) {
 
 std::string describePlugin(const BenchReport& report, size_t plugin) {
   const auto& [info, device] = report.plugins[plugin];
-  return base::format("{}: device {} ({}, {:g} Gbit/s), ABI v{}, {}", styled(labelOf(report, plugin), Style::Bold),
+  return base::format("{}: device {} ({}, {:g} Gbit/s), ABI v{}, {}", styled(report.labelOfPlugin(plugin), Style::Bold),
                       device.index, device.name, device.speedMbps / 1000.0, info.abiVersion, info.path);
 }
 
-std::string columns(const BenchReport& report, std::string_view size, std::string_view plugin, std::string_view latency,
-                    std::string_view bandwidth) {
-  if (!compares(report)) return base::format("{:>10}  {:>12}  {:>18}", size, latency, bandwidth);
-  size_t width = kPluginTitle.size();
-  for (size_t i = 0; i < report.plugins.size(); ++i) width = std::max(width, labelOf(report, i).size());
-  return base::format("{:>10}  {:<{}}  {:>12}  {:>18}", size, plugin, width, latency, bandwidth);
+std::string columns(const BenchReport& report, std::string_view size, std::string_view contender,
+                    std::string_view latency, std::string_view bandwidth) {
+  if (!compares(report) && !isCollective(report))
+    return base::format("{:>10}  {:>12}  {:>18}", size, latency, bandwidth);
+  size_t width = contenderTitle(report).size();
+  for (size_t i = 0; i < report.contenders.size(); ++i) width = std::max(width, report.labelOf(i).size());
+  return base::format("{:>10}  {:<{}}  {:>12}  {:>18}", size, contender, width, latency, bandwidth);
 }
 
 }  // namespace
@@ -54,16 +53,16 @@ std::string columns(const BenchReport& report, std::string_view size, std::strin
 std::string tableHeading(const BenchReport& report) {
   const BenchOptions& options = report.options;
   std::vector<std::string> lines{base::format("{}; {} in flight; median of {} x {} s", describeRanks(report),
-                                              options.inFlight, options.repetitions, options.time.count())};
+                                              options.pace.inFlight, options.repetitions, options.pace.time.count())};
   for (size_t i = 0; i < report.plugins.size(); ++i) lines.push_back(describePlugin(report, i));
-  std::string titles = columns(report, "size", kPluginTitle, "latency (us)", "bandwidth (Gbit/s)");
+  std::string titles = columns(report, "size", contenderTitle(report), "latency (us)", "bandwidth (Gbit/s)");
   if (compares(report)) titles += "  latency ratio  bandwidth ratio";
   lines.push_back("\n" + styled(titles, Style::Bold));
   return base::join(lines, "\n");
 }
 
 std::string tableRow(const BenchReport& report, const BenchRow& row) {
-  std::string line = columns(report, formatSize(row.bytes), labelOf(report, row.plugin),
+  std::string line = columns(report, formatSize(row.bytes), report.labelOf(row.contender),
                              formatFigure(row.latencyUs.median), formatFigure(row.bandwidthGbit.median));
   if (compares(report)) line += base::format("  {:>12.2f}x  {:>14.2f}x", row.latencyUs.ratio, row.bandwidthGbit.ratio);
   return line;

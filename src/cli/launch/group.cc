@@ -1,6 +1,7 @@
 #include "cli/launch/group.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "cli/launch/watchdog.h"
 #include "cli/try.h"
@@ -40,6 +41,22 @@ Result<std::vector<std::string>> Group::allGather(std::string_view contribution)
   }
   WEFT_TRY(flushAll());
   return all;
+}
+
+Result<std::vector<double>> Group::gatherFigures(std::optional<double> own) {
+  const std::vector<std::string> texts = WEFT_TRY(allGather(own ? base::format("{}", *own) : ""));
+  std::vector<double> figures;
+  for (const std::string& text : texts) {
+    if (!text.empty()) figures.push_back(std::strtod(text.c_str(), nullptr));
+  }
+  return figures;
+}
+
+Result<void> Group::agreeOn(std::string_view what, const std::string& text) {
+  const std::vector<std::string> texts = WEFT_TRY(allGather(text));
+  if (texts.front() == text) return {};
+  return fail(Status::InvalidUsage, "its {} ({}) differ from rank 0's ({})", what, text,
+              base::printable(texts.front()));
 }
 
 Result<void> Group::barrier() {

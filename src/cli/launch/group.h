@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,11 @@ class Group {
 
   // Every rank's contribution, by rank. Waits for as long as the others show signs of life.
   Result<std::vector<std::string>> allGather(std::string_view contribution);
+  // The figures of those ranks that have one, exactly.
+  Result<std::vector<double>> gatherFigures(std::optional<double> own);
   Result<void> barrier();
+  // Fails unless this rank's text equals rank 0's. `what` is a plural noun.
+  Result<void> agreeOn(std::string_view what, const std::string& text);
 
   // Shows the others that this rank lives, and fails if one of them has failed, died or gone silent. A rank that is
   // busy elsewhere must call it several times per timeout.

@@ -23,6 +23,11 @@ Result<void> takePart(Group& group, const RankMain& rankMain) {
 
 }  // namespace
 
+Result<bool> startsLocalRanks(const LaunchOptions& options) {
+  const Placement placement = WEFT_TRY(findPlacement(options, variable));
+  return std::holds_alternative<LocalJob>(placement);
+}
+
 Result<void> launch(const LaunchOptions& options, const RankMain& rankMain) {
   const Placement placement = WEFT_TRY(findPlacement(options, variable));
   if (const auto* local = std::get_if<LocalJob>(&placement)) {

@@ -7,6 +7,8 @@
 
 namespace weft::cli {
 
+Result<bool> startsLocalRanks(const LaunchOptions& options);
+
 // Runs `rankMain` as this process's rank of a larger job or, if there is no such job, on local ranks over loopback.
 // It succeeds only if all ranks do.
 Result<void> launch(const LaunchOptions& options, const RankMain& rankMain);

@@ -1,18 +1,17 @@
 #include "cli/launch/local_ranks.h"
 
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <thread>
 
+#include "cli/launch/child_process.h"
 #include "cli/try.h"
 
 namespace weft::cli {
@@ -20,19 +19,6 @@ namespace {
 
 constexpr Seconds kGraceAfterFailure{2};
 constexpr Seconds kReapInterval{0.01};
-
-struct SocketPair {
-  Socket near;
-  Socket far;
-};
-
-Result<SocketPair> makeSocketPair(int type) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return fail(Status::SystemError, "cannot connect local ranks: {}", base::explainErrno(errno));
-  }
-  return SocketPair{Socket(ends[0]), Socket(ends[1])};
-}
 
 // Closes the ends that belong to other ranks, or their deaths would go unnoticed.
 std::vector<Channel> takeChannels(int rank, std::vector<SocketPair> star) {
@@ -43,11 +29,6 @@ std::vector<Channel> takeChannels(int rank, std::vector<SocketPair> star) {
     for (SocketPair& pair : star) channels.emplace_back(std::move(pair.near));
   }
   return channels;
-}
-
-void dieWith(pid_t parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(EXIT_FAILURE);
 }
 
 // When one rank fails, all do. So ranks send their errors to the parent, which shows the first.
@@ -124,14 +105,10 @@ Result<void> runLocalRanks(int ranks, Seconds timeout, const RankMain& rankMain)
   std::vector<SocketPair> star(static_cast<size_t>(ranks) - 1);
   for (SocketPair& pair : star) pair = WEFT_TRY(makeSocketPair(SOCK_STREAM));
 
-  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // if inherited as ignored, it would discard the exit statuses
-  const pid_t parent = getpid();
   Children children;
   for (int rank = 0; rank < ranks; ++rank) {
-    const pid_t pid = fork();
-    if (pid < 0) return fail(Status::SystemError, "cannot start rank {}: {}", rank, base::explainErrno(errno));
+    const pid_t pid = WEFT_TRY(forkDependent());
     if (pid == 0) {
-      dieWith(parent);
       Group group(rank, ranks, takeChannels(rank, std::exchange(star, {})), timeout);
       std::exit(runRank(std::move(group), rankMain, errors.far));
     }

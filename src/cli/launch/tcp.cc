@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <memory>
 
@@ -73,6 +74,14 @@ Result<Socket> connectTo(const addrinfo& address, Seconds limit) {
 
 Socket::~Socket() {
   if (descriptor_ >= 0) close(descriptor_);
+}
+
+Result<SocketPair> makeSocketPair(int type) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail(Status::SystemError, "cannot connect local processes: {}", base::explainErrno(errno));
+  }
+  return SocketPair{Socket(ends[0]), Socket(ends[1])};
 }
 
 Result<Socket> listenAt(const Address& address) {

@@ -33,6 +33,13 @@ class Socket {
   int descriptor_ = -1;
 };
 
+// Between this process and a child.
+struct SocketPair {
+  Socket near;
+  Socket far;
+};
+Result<SocketPair> makeSocketPair(int type);
+
 // Listens at exactly that address if it is an IP address or localhost. Otherwise listens on all interfaces, because a
 // host often resolves its own name to a loopback address. Port 0 takes a free one.
 Result<Socket> listenAt(const Address& address);

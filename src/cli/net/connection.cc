@@ -4,6 +4,18 @@
 
 namespace weft::cli {
 
+Result<std::vector<ListenHandle>> exchangeHandles(Group& group, const ListenHandle& own) {
+  const std::vector<std::string> texts = WEFT_TRY(group.allGather({own.data(), own.size()}));
+  std::vector<ListenHandle> handles(texts.size());
+  for (size_t rank = 0; rank < texts.size(); ++rank) texts[rank].copy(handles[rank].data(), own.size());
+  return handles;
+}
+
+Result<void> expectSize(size_t arrived, size_t sent) {
+  if (arrived == sent) return {};
+  return fail(Status::RemoteError, "wrong data: a message of {} bytes arrived with {}", sent, arrived);
+}
+
 Result<ListenHandle> Connection::listen(int device) {
   ListenHandle handle{};
   listener_ = WEFT_TRY(plugin_.listen(device, handle));
@@ -29,6 +41,11 @@ Result<void> Connection::finishSend() {
 }
 
 Result<size_t> Connection::finishReceive() { return finish(receives_, sends_, "a message to arrive"); }
+
+Result<bool> Connection::pollSend() {
+  const std::optional<size_t> moved = WEFT_TRY(poll(sends_));
+  return moved.has_value();
+}
 
 Result<void> Connection::start(Direction& direction, Bytes bytes) {
   direction.transfers.push_back({bytes});
@@ -57,18 +74,26 @@ Result<bool> Connection::advance(Direction& direction) {
   return oldest.done;
 }
 
-// Some plugins move a request only while it is being tested, so both directions are polled.
-Result<size_t> Connection::finish(Direction& direction, Direction& opposite, const char* awaited) {
-  const auto advanceBoth = [&]() -> Result<bool> {
-    const bool done = WEFT_TRY(advance(direction));
-    if (!done) WEFT_TRY(advance(opposite));
-    return done;
-  };
-  WEFT_TRY(pacer_.until(awaited, advanceBoth));
+// Retires the oldest transfer if it is done, and returns the bytes that it moved.
+Result<std::optional<size_t>> Connection::poll(Direction& direction) {
+  const bool done = WEFT_TRY(advance(direction));
+  if (!done) return std::optional<size_t>();
   const size_t moved = direction.transfers.front().moved;
   direction.transfers.pop_front();
   --direction.posted;
-  return moved;
+  return std::optional(moved);
+}
+
+// Some plugins move a request only while it is being tested, so both directions are polled.
+Result<size_t> Connection::finish(Direction& direction, Direction& opposite, const char* awaited) {
+  std::optional<size_t> moved;
+  const auto advanceBoth = [&]() -> Result<bool> {
+    moved = WEFT_TRY(poll(direction));
+    if (!moved) WEFT_TRY(advance(opposite));
+    return moved.has_value();
+  };
+  WEFT_TRY(pacer_.until(awaited, advanceBoth));
+  return moved.value_or(0);
 }
 
 }  // namespace weft::cli

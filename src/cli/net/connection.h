@@ -1,7 +1,9 @@
-// A comm in each direction between two ranks. Transfers start without waiting and finish in the order they started.
+// A comm to one rank and a comm from one. Transfers start without waiting and finish in the order they started.
 #pragma once
 
 #include <deque>
+#include <optional>
+#include <vector>
 
 #include "cli/launch/group.h"
 #include "cli/net/pacer.h"
@@ -9,6 +11,11 @@
 #include "weft/status.h"
 
 namespace weft::cli {
+
+// Every rank's handle, by rank.
+Result<std::vector<ListenHandle>> exchangeHandles(Group& group, const ListenHandle& own);
+
+Result<void> expectSize(size_t arrived, size_t sent);
 
 class Connection {
  public:
@@ -26,6 +33,13 @@ class Connection {
   Result<void> finishSend();
   // Returns the size of the message.
   Result<size_t> finishReceive();
+
+  // The same, without waiting.
+  Result<bool> pollSend();
+  Result<std::optional<size_t>> pollReceive() { return poll(receives_); }
+
+  [[nodiscard]] size_t openSends() const { return sends_.transfers.size(); }
+  [[nodiscard]] size_t openReceives() const { return receives_.transfers.size(); }
 
  private:
   struct Transfer {
@@ -46,6 +60,7 @@ class Connection {
   Result<void> start(Direction& direction, Bytes bytes);
   Result<void> postWaiting(Direction& direction);
   Result<bool> advance(Direction& direction);
+  Result<std::optional<size_t>> poll(Direction& direction);
   Result<size_t> finish(Direction& direction, Direction& opposite, const char* awaited);
 
   NetPlugin& plugin_;

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "cli/net/nccl_result.h"
 #include "cli/try.h"
 #include "nccl/net.h"
 
@@ -9,19 +10,6 @@ namespace weft::cli {
 namespace {
 
 constexpr int kTag = 0;
-
-std::string describe(nccl::Result code) {
-  constexpr std::array kNames{"ncclSuccess",         "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
-                              "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "ncclInProgress"};
-  const auto index = static_cast<size_t>(code);
-  return index < kNames.size() ? kNames[index] : base::format("error {}", static_cast<int>(code));
-}
-
-Result<void> check(const char* call, nccl::Result code) {
-  if (code == nccl::Result::Success) return {};
-  return fail(code == nccl::Result::RemoteError ? Status::RemoteError : Status::SystemError, "{} returned {}", call,
-              describe(code));
-}
 
 template <class Table>
 class VersionedPlugin final : public NetPlugin {
@@ -37,11 +25,11 @@ class VersionedPlugin final : public NetPlugin {
 
   Result<void> init(nccl::Logger logger) {
     if constexpr (kVersion >= 11) {
-      WEFT_TRY(check("init", table_.init(&context_, 0, &config_, logger, nullptr)));
+      WEFT_TRY(checkCall("init", table_.init(&context_, 0, &config_, logger, nullptr)));
     } else if constexpr (kVersion == 10) {
-      WEFT_TRY(check("init", table_.init(logger, nullptr)));
+      WEFT_TRY(checkCall("init", table_.init(logger, nullptr)));
     } else {
-      WEFT_TRY(check("init", table_.init(logger)));
+      WEFT_TRY(checkCall("init", table_.init(logger)));
     }
     initialised_ = true;
     return {};
@@ -49,21 +37,21 @@ class VersionedPlugin final : public NetPlugin {
 
   Result<DeviceInfo> device(int index) override {
     int count = 0;
-    WEFT_TRY(check("devices", table_.devices(&count)));
+    WEFT_TRY(checkCall("devices", table_.devices(&count)));
     if (index >= count) {
       return fail(Status::InvalidArgument, "there is no device {}; it has {}, counted from 0", index, count);
     }
     typename Table::Properties properties{};
-    WEFT_TRY(check("getProperties", table_.getProperties(index, &properties)));
+    WEFT_TRY(checkCall("getProperties", table_.getProperties(index, &properties)));
     return DeviceInfo{index, properties.name == nullptr ? "unnamed" : properties.name, properties.speed};
   }
 
   Result<PluginObject> listen(int device, ListenHandle& handle) override {
     void* listener = nullptr;
     if constexpr (kVersion >= 11) {
-      WEFT_TRY(check("listen", table_.listen(context_, device, handle.data(), &listener)));
+      WEFT_TRY(checkCall("listen", table_.listen(context_, device, handle.data(), &listener)));
     } else {
-      WEFT_TRY(check("listen", table_.listen(device, handle.data(), &listener)));
+      WEFT_TRY(checkCall("listen", table_.listen(device, handle.data(), &listener)));
     }
     return PluginObject(listener, table_.closeListen);
   }
@@ -71,13 +59,13 @@ class VersionedPlugin final : public NetPlugin {
   Result<PluginObject> connect(int device, ListenHandle& handle) override {
     void* comm = nullptr;
     if constexpr (kVersion >= 11) {
-      WEFT_TRY(check("connect", table_.connect(context_, device, handle.data(), &comm, &deviceHandle_)));
+      WEFT_TRY(checkCall("connect", table_.connect(context_, device, handle.data(), &comm, &deviceHandle_)));
     } else if constexpr (kVersion == 10) {
-      WEFT_TRY(check("connect", table_.connect(device, &config_, handle.data(), &comm, &deviceHandle_)));
+      WEFT_TRY(checkCall("connect", table_.connect(device, &config_, handle.data(), &comm, &deviceHandle_)));
     } else if constexpr (kVersion >= 7) {
-      WEFT_TRY(check("connect", table_.connect(device, handle.data(), &comm, &deviceHandle_)));
+      WEFT_TRY(checkCall("connect", table_.connect(device, handle.data(), &comm, &deviceHandle_)));
     } else {
-      WEFT_TRY(check("connect", table_.connect(device, handle.data(), &comm)));
+      WEFT_TRY(checkCall("connect", table_.connect(device, handle.data(), &comm)));
     }
     return PluginObject(comm, table_.closeSend);
   }
@@ -85,9 +73,9 @@ class VersionedPlugin final : public NetPlugin {
   Result<PluginObject> accept(void* listener) override {
     void* comm = nullptr;
     if constexpr (kVersion >= 7) {
-      WEFT_TRY(check("accept", table_.accept(listener, &comm, &deviceHandle_)));
+      WEFT_TRY(checkCall("accept", table_.accept(listener, &comm, &deviceHandle_)));
     } else {
-      WEFT_TRY(check("accept", table_.accept(listener, &comm)));
+      WEFT_TRY(checkCall("accept", table_.accept(listener, &comm)));
     }
     return PluginObject(comm, table_.closeRecv);
   }
@@ -99,7 +87,7 @@ class VersionedPlugin final : public NetPlugin {
     }
     void* registration = nullptr;
     const auto size = static_cast<Size>(memory.size());
-    WEFT_TRY(check("regMr", table_.regMr(comm, memory.data(), size, nccl::kPtrHost, &registration)));
+    WEFT_TRY(checkCall("regMr", table_.regMr(comm, memory.data(), size, nccl::kPtrHost, &registration)));
     return PluginObject(registration, [deregMr = table_.deregMr, comm](void* ended) { deregMr(comm, ended); });
   }
 
@@ -107,9 +95,9 @@ class VersionedPlugin final : public NetPlugin {
     void* request = nullptr;
     const auto size = static_cast<MessageSize>(message.size());
     if constexpr (kVersion >= 10) {
-      WEFT_TRY(check("isend", table_.isend(comm, message.data(), size, kTag, registration, nullptr, &request)));
+      WEFT_TRY(checkCall("isend", table_.isend(comm, message.data(), size, kTag, registration, nullptr, &request)));
     } else {
-      WEFT_TRY(check("isend", table_.isend(comm, message.data(), size, kTag, registration, &request)));
+      WEFT_TRY(checkCall("isend", table_.isend(comm, message.data(), size, kTag, registration, &request)));
     }
     return request;
   }
@@ -121,9 +109,9 @@ class VersionedPlugin final : public NetPlugin {
     int tag = kTag;
     if constexpr (kVersion >= 10) {
       void* profile = nullptr;
-      WEFT_TRY(check("irecv", table_.irecv(comm, 1, &data, &size, &tag, &registration, &profile, &request)));
+      WEFT_TRY(checkCall("irecv", table_.irecv(comm, 1, &data, &size, &tag, &registration, &profile, &request)));
     } else {
-      WEFT_TRY(check("irecv", table_.irecv(comm, 1, &data, &size, &tag, &registration, &request)));
+      WEFT_TRY(checkCall("irecv", table_.irecv(comm, 1, &data, &size, &tag, &registration, &request)));
     }
     return request;
   }
@@ -131,7 +119,7 @@ class VersionedPlugin final : public NetPlugin {
   Result<std::optional<size_t>> test(void* request) override {
     int done = 0;
     int size = 0;
-    WEFT_TRY(check("test", table_.test(request, &done, &size)));
+    WEFT_TRY(checkCall("test", table_.test(request, &done, &size)));
     return done != 0 ? std::optional(static_cast<size_t>(size)) : std::nullopt;
   }
 

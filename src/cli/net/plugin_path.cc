@@ -1,9 +1,15 @@
 #include "cli/net/plugin_path.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 
 #include "cli/try.h"
+#include "host/descriptor.h"
 
 namespace weft::cli {
 namespace {
@@ -34,6 +40,22 @@ Result<std::string> findOwnPlugin() {
               installed.lexically_normal().string());
 }
 
+bool isOwnPlugin(const std::string& path) {
+  const Result<std::string> own = findOwnPlugin();
+  std::error_code ignored;
+  return own && fs::equivalent(path, *own, ignored);
+}
+
+// The descriptor stays open, or dlopen would take the next file with its number for this one.
+Result<std::string> copyOfLibrary(const std::string& path) {
+  const host::Descriptor original = host::Descriptor::open([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); });
+  const int copy = original ? memfd_create(kOwnPlugin, MFD_CLOEXEC) : -1;
+  ssize_t copied = copy < 0 ? -1 : 1;
+  while (copied > 0) copied = sendfile(copy, original.get(), nullptr, size_t{1} << 30);
+  if (copied < 0) return fail(Status::SystemError, "cannot copy {} to memory: {}", path, base::explainErrno(errno));
+  return base::format("/proc/self/fd/{}", copy);
+}
+
 Result<std::vector<std::string>> choosePlugins(const std::vector<std::string>& named, bool withOwn) {
   std::vector<std::string> paths(named.size());
   std::transform(named.begin(), named.end(), paths.begin(), forDlopen);
@@ -42,9 +64,7 @@ Result<std::vector<std::string>> choosePlugins(const std::vector<std::string>& n
   if (!own) {
     return fail(own.error().status, "{}; name a plugin with --without-weft --plugin PATH", own.error().message);
   }
-  std::error_code ignored;
-  const auto isOwn = [&](const std::string& path) { return fs::equivalent(path, *own, ignored); };
-  if (std::none_of(paths.begin(), paths.end(), isOwn)) paths.insert(paths.begin(), *own);
+  if (std::none_of(paths.begin(), paths.end(), isOwnPlugin)) paths.insert(paths.begin(), *own);
   return paths;
 }
 

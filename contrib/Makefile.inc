@@ -1,0 +1,16 @@
+examplesdir = $(docdir)/examples
+dist_examples_DATA = contrib/aggregators.sbatch
+
+# Under lib whatever libdir is, since that is where systemd looks.
+systemdunitdir = $(prefix)/lib/systemd/system
+EXTRA_DIST += contrib/weft-aggregator.service
+
+# The unit names the program by its full path, which is final only now.
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(systemdunitdir)'
+	sed 's|/usr/local/bin/|$(bindir)/|' $(srcdir)/contrib/weft-aggregator.service \
+	  >'$(DESTDIR)$(systemdunitdir)/weft-aggregator.service'
+	chmod 644 '$(DESTDIR)$(systemdunitdir)/weft-aggregator.service'
+
+uninstall-hook:
+	rm -f '$(DESTDIR)$(systemdunitdir)/weft-aggregator.service'

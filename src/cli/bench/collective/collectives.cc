@@ -1,0 +1,112 @@
+#include "cli/bench/collective/collectives.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr size_t kOperandAlignment = 128;
+constexpr double kLongEnough = 0.7;  // of --time
+constexpr double kMostGrowth = 100;  // from one timed pass to the next
+
+size_t strideOf(const Workload& workload) {
+  return (workload.bytes() + kOperandAlignment - 1) / kOperandAlignment * kOperandAlignment;
+}
+
+}  // namespace
+
+size_t Collectives::memoryNeeded(const BenchOptions& options, int ranks) {
+  const size_t largest = *std::max_element(options.sizes.begin(), options.sizes.end());
+  return 2 * strideOf(Workload::fit(options.operation, 0, ranks, largest)) * static_cast<size_t>(options.pace.inFlight);
+}
+
+Collectives::Collectives(std::unique_ptr<Algorithm> algorithm, Group& group, Bytes memory, const BenchOptions& options,
+                         uint64_t seed)
+    : algorithm_(std::move(algorithm)),
+      group_(group),
+      memory_(memory),
+      options_(options),
+      pacer_(group),
+      background_(seed) {}
+
+Result<double> Collectives::latency(size_t bytes) {
+  const Seconds each = WEFT_TRY(timePerOperation(bytes, 1));
+  return each.count() * 1e6;
+}
+
+Result<double> Collectives::bandwidth(size_t bytes) {
+  const Seconds each = WEFT_TRY(timePerOperation(bytes, static_cast<size_t>(options_.pace.inFlight)));
+  return static_cast<double>(bytes) * 8 / each.count() / 1e9;
+}
+
+Result<Seconds> Collectives::timePerOperation(size_t bytes, size_t depth) {
+  const Workload workload = Workload::fit(options_.operation, group_.rank(), group_.size(), bytes);
+  background_ = scramble(background_);
+  WEFT_TRY(runOperations({workload, depth, depth, Coverage::Whole}));
+
+  uint64_t& count = counts_.try_emplace({bytes, depth}, depth).first->second;
+  for (;;) {
+    const Seconds elapsed = WEFT_TRY(timedPass({workload, depth, count, Coverage::Stamps}));
+    if (elapsed >= options_.pace.time * kLongEnough) return elapsed / static_cast<double>(count);
+    const double growth = std::min(options_.pace.time / elapsed, kMostGrowth);
+    count = static_cast<uint64_t>(std::ceil(static_cast<double>(count) * growth));
+  }
+}
+
+// Returns the time of the slowest rank.
+Result<Seconds> Collectives::timedPass(const Pass& pass) {
+  background_ = scramble(background_);
+  for (size_t slot = 0; slot < pass.depth; ++slot) {
+    writeInput(pass.workload, operandsOf(pass, slot).input, keysOf(pass, slot), Coverage::Whole);
+    WEFT_TRY(group_.keepAlive());
+  }
+  WEFT_TRY(group_.barrier());
+  const Stopwatch clock;
+  WEFT_TRY(runOperations(pass));
+  const std::vector<double> times = WEFT_TRY(group_.gatherFigures(clock.elapsed().count()));
+  for (uint64_t sequence = pass.count - pass.depth; sequence < pass.count; ++sequence) {
+    WEFT_TRY(check(pass, sequence, Coverage::Whole));
+    WEFT_TRY(group_.keepAlive());
+  }
+  return Seconds(*std::max_element(times.begin(), times.end()));
+}
+
+Result<void> Collectives::runOperations(const Pass& pass) {
+  uint64_t started = 0;
+  for (uint64_t finished = 0; finished < pass.count; ++finished) {
+    for (; started < std::min(finished + pass.depth, pass.count); ++started) {
+      const Operands operands = operandsOf(pass, started);
+      writeInput(pass.workload, operands.input, keysOf(pass, started), pass.coverage);
+      WEFT_TRY(algorithm_->start(started % pass.depth, pass.workload, operands));
+    }
+    WEFT_TRY(pacer_.until("a collective to finish", [&] { return algorithm_->test(finished % pass.depth); }));
+    WEFT_TRY(check(pass, finished, pass.coverage));
+  }
+  return {};
+}
+
+Result<void> Collectives::check(const Pass& pass, uint64_t sequence, Coverage coverage) const {
+  const auto wrong =
+      findWrongOutput(pass.workload, operandsOf(pass, sequence).output, keysOf(pass, sequence), coverage);
+  if (!wrong) return {};
+  return fail(Status::RemoteError, "wrong data at element {} of operation {}: {} instead of {}", wrong->element,
+              sequence, wrong->found, wrong->expected);
+}
+
+Operands Collectives::operandsOf(const Pass& pass, uint64_t sequence) const {
+  const auto array = [&](size_t index) {
+    return Floats(reinterpret_cast<float*>(&memory_[index * strideOf(pass.workload)]), pass.workload.elements);
+  };
+  const size_t slot = sequence % pass.depth;
+  return {array(2 * slot), array(2 * slot + 1)};
+}
+
+Keys Collectives::keysOf(const Pass& pass, uint64_t sequence) const {
+  const uint64_t own = background_ + 1 + sequence;
+  return {own, pass.coverage == Coverage::Whole ? own : background_};
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,57 @@
+// Times an algorithm on all ranks. As for pairs, an untimed pass checks every element, and a timed one checks the
+// stamps of every operation and, once the clock has stopped, every element of the last ones.
+//
+// All ranks must start equally many operations, so a timed pass is repeated with more until it lasts long enough.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "cli/bench/collective/algorithm.h"
+#include "cli/bench/collective/values.h"
+#include "cli/bench/contender.h"
+#include "cli/net/pacer.h"
+#include "cli/net/plugin.h"
+
+namespace weft::cli {
+
+class Collectives final : public Contender {
+ public:
+  static size_t memoryNeeded(const BenchOptions& options, int ranks);
+
+  // Contenders that share `memory` need seeds of their own.
+  Collectives(std::unique_ptr<Algorithm> algorithm, Group& group, Bytes memory, const BenchOptions& options,
+              uint64_t seed);
+
+  // The time of one operation, when each waits for the one before.
+  Result<double> latency(size_t bytes) override;
+  // The size of the whole array over the time per operation.
+  Result<double> bandwidth(size_t bytes) override;
+
+ private:
+  struct Pass {
+    Workload workload;
+    size_t depth = 1;  // operations in flight
+    uint64_t count = 0;
+    Coverage coverage = Coverage::Whole;
+  };
+
+  Result<Seconds> timePerOperation(size_t bytes, size_t depth);
+  Result<Seconds> timedPass(const Pass& pass);
+  Result<void> runOperations(const Pass& pass);
+  [[nodiscard]] Result<void> check(const Pass& pass, uint64_t sequence, Coverage coverage) const;
+  [[nodiscard]] Operands operandsOf(const Pass& pass, uint64_t sequence) const;
+  [[nodiscard]] Keys keysOf(const Pass& pass, uint64_t sequence) const;
+
+  std::unique_ptr<Algorithm> algorithm_;
+  Group& group_;
+  Bytes memory_;
+  const BenchOptions& options_;
+  Pacer pacer_;
+  uint64_t background_;                                   // the key of the current pass; operations count on from it
+  std::map<std::pair<size_t, size_t>, uint64_t> counts_;  // that fill a timed pass, by size and depth
+};
+
+}  // namespace weft::cli

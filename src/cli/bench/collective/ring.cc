@@ -1,0 +1,117 @@
+#include "cli/bench/collective/ring.h"
+
+#include <algorithm>
+#include <array>
+
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+// Both are NCCL's.
+constexpr size_t kSliceElements = (size_t{512} << 10) / sizeof(float);
+constexpr size_t kOpenTransfers = 8;
+
+// Copying blocks lets compilers use vectors without first proving that the two do not overlap.
+void addInto(Floats sums, Floats terms) {
+  std::array<float, 64> block{};
+  size_t at = 0;
+  for (; at + block.size() <= sums.size(); at += block.size()) {
+    std::copy_n(&terms[at], block.size(), block.begin());
+    for (size_t i = 0; i < block.size(); ++i) sums[at + i] += block[i];
+  }
+  for (; at < sums.size(); ++at) sums[at] += terms[at];
+}
+
+}  // namespace
+
+Result<void> Ring::connect(NetPlugin& plugin, Group& group, int device, Bytes memory, size_t slots) {
+  const auto next = static_cast<size_t>((group.rank() + 1) % group.size());
+  while (circuits_.size() < slots) {
+    Connection& connection = circuits_.emplace_back(plugin, group, memory).connection;
+    const ListenHandle own = WEFT_TRY(connection.listen(device));
+    const std::vector<ListenHandle> handles = WEFT_TRY(exchangeHandles(group, own));
+    WEFT_TRY(connection.connect(device, handles[next]));
+  }
+  return {};
+}
+
+Result<void> Ring::start(size_t slot, const Workload& workload, const Operands& operands) {
+  return circuits_[slot].start(workload, operands);
+}
+
+Result<bool> Ring::test(size_t slot) {
+  for (Circuit& circuit : circuits_) WEFT_TRY(circuit.advance());
+  return circuits_[slot].done();
+}
+
+Result<void> Ring::Circuit::start(const Workload& workload, const Operands& operands) {
+  workload_ = workload;
+  operands_ = operands;
+  const auto ranks = static_cast<size_t>(workload.ranks);
+  slices_ = (workload.elements + ranks * kSliceElements - 1) / (ranks * kSliceElements);
+  const size_t half = (ranks - 1) * slices_;
+  first_ = workload.operation == Operation::AllGather ? half : 0;
+  end_ = workload.operation == Operation::ReduceScatter ? half : 2 * half;
+  nextSend_ = nextReceive_ = received_ = first_;
+  WEFT_TRY(postSends());
+  WEFT_TRY(postReceives());
+  if (workload.operation == Operation::AllGather) {
+    const Floats own = workload.shareOf(workload.rank, operands.input);
+    std::copy(own.begin(), own.end(), workload.shareOf(workload.rank, operands.output).begin());
+  }
+  return {};
+}
+
+Result<void> Ring::Circuit::advance() {
+  WEFT_TRY(takeArrivals());
+  WEFT_TRY(postSends());
+  WEFT_TRY(postReceives());
+  while (connection.openSends() > 0) {
+    const bool sent = WEFT_TRY(connection.pollSend());
+    if (!sent) break;
+  }
+  return {};
+}
+
+// Empty slices, which there are when ranks outnumber elements, are skipped on both sides.
+Result<void> Ring::Circuit::takeArrivals() {
+  for (; received_ < nextReceive_; ++received_) {
+    const Floats slice = arrivalOf(operands_.output, received_);
+    if (slice.empty()) continue;
+    const std::optional<size_t> arrived = WEFT_TRY(connection.pollReceive());
+    if (!arrived) break;
+    WEFT_TRY(expectSize(*arrived, slice.size_bytes()));
+    const bool reducing = received_ / slices_ < static_cast<size_t>(workload_.ranks) - 1;
+    if (reducing) addInto(slice, arrivalOf(operands_.input, received_));
+  }
+  return {};
+}
+
+// The first step sends from the input, and each later one what the step before it brought.
+Result<void> Ring::Circuit::postSends() {
+  for (; nextSend_ < std::min(received_ + slices_, end_) && connection.openSends() < kOpenTransfers; ++nextSend_) {
+    const Floats slice = sliceOf(nextSend_ < first_ + slices_ ? operands_.input : operands_.output, nextSend_);
+    if (!slice.empty()) WEFT_TRY(connection.startSend(std::as_writable_bytes(slice)));
+  }
+  return {};
+}
+
+// A slice's final value may be awaited where its partial sum still lies, since it cannot come before that has left.
+Result<void> Ring::Circuit::postReceives() {
+  for (; nextReceive_ < end_ && connection.openReceives() < kOpenTransfers; ++nextReceive_) {
+    const Floats slice = arrivalOf(operands_.output, nextReceive_);
+    if (!slice.empty()) WEFT_TRY(connection.startReceive(std::as_writable_bytes(slice)));
+  }
+  return {};
+}
+
+// What this rank sends as that message.
+Floats Ring::Circuit::sliceOf(Floats whole, size_t message) const {
+  const auto step = static_cast<int>(message / slices_);
+  const Floats share = workload_.shareOf((workload_.rank + 2 * workload_.ranks - 1 - step) % workload_.ranks, whole);
+  const size_t start = std::min(message % slices_ * kSliceElements, share.size());
+  return share.subspan(start, std::min(kSliceElements, share.size() - start));
+}
+
+}  // namespace weft::cli

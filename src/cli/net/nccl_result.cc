@@ -1,0 +1,25 @@
+#include "cli/net/nccl_result.h"
+
+#include <array>
+
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+std::string nameOf(nccl::Result code) {
+  constexpr std::array kNames{"ncclSuccess",         "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
+                              "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "ncclInProgress"};
+  const auto index = static_cast<size_t>(code);
+  return index < kNames.size() ? kNames[index] : base::format("error {}", static_cast<int>(code));
+}
+
+}  // namespace
+
+Result<void> checkCall(const char* call, nccl::Result code) {
+  if (code == nccl::Result::Success) return {};
+  return fail(code == nccl::Result::RemoteError ? Status::RemoteError : Status::SystemError, "{} returned {}", call,
+              nameOf(code));
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,70 @@
+# shellcheck shell=bash disable=SC2034
+# What the tests of the tool share. Each sources this, defines functions named case_*, and calls runCases "$@".
+
+# A network namespace frees every port. Where there is none to be had, traffic still keeps to loopback.
+if [[ -z ${IN_NAMESPACE:-} ]] && unshare --map-root-user --net true 2>/dev/null; then
+  IN_NAMESPACE=1 exec unshare --map-root-user --net "$0" "$@"
+fi
+[[ -z ${IN_NAMESPACE:-} ]] || PATH=$PATH:/usr/sbin ip link set lo up
+
+build=${top_builddir:-$PWD}
+weft=$build/weft
+plugin=$build/.libs/libnccl-net-weft.so
+faulty=$build/tests/cli/.libs/faulty_plugin.so
+port=$((10000 + $$ % 9000))
+work=$(mktemp -d)
+export WEFT_NICS=lo FAULTY_INNER=$plugin
+
+cleanUp() {
+  jobs -p | xargs -r kill -KILL 2>/dev/null || true
+  rm -rf "$work"
+}
+trap cleanUp EXIT
+
+fail() {
+  echo "FAILED: $*"
+  tail -n 30 "$work"/*.txt
+  exit 1
+}
+
+succeeds() { timeout 120 "$@" >"$work/out.txt" 2>"$work/err.txt" || fail "exit status $? from: $*"; }
+printed() { grep -qE -- "$1" "$work/${2:-out}.txt" || fail "no '$1' in ${2:-out}.txt"; }
+jsonHas() { jq -e "$1" "$work/out.txt" >/dev/null || fail "the JSON does not satisfy: $1"; }
+
+failsWith() {
+  local message=$1 status=0
+  shift
+  timeout 120 "$@" >"$work/out.txt" 2>"$work/err.txt" || status=$?
+  ((status == 1 || status == 2)) || fail "exit status $status from: $*"
+  printed "error: .*$message" err
+}
+
+eventually() {
+  for _ in {1..600}; do
+    if "$@" 2>/dev/null; then return; fi
+    sleep 0.1
+  done
+  fail "never true: $*"
+}
+
+# Starts a command in the background, with its output in NAME.txt and its process id in $started.
+start() {
+  local name=$1
+  shift
+  : >"$work/$name.txt"
+  "$@" >>"$work/$name.txt" 2>&1 &
+  started=$!
+}
+
+hasEnded() { [[ ! -e /proc/$1 ]] || grep -q '^State:.Z' "/proc/$1/status"; }
+
+# The arguments name the cases to run; the default is all.
+runCases() {
+  local name cases=("$@")
+  ((${#cases[@]})) || mapfile -t cases < <(compgen -A function case_)
+  for name in "${cases[@]}"; do
+    echo "${name#case_}"
+    rm -rf "${work:?}"/*
+    "case_${name#case_}"
+  done
+}
