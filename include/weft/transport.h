@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 
 #include "weft/interface.h"
@@ -28,10 +29,19 @@ using Owner = const void*;
 
 enum class MemoryKind : uint8_t { Host, Gpu };
 
+// Where a dma-buf holds some GPU memory. The descriptor is the caller's, who may close it once the call has returned.
+struct DmaBuf {
+  int descriptor = -1;
+  uint64_t offset = 0;
+};
+
+// The CPU never touches GPU memory: only its registration says that a buffer is of that kind.
 struct Memory {
   std::byte* data = nullptr;
   size_t bytes = 0;
   MemoryKind kind = MemoryKind::Host;
+  std::optional<DmaBuf> dmaBuf{};
+  int gpu = 0;  // which GPU holds it; the transport finds that out itself
 };
 
 // Registered memory. It may be used on every comm of the transport that made it.
@@ -87,6 +97,9 @@ class SendComm : public Comm {
 class RecvComm : public Comm {
  public:
   virtual Status receive(std::span<const ReceiveBuffer> group, Request*& request) = 0;
+  // Makes what this transport's finished receives wrote visible to the GPUs that hold these buffers, of which only the
+  // registrations matter. Here a null request means "finished".
+  virtual Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) = 0;
 };
 
 // Takes any number of connections. Comms that it gave out do not depend on it.
@@ -115,12 +128,13 @@ class Transport : public Served {
   virtual Status listen(Owner owner, Handle& handle, Listener*& listener) = 0;
   // Stores null until connected; call again with an equal handle.
   virtual Status connect(Owner owner, const Handle& handle, SendComm*& comm) = 0;
-  // Closes the listeners and the half-made connections that `owner` left behind.
+  // Closes the listeners, half-made connections and flushes that `owner` left behind.
   virtual void release(Owner owner) = 0;
 
   // As on a comm, for a caller whose comms come and go. Deregistering fails the requests that use the registration.
   virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
   virtual void deregisterMemory(Registration* registration) = 0;
+  virtual Status flush(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request) = 0;
 
   // Drives the network, as a test does. Returns whether anything moved.
   virtual bool progress() = 0;

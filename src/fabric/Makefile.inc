@@ -1,5 +1,6 @@
 libweft_la_SOURCES += \
   src/fabric/fabric.h \
+  src/fabric/gpus.h \
   src/fabric/host.h \
   src/fabric/key_pool.cc \
   src/fabric/key_pool.h \

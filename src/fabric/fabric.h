@@ -20,6 +20,10 @@ namespace weft::fabric {
 
 inline constexpr size_t kMaxNics = 8;  // per device
 
+using NicSet = uint8_t;  // a bit for each
+constexpr NicSet nicBit(size_t nic) { return static_cast<NicSet>(1U << nic); }
+inline constexpr NicSet kAllNics = UINT8_MAX;
+
 struct Nic {
   std::string name;
   base::IpAddress ip;  // of family None on fabrics without IP, where every NIC reaches every other
@@ -40,6 +44,7 @@ struct Traits {
   bool hasWrites = false;
   bool hasNotices = false;  // a write can carry 32 bits to the target's completions
   bool hasTags = false;
+  bool takesGpuMemory = false;   // it may be asked to register some, and then has reads too
   bool cheapPorts = false;       // a port per peer is affordable, and opening one gives a fresh connection
   bool cpuCopies = false;        // the polling thread moves the bytes, so more threads give more bandwidth
   bool landsWholeWords = false;  // each aligned 8 bytes of a bulk transfer appear at once
@@ -69,6 +74,7 @@ struct Completion {
   Operation* operation = nullptr;  // null for the notice of a remote write, which has then landed in full
   uint32_t value = 0;              // the notice, or the length of a received message
   int error = 0;                   // an errno value; a send or write that failed may still land
+  uint8_t nic = 0;                 // where it happened; given only if the traits say takesGpuMemory
 };
 
 // Memory registered with every NIC of a domain. Destroying it does not stop a write that is under way.
@@ -77,17 +83,27 @@ class Region : public Interface {
   [[nodiscard]] virtual uint64_t key(size_t nic) const = 0;
 };
 
-// Local bytes. The region may be null unless the traits say needsLocalRegion.
+// Local bytes. The region may be null for host memory, unless the traits say needsLocalRegion.
 struct Buffer {
   std::byte* data = nullptr;
   size_t bytes = 0;
   const Region* region = nullptr;
 };
 
+// What others call the byte at `data`, which lies `offset` into its region.
+inline uint64_t remoteAddress(const Traits& traits, const std::byte* data, uint64_t offset) {
+  return traits.virtualAddresses ? reinterpret_cast<uintptr_t>(data) : offset;
+}
+
 struct WriteTarget {
   uint64_t address = 0;  // an offset unless the traits say virtualAddresses
   uint64_t key = 0;
   uint32_t notice = 0;  // ignored unless the traits say hasNotices
+};
+
+struct ReadSource {
+  uint64_t address = 0;  // as for a write
+  uint64_t key = 0;
 };
 
 enum class Posting : uint8_t {
@@ -106,7 +122,8 @@ class Port : public Interface {
   // Checks the address, which came off the wire. Adding one address twice is allowed, and takes two removals.
   virtual Result<Route> addRoute(const Address& remote) = 0;
   virtual void removeRoute(Route route) = 0;
-  // Comes before the first write to this port. Without cheap ports, only one port per NIC takes writes at a time.
+  // Comes before the first write to, or read from, this port. Without cheap ports, only one port per NIC takes writes
+  // at a time.
   virtual Result<void> takeWrites() { return {}; }
 
   // A send's completion says only that the buffer is free again. Messages can be lost when a connection breaks.
@@ -114,13 +131,20 @@ class Port : public Interface {
   virtual Posting receive(const Buffer& space, Operation& operation) = 0;
   // Success means that the bytes are in the target's memory.
   virtual Posting write(Route to, const Buffer& source, const WriteTarget& target, Operation& operation) = 0;
+  // Only if the traits say takesGpuMemory. A read of GPU memory pushes ahead of it all that the target's NIC has
+  // written to that GPU; until then such writes may be invisible to the GPU, even though they have completed.
+  virtual Posting read(Route /*from*/, const Buffer& /*space*/, const ReadSource& /*source*/,
+                       Operation& /*operation*/) {
+    return Posting::Failed;
+  }
   // Tags have 48 bits. The receive must be posted before the send. Success means delivered, where the provider can
   // tell.
   virtual Posting sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
   virtual Posting receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
 };
 
-enum class Access : uint8_t { Local, RemoteWrite };
+// What others may do. GPU memory can always be read as well.
+enum class Access : uint8_t { Local, RemoteWrite, RemoteRead };
 
 // A device's NICs as one thread drives them, with one stream of completions.
 class Domain : public Interface {

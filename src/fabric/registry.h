@@ -35,6 +35,7 @@ class Binding final : public Registration, public base::Link<> {
 
   [[nodiscard]] const Registry& registry() const { return registry_; }
   [[nodiscard]] const Memory& memory() const { return memory_; }
+  [[nodiscard]] bool isOnGpu() const { return memory_.kind == MemoryKind::Gpu; }
   // How many registered bytes there are from `data` on.
   [[nodiscard]] size_t bytesFrom(const std::byte* data) const;
 

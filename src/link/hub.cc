@@ -85,7 +85,7 @@ bool Hub::pollDomain(fabric::Domain& domain) {
     if (completion.operation != nullptr) {
       completion.operation->complete(completion);
     } else if (completion.error == 0) {
-      client_.onNotice(completion.value);
+      client_.onNotice(completion.value, completion.nic);
     }
   }
   return count < kBatch;

@@ -22,7 +22,7 @@ class Client : public Interface {
  public:
   virtual std::unique_ptr<Session> openSession(Peer& peer) = 0;
   // A remote write has landed.
-  virtual void onNotice(uint32_t notice) = 0;
+  virtual void onNotice(uint32_t notice, size_t nic) = 0;
   // Someone who holds this listener's handle had to be turned away.
   virtual void onTurnedAway(uint64_t listener, const Error& error) = 0;
 };

@@ -56,7 +56,7 @@ Result<void> PacketPool::grow(size_t sizeClass) {
   slab.memory.reset(static_cast<std::byte*>(std::aligned_alloc(page, bytes)));
   if (!slab.memory) return failure(Status::SystemError, base::format("out of memory for {} bytes of packets", bytes));
   if (setup_.placeBuffer) setup_.placeBuffer({slab.memory.get(), bytes});
-  if (setup_.domain->traits().needsLocalRegion) {
+  if (setup_.domain->traits().needsLocalRegion || access_ != fabric::Access::Local) {
     Result<std::unique_ptr<fabric::Region>> region = registerSlab({slab.memory.get(), bytes});
     if (!region) return failure(region.error());
     slab.region = std::move(*region);
@@ -64,7 +64,8 @@ Result<void> PacketPool::grow(size_t sizeClass) {
   slab.packets = std::vector<Packet>(count);
   for (size_t i = 0; i < count; ++i) {
     Packet& packet = slab.packets[i];
-    packet.data = slab.memory.get() + i * capacity;
+    packet.offset = i * capacity;
+    packet.data = slab.memory.get() + packet.offset;
     packet.region = slab.region.get();
     packet.home = &free_[sizeClass];
     packet.home->pushBack(packet);
@@ -76,7 +77,7 @@ Result<void> PacketPool::grow(size_t sizeClass) {
 Result<std::unique_ptr<fabric::Region>> PacketPool::registerSlab(const Memory& memory) {
   const Result<uint64_t> key = keys_.take();
   if (!key) return failure(key.error());
-  Result<std::unique_ptr<fabric::Region>> region = setup_.domain->registerMemory(memory, fabric::Access::Local, *key);
+  Result<std::unique_ptr<fabric::Region>> region = setup_.domain->registerMemory(memory, access_, *key);
   if (!region) keys_.give(*key);
   return region;
 }

@@ -24,6 +24,7 @@ struct Packet final : fabric::Operation, base::Link<> {
   std::byte* data = nullptr;
   size_t bytes = 0;
   const fabric::Region* region = nullptr;
+  size_t offset = 0;  // into the region
   base::List<Packet>* home = nullptr;
   unsigned holders = 0;
 
@@ -43,7 +44,8 @@ struct Packet final : fabric::Operation, base::Link<> {
 // Free lists by size, refilled a slab at a time.
 class PacketPool {
  public:
-  PacketPool(const Setup& setup, fabric::KeyPool& keys) : setup_(setup), keys_(keys) {}
+  PacketPool(const Setup& setup, fabric::KeyPool& keys, fabric::Access access = fabric::Access::Local)
+      : setup_(setup), keys_(keys), access_(access) {}
 
   // A packet of up to kMaxHeaderBytes + kMaxEagerBytes, held once. Null if memory ran out; shortage() says how.
   Packet* take(size_t bytes);
@@ -67,6 +69,7 @@ class PacketPool {
 
   const Setup& setup_;
   fabric::KeyPool& keys_;
+  fabric::Access access_;
   std::array<base::List<Packet>, kSizeClasses> free_;
   std::vector<Slab> slabs_;
   Error shortage_;

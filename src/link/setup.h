@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fabric/fabric.h"
+#include "fabric/gpus.h"
 #include "fabric/host.h"
 
 namespace weft::link {
@@ -25,6 +26,9 @@ struct Setup {
   fabric::Domain* domain = nullptr;
   // More domains over the same NICs, which then carry the lanes. Only with cheap ports and keys of our choosing.
   std::vector<fabric::Domain*> workers;
+
+  // It can work only without workers, and with eager messages that one bulk transfer can carry.
+  fabric::GpuDirect gpuDirect;
 
   std::string hostName;
   fabric::Time peerTimeout = std::chrono::seconds(60);  // zero for never

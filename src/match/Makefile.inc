@@ -6,6 +6,12 @@ libweft_la_SOURCES += \
   src/match/engine.cc \
   src/match/engine.h \
   src/match/fault.h \
+  src/match/flusher.cc \
+  src/match/flusher.h \
+  src/match/gpu_copier.cc \
+  src/match/gpu_copier.h \
+  src/match/loopback.cc \
+  src/match/loopback.h \
   src/match/mover.h \
   src/match/receiver.cc \
   src/match/receiver.h \

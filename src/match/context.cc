@@ -3,6 +3,28 @@
 #include <utility>
 
 namespace weft::match {
+namespace {
+
+Result<Memory> locate(Memory memory, const fabric::GpuDirect& direct) {
+  if (memory.kind == MemoryKind::Host) return memory;
+  if (!direct.works()) {
+    return failure(
+        Status::InvalidArgument,
+        base::format("cannot register GPU memory: this device takes only host memory, since {}", direct.obstacle));
+  }
+  if (!(memory.dmaBuf ? direct.byDmaBuf : direct.byPointer)) {
+    return failure(Status::InvalidArgument,
+                   base::format("cannot register GPU memory {}, since {}",
+                                memory.dmaBuf ? "as a dma-buf" : "by its address", direct.obstacle));
+  }
+  if (memory.bytes == 0) return memory;
+  const Result<int> gpu = direct.gpus->locate(memory.data);
+  if (!gpu) return failure(gpu.error());
+  memory.gpu = *gpu;
+  return memory;
+}
+
+}  // namespace
 
 Conduit::Conduit(Context& context, Partner& partner, uint64_t id) : context_(context), partner_(&partner), id_(id) {
   context.conduits.pushBack(*this);
@@ -61,11 +83,10 @@ Error Conduit::keptError() {
 
 Status Context::bindMemory(const Memory& memory, Registration*& registration) {
   registration = nullptr;
-  if (memory.kind != MemoryKind::Host) {
-    return base::report(Status::InvalidArgument, "cannot register GPU memory: this device takes host memory only");
-  }
+  const Result<Memory> located = locate(memory, hub.device().setup.gpuDirect);
+  if (!located) return base::report(located.error());
   const Lock lock(mutex);
-  const Result<fabric::Binding*> binding = registry.bind(memory);
+  const Result<fabric::Binding*> binding = registry.bind(*located);
   if (!binding) return base::report(binding.error());
   registration = *binding;
   return Status::Ok;
@@ -83,6 +104,7 @@ void Context::unbindMemory(Registration* registration, Conduit* through) {
     if (!binding->hasUsers()) break;
     other.endRequests({*binding, false}, fault);
   }
+  if (binding->isOnGpu()) flusher.endThoseOf(*binding, fault);
   hub.device().ports.recallStrays();
   registry.unbind(*binding);
 }

@@ -15,6 +15,9 @@
 #include "fabric/registry.h"
 #include "link/hub.h"
 #include "match/fault.h"
+#include "match/flusher.h"
+#include "match/gpu_copier.h"
+#include "match/loopback.h"
 #include "match/mover.h"
 
 namespace weft::match {
@@ -34,13 +37,21 @@ struct Context {
   Context(const link::Setup& setup, const Protocol::Facts& protocol, link::Client& client)
       : hub(setup, protocol.failover, client),
         registry(hub.device().ports.laneDomains(), protocol.access, hub.device().keys, setup.sharesRegistrations),
+        loopback(hub.device(), protocol.blankNotice ? fabric::Access::Local : fabric::Access::RemoteRead),
+        copier(loopback, protocol.blankNotice),
+        flusher(*this),
         eagerBytes(setup.eagerBytes),
         maxMessageBytes(protocol.maxMessageBytes) {}
 
   // For a caller who is waiting.
   bool poll() {
     polls.store(polls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-    return hub.poll();
+    return drive();
+  }
+  bool drive() {
+    const bool moved = hub.poll();
+    if (loopback.busy()) loopback.service();
+    return moved;
   }
 
   // These two take the mutex. Through a comm, deregistering also ends that comm's requests in the range.
@@ -57,6 +68,9 @@ struct Context {
   std::atomic<uint32_t> polls{0};
   link::Hub hub;
   fabric::Registry registry;
+  Loopback loopback;
+  GpuCopier copier;
+  Flusher flusher;
   const size_t eagerBytes;
   const size_t maxMessageBytes;
 

@@ -68,12 +68,17 @@ class Engine final : public Transport, private link::Client {
       if (listener->owner() == owner) abandoned.push_back(listener);
     }
     for (Acceptor* listener : abandoned) listener->dispose();
+    context_.flusher.dropThoseOf(owner);
   }
 
   Status registerMemory(const Memory& memory, Registration*& registration) override {
     return context_.bindMemory(memory, registration);
   }
   void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, nullptr); }
+
+  Status flush(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request) override {
+    return context_.flusher.flush(owner, buffers, request);
+  }
 
   bool progress() override {
     const Lock lock(context_.mutex);
@@ -85,12 +90,12 @@ class Engine final : public Transport, private link::Client {
     if (polls - pollsAtServe_.exchange(polls, std::memory_order_relaxed) >= kPollsThatAttend) return Activity::Attended;
     const Lock lock(context_.mutex);
     sweepAttempts();
-    return context_.hub.poll() ? Activity::Moved : Activity::Idle;
+    return context_.drive() ? Activity::Moved : Activity::Idle;
   }
 
   bool drained() override {
     const Lock lock(context_.mutex);
-    context_.hub.poll();
+    context_.drive();
     return context_.hub.drained();
   }
 
@@ -155,7 +160,7 @@ class Engine final : public Transport, private link::Client {
     return std::make_unique<Session>(context_, receivePools_, peer, *protocol_);
   }
 
-  void onNotice(uint32_t notice) override { protocol_->onNotice(notice); }
+  void onNotice(uint32_t notice, size_t nic) override { protocol_->onNotice(notice, nic); }
 
   void onTurnedAway(uint64_t nonce, const Error& error) override {
     if (Acceptor* listener = findListener(context_, nonce)) listener->onSuitorFailed(makeFault(error));
@@ -182,6 +187,11 @@ Result<void> validate(const link::Setup& setup) {
   if (!setup.workers.empty() && !workersFit) {
     return failure(Status::InvalidUsage,
                    base::format("provider {} cannot be driven by {} workers", traits.provider, setup.workers.size()));
+  }
+  const bool gpusFit = traits.takesGpuMemory && setup.workers.empty() && setup.eagerBytes <= traits.maxBulkBytes;
+  if (setup.gpuDirect.works() && !gpusFit) {
+    return failure(Status::InternalError,
+                   base::format("provider {} cannot serve GPU memory as it is set up", traits.provider));
   }
   return {};
 }

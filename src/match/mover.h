@@ -1,9 +1,11 @@
-// What a protocol supplies: a way to move a large message once it has met its buffer.
+// What a protocol supplies: a way to move a bulk message, one that is large or lies on a GPU, once it has met its
+// buffer.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -13,12 +15,14 @@
 
 namespace weft::match {
 
-// A large message at one end. After finish or fail, the mover has forgotten it.
+// A bulk message at one end. After finish or fail, the mover has forgotten it.
 class Transfer {
  public:
   std::byte* data = nullptr;
   size_t bytes = 0;                    // of a receive: its capacity, until the size is known
   fabric::Binding* binding = nullptr;  // null only for a send, and only if the provider needs none
+
+  [[nodiscard]] bool isOnGpu() const { return binding != nullptr && binding->isOnGpu(); }
 
   virtual void finish() = 0;
   // The buffer must be safe already. This may cancel other transfers.
@@ -34,6 +38,8 @@ class Transfer {
 
 class Incoming : public Transfer {
  public:
+  fabric::NicSet wroteThrough = 0;  // the mover adds to it, so that a flush knows where to read
+
   // Lets the sender start. The terms go to its mover.
   virtual void grant(std::span<const std::byte> terms) = 0;
 
@@ -63,10 +69,10 @@ class Landing : public Interface {
   virtual void cancel(Exposure exposure) = 0;
 };
 
-// Moves the large messages to and from one peer.
+// Moves the bulk messages to and from one peer.
 class Mover : public link::MessageSink {
  public:
-  // A large message is being announced.
+  // A bulk message is being announced.
   virtual void prepare() = 0;
   // Queues the send for the next service. Null if the terms are malformed.
   virtual Departure* depart(Transfer& send, std::span<const std::byte> terms) = 0;
@@ -82,11 +88,12 @@ class Protocol : public Interface {
     bool failover = false;
     fabric::Access access = fabric::Access::Local;
     size_t maxMessageBytes = kMaxMessageBytes;
+    std::optional<uint32_t> blankNotice{};  // for a protocol that writes: one that it ignores
   };
 
   [[nodiscard]] virtual Facts facts() const = 0;
   virtual std::unique_ptr<Mover> moverFor(link::Peer& peer) = 0;
-  virtual void onNotice(uint32_t /*notice*/) {}
+  virtual void onNotice(uint32_t /*notice*/, size_t /*nic*/) {}
 };
 
 }  // namespace weft::match

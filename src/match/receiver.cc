@@ -20,6 +20,7 @@ void Part::grant(std::span<const std::byte> terms) {
 
 void Part::finish() {
   landing = nullptr;
+  if (isOnGpu()) receive->receiver.context_.flusher.noteWrites(*binding, wroteThrough);
   receive->receiver.settle(*this);
 }
 
@@ -76,6 +77,10 @@ Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request
   return Status::Ok;
 }
 
+Status Receiver::flush(std::span<const ReceiveBuffer> buffers, Request*& request) {
+  return context_.flusher.flush(this, buffers, request);
+}
+
 Status Receiver::check(std::span<const ReceiveBuffer> group) const {
   if (group.empty() || group.size() > kMaxGroup) {
     return base::report(Status::InvalidArgument, "a receive takes 1 to {} buffers, not {}", kMaxGroup, group.size());
@@ -105,10 +110,10 @@ void Receiver::post(Part& part) {
       meet(part, *arrival);
     } else if (fault_) {
       abort(*part.receive, fault_);
-    } else if (stream.recentlyLarge != 0 && part.binding != nullptr) {
+    } else if (stream.recentlyBulk != 0 && part.binding != nullptr) {
       // NCCL posts large buffers for small messages too, and a grant that is not used costs as much as a message.
       const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
-      if (writable > context_.eagerBytes) {
+      if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes)) {
         part.bytes = writable;
         part.landing = &partner_->mover->admit(part);
       }
@@ -120,19 +125,22 @@ void Receiver::post(Part& part) {
 void Receiver::meet(Part& part, Arrival& arrival) {
   if (arrival.payload != nullptr) return copyOut(part, arrival.payload->span());
   if (fault_ || arrival.withdrawn) return abort(*part.receive, fault_ ? fault_ : withdrawal());
-  expect(part, arrival.bytes);
+  expect(part, arrival.bytes, arrival.bulk);
 }
 
 bool Receiver::on(const Eager& message, std::span<const std::byte> payload) {
-  return payload.size() <= context_.eagerBytes && arrive(message.id, payload.size(), &payload);
+  return payload.size() <= context_.eagerBytes && arrive(message.id, payload.size(), false, &payload);
 }
 
-bool Receiver::on(const Announce& message) { return arrive(message.id, message.bytes, nullptr); }
+bool Receiver::on(const Announce& message) {
+  return (message.bulk || message.bytes <= context_.eagerBytes) &&
+         arrive(message.id, message.bytes, message.bulk, nullptr);
+}
 
-bool Receiver::arrive(const MessageId& id, size_t bytes, const std::span<const std::byte>* payload) {
+bool Receiver::arrive(const MessageId& id, size_t bytes, bool bulk, const std::span<const std::byte>* payload) {
   Stream& stream = streams_[id.tag];
   if (fault_ || id.ordinal != stream.arrived++) return false;
-  stream.recentlyLarge = static_cast<uint8_t>(stream.recentlyLarge << 1 | (bytes > context_.eagerBytes ? 1 : 0));
+  stream.recentlyBulk = static_cast<uint8_t>(stream.recentlyBulk << 1 | (bulk ? 1 : 0));
   if (precedes(id.ordinal, stream.posted)) {
     Part* part = stream.waiting.front();
     const bool cancelled = part == nullptr || part->ordinal != id.ordinal;
@@ -142,7 +150,7 @@ bool Receiver::arrive(const MessageId& id, size_t bytes, const std::span<const s
     } else if (cancelled) {
       tell(Refuse{{remoteId_, id.tag, id.ordinal}});
     } else {
-      expect(*part, bytes);
+      expect(*part, bytes, bulk);
     }
     return true;
   }
@@ -157,6 +165,7 @@ bool Receiver::arrive(const MessageId& id, size_t bytes, const std::span<const s
   Arrival& arrival = pools_.arrivals.make();
   arrival.bytes = bytes;
   arrival.payload = copy;
+  arrival.bulk = bulk;
   arrival.ordinal = id.ordinal;
   stream.early.pushBack(arrival);
   ++arrivals_;
@@ -166,28 +175,34 @@ bool Receiver::arrive(const MessageId& id, size_t bytes, const std::span<const s
 
 void Receiver::copyOut(Part& part, std::span<const std::byte> payload) {
   if (!fits(part, payload.size())) return;
+  if (part.isOnGpu() && !payload.empty()) return copyToGpu(part, payload);
   base::copyWholeWords(part.data, payload);
   part.bytes = payload.size();
   release(part, Exposure::None);
   settle(part);
 }
 
-void Receiver::expect(Part& part, size_t bytes) {
+void Receiver::copyToGpu(Part& part, std::span<const std::byte> payload) {
+  if (!isRegistered(part, payload.size())) return;
+  release(part, Exposure::None);
+  part.bytes = payload.size();
+  part.copying = true;
+  copying_.pushBack(part);
+  const Result<Landing*> copy = context_.copier.start(part, payload);
+  if (!copy) return abort(*part.receive, faultFor(copy.error()));
+  part.landing = *copy;
+}
+
+void Receiver::expect(Part& part, size_t bytes, bool bulk) {
   if (!fits(part, bytes)) return;
   part.announced = true;
   streams_[part.tag].announced.pushBack(part);
-  if (bytes <= context_.eagerBytes) {
+  if (!bulk) {
     release(part, Exposure::None);
     part.bytes = bytes;
     returnCredit();
     tell(Pull{idOf(part)});
-  } else if (part.binding == nullptr || part.binding->bytesFrom(part.data) < bytes) {
-    release(part, Exposure::None);
-    abort(*part.receive, makeFault({Status::InvalidArgument,
-                                    base::format("cannot receive {} bytes from {}: the buffer is not all within the "
-                                                 "memory handle's range",
-                                                 bytes, peerName())}));
-  } else {
+  } else if (isRegistered(part, bytes)) {
     part.bytes = bytes;
     if (part.landing == nullptr) part.landing = &partner_->mover->admit(part);
     part.landing->expect();
@@ -204,6 +219,16 @@ bool Receiver::fits(Part& part, size_t bytes) {
                  base::format("{} sent {} bytes (tag {}) to a receive of only {}. Likely cause: the ranks disagree on "
                               "a collective's size, or on NCCL's settings",
                               peerName(), bytes, part.tag, part.capacity)}));
+  return false;
+}
+
+bool Receiver::isRegistered(Part& part, size_t bytes) {
+  if (part.binding != nullptr && part.binding->bytesFrom(part.data) >= bytes) return true;
+  release(part, Exposure::None);
+  abort(*part.receive, makeFault({Status::InvalidArgument,
+                                  base::format("cannot receive {} bytes from {}: the buffer is not all within the "
+                                               "memory handle's range",
+                                               bytes, peerName())}));
   return false;
 }
 
@@ -265,7 +290,7 @@ void Receiver::abort(Receive& receive, const SharedFault& fault) {
   --openReceives_;
   for (Part& part : receive.parts()) {
     if (!part.linked()) continue;
-    if (part.announced || part.landing != nullptr) tell(Refuse{idOf(part)});
+    if (!part.copying && (part.announced || part.landing != nullptr)) tell(Refuse{idOf(part)});
     release(part, Exposure::Writing);
     settle(part);
   }
@@ -303,10 +328,14 @@ void Receiver::endRequests(const Sweep& sweep, const SharedFault& fault) {
   }
 }
 
+// A message that is being copied has arrived, and needs its sender no more.
 void Receiver::endAllRequests(const SharedFault& fault) {
   Link<OwingCredit>::unlink();
   for (Receive& receive : receives_) {
-    if (receive.unfinished > 0) abort(receive, fault);
+    const std::span<Part> parts = receive.parts();
+    if (std::any_of(parts.begin(), parts.end(), [](const Part& part) { return part.linked() && !part.copying; })) {
+      abort(receive, fault);
+    }
   }
 }
 
@@ -318,6 +347,8 @@ void Receiver::close() {
 void Receiver::dispose() {
   fault_ = makeFault({});
   endAllRequests(fault_);
+  while (Part* part = copying_.front()) abort(*part->receive, fault_);
+  context_.flusher.dropThoseOf(this);
   tell(ReceiverClosed{remoteId_});
   while (Receive* receive = receives_.front()) pools_.receives.destroy(*receive);
   for (auto& [tag, stream] : streams_) {

@@ -16,7 +16,7 @@ namespace weft::match {
 struct OfListener;
 struct Receive;
 
-// One buffer of a receive. While it is unfinished, it is in one of its stream's lists.
+// One buffer of a receive. While it is unfinished, it is in one of its stream's lists, or being copied.
 struct Part final : Incoming, base::Link<> {
   void grant(std::span<const std::byte> terms) override;
   void finish() override;
@@ -27,6 +27,7 @@ struct Part final : Incoming, base::Link<> {
   uint32_t ordinal = 0;
   size_t capacity = 0;  // `bytes` is less if the registration ends sooner
   bool announced = false;
+  bool copying = false;  // its message is here, and on its way into GPU memory
   Landing* landing = nullptr;
 };
 
@@ -47,6 +48,7 @@ struct Receive final : Request, base::Link<> {
 struct Arrival : base::Link<> {
   size_t bytes = 0;
   link::Packet* payload = nullptr;  // null if it was only announced
+  bool bulk = false;
   bool withdrawn = false;
   uint32_t ordinal = 0;
 };
@@ -74,6 +76,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   [[nodiscard]] bool hasEnded() override { return isOver(); }
   [[nodiscard]] Error lastError() override { return keptError(); }
   Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
+  Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) override;
   void close() override;
   void dispose() override;
 
@@ -92,7 +95,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   struct Stream {
     uint32_t posted = link::kCounterStart;
     uint32_t arrived = link::kCounterStart;
-    uint8_t recentlyLarge = 1;  // a bit for each of the last messages
+    uint8_t recentlyBulk = 1;  // a bit for each of the last messages
     base::List<Part> waiting;
     base::List<Part> announced;
     base::List<Arrival> early;
@@ -104,10 +107,12 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   [[nodiscard]] Status check(std::span<const ReceiveBuffer> group) const;
   void post(Part& part);
   void meet(Part& part, Arrival& arrival);
-  bool arrive(const MessageId& id, size_t bytes, const std::span<const std::byte>* payload);
+  bool arrive(const MessageId& id, size_t bytes, bool bulk, const std::span<const std::byte>* payload);
   void copyOut(Part& part, std::span<const std::byte> payload);
-  void expect(Part& part, size_t bytes);
+  void copyToGpu(Part& part, std::span<const std::byte> payload);
+  void expect(Part& part, size_t bytes, bool bulk);
   bool fits(Part& part, size_t bytes);
+  bool isRegistered(Part& part, size_t bytes);
   void release(Part& part, Exposure exposure);
   void settle(Part& part);
   void abort(Receive& receive, const SharedFault& fault);
@@ -123,6 +128,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   uint64_t listener_;
   Streams<Stream> streams_;
   base::List<Receive> receives_;  // until tested; failed ones until the comm closes
+  base::List<Part> copying_;
   size_t openReceives_ = 0;
   size_t arrivals_ = 0;
   size_t heldCost_ = 0;

@@ -56,9 +56,10 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   const Lock lock(context_.mutex);
   fabric::Binding* binding = nullptr;
   if (!context_.resolve(buffer.registration, binding)) return reportForeignRegistration();
-  if (const Status status = check(buffer, binding); status != Status::Ok) return status;
-  const bool small = buffer.bytes <= context_.eagerBytes;
-  if (partner_ != nullptr && (partner_->peer.failed() || (small && !hasCreditFor(buffer.bytes)))) context_.poll();
+  // Only a NIC can read GPU memory, however little.
+  const bool bulk = buffer.bytes > (binding != nullptr && binding->isOnGpu() ? 0 : context_.eagerBytes);
+  if (const Status status = check(buffer, binding, bulk); status != Status::Ok) return status;
+  if (partner_ != nullptr && (partner_->peer.failed() || (!bulk && !hasCreditFor(buffer.bytes)))) context_.poll();
   if (fault_) return report(fault_);
   if (openSends_ == kMaxSends) return Status::Ok;
 
@@ -67,6 +68,7 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   send.bytes = buffer.bytes;
   send.binding = binding;
   send.tag = buffer.tag;
+  send.bulk = bulk;
   sends_.pushBack(send);
   ++openSends_;
   launch(send);
@@ -78,7 +80,7 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   return Status::Ok;
 }
 
-Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding) const {
+Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding, bool bulk) const {
   if (buffer.bytes > context_.maxMessageBytes) {
     return base::report(Status::InvalidArgument, "cannot send {} bytes: the limit for one message is {}", buffer.bytes,
                         context_.maxMessageBytes);
@@ -86,7 +88,7 @@ Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding) c
   if (buffer.data == nullptr && buffer.bytes > 0) {
     return base::report(Status::InvalidArgument, "cannot send {} bytes from a null pointer", buffer.bytes);
   }
-  if (buffer.bytes <= context_.eagerBytes) return Status::Ok;
+  if (!bulk) return Status::Ok;
   const bool covered = binding != nullptr ? binding->bytesFrom(buffer.data) >= buffer.bytes
                                           : !context_.hub.device().traits.needsLocalRegion;
   if (covered) return Status::Ok;
@@ -105,19 +107,19 @@ void Sender::launch(Send& send) {
   EarlyGrant* grant = stream.grants.front();
   if (grant != nullptr && grant->ordinal != send.ordinal) grant = nullptr;
 
-  const bool small = send.bytes <= context_.eagerBytes;
-  if (small && hasCreditFor(send.bytes) && tell(Eager{idOf(send)}, {send.data, send.bytes})) {
+  if (!send.bulk && hasCreditFor(send.bytes) && tell(Eager{idOf(send)}, {send.data, send.bytes})) {
     eagerCost_ += eagerCost(send.bytes);
     partner_->eagerCost += eagerCost(send.bytes);
   } else {
     stream.unfinished.pushBack(send);
     if (send.binding != nullptr) send.binding->addUser();
-    if (!small) partner_->mover->prepare();
+    if (send.bulk) partner_->mover->prepare();
     // The data first: the receiver needs the announcement only when all of it has landed.
-    if (!small && grant != nullptr && !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
+    if (send.bulk && grant != nullptr &&
+        !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
       partner_->peer.fail({Status::RemoteError, peerName() + " sent a malformed grant"});
     }
-    tell(Announce{idOf(send), static_cast<uint32_t>(send.bytes)});
+    tell(Announce{idOf(send), static_cast<uint32_t>(send.bytes), send.bulk});
   }
   if (grant != nullptr) dropGrant(*grant);
 }
@@ -170,7 +172,7 @@ bool Sender::on(const Grant& message, std::span<const std::byte> terms) {
   Stream& stream = streams_[message.id.tag];
   if (precedes(message.id.ordinal, stream.nextOrdinal)) {
     Send* send = findUnfinished(message.id);
-    if (send == nullptr || send->bytes <= context_.eagerBytes) return true;
+    if (send == nullptr || !send->bulk) return true;
     return send->departure == nullptr && start(*send, message.capacity, terms);
   }
   if (earlyGrants_ == kMaxSends) return false;
@@ -187,7 +189,7 @@ bool Sender::on(const Grant& message, std::span<const std::byte> terms) {
 bool Sender::on(const Pull& message) {
   Send* send = findUnfinished(message.id);
   if (send == nullptr) return true;
-  if (send->bytes > context_.eagerBytes) return false;
+  if (send->bulk) return false;
   partner_->pulled.pushBack(*send);
   partner_->peer.wake();
   return true;

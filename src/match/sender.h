@@ -28,6 +28,7 @@ struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm>, base::L
   Sender& sender;
   int tag = 0;
   uint32_t ordinal = 0;
+  bool bulk = false;
   Departure* departure = nullptr;
   SharedFault fault;
 };
@@ -87,7 +88,7 @@ class Sender final : public SendComm, public Conduit {
   Sender(Context& context, SendPools& pools, Partner& partner, uint64_t id);
   ~Sender() override = default;
 
-  [[nodiscard]] Status check(const SendBuffer& buffer, const fabric::Binding* binding) const;
+  [[nodiscard]] Status check(const SendBuffer& buffer, const fabric::Binding* binding, bool bulk) const;
   [[nodiscard]] bool hasCreditFor(size_t bytes) const;
   void launch(Send& send);
   bool start(Send& send, uint32_t capacity, std::span<const std::byte> terms);

@@ -71,13 +71,17 @@ using Eager = MessageSignal<21>;     // the message follows
 using Pulled = MessageSignal<22>;    // the message follows, in answer to a Pull
 using Withdraw = MessageSignal<23>;  // follows the fence of every lane that carried a part of it
 
-// A message that is too large to go eagerly, or that lacks the credit.
+// A message that cannot go eagerly, or that lacks the credit.
 struct Announce {
   static constexpr uint8_t kType = 24;
   MessageId id;
   uint32_t bytes = 0;
+  bool bulk = false;  // it is large or lies on a GPU, so it needs a Grant; otherwise a Pull
 
-  static void fields(auto& self, auto& io) { io(self.id, self.bytes); }
+  static void fields(auto& self, auto& io) {
+    io(self.id, self.bytes, self.bulk);
+    io.require(self.bytes > 0 || !self.bulk);
+  }
 };
 
 // Receiver to sender.

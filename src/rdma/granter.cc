@@ -30,7 +30,8 @@ void Target::cancel(match::Exposure exposure) {
   if (exposed) lanes.fenceAll();
 }
 
-void Target::onLanded(const Run& run) {
+void Target::onLanded(const Run& run, size_t nic) {
+  receive.wroteThrough |= fabric::nicBit(nic);
   for (uint32_t block = run.first; block < run.first + run.count; ++block) {
     if (!landed[block]) ++landedBlocks;
     landed[block] = true;
@@ -55,8 +56,7 @@ bool Granter::grant(Target& target) {
 
   const match::Incoming& receive = target.receive;
   Terms terms{*target.ticket, 0, {}};
-  terms.address = device.traits.virtualAddresses ? reinterpret_cast<uintptr_t>(receive.data)
-                                                 : receive.binding->offsetOf(receive.data);
+  terms.address = fabric::remoteAddress(device.traits, receive.data, receive.binding->offsetOf(receive.data));
   const size_t keys = device.traits.providerPicksKeys ? device.nics.size() : 1;
   for (size_t nic = 0; nic < keys; ++nic) terms.keys.push(receive.binding->region(0).key(nic));
 
@@ -106,6 +106,7 @@ bool Granter::on(const Done& done) {
   Target* target = find(done.ticket);
   if (target == nullptr) return true;
   if (target->blocks == 0) return false;
+  target->receive.wroteThrough |= done.nics;
   finish(*target);
   return true;
 }

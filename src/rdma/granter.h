@@ -24,7 +24,7 @@ struct Target final : match::Landing, base::Link<> {
 
   void expect() override;
   void cancel(match::Exposure exposure) override;
-  void onLanded(const Run& run);
+  void onLanded(const Run& run, size_t nic);
 
   Granter& granter;
   match::Incoming& receive;

@@ -54,17 +54,17 @@ class Protocol final : public match::Protocol {
   [[nodiscard]] Facts facts() const override {
     const size_t largestBlock = std::min(traits_.maxBulkBytes, kMaxMessageBytes) / kBlockAlignment * kBlockAlignment;
     return {traits_.hasNotices ? "protocol rdma" : "protocol rdma without notices", true, fabric::Access::RemoteWrite,
-            std::min(kMaxMessageBytes, largestBlock * kMaxBlocks)};
+            std::min(kMaxMessageBytes, largestBlock * kMaxBlocks), kBlankNotice};
   }
 
   std::unique_ptr<match::Mover> moverFor(link::Peer& peer) override {
     return std::make_unique<Mover>(peer, writerPools_, granterPools_);
   }
 
-  void onNotice(uint32_t bits) override {
+  void onNotice(uint32_t bits, size_t nic) override {
     const Notice notice = Notice::unpack(bits);
     Target* target = granterPools_.slots.find(notice.slot);
-    if (target != nullptr && notice.run.valid()) target->onLanded(notice.run);
+    if (target != nullptr && notice.run.valid()) target->onLanded(notice.run, nic);
   }
 
  private:

@@ -31,7 +31,7 @@ struct Run {
   uint32_t first = 0;
   uint32_t count = 0;
 
-  [[nodiscard]] bool valid() const {
+  [[nodiscard]] constexpr bool valid() const {
     return count >= 1 && count <= kMaxRunBlocks && first < kMaxBlocks && first + count <= kMaxBlocks;
   }
   bool operator==(const Run&) const = default;
@@ -54,6 +54,9 @@ struct Notice {
     return {bits >> 16, {(bits >> 6) % kMaxBlocks, bits % kMaxRunBlocks + 1}};
   }
 };
+
+inline constexpr uint32_t kBlankNotice = UINT32_MAX;
+static_assert(!Notice::unpack(kBlankNotice).run.valid());
 
 // The terms of a grant.
 struct Terms {
@@ -84,17 +87,21 @@ struct Verdict {
   static void fields(auto& self, auto& io) { io(self.lacking); }
 };
 
-template <uint8_t Type>
-struct TicketSignal {
-  static constexpr uint8_t kType = Type;
+// Receiver to sender: a fence may have swallowed notices of this message, so say when it is Done.
+struct Doubt {
+  static constexpr uint8_t kType = 50;
   Ticket ticket = 0;
 
   static void fields(auto& self, auto& io) { io(self.ticket); }
 };
 
-// Receiver to sender: a fence may have swallowed notices of this message, so say when it is Done.
-using Doubt = TicketSignal<50>;
 // Sender to receiver: all of it has been delivered. Where writes carry no notice, every message ends with this.
-using Done = TicketSignal<51>;
+struct Done {
+  static constexpr uint8_t kType = 51;
+  Ticket ticket = 0;
+  fabric::NicSet nics = 0;  // the receiver's, through which it may have come
+
+  static void fields(auto& self, auto& io) { io(self.ticket, self.nics); }
+};
 
 }  // namespace weft::rdma

@@ -117,14 +117,15 @@ bool Writer::post(Message& message, const Run& run, size_t lane, Time now) {
   const size_t offset = run.first * message.blockBytes;
   const size_t bytes = message.bytesOf(run);
   const Terms& terms = message.terms;
-  const fabric::WriteTarget target{terms.address + offset,
-                                   terms.keys[peer_.rails().path(way.rail()).remote % terms.keys.size()],
+  const size_t remoteNic = peer_.rails().path(way.rail()).remote;
+  const fabric::WriteTarget target{terms.address + offset, terms.keys[remoteNic % terms.keys.size()],
                                    Notice{slotOf(terms.ticket), run}.pack()};
   Stripe& stripe = pools_.stripes.make(pools_, &message, run);
   if (!way.notePost(way.port().write(way.route(), message.send.slice(offset, bytes, way.domain()), target, stripe))) {
     pools_.stripes.destroy(stripe);
     return false;
   }
+  message.remoteNics |= fabric::nicBit(remoteNic);
   stripe.lane = lane;
   stripe.postedAt = now;
   inFlight_[lane].pushBack(stripe);
@@ -155,7 +156,7 @@ void Writer::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
 void Writer::onDelivered(Message& message, const Run& run) {
   message.deliveredBlocks += run.count;
   if (message.deliveredBlocks < message.blocks) return;
-  if (message.wantsDone) peer_.channel().send(Done{message.terms.ticket});
+  if (message.wantsDone) peer_.channel().send(Done{message.terms.ticket, message.remoteNics});
   // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
   if (message.send.binding == nullptr) peer_.device().ports.recallStrays();
   message.send.finish();
@@ -191,7 +192,7 @@ bool Writer::on(const Doubt& doubt) {
   if (Message* message = messages_.find([&](const Message& m) { return m.terms.ticket == doubt.ticket; })) {
     message->wantsDone = true;
   } else {
-    peer_.channel().send(Done{doubt.ticket});
+    peer_.channel().send(Done{doubt.ticket, fabric::kAllNics});
   }
   return true;
 }

@@ -44,6 +44,7 @@ struct Message final : match::Departure, base::Link<>, base::Link<Queued> {
   uint32_t deliveredBlocks = 0;
   size_t lane = 0;        // of its latest run
   size_t owedToLane = 0;  // bytes that must follow there, to make up the least stripe
+  fabric::NicSet remoteNics = 0;
   bool wantsDone = false;
 };
 

@@ -97,6 +97,7 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
     if (!known) peer_.inLanes().fenceAll();
     return;
   }
+  message.receive.wroteThrough |= fabric::nicBit(completion.nic);
   if (++message.arrived < message.pieces) return;
   message.receive.finish();
   forget(message);

@@ -3,12 +3,13 @@ tests_sim_libsim_a_SOURCES = \
   tests/sim/allocations.h \
   tests/sim/arena.cc tests/sim/arena.h \
   tests/sim/caller.cc tests/sim/caller.h \
-  tests/sim/carrier.cc tests/sim/carrier.h tests/sim/journey.cc \
+  tests/sim/carrier.cc tests/sim/carrier.h tests/sim/journey.cc tests/sim/reads.cc \
   tests/sim/cluster.cc tests/sim/cluster.h \
   tests/sim/connection.cc tests/sim/connection.h \
   tests/sim/domain.cc tests/sim/domain.h \
   tests/sim/endpoint.cc tests/sim/endpoint.h \
   tests/sim/flow.cc tests/sim/flow.h \
+  tests/sim/gpus.cc tests/sim/gpus.h \
   tests/sim/host.cc tests/sim/host.h \
   tests/sim/marks.h \
   tests/sim/network.cc tests/sim/network.h \
@@ -33,6 +34,7 @@ tests_sim_cases_SOURCES = \
   tests/sim/allocations.cc \
   tests/sim/connect_test.cc \
   tests/sim/failed_seeds.h \
+  tests/sim/gpu_test.cc \
   tests/sim/seeds_test.cc \
   tests/sim/traffic_test.cc
 tests_sim_cases_LDADD = tests/sim/libsim.a $(UNIT_LIBS)

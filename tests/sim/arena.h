@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "sim/world.h"
@@ -25,6 +26,7 @@ struct Block {
   bool receives = false;
   size_t name = 0;  // the message's number in the trace
   State state = State::Unused;
+  std::optional<int> gpu{};
 
   [[nodiscard]] bool overlaps(const std::byte* data, size_t size) const {
     return size > 0 && data < bytes.data() + bytes.size() && bytes.data() < data + size;
@@ -60,10 +62,9 @@ class Arena {
   // The fabric's accesses. Memory outside the arena is the transport's own.
   void land(std::byte* target, std::span<const std::byte> bytes);
   void checkSource(std::span<const std::byte> source);
+  [[nodiscard]] const Block* blockAround(const std::byte* data, size_t bytes) const;
 
  private:
-  const Block* blockAround(const std::byte* data, size_t bytes) const;
-
   World& world_;
   size_t capacity_;
   size_t used_ = 0;

@@ -22,7 +22,7 @@ Caller::Caller(Cluster& cluster, Saboteur& saboteur, Flow& flow, const CallerPla
       host_(cluster.hosts[plan.host]),
       carrier_(cluster.carrier),
       healsAt_(healsAt),
-      registrations_(plan.registers == Registers::EachBuffer ? flow.messages.size() : 1) {
+      registrations_(plan.registers == Registers::EachBuffer ? flow.messages.size() : 1 + Gpus::kCount) {
   world_.after(plan.start, [this] { tick(); });
   if (!plan.ambushes) return;
   world_.after(plan.quitsAt, [this] {
@@ -70,7 +70,12 @@ bool Caller::step() {
 
 Registration*& Caller::registrationOf(const Message& message) {
   const auto index = static_cast<size_t>(&message - flow_.messages.data());
-  return registrations_[plan_.registers == Registers::EachBuffer ? index : 0];
+  const auto place = static_cast<size_t>(1 + blockOf(message).gpu.value_or(-1));
+  return registrations_[plan_.registers == Registers::EachBuffer ? index : place];
+}
+
+std::byte* Caller::addressOf(const Message& message) const {
+  return host_.gpus().addressOf(blockOf(message).bytes.data(), blockOf(message).gpu);
 }
 
 Memory Caller::memoryFor(const Message& message) {
@@ -84,7 +89,10 @@ Memory Caller::memoryFor(const Message& message) {
 
 std::optional<Registration*> Caller::prepare(const Message& message) {
   Registration*& registration = registrationOf(message);
-  if (const Memory memory = memoryFor(message); registration == nullptr && memory.bytes > 0) {
+  if (Memory memory = memoryFor(message); registration == nullptr && memory.bytes > 0) {
+    if (const std::optional<int> gpu = blockOf(message).gpu) {
+      memory = {host_.gpus().addressOf(memory.data, gpu), memory.bytes, MemoryKind::Gpu};
+    }
     const size_t refusals = host_.refusals();
     if (host_.call([&] { return comm_->registerMemory(memory, registration); }) != Status::Ok) {
       world_.check(host_.refusals() > refusals, "a registration failed for no reason");
@@ -125,16 +133,29 @@ bool Caller::testOne() {
 void Caller::finish(const Open& open, std::span<const int> sizes) {
   world_.record("h{} finishes m{}", plan_.host, open.messages[0].name);
   for (size_t i = 0; i < sizes.size(); ++i) {
-    const int expected = i < open.messages.size() ? static_cast<int>(open.messages[i].plan.bytes) : -1;
+    const int expected = i < open.messages.size() && !open.flushes ? static_cast<int>(open.messages[i].plan.bytes) : -1;
     world_.check(sizes[i] == expected, "m{} reported size {} for {}", open.messages[0].name + i, sizes[i], expected);
   }
+  if (open.flushes) return conclude(open.messages);
   verify(open.messages);
   retire(open.messages, Block::State::Finished);
+  Request* request = nullptr;
+  if (const Status status = flush(open.messages, request); status != Status::Ok) {
+    noteFailedRequest(status, open.messages);
+  } else if (request != nullptr) {
+    open_.push_back({request, open.messages, true});
+  } else {
+    conclude(open.messages);
+  }
+}
+
+void Caller::conclude(std::span<Message> messages) {
+  for (const Message& message : messages) host_.gpus().checkVisible(blockOf(message));
   if (finished_++ > 0) longestStall_ = std::max(longestStall_, world_.now() - lastProgress_);
   lastProgress_ = world_.now();
   if (plan_.registers != Registers::EachBuffer && plan_.registers != Registers::Nothing) return;
-  for (const Message& message : open.messages) deregister(registrationOf(message));
-  retire(open.messages, Block::State::Released);
+  for (const Message& message : messages) deregister(registrationOf(message));
+  retire(messages, Block::State::Released);
 }
 
 void Caller::fail(const Open& open, Status status) {
@@ -151,7 +172,7 @@ void Caller::noteFailedRequest(Status status, std::span<Message> messages) {
                                     [](const Message& message) { return message.plan.bytes > message.plan.room; });
   if (oversize && status == Status::InvalidUsage) world_.mark(Mark::OversizeReported);
   if (hostsExcuse && status == Status::RemoteError) world_.mark(Mark::PeerLossReported);
-  noteError(status, hostsExcuse || flow_.hasOversize || peerExcuses(messages));
+  noteError(status, hostsExcuse || flow_.hasOversize || carrier_.quirks().readsFail || peerExcuses(messages));
   retire(messages, Block::State::Released);
 }
 

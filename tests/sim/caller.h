@@ -32,12 +32,15 @@ class Caller : public Interface {
   virtual bool postNext() = 0;
   [[nodiscard]] virtual bool postedAll() const = 0;
   virtual void verify(std::span<Message> messages) = 0;
+  virtual Status flush(std::span<Message> /*messages*/, Request*& /*request*/) { return Status::Ok; }
   [[nodiscard]] virtual bool peerExcuses(std::span<Message> messages) const = 0;
   virtual void leave() = 0;
   [[nodiscard]] virtual Block& blockOf(const Message& message) const = 0;
 
   // Empty if the host refused; null for a buffer that needs none.
   std::optional<Registration*> prepare(const Message& message);
+  Registration*& registrationOf(const Message& message);
+  [[nodiscard]] std::byte* addressOf(const Message& message) const;
   // Takes the outcome of a send or receive call, and returns whether it started a request.
   bool track(Status status, Request* request, std::span<Message> messages);
   void noteError(Status status, bool excused);
@@ -54,6 +57,7 @@ class Caller : public Interface {
   struct Open {
     Request* request = nullptr;
     std::span<Message> messages;
+    bool flushes = false;
   };
 
   void tick();
@@ -61,19 +65,19 @@ class Caller : public Interface {
   Time nextWait(bool moved);
   bool testOne();
   void finish(const Open& open, std::span<const int> sizes);
+  void conclude(std::span<Message> messages);
   void fail(const Open& open, Status status);
   void noteFailedRequest(Status status, std::span<Message> messages);
   void retire(std::span<Message> messages, Block::State state);
   Memory memoryFor(const Message& message);
   void deregister(Registration*& registration);
-  Registration*& registrationOf(const Message& message);
   void end(bool deregisters);
   void checkDeregistrationEnded(const Open& open);
 
   Carrier& carrier_;
   Time healsAt_;
   std::vector<Open> open_;
-  std::vector<Registration*> registrations_;  // one, or one per message
+  std::vector<Registration*> registrations_;  // for the host and each GPU, or for each message
   bool left_ = false;
   bool leakedRegistration_ = false;
   Status error_ = Status::Ok;

@@ -52,6 +52,9 @@ void Carrier::close(Endpoint& endpoint) {
   if (!endpoint.open) return;
   world_.record("h{} closes p{}", endpoint.link->host, endpoint.id);
   endpoint.close();
+  for (const ReadPtr& read : std::vector(reads_)) {
+    if (read->from == &endpoint) endRead(read, ECANCELED);
+  }
   for (const TransferPtr& transfer : std::vector(transfers_.begin(), transfers_.end())) {
     if (transfer->to == &endpoint && transfer->receiver != nullptr) {
       endpoint.complete(std::exchange(transfer->receiver, nullptr), 0, ECANCELED);
@@ -188,6 +191,10 @@ void Carrier::checkLetGo(const Block& block, size_t host) {
       world_.check(transfer->arrived || (block.state == Block::State::Finished && !canLand(*transfer)),
                    "late read: t{} can still read m{}", transfer->id, block.name);
     }
+  }
+  for (const ReadPtr& read : reads_) {
+    world_.check(!block.overlaps(read->space.data(), read->space.size()), "late write: t{} can still land in m{}",
+                 read->id, block.name);
   }
   for (const Endpoint* endpoint : latestAtAddress_) {
     if (endpoint->link->host != host) continue;

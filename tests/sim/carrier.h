@@ -48,6 +48,9 @@ class Carrier {
   bool isBusy(Endpoint& endpoint);
   fabric::Posting post(Endpoint& from, const fabric::Address& to, std::span<const std::byte> source,
                        const Posted& posted);
+  fabric::Posting postRead(Endpoint& from, const fabric::Address& to, std::span<std::byte> space,
+                           const fabric::ReadSource& source, fabric::Operation& operation);
+  [[nodiscard]] size_t readsPosted() const { return readsPosted_; }
   // Shows `observer` each untagged message that is posted.
   void observe(Observer observer) { observer_ = std::move(observer); }
 
@@ -87,6 +90,17 @@ class Carrier {
   };
   using TransferPtr = std::shared_ptr<Transfer>;
 
+  struct Read {
+    size_t id = 0;
+    Endpoint* from = nullptr;
+    Endpoint* to = nullptr;
+    fabric::Operation* operation = nullptr;  // null once it is over
+    std::span<std::byte> space;
+    fabric::ReadSource source;
+    size_t landed = 0;
+  };
+  using ReadPtr = std::shared_ptr<Read>;
+
   // carrier.cc: ports and posts
   fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
   void noteLostTagged(const Endpoint& from, const Endpoint& to);
@@ -116,6 +130,11 @@ class Carrier {
   void end(Transfer& transfer);
   Time jitter();
 
+  // reads.cc
+  void readAfter(Time delay, const ReadPtr& read);
+  void readPiece(const ReadPtr& read);
+  void endRead(const ReadPtr& read, int error);
+
   World& world_;
   Network& network_;
   fabric::Traits traits_;
@@ -127,6 +146,8 @@ class Carrier {
   std::vector<Endpoint*> latestAtAddress_;
   std::map<std::pair<size_t, size_t>, Connection> connections_;
   std::list<TransferPtr> transfers_;
+  std::vector<ReadPtr> reads_;
+  size_t readsPosted_ = 0;
   size_t launched_ = 0;
   uint64_t hostsThatLostTagged_ = 0;
 };

@@ -17,9 +17,9 @@ const char* nameOf(Enum value, std::initializer_list<const char*> names) {
 std::string describe(const fabric::Traits& traits) {
   return base::format(
       "traits: cheapPorts {}, hasNotices {}, providerPicksKeys {}, virtualAddresses {}, needsLocalRegion {}, "
-      "keyBytes {}, maxSendBytes {}, maxBulkBytes {}\n",
+      "keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
       traits.cheapPorts, traits.hasNotices, traits.providerPicksKeys, traits.virtualAddresses, traits.needsLocalRegion,
-      traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes);
+      traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes, traits.takesGpuMemory);
 }
 
 std::string describe(const Quirks& quirks) {

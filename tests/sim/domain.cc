@@ -28,13 +28,21 @@ bool Region::covers(const fabric::Buffer& buffer) const {
 }
 
 std::byte* Region::resolve(uint64_t address, size_t bytes) const {
-  const uint64_t offset = address - (domain_.traits().virtualAddresses ? reinterpret_cast<uintptr_t>(memory_.data) : 0);
-  const bool inside = offset <= memory_.bytes && bytes <= memory_.bytes - offset;
-  return inside && access_ == fabric::Access::RemoteWrite ? memory_.data + offset : nullptr;
+  return access_ == fabric::Access::RemoteWrite ? find(address, bytes) : nullptr;
 }
 
-Domain::Domain(Carrier& carrier, size_t host, Arena& arena, bool isWorker)
-    : carrier_(carrier), world_(carrier.world()), host_(host), arena_(arena), isWorker_(isWorker) {
+const std::byte* Region::resolveRead(uint64_t address, size_t bytes) const {
+  return access_ == fabric::Access::RemoteRead || memory_.kind == MemoryKind::Gpu ? find(address, bytes) : nullptr;
+}
+
+std::byte* Region::find(uint64_t address, size_t bytes) const {
+  const uint64_t offset = address - (domain_.traits().virtualAddresses ? reinterpret_cast<uintptr_t>(memory_.data) : 0);
+  const bool inside = offset <= memory_.bytes && bytes <= memory_.bytes - offset;
+  return inside ? domain_.gpus_.resolve(memory_.data + offset) : nullptr;
+}
+
+Domain::Domain(Carrier& carrier, size_t host, Arena& arena, Gpus& gpus, bool isWorker)
+    : carrier_(carrier), world_(carrier.world()), host_(host), arena_(arena), gpus_(gpus), isWorker_(isWorker) {
   for (const Link* link : carrier.network().fabricLinks(host)) nics_.push_back(link->nic);
 }
 
@@ -75,6 +83,9 @@ std::vector<uint64_t> Domain::keysFor(uint64_t requested) {
 Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& memory, fabric::Access access,
                                                                uint64_t key) {
   const Running running(Running::Code::Simulator);
+  const bool onGpu = memory.kind == MemoryKind::Gpu;
+  world_.check(Gpus::holderOf(memory.data) == (onGpu ? std::optional(memory.gpu) : std::nullopt),
+               "memory was registered as being where it is not");
   if (refuses(carrier_.hazards().refusedRegistration, Mark::RegistrationRefused)) {
     return failure(Status::SystemError, "the simulator refused a registration");
   }
@@ -138,13 +149,15 @@ void Domain::drive() {
   for (const Action& action : std::exchange(undriven_, {})) action();
 }
 
-void Domain::checkLocal(const fabric::Buffer& buffer) {
+fabric::Buffer Domain::admit(const fabric::Buffer& buffer) {
   if (buffer.region == nullptr) {
-    world_.check(!traits().needsLocalRegion || buffer.bytes == 0, "a buffer was posted without its region");
+    const bool needsRegion = traits().needsLocalRegion || Gpus::holderOf(buffer.data);
+    world_.check(!needsRegion || buffer.bytes == 0, "a buffer was posted without its region");
   } else if (world_.check(regions_.contains(buffer.region), "a buffer's region is gone, or of another domain")) {
     world_.check(buffer.bytes == 0 || static_cast<const Region*>(buffer.region)->covers(buffer),
                  "a buffer lies outside its region");
   }
+  return {gpus_.resolve(buffer.data), buffer.bytes, buffer.region};
 }
 
 const Region* Domain::regionWith(uint64_t key, size_t nic) const {
@@ -156,7 +169,8 @@ size_t Domain::userRegions() const {
   const Memory user = arena_.all();
   return static_cast<size_t>(std::count_if(regions_.begin(), regions_.end(), [&](const fabric::Region* region) {
     const Memory& memory = static_cast<const Region*>(region)->memory();
-    return memory.data < user.data + user.bytes && user.data < memory.data + memory.bytes;
+    return memory.kind == MemoryKind::Gpu ||
+           (memory.data < user.data + user.bytes && user.data < memory.data + memory.bytes);
   }));
 }
 

@@ -8,6 +8,7 @@
 
 #include "fabric/fabric.h"
 #include "sim/arena.h"
+#include "sim/gpus.h"
 #include "sim/network.h"
 
 namespace weft::sim {
@@ -25,8 +26,11 @@ class Region final : public fabric::Region {
   [[nodiscard]] bool covers(const fabric::Buffer& buffer) const;
   // Null unless a remote write of this size may land at this address.
   [[nodiscard]] std::byte* resolve(uint64_t address, size_t bytes) const;
+  [[nodiscard]] const std::byte* resolveRead(uint64_t address, size_t bytes) const;
 
  private:
+  [[nodiscard]] std::byte* find(uint64_t address, size_t bytes) const;
+
   Domain& domain_;
   Memory memory_;
   fabric::Access access_;
@@ -36,7 +40,7 @@ class Region final : public fabric::Region {
 // The simulated fabric::Domain: its regions and its completion queue.
 class Domain final : public fabric::Domain {
  public:
-  Domain(Carrier& carrier, size_t host, Arena& arena, bool isWorker);
+  Domain(Carrier& carrier, size_t host, Arena& arena, Gpus& gpus, bool isWorker);
 
   [[nodiscard]] const fabric::Traits& traits() const override;
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
@@ -48,12 +52,14 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] bool hasPortsToSpare() const override;
 
   Arena& arena() { return arena_; }
+  Gpus& gpus() { return gpus_; }
   void complete(const fabric::Completion& completion, size_t port);
   void loseSomeNotices(size_t port);
   // Runs `action` now, or in the next poll if that is when this provider moves bytes.
   void whenDriven(Action action);
 
-  void checkLocal(const fabric::Buffer& buffer);
+  // Checks the buffer against its region, and returns it as the NIC sees it.
+  fabric::Buffer admit(const fabric::Buffer& buffer);
   [[nodiscard]] const Region* regionWith(uint64_t key, size_t nic) const;
   [[nodiscard]] bool everHad(uint64_t key) const { return keysEverUsed_.contains(key); }
   [[nodiscard]] size_t regions() const { return regions_.size(); }
@@ -77,6 +83,7 @@ class Domain final : public fabric::Domain {
   World& world_;
   size_t host_;
   Arena& arena_;
+  Gpus& gpus_;
   bool isWorker_;
   std::vector<fabric::Nic> nics_;
   std::set<const fabric::Region*> regions_;

@@ -34,7 +34,7 @@ std::optional<Endpoint::Receive> Endpoint::takeTagged(uint64_t tag) {
 }
 
 void Endpoint::complete(fabric::Operation* operation, size_t value, int error) const {
-  domain->complete({operation, static_cast<uint32_t>(value), error}, id);
+  domain->complete({operation, static_cast<uint32_t>(value), error, static_cast<uint8_t>(link->index)}, id);
 }
 
 void Endpoint::close() {

@@ -15,7 +15,7 @@ Host::Host(Carrier& carrier, Switchboard& switchboard, size_t index, const HostP
       arena_(world_, memoryBytes),
       sideNetwork_(switchboard, index) {
   base::setLogSink(log);
-  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(carrier, index, arena_, i > 0);
+  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(carrier, index, arena_, gpus_, i > 0);
   open();
 }
 
@@ -29,6 +29,7 @@ void Host::open() {
   setup.hostName = base::format("host{}", index_);
   setup.peerTimeout = plan_.peerTimeout;
   setup.eagerBytes = plan_.eagerBytes;
+  if (carrier_.traits().takesGpuMemory) setup.gpuDirect = {&gpus_, true, true, plan_.flushing, ""};
 
   const auto openTransport = plan_.protocol == Protocol::Rdma ? rdma::openTransport : sendrecv::openTransport;
   Result<std::unique_ptr<Transport>> opened = call([&] { return openTransport(setup); });

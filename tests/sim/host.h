@@ -30,6 +30,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   [[nodiscard]] const HostPlan& plan() const { return plan_; }
   Transport& transport() { return *transport_; }
   Arena& arena() { return arena_; }
+  Gpus& gpus() { return gpus_; }
   SideNetwork& sideNetwork() { return sideNetwork_; }
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   [[nodiscard]] size_t railsRegained() const { return railsRegained_; }
@@ -63,6 +64,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   std::vector<std::string> warnings_;
   size_t railsRegained_ = 0;
   Arena arena_;
+  Gpus gpus_{world_, arena_};
   SideNetwork sideNetwork_;
   std::deque<Domain> domains_;
   std::unique_ptr<Transport> transport_;

@@ -129,6 +129,7 @@ void Carrier::landPiece(const TransferPtr& transfer) {
   const Time sending = Network::timeToSend(*transfer->from->link, *to.link, bytes);
   transfer->arrived = bytes == left;
   if (!transfer->arrived) return travelAfter(sending + jitter(), transfer);
+  to.domain->gpus().noteWritten(transfer->destination, to.link->index);
   if (transfer->kind == Kind::Tagged) {
     to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, 0);
   } else if (traits_.hasNotices && to.open) {

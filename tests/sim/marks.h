@@ -32,6 +32,9 @@ enum class Mark : uint8_t {
   ArrivedAfterClose,
   ConnectFailed,
   PeerLossReported,
+  CopiedToGpu,
+  FlushedByReading,
+  ReadStoppedByFence,
 };
 
 inline constexpr std::array kMarkNames = std::to_array<std::string_view>({
@@ -58,8 +61,11 @@ inline constexpr std::array kMarkNames = std::to_array<std::string_view>({
     "a message arrived after its comm closed",
     "a connect failed",
     "a lost peer was reported",
+    "a small message was read into a GPU",
+    "a read flushed a GPU",
+    "a fence stopped a read",
 });
-static_assert(kMarkNames.size() == static_cast<size_t>(Mark::PeerLossReported) + 1);
+static_assert(kMarkNames.size() == static_cast<size_t>(Mark::ReadStoppedByFence) + 1);
 
 using MarkCounts = std::array<uint64_t, kMarkNames.size()>;
 

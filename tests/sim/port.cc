@@ -38,13 +38,14 @@ Result<void> Port::takeWrites() {
 }
 
 Posting Port::send(Route to, const Buffer& message, Operation& operation) {
+  world_.check(!Gpus::holderOf(message.data), "an untagged send was posted from GPU memory");
   return post(to, message, carrier_.traits().maxSendBytes, {.kind = Posted::Kind::Message, .operation = &operation});
 }
 
 Posting Port::receive(const Buffer& space, Operation& operation) {
   const Running running(Running::Code::Simulator);
-  endpoint_.domain->checkLocal(space);
-  if (endpoint_.open) endpoint_.post({space, &operation});
+  const Buffer admitted = endpoint_.domain->admit(space);
+  if (endpoint_.open) endpoint_.post({admitted, &operation});
   return endpoint_.open ? Posting::Pending : Posting::Failed;
 }
 
@@ -52,6 +53,15 @@ Posting Port::write(Route to, const Buffer& source, const fabric::WriteTarget& t
   world_.check(carrier_.traits().hasWrites, "a write was posted on a provider without writes");
   return post(to, source, carrier_.traits().maxBulkBytes,
               {.kind = Posted::Kind::Write, .operation = &operation, .target = target});
+}
+
+Posting Port::read(Route from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) {
+  const Running running(Running::Code::Simulator);
+  const Buffer admitted = endpoint_.domain->admit(space);
+  world_.check(carrier_.traits().takesGpuMemory, "a read was posted on a provider without reads");
+  world_.check(space.bytes <= carrier_.traits().maxBulkBytes, "a read of {} bytes is too large", space.bytes);
+  if (!checkRoute(from) || !endpoint_.open || !world_.failure().empty()) return Posting::Failed;
+  return carrier_.postRead(endpoint_, routes_[from].address, {admitted.data, admitted.bytes}, source, operation);
 }
 
 Posting Port::sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) {
@@ -63,12 +73,12 @@ Posting Port::sendTagged(Route to, const Buffer& message, uint64_t tag, Operatio
 Posting Port::receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) {
   const Running running(Running::Code::Simulator);
   checkTag(tag);
-  endpoint_.domain->checkLocal(space);
+  const Buffer admitted = endpoint_.domain->admit(space);
   world_.check(space.bytes <= carrier_.traits().maxBulkBytes, "a tagged receive of {} bytes is too large", space.bytes);
   if (!endpoint_.open) return Posting::Failed;
   if (carrier_.isBusy(endpoint_)) return Posting::Busy;
   world_.record("p{} awaits tag {:x}", endpoint_.id, tag);
-  endpoint_.taggedReceives.push_back({space, &operation, tag});
+  endpoint_.taggedReceives.push_back({admitted, &operation, tag});
   return Posting::Pending;
 }
 
@@ -81,9 +91,9 @@ void Port::checkTag(uint64_t tag) {
   world_.check(tag >> 48 == 0, "tag {:x} has more than 48 bits", tag);
 }
 
-Posting Port::post(Route to, const Buffer& source, size_t limit, const Posted& posted) {
+Posting Port::post(Route to, const Buffer& given, size_t limit, const Posted& posted) {
   const Running running(Running::Code::Simulator);
-  endpoint_.domain->checkLocal(source);
+  const Buffer source = endpoint_.domain->admit(given);
   endpoint_.domain->arena().checkSource({source.data, source.bytes});
   world_.check(source.bytes <= limit, "{} bytes were posted where the provider takes {}", source.bytes, limit);
   if (!checkRoute(to) || !endpoint_.open || !world_.failure().empty()) return Posting::Failed;

@@ -22,6 +22,8 @@ class Port final : public fabric::Port {
   fabric::Posting receive(const fabric::Buffer& space, fabric::Operation& operation) override;
   fabric::Posting write(fabric::Route to, const fabric::Buffer& source, const fabric::WriteTarget& target,
                         fabric::Operation& operation) override;
+  fabric::Posting read(fabric::Route from, const fabric::Buffer& space, const fabric::ReadSource& source,
+                       fabric::Operation& operation) override;
   fabric::Posting sendTagged(fabric::Route to, const fabric::Buffer& message, uint64_t tag,
                              fabric::Operation& operation) override;
   fabric::Posting receiveTagged(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) override;
@@ -34,7 +36,7 @@ class Port final : public fabric::Port {
 
   bool checkRoute(fabric::Route route);
   void checkTag(uint64_t tag);
-  fabric::Posting post(fabric::Route to, const fabric::Buffer& source, size_t limit, const Posted& posted);
+  fabric::Posting post(fabric::Route to, const fabric::Buffer& given, size_t limit, const Posted& posted);
 
   Carrier& carrier_;
   World& world_;

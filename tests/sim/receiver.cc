@@ -50,7 +50,7 @@ bool Receiver::postNext() {
   for (size_t i = 0; i < group.size(); ++i) {
     const std::optional<Registration*> registration = prepare(group[i]);
     if (!registration) return false;
-    buffers[i] = {group[i].target->bytes.data(), group[i].plan.room, group[i].plan.tag, *registration};
+    buffers[i] = {addressOf(group[i]), group[i].plan.room, group[i].plan.tag, *registration};
   }
   Request* request = nullptr;
   const Status status = host_.call([&] { return recvComm_->receive({buffers.data(), group.size()}, request); });
@@ -68,6 +68,13 @@ void Receiver::verify(std::span<Message> messages) {
   }
   ++flow_.groupsReceived;
   if (flow_.senderLeft) world_.mark(Mark::ArrivedAfterClose);
+}
+
+// As with NCCL, the pointers are not to be relied on.
+Status Receiver::flush(std::span<Message> messages, Request*& request) {
+  std::array<ReceiveBuffer, kMaxGroup> buffers{};
+  for (size_t i = 0; i < messages.size(); ++i) buffers[i].registration = registrationOf(messages[i]);
+  return host_.call([&] { return recvComm_->flush({buffers.data(), messages.size()}, request); });
 }
 
 // What was reported as sent must arrive even though its sender has left.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "link/setup.h"
+#include "sim/gpus.h"
 
 namespace weft::sim {
 namespace {
@@ -218,6 +219,28 @@ void flood(Random& random, FlowPlan& flow) {
   }
 }
 
+// A flow's ends each keep to the host, keep to one GPU, or mix all places, even within a group.
+void useGpus(Random& random, Scenario& scenario) {
+  scenario.traits.takesGpuMemory = true;
+  for (HostPlan& host : scenario.hosts) {
+    if (random.chance(0.1)) host.flushing = fabric::Flushing::ByDriver;
+  }
+  const auto drawGpu = [&](size_t style) {
+    const size_t place = style > Gpus::kCount ? random.below(Gpus::kCount + 1) : style;
+    return place < Gpus::kCount ? std::optional(static_cast<int>(place)) : std::nullopt;
+  };
+  for (FlowPlan& flow : scenario.flows) {
+    const size_t sending = random.below(Gpus::kCount + 3);
+    const size_t receiving = random.below(Gpus::kCount + 3);
+    for (std::vector<MessagePlan>& group : flow.groups) {
+      for (MessagePlan& message : group) {
+        if (flow.sender.registers != CallerPlan::Registers::Nothing) message.sourceGpu = drawGpu(sending);
+        message.targetGpu = drawGpu(receiving);
+      }
+    }
+  }
+}
+
 // New draws go at the end, where they leave most of what a known seed means as it was.
 void addTwists(Random& random, Scenario& scenario) {
   const HostPlan common = scenario.hosts[0];
@@ -231,6 +254,9 @@ void addTwists(Random& random, Scenario& scenario) {
     if (!scenario.traits.needsLocalRegion && random.chance(0.15))
       flow.sender.registers = CallerPlan::Registers::Nothing;
   }
+  const bool hasWorkers =
+      std::any_of(scenario.hosts.begin(), scenario.hosts.end(), [](const HostPlan& host) { return host.workers > 0; });
+  if (!hasWorkers && common.eagerBytes <= scenario.traits.maxBulkBytes && random.chance(0.4)) useGpus(random, scenario);
 }
 
 }  // namespace

@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "fabric/fabric.h"
+#include "fabric/gpus.h"
 #include "sim/world.h"
 
 namespace weft::sim {
@@ -33,6 +35,7 @@ struct HostPlan {
   Protocol protocol = Protocol::Rdma;
   size_t eagerBytes = 1024;
   Time peerTimeout = 60s;
+  fabric::Flushing flushing = fabric::Flushing::ByReading;
 };
 
 // What a provider may do without saying so in its traits.
@@ -50,6 +53,8 @@ struct Quirks {
   size_t portsToSpare = SIZE_MAX;  // per host
   bool peersLie = false;           // for fuzzing: a transfer that misses its target is not the sender's fault
   bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
+  bool readsFlushNothing = false;  // breaks it too
+  bool readsFail = false;
 };
 
 // Chances per operation, until the network heals.
@@ -93,6 +98,9 @@ struct MessagePlan {
   int tag = 0;
   size_t bytes = 0;
   size_t room = 0;  // in the receive buffer
+  // Both count only if the traits say takesGpuMemory.
+  std::optional<int> sourceGpu{};
+  std::optional<int> targetGpu{};
 };
 
 // How one end of a flow behaves.

@@ -30,7 +30,9 @@ TEST_CASE("the first seeds pass, and between them reach every rare situation") {
 TEST_CASE("seeds that once failed pass") {
   for (const uint64_t seed : kFailedSeeds) {
     CAPTURE(seed);
-    CHECK(Simulation(drawScenario(seed)).run() == "");
+    Scenario scenario = drawScenario(seed);
+    CHECK(Simulation(scenario).run() == "");
+    if (std::exchange(scenario.traits.takesGpuMemory, false)) CHECK(Simulation(scenario).run() == "");
   }
 }
 

@@ -43,7 +43,7 @@ bool Sender::postNext() {
   const std::optional<Registration*> registration = message != nullptr ? prepare(*message) : std::nullopt;
   if (!registration) return false;
 
-  const SendBuffer buffer{message->source->bytes.data(), message->plan.bytes, message->plan.tag, *registration};
+  const SendBuffer buffer{addressOf(*message), message->plan.bytes, message->plan.tag, *registration};
   Request* request = nullptr;
   const Status status = host_.call([&] { return sendComm_->send(buffer, request); });
   if (!track(status, request, {message, 1})) return false;

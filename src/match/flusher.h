@@ -1,0 +1,83 @@
+// Makes received data visible to its GPU.
+//
+// A NIC reports a write through host memory, and that report can overtake the data on its way over PCI to the GPU.
+// A read from the same NIC cannot. So a flush reads a byte of the GPU's memory on each NIC that has written to it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+
+#include "base/list.h"
+#include "base/pool.h"
+#include "fabric/registry.h"
+#include "match/loopback.h"
+
+namespace weft::match {
+
+class Flusher;
+struct Context;
+struct Flush;
+struct OfFlush;
+
+// Counts the receives that one NIC has written to one GPU. The count is not kept by buffer, because the pointers that
+// NCCL flushes are not always those that it received into.
+struct WriteTally {
+  uint64_t written = 0;
+  uint64_t flushed = 0;
+};
+
+struct FlushRead final : Loopback::Errand, base::Link<OfFlush> {
+  FlushRead(Flush& owner, const fabric::Binding& of, WriteTally& counts)
+      : flush(owner), binding(of), tally(counts), covers(counts.written) {}
+
+  void onDone(size_t byNic) override;
+  void onFailed(const SharedFault& fault) override;
+
+  Flush& flush;
+  const fabric::Binding& binding;
+  WriteTally& tally;
+  uint64_t covers;
+};
+
+struct Flush final : Request, base::Link<> {
+  Flush(Flusher& home, Owner askedBy) : flusher(home), owner(askedBy) {}
+
+  Status test(bool& done, int* sizes) override;
+  void cancel();
+
+  Flusher& flusher;
+  Owner owner;
+  base::List<FlushRead, OfFlush> reads;
+  SharedFault fault;
+};
+
+class Flusher {
+ public:
+  explicit Flusher(Context& context) : context_(context) {}
+
+  // Takes the lock, unlike the others.
+  Status flush(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request);
+
+  void noteWrites(const fabric::Binding& binding, fabric::NicSet nics);
+  void endThoseOf(const fabric::Binding& binding, const SharedFault& fault);
+  void dropThoseOf(Owner owner);
+
+ private:
+  friend struct Flush;
+  friend struct FlushRead;
+
+  Status startReads(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request);
+  void readOnEachNicThatWrote(Flush& flush, const fabric::Binding& binding);
+
+  Context& context_;
+  std::map<int, std::array<WriteTally, fabric::kMaxNics>> tallies_;  // by GPU and NIC
+  link::Packet* sink_ = nullptr;                                     // for all that is read; nobody looks at it
+  base::Pool<Flush> flushPool_;
+  base::Pool<FlushRead> readPool_;
+  base::List<Flush> flushes_;  // until tested; failed ones until their owner leaves
+};
+
+}  // namespace weft::match

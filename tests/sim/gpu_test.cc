@@ -1,0 +1,68 @@
+// GPU memory under one fault at a time. The seeds mix it with everything else.
+#include <catch2/catch.hpp>
+
+#include "sim/simulation.h"
+#include "sim/stream.h"
+
+namespace weft::sim {
+namespace {
+
+Scenario streamToGpu(size_t bytes, size_t rails, std::optional<int> sourceGpu) {
+  constexpr int kMessages = 120;
+  Scenario scenario = streamOf(kMessages, bytes, rails, Protocol::Rdma);
+  scenario.traits.takesGpuMemory = true;
+  scenario.traits.cheapPorts = false;
+  scenario.flows[0].sender.pace = 60ms;
+  scenario.healsAt = 4s;
+  for (std::vector<MessagePlan>& group : scenario.flows[0].groups) {
+    group[0].sourceGpu = sourceGpu;
+    group[0].targetGpu = 1;
+  }
+  return scenario;
+}
+
+TEST_CASE("a receiver's lost NIC stalls copies and flushes for less than a second") {
+  const Fault::Kind kind = GENERATE(Fault::Kind::LoudCut, Fault::Kind::SilentCut);
+  const size_t nic = GENERATE(0U, 1U);
+  const size_t bytes = GENERATE(8U, 96U * 1024);
+  Scenario scenario = streamToGpu(bytes, 2, GENERATE(std::optional<int>(), std::optional(0)));
+  scenario.faults = {{kind, 1, nic, 500ms, 3500ms, true}};
+  CAPTURE(kind, nic, bytes);
+
+  Simulation simulation(scenario);
+  CHECK(simulation.run() == "");
+  CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
+  CHECK(simulation.receiver(0).longestStall() < 1s);
+}
+
+TEST_CASE("a NIC that cannot reach its GPU ends in one error that says so") {
+  const Protocol protocol = GENERATE(Protocol::Rdma, Protocol::SendRecv);
+  Scenario scenario = streamToGpu(8, 2, std::nullopt);
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = 10s;
+  for (HostPlan& host : scenario.hosts) host.protocol = protocol;
+  scenario.quirks.readsFail = true;
+  Simulation simulation(scenario);
+  CHECK(simulation.run() == "");
+  CHECK(simulation.receiver(0).error() == Status::SystemError);
+  const std::vector<std::string>& warnings = simulation.cluster().hosts[1].warnings();
+  REQUIRE(warnings.size() == 1);
+  CHECK_THAT(warnings[0], Catch::Contains("GPU memory for 10 s (nic") && Catch::Contains("NCCL_NET_GDR_LEVEL"));
+}
+
+TEST_CASE("a flush reads only on the NICs that wrote") {
+  Scenario scenario = streamToGpu(8, 4, 0);
+  scenario.traits.hasNotices = GENERATE(true, false);
+  scenario.flows[0].receiver.window = 1;
+  Simulation simulation(scenario);
+  CHECK(simulation.run() == "");
+  CHECK(simulation.cluster().carrier.readsPosted() == simulation.flow(0).groups());
+}
+
+TEST_CASE("where reads flush nothing, invisible writes are caught") {
+  Scenario scenario = streamToGpu(GENERATE(8U, 96U * 1024), 2, std::nullopt);
+  scenario.quirks.readsFlushNothing = true;
+  CHECK_THAT(Simulation(scenario).run(), Catch::StartsWith("unflushed"));
+}
+
+}  // namespace
+}  // namespace weft::sim

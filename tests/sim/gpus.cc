@@ -1,0 +1,73 @@
+#include "sim/gpus.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "match/loopback.h"
+
+namespace weft::sim {
+namespace {
+
+constexpr size_t kViewBytes = size_t{1} << 30;
+
+// One for all hosts, each of which has an address space of its own.
+std::byte* views() {
+  static void* const kMapping =
+      mmap(nullptr, Gpus::kCount * kViewBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (kMapping == MAP_FAILED) std::abort();
+  return static_cast<std::byte*>(kMapping);
+}
+
+size_t offsetInViews(const std::byte* address) {
+  return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(views());
+}
+
+}  // namespace
+
+std::byte* Gpus::addressOf(std::byte* data, std::optional<int> gpu) const {
+  return gpu ? views() + static_cast<size_t>(*gpu) * kViewBytes + (data - arena_.all().data) : data;
+}
+
+std::byte* Gpus::resolve(std::byte* address) const {
+  return holderOf(address) ? arena_.all().data + offsetInViews(address) % kViewBytes : address;
+}
+
+std::optional<int> Gpus::holderOf(const std::byte* address) {
+  const size_t view = offsetInViews(address) / kViewBytes;
+  return view < kCount ? std::optional(static_cast<int>(view)) : std::nullopt;
+}
+
+// The same bytes may land twice, and then the later landing is the one that was counted.
+void Gpus::noteWritten(const std::byte* data, size_t nic) {
+  const Block* block = arena_.contains(data) ? arena_.blockAround(data, 1) : nullptr;
+  if (block == nullptr || !block->gpu) return;
+  std::erase_if(invisible_, [&](const Invisible& write) {
+    return write.data == data || world_.now() - write.writtenAt >= match::Loopback::kSettleTime;
+  });
+  invisible_.push_back({data, *block->gpu, nic, world_.now()});
+}
+
+void Gpus::noteRead(int gpu, size_t nic) {
+  std::erase_if(invisible_, [&](const Invisible& write) { return write.gpu == gpu && write.nic == nic; });
+}
+
+void Gpus::checkVisible(const Block& block) {
+  for (const Invisible& write : invisible_) {
+    const bool settled = world_.now() - write.writtenAt >= match::Loopback::kSettleTime;
+    world_.check(settled || !block.overlaps(write.data, 1), "unflushed: what nic{} wrote to m{}", write.nic,
+                 block.name);
+  }
+}
+
+Result<int> Gpus::locate(const std::byte* data) {
+  if (const std::optional<int> gpu = holderOf(data)) return *gpu;
+  return failure(Status::InvalidArgument, "that is not memory of a simulated GPU");
+}
+
+Result<void> Gpus::flushWrites() {
+  invisible_.clear();
+  return {};
+}
+
+}  // namespace weft::sim

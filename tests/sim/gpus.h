@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "fabric/gpus.h"
+#include "sim/arena.h"
+
+namespace weft::sim {
+
+// A host's GPUs. Each shows the arena at addresses of its own, where any access by the CPU faults. They are also the
+// judge of flushes: what a NIC has written stays invisible until that NIC reads, or for a while.
+class Gpus final : public fabric::Gpus {
+ public:
+  static constexpr int kCount = 2;
+
+  Gpus(World& world, Arena& arena) : world_(world), arena_(arena) {}
+
+  // What the transport is to call a byte of the arena.
+  [[nodiscard]] std::byte* addressOf(std::byte* data, std::optional<int> gpu) const;
+  // The reverse, for a NIC. Host addresses stay as they are.
+  [[nodiscard]] std::byte* resolve(std::byte* address) const;
+  static std::optional<int> holderOf(const std::byte* address);
+
+  void noteWritten(const std::byte* data, size_t nic);
+  void noteRead(int gpu, size_t nic);
+  void checkVisible(const Block& block);
+
+  Result<int> locate(const std::byte* data) override;
+  Result<void> flushWrites() override;
+
+ private:
+  struct Invisible {
+    const std::byte* data;
+    int gpu;
+    size_t nic;
+    Time writtenAt;
+  };
+
+  World& world_;
+  Arena& arena_;
+  std::vector<Invisible> invisible_;
+};
+
+}  // namespace weft::sim

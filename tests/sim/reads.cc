@@ -1,0 +1,72 @@
+// The part of Carrier that lets a NIC read its own host's memory. A NIC whose link is down cannot do even that.
+#include <cerrno>
+
+#include "sim/carrier.h"
+
+namespace weft::sim {
+
+using fabric::Posting;
+
+Posting Carrier::postRead(Endpoint& from, const fabric::Address& to, std::span<std::byte> space,
+                          const fabric::ReadSource& source, fabric::Operation& operation) {
+  Endpoint* target = find(to);
+  if (!world_.check(target != nullptr && target->open && target->takesWrites && target->link == from.link,
+                    "p{} reads from a port that is not its own NIC's inbound one", from.id)) {
+    return Posting::Failed;
+  }
+  if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return Posting::Failed;
+  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return Posting::Busy;
+
+  const auto read = std::make_shared<Read>(Read{launched_++, &from, target, &operation, space, source});
+  world_.record("t{}: p{} reads {} bytes from p{}", read->id, from.id, space.size(), target->id);
+  ++from.pendingPosts;
+  ++readsPosted_;
+  reads_.push_back(read);
+  readAfter(2us + jitter(), read);
+  return Posting::Pending;
+}
+
+void Carrier::readAfter(Time delay, const ReadPtr& read) {
+  world_.after(delay, [this, read] {
+    if (read->operation == nullptr) return;
+    if (read->from->link->loudCuts > 0) return endRead(read, ENETDOWN);
+    if (!read->from->link->healthy()) return network_.onChange([this, read] { readAfter(jitter(), read); });
+    read->from->domain->whenDriven([this, read] { readPiece(read); });
+  });
+}
+
+void Carrier::readPiece(const ReadPtr& read) {
+  if (read->operation == nullptr || !read->to->open) return;
+  if (quirks_.readsFail || world_.random().chance(hazards_.brokenConnection)) return endRead(read, ECONNRESET);
+  Domain& domain = *read->to->domain;
+  const size_t nic = read->to->link->index;
+  const Region* region = domain.regionWith(read->source.key, nic);
+  const std::byte* source = region != nullptr ? region->resolveRead(read->source.address, read->space.size()) : nullptr;
+  if (!world_.check(source != nullptr, "t{} reads memory that is not, or no longer, open to it", read->id)) return;
+
+  const size_t left = read->space.size() - read->landed;
+  const size_t bytes = left > 1 && world_.random().chance(0.5) ? world_.random().between(1, left - 1) : left;
+  world_.record("t{} reads {} of {} bytes", read->id, read->landed + bytes, read->space.size());
+  if (region->memory().kind == MemoryKind::Gpu) {
+    if (!quirks_.readsFlushNothing) domain.gpus().noteRead(region->memory().gpu, nic);
+  } else {
+    domain.arena().land(read->space.data() + read->landed, {source + read->landed, bytes});
+  }
+  read->landed += bytes;
+  springAmbush(read->to->link->host);
+  if (bytes < left) return readAfter(1us + jitter(), read);
+
+  domain.gpus().noteWritten(read->space.data(), nic);
+  world_.mark(region->memory().kind == MemoryKind::Gpu ? Mark::FlushedByReading : Mark::CopiedToGpu);
+  endRead(read, world_.random().chance(hazards_.falseFailure) ? ECONNABORTED : 0);
+}
+
+void Carrier::endRead(const ReadPtr& read, int error) {
+  world_.record("t{} completes with error {}", read->id, error);
+  if (error == ECANCELED) world_.mark(Mark::ReadStoppedByFence);
+  --read->from->pendingPosts;
+  read->from->complete(std::exchange(read->operation, nullptr), 0, error);
+  std::erase(reads_, read);
+}
+
+}  // namespace weft::sim
