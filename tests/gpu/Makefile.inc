@@ -17,5 +17,5 @@ tests_gpu_nccl_ranks_SOURCES = \
   tests/gpu/speed.cc
 tests_gpu_nccl_ranks_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 tests_gpu_nccl_ranks_LDFLAGS = $(CUDA_LDFLAGS) -export-dynamic -Wl,--as-needed
-tests_gpu_nccl_ranks_LDADD = libweft_cli.la libweft.la -lcudart_static -lrt
+tests_gpu_nccl_ranks_LDADD = tests/oracle/liboracle.a libweft_cli.la libweft.la -lcudart_static -lrt
 endif

@@ -7,13 +7,14 @@
 #include "gpu/die.h"
 #include "gpu/modes.h"
 #include "gpu/rank.h"
+#include "oracle/reduction.h"
 
 namespace weft::gpu {
 namespace {
 
 // From those that NCCL sends with its LL protocol, across the plugin's eager limit, to many stripes and chunks.
 constexpr std::array<size_t, 10> kCounts{1, 3, 256, 1021, 4096, 8193, 32771, 262144, 1000003, 2097152};
-constexpr int kRoundsPerCount = 3;
+constexpr size_t kRoundsPerCount = 3;
 constexpr std::chrono::seconds kIdLimit{60};
 
 void publishId(const ncclUniqueId& id, const std::string& path) {
@@ -34,9 +35,42 @@ ncclUniqueId awaitId(const std::string& path) {
   return id;
 }
 
+// tests/gpu/run compares these with the plugin's counters.
+void reportRight(int rank, size_t calls, std::string_view collective) {
+  std::puts(base::format("rank {}: {} calls of {} are right", rank, calls, collective).c_str());
+  std::fflush(stdout);
+}
+
+// With one GPU per node, NCCL only copies, so the bits are the plugin's.
+void checkBits(Rank& self, int rank, int ranks, oracle::Type type, oracle::Operation operation) {
+  constexpr size_t kElements = 20011;
+  const size_t bytes = kElements * oracle::widthOf(type);
+  std::vector arrays(static_cast<size_t>(ranks), std::vector<std::byte>(bytes));
+  std::vector<const std::byte*> inputs;
+  for (std::vector<std::byte>& array : arrays) {
+    fillWithSamples(type, inputs.size(), array.data(), kElements);
+    inputs.push_back(array.data());
+  }
+  std::vector<std::byte> expected(bytes);
+  oracle::reduce(type, operation, inputs, expected.data(), kElements);
+
+  std::vector<std::byte>& own = arrays[static_cast<size_t>(rank)];
+  self.allReduceInPlace(own, kElements, static_cast<ncclDataType_t>(type), static_cast<ncclRedOp_t>(operation));
+  for (size_t i = 0; i < kElements; ++i) {
+    if (codeAt(type, own.data(), i) == codeAt(type, expected.data(), i)) continue;
+    die("rank {} of {}, all-reduce, {} of {}: element {} is {:#x}, not {:#x}", rank, ranks, nameOf(operation),
+        nameOf(type), i, codeAt(type, own.data(), i), codeAt(type, expected.data(), i));
+  }
+}
+
+Collective lastCollectiveOf(Scope scope) {
+  if (scope == Scope::CollnetChain) return Collective::AllReduce;
+  return scope == Scope::CollnetDirect ? Collective::ReduceScatter : Collective::AllToAll;
+}
+
 }  // namespace
 
-void checkCollectives(const Job& job, int rank) {
+void checkCollectives(const Job& job, int rank, Scope scope) {
   setenv("NCCL_HOSTID", base::format("host{}", rank).c_str(), 1);
   Rank self(job.libnccl, rank, job.ranks, kCounts.back() * static_cast<size_t>(job.ranks));
   const std::string idPath = job.folder + "/id";
@@ -44,9 +78,10 @@ void checkCollectives(const Job& job, int rank) {
   self.join(awaitId(idPath));
 
   uint32_t round = 0;
-  for (size_t kind = 0; kind < kCollectiveNames.size(); ++kind) {
+  const size_t rounds = scope == Scope::Net ? kRoundsPerCount : 1;
+  for (size_t kind = 0; kind <= static_cast<size_t>(lastCollectiveOf(scope)); ++kind) {
     for (const size_t count : kCounts) {
-      for (int i = 0; i < kRoundsPerCount; ++i) {
+      for (size_t i = 0; i < rounds; ++i) {
         const Operation operation{static_cast<Collective>(kind), job.ranks, count, ++round};
         self.prepare(operation);
         self.launch(operation);
@@ -54,9 +89,16 @@ void checkCollectives(const Job& job, int rank) {
         self.verify(operation);
       }
     }
-    std::puts(base::format("rank {}: {} is right", rank, kCollectiveNames[kind]).c_str());
-    std::fflush(stdout);
+    reportRight(rank, kCounts.size() * rounds, kCollectiveNames[kind]);
   }
+  if (scope == Scope::Net) return;
+
+  for (int type = 0; type < oracle::kTypes; ++type) {
+    for (int operation = 0; operation < oracle::kOperations; ++operation) {
+      checkBits(self, rank, job.ranks, oracle::Type{type}, oracle::Operation{operation});
+    }
+  }
+  reportRight(rank, size_t{oracle::kTypes} * oracle::kOperations, "all-reduce");
 }
 
 }  // namespace weft::gpu

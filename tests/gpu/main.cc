@@ -1,5 +1,6 @@
 // Real NCCL over the network on one GPU. tests/gpu/run starts it with the right environment.
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,16 +28,23 @@ Collective parseCollective(const std::string& name) {
   return static_cast<Collective>(found - kCollectiveNames.begin());
 }
 
+std::optional<Scope> parseScope(const std::string& mode) {
+  if (mode == "check") return Scope::Net;
+  if (mode == "CollnetChain") return Scope::CollnetChain;
+  if (mode == "CollnetDirect") return Scope::CollnetDirect;
+  return std::nullopt;
+}
+
 void run(const std::vector<std::string>& arguments) {
-  const bool check = arguments.size() == 5 && arguments[0] == "check";
+  const std::optional<Scope> check = arguments.size() == 5 ? parseScope(arguments[0]) : std::nullopt;
   const bool speed = arguments.size() == 6 && arguments[0] == "speed";
   if (!check && !speed) {
-    die("usage: nccl_ranks check LIBNCCL FOLDER RANKS RANK\n"
+    die("usage: nccl_ranks check|CollnetChain|CollnetDirect LIBNCCL FOLDER RANKS RANK\n"
         "   or: nccl_ranks speed LIBNCCL FOLDER RANKS COLLECTIVE SIZE,...");
   }
   if (std::getenv("NCCL_NET") == nullptr) die("set NCCL_NET, or NCCL silently replaces a plugin that fails to load");
   const Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks)};
-  if (check) return checkCollectives(job, parseBetween(arguments[4], 0, job.ranks - 1));
+  if (check) return checkCollectives(job, parseBetween(arguments[4], 0, job.ranks - 1), *check);
   const auto sizes = cli::parseSizes(arguments[5], kMaxBytes);
   if (!sizes) die("{}", sizes.error().message);
   timeCollective(job, parseCollective(arguments[4]), *sizes);

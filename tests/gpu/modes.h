@@ -15,8 +15,14 @@ struct Job {
   int ranks;
 };
 
-// Checks every collective as one of several processes. The GPU runs these in turns, so their speed means nothing.
-void checkCollectives(const Job& job, int rank);
+enum class Scope : uint8_t {
+  Net,            // every collective
+  CollnetChain,   // all-reduce, and its exact bits for every type and operation
+  CollnetDirect,  // those, all-gather and reduce-scatter
+};
+
+// Checks collectives as one of several processes. The GPU runs these in turns, so their speed means nothing.
+void checkCollectives(const Job& job, int rank, Scope scope);
 
 // Times one collective with all ranks as threads, whose kernels run at once. Prints a line of JSON per size, which is
 // that of one rank's input.

@@ -125,6 +125,14 @@ void Rank::verify(const Operation& operation) {
   }
 }
 
+void Rank::allReduceInPlace(std::span<std::byte> data, size_t count, ncclDataType_t type, ncclRedOp_t reduction) {
+  require(cudaMemcpyAsync(output_, data.data(), data.size(), cudaMemcpyHostToDevice, stream_), "copy in");
+  require(nccl_.allReduce(output_, output_, count, type, reduction, comm_, stream_), "ncclAllReduce");
+  waitOrReportError();
+  require(cudaMemcpyAsync(data.data(), output_, data.size(), cudaMemcpyDeviceToHost, stream_), "copy out");
+  wait();
+}
+
 void Rank::require(cudaError_t result, const char* what) const {
   if (result != cudaSuccess) die("rank {}: {}: {}", rank_, what, cudaGetErrorString(result));
 }

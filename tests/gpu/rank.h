@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,9 @@ class Rank {
   void waitOrReportError();
   // Checks every element of the output, and that the one after it is untouched.
   void verify(const Operation& operation);
+
+  // From the input's copy to the GPU to the result's copy back.
+  void allReduceInPlace(std::span<std::byte> data, size_t count, ncclDataType_t type, ncclRedOp_t reduction);
 
  private:
   void launchAllToAll(size_t count);
