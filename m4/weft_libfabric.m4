@@ -11,12 +11,15 @@ AC_DEFUN([WEFT_LIBFABRIC], [
      export PKG_CONFIG_PATH="$with_libfabric/lib/pkgconfig:$with_libfabric/lib64/pkgconfig:$PKG_CONFIG_PATH"])
   PKG_CHECK_MODULES([LIBFABRIC], [libfabric >= 1.17], [],
     [AC_MSG_ERROR([libfabric 1.17 or later is missing (Debian: libfabric-dev; elsewhere: --with-libfabric=DIR)])])
+  dnl Its headers do not compile without warnings.
+  LIBFABRIC_CFLAGS=`echo " $LIBFABRIC_CFLAGS" | $SED 's/ -I/ -isystem /g'`
   weft_libfabric_version=`$PKG_CONFIG --modversion libfabric`
   AS_IF([$PKG_CONFIG --atleast-version=1.22 libfabric], [], [
-    weft_libfabric_lacks="EFA's endpoint options (no LL128 there, and no check for RDMA writes)"
-    AS_IF([$PKG_CONFIG --atleast-version=1.20 libfabric], [], [weft_libfabric_lacks="dma-buf and $weft_libfabric_lacks"])
-    AC_MSG_WARN([the headers of libfabric $weft_libfabric_version lack $weft_libfabric_lacks.
+    LIBFABRIC_LACKS="the endpoint options of EFA (no LL128 there, and no check for RDMA writes)"
+    AS_IF([$PKG_CONFIG --atleast-version=1.20 libfabric], [], [LIBFABRIC_LACKS="dma-buf and $LIBFABRIC_LACKS"])
+    AC_MSG_WARN([the headers of libfabric $weft_libfabric_version lack $LIBFABRIC_LACKS.
 For a cluster with EFA or GPUDirect, use --with-libfabric=DIR with 1.22 or later.])])
+  AC_SUBST([LIBFABRIC_LACKS])
   weft_libfabric_libdir=`$PKG_CONFIG --variable=libdir libfabric`
   AC_DEFINE_UNQUOTED([WEFT_LIBFABRIC_LIBDIR], ["$weft_libfabric_libdir"], [Where libfabric was at build time.])
 

@@ -29,7 +29,7 @@ Result<void> enable(Endpoint& endpoint, const Engine& engine) {
 void addSalt(Endpoint& endpoint) {
   endpoint.salt = std::random_device()();
   std::memcpy(&endpoint.address.bytes[endpoint.address.size], &endpoint.salt, sizeof endpoint.salt);
-  endpoint.address.size += sizeof endpoint.salt;
+  endpoint.address.size += uint8_t{sizeof endpoint.salt};
 }
 
 Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const OfferedNic& nic) {

@@ -66,7 +66,7 @@ Result<Route> Port::addRoute(const fabric::Address& remote) {
   if (!local) return failure(local.error());
   uint32_t salt = 0;
   if (offer_.bindsRegions()) {
-    local->size -= sizeof salt;
+    local->size -= uint8_t{sizeof salt};
     std::memcpy(&salt, &remote.bytes[local->size], sizeof salt);
     std::fill(local->bytes.begin() + local->size, local->bytes.end(), std::byte{});
   }

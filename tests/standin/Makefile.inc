@@ -27,6 +27,17 @@ tests_standin_libstandin_fi_la_SOURCES = \
 tests_standin_libstandin_fi_la_LIBADD = $(LIBFABRIC_LIBS)
 # libfabric unloads its providers at exit, while their threads may still run.
 tests_standin_libstandin_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,nodelete
-CLEANFILES += tests/standin/libstandin-fi.la
+
+EXTRA_PROGRAMS = tests/standin/teeth
+tests_standin_teeth_SOURCES = tests/standin/rig.cc tests/standin/rig.h tests/standin/teeth.cc
+tests_standin_teeth_LDADD = $(LIBFABRIC_LIBS)
+tests_standin_teeth_LDFLAGS = -Wl,--allow-shlib-undefined
+
+STANDIN = tests/standin/libstandin-fi.la tests/standin/teeth
+CLEANFILES += $(STANDIN)
+EXTRA_DIST += tests/standin/run
+
+check-standin: test-programs $(STANDIN)
+	$(top_srcdir)/tests/standin/run
 
 tests/standin/%.o tests/standin/%.lo: override CXXFLAGS += -O0

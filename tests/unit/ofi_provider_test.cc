@@ -1,7 +1,9 @@
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/environment.h"
+#include "ofi/defaults.h"
 #include "ofi/engine.h"
 #include "ofi/load_guards.h"
 #include "ofi/provider.h"
@@ -88,6 +90,34 @@ TEST_CASE("defaults yield to the user's settings, and do not stay") {
   }
   CHECK(std::getenv("OFI_TEST_CHOSEN") != nullptr);
   CHECK(std::getenv("OFI_TEST_UNSET") == nullptr);
+}
+
+// What libfabric would find in `variable`, on a host with these RDMA devices where the user has set `given`.
+std::string suggested(const char* variable, const std::string& devices, const base::Environment& given = {}) {
+  for (const auto& [name, value] : given) setenv(name.c_str(), value.c_str(), 1);
+  ofi::EnvironmentDefaults defaults;
+  ofi::suggestDefaults(defaults, devices);
+  std::string found(base::lookUp(base::currentEnvironment(), variable));
+  for (const auto& [name, value] : given) unsetenv(name.c_str());
+  return found;
+}
+
+TEST_CASE("rxm is told of fewer peers only where Soft-RoCE needs it") {
+  std::string devices = std::filesystem::temp_directory_path() / "weft-rdma-XXXXXX";
+  REQUIRE(mkdtemp(devices.data()) != nullptr);
+  std::filesystem::create_directories(devices + "/mlx5_0/device");
+  CHECK(suggested("FI_UNIVERSE_SIZE", devices).empty());
+  std::filesystem::create_directories(devices + "/rxe0/parent");
+  CHECK(suggested("FI_UNIVERSE_SIZE", devices) == "127");
+  CHECK(suggested("FI_UNIVERSE_SIZE", devices, {{"FI_OFI_RXM_MSG_RX_SIZE", "896"}}) == "31");
+  CHECK(suggested("FI_UNIVERSE_SIZE", devices, {{"FI_UNIVERSE_SIZE", "4096"}}) == "4096");
+  std::filesystem::remove_all(devices);
+}
+
+TEST_CASE("efa is made fork-safe, unless that would make it abort") {
+  CHECK(suggested("FI_EFA_FORK_SAFE", "") == "1");
+  CHECK(suggested("FI_EFA_FORK_SAFE", "", {{"FI_EFA_USE_HUGE_PAGE", "0"}}) == "1");
+  CHECK(suggested("FI_EFA_FORK_SAFE", "", {{"FI_EFA_USE_HUGE_PAGE", "True"}}).empty());
 }
 
 TEST_CASE("a signal's disposition is put back, unless the program itself changed it") {
