@@ -172,7 +172,7 @@ std::string explainNoProvider(const Library& library, const Wishes& wishes, cons
 
 }  // namespace
 
-Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes) {
+Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& asked) {
   const Result<const Library*> library = Library::load();
   if (!library) return failure(library.error());
   const Result<Interfaces> interfaces = topo::readInterfaces();
@@ -180,7 +180,9 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes) {
 
   Rejections rejections;
   std::vector<std::string> faults;
-  for (const Candidate& candidate : rankProviders(wishes.provider)) {
+  for (const Candidate& candidate : rankProviders(asked.provider)) {
+    Wishes wishes = asked;
+    if (asked.tagsOnEfa && candidate.quirks.efaOptions) wishes.need = Need::Tags;
     const Result<Offer> listed = findOffer(**library, candidate, wishes, *interfaces);
     const Result<Offer> offer = listed ? withoutBrokenNics(*listed) : listed;
     if (!offer) {
@@ -193,7 +195,7 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes) {
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
     return provider;
   }
-  return failure(Status::SystemError, explainNoProvider(**library, wishes, rejections));
+  return failure(Status::SystemError, explainNoProvider(**library, asked, rejections));
 }
 
 }  // namespace weft::ofi

@@ -24,6 +24,7 @@ struct Wishes {
   std::string provider;  // FI_PROVIDER; empty if unset
   topo::NicWishes nics;
   Need need = Need::WritesOrTags;
+  bool tagsOnEfa = false;                   // overrides `need` there
   size_t nicsPerDevice = fabric::kMaxNics;  // at most
   size_t keyBytes = sizeof(uint64_t);       // at most, where the keys are ours to pick
   size_t completionsPerRead = SIZE_MAX;     // at most
@@ -57,7 +58,7 @@ class Provider : public Interface {
 };
 
 // The error, which has not been logged, says what was asked for, what exists and what to change.
-// libfabric reads FI_PROVIDER itself, once per process, so `wishes.provider` can only narrow what that allows.
-Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& wishes);
+// libfabric reads FI_PROVIDER itself, once per process, so `asked.provider` can only narrow what that allows.
+Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& asked);
 
 }  // namespace weft::ofi

@@ -27,6 +27,19 @@ constexpr auto kPauseWhileJoining = 200us;
 
 std::atomic<Plugin*> newestPlugin{nullptr};
 
+// NCCL cuts a line at 1 KiB, which a host with many NICs exceeds.
+void logInPieces(std::string_view line) {
+  constexpr size_t kLongest = 800;
+  constexpr std::string_view kSeparator = "; ";
+  while (line.size() > kLongest) {
+    const size_t end = line.rfind(kSeparator, kLongest);
+    if (end == std::string_view::npos) break;
+    base::info("{}", line.substr(0, end));
+    line.remove_prefix(end + kSeparator.size());
+  }
+  base::info("{}", line);
+}
+
 }  // namespace
 
 Plugin::Plugin(const Plugin* parent) : forkDepth_(host::forkDepth()), parent_(parent) {}
@@ -173,7 +186,7 @@ void Plugin::guardAndAnnounce(const base::Environment& environment) {
     setenv("NCCL_PROTO", ourNcclProto_.c_str(), 1);
     summary += "; set NCCL_PROTO=" + ourNcclProto_;
   }
-  base::info("{}", summary);
+  logInPieces(summary);
   if (!guard.warning.empty()) base::warn("{}", guard.warning);
 }
 

@@ -31,15 +31,14 @@ std::string describeNic(const fabric::Nic& nic) {
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment) {
   const Result<base::Settings> asked = base::readSettings(environment);
   if (!asked) return failure(asked.error());
-  auto provider = ofi::chooseProvider(providerWishes(environment, *asked));
+  const std::string product = readProductName();
+  ofi::Wishes wishes = providerWishes(environment, *asked);
+  wishes.tagsOnEfa = !asked->protocol && platformFor(product, "efa").prefersSendRecv;
+  auto provider = ofi::chooseProvider(wishes);
   if (!provider) return failure(std::move(provider.error()));
 
-  // The platform follows from the provider, and its protocol may in turn call for other devices.
-  const Platform platform = platformFor(readProductName(), (*provider)->traits().provider);
+  const Platform platform = platformFor(product, (*provider)->traits().provider);
   const base::Settings settings = withDefaults(*asked, platform);
-  if (settings.protocol != asked->protocol) provider = ofi::chooseProvider(providerWishes(environment, settings));
-  if (!provider) return failure(std::move(provider.error()));
-
   const Plan plan = makePlan(environment, settings, (*provider)->traits());
   if (const size_t limit = settings.compat.eagerMaxSize.value_or(SIZE_MAX); plan.eagerBytes > limit) {
     base::warn(

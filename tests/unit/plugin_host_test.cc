@@ -1,9 +1,11 @@
 // What the plugin does about the host that it finds itself on.
 #include <linux/mempolicy.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 
 #include "base/file.h"
 #include "host/numa.h"
@@ -11,8 +13,10 @@
 #include "plugin/network_name.h"
 #include "plugin/plan.h"
 #include "plugin/platform.h"
+#include "plugin/plugin.h"
 #include "plugin/topology_file.h"
 #include "unit/system_support.h"
+#include "unit/topo_hosts.h"
 
 namespace weft::plugin {
 namespace {
@@ -89,6 +93,77 @@ TEST_CASE("NCCL is pointed at the corrections, unless it has a topology file alr
   CHECK_THAT(file.publish("<system/>", ""), Contains("leaving the topology file /proc/1/fd/7"));
   CHECK(topologyVariable() == "/proc/1/fd/7");
   unsetenv("NCCL_TOPO_FILE");
+}
+
+// The whole plugin, started on what looks like an AWS instance. It needs the stand-in, and root in its namespaces.
+class Instance {
+ public:
+  Instance(const char* productName, const test::Machine& machine) : described_(machine) {
+    REQUIRE(unshare(CLONE_NEWNS) == 0);
+    REQUIRE(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0);
+    REQUIRE(mount("tmpfs", "/sys/class", "tmpfs", 0, nullptr) == 0);
+    std::filesystem::create_directories("/sys/class/dmi/id");
+    std::ofstream("/sys/class/dmi/id/product_name") << productName << '\n';
+    setenv("STANDIN_NICS", std::to_string(machine.nics().size()).c_str(), 1);
+    setenv("STANDIN_PCI", base::join(machine.nics(), " ").c_str(), 1);
+    lines.clear();
+    base::setLogSink([](base::LogLevel, const char* line) { lines.emplace_back(line); });
+    REQUIRE(Plugin::instance().init(owner_) == Status::Ok);
+  }
+  ~Instance() {
+    Plugin::instance().finalize(owner_);
+    base::setLogSink(nullptr);
+    for (const char* name : {"NCCL_TOPO_FILE", "NCCL_BUFFSIZE", "NCCL_NET"}) unsetenv(name);
+  }
+
+  static std::vector<DeviceProperties> devices() {
+    int count = 0;
+    REQUIRE(Plugin::instance().countDevices(count) == Status::Ok);
+    std::vector<DeviceProperties> all;
+    for (int device = 0; device < count; ++device) {
+      REQUIRE(Plugin::instance().describeDevice(device, all.emplace_back()) == Status::Ok);
+    }
+    return all;
+  }
+
+  static inline std::vector<std::string> lines;
+
+ private:
+  test::DescribedToHwloc described_;
+  Owner owner_ = nullptr;
+};
+
+TEST_CASE("on p5, NCCL is shown eight devices of four NICs", "[.instances]") {
+  setenv("NCCL_NVLS_CHUNKSIZE", "4096", 1);
+  const Instance instance("p5.48xlarge", test::p5());
+  const std::vector<DeviceProperties> devices = Instance::devices();
+  REQUIRE(devices.size() == 8);
+  CHECK(devices[7].name == std::string("lo28"));
+  CHECK(devices[7].speedMbps == 400'000);
+  CHECK(devices[7].latencyMicroseconds == 75);
+  CHECK(devices[7].guid != devices[6].guid);
+  CHECK_THAT(base::readFile(topologyVariable()),
+             Contains(R"("0000:c6:00.0" link_speed="8.0 GT/s PCIe" link_width="67")"));
+  CHECK(base::lookUp(base::currentEnvironment(), "NCCL_BUFFSIZE") == "8388608");
+  CHECK(base::lookUp(base::currentEnvironment(), "NCCL_NVLS_CHUNKSIZE") == "4096");
+  for (const std::string& line : Instance::lines) CHECK(line.size() <= 800);
+  CHECK_THAT(base::join(Instance::lines), Contains("device 7: lo28"));
+  Transport* transport = nullptr;
+  CHECK(Plugin::instance().openDevice(7, transport) == Status::Ok);
+}
+
+TEST_CASE("on p4d, the protocol is sendrecv and the switches are restored", "[.instances]") {
+  const Instance instance("p4d.24xlarge", test::p4d());
+  CHECK(Instance::devices().size() == 4);
+  CHECK_THAT(base::join(Instance::lines), Contains("protocol sendrecv"));
+  CHECK_THAT(base::readFile(topologyVariable()), Contains("ffff:ff:04.0"));
+}
+
+TEST_CASE("an instance's defaults are not forced on another network", "[.instances]") {
+  setenv("NCCL_NET", "Socket", 1);
+  const Instance instance("p5.48xlarge", test::p5());
+  CHECK(topologyVariable().empty());
+  CHECK(std::getenv("NCCL_BUFFSIZE") == nullptr);
 }
 
 TEST_CASE("workers keep to their NUMA node only if it has a CPU for each") {

@@ -1,10 +1,16 @@
 // Hosts as hwloc would describe them. They are written from public descriptions, not captured from real machines.
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <catch2/catch.hpp>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "base/text.h"
+#include "host/descriptor.h"
 
 namespace weft::test {
 
@@ -115,6 +121,20 @@ struct Machine {
     }
   }
   // NOLINTEND(misc-no-recursion)
+};
+
+// While it lives, hwloc takes this host for that machine.
+class DescribedToHwloc {
+ public:
+  explicit DescribedToHwloc(const Machine& machine) {
+    const std::string xml = machine.xml();
+    REQUIRE(write(file_.get(), xml.data(), xml.size()) == std::ssize(xml));
+    setenv("HWLOC_XMLFILE", base::format("/proc/self/fd/{}", file_.get()).c_str(), 1);
+  }
+  ~DescribedToHwloc() { unsetenv("HWLOC_XMLFILE"); }
+
+ private:
+  host::Descriptor file_ = host::Descriptor::open([] { return memfd_create("hwloc", 0); });
 };
 
 // Each of four switches has two GPUs and a NIC, but the hypervisor shows it as a root bus, and no link speeds.

@@ -1,9 +1,6 @@
 #include "unit/topo_hosts.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "topo/grouping.h"
 #include "topo/layout.h"
@@ -20,12 +17,8 @@ using Addresses = std::vector<std::string>;
 using Groups = std::vector<topo::NicGroup>;
 
 topo::PciTree readThroughHwloc(const Machine& machine) {
-  const std::string xml = machine.xml();
-  const host::Descriptor file = host::Descriptor::open([] { return memfd_create("hwloc", 0); });
-  REQUIRE(write(file.get(), xml.data(), xml.size()) == std::ssize(xml));
-  setenv("HWLOC_XMLFILE", base::format("/proc/self/fd/{}", file.get()).c_str(), 1);
+  const DescribedToHwloc described(machine);
   topo::PciTree tree = topo::readPciTree();
-  unsetenv("HWLOC_XMLFILE");
   REQUIRE(tree.find(machine.nics().front()) != nullptr);
   return tree;
 }

@@ -37,6 +37,16 @@ std::vector<Adapter> findAdapters() {
   return adapters;
 }
 
+// Adapter "loN" sits at the Nth address in $STANDIN_PCI, which has a space after each.
+fi_bus_attr busOf(const std::string& adapter) {
+  constexpr size_t kStride = sizeof "0000:00:00.0";
+  const char* list = std::getenv("STANDIN_PCI");
+  const size_t at = adapter.starts_with("lo") ? std::strtoul(&adapter[2], nullptr, 10) * kStride : SIZE_MAX;
+  if (list == nullptr || at >= std::strlen(list)) return {};
+  const auto field = [&](size_t offset) { return static_cast<uint8_t>(std::strtoul(list + at + offset, nullptr, 16)); };
+  return {FI_BUS_PCI, {{0, field(5), field(8), field(11)}}};
+}
+
 // libfabric has the provider copy and free these.
 struct NicAttributes : fid_nic {
   NicAttributes(std::string adapter, size_t mtu) : fid_nic{}, name(std::move(adapter)) {
@@ -44,6 +54,7 @@ struct NicAttributes : fid_nic {
     fid = {FI_CLASS_NIC, nullptr, &calls};
     device.name = name.data();
     link = {nullptr, mtu, 100'000'000'000, FI_LINK_UP, nullptr};
+    bus = busOf(name);
     device_attr = &device;
     bus_attr = &bus;
     link_attr = &link;
