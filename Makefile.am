@@ -21,7 +21,11 @@ AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir)/include -I$(top_srcdir)/src -I$(
   $(LIBFABRIC_CFLAGS) $(HWLOC_CFLAGS)
 ARFLAGS = cr
 AM_CFLAGS = $(WEFT_WARNINGS)
-AM_CXXFLAGS = $(WEFT_CXXFLAGS) $(WEFT_WARNINGS) $(WEFT_SANITIZE)
+AM_CXXFLAGS = $(WEFT_CXXFLAGS) $(WEFT_WARNINGS) $(WEFT_CXX_WARNINGS) $(WEFT_SANITIZE)
+if SANITIZED
+# Optimizing CLI11 and nlohmann-json with sanitizers takes as long as all the rest.
+src/cli/libweft_cli_la.cli.unit.lo: override CXXFLAGS += -O0
+endif
 
 bin_PROGRAMS =
 lib_LTLIBRARIES =

@@ -13,8 +13,14 @@ AC_DEFUN([WEFT_COMPILER], [
 
   WEFT_CXXFLAGS="-std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden"
   WEFT_WARNINGS="-Wall -Wextra -Wshadow -Wconversion"
+  dnl g++ takes the files of a unit (units.mk) for headers, in which private types would be a mistake.
+  WEFT_CXX_WARNINGS=
+  AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#ifdef __clang__
+    #error
+    #endif]])], [WEFT_CXX_WARNINGS=-Wno-subobject-linkage])
   AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
   AS_IF([test "$enable_werror" = yes], [WEFT_WARNINGS="$WEFT_WARNINGS -Werror"])
   AC_SUBST([WEFT_CXXFLAGS])
   AC_SUBST([WEFT_WARNINGS])
+  AC_SUBST([WEFT_CXX_WARNINGS])
 ])

@@ -30,7 +30,7 @@ TEST_CASE("a receiver's lost NIC stalls copies and flushes for less than a secon
   CAPTURE(kind, nic, bytes);
 
   Simulation simulation(scenario);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
   CHECK(simulation.receiver(0).longestStall() < 1s);
 }
@@ -42,7 +42,7 @@ TEST_CASE("a NIC that cannot reach its GPU ends in one error that says so") {
   for (HostPlan& host : scenario.hosts) host.protocol = protocol;
   scenario.quirks.readsFail = true;
   Simulation simulation(scenario);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.receiver(0).error() == Status::SystemError);
   const std::vector<std::string>& warnings = simulation.cluster().hosts[1].warnings();
   REQUIRE(warnings.size() == 1);
@@ -54,7 +54,7 @@ TEST_CASE("a flush reads only on the NICs that wrote") {
   scenario.traits.hasNotices = GENERATE(true, false);
   scenario.flows[0].receiver.window = 1;
   Simulation simulation(scenario);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.cluster().carrier.readsPosted() == simulation.flow(0).groups());
 }
 

@@ -18,7 +18,7 @@ TEST_CASE("the first seeds pass, and between them reach every rare situation") {
   for (uint64_t seed = 0; seed < 400; ++seed) {
     CAPTURE(seed);
     Simulation simulation(drawScenario(seed));
-    CHECK(simulation.run() == "");
+    CHECK_THAT(simulation.run(), Catch::Equals(""));
     simulation.cluster().world.countMarksIn(reached);
   }
   for (size_t mark = 0; mark < reached.size(); ++mark) {
@@ -31,8 +31,8 @@ TEST_CASE("seeds that once failed pass") {
   for (const uint64_t seed : kFailedSeeds) {
     CAPTURE(seed);
     Scenario scenario = drawScenario(seed);
-    CHECK(Simulation(scenario).run() == "");
-    if (std::exchange(scenario.traits.takesGpuMemory, false)) CHECK(Simulation(scenario).run() == "");
+    CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+    if (std::exchange(scenario.traits.takesGpuMemory, false)) CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
   }
 }
 

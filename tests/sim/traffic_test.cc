@@ -25,7 +25,7 @@ Scenario pacedStream(Time span, size_t bytes, size_t rails, Protocol protocol = 
 
 TEST_CASE("a calm network gives no warning") {
   Simulation simulation(pacedStream(2s, kLarge, 3, GENERATE(Protocol::Rdma, Protocol::SendRecv)));
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   for (const Host& host : simulation.cluster().hosts) CHECK(host.warnings().empty());
 }
 
@@ -39,7 +39,7 @@ TEST_CASE("a lost rail stalls traffic for less than a second, with one warning t
   CAPTURE(kind, rail, bytes, scenario.traits.cheapPorts);
 
   Simulation simulation(scenario);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.receiver(0).longestStall() < 1s);
   const std::vector<std::string>& warnings = simulation.cluster().hosts[kind == Kind::InboundCut ? 1 : 0].warnings();
   REQUIRE(warnings.size() == 1);
@@ -57,7 +57,7 @@ TEST_CASE("a rail carries traffic within five seconds of healing, though its old
   world.runFor(scenario.faults[0].start + scenario.faults[0].length);
   const size_t before = healed.bulkBytesLanded;
   CHECK(world.runUntil([&] { return healed.bulkBytesLanded > before + kLarge; }, 5s));
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
 }
 
 TEST_CASE("an outage of all rails that is shorter than the peer timeout is ridden out") {
@@ -67,7 +67,7 @@ TEST_CASE("an outage of all rails that is shorter than the peer timeout is ridde
   scenario.faults = {{Kind::Outage, 1, 0, 300ms, 8s}};
   scenario.healsAt = 9s;
   Simulation simulation(scenario);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
 }
 
@@ -82,7 +82,7 @@ TEST_CASE("a silent peer fails every request at the peer timeout, with one warni
 
   CHECK(world.runUntil([&] { return caller.error() == Status::RemoteError; }, 5500ms));
   CHECK(world.now() > 4400ms);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   const std::vector<std::string>& warnings = simulation.cluster().hosts[survivor].warnings();
   REQUIRE(warnings.size() == 1);
   CHECK_THAT(warnings[0], Contains(base::format("host{} (10.0.0.{})", 1 - survivor, 2 - survivor)) &&
@@ -98,7 +98,7 @@ TEST_CASE("a killed peer is reported within five seconds even with no timeout") 
   Simulation simulation(scenario);
   const Caller& caller = survivor == 0 ? simulation.sender(0) : simulation.receiver(0);
   CHECK(simulation.cluster().world.runUntil([&] { return caller.error() == Status::RemoteError; }, 5500ms));
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
 }
 
 TEST_CASE("what a process reported as sent can be received long after it has exited") {
@@ -107,7 +107,7 @@ TEST_CASE("what a process reported as sent can be received long after it has exi
   scenario.faults = {{Kind::Exit, 0, 0, 50ms, 0s}};
   scenario.healsAt = 60s;
   Simulation simulation(scenario);
-  CHECK(simulation.run() == "");
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.flow(0).groupsReceived == 20);
   CHECK(simulation.receiver(0).lastProgress() > 5s);
 }
@@ -118,7 +118,7 @@ TEST_CASE("eager messages beyond the receiver's window wait for it, and all arri
   scenario.flows[0].sender.window = kMaxReceives;
   scenario.flows[0].receiver.pace = 20ms;
   scenario.healsAt = 1s;
-  CHECK(Simulation(scenario).run() == "");
+  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
 }
 
 TEST_CASE("a sender that has not heard of a fence cannot write through a new port at the old address") {

@@ -15,7 +15,7 @@ enum class PeerState : uint8_t { Alive, Stopped, Unreachable, Gone };
 
 constexpr size_t kLarge = kMiB;
 constexpr size_t kPairs = 6;
-constexpr int kMbits = 20;
+constexpr int kSlowMbits = 20;
 
 // One end of a connection, with more in flight than the link carries in seconds.
 struct Channel {
@@ -123,7 +123,7 @@ void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) 
 }
 
 void abortsAndLivesOn(Rank& self, PeerState state) {
-  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kMbits));
+  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kSlowMbits));
   if (self.index() != Director) return abortsOneCommunicator(self, network, state);
   const Victim peer(self, Peer);
   self.hear(Aborter);
@@ -134,7 +134,7 @@ void abortsAndLivesOn(Rank& self, PeerState state) {
 }
 
 void abortsAndExits(Rank& self, PeerState state) {
-  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kMbits));
+  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kSlowMbits));
   if (self.index() != Director) {
     Channels channels = openChannels(self);
     offerAsVictim(self);

@@ -34,24 +34,24 @@ std::vector<Comm> connectMany(Rank& self, size_t count) {
 
 constexpr size_t kTogether = 50;
 constexpr size_t kSmall = 4096;
-constexpr size_t kLarge = kEagerLimit + 1;
+constexpr size_t kJustLarge = kEagerLimit + 1;
 
 void connectAndAbort(Rank& self, const Buffer& buffer, size_t rounds) {
   for (size_t round = 0; round < rounds; round += kTogether) {
     std::vector<Comm> comms = connectMany(self, kTogether);
     std::deque<Registration> registrations;
     for (Comm& comm : comms) {
-      const Bytes own = buffer.bytes().subspan(registrations.size() * (kSmall + kLarge), kSmall + kLarge);
+      const Bytes own = buffer.bytes().subspan(registrations.size() * (kSmall + kJustLarge), kSmall + kJustLarge);
       const Registration& registration = registrations.emplace_back(comm, own);
       comm.post(registration.slice(0, kSmall));
-      comm.post(registration.slice(kSmall, kLarge));
+      comm.post(registration.slice(kSmall, kJustLarge));
     }
     self.barrier();
   }
 }
 
 void staysFlatOverTenThousandAborts(Rank& self) {
-  const Buffer buffer(kTogether * (kSmall + kLarge));
+  const Buffer buffer(kTogether * (kSmall + kJustLarge));
   Ring survivor(self);
   circulate(survivor);  // what is set up on first use is no leak
   connectAndAbort(self, buffer, 1000);
@@ -123,7 +123,7 @@ void sparesDescriptorsForLaterPeers(Rank& self) {
 void fitsTwoThousandComms(Rank& self) {
   limitDescriptors(1024);
   std::vector<Comm> comms = connectMany(self, 2000);
-  const Buffer buffer(comms.size() * kSmall + comms.size() / kTogether * kLarge);
+  const Buffer buffer(comms.size() * kSmall + comms.size() / kTogether * kJustLarge);
   const Registration pool(comms.front(), buffer.bytes());
   std::vector<Request> requests;
   size_t used = 0;
@@ -132,7 +132,7 @@ void fitsTwoThousandComms(Rank& self) {
   };
   for (size_t i = 0; i < comms.size(); ++i) {
     post(comms[i], kSmall);
-    if (i % kTogether == 0) post(comms[i], kLarge);
+    if (i % kTogether == 0) post(comms[i], kJustLarge);
   }
   for (Request& request : requests) CHECK_OK(request.wait());
   const Usage usage = Usage::measure();

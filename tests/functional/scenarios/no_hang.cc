@@ -16,7 +16,7 @@ namespace {
 
 constexpr Seconds kTimeout = 2;
 constexpr Seconds kDeathNoticed = 5;
-constexpr int kMbits = 10;
+constexpr int kCrawlingMbits = 10;
 
 void setPeerTimeout(Seconds timeout) { setVariable("WEFT_PEER_TIMEOUT", text(timeout)); }
 
@@ -91,7 +91,7 @@ void reportsAKilledPeerToAReceiver(Rank& self, bool leavesAChild) {
 }
 
 void reportsAPeerKilledInMidTransfer(Rank& self) {
-  const Network network(self, rails(self, 2, kMbits));
+  const Network network(self, rails(self, 2, kCrawlingMbits));
   Ring ring(self);
   sleepFor(4);  // until the rails have a history
   Backlog receives(ring.in);
@@ -151,7 +151,7 @@ void reportsAPeerKilledWhileConnecting(Rank& self) {
 
 void timesOutWhenCutOff(Rank& self, Fault fault) {
   setPeerTimeout(kTimeout);
-  const Network network(self, rails(self, 2, kMbits));
+  const Network network(self, rails(self, 2, kCrawlingMbits));
   Ring ring(self);
   Ring idle(self);
   Backlog receives(ring.in);
@@ -241,7 +241,7 @@ void timesOutOnAStoppedPeer(Rank& self) {
 
 void waitsForAStoppedPeerWithoutATimeout(Rank& self) {
   setPeerTimeout(0);
-  const Network network(self, rails(self, 2, 10 * kMbits));
+  const Network network(self, rails(self, 2, 10 * kCrawlingMbits));
   Ring ring(self);
   Transfer sends(ring.out, messagesOf({kMiB, 8}, 8));
   Transfer receives(ring.in, messagesOf({kMiB, 8}, 8));
@@ -321,7 +321,7 @@ void reportsNoMoreAsSentThanAnExitDelivers(Rank& self) {
 
 void takesDataForASignOfLife(Rank& self) {
   setPeerTimeout(1);
-  floodWithSmallMessages(self, kMbits, 3);
+  floodWithSmallMessages(self, kCrawlingMbits, 3);
   self.barrier();
 }
 

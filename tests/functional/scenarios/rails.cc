@@ -9,7 +9,7 @@
 namespace weft::functional {
 namespace {
 
-constexpr int kMbits = 100;
+constexpr int kRailMbits = 100;
 
 struct Spread {
   std::vector<double> shares;  // of the payload, by this host's NIC
@@ -61,7 +61,7 @@ void checkSpread(Rank& self, const Network& network, const std::vector<int>& cap
 }
 
 void checkEvenSpread(Rank& self, const Network& network) {
-  checkSpread(self, network, std::vector(network.nics().size(), kMbits));
+  checkSpread(self, network, std::vector(network.nics().size(), kRailMbits));
 }
 
 void followsTheRates(Rank& self, const std::vector<int>& rates) {
@@ -76,9 +76,9 @@ void pairsByReach(Rank& self, const std::array<std::vector<int>, 2>& switches) {
   Nics nics;
   std::vector<int> capacities;
   for (const int segment : switches.at(static_cast<size_t>(self.index()))) {
-    nics.push_back(rail(self, segment, kMbits));
+    nics.push_back(rail(self, segment, kRailMbits));
     nics.back().name = text("eth", nics.size() - 1);
-    capacities.push_back(std::find(theirs.begin(), theirs.end(), segment) == theirs.end() ? 0 : kMbits);
+    capacities.push_back(std::find(theirs.begin(), theirs.end(), segment) == theirs.end() ? 0 : kRailMbits);
   }
   checkSpread(self, Network(self, nics), capacities);
 }
@@ -107,14 +107,14 @@ void connectsEveryPairOfCounts(Rank& self) {
 }
 
 void usesEightOfNineRails(Rank& self) {
-  const Network network(self, rails(self, 9, kMbits / 2));
-  std::vector capacities(8, kMbits / 2);
+  const Network network(self, rails(self, 9, kRailMbits / 2));
+  std::vector capacities(8, kRailMbits / 2);
   capacities.push_back(0);
   checkSpread(self, network, capacities);
 }
 
 Nics withAddresses(const Rank& self, std::initializer_list<std::string> addresses) {
-  Nics nics = rails(self, static_cast<int>(addresses.size()), kMbits);
+  Nics nics = rails(self, static_cast<int>(addresses.size()), kRailMbits);
   for (size_t nic = 0; nic < nics.size(); ++nic) nics[nic].address = std::data(addresses)[nic];
   return nics;
 }
