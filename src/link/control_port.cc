@@ -9,7 +9,7 @@ constexpr size_t kMostBuffers = 256;
 }  // namespace
 
 ControlPort::ControlPort(std::unique_ptr<fabric::Port> port, PacketPool& packets, size_t packetBytes, PacketSink& sink)
-    : packets_(packets), packetBytes_(packetBytes), sink_(sink), port_(std::move(port)) {}
+    : packets_(packets), packetBytes_(packetBytes), sink_(sink), own_(std::make_shared<Exit>(Exit{std::move(port)})) {}
 
 bool ControlPort::addBuffers(size_t count) {
   const size_t wanted = std::min(inboxes_.size() + count, kMostBuffers);
@@ -28,7 +28,7 @@ void ControlPort::replenish() {
 }
 
 bool ControlPort::post(Inbox& inbox) {
-  if (port_->receive(inbox.packet.buffer(), inbox) == fabric::Posting::Pending) return true;
+  if (own_->port->receive(inbox.packet.buffer(), inbox) == fabric::Posting::Pending) return true;
   unposted_.pushBack(inbox);
   return false;
 }

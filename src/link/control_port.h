@@ -7,6 +7,7 @@
 
 #include "base/list.h"
 #include "fabric/fabric.h"
+#include "link/outlet.h"
 #include "link/packet.h"
 
 namespace weft::link {
@@ -22,7 +23,9 @@ class ControlPort {
  public:
   ControlPort(std::unique_ptr<fabric::Port> port, PacketPool& packets, size_t packetBytes, PacketSink& sink);
 
-  [[nodiscard]] fabric::Port& port() const { return *port_; }
+  // What all peers' packets leave by: at first this port itself.
+  [[nodiscard]] const std::shared_ptr<Exit>& exit() const { return exit_; }
+  void replaceExit(std::unique_ptr<fabric::Port> port) { exit_ = std::make_shared<Exit>(Exit{std::move(port)}); }
 
   // False if memory ran out.
   bool addBuffers(size_t count);
@@ -45,7 +48,8 @@ class ControlPort {
   PacketSink& sink_;
   base::List<Inbox> unposted_;
   std::vector<std::unique_ptr<Inbox>> inboxes_;
-  std::unique_ptr<fabric::Port> port_;
+  std::shared_ptr<Exit> own_;
+  std::shared_ptr<Exit> exit_ = own_;
 };
 
 }  // namespace weft::link

@@ -4,38 +4,32 @@
 
 namespace weft::link {
 
-Result<void> Outlet::open(fabric::Port& shared, const fabric::Address& target) {
-  const Result<fabric::Route> route = shared.addRoute(target);
+Result<void> Outlet::open(std::shared_ptr<Exit> exit, const fabric::Address& target) {
+  const Result<fabric::Route> route = exit->port->addRoute(target);
   if (!route) return failure(route.error());
   close();
-  port_ = &shared;
+  exit_ = std::move(exit);
   route_ = *route;
   return {};
 }
 
-Result<void> Outlet::open(std::unique_ptr<fabric::Port> own, const fabric::Address& target) {
-  Result<void> opened = open(*own, target);
-  if (opened) own_ = std::move(own);
-  return opened;
-}
-
 bool Outlet::send(Packet& packet, Time now) {
-  if (port_ == nullptr || !backoff_.due(now)) return false;
-  const fabric::Posting posting = port_->send(route_, packet.buffer(), packet);
+  if (!exit_ || !backoff_.due(now)) return false;
+  const fabric::Posting posting = exit_->port->send(route_, packet.buffer(), packet);
   if (posting == fabric::Posting::Busy || posting == fabric::Posting::Failed) {
     backoff_.refused(now);
     return false;
   }
   if (posting == fabric::Posting::Pending) ++packet.holders;
   backoff_.reset();
+  exit_->lastTakenAt = now;
   if (!connectedAt_) connectedAt_ = now;
   return true;
 }
 
 void Outlet::close() {
-  if (port_ != nullptr && !own_) port_->removeRoute(route_);
-  own_.reset();
-  port_ = nullptr;
+  if (exit_.use_count() > 1) exit_->port->removeRoute(route_);
+  exit_.reset();
   connectedAt_.reset();
   backoff_.reset();
 }

@@ -9,6 +9,12 @@
 
 namespace weft::link {
 
+// A port that control packets leave by. It closes when the last outlet lets go.
+struct Exit {
+  std::unique_ptr<fabric::Port> port;
+  std::optional<Time> lastTakenAt{};
+};
+
 // The way out for one rail's control packets: a port and a route to the peer's control port.
 class Outlet {
  public:
@@ -17,21 +23,19 @@ class Outlet {
   Outlet& operator=(const Outlet&) = delete;
   ~Outlet() { close(); }
 
-  // Sends through a port that others use too.
-  Result<void> open(fabric::Port& shared, const fabric::Address& target);
-  // Sends through a port of its own, and so over a fresh connection.
-  Result<void> open(std::unique_ptr<fabric::Port> own, const fabric::Address& target);
+  // An exit that nobody else uses gives a fresh connection.
+  Result<void> open(std::shared_ptr<Exit> exit, const fabric::Address& target);
   void close();
 
   // False if the packet was not taken.
   bool send(Packet& packet, Time now);
+  [[nodiscard]] const Exit* exit() const { return exit_.get(); }
   [[nodiscard]] const Backoff& backoff() const { return backoff_; }
   // When it first took a packet.
   [[nodiscard]] std::optional<Time> connectedAt() const { return connectedAt_; }
 
  private:
-  std::unique_ptr<fabric::Port> own_;
-  fabric::Port* port_ = nullptr;
+  std::shared_ptr<Exit> exit_;
   fabric::Route route_ = 0;
   Backoff backoff_;
   std::optional<Time> connectedAt_;

@@ -22,6 +22,7 @@ constexpr Time kProbeInterval = 2s;
 constexpr Time kQuickestProbes = 500ms;  // under a short timeout
 constexpr Time kFirstTurn = 300ms;
 constexpr Time kSettlingTime = 1s;
+constexpr Time kCloggedAfter = 400ms;
 constexpr Time kSoonEnoughForPardon = 100ms;
 
 std::string describeNic(const fabric::Nic& nic) {
@@ -121,6 +122,7 @@ RailSet Rails::tick(Watch watch) {
     lost = giveUpSilentRails();
     probeDownRails();
   }
+  if (!device_.traits.cheapPorts) avoidCloggedExits();
   choosePreferred();
   if (watch != Watch::None) reportStragglers();
   scheduleRound(watch);
@@ -231,14 +233,34 @@ void Rails::startOver(size_t rail) {
 
 Result<void> Rails::openSharedOutlet(size_t rail) {
   const Path& path = paths_[rail];
-  return rails_[rail].outlet.open(device_.controlPorts[path.local]->port(), remote_->controlPorts[path.remote]);
+  return rails_[rail].outlet.open(device_.controlPorts[path.local]->exit(), remote_->controlPorts[path.remote]);
 }
 
 Result<void> Rails::openOwnOutlet(size_t rail) {
   rails_[rail].outlet.close();
   Result<std::unique_ptr<fabric::Port>> port = device_.ports.openInControlDomain(paths_[rail].local);
   if (!port) return failure(port.error());
-  return rails_[rail].outlet.open(std::move(*port), remote_->controlPorts[paths_[rail].remote]);
+  return rails_[rail].outlet.open(std::make_shared<Exit>(Exit{std::move(*port)}),
+                                  remote_->controlPorts[paths_[rail].remote]);
+}
+
+// Packets for a peer that is cut off can stay in a shared port's queue for good, and leave no room for the others'.
+// Only closing a port empties it, and a control port is never closed. So a port that only sends takes its place.
+void Rails::avoidCloggedExits() {
+  const Time now = device_.now();
+  for (size_t rail = 0; rail < count(); ++rail) {
+    ControlPort& control = *device_.controlPorts[paths_[rail].local];
+    const Outlet& outlet = rails_[rail].outlet;
+    // An exit that has never taken a packet is still connecting, and a refusal for a silent peer says nothing.
+    const std::optional<Time> takenAt = control.exit()->lastTakenAt;
+    const bool clogged = takenAt && now - *takenAt >= kCloggedAfter &&
+                         outlet.backoff().refusedFor(now) >= kCloggedAfter && paths_[rail].proven &&
+                         (isUp(rail) || now - lastHeardAt_ < kTotalSilence);
+    if (clogged) {
+      if (auto port = device_.ports.openInControlDomain(paths_[rail].local)) control.replaceExit(std::move(*port));
+    }
+    if (outlet.exit() != control.exit().get()) static_cast<void>(openSharedOutlet(rail));  // or else at the next tick
+  }
 }
 
 // Warns of rails that stay silent although the peer answers on others: at first contact, or after a total outage.

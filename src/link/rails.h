@@ -98,6 +98,7 @@ class Rails {
   void startOver(size_t rail);
   Result<void> openSharedOutlet(size_t rail);
   Result<void> openOwnOutlet(size_t rail);
+  void avoidCloggedExits();
   void reportStragglers();
   void choosePreferred();
   void scheduleRound(Watch watch);
