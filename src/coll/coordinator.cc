@@ -58,8 +58,11 @@ bool Coordinator::advance() {
 bool Coordinator::listenTo(uint32_t rank) {
   Rank& sender = ranks_[rank];
   if (!sender.line) return false;
+  if (phase_ == Phase::Ended) {
+    if (sender.line->windDown()) sender.line.reset();
+    return false;
+  }
   sender.line->advance();
-  if (phase_ == Phase::Ended) return false;
   if (const auto note = sender.line->hear()) {
     const bool understood = dispatch<Join, Report, Trouble, Leaving, Settled>(*note, [&](const auto& message) {
       this->on(rank, message);
@@ -82,7 +85,7 @@ void Coordinator::end(const Error& error) {
 }
 
 bool Coordinator::over() const {
-  return phase_ == Phase::Ended && !firstRankThat([](const Rank& rank) { return rank.line && !rank.line->flushed(); });
+  return phase_ == Phase::Ended && !firstRankThat([](const Rank& rank) { return rank.line != nullptr; });
 }
 
 void Coordinator::on(uint32_t rank, const Join& join) { ranks_[rank].wishes = join; }

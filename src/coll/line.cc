@@ -24,6 +24,7 @@ Line::~Line() {
 void Line::attach(RecvComm& in) {
   if (in_ != nullptr || !notes_) return in.close();
   in_ = &in;
+  expectNote();  // a long one would not leave its sender without this
 }
 
 void Line::advance() {
@@ -57,14 +58,22 @@ void Line::fail(Error error) {
 
 std::optional<std::span<const std::byte>> Line::hear() {
   if (in_ == nullptr) return std::nullopt;
-  const Extent space = notes_->at(noteBytes_, noteBytes_);
-  if (heard_.progress == Progress::Done) {
-    const ReceiveBuffer buffer{space.data, space.bytes, kNoteTag, space.registration};
-    heard_ = receive({&buffer, 1});
-  }
+  if (heard_.progress == Progress::Done) expectNote();
   int size = 0;
   if (check(heard_, &size) != Progress::Done) return std::nullopt;
-  return std::span<const std::byte>(space.data, static_cast<size_t>(size));
+  return std::span<const std::byte>(notes_->at(noteBytes_, 0).data, static_cast<size_t>(size));
+}
+
+void Line::expectNote() {
+  const Extent space = notes_->at(noteBytes_, noteBytes_);
+  const ReceiveBuffer buffer{space.data, space.bytes, kNoteTag, space.registration};
+  heard_ = receive({&buffer, 1});
+}
+
+bool Line::windDown() {
+  advance();
+  while (hear()) continue;
+  return outbox_.empty() && told_.progress != Progress::Pending;
 }
 
 void Line::hangUp() {

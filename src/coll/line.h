@@ -47,9 +47,10 @@ class Line {
     outbox_.push_back(encode(Message::kType, message));
     advance();
   }
-  [[nodiscard]] bool flushed() const { return outbox_.empty() && told_.progress != Progress::Pending; }
   // The next note, valid until the next call.
   std::optional<std::span<const std::byte>> hear();
+  // Sends what is queued, and drops what comes, since the other end may be waiting likewise. True when all has left.
+  bool windDown();
   // Whether no more notes can come.
   [[nodiscard]] bool deaf() const { return in_ == nullptr ? fault_.has_value() : heard_.progress == Progress::Failed; }
   // Closes our direction, which fails the other end's receives.
@@ -64,6 +65,7 @@ class Line {
  private:
   void connect();
   void flush();
+  void expectNote();
   Transfer track(Comm& comm, Status status, Request* request);
 
   Transport& transport_;

@@ -36,8 +36,7 @@ bool Membership::advance() {
   if (!ending_) moved = listen() || moved;
   if (!ending_ && (!formed() || scouts_)) form();
   if (ending_) {
-    if (toCoordinator_) toCoordinator_->advance();
-    if (toCoordinator_ && (toCoordinator_->flushed() || !toCoordinator_->ready())) toCoordinator_.reset();
+    if (toCoordinator_ && (toCoordinator_->windDown() || !toCoordinator_->ready())) toCoordinator_.reset();
     return moved;
   }
   moved = reducer_->advance() || moved;

@@ -180,10 +180,8 @@ void Reducer::part() {
   for (std::unique_ptr<Line>& line : lines_) {
     if (!line) continue;
     if (!told) line->tell(End{Reason::of(*ending_)});
-    line->advance();
-    if (!line->flushed()) continue;
+    if (!line->windDown()) continue;
     line->hangUp();
-    while (line->hear()) continue;
     if (!line->deaf()) continue;
     line.reset();
     --present_;

@@ -48,12 +48,13 @@ class Engine final : public Transport, private link::Client {
     context_.poll();
     sweepAttempts();
     const link::Time now = context_.hub.device().now();
-    if (lastFailure_ && lastFailure_->handle == handle && now - lastFailure_->polledAt < kFailureMemory) {
+    const Attempt attempt{owner, handle};
+    if (lastFailure_ && lastFailure_->attempt == attempt && now - lastFailure_->polledAt < kFailureMemory) {
       lastFailure_->polledAt = now;
       return Status::RemoteError;
     }
-    const Status status = advance({owner, handle}, comm);
-    if (status == Status::RemoteError) lastFailure_ = {handle, now};
+    const Status status = advance(attempt, comm);
+    if (status == Status::RemoteError) lastFailure_ = {attempt, now};
     return status;
   }
 
@@ -113,7 +114,7 @@ class Engine final : public Transport, private link::Client {
   };
 
   struct Failure {
-    Handle handle;
+    Attempt attempt;
     link::Time polledAt;
   };
 

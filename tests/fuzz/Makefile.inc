@@ -1,9 +1,18 @@
 dist_check_SCRIPTS += tests/fuzz/run
 
 if FUZZERS
-FUZZ_TARGETS = tests/fuzz/corpus tests/fuzz/greeting tests/fuzz/handle tests/fuzz/packet tests/fuzz/transport
+FUZZ_TARGETS = tests/fuzz/aggregator tests/fuzz/collnet tests/fuzz/corpus tests/fuzz/greeting tests/fuzz/handle \
+  tests/fuzz/packet tests/fuzz/transport
 check_PROGRAMS += $(FUZZ_TARGETS)
 FUZZ_ENTRY = tests/fuzz/entry.cc tests/fuzz/target.h
+
+tests_fuzz_aggregator_SOURCES = tests/fuzz/aggregator.cc tests/fuzz/aggregator.h $(FUZZ_ENTRY)
+tests_fuzz_aggregator_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_aggregator_LDADD = tests/sim/libsim.a libweft.la
+
+tests_fuzz_collnet_SOURCES = tests/fuzz/collnet.cc $(FUZZ_ENTRY)
+tests_fuzz_collnet_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_collnet_LDADD = libweft.la
 
 tests_fuzz_greeting_SOURCES = tests/fuzz/greeting.cc $(FUZZ_ENTRY)
 tests_fuzz_greeting_LDFLAGS = -fsanitize=fuzzer

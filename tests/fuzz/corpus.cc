@@ -1,6 +1,8 @@
-// Writes valid inputs for the fuzzers to start from, into the folders handle, greeting, packet and transport.
+// Writes valid inputs for the fuzzers to start from, into a folder for each target.
 #include <string>
 
+#include "coll/wire.h"
+#include "fuzz/aggregator.h"
 #include "fuzz/duel.h"
 #include "link/handle.h"
 #include "link/side_link.h"
@@ -64,6 +66,26 @@ void saveConversation(uint8_t setup) {
   save("transport", bytesOf(moves));
 }
 
+// Two ranks that take a collective of 16 bytes through an aggregator, and leave.
+void saveCollective(CollectiveKind kind) {
+  using enum Lie::Kind;
+  const auto lie = [](Lie::Kind what, uint8_t rank, const std::string& bytes) {
+    return encode(Lie{static_cast<uint8_t>(what), rank, bytes});
+  };
+  const coll::ShardHeader header{.collective = {kind, DataType::Float32, Reduction::Sum, 8, 0, 16}, .range = {0, 16}};
+  const coll::Knock knock{kToken, 2, 1, 3, coll::kLeastShardLimit};
+  std::string lies = lie(Knock, 0, encode(coll::Opening{}, knock)) + lie(Hello, 0, encode(coll::Hello{}));
+  for (uint8_t rank = 0; rank < kLyingRanks; ++rank) {
+    lies += lie(Note, rank, encode(coll::Start::kType, coll::Start{2, coll::kLeastShardLimit}));
+    lies += lie(Header, rank, encode(header));
+    lies += lie(Payload, rank, std::string(coll::givenBy(rank, header.collective, header.range).bytes, 'x'));
+  }
+  save("aggregator", bytesOf(lies + lie(Note, 0, encode(coll::Farewell::kType)) + lie(HangUp, 0, "")));
+  save("collnet", bytesOf(encode(header)));
+  save("collnet", bytesOf(encode(knock)));
+  save("collnet", bytesOf(encode(coll::Verdict{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
+}
+
 }  // namespace
 }  // namespace weft::fuzz
 
@@ -72,4 +94,6 @@ int main() {
   saveIntroductions(cardAt({"10.0.0.2", "10.0.1.2"}));
   saveIntroductions(cardAt({"fd00::1", "127.0.0.1", "fe80::1234:5678"}));
   for (uint8_t setup = 0; setup < Duel::kSetups; ++setup) saveConversation(setup);
+  using enum weft::CollectiveKind;
+  for (const auto kind : {AllReduce, AllGather, ReduceScatter}) saveCollective(kind);
 }

@@ -5,6 +5,11 @@ tests_sim_libsim_a_SOURCES = \
   tests/sim/caller.cc tests/sim/caller.h \
   tests/sim/carrier.cc tests/sim/carrier.h tests/sim/journey.cc tests/sim/reads.cc \
   tests/sim/cluster.cc tests/sim/cluster.h \
+  tests/sim/collnet/call_memory.cc tests/sim/collnet/call_memory.h \
+  tests/sim/collnet/doors.cc tests/sim/collnet/doors.h \
+  tests/sim/collnet/plan.cc tests/sim/collnet/plan.h \
+  tests/sim/collnet/rank.cc tests/sim/collnet/rank.h \
+  tests/sim/collnet/simulation.cc tests/sim/collnet/simulation.h \
   tests/sim/connection.cc tests/sim/connection.h \
   tests/sim/domain.cc tests/sim/domain.h \
   tests/sim/endpoint.cc tests/sim/endpoint.h \
@@ -32,10 +37,11 @@ check_PROGRAMS += tests/sim/cases
 TESTS += tests/sim/cases
 tests_sim_cases_SOURCES = \
   tests/sim/allocations.cc \
+  tests/sim/collnet_test.cc \
   tests/sim/connect_test.cc \
   tests/sim/failed_seeds.h \
   tests/sim/gpu_test.cc \
   tests/sim/seeds_test.cc \
   tests/sim/traffic_test.cc
 tests_sim_cases_LDADD = tests/sim/libsim.a $(UNIT_LIBS)
-tests/sim/%_test.o: override CXXFLAGS += -O0
+tests/sim/tests_sim_cases.%: override CXXFLAGS += -O0

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string_view>
 
+#include "sim/collnet/simulation.h"
 #include "sim/simulation.h"
 
 namespace weft::sim {
@@ -20,6 +21,7 @@ constexpr const char* kUsage = R"(Runs Weft's protocols on a seeded simulated fa
   weft-sim --seed N                 replay one seed, with its scenario and trace
   weft-sim [--from A] --count N     run N seeds, starting at A (default 0)
   weft-sim [--from A] --seconds N   run seeds for N seconds
+  weft-sim collnet ...              the same with CollNet groups in place of plain comms
 )";
 
 struct Options {
@@ -80,18 +82,26 @@ void watchOver(uint64_t seed) {
   alarm(kSecondsPerSeed);
 }
 
+template <class Run, auto Draw>
 int replay(uint64_t seed) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  const Scenario scenario = drawScenario(seed);
+  const auto scenario = Draw(seed);
   std::fputs(describe(scenario).c_str(), stdout);
-  Simulation simulation(scenario, true);
+  Run simulation(scenario, true);
   const std::string failure = simulation.run();
   const uint64_t hash = simulation.cluster().world.traceHash();
   std::puts(base::format("seed {}, trace hash {:016x}: {}", seed, hash, failure.empty() ? "passed" : failure).c_str());
   return failure.empty() ? 0 : 1;
 }
 
-int sweep(const Options& options) {
+template <class Run, auto Draw>
+int simulate(const Options& options) {
+  if (options.seed) return replay<Run, Draw>(*options.seed);
+  // Keeping freed memory saves each seed its page faults.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  catchCrashes();
+
   const auto start = std::chrono::steady_clock::now();
   const auto timeIsUp = [&] {
     return options.seconds && std::chrono::steady_clock::now() - start >= std::chrono::seconds(*options.seconds);
@@ -102,7 +112,7 @@ int sweep(const Options& options) {
   MarkCounts reached{};
   for (; ran < options.count.value_or(std::numeric_limits<uint64_t>::max()) && !timeIsUp(); ++ran) {
     watchOver(first + ran);
-    Simulation simulation(drawScenario(first + ran));
+    Run simulation(Draw(first + ran));
     if (const std::string& failure = simulation.run(); !failure.empty()) {
       ++failed;
       std::puts(base::format("seed {}: {}", first + ran, failure).c_str());
@@ -111,7 +121,7 @@ int sweep(const Options& options) {
     simulation.cluster().world.countMarksIn(reached);
   }
   for (size_t mark = 0; mark < reached.size(); ++mark) {
-    std::puts(base::format("in {:6} seeds {}", reached[mark], kMarkNames[mark]).c_str());
+    if (reached[mark] > 0) std::puts(base::format("in {:6} seeds {}", reached[mark], kMarkNames[mark]).c_str());
   }
   std::puts(base::format("{} seeds from {}: {} failed", ran, first, failed).c_str());
   return failed == 0 ? 0 : 1;
@@ -125,17 +135,12 @@ extern "C" void __asan_on_error() { std::fputs(weft::sim::lastWords.data(), stde
 
 int main(int argc, char** argv) {
   using namespace weft::sim;
-  const std::optional<Options> options = parse(std::span(argv, static_cast<size_t>(argc)).subspan(1));
+  const bool collNet = argc > 1 && std::string_view(argv[1]) == "collnet";
+  const std::optional<Options> options = parse(std::span(argv, static_cast<size_t>(argc)).subspan(collNet ? 2 : 1));
   if (!options) {
     const bool asked = argc == 2 && std::string_view(argv[1]) == "--help";
     std::fputs(kUsage, asked ? stdout : stderr);
     return asked ? 0 : 2;
   }
-  if (options->seed) return replay(*options->seed);
-
-  // Keeping freed memory saves each seed its page faults.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-  catchCrashes();
-  return sweep(*options);
+  return collNet ? simulate<GroupSimulation, drawGroupPlan>(*options) : simulate<Simulation, drawScenario>(*options);
 }

@@ -1,0 +1,111 @@
+#include "sim/collnet/plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "coll/shards.h"
+
+namespace weft::sim {
+namespace {
+
+CallPlan drawCall(Random& random, uint32_t ranks, size_t mostBytes) {
+  CallPlan call;
+  Collective& collective = call.collective;
+  collective.kind = random.oneOf({CollectiveKind::AllReduce, CollectiveKind::AllGather, CollectiveKind::ReduceScatter});
+  if (collective.kind != CollectiveKind::AllGather) collective.type = DataType::Float32;
+  const size_t width = widthOf(collective.type);
+  const size_t elements = random.chance(0.03) ? 0 : random.spread(1, mostBytes / width);
+  collective.windowBytes = elements * width;
+  if (collective.kind != CollectiveKind::AllReduce) {
+    const size_t perRank = random.spread(elements / ranks + 1, 2 * elements + 2);
+    collective.bytesPerRank = perRank * width;
+    collective.windowOffset = random.between(0, perRank * ranks - elements) * width;
+  }
+  call.inPlace = random.chance(0.5);
+  return call;
+}
+
+std::vector<RankPlan> drawRanks(Random& random, size_t count, size_t calls, Time span) {
+  std::vector<uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  if (random.chance(0.3)) random.shuffle(numbers);
+  std::vector<RankPlan> ranks;
+  for (const uint32_t number : numbers) {
+    RankPlan& rank = ranks.emplace_back();
+    rank.rank = number;
+    rank.start = random.chance(0.7) ? 0s : random.upTo(200ms);
+    rank.inFlight = random.oneOf<size_t>({1, 8, 8, 64});
+    rank.pace = random.chance(0.3) ? 0s : 2 * span / static_cast<int64_t>(calls);
+    rank.registers = random.chance(0.9);
+    rank.exits = random.chance(0.4);
+  }
+  RankPlan& odd = ranks[random.below(count)];
+  if (random.chance(0.08)) odd.abortsAt = random.between(0, calls);
+  if (count > 1 && random.chance(0.03)) odd.differsAt = random.below(calls);
+  return ranks;
+}
+
+// Most of these meet a shard halfway.
+void doomAggregators(Random& random, GroupPlan& plan) {
+  Scenario& scenario = plan.scenario;
+  const Time timeout = scenario.hosts[0].peerTimeout;
+  const double chance = random.oneOf({0.0, 0.5, 1.0, 1.0});
+  for (size_t host = plan.ranks.size(); host < scenario.hosts.size(); ++host) {
+    std::optional<Time>& stop = plan.aggregatorStops.emplace_back();
+    if (!random.chance(chance)) continue;
+    Fault fault{.kind = Fault::Kind::Kill, .host = host, .start = random.upTo(scenario.healsAt)};
+    if (random.chance(0.25)) {
+      stop = fault.start;
+      continue;
+    }
+    if (timeout > 0s && timeout < 10s && random.chance(0.5)) fault.kind = Fault::Kind::PowerOff;
+    fault.length = scenario.healsAt - fault.start;
+    fault.ambushes = random.chance(0.6);
+    scenario.faults.push_back(fault);
+  }
+}
+
+}  // namespace
+
+// The provider, the network and its faults are those of the same seed's transport run.
+GroupPlan drawGroupPlan(uint64_t seed) {
+  Random random(seed * 3 + 1);
+  GroupPlan plan;
+  Scenario& scenario = plan.scenario = drawScenario(seed);
+  scenario.flows.clear();
+  const size_t ranks = random.oneOf<size_t>({1, 2, 2, 3, 3, 4, 5});
+  const size_t hosts = ranks + random.oneOf<size_t>({0, 0, 1, 1, 2, 3});
+  const std::vector<HostPlan> kinds = scenario.hosts;
+  scenario.hosts.clear();
+  for (size_t host = 0; host < hosts; ++host) scenario.hosts.push_back(kinds[host % kinds.size()]);
+  for (Fault& fault : scenario.faults) {
+    fault.host = random.below(hosts);
+    fault.nic = random.below(scenario.hosts[fault.host].nics.size());
+    if (fault.kind == Fault::Kind::Exit) fault.kind = Fault::Kind::Kill;
+  }
+  if (random.chance(0.8)) scenario.hazards.refusedPort = scenario.hazards.refusedRegistration = 0;
+
+  plan.calls.resize(random.spread(1, 200));
+  const size_t mostBytes = random.spread(size_t{64} << 10, size_t{1} << 20) / plan.calls.size();
+  for (CallPlan& call : plan.calls) call = drawCall(random, static_cast<uint32_t>(ranks), mostBytes);
+  plan.ranks = drawRanks(random, ranks, plan.calls.size(), scenario.healsAt);
+  plan.aggregatorBytes =
+      random.spread(coll::slotBytes(static_cast<uint32_t>(ranks), coll::kLeastShardLimit), size_t{64} << 20);
+  plan.prefersBulk = random.chance(0.3);
+  doomAggregators(random, plan);
+  return plan;
+}
+
+std::string describe(const GroupPlan& plan) {
+  std::string text = describe(plan.scenario);
+  text += base::format("{} calls; aggregators of {} bytes\n", plan.calls.size(), plan.aggregatorBytes);
+  for (size_t host = 0; host < plan.ranks.size(); ++host) {
+    const RankPlan& rank = plan.ranks[host];
+    text +=
+        base::format("h{} is rank {}, with {} in flight{}{}{}\n", host, rank.rank, rank.inFlight,
+                     rank.exits ? ", exits" : "", rank.abortsAt ? ", aborts" : "", rank.differsAt ? ", differs" : "");
+  }
+  return text;
+}
+
+}  // namespace weft::sim
