@@ -6,8 +6,6 @@
 
 namespace weft::sim {
 
-using Kind = Posted::Kind;
-
 Time Carrier::jitter() { return world_.random().chance(hazards_.delay) ? world_.random().spread(1us, 20ms) : 0s; }
 
 void Carrier::travelAfter(Time delay, const TransferPtr& transfer) {
@@ -23,7 +21,7 @@ bool Carrier::passes(const Transfer& transfer) const {
 }
 
 bool Carrier::accepts(const Transfer& transfer) const {
-  return transfer.to->open || (quirks_.fenceLeaks && transfer.kind == Kind::Write);
+  return transfer.to->open || (quirks_.fenceLeaks && transfer.kind == Posted::Kind::Write);
 }
 
 void Carrier::travel(const TransferPtr& transfer) {
@@ -75,7 +73,7 @@ void Carrier::arrive(const TransferPtr& transfer) {
   if (transfer->over || transfer->arrived) return;
   if (!accepts(*transfer)) {
     world_.record("t{} finds p{} closed", transfer->id, transfer->to->id);
-    if (transfer->kind == Kind::Write) {
+    if (transfer->kind == Posted::Kind::Write) {
       world_.mark(transfer->landed > 0 ? Mark::WriteFencedHalfway : Mark::WriteStoppedByFence);
     }
     transfer->connection->state = Connection::State::Down;
@@ -84,7 +82,7 @@ void Carrier::arrive(const TransferPtr& transfer) {
   } else if (!transfer->givenUp && world_.random().chance(hazards_.brokenConnection)) {
     breakConnection(*transfer->connection);
     travelAfter(jitter(), transfer);
-  } else if (transfer->kind == Kind::Dial || transfer->kind == Kind::Message) {
+  } else if (transfer->kind == Posted::Kind::Dial || transfer->kind == Posted::Kind::Message) {
     landMessage(transfer);
   } else if (transfer->landed > 0 || findDestination(*transfer)) {
     landPiece(transfer);
@@ -97,7 +95,7 @@ void Carrier::arrive(const TransferPtr& transfer) {
 }
 
 bool Carrier::findDestination(Transfer& transfer) {
-  if (transfer.kind == Kind::Tagged) {
+  if (transfer.kind == Posted::Kind::Tagged) {
     const std::optional<Endpoint::Receive> receive = transfer.to->takeTagged(transfer.tag);
     if (!receive) return false;
     transfer.destination = receive->space.data;
@@ -122,7 +120,7 @@ void Carrier::landPiece(const TransferPtr& transfer) {
   to.domain->arena().land(transfer->destination + transfer->landed, transfer->source.subspan(transfer->landed, bytes));
   transfer->landed += bytes;
   to.link->bulkBytesLanded += bytes;
-  if (transfer->givenUp && transfer->kind == Kind::Write) world_.mark(Mark::WriteLandedAfterGivenUp);
+  if (transfer->givenUp && transfer->kind == Posted::Kind::Write) world_.mark(Mark::WriteLandedAfterGivenUp);
   springAmbush(to.link->host);
   springAmbush(transfer->from->link->host);
 
@@ -130,7 +128,7 @@ void Carrier::landPiece(const TransferPtr& transfer) {
   transfer->arrived = bytes == left;
   if (!transfer->arrived) return travelAfter(sending + jitter(), transfer);
   to.domain->gpus().noteWritten(transfer->destination, to.link->index);
-  if (transfer->kind == Kind::Tagged) {
+  if (transfer->kind == Posted::Kind::Tagged) {
     to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, 0);
   } else if (traits_.hasNotices && to.open) {
     to.complete(nullptr, transfer->target.notice, 0);
@@ -144,10 +142,10 @@ void Carrier::springAmbush(size_t host) {
 }
 
 void Carrier::landMessage(const TransferPtr& transfer) {
-  if (transfer->kind == Kind::Message && world_.random().chance(hazards_.loss)) {
+  if (transfer->kind == Posted::Kind::Message && world_.random().chance(hazards_.loss)) {
     world_.record("t{} is lost", transfer->id);
     world_.mark(Mark::MessageLost);
-  } else if (transfer->kind == Kind::Message) {
+  } else if (transfer->kind == Posted::Kind::Message) {
     world_.record("t{} arrives", transfer->id);
     transfer->to->deliver(transfer->copy);
     if (world_.random().chance(hazards_.duplicate)) {
@@ -159,26 +157,27 @@ void Carrier::landMessage(const TransferPtr& transfer) {
     }
   }
   transfer->arrived = true;
-  if (transfer->kind == Kind::Message && transfer->operation == nullptr) return end(*transfer);
+  if (transfer->kind == Posted::Kind::Message && transfer->operation == nullptr) return end(*transfer);
   travelAfter(Network::latency(*transfer->from->link, *transfer->to->link) + jitter(), transfer);
 }
 
 void Carrier::acknowledge(Transfer& transfer) {
-  if (transfer.kind == Kind::Dial) transfer.connection->state = Connection::State::Up;
+  if (transfer.kind == Posted::Kind::Dial) transfer.connection->state = Connection::State::Up;
   const bool fails = transfer.operation != nullptr && world_.random().chance(hazards_.falseFailure);
-  if (fails && transfer.kind == Kind::Write) world_.mark(Mark::WriteLandedYetFailed);
+  if (fails && transfer.kind == Posted::Kind::Write) world_.mark(Mark::WriteLandedYetFailed);
   report(transfer, fails ? ECONNABORTED : 0);
   end(transfer);
 }
 
 void Carrier::report(Transfer& transfer, int error) {
   if (transfer.operation == nullptr) return;
-  if (transfer.kind == Kind::Message) {
+  if (transfer.kind == Posted::Kind::Message) {
     world_.check(std::equal(transfer.copy.begin(), transfer.copy.end(), transfer.source.begin()),
                  "the buffer of t{} changed before its completion", transfer.id);
   }
-  if (transfer.kind == Kind::Tagged && error != 0) noteLostTagged(*transfer.from, *transfer.to);
-  if (transfer.kind != Kind::Message || error != 0) world_.record("t{} completes with error {}", transfer.id, error);
+  if (transfer.kind == Posted::Kind::Tagged && error != 0) noteLostTagged(*transfer.from, *transfer.to);
+  if (transfer.kind != Posted::Kind::Message || error != 0)
+    world_.record("t{} completes with error {}", transfer.id, error);
   --transfer.from->pendingPosts;
   transfer.from->complete(std::exchange(transfer.operation, nullptr), 0, error);
 }
@@ -188,9 +187,9 @@ void Carrier::giveUp(const TransferPtr& transfer, int error) {
   if (transfer->over || transfer->givenUp) return;
   transfer->givenUp = true;
   report(*transfer, error);
-  if (transfer->kind == Kind::Dial) transfer->connection->state = Connection::State::Down;
-  if (transfer->kind == Kind::Dial || !canLand(*transfer) || world_.random().chance(0.4)) return end(*transfer);
-  if (transfer->kind != Kind::Message) transfer->copy.assign(transfer->source.begin(), transfer->source.end());
+  if (transfer->kind == Posted::Kind::Dial) transfer->connection->state = Connection::State::Down;
+  if (transfer->kind == Posted::Kind::Dial || !canLand(*transfer) || world_.random().chance(0.4)) return end(*transfer);
+  if (transfer->kind != Posted::Kind::Message) transfer->copy.assign(transfer->source.begin(), transfer->source.end());
   transfer->source = transfer->copy;
 }
 
