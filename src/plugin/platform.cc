@@ -14,19 +14,19 @@ constexpr auto kHiddenSwitches = topo::RootBuses::AreSwitches;
 // clang-format off
 // The first match counts.
 constexpr std::array kPlatforms = {
-    //       instance       latency  tuning      sendrecv  GPUDirect
-    Platform{"p3dn.",       150, Tuning::None,      true,  false, 4},
-    Platform{"p4d",          75, Tuning::Buffers,   true,  true,  1, kHiddenSwitches},
-    Platform{"p5.4xlarge",   75, Tuning::None,      true,  false},
-    Platform{"p5.",          75, Tuning::NvSwitch,  false, true},
-    Platform{"p5e.",         75, Tuning::NvSwitch,  false, true},
-    Platform{"p5en.",        35, Tuning::OneDevice, false, true},
-    Platform{"p6-b200.",     35, Tuning::OneDevice, false, true},
-    Platform{"p6",           35, Tuning::NvSwitch,  false, true},
-    Platform{"g5.48xlarge",  75, Tuning::None,      true,  false},
-    Platform{"g7e.8xlarge",  35, Tuning::Buffers,   true,  false},
-    Platform{"g7e.",         35, Tuning::Buffers,   false, true},
-    Platform{"",             75, Tuning::None,      false, false},
+    //       instance   latency  tuning             sendrecv, copies
+    Platform{"p3dn.",       150, Tuning::None,      true, 4},
+    Platform{"p4d",          75, Tuning::Buffers,   true, 1, kHiddenSwitches},
+    Platform{"p5.4xlarge",   75, Tuning::None,      true},
+    Platform{"p5.",          75, Tuning::NvSwitch,  false},
+    Platform{"p5e.",         75, Tuning::NvSwitch,  false},
+    Platform{"p5en.",        35, Tuning::OneDevice, false},
+    Platform{"p6-b200.",     35, Tuning::OneDevice, false},
+    Platform{"p6",           35, Tuning::NvSwitch,  false},
+    Platform{"g5.48xlarge",  75, Tuning::None,      true},
+    Platform{"g7e.8xlarge",  35, Tuning::Buffers,   true},
+    Platform{"g7e.",         35, Tuning::Buffers,   false},
+    Platform{"",             75, Tuning::None,      false},
 };
 // clang-format on
 

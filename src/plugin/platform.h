@@ -25,7 +25,6 @@ struct Platform {
   float latencyMicroseconds = 0;
   Tuning tuning = Tuning::None;
   bool prefersSendRecv = false;  // its NICs only emulate writes
-  bool expectsGpuDirect = false;
   size_t deviceCopies = 1;
   topo::RootBuses rootBuses = topo::RootBuses::AsShown;
 };

@@ -153,8 +153,10 @@ inline Machine awsSwitches(int switches, int gpusEach, double nicLink) {
   for (int index = 0; index < switches; ++index) {
     const int bus = 0x44 + 0x11 * index;
     std::vector<Part> parts;
-    for (int nic = 0; nic < 4; ++nic) parts.push_back({at(bus + 11 + nic), kEfa, nicLink});
-    for (int gpu = 0; gpu < gpusEach; ++gpu) parts.push_back({at(bus + 15 + gpu), kNvidiaGpu, kGen5x16});
+    for (int slot = 0; slot < 4 + gpusEach; ++slot) {
+      const bool isNic = slot < 4;
+      parts.push_back({at(bus + 11 + slot), isNic ? kEfa : kNvidiaGpu, isNic ? nicLink : kGen5x16});
+    }
     host.buses.push_back({2 * index / switches, {pciSwitch(bus, parts)}});
   }
   return host;
