@@ -59,7 +59,7 @@ bool Coordinator::listenTo(uint32_t rank) {
   Rank& sender = ranks_[rank];
   if (!sender.line) return false;
   if (phase_ == Phase::Ended) {
-    if (sender.line->windDown()) sender.line.reset();
+    if (sender.line->part()) sender.line.reset();
     return false;
   }
   sender.line->advance();

@@ -24,7 +24,7 @@ class Coordinator {
 
   // Whether ranks are waiting for a decision.
   [[nodiscard]] bool deciding() const { return phase_ != Phase::Running; }
-  // Every rank has been told the end.
+  // Every rank has heard the end.
   [[nodiscard]] bool over() const;
 
  private:

@@ -76,6 +76,12 @@ bool Line::windDown() {
   return outbox_.empty() && told_.progress != Progress::Pending;
 }
 
+bool Line::part() {
+  if (!windDown()) return false;
+  hangUp();
+  return in_ == nullptr || heard_.progress == Progress::Failed;
+}
+
 void Line::hangUp() {
   if (std::exchange(dialling_, std::nullopt)) transport_.release(this);
   if (out_ != nullptr) std::exchange(out_, nullptr)->close();

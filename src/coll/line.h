@@ -51,8 +51,8 @@ class Line {
   std::optional<std::span<const std::byte>> hear();
   // Sends what is queued, and drops what comes, since the other end may be waiting likewise. True when all has left.
   bool windDown();
-  // Whether no more notes can come.
-  [[nodiscard]] bool deaf() const { return in_ == nullptr ? fault_.has_value() : heard_.progress == Progress::Failed; }
+  // Winds down and hangs up. True once the other end has hung up too, and so has heard all that it is going to.
+  bool part();
   // Closes our direction, which fails the other end's receives.
   void hangUp();
 

@@ -180,9 +180,7 @@ void Reducer::part() {
   for (std::unique_ptr<Line>& line : lines_) {
     if (!line) continue;
     if (!told) line->tell(End{Reason::of(*ending_)});
-    if (!line->windDown()) continue;
-    line->hangUp();
-    if (!line->deaf()) continue;
+    if (!line->part()) continue;
     line.reset();
     --present_;
   }

@@ -19,6 +19,7 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
                                         {"goes on with embedded reducers", 0},
                                         {"it was told to stop", 0},
                                         {"no aggregator serves every rank", 0},
+                                        {"WEFT_COLLNET=off", 0},
                                         {"calls differ", 0},
                                         {"it is aborting", 0},
                                         {"is lost", 0}};

@@ -93,6 +93,7 @@ GroupPlan drawGroupPlan(uint64_t seed) {
       random.spread(coll::slotBytes(static_cast<uint32_t>(ranks), coll::kLeastShardLimit), size_t{64} << 20);
   plan.prefersBulk = random.chance(0.3);
   doomAggregators(random, plan);
+  plan.ranks[random.below(ranks)].declines = random.chance(0.05);
   return plan;
 }
 

@@ -20,6 +20,7 @@ struct RankPlan {
   Time start{};
   size_t inFlight = 8;
   Time pace{};
+  bool declines = false;
   bool registers = true;
   bool exits = false;               // its process ends right after its comm
   std::optional<size_t> abortsAt;   // once it has started this many calls

@@ -40,6 +40,7 @@ coll::Setup GroupSimulation::setupFor(Host& host) {
   setup.transport = &host.transport();
   setup.clock = &clock_;
   setup.openDialler = [this, &host] { return doors_.open(host.index(), false); };
+  if (plan_.ranks[host.index()].declines) setup.wishes.mode = base::CollNetMode::Off;
   setup.wishes.knowsAggregators = !aggregators_.empty();
   setup.wishes.prefersBulk = plan_.prefersBulk;
   for (const Aggregator& aggregator : aggregators_) setup.aggregators.push_back(Doors::siteOf(aggregator.host.index()));
@@ -73,8 +74,10 @@ void GroupSimulation::serve(Aggregator& aggregator) {
 void GroupSimulation::onError(const Rank& rank, bool formed) {
   if (ranksExcuse(formed)) return;
   const Host& host = rank.host();
-  world_.check(!formed && aggregatorsExcuseConnect(), "h{} failed with no excuse: {}", host.index(),
-               host.warnings().back());
+  const bool declined = std::any_of(plan_.ranks.begin(), plan_.ranks.end(), std::mem_fn(&RankPlan::declines));
+  const bool toldWhy = host.warnings().back().find("WEFT_COLLNET=off") != std::string::npos;
+  world_.check(!formed && (declined ? toldWhy : aggregatorsExcuseConnect()), "h{} failed with no excuse: {}",
+               host.index(), host.warnings().back());
   world_.check(std::none_of(ranks_.begin(), ranks_.end(), std::mem_fn(&Rank::formed)),
                "h{} heard another verdict than the others", host.index());
 }
