@@ -4,8 +4,11 @@ check_LIBRARIES += tests/functional/libharness.a
 tests_functional_libharness_a_SOURCES = \
   tests/functional/harness/buffer.cc \
   tests/functional/harness/buffer.h \
+  tests/functional/harness/calling.h \
   tests/functional/harness/check.cc \
   tests/functional/harness/check.h \
+  tests/functional/harness/collnet.cc \
+  tests/functional/harness/collnet.h \
   tests/functional/harness/comm.cc \
   tests/functional/harness/comm.h \
   tests/functional/harness/network.cc \
@@ -30,6 +33,20 @@ tests_functional_run_contract_LDADD = tests/functional/libharness.a $(MPI_LIBS)
 
 check_PROGRAMS += tests/functional/run-scenarios
 tests_functional_run_scenarios_SOURCES = \
+  tests/functional/collnet/collective.cc \
+  tests/functional/collnet/collective.h \
+  tests/functional/collnet/connect.cc \
+  tests/functional/collnet/faults.cc \
+  tests/functional/collnet/group.cc \
+  tests/functional/collnet/group.h \
+  tests/functional/collnet/job.cc \
+  tests/functional/collnet/job.h \
+  tests/functional/collnet/loss.cc \
+  tests/functional/collnet/results.cc \
+  tests/functional/collnet/samples.cc \
+  tests/functional/collnet/samples.h \
+  tests/functional/collnet/scenarios.h \
+  tests/functional/collnet/sharing.cc \
   tests/functional/scenarios/abort.cc \
   tests/functional/scenarios/drop_in.cc \
   tests/functional/scenarios/failover.cc \
@@ -45,12 +62,14 @@ tests_functional_run_scenarios_SOURCES = \
   tests/functional/scenarios/stream.cc \
   tests/functional/scenarios/stream.h \
   tests/functional/scenarios/trust.cc
-tests_functional_run_scenarios_LDADD = tests/functional/libharness.a
+tests_functional_run_scenarios_LDADD = tests/functional/libharness.a tests/oracle/liboracle.a
 
 # The time goes into the plugin and the kernel, so optimizing the tests would only slow the build.
 tests/functional/%.o: override CXXFLAGS += -O0
 
 FUNCTIONAL_TESTS = \
+  tests/functional/collnet.test \
+  tests/functional/collnet_workers.test \
   tests/functional/contract_loopback.test \
   tests/functional/contract_rails.test \
   tests/functional/contract_workers.test \
@@ -61,6 +80,7 @@ FUNCTIONAL_TESTS = \
   tests/functional/workers.test
 TESTS += $(FUNCTIONAL_TESTS)
 THREADED_TESTS += tests/functional/contract_workers.test tests/functional/workers.test
-THREADED_DRIVERS += tests/functional/run-contract tests/functional/run-scenarios
+THREADED_TESTS += tests/functional/collnet_workers.test
+THREADED_DRIVERS += weft tests/functional/run-contract tests/functional/run-scenarios
 dist_check_SCRIPTS += $(FUNCTIONAL_TESTS)
 dist_check_DATA += tests/functional/README.md tests/functional/launch.sh

@@ -81,7 +81,11 @@ void isolateNetwork() {
     fail(text("cannot make namespaces (", std::strerror(errno), "); run this under 'unshare --map-root-user'"));
   }
   // /sys shows the interfaces of whoever mounted it. Some containers forbid a new mount, and the plugin must cope.
-  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0) mount("sysfs", "/sys", "sysfs", 0, nullptr);
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0) {
+    mount("sysfs", "/sys", "sysfs", 0, nullptr);
+    // libfabric's verbs provider reads all of this as it loads, which costs each process more than most cases do.
+    mount("/dev/null", "/proc/kallsyms", nullptr, MS_BIND, nullptr);
+  }
   shell("ip link set lo up");
 }
 

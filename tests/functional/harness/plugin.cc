@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
-#include <cstring>
 #include <mutex>
 
+#include "functional/harness/calling.h"
 #include "nccl/net.h"
 
 namespace weft::functional {
@@ -49,29 +49,7 @@ std::vector<std::string> findLines(size_t first, nccl::LogLevel level, Log::Word
   return found;
 }
 
-constexpr int kRubbish = -0x5a5a5a5b;  // every byte is 0xa5
-void* const stalePointer = reinterpret_cast<void*>(0xa5a5a5a5a5a5a5a5);
 void* const optionalCompletion = reinterpret_cast<void*>(1);
-
-// An output with a fence behind it.
-template <class T>
-struct Output {
-  Output() { std::memset(&value, 0xa5, sizeof value); }
-  Output(const Output&) = delete;
-  ~Output() { CHECK_EQ(fence, kRubbish); }
-
-  T value;
-  int fence = kRubbish;
-};
-
-template <class Call>
-Result storing(void*& pointer, Call call, void* onEntry = stalePointer) {
-  pointer = onEntry;
-  const Result result = call(&pointer);
-  if (result == Result::Success && pointer == onEntry) fail("a call left its output as it found it");
-  if (pointer == onEntry) pointer = nullptr;
-  return result;
-}
 
 template <class Table>
 class VersionedNet final : public Net {
@@ -269,11 +247,17 @@ std::unique_ptr<Net> bindTable(int abi, void* library) {
 
 void setPluginPath(std::string path) { pluginPath = std::move(path); }
 
-std::unique_ptr<Net> loadNet(int abi) {
+void* openPlugin() {
   void* library = dlopen(pluginPath.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail(dlerror());
+  return library;
+}
+
+nccl::Logger pluginLogger() { return logger; }
+
+std::unique_ptr<Net> loadNet(int abi) {
   using namespace nccl;
-  return bindTable<NetV6, NetV7, NetV8, NetV9, NetV10, NetV11, NetV12>(abi, library);
+  return bindTable<NetV6, NetV7, NetV8, NetV9, NetV10, NetV11, NetV12>(abi, openPlugin());
 }
 
 std::unique_ptr<Net> startNet(int abi) {

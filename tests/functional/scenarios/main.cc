@@ -90,8 +90,9 @@ pid_t forkBoundToParent() {
 }
 
 void applySettings(const ModeSettings& settings) {
-  for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "NCCL_PROTO",
-                           "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET"}) {
+  for (const char* name :
+       {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "WEFT_COLLNET", "WEFT_AGGREGATORS",
+        "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO", "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET"}) {
     unsetenv(name);
   }
   if (settings.protocol != nullptr) setVariable("WEFT_PROTOCOL", settings.protocol);
@@ -212,7 +213,8 @@ int main(int argc, char** argv) {
   Scenarios scenarios;
   for (const auto add :
        {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
-        addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios}) {
+        addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios, addCollNetLossScenarios,
+        addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios}) {
     add(scenarios);
   }
   std::vector<Run> runs = selectRuns(scenarios, options);

@@ -75,6 +75,18 @@ void append(std::string& line, const Usage& usage) {
   line += text(usage.descriptors, " descriptors, ", usage.threads, " threads, ", usage.mebibytes, " MiB");
 }
 
+double peakMebibytes(pid_t process) {
+  std::FILE* file = std::fopen(text("/proc/", process, "/status").c_str(), "re");
+  CHECK(file != nullptr);
+  double kibibytes = 0;
+  for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), file) != nullptr;) {
+    if (std::sscanf(line.data(), "VmHWM: %lf", &kibibytes) == 1) break;
+  }
+  std::fclose(file);
+  CHECK(kibibytes > 0);
+  return kibibytes / 1024;
+}
+
 double idleCpuPercent(Seconds span) {
   const Seconds before = cpuTime();
   sleepFor(span);

@@ -1,6 +1,8 @@
 // What this process holds and uses, as the kernel sees it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -19,6 +21,9 @@ struct Usage {
   double mebibytes = 0;  // resident; under a sanitizer, whose own memory would swamp that, allocated
 };
 void append(std::string& line, const Usage& usage);
+
+// The most that has been resident at once.
+double peakMebibytes(pid_t process);
 
 // Sleeps, and returns the share of a core that the other threads took meanwhile, in percent.
 double idleCpuPercent(Seconds span);

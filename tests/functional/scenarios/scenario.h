@@ -48,12 +48,19 @@ void addNoHangScenarios(Scenarios& scenarios);
 void addAbortScenarios(Scenarios& scenarios);
 void addHygieneScenarios(Scenarios& scenarios);
 void addTrustScenarios(Scenarios& scenarios);
+void addCollNetResultScenarios(Scenarios& scenarios);
+void addCollNetConnectScenarios(Scenarios& scenarios);
+void addCollNetFaultScenarios(Scenarios& scenarios);
+void addCollNetSharingScenarios(Scenarios& scenarios);
+void addCollNetLossScenarios(Scenarios& scenarios);
 
 // Rank 0's hold on another rank's process.
 class Victim {
  public:
   // Waits for that rank to call offerAsVictim.
   Victim(Rank& self, int rank) : process_(self.hear<pid_t>(rank)) {}
+
+  explicit Victim(pid_t process) : process_(process) {}
 
   // Each returns when it has taken effect.
   void stop() const;

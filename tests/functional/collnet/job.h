@@ -1,0 +1,62 @@
+// The processes of a CollNet scenario: the ranks, and the aggregators that they start.
+#pragma once
+
+#include <sys/types.h>
+
+#include <list>
+#include <string>
+#include <vector>
+
+#include "functional/harness/collnet.h"
+#include "functional/harness/rank.h"
+
+namespace weft::functional {
+
+// `weft aggregator`, as a child with the caller's settings, host and output.
+class Aggregator {
+ public:
+  explicit Aggregator(std::string host = "127.0.0.1", const std::string& options = "--threads 1");
+  Aggregator(const Aggregator&) = delete;
+  Aggregator& operator=(const Aggregator&) = delete;
+  ~Aggregator();  // terminates it
+
+  // Waits until it listens.
+  std::string address();
+  [[nodiscard]] pid_t process() const { return process_; }
+
+  // Fails unless it exits with status 0.
+  void terminate();
+  void kill();
+
+ private:
+  int endWith(int signal);
+
+  std::string host_;
+  pid_t process_ = 0;
+  int output_ = -1;
+  int port_ = 0;
+};
+
+class Job {
+ public:
+  // For all ranks. Rank 0 starts that many aggregators on loopback.
+  explicit Job(Rank& self, int aggregators = 0, const std::string& options = "--threads 1");
+
+  // For all ranks. Adds an aggregator to WEFT_AGGREGATORS; only the rank that has it passes its address.
+  void enlist(int owner, const std::string& address);
+
+  [[nodiscard]] Rank& self() const { return self_; }
+  // Started at the first use, so that a case can prepare its settings, in a version that has all three collectives.
+  CollNet& plugin();
+  std::list<Aggregator>& aggregators() { return aggregators_; }
+  // As the plugin's log puts it.
+  [[nodiscard]] std::string reducers() const;
+
+ private:
+  Rank& self_;
+  int enlisted_ = 0;
+  std::list<Aggregator> aggregators_;
+  std::unique_ptr<CollNet> plugin_;
+};
+
+}  // namespace weft::functional
