@@ -20,7 +20,10 @@ namespace weft::coll {
 inline constexpr uint16_t kCollVersion = 1;
 inline constexpr size_t kMaxReasonBytes = 700;
 
-enum Tag : int { kNoteTag, kHeaderTag, kPayloadTag };
+using Tag = int;
+inline constexpr Tag kNoteTag = 0;
+inline constexpr Tag kHeaderTag = 1;
+inline constexpr Tag kPayloadTag = 2;
 
 // Aggregators go by random numbers, since ranks may know them by different addresses.
 using AggregatorId = uint64_t;

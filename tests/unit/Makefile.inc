@@ -80,6 +80,11 @@ tests_unit_rdma_LDADD = $(UNIT_LIBS)
 
 # src/sendrecv
 
+# src/coll
+UNIT_TESTS += tests/unit/coll
+tests_unit_coll_SOURCES = tests/unit/coll_shards_test.cc
+tests_unit_coll_LDADD = $(UNIT_LIBS)
+
 # src/plugin
 UNIT_TESTS += tests/unit/plugin
 tests_unit_plugin_SOURCES = tests/unit/plugin_decisions_test.cc tests/unit/plugin_host_test.cc
