@@ -1,4 +1,4 @@
-dist_noinst_SCRIPTS = benchmarks/shaped-collnet benchmarks/shaped-links
+dist_noinst_SCRIPTS = benchmarks/shaped-check benchmarks/shaped-collnet benchmarks/shaped-links
 EXTRA_DIST += benchmarks/namespaces.sh
 
 noinst_PROGRAMS = benchmarks/registration

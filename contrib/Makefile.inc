@@ -1,9 +1,12 @@
+dist_man1_MANS = docs/weft.1
+
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/aggregators.sbatch
 
 # Under lib whatever libdir is, since that is where systemd looks.
 systemdunitdir = $(prefix)/lib/systemd/system
-EXTRA_DIST += contrib/weft-aggregator.service
+completionsdir = $(datadir)/bash-completion/completions
+EXTRA_DIST += contrib/weft-aggregator.service contrib/weft.bash
 
 # The unit names the program by its full path, which is final only now.
 install-data-local:
@@ -11,6 +14,8 @@ install-data-local:
 	sed 's|/usr/local/bin/|$(bindir)/|' $(srcdir)/contrib/weft-aggregator.service \
 	  >'$(DESTDIR)$(systemdunitdir)/weft-aggregator.service'
 	chmod 644 '$(DESTDIR)$(systemdunitdir)/weft-aggregator.service'
+	$(MKDIR_P) '$(DESTDIR)$(completionsdir)'
+	$(INSTALL_DATA) $(srcdir)/contrib/weft.bash '$(DESTDIR)$(completionsdir)/weft'
 
 uninstall-hook:
-	rm -f '$(DESTDIR)$(systemdunitdir)/weft-aggregator.service'
+	rm -f '$(DESTDIR)$(systemdunitdir)/weft-aggregator.service' '$(DESTDIR)$(completionsdir)/weft'

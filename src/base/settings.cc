@@ -64,8 +64,7 @@ Result<Settings> readSettings(const Environment& environment) {
   Settings settings;
   std::vector<std::string> complaints;
   for (const SettingSpec& spec : settingSpecs()) {
-    const std::string_view name =
-        lookUp(environment, spec.name).empty() && !spec.alias.empty() ? spec.alias : spec.name;
+    const std::string_view name = spec.variableIn(environment);
     const std::string_view text = lookUp(environment, name);
     if (!spec.parse(text.empty() ? spec.defaultValue : text, settings)) {
       const std::string shown = spec.secret ? "..." : printable(text);

@@ -65,6 +65,11 @@ struct SettingSpec {
   std::string_view help;
   bool (*parse)(std::string_view text, Settings& settings);  // false if the text is malformed
   bool secret = false;                                       // its value is never shown
+
+  // The variable that counts: the name or the alias.
+  [[nodiscard]] std::string_view variableIn(const Environment& environment) const {
+    return lookUp(environment, name).empty() && !alias.empty() ? alias : name;
+  }
 };
 
 std::span<const SettingSpec> ownSettingSpecs();     // WEFT_

@@ -37,6 +37,22 @@ libweft_cli_la_SOURCES = \
   src/cli/bench/report.h \
   src/cli/bench/table.cc \
   src/cli/bench/table.h \
+  src/cli/check/agent.cc \
+  src/cli/check/agent.h \
+  src/cli/check/check.cc \
+  src/cli/check/check.h \
+  src/cli/check/crew.cc \
+  src/cli/check/crew.h \
+  src/cli/check/ledger.cc \
+  src/cli/check/ledger.h \
+  src/cli/check/options.h \
+  src/cli/check/probe.cc \
+  src/cli/check/probe.h \
+  src/cli/check/rails.cc \
+  src/cli/check/rails.h \
+  src/cli/check/report.cc \
+  src/cli/check/report.h \
+  src/cli/check/wire.h \
   src/cli/choices.cc \
   src/cli/choices.h \
   src/cli/clock.h \
@@ -46,7 +62,7 @@ libweft_cli_la_SOURCES = \
   src/cli/console.h \
   src/cli/environment.cc \
   src/cli/environment.h \
-  src/cli/examples.h \
+  src/cli/help.h \
   src/cli/json.cc \
   src/cli/json.h \
   src/cli/launch/address.cc \
@@ -68,6 +84,7 @@ libweft_cli_la_SOURCES = \
   src/cli/launch/pmi.h \
   src/cli/launch/rendezvous.cc \
   src/cli/launch/rendezvous.h \
+  src/cli/launch/star.h \
   src/cli/launch/tcp.cc \
   src/cli/launch/tcp.h \
   src/cli/launch/watchdog.cc \
@@ -90,4 +107,6 @@ libweft_cli_la_SOURCES = \
   src/cli/net/plugin_path.h \
   src/cli/numbers.cc \
   src/cli/numbers.h \
+  src/cli/settings/settings.cc \
+  src/cli/settings/settings.h \
   src/cli/try.h

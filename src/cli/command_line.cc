@@ -6,7 +6,7 @@
 
 #include "base/settings.h"
 #include "cli/choices.h"
-#include "cli/examples.h"
+#include "cli/help.h"
 #include "cli/numbers.h"
 #include "cli/try.h"
 #include "config.h"
@@ -69,14 +69,14 @@ void addSizes(CLI::App& app, std::vector<size_t>& sizes) {
       ->default_str(kDefaultSizes);
 }
 
-void addLaunchOptions(CLI::App& app, LaunchOptions& options) {
+void addLaunchOptions(CLI::App& app, LaunchOptions& options, const std::string& timeoutHelp) {
   const auto setCoordinator = [&options](const std::string& text) { options.coordinator = text; };
   for (CLI::Option* option :
        {addCount(app, "--rank", options.rank, 0, kMaxRanks - 1, "This process's rank, when starting ranks by hand"),
         addCount(app, "--ranks", options.ranks, 2, kMaxRanks, "The number of ranks; by itself, starts them locally"),
         app.add_option_function<std::string>("--coordinator", setCoordinator, "Where rank 0 listens for the others")
             ->type_name("HOST:PORT"),
-        addSeconds(app, "--timeout", options.timeout, 1, "The longest wait for a rank or a message")}) {
+        addSeconds(app, "--timeout", options.timeout, 1, timeoutHelp)}) {
     option->group("Ranks");
   }
 }
@@ -108,13 +108,22 @@ void checkCollectiveOptions(const BenchOptions& options) {
   }
 }
 
-void addBench(CLI::App& program, BenchOptions& options, std::optional<Command>& chosen) {
-  CLI::App& app = *program.add_subcommand("bench", "Measure latency and bandwidth, and check the data");
-  app.footer(kBenchExamples);
-  app.callback([&] {
-    checkCollectiveOptions(options);
-    chosen = options;
+// The options last as long as the parser, and end up in `chosen` if the command is.
+template <class Options>
+void addCommand(CLI::App& program, std::optional<Command>& chosen, const CommandHelp& help,
+                void (*addOptions)(CLI::App&, Options&)) {
+  CLI::App& app = *program.add_subcommand(help.name, help.summary);
+  app.footer(help.examples);
+  const auto options = std::make_shared<Options>();
+  app.callback([options, &chosen] {
+    if constexpr (std::is_same_v<Options, BenchOptions>) checkCollectiveOptions(*options);
+    chosen = *options;
   });
+  app.add_flag("--json", options->json, "Print JSON, for scripts");
+  addOptions(app, *options);
+}
+
+void addBenchOptions(CLI::App& app, BenchOptions& options) {
   addCollectiveOptions(app, options);
   addSizes(app, options.sizes);
   addCount(app, "--in-flight", options.pace.inFlight, 1, nccl::kMaxRequests,
@@ -129,15 +138,21 @@ void addBench(CLI::App& program, BenchOptions& options, std::optional<Command>& 
                             ->type_name("PATH")
                             ->allow_extra_args(false);
   app.add_flag("--without-weft", options.withoutWeft, "Run only the plugins named")->needs(plugin);
-  app.add_flag("--json", options.json, "Print JSON instead of a table");
   app.add_flag("-v,--verbose", options.verbose, "Show the plugins' INFO lines as well as their warnings");
-  addLaunchOptions(app, options.launch);
+  addLaunchOptions(app, options.launch, "The longest wait for a rank or a message");
 }
 
-void addAggregator(CLI::App& program, AggregatorOptions& options, std::optional<Command>& chosen) {
-  CLI::App& app = *program.add_subcommand("aggregator", "Reduce for the ranks of any number of jobs");
-  app.footer(kAggregatorExamples);
-  app.callback([&] { chosen = options; });
+void addCheckOptions(CLI::App& app, CheckOptions& options) {
+  addSeconds(app, "--time", options.time, 0.001, "How long to time each direction of each trial");
+  addSeconds(app, "--patience", options.patience, 0.1, "How long a link may carry nothing before it counts as dead");
+  addCount(app, "--slow-below", options.slowBelowPercent, 0, 100, "A NIC is slow below this share of the usual rate")
+      ->type_name("PERCENT")
+      ->default_str(std::to_string(options.slowBelowPercent));
+  app.add_flag("-v,--verbose", options.verbose, "Show the plugin's log");
+  addLaunchOptions(app, options.launch, "The longest wait for the ranks to turn up");
+}
+
+void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
   plugin::AggregatorOptions& service = options.service;
   const auto readAddress = [](std::string_view text) { return base::HostPort::parse(text, 0); };
   addParsed(app, "--listen", service.listen, readAddress, "Where ranks reach it; port 0 takes a free one")
@@ -151,7 +166,6 @@ void addAggregator(CLI::App& program, AggregatorOptions& options, std::optional<
       ->default_str(formatSize(service.memoryBytes));
   addCount(app, "--threads", service.threads, size_t{1}, plugin::kMaxAggregatorThreads,
            "Threads that reduce; by default it follows the CPUs");
-  app.add_flag("--json", options.json, "Announce the address as one line of JSON");
   app.add_flag("-v,--verbose", options.verbose, "Also log the groups that come and go");
 }
 
@@ -164,10 +178,10 @@ Result<Command> parseCommandLine(int argc, const char* const* argv) {
   program.require_subcommand(0, 1);
 
   std::optional<Command> chosen;
-  BenchOptions bench;
-  addBench(program, bench, chosen);
-  AggregatorOptions aggregator;
-  addAggregator(program, aggregator, chosen);
+  addCommand(program, chosen, kBenchHelp, addBenchOptions);
+  addCommand(program, chosen, kCheckHelp, addCheckOptions);
+  addCommand<SettingsOptions>(program, chosen, kSettingsHelp, [](CLI::App&, SettingsOptions&) {});
+  addCommand(program, chosen, kAggregatorHelp, addAggregatorOptions);
 
   try {
     program.parse(argc, argv);

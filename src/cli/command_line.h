@@ -5,6 +5,8 @@
 
 #include "cli/aggregator/options.h"
 #include "cli/bench/options.h"
+#include "cli/check/options.h"
+#include "cli/settings/settings.h"
 #include "weft/status.h"
 
 namespace weft::cli {
@@ -15,7 +17,7 @@ struct ShowText {
 };
 
 // A command is its options, and an overload of run() that takes them.
-using Command = std::variant<ShowText, BenchOptions, AggregatorOptions>;
+using Command = std::variant<ShowText, BenchOptions, CheckOptions, AggregatorOptions, SettingsOptions>;
 
 Result<Command> parseCommandLine(int argc, const char* const* argv);
 

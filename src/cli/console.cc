@@ -32,6 +32,20 @@ std::string styled(std::string_view text, Style style, FILE* destination) {
   return colour ? base::format("\033[{}m{}\033[0m", static_cast<int>(style), text) : std::string(text);
 }
 
+std::string wrapped(std::string_view text, size_t indent) {
+  constexpr size_t kLineWidth = 100;
+  std::vector<std::string> lines;
+  for (const std::string_view word : base::split(text, ' ')) {
+    if (lines.empty() || lines.back().size() + 1 + word.size() > kLineWidth) {
+      lines.emplace_back(indent, ' ');
+    } else {
+      lines.back() += ' ';
+    }
+    lines.back() += word;
+  }
+  return base::join(lines, "\n");
+}
+
 Result<void> printLine(std::string_view line) {
   if (writeLine(stdout, std::string(line))) return {};
   return fail(Status::SystemError, "cannot write to standard output: {}", base::explainErrno(errno));

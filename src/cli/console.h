@@ -14,6 +14,9 @@ enum class Style : uint8_t { Bold = 1, Red = 31, Green = 32, Yellow = 33 };
 
 std::string styled(std::string_view text, Style style, FILE* destination = stdout);
 
+// Broken into lines at spaces, each indented by that many.
+std::string wrapped(std::string_view text, size_t indent);
+
 // The line appears at once, also through a pipe.
 Result<void> printLine(std::string_view line);
 

@@ -3,7 +3,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/bench/report.h"
+#include "cli/check/report.h"
+#include "cli/settings/settings.h"
 #include "config.h"
+#include "plugin/aggregator.h"
 
 namespace weft::cli {
 namespace {
@@ -37,6 +41,28 @@ Json describe(const BenchRow& row, const BenchReport::Contender& contender) {
   return result;
 }
 
+Json orNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json describe(const CheckReport::Nic& nic) {
+  return {
+      {"name", orNull(nic.name)}, {"status", nic.status}, {"bandwidth_gbit_s", nic.gbit ? Json(*nic.gbit) : Json()}};
+}
+
+Json describe(const SettingState& state) {
+  const base::SettingSpec& spec = state.spec;
+  return {{"name", spec.name},
+          {"value", state.value},
+          {"source", state.variable.empty() ? "default" : "environment"},
+          {"variable", orNull(state.variable)},
+          {"valid", state.valid},
+          {"default", spec.defaultValue},
+          {"type", spec.type},
+          {"valid_values", spec.validValues},
+          {"alias", orNull(spec.alias)},
+          {"secret", spec.secret},
+          {"help", spec.help}};
+}
+
 template <class Item>
 Json describeEach(const std::vector<Item>& items) {
   Json list = Json::array();
@@ -61,6 +87,34 @@ std::string toJson(const BenchReport& report) {
                {"repetitions", options.repetitions},
                {"plugins", describeEach(report.plugins)},
                {"results", results}});
+}
+
+std::string toJson(const CheckReport& report) {
+  Json hosts = Json::array();
+  for (const CheckReport::Host& host : report.hosts) {
+    hosts.push_back({{"rank", hosts.size()},
+                     {"host", orNull(host.name)},
+                     {"error", orNull(host.error)},
+                     {"nics", describeEach(host.nics)}});
+  }
+  Json faults = Json::array();
+  for (const CheckReport::Fault& fault : report.faults) {
+    faults.push_back({{"kind", fault.kind},
+                      {"rank", fault.rank},
+                      {"host", orNull(report.hosts[static_cast<size_t>(fault.rank)].name)},
+                      {"nic", orNull(fault.nic)},
+                      {"message", fault.message}});
+  }
+  return dump({{"weft_version", PACKAGE_VERSION},
+               {"ok", report.faults.empty()},
+               {"rails", report.rails},
+               {"hosts", hosts},
+               {"faults", faults}});
+}
+
+std::string toJson(const SettingsReport& report) {
+  return dump(
+      {{"weft_version", PACKAGE_VERSION}, {"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
 }
 
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {

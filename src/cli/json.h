@@ -3,12 +3,19 @@
 
 #include <string>
 
-#include "cli/bench/report.h"
-#include "plugin/aggregator.h"
+namespace weft::plugin {
+class Aggregator;
+}
 
 namespace weft::cli {
 
+struct BenchReport;
+struct CheckReport;
+struct SettingsReport;
+
 std::string toJson(const BenchReport& report);
+std::string toJson(const CheckReport& report);
+std::string toJson(const SettingsReport& report);
 // On one line, since more output may never come.
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);
 

@@ -3,6 +3,7 @@
 
 #include "cli/aggregator/aggregator.h"
 #include "cli/bench/bench.h"
+#include "cli/check/check.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
 

@@ -75,6 +75,10 @@ std::string formatFigure(double value) {
   return base::format("{:.{}f}", value, decimals);
 }
 
+std::string counted(size_t count, std::string_view noun) {
+  return base::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 double median(std::vector<double> samples) {
   std::sort(samples.begin(), samples.end());
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;

@@ -25,6 +25,9 @@ std::string formatSize(size_t bytes);
 // With three significant digits or more, and never an exponent.
 std::string formatFigure(double value);
 
+// "1 host", "2 hosts".
+std::string counted(size_t count, std::string_view noun);
+
 // Both need at least one sample.
 double median(std::vector<double> samples);
 double mean(std::span<const double> samples);

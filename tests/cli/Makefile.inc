@@ -1,4 +1,4 @@
-CLI_TESTS = tests/cli/bench.test tests/cli/collectives.test
+CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/collectives.test tests/cli/help.test
 TESTS += $(CLI_TESTS)
 dist_check_SCRIPTS += $(CLI_TESTS)
 dist_check_DATA += tests/cli/cases.sh

@@ -1,11 +1,13 @@
 # shellcheck shell=bash disable=SC2034
 # What the tests of the tool share. Each sources this, defines functions named case_*, and calls runCases "$@".
 
+PATH=$PATH:/usr/sbin
+
 # A network namespace frees every port. Where there is none to be had, traffic still keeps to loopback.
 if [[ -z ${IN_NAMESPACE:-} ]] && unshare --map-root-user --net true 2>/dev/null; then
   IN_NAMESPACE=1 exec unshare --map-root-user --net "$0" "$@"
 fi
-[[ -z ${IN_NAMESPACE:-} ]] || PATH=$PATH:/usr/sbin ip link set lo up
+[[ -z ${IN_NAMESPACE:-} ]] || ip link set lo up
 
 build=${top_builddir:-$PWD}
 weft=$build/weft
@@ -67,4 +69,20 @@ runCases() {
     rm -rf "${work:?}"/*
     "case_${name#case_}"
   done
+}
+
+# The same for cases that mostly wait. Each runs in a script of its own.
+runCasesAtOnce() {
+  local name pid pids=() status=0
+  if (($#)); then
+    runCases "$@"
+    return
+  fi
+  for name in $(compgen -A function case_); do
+    "$0" "$name" >"$work/$name.log" 2>&1 &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  cat "$work"/*.log
+  return $status
 }

@@ -105,6 +105,7 @@ endif
 # src/cli
 UNIT_TESTS += tests/unit/cli
 tests_unit_cli_SOURCES = \
+  tests/unit/cli_check_test.cc \
   tests/unit/cli_numbers_test.cc \
   tests/unit/cli_pattern_test.cc \
   tests/unit/cli_placement_test.cc

@@ -21,7 +21,7 @@ Pairs::Pairs(NetPlugin& plugin, Group& group, Bytes memory, const BenchOptions& 
       hosts_(hosts),
       seed_(seed),
       partner_(partnerOf(group.rank(), group.size())),
-      connection_(plugin, group, memory) {}
+      connection_(plugin, Pacer(group), memory) {}
 
 Result<void> Pairs::connect() {
   ListenHandle own{};

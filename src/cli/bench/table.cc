@@ -24,8 +24,7 @@ std::string describeRanks(const BenchReport& report) {
       base::format("{} ranks on {}", ranks,
                    hosts.size() > kMaxHostsNamed ? base::format("{} hosts", hosts.size()) : base::join(hosts));
   if (isCollective(report)) {
-    if (report.aggregators > 0)
-      text += base::format(", {} aggregator{}", report.aggregators, report.aggregators > 1 ? "s" : "");
+    if (report.aggregators > 0) text += ", " + counted(report.aggregators, "aggregator");
     return base::format("{} of floats; {}", nameOf(report.options.operation), text);
   }
   if (ranks / 2 > 1) text += base::format(", mean of {} pairs", ranks / 2);

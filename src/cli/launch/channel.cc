@@ -49,6 +49,14 @@ std::optional<Frame> Channel::receive() {
   return frame;
 }
 
+std::optional<Frame> Channel::await(Seconds limit) {
+  for (const Stopwatch waited;; cli::await(event(), limit - waited.elapsed())) {
+    flush();
+    std::optional<Frame> frame = receive();
+    if (frame || ended_ || waited.elapsed() >= limit) return frame;
+  }
+}
+
 void Channel::finishSending() { shutdown(socket_.get(), SHUT_WR); }
 
 pollfd Channel::event() const { return {socket_.get(), static_cast<short>(flushed() ? POLLIN : POLLIN | POLLOUT), 0}; }

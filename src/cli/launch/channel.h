@@ -1,4 +1,4 @@
-// Messages between two ranks over a stream socket. No call blocks.
+// Messages between two ranks over a stream socket. Only await() blocks.
 #pragma once
 
 #include <cstdint>
@@ -27,6 +27,8 @@ class Channel {
   void flush();
   void send(Frame::Kind kind, std::string_view payload = {});
   std::optional<Frame> receive();
+  // Flushes and receives, and waits up to `limit` for that.
+  std::optional<Frame> await(Seconds limit);
   // Tells the other side that nothing more will come.
   void finishSending();
 

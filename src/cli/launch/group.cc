@@ -15,10 +15,8 @@ Seconds heartbeatInterval(Seconds timeout) { return std::min(timeout / 4, Second
 
 }  // namespace
 
-Group::Group(int rank, int size, std::vector<Channel> channels, Seconds timeout)
-    : rank_(rank), size_(size), timeout_(timeout) {
-  int other = rank == 0 ? 1 : 0;
-  for (Channel& channel : channels) neighbours_.push_back({other++, std::move(channel)});
+Group::Group(Star star, Seconds timeout) : rank_(star.rank), size_(star.size), timeout_(timeout) {
+  for (auto& [other, channel] : star.channels) neighbours_.push_back({other, std::move(channel)});
 }
 
 Result<std::vector<std::string>> Group::allGather(std::string_view contribution) {

@@ -1,4 +1,4 @@
-// The ranks of one run, joined in a star around rank 0. They coordinate through it, apart from the network under test.
+// The ranks of a run in which all take the same steps, and all fail if one does.
 #pragma once
 
 #include <deque>
@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "cli/clock.h"
-#include "cli/launch/channel.h"
+#include "cli/launch/star.h"
 #include "weft/status.h"
 
 namespace weft::cli {
 
 class Group {
  public:
-  // Rank 0 has a channel to each other rank, in order. The others have one, to rank 0.
-  Group(int rank, int size, std::vector<Channel> channels, Seconds timeout);
+  // No rank may be absent.
+  Group(Star star, Seconds timeout);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }

@@ -12,7 +12,7 @@ namespace {
 // Lets the deadlines that can name a cause expire first.
 constexpr Seconds kWatchdogMargin{5};
 
-Result<void> takePart(Group& group, const RankMain& rankMain) {
+Result<void> takePart(Group group, const RankMain& rankMain) {
   startWatchdog(group.timeout() + kWatchdogMargin);
   Result<void> result = rankMain(group);
   if (result) result = group.barrier();
@@ -28,14 +28,19 @@ Result<bool> startsLocalRanks(const LaunchOptions& options) {
   return std::holds_alternative<LocalJob>(placement);
 }
 
-Result<void> launch(const LaunchOptions& options, const RankMain& rankMain) {
+Result<void> launchStar(const LaunchOptions& options, Absentees absentees, const StarMain& starMain) {
   const Placement placement = WEFT_TRY(findPlacement(options, variable));
   if (const auto* local = std::get_if<LocalJob>(&placement)) {
     preferLoopback();
-    return runLocalRanks(local->ranks, options.timeout, [&](Group& group) { return takePart(group, rankMain); });
+    return runLocalRanks(local->ranks, options.timeout, starMain);
   }
-  Group group = WEFT_TRY(meet(std::get<Membership>(placement), options.timeout));
-  return takePart(group, rankMain);
+  Star star = WEFT_TRY(meet(std::get<Membership>(placement), options.timeout, absentees));
+  return starMain(std::move(star));
+}
+
+Result<void> launch(const LaunchOptions& options, const RankMain& rankMain) {
+  return launchStar(options, Absentees::EndTheRun,
+                    [&](Star star) { return takePart(Group(std::move(star), options.timeout), rankMain); });
 }
 
 }  // namespace weft::cli

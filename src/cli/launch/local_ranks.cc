@@ -21,19 +21,19 @@ constexpr Seconds kGraceAfterFailure{2};
 constexpr Seconds kReapInterval{0.01};
 
 // Closes the ends that belong to other ranks, or their deaths would go unnoticed.
-std::vector<Channel> takeChannels(int rank, std::vector<SocketPair> star) {
-  std::vector<Channel> channels;
-  if (rank != 0) {
-    channels.emplace_back(std::move(star[static_cast<size_t>(rank) - 1].far));
-  } else {
-    for (SocketPair& pair : star) channels.emplace_back(std::move(pair.near));
+Star takeEnds(int rank, std::vector<SocketPair> pairs) {
+  Star star{rank, static_cast<int>(pairs.size()) + 1};
+  for (int other = 1; other < star.size; ++other) {
+    SocketPair& pair = pairs[static_cast<size_t>(other) - 1];
+    if (rank == 0) star.channels.emplace(other, std::move(pair.near));
+    if (rank == other) star.channels.emplace(0, std::move(pair.far));
   }
-  return channels;
+  return star;
 }
 
 // When one rank fails, all do. So ranks send their errors to the parent, which shows the first.
-int runRank(Group group, const RankMain& rankMain, const Socket& errors) {
-  const auto result = rankMain(group);
+int runRank(Star star, const StarMain& starMain, const Socket& errors) {
+  const auto result = starMain(std::move(star));
   if (result) return EXIT_SUCCESS;
   send(errors.get(), result.error().message.data(), result.error().message.size(), MSG_NOSIGNAL);
   return EXIT_FAILURE;
@@ -100,7 +100,7 @@ class Children {
 
 }  // namespace
 
-Result<void> runLocalRanks(int ranks, Seconds timeout, const RankMain& rankMain) {
+Result<void> runLocalRanks(int ranks, Seconds timeout, const StarMain& starMain) {
   const SocketPair errors = WEFT_TRY(makeSocketPair(SOCK_DGRAM));
   std::vector<SocketPair> star(static_cast<size_t>(ranks) - 1);
   for (SocketPair& pair : star) pair = WEFT_TRY(makeSocketPair(SOCK_STREAM));
@@ -109,8 +109,7 @@ Result<void> runLocalRanks(int ranks, Seconds timeout, const RankMain& rankMain)
   for (int rank = 0; rank < ranks; ++rank) {
     const pid_t pid = WEFT_TRY(forkDependent());
     if (pid == 0) {
-      Group group(rank, ranks, takeChannels(rank, std::exchange(star, {})), timeout);
-      std::exit(runRank(std::move(group), rankMain, errors.far));
+      std::exit(runRank(takeEnds(rank, std::exchange(star, {})), starMain, errors.far));
     }
     children.add(rank, pid);
   }

@@ -4,14 +4,14 @@
 #include <functional>
 
 #include "cli/clock.h"
-#include "cli/launch/group.h"
+#include "cli/launch/star.h"
 #include "weft/status.h"
 
 namespace weft::cli {
 
 // What one rank does.
-using RankMain = std::function<Result<void>(Group&)>;
+using StarMain = std::function<Result<void>(Star)>;
 
-Result<void> runLocalRanks(int ranks, Seconds timeout, const RankMain& rankMain);
+Result<void> runLocalRanks(int ranks, Seconds timeout, const StarMain& starMain);
 
 }  // namespace weft::cli

@@ -11,10 +11,10 @@ constexpr int kMaxRanks = 65536;
 
 // The flags of every command that runs on several ranks.
 struct LaunchOptions {
-  std::optional<int> rank;
-  std::optional<int> ranks;
-  std::optional<std::string> coordinator;  // HOST:PORT
-  Seconds timeout{60};                     // bounds every wait
+  std::optional<int> rank{};
+  std::optional<int> ranks{};
+  std::optional<std::string> coordinator{};  // HOST:PORT
+  Seconds timeout{60};                       // bounds every wait
 };
 
 }  // namespace weft::cli

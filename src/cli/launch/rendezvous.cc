@@ -30,10 +30,13 @@ class Reception {
  public:
   Reception(const Membership& self, Socket listener) : self_(self), listener_(std::move(listener)) {}
 
-  Result<std::vector<Channel>> admitAll(Seconds timeout) {
+  Result<Star> admitAll(Seconds timeout, Absentees absentees) {
     const Stopwatch waited;
     while (missingCount() > 0) {
-      if (waited.elapsed() > timeout) return giveUp(timeout);
+      if (waited.elapsed() > timeout) {
+        if (absentees == Absentees::AreLeftOut) break;
+        return giveUp(timeout);
+      }
       std::vector<pollfd> events{{listener_.get(), POLLIN, 0}};
       for (const Channel& caller : callers_) events.push_back(caller.event());
       awaitAny(events, timeout - waited.elapsed());
@@ -42,10 +45,7 @@ class Reception {
       callers_.remove_if([this](Channel& caller) { return serve(caller); });
       if (callers_.size() > missingCount() + kMaxStrangers) callers_.pop_front();
     }
-    std::vector<Channel> channels;
-    channels.reserve(admitted_.size());
-    for (auto& [rank, channel] : admitted_) channels.push_back(std::move(channel));
-    return channels;
+    return Star{0, self_.ranks, std::move(admitted_)};
   }
 
  private:
@@ -106,8 +106,7 @@ Result<Channel> call(const Membership& self, const std::string& host, Seconds li
   Socket socket = WEFT_TRY(dial(host, self.coordinator.port, std::min(limit, kDialLimit)));
   Channel channel(std::move(socket));
   channel.send(Frame::Kind::Hello, base::format("{} {}", self.rank, describeRun(self)));
-  std::optional<Frame> reply;
-  while (!reply && !channel.ended() && await(channel.event(), limit - waited.elapsed())) reply = channel.receive();
+  const std::optional<Frame> reply = channel.await(limit - waited.elapsed());
   if (reply && reply->kind == Frame::Kind::Welcome) return channel;
   if (reply && reply->kind == Frame::Kind::Abort) {
     return fail(Status::InvalidUsage, "it was turned away: {}", base::printable(reply->payload));
@@ -132,32 +131,31 @@ Result<Channel> callUntilAdmitted(const Membership& self, Seconds timeout) {
   }
 }
 
-Result<Group> meetAsRankZero(Membership& self, Seconds timeout) {
+Result<Star> meetAsRankZero(Membership& self, Seconds timeout, Absentees absentees) {
   if (self.pmiDescriptor) {
     self.coordinator.hosts = {variable("MPI_LOCALNRANKS") == std::to_string(self.ranks) ? "127.0.0.1" : hostName()};
   }
   Socket listener = WEFT_TRY(listenAt(self.coordinator));
   self.coordinator.port = portOf(listener);
   if (self.pmiDescriptor) WEFT_TRY(broadcastOverPmi(*self.pmiDescriptor, self.coordinator.text(), timeout));
-  std::vector<Channel> channels = WEFT_TRY(Reception(self, std::move(listener)).admitAll(timeout));
-  return Group(0, self.ranks, std::move(channels), timeout);
+  return Reception(self, std::move(listener)).admitAll(timeout, absentees);
 }
 
-Result<Group> meetAsOtherRank(Membership& self, Seconds timeout) {
+Result<Star> meetAsOtherRank(Membership& self, Seconds timeout) {
   if (self.pmiDescriptor) {
     const std::string published = WEFT_TRY(broadcastOverPmi(*self.pmiDescriptor, {}, timeout));
     self.coordinator = WEFT_TRY(Address::parse(published));
   }
   Channel channel = WEFT_TRY(callUntilAdmitted(self, timeout));
-  std::vector<Channel> channels;
-  channels.push_back(std::move(channel));
-  return Group(self.rank, self.ranks, std::move(channels), timeout);
+  Star star{self.rank, self.ranks};
+  star.channels.emplace(0, std::move(channel));
+  return star;
 }
 
 }  // namespace
 
-Result<Group> meet(Membership member, Seconds timeout) {
-  return member.rank == 0 ? meetAsRankZero(member, timeout) : meetAsOtherRank(member, timeout);
+Result<Star> meet(Membership member, Seconds timeout, Absentees absentees) {
+  return member.rank == 0 ? meetAsRankZero(member, timeout, absentees) : meetAsOtherRank(member, timeout);
 }
 
 }  // namespace weft::cli

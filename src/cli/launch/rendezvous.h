@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cli/clock.h"
-#include "cli/launch/group.h"
 #include "cli/launch/placement.h"
+#include "cli/launch/star.h"
 #include "weft/status.h"
 
 namespace weft::cli {
 
-Result<Group> meet(Membership member, Seconds timeout);
+Result<Star> meet(Membership member, Seconds timeout, Absentees absentees);
 
 }  // namespace weft::cli

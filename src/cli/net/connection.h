@@ -20,7 +20,7 @@ Result<void> expectSize(size_t arrived, size_t sent);
 class Connection {
  public:
   // All messages must lie in `memory`, which must outlive the connection.
-  Connection(NetPlugin& plugin, Group& group, Bytes memory) : plugin_(plugin), memory_(memory), pacer_(group) {}
+  Connection(NetPlugin& plugin, Pacer pacer, Bytes memory) : plugin_(plugin), memory_(memory), pacer_(pacer) {}
 
   // First listen, then carry the handle to the peer and bring back the peer's, then connect.
   Result<ListenHandle> listen(int device);

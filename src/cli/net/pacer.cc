@@ -12,12 +12,12 @@ constexpr std::chrono::milliseconds kKeepAliveInterval{50};
 }  // namespace
 
 Result<void> Pacer::pace(const char* awaited, Clock::time_point start, Clock::time_point now) {
-  if (now - keptAlive_ > kKeepAliveInterval) {
+  if (group_ != nullptr && now - keptAlive_ > kKeepAliveInterval) {
     keptAlive_ = now;
-    WEFT_TRY(group_.keepAlive());
+    WEFT_TRY(group_->keepAlive());
   }
-  if (now - start > group_.timeout()) {
-    return fail(Status::RemoteError, "waited {} s (--timeout) for {}", group_.timeout().count(), awaited);
+  if (now - start > limit_) {
+    return fail(Status::RemoteError, "waited {} s ({}) for {}", limit_.count(), flag_, awaited);
   }
   // As NCCL's proxy does after a fruitless poll. Spinning first would add its length to the latency on a shared core.
   if (now != start) sched_yield();

@@ -10,7 +10,9 @@ namespace weft::cli {
 // shares this core run.
 class Pacer {
  public:
-  explicit Pacer(Group& group) : group_(group) {}
+  explicit Pacer(Group& group) : group_(&group), limit_(group.timeout()), flag_("--timeout") {}
+  // For a process outside any group. `flag` is what sets the limit.
+  Pacer(Seconds limit, const char* flag) : limit_(limit), flag_(flag) {}
 
   // Calls `poll`, which returns a Result<bool>, until it gives true.
   template <class Poll>
@@ -27,7 +29,9 @@ class Pacer {
  private:
   Result<void> pace(const char* awaited, Clock::time_point start, Clock::time_point now);
 
-  Group& group_;
+  Group* group_ = nullptr;
+  Seconds limit_;
+  const char* flag_;
   Clock::time_point keptAlive_;
 };
 

@@ -23,7 +23,7 @@ class Ring final : public Algorithm {
   // Sends to the next rank and receives from the previous one. Messages are numbered by step, then by slice.
   class Circuit {
    public:
-    Circuit(NetPlugin& plugin, Group& group, Bytes memory) : connection(plugin, group, memory) {}
+    Circuit(NetPlugin& plugin, Group& group, Bytes memory) : connection(plugin, Pacer(group), memory) {}
 
     Result<void> start(const Workload& workload, const Operands& operands);
     Result<void> advance();

@@ -1,0 +1,47 @@
+// What --help says of each command, besides its options.
+#pragma once
+
+namespace weft::cli {
+
+struct CommandHelp {
+  const char* name;
+  const char* summary;
+  const char* examples;
+};
+
+inline constexpr const char* kProgramExamples = R"(Examples:
+  weft bench           measure the plugin between two local ranks
+  weft bench --help    the options of that command)";
+
+inline constexpr CommandHelp kBenchHelp{"bench", "Measure latency and bandwidth, and check the data", R"(Examples:
+  weft bench                                           two local ranks on loopback
+  weft bench --sizes 8,1M --time 1 --json              chosen sizes, for a script
+  weft bench --plugin /opt/other/libnccl-net.so        Weft against another plugin
+  weft bench --operation all-reduce --ranks 4          CollNet in both modes against a ring
+  srun -N 2 weft bench                                 across hosts, under a launcher
+  mpirun -H a,b weft bench
+  torchrun --nnodes 2 ... --no-python weft bench
+  weft bench --rank 0 --ranks 2 --coordinator a:7400   by hand: this on host a,
+  weft bench --rank 1 --ranks 2 --coordinator a:7400   and this on host b)"};
+
+inline constexpr CommandHelp kCheckHelp{"check", "Find the dead and the slow NICs among many hosts", R"(Examples:
+  srun -N 64 --ntasks-per-node 1 weft check            before a big job
+  mpirun -H a,b,c,d weft check --json
+  weft check --rank 0 --ranks 2 --coordinator a:7400   by hand: this on host a,
+  weft check --rank 1 --ranks 2 --coordinator a:7400   and this on host b
+
+Start one rank per host. Rank 0 prints the table, and exits with 1 if there is a fault.)"};
+
+inline constexpr CommandHelp kSettingsHelp{"settings", "List every setting with its value, source, default and meaning",
+                                           R"(Examples:
+  weft settings
+  weft settings --json | jq '.settings[] | select(.source != "default")')"};
+
+inline constexpr CommandHelp kAggregatorHelp{"aggregator", "Reduce for the ranks of any number of jobs", R"(Examples:
+  weft aggregator --listen 127.0.0.1:0                 on loopback, at a free port
+  WEFT_TOKEN_FILE=/etc/weft/token weft aggregator --listen 0.0.0.0:7500 --memory 8G
+
+Ranks use it with NCCL_COLLNET_ENABLE=1, WEFT_AGGREGATORS=HOST:PORT,... and the same token.
+Without WEFT_TOKEN or WEFT_TOKEN_FILE it listens only on loopback. SIGTERM or SIGINT stops it.)"};
+
+}  // namespace weft::cli
