@@ -60,6 +60,14 @@ libweft_cli_la_SOURCES = \
   src/cli/command_line.h \
   src/cli/console.cc \
   src/cli/console.h \
+  src/cli/doctor/doctor.cc \
+  src/cli/doctor/doctor.h \
+  src/cli/doctor/nccl_view.cc \
+  src/cli/doctor/nccl_view.h \
+  src/cli/doctor/pitfalls.cc \
+  src/cli/doctor/pitfalls.h \
+  src/cli/doctor/report.cc \
+  src/cli/doctor/report.h \
   src/cli/environment.cc \
   src/cli/environment.h \
   src/cli/help.h \

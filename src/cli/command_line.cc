@@ -178,6 +178,7 @@ Result<Command> parseCommandLine(int argc, const char* const* argv) {
   program.require_subcommand(0, 1);
 
   std::optional<Command> chosen;
+  addCommand<DoctorOptions>(program, chosen, kDoctorHelp, [](CLI::App&, DoctorOptions&) {});
   addCommand(program, chosen, kBenchHelp, addBenchOptions);
   addCommand(program, chosen, kCheckHelp, addCheckOptions);
   addCommand<SettingsOptions>(program, chosen, kSettingsHelp, [](CLI::App&, SettingsOptions&) {});

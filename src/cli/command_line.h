@@ -6,6 +6,7 @@
 #include "cli/aggregator/options.h"
 #include "cli/bench/options.h"
 #include "cli/check/options.h"
+#include "cli/doctor/doctor.h"
 #include "cli/settings/settings.h"
 #include "weft/status.h"
 
@@ -17,7 +18,7 @@ struct ShowText {
 };
 
 // A command is its options, and an overload of run() that takes them.
-using Command = std::variant<ShowText, BenchOptions, CheckOptions, AggregatorOptions, SettingsOptions>;
+using Command = std::variant<ShowText, DoctorOptions, BenchOptions, CheckOptions, AggregatorOptions, SettingsOptions>;
 
 Result<Command> parseCommandLine(int argc, const char* const* argv);
 

@@ -10,8 +10,16 @@ struct CommandHelp {
 };
 
 inline constexpr const char* kProgramExamples = R"(Examples:
+  weft doctor          would the plugin work here, and on which NICs?
   weft bench           measure the plugin between two local ranks
   weft bench --help    the options of that command)";
+
+inline constexpr CommandHelp kDoctorHelp{"doctor", "Show what the plugin would do here, and what will hurt",
+                                         R"(Examples:
+  weft doctor
+  srun -N 1 weft doctor --json | jq .problems
+
+Warnings exit with 0, and a plugin that could not start with 1.)"};
 
 inline constexpr CommandHelp kBenchHelp{"bench", "Measure latency and bandwidth, and check the data", R"(Examples:
   weft bench                                           two local ranks on loopback

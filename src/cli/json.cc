@@ -5,6 +5,7 @@
 
 #include "cli/bench/report.h"
 #include "cli/check/report.h"
+#include "cli/doctor/report.h"
 #include "cli/settings/settings.h"
 #include "config.h"
 #include "plugin/aggregator.h"
@@ -43,9 +44,13 @@ Json describe(const BenchRow& row, const BenchReport::Contender& contender) {
 
 Json orNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
+template <class Number>
+Json orNull(const std::optional<Number>& number) {
+  return number ? Json(*number) : Json();
+}
+
 Json describe(const CheckReport::Nic& nic) {
-  return {
-      {"name", orNull(nic.name)}, {"status", nic.status}, {"bandwidth_gbit_s", nic.gbit ? Json(*nic.gbit) : Json()}};
+  return {{"name", orNull(nic.name)}, {"status", nic.status}, {"bandwidth_gbit_s", orNull(nic.gbit)}};
 }
 
 Json describe(const SettingState& state) {
@@ -61,6 +66,40 @@ Json describe(const SettingState& state) {
           {"alias", orNull(spec.alias)},
           {"secret", spec.secret},
           {"help", spec.help}};
+}
+
+Json describe(const Capability& capability) {
+  return {{"works", capability.works}, {"reason", orNull(capability.reason)}};
+}
+
+Json describe(const Problem& problem) {
+  return {{"severity", problem.fatal ? "error" : "warning"}, {"message", problem.message}, {"fix", problem.fix}};
+}
+
+Json describe(const ofi::Survey::Verdict& verdict) {
+  return {{"name", verdict.provider}, {"chosen", verdict.chosen}, {"reason", verdict.reason}};
+}
+
+Json describe(const topo::Branch& branch) {
+  return {{"place", branch.place},
+          {"numa_node", branch.numaNode == topo::kNoNumaNode ? Json() : Json(branch.numaNode)},
+          {"gpus", branch.gpus},
+          {"devices", branch.devices}};
+}
+
+Json describe(const DoctorReport::Device& device) {
+  Json nics = Json::array();
+  for (const DoctorReport::Nic& nic : device.nics) {
+    nics.push_back({{"name", nic.name},
+                    {"address", orNull(nic.address)},
+                    {"pci", orNull(nic.pciAddress)},
+                    {"speed_gbit_s", nic.speedMbps / 1000.0}});
+  }
+  return {{"name", device.name},
+          {"speed_gbit_s", device.speedMbps / 1000.0},
+          {"gpudirect", describe(device.gpuDirect)},
+          {"dmabuf", describe(device.dmaBuf)},
+          {"nics", nics}};
 }
 
 template <class Item>
@@ -110,6 +149,34 @@ std::string toJson(const CheckReport& report) {
                {"rails", report.rails},
                {"hosts", hosts},
                {"faults", faults}});
+}
+
+std::string toJson(const DoctorReport& report) {
+  Json libfabric;
+  Json providers = Json::array();
+  if (const std::optional<ofi::Survey>& survey = report.libfabric) {
+    libfabric = {{"version", survey->version}, {"path", survey->path}, {"header_version", survey->headerVersion}};
+    providers = describeEach(survey->verdicts);
+  }
+  return dump(
+      {{"weft_version", PACKAGE_VERSION},
+       {"ok", report.canStart()},
+       {"host", report.host},
+       {"plugin_path", orNull(report.pluginPath)},
+       {"libfabric", libfabric},
+       {"providers", providers},
+       {"provider", orNull(report.provider)},
+       {"protocol", orNull(report.protocol)},
+       {"devices", describeEach(report.devices)},
+       {"topology", describeEach(report.layout)},
+       {"gpudirect", describe(report.gpuDirect)},
+       {"dmabuf", describe(report.dmaBuf)},
+       {"nccl",
+        {{"finds_weft", report.foundByNccl.works},
+         {"plugin_path", orNull(report.ncclLoads)},
+         {"reason", orNull(report.foundByNccl.reason)}}},
+       {"limits", {{"locked_memory_bytes", orNull(report.lockedBytes)}, {"descriptors", orNull(report.openFiles)}}},
+       {"problems", describeEach(report.problems)}});
 }
 
 std::string toJson(const SettingsReport& report) {

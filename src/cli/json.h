@@ -11,10 +11,12 @@ namespace weft::cli {
 
 struct BenchReport;
 struct CheckReport;
+struct DoctorReport;
 struct SettingsReport;
 
 std::string toJson(const BenchReport& report);
 std::string toJson(const CheckReport& report);
+std::string toJson(const DoctorReport& report);
 std::string toJson(const SettingsReport& report);
 // On one line, since more output may never come.
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);

@@ -29,4 +29,6 @@ libweft_la_SOURCES += \
   src/ofi/provider.h \
   src/ofi/ranking.cc \
   src/ofi/ranking.h \
-  src/ofi/region.h
+  src/ofi/region.h \
+  src/ofi/survey.cc \
+  src/ofi/survey.h

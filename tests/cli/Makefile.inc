@@ -1,4 +1,5 @@
-CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/collectives.test tests/cli/help.test
+CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/collectives.test tests/cli/doctor.test \
+  tests/cli/help.test
 TESTS += $(CLI_TESTS)
 dist_check_SCRIPTS += $(CLI_TESTS)
 dist_check_DATA += tests/cli/cases.sh

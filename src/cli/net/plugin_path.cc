@@ -16,8 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kOwnPlugin = "libnccl-net-weft.so";
-
 // A bare file name would send dlopen to the library path even when the file is right here.
 std::string forDlopen(const std::string& name) {
   std::error_code ignored;

@@ -7,6 +7,8 @@
 
 namespace weft::cli {
 
+inline constexpr const char* kOwnPlugin = "libnccl-net-weft.so";
+
 // The plugin that was built or installed with this program, wherever the two have been moved to.
 Result<std::string> findOwnPlugin();
 

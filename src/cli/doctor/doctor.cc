@@ -1,0 +1,125 @@
+#include "cli/doctor/doctor.h"
+
+#include <array>
+#include <mutex>
+
+#include "base/log.h"
+#include "cli/console.h"
+#include "cli/doctor/nccl_view.h"
+#include "cli/doctor/pitfalls.h"
+#include "cli/environment.h"
+#include "cli/json.h"
+#include "cli/try.h"
+#include "plugin/nccl_proto.h"
+#include "plugin/runtime.h"
+
+namespace weft::cli {
+namespace {
+
+// The library's messages end in a sentence of advice, where it knows one.
+Problem problemFrom(bool fatal, const std::string& text) {
+  constexpr std::array<std::string_view, 10> kAdvice{"Bring ", "Change ", "Check ", "Install ", "Put ",
+                                                     "Raise ", "Run ",    "Set ",   "Unset ",   "Use "};
+  const size_t stop = text.rfind(". ");
+  const std::string last = stop == std::string::npos ? "" : text.substr(stop + 2);
+  if (std::any_of(kAdvice.begin(), kAdvice.end(), [&](std::string_view verb) { return last.starts_with(verb); })) {
+    return {fatal, text.substr(0, stop), last};
+  }
+  return {fatal, text, "mend the cause that is named; FI_LOG_LEVEL=warn shows what libfabric has to say of it"};
+}
+
+// Keeps the library's warnings, from any of its threads.
+class WarningLog {
+ public:
+  static void start() { base::setLogSink(keep); }
+
+  static void moveTo(DoctorReport& report) {
+    base::setLogSink(nullptr);
+    const std::scoped_lock lock(mutex);
+    for (const std::string& line : lines) report.problems.push_back(problemFrom(false, line));
+  }
+
+ private:
+  static void keep(base::LogLevel level, const char* line) {
+    const std::scoped_lock lock(mutex);
+    if (level == base::LogLevel::Warn && std::count(lines.begin(), lines.end(), line) == 0) lines.emplace_back(line);
+  }
+
+  static inline std::mutex mutex;
+  static inline std::vector<std::string> lines;
+};
+
+DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index) {
+  const ofi::Device& found = runtime.provider().devices()[index];
+  DoctorReport::Device device{found.name, found.speedMbps};
+  for (const fabric::Nic& nic : found.nics) {
+    const bool hasIp = nic.ip.family != base::IpAddress::Family::None;
+    device.nics.push_back({nic.name, hasIp ? base::format("{}/{}", nic.ip.text(), nic.prefixBits) : "",
+                           runtime.provider().footprints()[index].nics[device.nics.size()], nic.speedMbps});
+  }
+  device.gpuDirect = device.dmaBuf = {false, "the plugin takes only host memory"};
+  return device;
+}
+
+// A capability of the host is that of its least able device.
+void describeDevices(const plugin::Runtime& runtime, DoctorReport& report) {
+  report.provider = runtime.provider().traits().provider;
+  report.protocol = nameOf(runtime.plan().protocol);
+  report.layout = runtime.layout();
+  report.gpuDirect = report.dmaBuf = {true};
+  for (size_t index = 0; index < runtime.provider().devices().size(); ++index) {
+    DoctorReport::Device& device = report.devices.emplace_back(describeDevice(runtime, index));
+    if (report.gpuDirect.works) report.gpuDirect = device.gpuDirect;
+    if (report.dmaBuf.works) report.dmaBuf = device.dmaBuf;
+  }
+}
+
+// Goes as far as a rank would before it connects. Returns whether the provider uses sockets.
+Result<bool> rehearseStart(const base::Environment& environment, DoctorReport& report) {
+  const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
+  describeDevices(*runtime, report);
+  const fabric::Traits& traits = runtime->provider().traits();
+  const plugin::ProtoGuard guard = plugin::guardNcclProto(environment, traits, runtime->plan().eagerBytes);
+  if (!guard.warning.empty()) report.problems.push_back(problemFrom(false, guard.warning));
+  WEFT_TRY(runtime->transport(0));
+  return traits.cpuCopies;
+}
+
+void examinePlugin(const base::Environment& environment, DoctorReport& report) {
+  const Result<base::Settings> settings = base::readSettings(environment);
+  report.gpuDirect = report.dmaBuf = {false, "the plugin cannot start"};
+  WarningLog::start();
+  const Result<bool> overSockets = rehearseStart(environment, report);
+  WarningLog::moveTo(report);
+  if (!settings) {
+    report.problems.push_back(
+        {true, settings.error().message, "correct or unset it; `weft settings` explains them all"});
+  } else if (!overSockets) {
+    report.problems.push_back(problemFrom(true, overSockets.error().message));
+  }
+
+  const ofi::Wishes wishes = plugin::providerWishes(environment, settings.value_or(base::Settings()));
+  if (auto survey = ofi::surveyProviders(wishes, report.provider)) report.libfabric = *std::move(survey);
+  examineLimits(overSockets.value_or(true), report);
+  if (overSockets) examineNics(*overSockets, report);
+  examineHeaders(report);
+}
+
+}  // namespace
+
+Result<void> run(const DoctorOptions& options) {
+  applyNcclConfiguration();
+  const base::Environment environment = base::currentEnvironment();
+  DoctorReport report;
+  report.host = hostName();
+  examineLoading(environment, report);
+  examineSettings(environment, report);
+  examinePlugin(environment, report);
+  std::stable_partition(report.problems.begin(), report.problems.end(), [](const Problem& it) { return !it.fatal; });
+
+  WEFT_TRY(printLine(options.json ? toJson(report) : textOf(report)));
+  if (report.canStart()) return {};
+  return fail(Status::SystemError, "the plugin cannot start: {}", report.problems.back().message);
+}
+
+}  // namespace weft::cli

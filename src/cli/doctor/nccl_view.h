@@ -1,0 +1,15 @@
+// How NCCL would see this environment.
+#pragma once
+
+#include "base/environment.h"
+#include "cli/doctor/report.h"
+
+namespace weft::cli {
+
+// Sets the variables that NCCL's configuration files add, since the plugin would see those too.
+void applyNcclConfiguration();
+
+// Searches for a plugin as NCCL does, and checks that this program's own one loads. No plugin may have been loaded.
+void examineLoading(const base::Environment& environment, DoctorReport& report);
+
+}  // namespace weft::cli

@@ -1,0 +1,65 @@
+// What the doctor found, as the text and the JSON both show it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ofi/survey.h"
+#include "topo/layout.h"
+
+namespace weft::cli {
+
+struct Problem {
+  bool fatal = false;  // the plugin cannot start
+  std::string message;
+  std::string fix;
+};
+
+struct Capability {
+  bool works = false;
+  std::string reason{};  // why not
+};
+
+struct DoctorReport {
+  struct Nic {
+    std::string name;
+    std::string address;  // empty on fabrics without IP
+    std::string pciAddress;
+    uint32_t speedMbps = 0;
+  };
+
+  struct Device {
+    std::string name;
+    uint32_t speedMbps = 0;
+    std::vector<Nic> nics{};
+    Capability gpuDirect{};
+    Capability dmaBuf{};
+  };
+
+  void warn(std::string message, std::string fix) { problems.push_back({false, std::move(message), std::move(fix)}); }
+  [[nodiscard]] bool canStart() const {
+    return std::none_of(problems.begin(), problems.end(), [](const Problem& problem) { return problem.fatal; });
+  }
+
+  std::string host;
+  std::string pluginPath;  // of the one that belongs to this program; empty if it is missing
+  std::optional<ofi::Survey> libfabric;
+  std::string provider;  // this and all about devices is empty if the plugin cannot start
+  std::string protocol;
+  std::vector<Device> devices;
+  std::vector<topo::Branch> layout;
+  Capability gpuDirect;  // on all devices
+  Capability dmaBuf;
+  Capability foundByNccl;
+  std::string ncclLoads;                // the path of whichever plugin NCCL would take; empty for none
+  std::optional<uint64_t> lockedBytes;  // both limits are empty if there is none
+  std::optional<uint64_t> openFiles;
+  std::vector<Problem> problems;
+};
+
+std::string textOf(const DoctorReport& report);
+
+}  // namespace weft::cli
