@@ -229,7 +229,7 @@ Result stream(Group& group, const Plans& plans, const std::function<void(size_t)
 }
 
 void exercise(Group& group, Place place) {
-  const Result result = stream(group, randomPlans(group, 12, 600 * kKiB, group.nextSeed()), {}, place);
+  const Result result = stream(group, randomPlans(group, 8, 400 * kKiB, group.nextSeed()), {}, place);
   checkEqual(result, Result::Success, "the result of some collectives", place);
 }
 

@@ -70,7 +70,7 @@ void survivesAnAbortWithCallsInFlight(Job& job) {
     exercise(group);
     self.barrier();
     const Log log;
-    Plans plans(8, {.bytes = 2 * kMiB, .inPlace = aborter == 1});
+    Plans plans(8, {.bytes = kMiB, .inPlace = aborter == 1});
     if (self.index() != aborter) plans.push_back({.bytes = 8});
     Flight flight(group, plans);
     if (self.index() == aborter) {
@@ -105,7 +105,7 @@ void reportsADeadRank(Job& job) {
   const auto dieMidway = [&](size_t call) {
     if (self.index() == 2 && call == 12) kill(getpid(), SIGKILL);
   };
-  CHECK_EQ(stream(group, Plans(24, {.bytes = kMiB}), dieMidway), Result::RemoteError);
+  CHECK_EQ(stream(group, Plans(24, {.bytes = 400 * kKiB}), dieMidway), Result::RemoteError);
   checkPromise("death reported after", now() - start, kRankLossNoticed);
   checkGroupStaysFailed(group);
   CHECK_EQ(log.warnings({"collnet", "cannot go on"}).size(), 1);

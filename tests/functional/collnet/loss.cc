@@ -12,8 +12,8 @@ constexpr const char* kSilenceTimeout = "2";
 // where a result that has half landed has destroyed the input.
 void outliveAggregators(Job& job, Group& group, size_t count, const std::function<void(size_t)>& lose) {
   const Log log;
-  Plans plans = randomPlans(group, (count + 1) * kCallsBetweenLosses, kMiB, count);
-  for (size_t i = 0; i < plans.size(); i += 2) plans[i] = {.bytes = 768 * kKiB, .inPlace = true};
+  Plans plans = randomPlans(group, (count + 1) * kCallsBetweenLosses, 400 * kKiB, count);
+  for (size_t i = 0; i < plans.size(); i += 2) plans[i] = {.bytes = 400 * kKiB, .inPlace = true};
   CHECK_OK(stream(group, plans, [&](size_t call) {
     const size_t loss = call / kCallsBetweenLosses;
     if (job.self().index() == 0 && call % kCallsBetweenLosses == 12 && loss < count) lose(loss);

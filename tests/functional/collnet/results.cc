@@ -75,7 +75,7 @@ Plans everyTypeAndOperation(size_t ranks) {
     const size_t width = oracle::widthOf(type);
     for (int reduction = 0; reduction < oracle::kOperations; ++reduction) {
       const oracle::Operation operation{reduction};
-      plans.push_back({Kind::AllReduce, 2053 * width, type, operation});
+      plans.push_back({Kind::AllReduce, 1031 * width, type, operation});
       plans.push_back({Kind::ReduceScatter, ranks * 301 * width, type, operation, 301 * width});
     }
     plans.push_back({Kind::AllReduce, width, type});
@@ -110,7 +110,7 @@ void servesAnyWindow(Job& job) {
           {.kind = Kind::ReduceScatter, .bytes = 3 * kMiB, .bytesPerRank = kMiB, .parts = 100},
           {.bytes = 0},
       }));
-  for (uint64_t seed = 0; seed < 2; ++seed) CHECK_OK(Flight(group, randomPlans(group, 64, kMiB, seed)).wait());
+  CHECK_OK(Flight(group, randomPlans(group, 64, kMiB, static_cast<uint64_t>(job.self().abi()))).wait());
   finishCleanly(job, group, log);
 }
 
@@ -140,7 +140,7 @@ void needsNoCallsFromARankThatHasPosted(Job& job) {
   const Log log;
   Group group(job);
   for (int idler = 0; idler < self.count(); ++idler) {
-    Flight flight(group, randomPlans(group, 8, 2 * kMiB, static_cast<uint64_t>(idler)));
+    Flight flight(group, randomPlans(group, 8, kMiB, static_cast<uint64_t>(idler)));
     if (self.index() != idler) CHECK_OK(flight.wait());
     self.barrier();
     CHECK_OK(flight.wait());

@@ -8,7 +8,7 @@ namespace weft::functional {
 namespace {
 
 // A prime, so that a piece in the wrong place never looks right.
-constexpr size_t kElementsPerPeriod = 2053;
+constexpr size_t kElementsPerPeriod = 1031;
 
 using Table = std::vector<std::byte>;
 

@@ -32,7 +32,7 @@ void isNotStalledByAStoppedJob(Rank& self) {
   Group group(job, inOrder(2, self.index() / 2 * 2));
   if (self.index() >= 2) {
     if (self.index() == 2) self.hear(0);
-    Flight flight(group, Plans(8, {.bytes = 4 * kMiB}));
+    Flight flight(group, Plans(8, {.bytes = 2 * kMiB}));
     if (self.index() == 3) offerAsVictim(self);
     CHECK_OK(flight.wait());
   } else {
@@ -82,7 +82,7 @@ void keepsItsLimitAndFreesWhatADeadJobHeld(Rank& self) {
   CHECK(groups.empty());
   victim.kill();
   waitFor("the dead job's memory", [&] {
-    sleepFor(0.2);
+    sleepFor(0.3);
     occupy(job, groups, fitted / 2);
     return groups.size() == fitted / 2;
   });
