@@ -28,7 +28,7 @@ class Inspection {
     for (const auto& [rank, why] : crew_.lost()) hostOf(rank).error = why;
 
     const CheckReport report = judge(hosts_, ledger);
-    const Result<void> printed = printLine(options_.json ? toJson(report) : tableOf(report));
+    Result<void> printed = printLine(options_.json ? toJson(report) : tableOf(report));
     std::map<int, std::string> faults;
     for (const CheckReport::Fault& fault : report.faults) faults.emplace(fault.rank, fault.message);
     crew_.dismiss(faults);

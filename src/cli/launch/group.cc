@@ -15,7 +15,7 @@ Seconds heartbeatInterval(Seconds timeout) { return std::min(timeout / 4, Second
 
 }  // namespace
 
-Group::Group(Star star, Seconds timeout) : rank_(star.rank), size_(star.size), timeout_(timeout) {
+Group::Group(Star&& star, Seconds timeout) : rank_(star.rank), size_(star.size), timeout_(timeout) {
   for (auto& [other, channel] : star.channels) neighbours_.push_back({other, std::move(channel)});
 }
 

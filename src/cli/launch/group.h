@@ -16,7 +16,7 @@ namespace weft::cli {
 class Group {
  public:
   // No rank may be absent.
-  Group(Star star, Seconds timeout);
+  Group(Star&& star, Seconds timeout);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }

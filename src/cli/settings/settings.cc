@@ -17,7 +17,7 @@ SettingState stateOf(const base::SettingSpec& spec, const base::Environment& env
 
 std::string_view orUnset(std::string_view value) { return value.empty() ? "(unset)" : value; }
 
-std::string describe(const SettingState& state) {
+std::string paragraphOf(const SettingState& state) {
   const base::SettingSpec& spec = state.spec;
   std::string source = "default";
   if (!state.variable.empty()) {
@@ -38,7 +38,7 @@ Result<void> run(const SettingsOptions& options) {
   for (std::string& remark : base::ignoredCompatSettings(environment)) report.warnings.push_back(std::move(remark));
   std::vector<std::string> paragraphs;
   for (const base::SettingSpec& spec : base::settingSpecs()) {
-    paragraphs.push_back(describe(report.settings.emplace_back(stateOf(spec, environment))));
+    paragraphs.push_back(paragraphOf(report.settings.emplace_back(stateOf(spec, environment))));
   }
   WEFT_TRY(printLine(options.json ? toJson(report) : base::join(paragraphs, "\n\n")));
   for (const std::string& warning : report.warnings) printWarning(warning);
