@@ -11,6 +11,7 @@ libweft_la_SOURCES += \
   src/coll/groups.h \
   src/coll/line.cc \
   src/coll/line.h \
+  src/coll/lookout.h \
   src/coll/member.cc \
   src/coll/member.h \
   src/coll/membership.cc \

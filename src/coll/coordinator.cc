@@ -47,6 +47,8 @@ bool Coordinator::advance() {
            base::format("{}, and rank {}, whose input is needed again, has exited", warning_, *gone)});
     } else if (!firstRankThat([](const Rank& rank) { return !rank.report; })) {
       decide();
+    } else if (!shape_ && setup_.clock->now() > deadline_) {
+      end({Status::RemoteError, base::format("rank {} fell silent while connecting; is it stopped?", namesOfAbsent())});
     }
   }
   if (leaver_ && !firstRankThat([](const Rank& rank) { return !rank.settled; })) {
@@ -134,6 +136,7 @@ void Coordinator::chooseMode() {
 void Coordinator::muster(bool embedded, AggregatorId lost) {
   phase_ = Phase::Mustering;
   embedded_ = embedded;
+  deadline_ = setup_.clock->now() + 2 * setup_.patience;  // each rank stops dialling after one
   for (Rank& rank : ranks_) rank.report.reset();
   tellAll(Muster{++epoch_, setup_.groupId, embedded, lost});
 }
@@ -197,7 +200,8 @@ void Coordinator::issueVerdict(AggregatorIds aggregators, uint64_t reducerBytes)
 std::string Coordinator::namesOfAbsent() const {
   std::vector<std::string> names;
   for (uint32_t rank = 0; rank < ranks_.size() && names.size() <= kMostRanksNamed; ++rank) {
-    if (!ranks_[rank].wishes) names.push_back(names.size() < kMostRanksNamed ? std::to_string(rank) : "and more");
+    const bool absent = phase_ == Phase::Joining ? !ranks_[rank].wishes : !ranks_[rank].report;
+    if (absent) names.push_back(names.size() < kMostRanksNamed ? std::to_string(rank) : "and more");
   }
   return base::join(names);
 }

@@ -21,6 +21,7 @@ class Coordinator {
   // Returns whether it heard anything.
   bool advance();
   void end(const Error& error);
+  void on(uint32_t rank, const Leaving& leaving);
 
   // Whether ranks are waiting for a decision.
   [[nodiscard]] bool deciding() const { return phase_ != Phase::Running; }
@@ -42,7 +43,7 @@ class Coordinator {
   void on(uint32_t rank, const Join& join);
   void on(uint32_t rank, const Report& report);
   void on(uint32_t rank, const Trouble& trouble);
-  void on(uint32_t rank, const Leaving& leaving);
+
   void on(uint32_t rank, const Settled& settled);
 
   void chooseMode();
@@ -68,7 +69,7 @@ class Coordinator {
   }
 
   const Setup& setup_;
-  const Time deadline_;
+  Time deadline_;  // until the group has formed
   std::vector<Rank> ranks_;
   Phase phase_ = Phase::Joining;
   uint32_t epoch_ = 0;

@@ -30,8 +30,10 @@ Desk::Desk(Terms terms, fabric::SideNetwork& door, fabric::Clock& clock, std::ve
 bool Desk::advance() {
   const std::optional<fabric::SideEvent> event = door_.poll();
   if (event && event->kind == fabric::SideEvent::Kind::Message) {
-    door_.reply(event->socket, encode(Opening{}, answer(event->message)));
-    door_.close(event->socket);
+    const Answer reply = answer(event->message);
+    door_.reply(event->socket, encode(Opening{}, reply));
+    // A rank keeps its socket, to see our end.
+    if (reply.kind != Answer::Kind::Welcome) door_.close(event->socket);
   }
   return event.has_value();
 }

@@ -18,6 +18,17 @@ Member::Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Hand
       seat_(seat),
       membership_(std::move(setup), std::move(board), std::move(handles), position, seat) {}
 
+// A step that an exception cut short, when repeated, could post a shard twice and shift every later result.
+template <class Step>
+bool Member::change(Step step) {
+  if (std::exchange(torn_, true)) {
+    membership_.abandon({Status::SystemError, base::format("rank {} ran out of memory", seat_.rank)});
+  }
+  const bool moved = step();
+  torn_ = false;
+  return moved;
+}
+
 Status Member::form(bool& formed) {
   const std::scoped_lock lock(mutex_);
   drive();
@@ -65,7 +76,7 @@ Status Member::start(const Collective& collective, std::span<const Extent> input
   }
   spareCalls_.pop_back();
   membership_.pipeline().enqueue(call);
-  membership_.pipeline().advance();
+  change([&] { return membership_.pipeline().advance(); });
   request = &call;
   return Status::Ok;
 }
@@ -103,7 +114,7 @@ Status Member::test(Call& call, bool& done, int* size) {
 void Member::drive() {
   drives_.fetch_add(1, std::memory_order_relaxed);
   transport_.progress();
-  membership_.advance();
+  change([&] { return membership_.advance(); });
 }
 
 Status Member::reportEnding() {
@@ -115,7 +126,7 @@ Status Member::reportEnding() {
 Activity Member::serve() {
   if (drives_.exchange(0, std::memory_order_relaxed) >= kDrivesThatAttend) return Activity::Attended;
   const std::scoped_lock lock(mutex_);
-  return membership_.advance() ? Activity::Moved : Activity::Idle;
+  return change([&] { return membership_.advance(); }) ? Activity::Moved : Activity::Idle;
 }
 
 void Member::depart() {

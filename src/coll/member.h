@@ -48,6 +48,8 @@ class Member final : public CollComm {
   Result<void> prepare(Call& call, const Collective& collective, std::span<const Extent> input,
                        std::span<const Extent> output) const;
   void drive();
+  template <class Step>
+  bool change(Step step);
   Status reportEnding();
 
   base::PoliteMutex mutex_;
@@ -60,6 +62,7 @@ class Member final : public CollComm {
 
   std::array<uint64_t, 3> finishedCalls_{};  // by kind
   uint64_t finishedBytes_ = 0;
+  bool torn_ = false;
   bool endingReported_ = false;
   bool departed_ = false;
   bool closed_ = false;

@@ -8,8 +8,8 @@
 namespace weft::coll {
 namespace {
 
-// While shards flow, the coordinator looks at its many lines only this often.
-constexpr Time kCoordinationInterval = std::chrono::milliseconds(2);
+// While shards flow, the coordinator and the lookout get a turn only this often.
+constexpr Time kCheckInterval = std::chrono::milliseconds(2);
 // Its wait for the ranks may start a whole patience after ours, and then they dial the reducers. This only ends the
 // wait for a coordinator that has been stopped.
 constexpr int kPatiencesForVerdict = 4;
@@ -32,7 +32,7 @@ Membership::Membership(Setup setup, std::unique_ptr<Switchboard> board, std::vec
 }
 
 bool Membership::advance() {
-  bool moved = coordinate();
+  bool moved = checkOnOthers();
   if (!ending_) moved = listen() || moved;
   if (!ending_ && (!formed() || scouts_)) form();
   if (ending_) {
@@ -46,11 +46,14 @@ bool Membership::advance() {
   return moved;
 }
 
-bool Membership::coordinate() {
-  if (!coordinator_) return false;
+bool Membership::checkOnOthers() {
   const Time now = setup_.clock->now();
-  if (!coordinator_->deciding() && now - coordinatedAt_ < kCoordinationInterval) return false;
-  coordinatedAt_ = now;
+  if (now - checkedAt_ < kCheckInterval && !(coordinator_ && coordinator_->deciding())) return false;
+  checkedAt_ = now;
+  while (const std::optional<size_t> gone = pipeline_.busy() ? lookout_.poll() : std::nullopt) {
+    pipeline_.writeOff(*gone, {Status::RemoteError, "its process has ended"});
+  }
+  if (!coordinator_) return false;
   const bool heard = coordinator_->advance();
   if (coordinator_->over()) coordinator_.reset();
   return heard;
@@ -120,14 +123,20 @@ void Membership::on(const Muster& muster) {
 void Membership::on(const Verdict& verdict) {
   const bool embedded = verdict.aggregators.values.empty();
   std::vector<Scouts::Scout> chosen;
-  if (scouts_) chosen = scouts_->take(verdict.aggregators.values);
+  std::unique_ptr<fabric::SideNetwork> dialler;
+  if (scouts_) {
+    chosen = scouts_->take(verdict.aggregators.values);
+    dialler = scouts_->takeDialler();
+  }
   dropReducers();
   if (chosen.empty() || (embedded && chosen.size() != seat_.ranks)) {
     return abandon({Status::InternalError, "the first rank chose reducers that this one has not reached"});
   }
   Pipeline::Route route{{}, verdict.slots, verdict.from, embedded ? &*reducer_ : nullptr, position_};
   aggregators_.clear();
+  lookout_.dialler = std::move(dialler);
   for (Scouts::Scout& scout : chosen) {
+    lookout_.reducers.emplace(scout.socket, route.reducers.size());
     route.reducers.push_back(std::move(scout.line));
     if (!embedded) aggregators_.push_back({scout.id, std::move(scout.site)});
   }
@@ -167,6 +176,8 @@ void Membership::settle() {
 void Membership::leave() {
   if (ending_ || std::exchange(settled_, true)) return;
   closingAt_ = pipeline_.finished();
+  // The process may end before a note to itself would arrive.
+  if (coordinator_) return coordinator_->on(seat_.rank, Leaving{*closingAt_});
   if (toCoordinator_) toCoordinator_->tell(Leaving{*closingAt_});
 }
 
@@ -186,6 +197,7 @@ void Membership::stop(Error error) {
 
 void Membership::dropReducers() {
   pipeline_.halt();
+  lookout_ = {};
   if (scouts_) scouts_->dismiss();
   scouts_.reset();
 }

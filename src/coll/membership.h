@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "coll/coordinator.h"
+#include "coll/lookout.h"
 #include "coll/pipeline.h"
 #include "coll/reducer.h"
 #include "coll/scouts.h"
@@ -54,7 +55,7 @@ class Membership {
   void settle();
   void stop(Error error);
   void dropReducers();
-  bool coordinate();
+  bool checkOnOthers();
 
   const Setup setup_;
   const Seat seat_;
@@ -65,10 +66,11 @@ class Membership {
   std::unique_ptr<Switchboard> board_;
   std::shared_ptr<Line> toCoordinator_;
   std::optional<Coordinator> coordinator_;
-  Time coordinatedAt_{};
+  Time checkedAt_{};
   std::optional<Reducer> reducer_;
   std::optional<Scouts> scouts_;  // between a muster and its verdict
   Pipeline pipeline_;
+  Lookout lookout_;
 
   uint32_t epoch_ = 0;
   bool reported_ = false;  // this epoch's muster, or since its verdict, its trouble

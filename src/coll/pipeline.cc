@@ -24,6 +24,7 @@ Result<void> Pipeline::run(const Shape& shape, Route route) {
     shape_ = shape;
   }
   route_ = std::move(route);
+  writtenOff_.assign(route_.reducers.size(), false);
   posted_ = retired_ = route_.from;
   for (const auto& line : route_.reducers) line->tell(Start{route_.slots, shape.limitBytes});
   return {};
@@ -33,6 +34,11 @@ void Pipeline::halt() {
   for (const auto& line : route_.reducers) line->tell(Farewell{});
   route_ = {};
   setback_.reset();
+}
+
+void Pipeline::writeOff(size_t reducer, Error error) {
+  route_.reducers[reducer]->fail(std::move(error));
+  writtenOff_[reducer] = true;
 }
 
 bool Pipeline::advance() {
@@ -133,11 +139,11 @@ bool Pipeline::retire() {
   const Progress header = line.check(shard.headerSent);
   const Progress input = line.check(shard.inputSent);
   // A result proves that the sends arrived, even if the line failed before they were confirmed.
-  if (result == Progress::Failed || (result == Progress::Pending && std::max(header, input) == Progress::Failed)) {
-    blame(reducer);
+  const bool refused = header == Progress::Failed || input == Progress::Failed;
+  if (result != Progress::Done || header == Progress::Pending || input == Progress::Pending) {
+    if (result == Progress::Failed || (result == Progress::Pending && refused) || writtenOff_[reducer]) blame(reducer);
     return false;
   }
-  if (result == Progress::Pending || header == Progress::Pending || input == Progress::Pending) return false;
 
   // Once its collective is done, a rank may exit. So it is not done until our reducer has served the others.
   if (route_.own != nullptr && reducer == route_.ownIndex) {

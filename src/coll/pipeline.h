@@ -49,6 +49,8 @@ class Pipeline {
   Result<void> run(const Shape& shape, Route route);
   // Hangs up on the reducers. From then on nothing reads or writes a job's memory.
   void halt();
+  // Results are no longer waited for from that reducer.
+  void writeOff(size_t reducer, Error error);
   // Returns whether anything moved.
   bool advance();
 
@@ -56,6 +58,7 @@ class Pipeline {
   [[nodiscard]] const std::optional<Shape>& shape() const { return shape_; }
   [[nodiscard]] uint64_t finished() const { return finished_; }
   [[nodiscard]] uint64_t replayableFrom() const { return replayableFrom_; }
+  [[nodiscard]] bool busy() const { return retired_ < posted_; }
   [[nodiscard]] bool idle() const { return jobs_.empty(); }
   [[nodiscard]] bool uses(const Registered& registered) const;
 
@@ -89,6 +92,7 @@ class Pipeline {
   std::unique_ptr<Block> headers_;
   std::unique_ptr<Block> stagedInputs_;
   std::unique_ptr<Block> stagedOutputs_;
+  std::vector<bool> writtenOff_;
   Route route_;  // after the blocks, so that its lines let go of them first
 
   // Counts of shards. The first two start again with each route.

@@ -55,20 +55,19 @@ bool Scouts::advance() {
     if (scout.line) scout.line->advance();
     waiting = waiting || (scout.line ? !scout.line->ready() && !scout.line->fault() : scout.openDials > 0);
   }
-  if (waiting && setup_.clock->now() - startedAt_ < patience_) return false;
-  dialler_.reset();
-  return true;
+  return !waiting || setup_.clock->now() - startedAt_ >= patience_;
 }
 
 void Scouts::onEvent(const fabric::SideEvent& event) {
   const auto dial = dials_.extract(event.socket);
-  dialler_->close(event.socket);
   if (!dial) return;
   Scout& scout = scouts_[dial.mapped()];
   if (scout.openDials == 0) return;
   --scout.openDials;
-  if (event.kind == fabric::SideEvent::Kind::Message) return onAnswer(scout, event.message);
-  if (event.kind == fabric::SideEvent::Kind::Refused) {
+  if (event.kind == fabric::SideEvent::Kind::Message) {
+    scout.socket = event.socket;
+    onAnswer(scout, event.message);
+  } else if (event.kind == fabric::SideEvent::Kind::Refused) {
     if (scout.site.problem.empty()) scout.site.problem = "nothing listens there";
   } else {
     const bool stranger = event.error == 0 || event.error == EPROTO || event.error == ECONNRESET;

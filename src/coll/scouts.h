@@ -20,6 +20,7 @@ class Scouts {
     AggregatorId id = kNoAggregator;
     uint64_t reducerBytes = 0;
     std::shared_ptr<Line> line;
+    fabric::SocketId socket = 0;  // on which it answered
     size_t openDials = 0;
     bool redundant = false;  // another name for an aggregator that has answered already
 
@@ -41,6 +42,7 @@ class Scouts {
   void describe(Report& report) const;
   // Those with these ids, or with none, all. Empty if one was not reached.
   std::vector<Scout> take(std::span<const AggregatorId> ids);
+  std::unique_ptr<fabric::SideNetwork> takeDialler() { return std::move(dialler_); }
   // Tells the reducers that were not taken that nothing is wrong.
   void dismiss();
 

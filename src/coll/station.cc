@@ -16,8 +16,12 @@ constexpr Time kLongestGathering = std::chrono::seconds(60);
 bool Station::advance() {
   const std::scoped_lock lock(mutex_);
   bool moved = transport_.progress();
-  for (auto& [group, tenant] : tenants_) moved = serve(group, tenant) || moved;
-  std::erase_if(tenants_, [](const auto& entry) { return entry.second.reducer->over(); });
+  std::erase_if(tenants_, [](const auto& entry) { return entry.second.torn || entry.second.reducer->over(); });
+  for (auto& [group, tenant] : tenants_) {
+    tenant.torn = true;
+    moved = serve(group, tenant) || moved;
+    tenant.torn = false;
+  }
   return moved;
 }
 

@@ -46,6 +46,7 @@ class Station {
     Time bookedAt;
     std::unique_ptr<Switchboard> board;  // until all ranks are here
     std::unique_ptr<Reducer> reducer;
+    bool torn = false;  // by an exception, after which a result could go out twice
   };
 
   bool serve(uint64_t group, Tenant& tenant);

@@ -20,15 +20,17 @@ Status Acceptor::accept(RecvComm*& comm) {
     context_.poll();
   }
   comm = committed_.popFront();
-  if (comm != nullptr) firstPolledAt_.reset();
+
   if (comm == nullptr && connecting_.empty() && !fault_) warnOfLongWait();
   return comm == nullptr && fault_ && connecting_.empty() ? fault_->report() : Status::Ok;
 }
 
 void Acceptor::warnOfLongWait() {
   const link::Device& device = context_.hub.device();
-  if (!firstPolledAt_) firstPolledAt_ = device.now();
-  const link::Time waited = device.now() - *firstPolledAt_;
+  // Whoever has stopped asking for a while was not waiting.
+  if (device.now() - std::exchange(lastPolledAt_, device.now()) > std::chrono::seconds(10))
+    waitingSince_ = device.now();
+  const link::Time waited = device.now() - waitingSince_;
   if (waited < std::max<link::Time>(device.setup.peerTimeout, std::chrono::minutes(1))) return;
   if (std::exchange(waitReported_, true)) return;
   base::warn(

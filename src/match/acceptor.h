@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "match/context.h"
 #include "match/receiver.h"
@@ -40,7 +39,8 @@ class Acceptor final : public Listener {
   base::List<Receiver, OfListener> connecting_;
   base::List<Receiver, OfListener> committed_;
   SharedFault fault_;
-  std::optional<link::Time> firstPolledAt_;
+  link::Time waitingSince_{};
+  link::Time lastPolledAt_{};
   bool waitReported_ = false;
 };
 

@@ -25,7 +25,7 @@ coll::Site locate(const base::HostPort& address, const Result<std::string>& toke
   coll::Site site{.name = base::printable(address.text()), .addresses = {}, .port = address.port, .problem = {}};
   if (!token) {
     site.problem = token.error().message;
-  } else if (systemClock().now() > deadline) {
+  } else if (systemClock().now() > deadline && !base::IpAddress::parse(address.host)) {
     site.problem = "the name server is too slow";
   } else if (auto addresses = host::resolve(address.host)) {
     site.addresses = std::move(*addresses);

@@ -139,14 +139,12 @@ Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHand
   lock.unlock();
   if (!member) return base::report(member.error().status, "collnet is not used: {}", member.error().message);
 
+  const auto close = [](coll::Member* unwanted) { unwanted->close(); };
+  std::unique_ptr<coll::Member, decltype(close)> forming(*member);
   bool formed = false;
   Status status = Status::Ok;
-  while ((status = (*member)->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileJoining);
-  if (formed) {
-    comm = *member;
-  } else {
-    (*member)->close();
-  }
+  while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileJoining);
+  if (formed) comm = forming.release();
   return status;
 }
 

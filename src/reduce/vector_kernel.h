@@ -49,7 +49,7 @@ auto load(const std::byte* block, size_t index) {
 template <class Format>
 void prefetch(const std::byte* block) {
 #pragma GCC unroll 4
-  for (size_t line = 0; line < kBlockBytes<Format>; line += kCacheLineBytes) __builtin_prefetch(block + line);
+  for (size_t line = 0; line < kBlockBytes<Format>; line += kCacheLineBytes) __builtin_prefetch(block + line, 0, 2);
 }
 
 template <class Format, Reduction Operation>
@@ -70,6 +70,7 @@ template <class Format, Reduction Operation>
     const size_t ahead = std::min(offset + kPrefetchBytes, lastBlock);
     decltype(load<Format>(first, 0)) totals[kVectorsPerBlock];
 
+    prefetch<Format>(output + ahead);
     prefetch<Format>(first + ahead);
 #pragma GCC unroll 4
     for (size_t i = 0; i < kVectorsPerBlock; ++i) totals[i] = load<Format>(first + offset, i);

@@ -56,9 +56,16 @@ void Doors::knock(fabric::SocketId socket, std::vector<std::byte> greeting) {
 
 void Doors::answer(fabric::SideEvent event) {
   const Call& call = calls_[event.socket];
-  whenConnected(call, [&call, event = std::move(event)] {
+  whenConnected(call, [this, &call, event = std::move(event)] {
     if (const std::shared_ptr<Inbox> inbox = call.dialler.lock()) inbox->push_back(event);
+    if (event.kind == fabric::SideEvent::Kind::Message) watch(event.socket);
   });
+}
+
+void Doors::watch(fabric::SocketId socket) {
+  if (calls_[socket].dialler.expired()) return;
+  if (!cluster_.hosts[calls_[socket].to].alive()) return answer({fabric::SideEvent::Kind::Lost, socket, 0, {}});
+  cluster_.world.after(20ms, [this, socket] { watch(socket); });
 }
 
 void Doors::whenConnected(const Call& call, Action action) {

@@ -29,6 +29,7 @@ class Doors {
 
   void knock(fabric::SocketId socket, std::vector<std::byte> greeting);
   void answer(fabric::SideEvent event);
+  void watch(fabric::SocketId socket);
   void whenConnected(const Call& call, Action action);
 
   Cluster& cluster_;
