@@ -38,7 +38,7 @@ TESTS =
 THREADED_TESTS =
 THREADED_DRIVERS =
 CLEANFILES =
-EXTRA_DIST = LICENSE docs scripts
+EXTRA_DIST = LICENSE docs scripts tests/verbs
 
 noinst_HEADERS = \
   include/nccl/collnet.h \

@@ -17,6 +17,8 @@ libweft_la_SOURCES += \
   src/ofi/listener_guard.h \
   src/ofi/load_guards.cc \
   src/ofi/load_guards.h \
+  src/ofi/locked_memory.cc \
+  src/ofi/locked_memory.h \
   src/ofi/notice_receives.cc \
   src/ofi/notice_receives.h \
   src/ofi/offer.cc \

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "ofi/advice.h"
 #include "ofi/engine.h"
+#include "ofi/locked_memory.h"
 #include "ofi/port.h"
 #include "ofi/region.h"
 
@@ -36,6 +37,9 @@ class Domain final : public fabric::Domain {
       if (!engine) return failure(onNic("cannot open", nic, engine.error()));
       engineOfNic_[nic] = static_cast<uint8_t>(engines_.size());
       engines_.push_back(std::move(*engine));
+    }
+    if (const Result<void> fits = checkLockedMemory(engines_.front()->domain(), offer_); !fits) {
+      return failure(onNic("cannot open", 0, fits.error()));
     }
     return waiting == Waiting::OnDescriptor && engines_.size() > 1 ? joinWakeDescriptors() : Result<void>();
   }

@@ -13,7 +13,7 @@
 namespace weft::ofi {
 namespace {
 
-// Room for every post that can be pending. Of a NIC's three ports, two send and two receive.
+// Room for every post that can be pending. Of a NIC's ports, two send in earnest and two receive.
 size_t fixedQueueEntries(const fi_info& info) {
   constexpr size_t kFewest = 16384;
   constexpr size_t kMost = 32768;
@@ -63,6 +63,7 @@ Result<void> Engine::openQueue(const Offer& offer, Waiting waiting) {
 }
 
 fabric::Posting Engine::refusal(ssize_t code) {
+  if (code == -FI_EAGAIN && errno == ENOMEM) warnOnce("connect to a peer", errno);  // rxm gives no other sign
   if (code == -FI_EAGAIN) return fabric::Posting::Busy;
   // The caller reports a route that fails, but cannot know that this host is to blame.
   const int error = toErrno(code);
@@ -91,6 +92,7 @@ size_t Engine::readQueue(std::span<fabric::Completion> completions) {
     errno = 0;
     const ssize_t count = fi_cq_read(queue_.get(), entries_.data(), wanted);
     if (isOutOfDescriptors(errno)) warnOnce("accept a peer's connection", errno);
+    if (errno == ENOMEM) warnOnce("connect to a peer", errno);
     if (count == -FI_EAGAIN) break;
     if (count < 0 && count != -FI_EAVAIL) warnOnce("read its completion queue", toErrno(count));
 

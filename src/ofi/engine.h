@@ -39,6 +39,7 @@ class Engine {
   fabric::Posting post(const fabric::Port& port, fabric::Operation& operation, Submit submit) {
     if (firstFree_ == nullptr) firstFree_ = &contexts_.emplace_back();
     Context& context = *firstFree_;
+    errno = 0;
     if (const ssize_t code = submit(&context); code != 0) return refusal(code);
     firstFree_ = context.nextFree;
     context.operation = &operation;

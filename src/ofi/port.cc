@@ -116,6 +116,7 @@ void* Port::descriptorOf(const Buffer& buffer) const {
 Posting Port::send(Route to, const Buffer& message, Operation& operation) {
   fid_ep* handle = endpoint_.handle.get();
   if (message.bytes <= injectBytes_) {
+    errno = 0;
     const ssize_t code = fi_inject(handle, message.data, message.bytes, entryOf(to));
     return code == 0 ? Posting::Finished : engine_.refusal(code);
   }

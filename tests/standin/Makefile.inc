@@ -37,7 +37,8 @@ STANDIN = tests/standin/libstandin-fi.la tests/standin/teeth
 CLEANFILES += $(STANDIN)
 EXTRA_DIST += tests/standin/run
 
-check-standin: test-programs $(STANDIN)
+standin: $(STANDIN)
+check-standin: test-programs standin
 	$(top_srcdir)/tests/standin/run
 
 tests/standin/%.o tests/standin/%.lo: override CXXFLAGS += -O0

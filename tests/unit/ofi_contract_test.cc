@@ -7,6 +7,7 @@
 #include <functional>
 #include <thread>
 
+#include "base/file.h"
 #include "host/worker_domain.h"
 #include "ofi/provider.h"
 #include "unit/system_support.h"
@@ -374,6 +375,25 @@ TEST_CASE("a short poll has handed over every notice, though the provider's read
   REQUIRE(written.successes == 100);
   pair.to.pollUntilShort();
   CHECK(pair.to.notices.size() == 100);
+}
+
+double megabytesOf(std::string_view field) {
+  const std::string status = base::readFile("/proc/self/status");
+  return std::atof(&status.at(status.find(field) + field.size())) / 1000;
+}
+
+// tests/verbs/run starts this.
+TEST_CASE("an endpoint that has sent and received costs well under 100 MB", "[.verbs]") {
+  loopbackProvider();
+  const double resident = megabytesOf("VmRSS:");
+  Pair pair(Driver::Caller);
+  pair.exchange(1000);
+  std::swap(pair.from, pair.to);
+  pair.route = take(pair.from.port->addRoute(pair.to.port->address()));
+  pair.exchange(1000);
+  const double each = (megabytesOf("VmRSS:") - resident) / 2;
+  WARN("each endpoint: " << each << " MB resident, " << megabytesOf("VmPin:") / 2 << " MB locked");
+  CHECK(each < 60);
 }
 
 TEST_CASE("a domain that was busy can sleep again, and is woken") {

@@ -11,10 +11,17 @@
 #include <cstdio>
 #include <cstring>
 
+#include "functional/harness/options.h"
+
 namespace weft::functional {
 namespace {
 
 constexpr int kSegments = 9;
+constexpr const char* kKeptSwitches = "/dev/switches";
+
+bool onSoftRoce() { return !variable("SOFT_ROCE_GUEST").empty(); }
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 int openNamespace(const std::string& path = "/proc/thread-self/ns/net") {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
@@ -77,6 +84,7 @@ void shell(const std::string& command, Place place) {
 }
 
 void isolateNetwork() {
+  if (onSoftRoce()) return CHECK_EQ(unshare(CLONE_NEWUTS), 0);
   if (unshare(CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWUTS) != 0) {
     fail(text("cannot make namespaces (", std::strerror(errno), "); run this under 'unshare --map-root-user'"));
   }
@@ -103,7 +111,11 @@ Network::Network(Rank& self, Nics nics) : host_(self.index()), nics_(std::move(n
     switches_ = openNamespace(original.path());
     self.tell(0, getpid());
   }
+  if (onSoftRoce()) {
+    for (Nic& nic : nics_) nic.name += text("h", host_);
+  }
   if (!nics_.empty()) plugIn();
+  if (!nics_.empty() && onSoftRoce()) setUpSoftRoce();
   self.barrier();
 }
 
@@ -113,10 +125,15 @@ Network::~Network() {
 }
 
 void Network::createSwitches() {
+  if (onSoftRoce() && exists(kKeptSwitches)) {
+    switches_ = openNamespace(kKeptSwitches);
+    return;
+  }
   const Excursion excursion;
   CHECK_EQ(unshare(CLONE_NEWNET), 0);
   switches_ = openNamespace();
   shell(text("seq -f 'link add name switch%g up type bridge' 0 ", kSegments - 1, " | ip -batch -"));
+  if (onSoftRoce()) shell(text("touch ", kKeptSwitches, "; mount --bind /proc/self/ns/net ", kKeptSwitches));
 }
 
 void Network::plugIn() const {
@@ -127,9 +144,11 @@ void Network::plugIn() const {
   std::string carriers;
   for (size_t nic = 0; nic < nics_.size(); ++nic) {
     const auto& [name, address, segment, mbits] = nics_[nic];
-    hostSide += text("link add name ", name, " mtu 9000 up type veth peer name ", port(nic), " mtu 9000 netns ",
-                     Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ", name,
-                     contains(address, ":") ? " nodad\n" : "\n");
+    if (!onSoftRoce() || !exists("/sys/class/net/" + name)) {
+      hostSide += text("link add name ", name, " mtu 9000 up type veth peer name ", port(nic), " mtu 9000 netns ",
+                       Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ", name,
+                       contains(address, ":") ? " nodad\n" : "\n");
+    }
     switchSide += text("link set ", port(nic), " master switch", segment, " up\nlink show ", port(nic), "\n");
     carriers += text("link show ", name, "\n");
     if (mbits > 0) shapes += shaping(nic, mbits);
@@ -137,6 +156,22 @@ void Network::plugIn() const {
   shell(batch("ip", hostSide) + batch("tc", shapes));
   onSwitches(batch("ip", switchSide));
   shell(batch("ip", carriers));
+}
+
+void Network::setUpSoftRoce() {
+  std::string names;
+  for (size_t nic = 0; nic < nics_.size(); ++nic) {
+    const std::string& name = nics_[nic].name;
+    if (!exists("/sys/class/infiniband/" + name)) {
+      shell(text("rdma link add ", name, " type rxe netdev ", name));
+    } else {
+      onSwitches(text("tc qdisc del dev ", port(nic), " root 2>/dev/null || true"));  // it may be deaf
+      if (nics_[nic].mbits == 0) shell(text("tc qdisc del dev ", name, " root 2>/dev/null || true"));
+    }
+    trafficBefore_.push_back(traffic(nic));
+    names += text(names.empty() ? "=" : ",", name);
+  }
+  setVariable("WEFT_NICS", names);
 }
 
 void Network::onSwitches(const std::string& command) const {
@@ -192,7 +227,8 @@ Traffic Network::traffic(size_t nic) const {
   }
   std::fclose(table);
   CHECK(found);
-  return traffic;
+  if (nic >= trafficBefore_.size()) return traffic;
+  return {traffic.received - trafficBefore_[nic].received, traffic.sent - trafficBefore_[nic].sent};
 }
 
 }  // namespace weft::functional

@@ -1,5 +1,9 @@
 // A network of the test's own: each rank is a host in a namespace, wired to switches in one more namespace.
 // Nothing has a global name, and all of it goes with the processes.
+//
+// In the guest of tests/verbs, each NIC also has a Soft-RoCE device. Those work only in the first namespace, so there
+// the hosts share it, a NIC's name ends in that of its host, and one test runs at a time. The kernel can hang if
+// such a device goes while a connection closes, so links and switches stay for the next test.
 #pragma once
 
 #include <cstdint>
@@ -55,13 +59,15 @@ class Network {
   void createSwitches();
   [[nodiscard]] std::string shaping(size_t nic, int mbits) const;
   void plugIn() const;
+  void setUpSoftRoce();
   void onSwitches(const std::string& command) const;
   [[nodiscard]] std::string port(size_t nic) const;
 
   int host_;
   Nics nics_;
-  int switches_ = -1;       // descriptor of their namespace
-  std::vector<int> hosts_;  // rank 0 holds the others' namespaces, as a host outlives its processes
+  std::vector<Traffic> trafficBefore_;  // on links that earlier tests have used
+  int switches_ = -1;                   // descriptor of their namespace
+  std::vector<int> hosts_;              // rank 0 holds the others' namespaces, as a host outlives its processes
 };
 
 // Runs a shell command on the calling thread's host.

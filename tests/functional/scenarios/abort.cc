@@ -152,6 +152,7 @@ void abortsAndExits(Rank& self, PeerState state) {
   aborter.awaitExit();
   checkPromise("from abort to the end of the process", now() - start, 2);
   if (state == PeerState::Stopped) peer.resume();
+  peer.awaitExit();  // the aborter's host, which refuses the peer's calls, ends with this rank
 }
 
 }  // namespace

@@ -80,6 +80,7 @@ void Outflow::send(const Flight& flight) {
   Packet packet;
   Header& header = packet.header = transfer.header;
   header.packet = flight.packet;
+  header.sentAt = flight.sentAt.count();
   header.oldestTransfer = transfers_.front().header.transfer;
   const size_t bytes = header.kind == Kind::Read ? 0 : header.packetBytes();
   if (transfer.copy) {
@@ -96,10 +97,10 @@ void Outflow::onAnswer(const Packet& answer, Time now) {
     return flight.transfer->header.transfer == header.transfer && flight.packet == header.packet;
   });
   heardAt_ = now;
+  roundTrip_ = std::min<Time>((3 * roundTrip_ + now - Time(header.sentAt)) / 4, 100ms);
   if (found == flights_.end()) return;
   const Flight flight = *found;
   flights_.erase(found);
-  if (flight.tries == 0) roundTrip_ = std::min<Time>((3 * roundTrip_ + now - flight.sentAt) / 4, 100ms);
 
   Transfer& transfer = *flight.transfer;
   if (header.answer == Answer::NotReady) {

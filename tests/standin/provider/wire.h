@@ -32,6 +32,7 @@ struct Header {
   uint64_t keyOrTag = 0;
   uint64_t address = 0;
   uint64_t data = 0;
+  int64_t sentAt = 0;  // on the sender's clock
   uint32_t packet = 0;
   Kind kind = Kind::Send;
   Answer answer = Answer::None;
