@@ -59,6 +59,7 @@ include src/fabric/Makefile.inc
 include src/topo/Makefile.inc
 include src/reduce/Makefile.inc
 include src/ofi/Makefile.inc
+include src/gpu/Makefile.inc
 include src/host/Makefile.inc
 include src/link/Makefile.inc
 include src/match/Makefile.inc
@@ -81,6 +82,7 @@ include tests/oracle/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/fuzz/Makefile.inc
+include tests/fake_gpu/Makefile.inc
 include tests/functional/Makefile.inc
 include tests/standin/Makefile.inc
 include tests/cli/Makefile.inc

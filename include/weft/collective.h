@@ -80,6 +80,9 @@ class CollComm : public Registrar {
   // be longer.
   virtual Status start(const Collective& collective, std::span<const Extent> input, std::span<const Extent> output,
                        Request*& request) = 0;
+  // Makes the output of finished collectives visible to the GPU that holds this memory. A null request means
+  // "finished".
+  virtual Status flush(Registration* registration, Request*& request) = 0;
 };
 
 }  // namespace weft

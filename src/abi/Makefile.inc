@@ -27,7 +27,7 @@ libnccl_net_weft_la_LDFLAGS += -Wl,-z,defs
 endif
 
 # Other names of the same library.
-plugin_aliases =
+plugin_aliases = librccl-net-weft.so
 if COMPAT_NAMES
 plugin_aliases += libnccl-net.so libnccl-net-ofi.so
 endif

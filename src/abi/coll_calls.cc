@@ -147,9 +147,13 @@ Status ireducescatter(void* collComm, int n, nccl::Part<Size>* sendParts, void* 
                        request);
 }
 
-// Host memory needs no flush, and here a null request means "finished".
-Status iflushGroup(void* collComm, void* /*data*/, int /*size*/, void* /*mhandle*/, void** request) {
-  return checkCall("iflush", collComm, 0, 0, request);
+// Here a null request means "finished". The range may be a dummy.
+Status iflushGroup(void* collComm, void* /*data*/, int /*size*/, void* mhandle, void** request) {
+  if (const Status status = checkCall("iflush", collComm, 0, 0, request); status != Status::Ok) return status;
+  Request* posted = nullptr;
+  const Status status = fromOpaque<CollComm>(collComm).flush(static_cast<Registration*>(mhandle), posted);
+  *request = toOpaque(posted);
+  return status;
 }
 
 template Status iallreduce(void*, void*, void*, int, int, int, void*, void*, void**);

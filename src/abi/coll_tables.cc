@@ -25,6 +25,7 @@ constexpr Table makeCollTable() {
   fill<&connectGroup>(table.connect);
   fill<&reduceSupport>(table.reduceSupport);
   fill<&regMr<int>, &regMr<size_t>>(table.regMr);
+  fill<&regMrDmaBuf>(table.regMrDmaBuf);
   fill<&deregMr>(table.deregMr);
   fill<&iallreduce<int>, &iallreduce<size_t>>(table.iallreduce);
   if constexpr (Table::kVersion >= 8) {

@@ -1,5 +1,7 @@
 #include "abi/net_calls.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -23,8 +25,30 @@ constexpr size_t kMaxCollBytes = size_t{512} << 20;
 
 static_assert(sizeof(Handle) <= nccl::kHandleBytes && kMaxReceives >= nccl::kMaxRequests);
 
-[[gnu::cold, gnu::noinline]] Status refuseGroup(int n) {
-  return base::report(Status::InvalidArgument, "irecv: a group of {} buffers is outside 1 to {}", n, kMaxGroup);
+[[gnu::cold, gnu::noinline]] Status refuseGroup(const char* call, int n) {
+  return base::report(Status::InvalidArgument, "{}: a group of {} buffers is outside 1 to {}", call, n, kMaxGroup);
+}
+
+template <class Size>
+Status registerOn(const char* call, void* comm, void* data, Size size, int type, std::optional<DmaBuf> dmaBuf,
+                  void** mhandle) {
+  if (mhandle == nullptr) return refuseNull(call, "mhandle");
+  *mhandle = nullptr;
+  if (const Status status = checkObject(call, "comm", comm); status != Status::Ok) return status;
+  if (const Status status = checkBuffer(call, data, size, kMaxBufferBytes); status != Status::Ok) return status;
+  if (type != nccl::kPtrHost && type != nccl::kPtrCuda) {
+    return base::report(Status::InvalidArgument, "{}: type {} is neither host memory ({}) nor GPU memory ({})", call,
+                        type, nccl::kPtrHost, nccl::kPtrCuda);
+  }
+  if (dmaBuf && fcntl(dmaBuf->descriptor, F_GETFD) < 0) {
+    return base::report(Status::InvalidArgument, "{}: descriptor {} is not open", call, dmaBuf->descriptor);
+  }
+  Registration* registration = nullptr;
+  const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size),
+                      type == nccl::kPtrHost ? MemoryKind::Host : MemoryKind::Gpu, dmaBuf};
+  const Status status = fromOpaque<Registrar>(comm).registerMemory(memory, registration);
+  *mhandle = registration;
+  return status;
 }
 
 }  // namespace
@@ -64,7 +88,8 @@ Status getProperties(int device, nccl::PropertiesV12* properties) {
       .name = found.name,
       .pciPath = found.pciPath,
       .guid = found.guid,
-      .ptrSupport = nccl::kPtrHost,
+      .ptrSupport =
+          nccl::kPtrHost | (found.takesGpuPointers ? nccl::kPtrCuda : 0) | (found.takesDmaBufs ? nccl::kPtrDmaBuf : 0),
       .regIsGlobal = 1,
       .forceFlush = 0,
       .speed = static_cast<int>(found.speedMbps),
@@ -145,19 +170,14 @@ Status deregMr(void* comm, void* mhandle) {
 
 template <class Size>
 Status regMr(void* comm, void* data, Size size, int type, void** mhandle) {
-  if (mhandle == nullptr) return refuseNull("regMr", "mhandle");
-  *mhandle = nullptr;
-  if (const Status status = checkObject("regMr", "comm", comm); status != Status::Ok) return status;
-  if (const Status status = checkBuffer("regMr", data, size, kMaxBufferBytes); status != Status::Ok) return status;
-  if (type != nccl::kPtrHost) {
-    return base::report(Status::InvalidArgument, "regMr: this device takes only host memory (type {}), not type {}",
-                        nccl::kPtrHost, type);
-  }
-  Registration* registration = nullptr;
-  const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size), MemoryKind::Host};
-  const Status status = fromOpaque<Registrar>(comm).registerMemory(memory, registration);
-  *mhandle = registration;
-  return status;
+  return registerOn("regMr", comm, data, size, type, std::nullopt, mhandle);
+}
+
+// As in NCCL's own transport, a descriptor of -1 means that there is no dma-buf after all.
+Status regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t offset, int fd, void** mhandle) {
+  const bool given = fd != -1 && type != nccl::kPtrHost;
+  return registerOn("regMrDmaBuf", comm, data, size, type, given ? std::optional(DmaBuf{fd, offset}) : std::nullopt,
+                    mhandle);
 }
 
 template <class Size>
@@ -180,7 +200,7 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
   if (request == nullptr) return refuseNull("irecv", "request");
   *request = nullptr;
   if (const Status status = checkObject("irecv", "recvComm", recvComm); status != Status::Ok) return status;
-  if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup(n);
+  if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("irecv", n);
   if (data == nullptr || sizes == nullptr || tags == nullptr) return refuseNull("irecv", "data, sizes or tags");
 
   std::array<ReceiveBuffer, kMaxGroup> group;
@@ -198,11 +218,20 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
   return status;
 }
 
-// Host memory needs no flush, and here a null request means "finished".
-Status iflush(void* recvComm, int /*n*/, void** /*data*/, int* /*sizes*/, void** /*mhandles*/, void** request) {
+// Here a null request means "finished".
+Status iflush(void* recvComm, int n, void** /*data*/, int* /*sizes*/, void** mhandles, void** request) {
   if (request == nullptr) return refuseNull("iflush", "request");
   *request = nullptr;
-  return checkObject("iflush", "recvComm", recvComm);
+  if (const Status status = checkObject("iflush", "recvComm", recvComm); status != Status::Ok) return status;
+  if (n < 0 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("iflush", n);
+
+  std::array<ReceiveBuffer, kMaxGroup> group;
+  const size_t count = mhandles == nullptr ? 0 : static_cast<size_t>(n);
+  for (size_t i = 0; i < count; ++i) group[i].registration = static_cast<Registration*>(mhandles[i]);
+  Request* posted = nullptr;
+  const Status status = fromOpaque<RecvComm>(recvComm).flush({group.data(), count}, posted);
+  *request = toOpaque(posted);
+  return status;
 }
 
 Status test(void* request, int* done, int* sizes) {

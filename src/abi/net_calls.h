@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "nccl/properties.h"
 #include "nccl/types.h"
@@ -26,6 +27,7 @@ Status closeListen(void* listenComm);
 // Size is int in the older versions and size_t in the newer.
 template <class Size>
 Status regMr(void* comm, void* data, Size size, int type, void** mhandle);
+Status regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t offset, int fd, void** mhandle);
 Status deregMr(void* comm, void* mhandle);
 
 template <class Size>

@@ -52,6 +52,7 @@ constexpr Net makeTable() {
   fill<&connectV6, &connectV7, &connectV10, &connectV11>(net.connect);
   fill<&accept, &acceptV7>(net.accept);
   fill<&regMr<int>, &regMr<size_t>>(net.regMr);
+  fill<&regMrDmaBuf>(net.regMrDmaBuf);
   fill<&deregMr>(net.deregMr);
   fill<&isend<int>, &isend<size_t>, &isendV10>(net.isend);
   fill<&irecv<int>, &irecv<size_t>, &irecvV10>(net.irecv);

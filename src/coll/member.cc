@@ -81,6 +81,13 @@ Status Member::start(const Collective& collective, std::span<const Extent> input
   return Status::Ok;
 }
 
+// Results arrive as the transport's receives, so it knows which NICs wrote them.
+Status Member::flush(Registration* registration, Request*& request) {
+  const ReceiveBuffer buffer{.registration =
+                                 registration != nullptr ? static_cast<Registered*>(registration)->inner : nullptr};
+  return transport_.flush(this, {&buffer, 1}, request);
+}
+
 Result<void> Member::prepare(Call& call, const Collective& collective, std::span<const Extent> input,
                              std::span<const Extent> output) const {
   if (Result<void> valid = validate(collective, seat_.ranks); !valid) return valid;
@@ -144,6 +151,7 @@ void Member::close() {
   const std::scoped_lock lock(mutex_);
   for (const auto& [handle, registered] : registered_) transport_.deregisterMemory(registered->inner);
   registered_.clear();
+  transport_.release(this);
   closed_ = true;
   if (!membership_.formed()) return;
   const auto [allReduces, allGathers, reduceScatters] = finishedCalls_;

@@ -26,6 +26,7 @@ class Member final : public CollComm {
   void deregisterMemory(Registration* registration) override;
   Status start(const Collective& collective, std::span<const Extent> input, std::span<const Extent> output,
                Request*& request) override;
+  Status flush(Registration* registration, Request*& request) override;
   void close() override;
 
   // As Served::serve. The transport is served elsewhere.

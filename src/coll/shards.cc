@@ -54,7 +54,7 @@ Result<void> validate(const Collective& collective, uint32_t ranks) {
   if (windowBytes > kMaxMessageBytes) return refuse(base::format("is past the limit of {} bytes", kMaxMessageBytes));
   if ((bytesPerRank | windowOffset | windowBytes) % widthOf(type) != 0) return refuse("would split an element");
   if (kind == CollectiveKind::AllReduce) return {};
-  const bool inside = bytesPerRank <= std::numeric_limits<int64_t>::max() / ranks &&
+  const bool inside = bytesPerRank <= uint64_t{std::numeric_limits<int64_t>::max()} / ranks &&
                       windowOffset <= bytesPerRank * ranks && windowBytes <= bytesPerRank * ranks - windowOffset;
   if (!inside) return refuse(base::format("does not lie within the shares of {} ranks", ranks));
   return {};

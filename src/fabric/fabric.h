@@ -44,11 +44,12 @@ struct Traits {
   bool hasWrites = false;
   bool hasNotices = false;  // a write can carry 32 bits to the target's completions
   bool hasTags = false;
-  bool takesGpuMemory = false;   // it may be asked to register some, and then has reads too
-  bool cheapPorts = false;       // a port per peer is affordable, and opening one gives a fresh connection
-  bool cpuCopies = false;        // the polling thread moves the bytes, so more threads give more bandwidth
-  bool landsWholeWords = false;  // each aligned 8 bytes of a bulk transfer appear at once
-  bool landsInOrder128 = false;  // each aligned 128 bytes of a bulk transfer appear in order
+  bool takesGpuMemory = false;    // it may be asked to register some, and then has reads too
+  bool cheapPorts = false;        // a port per peer is affordable, and opening one gives a fresh connection
+  bool cpuCopies = false;         // the polling thread moves the bytes, so more threads give more bandwidth
+  bool landsWholeWords = false;   // each aligned 8 bytes of a bulk transfer appear at once
+  bool landsInOrder128 = false;   // each aligned 128 bytes of a bulk transfer appear in order
+  bool tearsWordsOnGpus = false;  // even a small message may reach a GPU's memory in less than whole words
 };
 
 // A port's name on the network. Unused bytes are zero.

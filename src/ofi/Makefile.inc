@@ -11,6 +11,8 @@ libweft_la_SOURCES += \
   src/ofi/endpoint.h \
   src/ofi/engine.cc \
   src/ofi/engine.h \
+  src/ofi/gpu_memory.cc \
+  src/ofi/gpu_memory.h \
   src/ofi/library.cc \
   src/ofi/library.h \
   src/ofi/listener_guard.cc \
@@ -32,5 +34,7 @@ libweft_la_SOURCES += \
   src/ofi/ranking.cc \
   src/ofi/ranking.h \
   src/ofi/region.h \
+  src/ofi/registration.cc \
+  src/ofi/registration.h \
   src/ofi/survey.cc \
   src/ofi/survey.h

@@ -1,9 +1,21 @@
 #include "ofi/bound_regions.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 namespace weft::ofi {
 
-Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const Memory& memory, uint64_t key) {
-  auto region = std::make_unique<Region>(memory, key);
+BoundRegions::Region::~Region() {
+  if (const std::optional<DmaBuf>& dmaBuf = pinning.memory.dmaBuf; dmaBuf && dmaBuf->descriptor >= 0)
+    close(dmaBuf->descriptor);
+}
+
+Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const Pinning& pinning, uint64_t key) {
+  auto region = std::make_unique<Region>(pinning, key);
+  if (std::optional<DmaBuf>& dmaBuf = region->pinning.memory.dmaBuf) {
+    dmaBuf->descriptor = fcntl(dmaBuf->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (dmaBuf->descriptor < 0) return failure(callFailed("keeping a dma-buf's descriptor", errno));
+  }
   for (size_t nic = 0; nic < targets_.size(); ++nic) {
     if (targets_[nic].endpoint == nullptr) continue;
     if (const Result<void> bound = bind(*region, nic); !bound) return failure(bound.error());
@@ -35,10 +47,7 @@ void BoundRegions::detach(size_t nic, const fid_ep* endpoint) {
 Result<void> BoundRegions::bind(Region& region, size_t nic) const {
   const Target& target = targets_[nic];
   Fid<fid_mr>& registration = region.registrations[nic];
-  Result<void> step = create(registration, "fi_mr_reg", [&](fid_mr** made) {
-    return fi_mr_reg(target.domain, region.memory.data, region.memory.bytes, FI_REMOTE_WRITE, 0,
-                     region.ownKey ^ target.salt, 0, made, nullptr);
-  });
+  Result<void> step = pin(registration, target.domain, region.pinning, region.ownKey ^ target.salt);
   if (step) step = attempt("fi_mr_bind", [&] { return fi_mr_bind(registration.get(), &target.endpoint->fid, 0); });
   if (step) step = attempt("fi_mr_enable", [&] { return fi_mr_enable(registration.get()); });
   return step;

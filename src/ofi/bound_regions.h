@@ -14,25 +14,26 @@
 
 #include "base/list.h"
 #include "fabric/fabric.h"
-#include "ofi/library.h"
+#include "ofi/registration.h"
 
 namespace weft::ofi {
 
 class BoundRegions {
  public:
-  Result<std::unique_ptr<fabric::Region>> add(const Memory& memory, uint64_t key);
+  Result<std::unique_ptr<fabric::Region>> add(const Pinning& pinning, uint64_t key);
 
-  // Makes all regions, now and later, writable through this endpoint. A NIC has one such endpoint at a time.
+  // Makes all regions, now and later, reachable through this endpoint. A NIC has one such endpoint at a time.
   Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint, uint32_t salt);
   // Must come before any endpoint is closed.
   void detach(size_t nic, const fid_ep* endpoint);
 
  private:
   struct Region final : fabric::Region, base::Link<> {
-    Region(const Memory& bytes, uint64_t chosenKey) : memory(bytes), ownKey(chosenKey) {}
+    Region(const Pinning& asked, uint64_t chosenKey) : pinning(asked), ownKey(chosenKey) {}
+    ~Region() override;
     [[nodiscard]] uint64_t key(size_t /*nic*/) const override { return ownKey; }
 
-    Memory memory;
+    Pinning pinning;  // with a descriptor of its own, if it is a dma-buf
     uint64_t ownKey;
     std::array<Fid<fid_mr>, fabric::kMaxNics> registrations;
   };

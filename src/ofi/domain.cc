@@ -14,6 +14,7 @@
 #include "ofi/locked_memory.h"
 #include "ofi/port.h"
 #include "ofi/region.h"
+#include "ofi/registration.h"
 
 namespace weft::ofi {
 namespace {
@@ -64,17 +65,19 @@ class Domain final : public fabric::Domain {
 
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override {
-    if (memory.kind != MemoryKind::Host) {
+    const bool onGpu = memory.kind != MemoryKind::Host;
+    if (onGpu && !traits().takesGpuMemory) {
       return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
     }
-    const bool remote = access == fabric::Access::RemoteWrite && traits().hasWrites;
-    if (remote && offer_.bindsRegions()) return boundRegions_.add(memory, key);
-    const uint64_t rights = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) | (remote ? FI_REMOTE_WRITE : 0);
+    const uint64_t remote = (access == fabric::Access::RemoteWrite && traits().hasWrites ? FI_REMOTE_WRITE : 0) |
+                            (access == fabric::Access::RemoteRead || onGpu ? FI_REMOTE_READ : 0);
+    if (remote != 0 && offer_.bindsRegions()) return boundRegions_.add({memory, offer_.gpuVendor, remote}, key);
+    const uint64_t local =
+        FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) | (traits().takesGpuMemory ? FI_READ : 0);
     Region::Registrations registrations;
-    for (size_t i = 0; i < engines_.size() && (remote || traits().needsLocalRegion); ++i) {
-      const Result<void> made = create(registrations[i], "fi_mr_reg", [&](fid_mr** registration) {
-        return fi_mr_reg(engines_[i]->domain(), memory.data, memory.bytes, rights, 0, key, 0, registration, nullptr);
-      });
+    for (size_t i = 0; i < engines_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
+      const Result<void> made =
+          pin(registrations[i], engines_[i]->domain(), {memory, offer_.gpuVendor, local | remote}, key);
       if (!made) {
         return failure(Status::SystemError,
                        base::format("cannot register {} bytes: {}", memory.bytes, made.error().message));
@@ -86,7 +89,11 @@ class Domain final : public fabric::Domain {
   size_t poll(std::span<fabric::Completion> completions) override {
     size_t filled = 0;
     for (size_t left = engines_.size(); left > 0 && filled < completions.size(); --left) {
-      filled += engines_[nextEngine_]->poll(completions.subspan(filled));
+      const size_t count = engines_[nextEngine_]->poll(completions.subspan(filled));
+      // Where GPUs are served, each NIC has an engine of its own.
+      for (fabric::Completion& completion : completions.subspan(filled, count))
+        completion.nic = static_cast<uint8_t>(nextEngine_);
+      filled += count;
       if (++nextEngine_ == engines_.size()) nextEngine_ = 0;
     }
     return filled;

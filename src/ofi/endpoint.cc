@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 
 namespace weft::ofi {
@@ -48,6 +49,7 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
                   [&](fid_ep** made) { return fi_endpoint(engine.domain(), info.get(), made, nullptr); });
   }
   if (step) step = setOptions(endpoint.handle.get(), offer);
+  if (step) step = forbidCudaCalls(endpoint.handle.get(), offer);
   if (step) step = enable(endpoint, engine);
   if (!step) return failure(step.error());
 

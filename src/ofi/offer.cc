@@ -11,6 +11,7 @@
 
 #include "base/socket_address.h"
 #include "base/text.h"
+#include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 
 namespace weft::ofi {
@@ -38,8 +39,11 @@ void* mallocCopy(const void* bytes, size_t size) {
 // Questions to libfabric about one provider.
 class Enquiry {
  public:
-  Enquiry(const Library& library, const Candidate& provider, Need need)
-      : library_(library), provider_(provider), need_(need) {}
+  Enquiry(const Library& library, const Candidate& provider, const Wishes& wishes)
+      : library_(library),
+        provider_(provider),
+        need_(wishes.need),
+        wantsGpus_(wishes.gpuVendor != fabric::GpuVendor::None && !provider.quirks.kernelSockets) {}
 
   // The entries with the most capabilities that will do. With a `source`, libfabric does not consult its own list of
   // interfaces, which lacks those without carrier.
@@ -66,7 +70,10 @@ class Enquiry {
     std::vector<uint64_t> sets{kWriteCaps | FI_TAGGED};
     if (need_ != Need::Tags) sets.push_back(kWriteCaps);
     if (need_ != Need::Writes) sets.push_back(FI_TAGGED);
-    return sets;
+    if (!wantsGpus_) return sets;
+    std::vector<uint64_t> withGpusFirst;
+    for (const uint64_t caps : sets) withGpusFirst.insert(withGpusFirst.end(), {caps | kGpuCaps, caps});
+    return withGpusFirst;
   }
 
   // A core's name also matches the stacks on top of it, which the table ranks by themselves.
@@ -85,6 +92,7 @@ class Enquiry {
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = mrModes;
+    if ((caps & FI_HMEM) != 0 && (mrModes & FI_MR_LOCAL) != 0) hints->domain_attr->mr_mode |= FI_MR_HMEM;
     const std::string name = provider_.libfabricName();
     hints->fabric_attr->prov_name = static_cast<char*>(mallocCopy(name.c_str(), name.size() + 1));
     if (source != nullptr) {
@@ -111,6 +119,7 @@ class Enquiry {
   const Library& library_;
   const Candidate& provider_;
   Need need_;
+  bool wantsGpus_;
 };
 
 Result<std::vector<OfferedNic>> findInterfaces(const Enquiry& enquiry, const topo::NicWishes& wishes,
@@ -221,7 +230,7 @@ Result<Offer> findOffer(const Library& library, const Candidate& provider, const
   if (std::find(started.begin(), started.end(), coreOf(provider.libfabricName())) == started.end()) {
     return passOver("finds no NIC or is not in this libfabric");
   }
-  const Enquiry enquiry(library, provider, wishes.need);
+  const Enquiry enquiry(library, provider, wishes);
   auto nics = (provider.quirks.kernelSockets ? findInterfaces : findAdapters)(enquiry, wishes.nics, interfaces);
   if (!nics) return failure(nics.error());
   Offer offer{&library, provider.quirks, {}, std::move(*nics)};
@@ -229,6 +238,7 @@ Result<Offer> findOffer(const Library& library, const Candidate& provider, const
   offer.traits = traitsOf(offer.info(), offer.quirks);
   if (offer.core() == "verbs") library.makeVerbsForkSafe();
   probeOptions(offer, wishes.need);
+  judgeGpuMemory(offer, wishes);
   return offer;
 }
 

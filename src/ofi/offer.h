@@ -28,6 +28,8 @@ struct Offer {
   fabric::Traits traits;
   std::vector<OfferedNic> nics;
   size_t completionsPerRead = SIZE_MAX;  // at most
+  fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
+  std::string gpuObstacle{};  // completes a sentence that begins with the provider's name
 
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }

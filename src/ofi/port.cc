@@ -110,7 +110,9 @@ Result<void> Port::takeWrites() {
 }
 
 void* Port::descriptorOf(const Buffer& buffer) const {
-  return offer_.traits.needsLocalRegion ? Region::descriptorOf(buffer, nic_) : nullptr;
+  // A provider that binds its regions finds out for itself where a local buffer lies.
+  const bool wanted = offer_.traits.needsLocalRegion || (offer_.traits.takesGpuMemory && !offer_.bindsRegions());
+  return wanted ? Region::descriptorOf(buffer, nic_) : nullptr;
 }
 
 Posting Port::send(Route to, const Buffer& message, Operation& operation) {
@@ -139,6 +141,13 @@ Posting Port::write(Route to, const Buffer& source, const fabric::WriteTarget& t
     const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, target.notice};
     const uint64_t notice = offer_.traits.hasNotices ? FI_REMOTE_CQ_DATA : 0;
     return fi_writemsg(endpoint_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | notice);
+  });
+}
+
+Posting Port::read(Route from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) {
+  return engine_.post(*this, operation, [&](Context* context) {
+    return fi_read(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), entryOf(from), source.address,
+                   source.key ^ saltOf(from), context);
   });
 }
 

@@ -25,6 +25,8 @@ class Port final : public fabric::Port {
   fabric::Posting receive(const fabric::Buffer& space, fabric::Operation& operation) override;
   fabric::Posting write(fabric::Route to, const fabric::Buffer& source, const fabric::WriteTarget& target,
                         fabric::Operation& operation) override;
+  fabric::Posting read(fabric::Route from, const fabric::Buffer& space, const fabric::ReadSource& source,
+                       fabric::Operation& operation) override;
   fabric::Posting sendTagged(fabric::Route to, const fabric::Buffer& message, uint64_t tag,
                              fabric::Operation& operation) override;
   fabric::Posting receiveTagged(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) override;

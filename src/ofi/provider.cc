@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "ofi/domain.h"
+#include "ofi/gpu_memory.h"
 #include "ofi/offer.h"
 #include "topo/grouping.h"
 #include "topo/routes.h"
@@ -97,6 +98,13 @@ class ChosenProvider final : public Provider {
     if (device >= offers_.size())
       return failure(Status::InvalidArgument, base::format("there is no device {}", device));
     return ofi::openDomain(offers_[device], waiting);
+  }
+
+  [[nodiscard]] std::string gpuObstacle() const override {
+    return base::format("provider {} {}", traits().provider, offers_.front().gpuObstacle);
+  }
+  [[nodiscard]] Result<void> tryGpuMemory(size_t device, const Memory& memory) const override {
+    return ofi::tryGpuMemory(offers_.at(device), memory);
   }
 
  private:

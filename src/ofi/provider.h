@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fabric/fabric.h"
+#include "fabric/gpus.h"
 #include "topo/layout.h"
 #include "topo/pci.h"
 #include "topo/selection.h"
@@ -28,6 +29,7 @@ struct Wishes {
   size_t nicsPerDevice = fabric::kMaxNics;  // at most
   size_t keyBytes = sizeof(uint64_t);       // at most, where the keys are ours to pick
   size_t completionsPerRead = SIZE_MAX;     // at most
+  fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
 };
 
 // The NICs that NCCL sees as one.
@@ -55,6 +57,11 @@ class Provider : public Interface {
   [[nodiscard]] virtual const topo::PciTree& pciTree() const = 0;
 
   [[nodiscard]] virtual Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const = 0;
+
+  // Why the traits do not say takesGpuMemory, though a vendor was wished for.
+  [[nodiscard]] virtual std::string gpuObstacle() const = 0;
+  // Where they do: registers the memory with each of the device's NICs, and lets go of it again.
+  [[nodiscard]] virtual Result<void> tryGpuMemory(size_t device, const Memory& memory) const = 0;
 };
 
 // The error, which has not been logged, says what was asked for, what exists and what to change.

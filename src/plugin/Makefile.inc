@@ -3,6 +3,8 @@ libweft_la_SOURCES += \
   src/plugin/aggregator.h \
   src/plugin/collnet.cc \
   src/plugin/collnet.h \
+  src/plugin/gpu_support.cc \
+  src/plugin/gpu_support.h \
   src/plugin/nccl_proto.cc \
   src/plugin/nccl_proto.h \
   src/plugin/network_name.cc \

@@ -63,14 +63,16 @@ size_t eagerBytesForLl(const base::Environment& environment, const fabric::Trait
 
 ProtoGuard guardNcclProto(const base::Environment& environment, const fabric::Traits& traits, size_t eagerBytes) {
   const size_t llBytes = largestLlMessage(environment);
-  const LowLatencyProtocols safe{.ll = traits.landsWholeWords || llBytes <= eagerBytes,
+  const LowLatencyProtocols safe{.ll = !traits.tearsWordsOnGpus && (traits.landsWholeWords || llBytes <= eagerBytes),
                                  .ll128 = traits.landsInOrder128};
   const std::string_view userValue = base::lookUp(environment, "NCCL_PROTO");
   if (userValue.empty()) return {.valueToSet = valueAllowing(safe), .warning = ""};
 
   const LowLatencyProtocols enabled = enabledBy(userValue);
   std::vector<std::string> unsafe;
-  if (enabled.ll && !safe.ll) {
+  if (enabled.ll && traits.tearsWordsOnGpus) {
+    unsafe.emplace_back("LL (this NIC does not promise that words land whole in GPU memory)");
+  } else if (enabled.ll && !safe.ll) {
     unsafe.push_back(
         base::format("LL (its messages, an eighth of NCCL_LL_BUFFSIZE, reach {} bytes, and only those up "
                      "to {} land in whole words)",

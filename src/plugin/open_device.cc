@@ -56,6 +56,7 @@ Result<void> OpenDevice::openTransport(const Recipe& recipe) {
   setup.sideNetwork = sideNetwork_.get();
   setup.domain = domain_.get();
   for (const auto& worker : workers_) setup.workers.push_back(worker.get());
+  setup.gpuDirect = recipe.gpuDirect;
   setup.hostName = recipe.hostName;
   setup.peerTimeout = recipe.plan.peerTimeout;
   setup.eagerBytes = recipe.plan.eagerBytes;

@@ -25,6 +25,7 @@ class OpenDevice {
     size_t device;
     size_t workers;
     host::NumaHome home;
+    const fabric::GpuDirect& gpuDirect;
   };
 
   static Result<std::unique_ptr<OpenDevice>> open(const Recipe& recipe);

@@ -90,6 +90,7 @@ Status Plugin::describeDevice(int device, DeviceProperties& properties) {
   // NCCL takes devices of one name for one, and has those of one guid share their bandwidth.
   const size_t copy = static_cast<size_t>(device) / devices.size();
   const std::string name = copy == 0 ? found.name : base::format("{}#{}", found.name, copy);
+  const fabric::GpuDirect& gpuDirect = runtime_->gpuDirect(static_cast<size_t>(device));
   properties = {
       .name = keepForGood(name),
       .pciPath = found.pciPath.empty() ? nullptr : keepForGood(found.pciPath),
@@ -97,6 +98,8 @@ Status Plugin::describeDevice(int device, DeviceProperties& properties) {
       .guid = std::hash<std::string>()(runtime_->hostName() + "/" + name),
       .speedMbps = found.speedMbps,
       .latencyMicroseconds = runtime_->plan().latencyMicroseconds,
+      .takesGpuPointers = gpuDirect.byPointer,
+      .takesDmaBufs = gpuDirect.byDmaBuf,
   };
   return Status::Ok;
 }

@@ -27,6 +27,8 @@ struct DeviceProperties {
   uint64_t guid = 0;
   uint32_t speedMbps = 0;
   float latencyMicroseconds = 0;
+  bool takesGpuPointers = false;
+  bool takesDmaBufs = false;
 };
 
 // The plugin in one process: decides when its runtime starts and ends. Thread-safe; a call that fails has logged why.

@@ -34,6 +34,8 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
   const std::string product = readProductName();
   ofi::Wishes wishes = providerWishes(environment, *asked);
   wishes.tagsOnEfa = !asked->protocol && platformFor(product, "efa").prefersSendRecv;
+  GpuSupport gpus;
+  wishes.gpuVendor = gpus.vendor();
   auto provider = ofi::chooseProvider(wishes);
   if (!provider) return failure(std::move(provider.error()));
 
@@ -46,15 +48,17 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
         "otherwise. Unset either of them",
         plan.eagerBytes);
   }
-  return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform);
+  gpus.tryOut(**provider, settings.compat);
+  return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform, std::move(gpus));
 }
 
 Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings,
-                 const Platform& platform)
+                 const Platform& platform, GpuSupport gpus)
     : provider_(std::move(provider)),
       plan_(plan),
       settings_(std::move(settings)),
       platform_(platform),
+      gpus_(std::move(gpus)),
       hostName_(readHostName()),
       devices_(provider_->devices().size()) {}
 
@@ -73,6 +77,7 @@ std::string Runtime::summary() const {
     line += base::format("; device {}: {}", index, describe(provider_->devices()[index]));
   }
   if (plan_.deviceCopies > 1) line += base::format("; each shown {} times", plan_.deviceCopies);
+  if (gpus_.vendor() == fabric::GpuVendor::None) line += "; host memory only, since " + gpuDirect(0).obstacle;
   return line;
 }
 
@@ -96,7 +101,8 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mos
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
-  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workers, homeFor(device, workers)});
+  auto opened =
+      OpenDevice::open({*provider_, plan_, hostName_, device, workers, homeFor(device, workers), gpuDirect(device)});
   if (!opened) return cannotOpen(opened.error());
   return opened;
 }
@@ -104,6 +110,7 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mos
 void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
   device %= devices_.size();
   setup.transport = &devices_[device]->transport();
+  setup.wishes.takesGpuMemory = gpuDirect(device).works();
   setup.wishes.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }
 

@@ -14,6 +14,7 @@
 #include "host/cpu_share.h"
 #include "host/system.h"
 #include "ofi/provider.h"
+#include "plugin/gpu_support.h"
 #include "plugin/open_device.h"
 #include "plugin/plan.h"
 #include "plugin/platform.h"
@@ -30,7 +31,8 @@ class Runtime {
   // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
   static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment);
 
-  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings, const Platform& platform);
+  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings, const Platform& platform,
+          GpuSupport gpus);
 
   [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -39,6 +41,7 @@ class Runtime {
   [[nodiscard]] const Platform& platform() const { return platform_; }
   // As NCCL counts. Beyond the provider's devices come their copies, if the plan has any.
   [[nodiscard]] size_t deviceCount() const { return devices_.size() * plan_.deviceCopies; }
+  [[nodiscard]] const fabric::GpuDirect& gpuDirect(size_t device) const { return gpus_.of(device % devices_.size()); }
   // The provider's devices as a tree of GPUs and NICs.
   [[nodiscard]] std::vector<topo::Branch> layout() const;
   // What NCCL_TOPO_FILE should hold; empty if NCCL needs none.
@@ -73,6 +76,7 @@ class Runtime {
   Plan plan_;
   base::Settings settings_;
   Platform platform_;
+  GpuSupport gpus_;
   std::string hostName_;
   host::SystemEntropy entropy_;
   host::RankPresence presence_{entropy_};

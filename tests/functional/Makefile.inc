@@ -47,6 +47,11 @@ tests_functional_run_scenarios_SOURCES = \
   tests/functional/collnet/samples.h \
   tests/functional/collnet/scenarios.h \
   tests/functional/collnet/sharing.cc \
+  tests/functional/gpu/collectives.cc \
+  tests/functional/gpu/machine.cc \
+  tests/functional/gpu/machine.h \
+  tests/functional/gpu/traffic.cc \
+  tests/functional/gpu/verdicts.cc \
   tests/functional/scenarios/abort.cc \
   tests/functional/scenarios/drop_in.cc \
   tests/functional/scenarios/failover.cc \

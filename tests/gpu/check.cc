@@ -1,9 +1,11 @@
+#include <barrier>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <thread>
 
+#include "gpu/copies.h"
 #include "gpu/die.h"
 #include "gpu/modes.h"
 #include "gpu/rank.h"
@@ -41,8 +43,20 @@ void reportRight(int rank, size_t calls, std::string_view collective) {
   std::fflush(stdout);
 }
 
+// Copying and allocating can wait for another thread's kernel, which may be waiting for this rank. So the ranks of a
+// process pass a gate between such work and a collective.
+using Gate = std::barrier<>;
+
+template <class Launch>
+void runGated(Rank& self, Gate& gate, Launch launch) {
+  gate.arrive_and_wait();
+  launch();
+  self.waitOrReportError();
+  gate.arrive_and_wait();
+}
+
 // With one GPU per node, NCCL only copies, so the bits are the plugin's.
-void checkBits(Rank& self, int rank, int ranks, oracle::Type type, oracle::Operation operation) {
+void checkBits(Rank& self, Gate& gate, int rank, int ranks, oracle::Type type, oracle::Operation operation) {
   constexpr size_t kElements = 20011;
   const size_t bytes = kElements * oracle::widthOf(type);
   std::vector arrays(static_cast<size_t>(ranks), std::vector<std::byte>(bytes));
@@ -55,7 +69,11 @@ void checkBits(Rank& self, int rank, int ranks, oracle::Type type, oracle::Opera
   oracle::reduce(type, operation, inputs, expected.data(), kElements);
 
   std::vector<std::byte>& own = arrays[static_cast<size_t>(rank)];
-  self.allReduceInPlace(own, kElements, static_cast<ncclDataType_t>(type), static_cast<ncclRedOp_t>(operation));
+  self.copyIn(own);
+  runGated(self, gate, [&] {
+    self.launchAllReduceInPlace(kElements, static_cast<ncclDataType_t>(type), static_cast<ncclRedOp_t>(operation));
+  });
+  self.copyOut(own);
   for (size_t i = 0; i < kElements; ++i) {
     if (codeAt(type, own.data(), i) == codeAt(type, expected.data(), i)) continue;
     die("rank {} of {}, all-reduce, {} of {}: element {} is {:#x}, not {:#x}", rank, ranks, nameOf(operation),
@@ -68,14 +86,13 @@ Collective lastCollectiveOf(Scope scope) {
   return scope == Scope::CollnetDirect ? Collective::ReduceScatter : Collective::AllToAll;
 }
 
-}  // namespace
-
-void checkCollectives(const Job& job, int rank, Scope scope) {
-  setenv("NCCL_HOSTID", base::format("host{}", rank).c_str(), 1);
-  Rank self(job.libnccl, rank, job.ranks, kCounts.back() * static_cast<size_t>(job.ranks));
+void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope scope, Gate& gate) {
+  Rank self(libnccl, rank, job.ranks, kCounts.back() * static_cast<size_t>(job.ranks), job.registers);
   const std::string idPath = job.folder + "/id";
   if (rank == 0) publishId(self.makeId(), idPath);
+  gate.arrive_and_wait();
   self.join(awaitId(idPath));
+  gate.arrive_and_wait();
 
   uint32_t round = 0;
   const size_t rounds = scope == Scope::Net ? kRoundsPerCount : 1;
@@ -84,8 +101,7 @@ void checkCollectives(const Job& job, int rank, Scope scope) {
       for (size_t i = 0; i < rounds; ++i) {
         const Operation operation{static_cast<Collective>(kind), job.ranks, count, ++round};
         self.prepare(operation);
-        self.launch(operation);
-        self.waitOrReportError();
+        runGated(self, gate, [&] { self.launch(operation); });
         self.verify(operation);
       }
     }
@@ -95,10 +111,23 @@ void checkCollectives(const Job& job, int rank, Scope scope) {
 
   for (int type = 0; type < oracle::kTypes; ++type) {
     for (int operation = 0; operation < oracle::kOperations; ++operation) {
-      checkBits(self, rank, job.ranks, oracle::Type{type}, oracle::Operation{operation});
+      checkBits(self, gate, rank, job.ranks, oracle::Type{type}, oracle::Operation{operation});
     }
   }
   reportRight(rank, size_t{oracle::kTypes} * oracle::kOperations, "all-reduce");
+}
+
+}  // namespace
+
+void checkCollectives(const Job& job, int rank, Scope scope) {
+  setenv("NCCL_HOSTID", base::format("host{}", rank).c_str(), 1);
+  Gate gate(1);
+  checkAsRank(job, job.libnccl, rank, scope, gate);
+}
+
+void checkCollectivesInThreads(const Job& job, Scope scope) {
+  Gate gate(job.ranks);
+  runRanksAsThreads(job, [&](const std::string& libnccl, int rank) { checkAsRank(job, libnccl, rank, scope, gate); });
 }
 
 }  // namespace weft::gpu

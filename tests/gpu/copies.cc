@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <thread>
+#include <vector>
 
 #include "gpu/die.h"
 
@@ -46,8 +48,6 @@ char* valueInEnvironment(std::string_view name) {
   return nullptr;
 }
 
-}  // namespace
-
 std::vector<std::string> copyLibraries(const Job& job) {
   const char* plugin = valueInEnvironment("NCCL_NET_PLUGIN");
   const bool pluginIsPath = plugin != nullptr && std::string_view(plugin).find('/') != std::string_view::npos;
@@ -62,6 +62,17 @@ std::vector<std::string> copyLibraries(const Job& job) {
     paths.push_back(copy.libnccl);
   }
   return paths;
+}
+
+}  // namespace
+
+void runRanksAsThreads(const Job& job, const std::function<void(const std::string& libnccl, int rank)>& run) {
+  setenv("CUDA_MODULE_LOADING", "EAGER", 1);  // a lazy load would wait for another rank's running kernel
+  const std::vector<std::string> libraries = copyLibraries(job);
+  std::vector<std::thread> threads;
+  threads.reserve(libraries.size());
+  for (const std::string& libnccl : libraries) threads.emplace_back(run, libnccl, static_cast<int>(threads.size()));
+  for (std::thread& thread : threads) thread.join();
 }
 
 }  // namespace weft::gpu

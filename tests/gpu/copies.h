@@ -2,15 +2,15 @@
 // process, each needs its own copy of both, and each copy of libnccl its own view of the environment.
 #pragma once
 
+#include <functional>
 #include <string>
-#include <vector>
 
 #include "gpu/modes.h"
 
 namespace weft::gpu {
 
-// Copies libnccl, and the plugin if NCCL_NET_PLUGIN is a path, into the job's folder. Returns each rank's libnccl.
-// Call it once, before any thread is started.
-std::vector<std::string> copyLibraries(const Job& job);
+// Copies libnccl, and the plugin if NCCL_NET_PLUGIN is a path, into the job's folder, and runs a thread with each copy.
+// Call it once, before any other thread is started.
+void runRanksAsThreads(const Job& job, const std::function<void(const std::string& libnccl, int rank)>& run);
 
 }  // namespace weft::gpu

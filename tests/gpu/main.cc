@@ -35,15 +35,17 @@ std::optional<Scope> parseScope(const std::string& mode) {
   return std::nullopt;
 }
 
-void run(const std::vector<std::string>& arguments) {
+void run(std::vector<std::string> arguments) {
+  const bool registers = std::erase(arguments, "--register") > 0;
   const std::optional<Scope> check = arguments.size() == 5 ? parseScope(arguments[0]) : std::nullopt;
   const bool speed = arguments.size() == 6 && arguments[0] == "speed";
   if (!check && !speed) {
-    die("usage: nccl_ranks check|CollnetChain|CollnetDirect LIBNCCL FOLDER RANKS RANK\n"
+    die("usage: nccl_ranks check|CollnetChain|CollnetDirect [--register] LIBNCCL FOLDER RANKS RANK|all\n"
         "   or: nccl_ranks speed LIBNCCL FOLDER RANKS COLLECTIVE SIZE,...");
   }
   if (std::getenv("NCCL_NET") == nullptr) die("set NCCL_NET, or NCCL silently replaces a plugin that fails to load");
-  const Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks)};
+  const Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks), registers};
+  if (check && arguments[4] == "all") return checkCollectivesInThreads(job, *check);
   if (check) return checkCollectives(job, parseBetween(arguments[4], 0, job.ranks - 1), *check);
   const auto sizes = cli::parseSizes(arguments[5], kMaxBytes);
   if (!sizes) die("{}", sizes.error().message);

@@ -13,6 +13,7 @@ struct Job {
   std::string libnccl;
   std::string folder;  // empty at the start, and the same for all ranks
   int ranks;
+  bool registers = false;  // its buffers, with ncclCommRegister
 };
 
 enum class Scope : uint8_t {
@@ -23,6 +24,9 @@ enum class Scope : uint8_t {
 
 // Checks collectives as one of several processes. The GPU runs these in turns, so their speed means nothing.
 void checkCollectives(const Job& job, int rank, Scope scope);
+// The same with all ranks as threads. GPUDirect over the stand-in needs that: between processes, each of its copies
+// would wait for its turn on the GPU.
+void checkCollectivesInThreads(const Job& job, Scope scope);
 
 // Times one collective with all ranks as threads, whose kernels run at once. Prints a line of JSON per size, which is
 // that of one rank's input.

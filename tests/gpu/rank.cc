@@ -30,6 +30,10 @@ Nccl Nccl::open(const std::string& path) {
   find(library, "ncclCommInitRank", nccl.commInitRank);
   find(library, "ncclCommDestroy", nccl.commDestroy);
   find(library, "ncclCommGetAsyncError", nccl.commGetAsyncError);
+  find(library, "ncclCommRegister", nccl.commRegister);
+  find(library, "ncclCommDeregister", nccl.commDeregister);
+  find(library, "ncclMemAlloc", nccl.memAlloc);
+  find(library, "ncclMemFree", nccl.memFree);
   find(library, "ncclGetErrorString", nccl.getErrorString);
   find(library, "ncclGetLastError", nccl.getLastError);
   find(library, "ncclAllReduce", nccl.allReduce);
@@ -43,18 +47,24 @@ Nccl Nccl::open(const std::string& path) {
   return nccl;
 }
 
-Rank::Rank(const std::string& libnccl, int rank, int ranks, size_t capacity)
-    : nccl_(Nccl::open(libnccl)), rank_(rank), ranks_(ranks), host_(capacity + 1) {
+Rank::Rank(const std::string& libnccl, int rank, int ranks, size_t capacity, bool registers)
+    : nccl_(Nccl::open(libnccl)), rank_(rank), ranks_(ranks), registers_(registers), host_(capacity + 1) {
   require(cudaSetDevice(0), "cudaSetDevice");
   require(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   for (Element** buffer : {&input_, &output_}) {
-    require(cudaMalloc(reinterpret_cast<void**>(buffer), host_.size() * sizeof(Element)), "cudaMalloc");
+    auto** address = reinterpret_cast<void**>(buffer);
+    const size_t bytes = host_.size() * sizeof(Element);
+    registers_ ? require(nccl_.memAlloc(address, bytes), "ncclMemAlloc")
+               : require(cudaMalloc(address, bytes), "cudaMalloc");
   }
 }
 
 Rank::~Rank() {
+  for (void* handle : registrations_) require(nccl_.commDeregister(comm_, handle), "ncclCommDeregister");
   if (comm_ != nullptr) require(nccl_.commDestroy(comm_), "ncclCommDestroy");
-  for (Element* buffer : {input_, output_}) require(cudaFree(buffer), "cudaFree");
+  for (Element* buffer : {input_, output_}) {
+    registers_ ? require(nccl_.memFree(buffer), "ncclMemFree") : require(cudaFree(buffer), "cudaFree");
+  }
   require(cudaStreamDestroy(stream_), "cudaStreamDestroy");
 }
 
@@ -64,7 +74,14 @@ ncclUniqueId Rank::makeId() {
   return id;
 }
 
-void Rank::join(const ncclUniqueId& id) { require(nccl_.commInitRank(&comm_, ranks_, id, rank_), "ncclCommInitRank"); }
+void Rank::join(const ncclUniqueId& id) {
+  require(nccl_.commInitRank(&comm_, ranks_, id, rank_), "ncclCommInitRank");
+  if (!registers_) return;
+  for (Element* buffer : {input_, output_}) {
+    void*& handle = registrations_.emplace_back();
+    require(nccl_.commRegister(comm_, buffer, host_.size() * sizeof(Element), &handle), "ncclCommRegister");
+  }
+}
 
 void Rank::prepare(const Operation& operation) {
   const size_t count = operation.inputCount();
@@ -125,10 +142,16 @@ void Rank::verify(const Operation& operation) {
   }
 }
 
-void Rank::allReduceInPlace(std::span<std::byte> data, size_t count, ncclDataType_t type, ncclRedOp_t reduction) {
+void Rank::copyIn(std::span<const std::byte> data) {
   require(cudaMemcpyAsync(output_, data.data(), data.size(), cudaMemcpyHostToDevice, stream_), "copy in");
+  wait();
+}
+
+void Rank::launchAllReduceInPlace(size_t count, ncclDataType_t type, ncclRedOp_t reduction) {
   require(nccl_.allReduce(output_, output_, count, type, reduction, comm_, stream_), "ncclAllReduce");
-  waitOrReportError();
+}
+
+void Rank::copyOut(std::span<std::byte> data) {
   require(cudaMemcpyAsync(data.data(), output_, data.size(), cudaMemcpyDeviceToHost, stream_), "copy out");
   wait();
 }

@@ -20,6 +20,10 @@ struct Nccl {
   decltype(&ncclCommInitRank) commInitRank;
   decltype(&ncclCommDestroy) commDestroy;
   decltype(&ncclCommGetAsyncError) commGetAsyncError;
+  decltype(&ncclCommRegister) commRegister;
+  decltype(&ncclCommDeregister) commDeregister;
+  decltype(&ncclMemAlloc) memAlloc;
+  decltype(&ncclMemFree) memFree;
   decltype(&ncclGetErrorString) getErrorString;
   decltype(&ncclGetLastError) getLastError;
   decltype(&ncclAllReduce) allReduce;
@@ -35,7 +39,7 @@ struct Nccl {
 class Rank {
  public:
   // No operation's input or output may have more than `capacity` elements.
-  Rank(const std::string& libnccl, int rank, int ranks, size_t capacity);
+  Rank(const std::string& libnccl, int rank, int ranks, size_t capacity, bool registers = false);
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
   ~Rank();
@@ -52,8 +56,9 @@ class Rank {
   // Checks every element of the output, and that the one after it is untouched.
   void verify(const Operation& operation);
 
-  // From the input's copy to the GPU to the result's copy back.
-  void allReduceInPlace(std::span<std::byte> data, size_t count, ncclDataType_t type, ncclRedOp_t reduction);
+  void copyIn(std::span<const std::byte> data);
+  void launchAllReduceInPlace(size_t count, ncclDataType_t type, ncclRedOp_t reduction);
+  void copyOut(std::span<std::byte> data);
 
  private:
   void launchAllToAll(size_t count);
@@ -63,9 +68,11 @@ class Rank {
   Nccl nccl_;
   int rank_;
   int ranks_;
+  bool registers_;
   std::vector<Element> host_;
   Element* input_ = nullptr;
   Element* output_ = nullptr;
+  std::vector<void*> registrations_;
   cudaStream_t stream_ = nullptr;
   ncclComm_t comm_ = nullptr;
 };

@@ -1,9 +1,7 @@
 #include <algorithm>
 #include <barrier>
 #include <cstdio>
-#include <cstdlib>
 #include <ctime>
-#include <thread>
 
 #include "base/text.h"
 #include "cli/clock.h"
@@ -103,15 +101,8 @@ class Timing {
 }  // namespace
 
 void timeCollective(const Job& job, Collective collective, const std::vector<size_t>& sizes) {
-  setenv("CUDA_MODULE_LOADING", "EAGER", 1);  // a lazy load would wait for another rank's running kernel
-  const std::vector<std::string> libraries = copyLibraries(job);
   Timing timing(job, collective, sizes);
-  std::vector<std::thread> threads;
-  threads.reserve(libraries.size());
-  for (const std::string& libnccl : libraries) {
-    threads.emplace_back(&Timing::runRank, &timing, libnccl, static_cast<int>(threads.size()));
-  }
-  for (std::thread& thread : threads) thread.join();
+  runRanksAsThreads(job, [&](const std::string& libnccl, int rank) { timing.runRank(libnccl, rank); });
 }
 
 }  // namespace weft::gpu

@@ -8,6 +8,8 @@ tests_standin_libstandin_fi_la_SOURCES = \
   tests/standin/provider/domain.h \
   tests/standin/provider/endpoint.cc \
   tests/standin/provider/endpoint.h \
+  tests/standin/provider/gpu.cc \
+  tests/standin/provider/gpu.h \
   tests/standin/provider/inflow.cc \
   tests/standin/provider/inflow.h \
   tests/standin/provider/info.cc \

@@ -78,9 +78,9 @@ TEST_CASE("endpoint-bound regions follow the endpoint across a fence, under the 
   std::array<std::byte, 64> bytes{};
   ofi::BoundRegions regions;
 
-  auto before = take(regions.add({bytes.data(), bytes.size()}, 7));
+  auto before = take(regions.add({{bytes.data(), bytes.size()}, {}, FI_REMOTE_WRITE}, 7));
   REQUIRE(regions.attach(0, domain.handle(), &fenced, 0));
-  const auto after = take(regions.add({bytes.data(), bytes.size()}, 9));
+  const auto after = take(regions.add({{bytes.data(), bytes.size()}, {}, FI_REMOTE_WRITE}, 9));
   CHECK(domain.keysWritableThrough(fenced) == Keys{7, 9});
 
   regions.detach(0, &fresh);  // some other port of that NIC closes
@@ -99,8 +99,8 @@ TEST_CASE("an endpoint that cannot take every region takes none, and the limit i
   fid_ep endpoint{};
   std::array<std::byte, 64> bytes{};
   ofi::BoundRegions regions;
-  const auto first = take(regions.add({bytes.data(), bytes.size()}, 1));
-  const auto second = take(regions.add({bytes.data(), bytes.size()}, 2));
+  const auto first = take(regions.add({{bytes.data(), bytes.size()}, {}, FI_REMOTE_WRITE}, 1));
+  const auto second = take(regions.add({{bytes.data(), bytes.size()}, {}, FI_REMOTE_WRITE}, 2));
 
   domain.limitTo(1);
   const Result<void> attached = regions.attach(0, domain.handle(), &endpoint, 0);

@@ -74,6 +74,14 @@ TEST_CASE("the user's NCCL_PROTO is kept, with a warning if it is unsafe") {
   CHECK_THAT(warningFor("LL", 8 * kKib), Contains("NCCL_LL_BUFFSIZE") && !Contains("LL128"));
 }
 
+TEST_CASE("LL is unsafe at any eager limit where words may tear on their way into a GPU") {
+  fabric::Traits traits = tcp();
+  traits.tearsWordsOnGpus = true;
+  CHECK(guardNcclProto({}, traits, 64 * kKib).valueToSet == "Simple");
+  CHECK_THAT(guardNcclProto({{"NCCL_PROTO", "^LL128"}}, traits, 64 * kKib).warning,
+             Contains("whole in GPU memory") && Contains("set it to Simple"));
+}
+
 TEST_CASE("the protocol is rdma wherever the provider has writes") {
   fabric::Traits traits = tcp();
   CHECK(planFor({}, traits).protocol == Protocol::Rdma);

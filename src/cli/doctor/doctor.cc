@@ -10,6 +10,7 @@
 #include "cli/environment.h"
 #include "cli/json.h"
 #include "cli/try.h"
+#include "gpu/driver.h"
 #include "plugin/nccl_proto.h"
 #include "plugin/runtime.h"
 
@@ -49,7 +50,7 @@ class WarningLog {
   static inline std::vector<std::string> lines;
 };
 
-DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index) {
+DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index, bool hasGpu) {
   const ofi::Device& found = runtime.provider().devices()[index];
   DoctorReport::Device device{found.name, found.speedMbps};
   for (const fabric::Nic& nic : found.nics) {
@@ -57,18 +58,21 @@ DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index
     device.nics.push_back({nic.name, hasIp ? base::format("{}/{}", nic.ip.text(), nic.prefixBits) : "",
                            runtime.provider().footprints()[index].nics[device.nics.size()], nic.speedMbps});
   }
-  device.gpuDirect = device.dmaBuf = {false, "the plugin takes only host memory"};
+  const fabric::GpuDirect& direct = runtime.gpuDirect(index);
+  const std::string obstacle = hasGpu ? direct.obstacle : "there is no GPU that CUDA or HIP can use";
+  device.gpuDirect = {direct.works(), direct.works() ? "" : obstacle};
+  device.dmaBuf = {direct.byDmaBuf, direct.byDmaBuf ? "" : obstacle};
   return device;
 }
 
 // A capability of the host is that of its least able device.
-void describeDevices(const plugin::Runtime& runtime, DoctorReport& report) {
+void describeDevices(const plugin::Runtime& runtime, bool hasGpu, DoctorReport& report) {
   report.provider = runtime.provider().traits().provider;
   report.protocol = nameOf(runtime.plan().protocol);
   report.layout = runtime.layout();
   report.gpuDirect = report.dmaBuf = {true};
   for (size_t index = 0; index < runtime.provider().devices().size(); ++index) {
-    DoctorReport::Device& device = report.devices.emplace_back(describeDevice(runtime, index));
+    DoctorReport::Device& device = report.devices.emplace_back(describeDevice(runtime, index, hasGpu));
     if (report.gpuDirect.works) report.gpuDirect = device.gpuDirect;
     if (report.dmaBuf.works) report.dmaBuf = device.dmaBuf;
   }
@@ -76,8 +80,9 @@ void describeDevices(const plugin::Runtime& runtime, DoctorReport& report) {
 
 // Goes as far as a rank would before it connects. Returns whether the provider uses sockets.
 Result<bool> rehearseStart(const base::Environment& environment, DoctorReport& report) {
+  const bool hasGpu = gpu::startFirstGpu();
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
-  describeDevices(*runtime, report);
+  describeDevices(*runtime, hasGpu, report);
   const fabric::Traits& traits = runtime->provider().traits();
   const plugin::ProtoGuard guard = plugin::guardNcclProto(environment, traits, runtime->plan().eagerBytes);
   if (!guard.warning.empty()) report.problems.push_back(problemFrom(false, guard.warning));

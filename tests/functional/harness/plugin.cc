@@ -153,6 +153,13 @@ class VersionedNet final : public Net {
     });
   }
 
+  Result regMrDmaBuf(void* comm, void* data, size_t bytes, uint64_t offset, int descriptor,
+                     void*& registration) override {
+    return storing(registration, [&](void** stored) {
+      return table_->regMrDmaBuf(comm, data, bytes, nccl::kPtrCuda, offset, descriptor, stored);
+    });
+  }
+
   Result deregMr(void* comm, void* registration) override { return table_->deregMr(comm, registration); }
 
   Result isend(void* comm, const Slice& slice, void*& request) override {

@@ -64,6 +64,8 @@ class Net {
   virtual Result closeRecv(void* comm) = 0;
 
   virtual Result regMr(void* comm, void* data, size_t bytes, int type, void*& registration) = 0;
+  virtual Result regMrDmaBuf(void* comm, void* data, size_t bytes, uint64_t offset, int descriptor,
+                             void*& registration) = 0;
   virtual Result deregMr(void* comm, void* registration) = 0;
 
   virtual Result isend(void* comm, const Slice& slice, void*& request) = 0;

@@ -214,7 +214,8 @@ int main(int argc, char** argv) {
   for (const auto add :
        {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
         addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios, addCollNetLossScenarios,
-        addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios}) {
+        addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios,
+        addGpuScenarios}) {
     add(scenarios);
   }
   std::vector<Run> runs = selectRuns(scenarios, options);

@@ -53,6 +53,8 @@ void addCollNetConnectScenarios(Scenarios& scenarios);
 void addCollNetFaultScenarios(Scenarios& scenarios);
 void addCollNetSharingScenarios(Scenarios& scenarios);
 void addCollNetLossScenarios(Scenarios& scenarios);
+// None, unless tests/standin/run has started the program.
+void addGpuScenarios(Scenarios& scenarios);
 
 // Rank 0's hold on another rank's process.
 class Victim {

@@ -50,6 +50,7 @@ Domain::Domain(const Personality& kind, const fi_info& info)
       mrMode(info.domain_attr->mr_mode),
       mode(info.mode),
       apiVersion(info.fabric_attr->api_version),
+      gpuEngine((info.caps & FI_HMEM) != 0 ? GpuEngine::take() : nullptr),
       nic(*this) {
   static fi_ops calls = objectCalls(closeDomain);
   static fi_ops_domain domainCalls = [] {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "standin/provider/gpu.h"
 #include "standin/provider/memory.h"
 #include "standin/provider/nic.h"
 #include "standin/provider/personality.h"
@@ -39,6 +40,7 @@ struct Domain : fid_domain {
   const int mrMode;
   const uint64_t mode;
   const uint32_t apiVersion;
+  const GpuEngine::Owned gpuEngine;  // null without FI_HMEM
 
   std::atomic<bool> inCall = false;
   std::mutex mutex;  // between the caller and the NIC's thread; it guards all the objects of the domain

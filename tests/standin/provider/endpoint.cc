@@ -110,7 +110,7 @@ void Endpoint::forget(const Place& buffer, const void* context) const {
 int openEndpoint(fid_domain* owner, fi_info* info, fid_ep** made, void* /*context*/) {
   auto& domain = as<Domain>(owner);
   const Call call(domain);
-  demand(info->ep_attr->type == FI_EP_RDM && (info->caps & ~domain.personality.caps) == 0 &&
+  demand(info->ep_attr->type == FI_EP_RDM && (info->caps & ~domain.personality.allCaps()) == 0 &&
              info->tx_attr->size <= kQueueDepth && info->rx_attr->size <= kQueueDepth,
          "attributes", "the endpoint asks for more than was offered");
   *made = new Endpoint(domain, info->caps);

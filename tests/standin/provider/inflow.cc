@@ -90,7 +90,7 @@ Answer Inflow::locate(const Header& header, uint64_t right, Place& place) const 
   const uint64_t origin = domain.has(FI_MR_VIRT_ADDR) ? reinterpret_cast<uintptr_t>(registration.start) : 0;
   demand(registration.covers(header.address - origin, header.bytes), "address mode",
          "the target is outside its registration");
-  place = {registration.start + (header.address - origin), header.bytes, &registration};
+  place = reach(endpoint_, {registration.start + (header.address - origin), header.bytes, &registration});
   return Answer::Taken;
 }
 

@@ -79,12 +79,13 @@ struct NicAttributes : fid_nic {
 // As in libfabric, the modes of registration do not matter to a caller that never has to register.
 int neededMrMode(const Personality& personality, uint64_t caps) {
   const bool registers = (caps & FI_RMA) != 0 || (personality.neededMrMode & FI_MR_LOCAL) != 0;
-  return registers ? personality.neededMrMode : 0;
+  const bool needsGpuDescriptors = (caps & FI_HMEM) != 0 && personality.isEfa();
+  return (registers ? personality.neededMrMode : 0) | (needsGpuDescriptors ? FI_MR_HMEM : 0);
 }
 
 bool suits(const Personality& personality, const fi_info& hints) {
   const char* fabric = hints.fabric_attr->name;
-  return (hints.caps & ~personality.caps) == 0 && (personality.neededMode & ~hints.mode) == 0 &&
+  return (hints.caps & ~personality.allCaps()) == 0 && (personality.neededMode & ~hints.mode) == 0 &&
          (neededMrMode(personality, hints.caps) & ~hints.domain_attr->mr_mode) == 0 &&
          hints.ep_attr->type == FI_EP_RDM && hints.src_addr == nullptr && hints.tx_attr->msg_order == 0 &&
          hints.domain_attr->cq_data_size <= personality.dataBytes &&

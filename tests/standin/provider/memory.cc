@@ -1,5 +1,6 @@
 #include "standin/provider/memory.h"
 
+#include <fcntl.h>
 #include <rdma/fi_errno.h>
 
 #include <cstring>
@@ -55,14 +56,30 @@ uint64_t pickKey(Domain& domain) {
   return key;
 }
 
+iovec rangeOf(const fi_mr_attr& attributes, uint64_t flags) {
+#ifdef FI_MR_DMABUF
+  if (flags == FI_MR_DMABUF) {
+    const fi_mr_dmabuf& dmaBuf = *attributes.dmabuf;
+    demand(fcntl(dmaBuf.fd, F_GETFD) >= 0, "registrations", "the descriptor of a dma-buf is closed");
+    return {static_cast<std::byte*>(dmaBuf.base_addr) + dmaBuf.offset, dmaBuf.len};
+  }
+#endif
+  demand(flags == 0, "registrations", "a flag that is not offered");
+  return *attributes.mr_iov;
+}
+
 int registerWithAttributes(fid* owner, const fi_mr_attr* attributes, uint64_t flags, fid_mr** made) {
   static fi_ops calls = objectCalls(closeRegistration, bindRegistration, controlRegistration);
   auto& domain = as<Domain>(owner);
   const Call call(domain);
-  demand(flags == 0 && attributes->iov_count == 1 && attributes->offset == 0 && attributes->iface == FI_HMEM_SYSTEM,
-         "registrations", "only one range of host memory can be registered");
-  const iovec& range = *attributes->mr_iov;
+  demand(attributes->iov_count == 1 && attributes->offset == 0, "registrations", "only one range can be registered");
+  const iovec range = rangeOf(*attributes, flags);
   demand(range.iov_len > 0, "registrations", "an empty range");
+  const bool onGpu = isOnGpu(range.iov_base);
+  demand(attributes->iface == (onGpu ? gpuInterface() : FI_HMEM_SYSTEM), "GPU memory",
+         "the interface is the wrong one");
+  demand(!onGpu || domain.gpuEngine != nullptr, "GPU memory", "FI_HMEM was not asked for");
+  if (onGpu && machineLacks(flags == 0 ? "peermem" : "dma-buf")) return flags == 0 ? -FI_EFAULT : -FI_EOPNOTSUPP;
 
   Registration fresh{};
   fresh.fid = {FI_CLASS_MR, attributes->context, &calls};
@@ -88,6 +105,12 @@ int registerWithAttributes(fid* owner, const fi_mr_attr* attributes, uint64_t fl
   return 0;
 }
 
+void put(const Place& target, size_t offset, const std::byte* from, size_t bytes) {
+  if (bytes == 0) return;
+  if (target.gpu != nullptr) return target.gpu->land(target.data + offset, from, bytes);
+  std::memcpy(target.data + offset, from, bytes);
+}
+
 int registerRange(fid* owner, const void* data, size_t bytes, uint64_t rights, uint64_t offset, uint64_t key,
                   uint64_t flags, fid_mr** made, void* context) {
   const iovec range{const_cast<void*>(data), bytes};
@@ -104,28 +127,41 @@ int registerRange(fid* owner, const void* data, size_t bytes, uint64_t rights, u
 }  // namespace
 
 void fetch(const Place& source, size_t offset, std::byte* to, size_t bytes) {
-  if (bytes > 0) std::memcpy(to, source.data + offset, bytes);
+  if (bytes == 0) return;
+  if (source.gpu != nullptr) return source.gpu->fetch(to, source.data + offset, bytes);
+  std::memcpy(to, source.data + offset, bytes);
 }
 
 void land(const Place& target, size_t offset, const std::byte* from, size_t bytes, bool ordered) {
   if (bytes == 0) return;
   const size_t head = ordered ? 0 : (bytes / 2) | 1;
-  std::memcpy(target.data + offset + head, from + head, bytes - head);
-  std::memcpy(target.data + offset, from, head);
+  put(target, offset + head, from + head, bytes - head);
+  put(target, offset, from, head);
 }
 
-Place describe(const Domain& domain, const void* data, size_t bytes, void* descriptor, uint64_t right) {
+Place reach(const Endpoint& endpoint, Place place) {
+  const Domain& domain = endpoint.domain;
+  if (place.registration != nullptr ? place.registration->iface == FI_HMEM_SYSTEM : !isOnGpu(place.data)) return place;
+  demand(domain.gpuEngine != nullptr, "GPU memory", "FI_HMEM was not asked for");
+  demand(place.registration != nullptr || !domain.has(FI_MR_HMEM), "GPU memory", "a post has no descriptor");
+  demand(gpuInterface() != FI_HMEM_CUDA || !endpoint.callsCuda, "GPU memory", "the endpoint may call CUDA");
+  place.gpu = domain.gpuEngine.get();
+  return place;
+}
+
+Place describe(const Endpoint& endpoint, const void* data, size_t bytes, void* descriptor, uint64_t right) {
+  const Domain& domain = endpoint.domain;
   auto* registration = static_cast<Registration*>(descriptor);
   const Place place{static_cast<std::byte*>(const_cast<void*>(data)), bytes, registration};
   if (registration == nullptr) {
     demand(!domain.has(FI_MR_LOCAL), "descriptors", "a post has none");
-    return place;
+    return reach(endpoint, place);
   }
   demand(domain.registrations.contains(registration), "descriptors", "this one is closed, or of another domain");
   const uint64_t offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(registration->start);
   demand(registration->covers(offset, bytes), "descriptors", "the buffer is outside its registration");
   demand((registration->rights & right) != 0, "descriptors", "the registration does not allow this kind of post");
-  return place;
+  return reach(endpoint, place);
 }
 
 fi_ops_mr* registrationCalls() {

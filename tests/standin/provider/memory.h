@@ -10,6 +10,7 @@ namespace weft::standin {
 
 struct Domain;
 struct Endpoint;
+class GpuEngine;
 
 struct Registration : fid_mr {
   Domain* domain = nullptr;
@@ -33,6 +34,7 @@ struct Place {
   std::byte* data = nullptr;
   size_t bytes = 0;
   Registration* registration = nullptr;
+  GpuEngine* gpu = nullptr;  // null for host memory
 };
 
 // These run on the NIC's thread, under the domain's lock, for at most a packet. Only an inject fetches in its caller.
@@ -41,7 +43,9 @@ void fetch(const Place& source, size_t offset, std::byte* to, size_t bytes);
 void land(const Place& target, size_t offset, const std::byte* from, size_t bytes, bool ordered);
 
 // Checks a post's descriptor, which must give `right` over the bytes.
-Place describe(const Domain& domain, const void* data, size_t bytes, void* descriptor, uint64_t right);
+Place describe(const Endpoint& endpoint, const void* data, size_t bytes, void* descriptor, uint64_t right);
+// Finds out whether the bytes are on a GPU, and checks that the endpoint may touch them there.
+Place reach(const Endpoint& endpoint, Place place);
 
 fi_ops_mr* registrationCalls();
 

@@ -33,6 +33,8 @@ int setOption(fid* handle, int level, int option, [[maybe_unused]] const void* v
 #if STANDIN_HAS_OPTIONS
   switch (option) {
     case FI_OPT_CUDA_API_PERMITTED:
+      if (gpuInterface() != FI_HMEM_CUDA) return -FI_EINVAL;
+      if (machineLacks("peer-to-peer")) return -FI_EOPNOTSUPP;
       return setFlag(endpoint.callsCuda, value, bytes);
     case FI_OPT_SHARED_MEMORY_PERMITTED:
       return personality.isEfa() ? setFlag(endpoint.usesSharedMemory, value, bytes) : -FI_ENOPROTOOPT;

@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "standin/provider/gpu.h"
+
 namespace weft::standin {
 namespace {
 
@@ -61,6 +63,10 @@ std::string_view variable(const char* name) {
 }
 
 }  // namespace
+
+uint64_t Personality::allCaps() const {
+  return caps | (gpuInterface() != FI_HMEM_SYSTEM && !machineLacks("hmem") ? FI_HMEM : 0);
+}
 
 std::vector<Personality> personalities() {
   const std::string_view machine = variable("STANDIN");

@@ -34,6 +34,8 @@ struct Personality {
   bool canOrderWrites = false;  // within each aligned 128 bytes
   bool canOrderSends = false;
 
+  // With FI_HMEM, if this process has a GPU for it.
+  [[nodiscard]] uint64_t allCaps() const;
   [[nodiscard]] bool isEfa() const { return provider == "efa"; }
 };
 

@@ -55,7 +55,7 @@ ssize_t transmit(fid_ep* handle, const Post& post, bool injected = false) {
   checkTransmit(endpoint, post, injected);
   Transfer transfer;
   const auto [data, bytes] = post.buffer;
-  if (!injected) transfer.buffer = describe(domain, data, bytes, post.descriptor, flagsOf(post.kind));
+  if (!injected) transfer.buffer = describe(endpoint, data, bytes, post.descriptor, flagsOf(post.kind));
   if (endpoint.transmitDepth == kQueueDepth) return -FI_EAGAIN;
   ++endpoint.transmitDepth;
 
@@ -89,7 +89,7 @@ ssize_t expect(fid_ep* handle, void* data, size_t bytes, void* descriptor, fi_ad
   checkEndpoint(endpoint, FI_RECV | (tag ? FI_TAGGED : FI_MSG));
   demand(source == FI_ADDR_UNSPEC, "capabilities", "FI_DIRECTED_RECV is not offered");
   if (tag) checkTag(domain.personality, *tag);
-  const Place space = describe(domain, data, bytes, descriptor, FI_RECV);
+  const Place space = describe(endpoint, data, bytes, descriptor, FI_RECV);
   if (endpoint.receiveDepth == kQueueDepth) return -FI_EAGAIN;
   ++endpoint.receiveDepth;
   borrowContext(domain, context);

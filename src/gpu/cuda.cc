@@ -1,0 +1,131 @@
+// NVIDIA's GPUs, through the driver API.
+#include <array>
+#include <cstdint>
+
+#include "base/text.h"
+#include "gpu/vendors.h"
+
+namespace weft::gpu {
+namespace {
+
+class Cuda final : public Driver {
+ public:
+  Result<void> open(const LoadedLibrary& library) {
+    const bool complete = library.bind(getErrorName_, "cuGetErrorName") && library.bind(getDevice_, "cuCtxGetDevice") &&
+                          library.bind(getDeviceAttribute_, "cuDeviceGetAttribute") &&
+                          library.bind(getPointerAttributes_, "cuPointerGetAttributes") &&
+                          library.bind(allocate_, "cuMemAlloc_v2") &&
+                          library.bind(exchangeCaptureMode_, "cuThreadExchangeStreamCaptureMode");
+    if (!complete) return failure(Status::SystemError, "the CUDA driver is older than 10.1");
+    library.bind(flush_, "cuFlushGPUDirectRDMAWrites");      // from 11.3
+    library.bind(export_, "cuMemGetHandleForAddressRange");  // from 11.7
+    if (int device = 0; getDevice_(&device) != 0) {
+      return failure(Status::SystemError, "the thread that started the plugin has no CUDA context");
+    }
+    return {};
+  }
+
+  [[nodiscard]] fabric::GpuVendor vendor() const override { return fabric::GpuVendor::Nvidia; }
+
+  Result<int> locate(const std::byte* data) override {
+    std::array attributes{kPointerMemoryType, kPointerIsManaged, kPointerDeviceOrdinal};
+    unsigned type = 0;
+    unsigned managed = 0;
+    int ordinal = 0;
+    std::array<void*, 3> values{&type, &managed, &ordinal};
+    const int code = getPointerAttributes_(attributes.size(), attributes.data(), values.data(), addressOf(data));
+    if (code != 0) return failed("cuPointerGetAttributes", code);
+    if (managed != 0) return failure(notOnGpu(data, "managed memory, which moves between host and GPU"));
+    if (type != kMemoryTypeDevice) return failure(notOnGpu(data, type == 0 ? "unknown to CUDA" : "host memory"));
+    return ordinal;
+  }
+
+  [[nodiscard]] bool canFlush() override {
+    return flush_ != nullptr && (attribute(kFlushOptions) & kHostCanFlush) != 0;
+  }
+
+  Result<void> flushWrites() override {
+    const int code = flush_(kFlushCurrentContext, kFlushToOwner);
+    return code == 0 ? Result<void>() : failed("cuFlushGPUDirectRDMAWrites", code);
+  }
+
+  Result<DmaBuf> exportDmaBuf(const Memory& memory) override {
+    if (export_ == nullptr || attribute(kDmaBufSupported) == 0) {
+      return failure(Status::SystemError,
+                     "the GPU exports no dma-buf, which needs CUDA 11.7 and NVIDIA's open kernel modules");
+    }
+    DmaBuf exported;
+    const int code = export_(&exported.descriptor, addressOf(memory.data), memory.bytes, kHandleIsDmaBuf, 0);
+    if (code != 0) return failed("cuMemGetHandleForAddressRange", code);
+    return exported;
+  }
+
+ private:
+  // As cuda.h numbers them.
+  static constexpr int kPointerMemoryType = 2;
+  static constexpr int kPointerIsManaged = 8;
+  static constexpr int kPointerDeviceOrdinal = 9;
+  static constexpr unsigned kMemoryTypeDevice = 2;
+  static constexpr int kFlushOptions = 117;
+  static constexpr int kHostCanFlush = 1;
+  static constexpr int kDmaBufSupported = 124;
+  static constexpr int kFlushCurrentContext = 0;
+  static constexpr int kFlushToOwner = 100;
+  static constexpr int kHandleIsDmaBuf = 1;
+  static constexpr int kCaptureRelaxed = 2;
+
+  static uint64_t addressOf(const std::byte* data) { return reinterpret_cast<uintptr_t>(data); }
+
+  // In any other mode, allocating would ruin a graph that some thread is capturing.
+  Result<std::byte*> allocate(size_t bytes) override {
+    int mode = kCaptureRelaxed;
+    std::byte* data = nullptr;
+    exchangeCaptureMode_(&mode);
+    const int code = allocate_(&data, bytes);
+    exchangeCaptureMode_(&mode);
+    if (code != 0) return failed("cuMemAlloc", code);
+    return data;
+  }
+
+  // Zero if the driver does not know it.
+  [[nodiscard]] int attribute(int which) const {
+    int device = 0;
+    int value = 0;
+    return getDevice_(&device) == 0 && getDeviceAttribute_(&value, which, device) == 0 ? value : 0;
+  }
+
+  [[nodiscard]] tl::unexpected<Error> failed(const char* call, int code) const {
+    const char* name = nullptr;
+    getErrorName_(code, &name);
+    return failure(Status::SystemError,
+                   base::format("{} failed: {} ({})", call, name != nullptr ? name : "error", code));
+  }
+
+  int (*getErrorName_)(int code, const char** name) = nullptr;
+  int (*getDevice_)(int* device) = nullptr;
+  int (*getDeviceAttribute_)(int* value, int attribute, int device) = nullptr;
+  int (*getPointerAttributes_)(unsigned count, int* attributes, void** values, uint64_t address) = nullptr;
+  int (*allocate_)(std::byte** data, size_t bytes) = nullptr;
+  int (*exchangeCaptureMode_)(int* mode) = nullptr;
+  int (*flush_)(int target, int scope) = nullptr;
+  int (*export_)(void* handle, uint64_t address, size_t bytes, int type, uint64_t flags) = nullptr;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Driver>> openCuda(const LoadedLibrary& library) {
+  auto cuda = std::make_unique<Cuda>();
+  if (const Result<void> opened = cuda->open(library); !opened) return failure(opened.error());
+  return std::unique_ptr<Driver>(std::move(cuda));
+}
+
+void startCuda(const LoadedLibrary& library) {
+  int (*init)(unsigned flags) = nullptr;
+  int (*retain)(void** context, int device) = nullptr;
+  int (*enter)(void* context) = nullptr;
+  const bool complete = library.bind(init, "cuInit") && library.bind(retain, "cuDevicePrimaryCtxRetain") &&
+                        library.bind(enter, "cuCtxSetCurrent");
+  if (void* context = nullptr; complete && init(0) == 0 && retain(&context, 0) == 0) enter(context);
+}
+
+}  // namespace weft::gpu

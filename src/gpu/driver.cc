@@ -1,0 +1,52 @@
+#include "gpu/driver.h"
+
+#include <dlfcn.h>
+
+#include <cstdint>
+
+#include "base/text.h"
+#include "gpu/vendors.h"
+
+namespace weft::gpu {
+
+Result<Memory> Driver::sample() {
+  // Anything smaller would share its pages with the application's memory.
+  constexpr size_t kSampleBytes = size_t{2} << 20;
+  static std::byte* kept = nullptr;
+  // A device reset takes it away.
+  if (kept == nullptr || !locate(kept)) {
+    const Result<std::byte*> allocated = allocate(kSampleBytes);
+    if (!allocated) return failure(allocated.error());
+    kept = *allocated;
+  }
+  const Result<int> gpu = locate(kept);
+  if (!gpu) return failure(gpu.error());
+  return Memory{kept, kSampleBytes, MemoryKind::Gpu, std::nullopt, *gpu};
+}
+
+Error Driver::notOnGpu(const std::byte* data, const char* what) {
+  return {Status::InvalidArgument,
+          base::format("cannot register {:#x} as GPU memory: it is {}", reinterpret_cast<uintptr_t>(data), what)};
+}
+
+Result<std::unique_ptr<Driver>> findDriver() {
+  const std::optional<LoadedLibrary> cuda = LoadedLibrary::find("libcuda.so");
+  const std::optional<LoadedLibrary> hip = LoadedLibrary::find("libamdhip64");
+  if (!cuda && !hip) return failure(Status::SystemError, "this process uses neither CUDA nor HIP");
+  // libfabric and MPI load libcuda wherever it is installed, so it counts only if it has been put to use.
+  if (cuda) {
+    Result<std::unique_ptr<Driver>> driver = openCuda(*cuda);
+    if (driver || !hip) return driver;
+  }
+  return openHip(*hip);
+}
+
+bool startFirstGpu() {
+  if (dlopen("libcuda.so.1", RTLD_LAZY) != nullptr) {
+    if (const std::optional<LoadedLibrary> cuda = LoadedLibrary::find("libcuda.so")) startCuda(*cuda);
+    if (findDriver()) return true;
+  }
+  return dlopen("libamdhip64.so", RTLD_LAZY) != nullptr && findDriver();
+}
+
+}  // namespace weft::gpu

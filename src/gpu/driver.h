@@ -1,0 +1,41 @@
+// The GPU library that this process uses, if any. The plugin never loads one or starts a GPU itself, and needs no
+// header of either vendor: the few entry points that it calls are declared where they are used.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "fabric/gpus.h"
+#include "weft/status.h"
+#include "weft/transport.h"
+
+namespace weft::gpu {
+
+class Driver : public fabric::Gpus {
+ public:
+  [[nodiscard]] virtual fabric::GpuVendor vendor() const = 0;
+  // Whether flushWrites works on the calling thread's GPU.
+  [[nodiscard]] virtual bool canFlush() = 0;
+  // The caller closes the descriptor.
+  virtual Result<DmaBuf> exportDmaBuf(const Memory& memory) = 0;
+
+  // Some GPU memory to try things on. It is allocated once per process and never freed, since freeing waits for every
+  // running kernel. For one thread at a time.
+  Result<Memory> sample();
+
+ protected:
+  static Error notOnGpu(const std::byte* data, const char* what);
+
+ private:
+  // On the calling thread's GPU.
+  virtual Result<std::byte*> allocate(size_t bytes) = 0;
+};
+
+// The error follows "since".
+Result<std::unique_ptr<Driver>> findDriver();
+
+// For tools, which no application has given a GPU: loads a library that is installed, and has the calling thread use
+// its first GPU. Returns whether findDriver now succeeds.
+bool startFirstGpu();
+
+}  // namespace weft::gpu

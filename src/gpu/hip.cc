@@ -1,0 +1,102 @@
+// AMD's GPUs, through HIP and the HSA runtime below it.
+#include <cstdint>
+
+#include "base/text.h"
+#include "gpu/vendors.h"
+
+namespace weft::gpu {
+namespace {
+
+class Hip final : public Driver {
+ public:
+  Result<void> open(const LoadedLibrary& library) {
+    int (*getVersion)(int* version) = nullptr;
+    int (*getDevice)(int* device) = nullptr;
+    const bool complete =
+        library.bind(getVersion, "hipRuntimeGetVersion") && library.bind(getDevice, "hipGetDevice") &&
+        library.bind(getErrorName_, "hipGetErrorName") && library.bind(takeLastError_, "hipGetLastError") &&
+        library.bind(getPointerAttributes_, "hipPointerGetAttributes") && library.bind(allocate_, "hipMalloc") &&
+        library.bind(exchangeCaptureMode_, "hipThreadExchangeStreamCaptureMode");
+    if (!complete) return failure(Status::SystemError, "HIP is older than 5.2");
+    library.bind(export_, "hsa_amd_portable_export_dmabuf");
+
+    int version = 0;
+    if (const int code = getVersion(&version); code != 0) return failed("hipRuntimeGetVersion", code);
+    memoryTypeDevice_ = version / kVersionsPerMajor >= 6 ? 2 : 1;  // HIP 6 renumbered them
+    int device = 0;
+    if (const int code = getDevice(&device); code != 0) return failed("hipGetDevice", code);
+    return {};
+  }
+
+  [[nodiscard]] fabric::GpuVendor vendor() const override { return fabric::GpuVendor::Amd; }
+
+  Result<int> locate(const std::byte* data) override {
+    PointerAttributes attributes;
+    if (getPointerAttributes_(&attributes, data) != 0) {
+      takeLastError_();
+      return failure(notOnGpu(data, "unknown to HIP"));
+    }
+    if (attributes.isManaged != 0) return failure(notOnGpu(data, "managed memory, which moves between host and GPU"));
+    if (attributes.type != memoryTypeDevice_) return failure(notOnGpu(data, "host memory"));
+    return attributes.device;
+  }
+
+  [[nodiscard]] bool canFlush() override { return false; }
+  Result<void> flushWrites() override { return failure(Status::InternalError, "HIP has no call that flushes"); }
+
+  Result<DmaBuf> exportDmaBuf(const Memory& memory) override {
+    if (export_ == nullptr) return failure(Status::SystemError, "this ROCm is too old to export a dma-buf");
+    DmaBuf exported;
+    const int code = export_(memory.data, memory.bytes, &exported.descriptor, &exported.offset);
+    if (code == 0) return exported;
+    return failure(Status::SystemError, base::format("hsa_amd_portable_export_dmabuf failed with status {:#x}", code));
+  }
+
+ private:
+  static constexpr int kVersionsPerMajor = 10'000'000;
+  static constexpr int kCaptureRelaxed = 2;
+
+  struct PointerAttributes {  // hipPointerAttribute_t
+    int type = 0;
+    int device = 0;
+    void* devicePointer = nullptr;
+    void* hostPointer = nullptr;
+    int isManaged = 0;
+    unsigned allocationFlags = 0;
+  };
+
+  // In any other mode, allocating would ruin a graph that some thread is capturing.
+  Result<std::byte*> allocate(size_t bytes) override {
+    int mode = kCaptureRelaxed;
+    void* data = nullptr;
+    exchangeCaptureMode_(&mode);
+    const int code = allocate_(&data, bytes);
+    exchangeCaptureMode_(&mode);
+    if (code != 0) return failed("hipMalloc", code);
+    return static_cast<std::byte*>(data);
+  }
+
+  // HIP remembers an error until it is taken, and the application would take ours for its own.
+  [[nodiscard]] tl::unexpected<Error> failed(const char* call, int code) const {
+    takeLastError_();
+    return failure(Status::SystemError, base::format("{} failed: {} ({})", call, getErrorName_(code), code));
+  }
+
+  const char* (*getErrorName_)(int code) = nullptr;
+  int (*takeLastError_)() = nullptr;
+  int (*getPointerAttributes_)(PointerAttributes* attributes, const void* data) = nullptr;
+  int (*allocate_)(void** data, size_t bytes) = nullptr;
+  int (*exchangeCaptureMode_)(int* mode) = nullptr;
+  int (*export_)(const void* data, size_t bytes, int* descriptor, uint64_t* offset) = nullptr;
+  int memoryTypeDevice_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Driver>> openHip(const LoadedLibrary& library) {
+  auto hip = std::make_unique<Hip>();
+  if (const Result<void> opened = hip->open(library); !opened) return failure(opened.error());
+  return std::unique_ptr<Driver>(std::move(hip));
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,37 @@
+// Decides what each device may do with GPU memory. NCCL dies if a registration that was advertised fails, so only what
+// a trial has proved is advertised.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "fabric/gpus.h"
+#include "gpu/driver.h"
+#include "ofi/provider.h"
+
+namespace weft::plugin {
+
+class GpuSupport {
+ public:
+  // Looks for the GPU of the calling thread.
+  GpuSupport() : driver_(gpu::findDriver()) {}
+
+  [[nodiscard]] fabric::GpuVendor vendor() const { return driver_ ? (*driver_)->vendor() : fabric::GpuVendor::None; }
+
+  // For a provider that was chosen for vendor(). If the process uses a GPU, logs the outcome in one line.
+  void tryOut(const ofi::Provider& provider, const base::CompatSettings& settings);
+  [[nodiscard]] const fabric::GpuDirect& of(size_t device) const { return devices_[device]; }
+
+ private:
+  fabric::GpuDirect tryDevice(const ofi::Provider& provider, size_t device, const base::CompatSettings& settings);
+  fabric::Flushing chooseFlushing(const base::CompatSettings& settings);
+  void announce(const ofi::Provider& provider, const base::CompatSettings& settings) const;
+
+  Result<std::unique_ptr<gpu::Driver>> driver_;
+  std::vector<fabric::GpuDirect> devices_;
+};
+
+}  // namespace weft::plugin

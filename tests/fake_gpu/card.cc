@@ -1,0 +1,152 @@
+#include "fake_gpu/card.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace weft::fake_gpu {
+namespace {
+
+constexpr size_t kMemoryBytes = size_t{1} << 30;
+constexpr size_t kPageBytes = size_t{64} * 1024;
+constexpr int kCaptureRelaxed = 2;
+
+struct Unflushed {
+  const std::byte* address;
+  size_t bytes;
+  void* stream;
+};
+
+// Addresses are never used twice.
+struct Card {
+  Card() {
+    if (file < 0 || ftruncate(file, kMemoryBytes) != 0) die("cannot make its memory");
+    void* hidden = mmap(nullptr, kMemoryBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* shown = mmap(nullptr, kMemoryBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (hidden == MAP_FAILED || shown == MAP_FAILED) die("cannot map its memory");
+    addresses = static_cast<std::byte*>(hidden);
+    contents = static_cast<std::byte*>(shown);
+  }
+
+  int file = memfd_create("fake-gpu", MFD_CLOEXEC);
+  std::byte* addresses = nullptr;
+  std::byte* contents = nullptr;
+  std::recursive_mutex mutex;
+  size_t used = 0;
+  size_t streams = 0;
+  std::map<const std::byte*, Allocation> allocations;  // by their end
+  std::vector<Unflushed> unflushed;
+};
+
+Card& card() {
+  static Card& kept = *new Card;
+  return kept;
+}
+
+thread_local int captureMode = 0;
+
+std::byte* allocate(size_t bytes, int gpu, bool managed) {
+  const std::scoped_lock lock(card().mutex);
+  std::byte* address = card().addresses + card().used;
+  card().used += (bytes / kPageBytes + 2) * kPageBytes;
+  if (card().used > kMemoryBytes) die("out of memory");
+  card().allocations[address + bytes] = {address, bytes, gpu, managed};
+  return address;
+}
+
+void release(std::byte* address) {
+  const std::scoped_lock lock(card().mutex);
+  card().allocations.erase(address + allocationAt(address).bytes);
+}
+
+std::byte* view(const std::byte* address) { return card().contents + (address - card().addresses); }
+
+bool isFlushed(const std::byte* address, size_t bytes) {
+  const std::scoped_lock lock(card().mutex);
+  return std::none_of(card().unflushed.begin(), card().unflushed.end(), [&](const Unflushed& write) {
+    return write.address < address + bytes && address < write.address + write.bytes;
+  });
+}
+
+int exportDmaBuf(const std::byte* address, uint64_t* offset) {
+  *offset = static_cast<uint64_t>(address - card().addresses);
+  return fcntl(card().file, F_DUPFD_CLOEXEC, 0);
+}
+
+std::byte* checkCopy(const void* address, size_t bytes, void* stream) {
+  if (stream == nullptr) die("a copy on the default stream would wait for running kernels");
+  const auto* first = static_cast<const std::byte*>(address);
+  const Allocation allocation = allocationAt(first);
+  if (allocation.address == nullptr || first + bytes > allocation.address + allocation.bytes) {
+    die("a copy touches memory that is not allocated");
+  }
+  return view(first);
+}
+
+}  // namespace
+
+Controls& controls() {
+  static Controls kept{
+      .allocate = allocate, .free = release, .view = view, .isFlushed = isFlushed, .exportDmaBuf = exportDmaBuf};
+  return kept;
+}
+
+Allocation allocationAt(const void* address) {
+  const std::scoped_lock lock(card().mutex);
+  const auto* byte = static_cast<const std::byte*>(address);
+  const auto found = card().allocations.upper_bound(byte);
+  return found != card().allocations.end() && found->second.address <= byte ? found->second : Allocation{};
+}
+
+std::byte* allocateForCaller(size_t bytes) {
+  if (captureMode != kCaptureRelaxed) die("an allocation would ruin a graph under capture");
+  const std::scoped_lock lock(card().mutex);
+  ++controls().allocations;
+  return allocate(bytes, 0, false);
+}
+
+void exchangeCaptureMode(int* mode) { std::swap(*mode, captureMode); }
+
+void* makeStream() {
+  const std::scoped_lock lock(card().mutex);
+  return card().addresses + ++card().streams;
+}
+
+void copyIn(void* address, const void* from, size_t bytes, void* stream) {
+  const std::scoped_lock lock(card().mutex);
+  std::memcpy(checkCopy(address, bytes, stream), from, bytes);
+  card().unflushed.push_back({static_cast<const std::byte*>(address), bytes, stream});
+}
+
+void copyOut(void* to, const void* address, size_t bytes, void* stream) {
+  const std::scoped_lock lock(card().mutex);
+  std::memcpy(to, checkCopy(address, bytes, stream), bytes);
+  const int gpu = allocationAt(address).gpu;
+  std::erase_if(card().unflushed, [&](const Unflushed& write) {
+    return write.stream == stream && allocationAt(write.address).gpu == gpu;
+  });
+}
+
+void flushAll() {
+  const std::scoped_lock lock(card().mutex);
+  ++controls().flushes;
+  card().unflushed.clear();
+}
+
+void die(const char* why) {
+  std::fprintf(stderr, "fake GPU: %s\n", why);
+  std::abort();
+}
+
+WEFT_FAKE_ENTRY Controls* fakeGpu() { return &controls(); }
+
+}  // namespace weft::fake_gpu

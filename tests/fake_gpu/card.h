@@ -1,0 +1,60 @@
+// A GPU without hardware, for the fake CUDA and HIP libraries. Its addresses fault if the CPU touches them.
+//
+// Like a GPU before Hopper, it cannot rely on what a NIC has written until that is flushed. The stand-in provider gives
+// each NIC a stream, so here a copy in is unflushed until the same stream has copied something out.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::fake_gpu {
+
+// For tests. Each library exports one as `fakeGpu`.
+struct Controls {
+  // Settings, for before the plugin starts.
+  bool hasContext = true;
+  bool exportsDmaBuf = true;
+  bool canFlush = true;
+  int hipMajorVersion = 6;
+
+  std::byte* (*allocate)(size_t bytes, int gpu, bool managed);
+  // Any later access to it ends the process.
+  void (*free)(std::byte* address);
+  // The bytes behind an address, as a kernel sees them.
+  std::byte* (*view)(const std::byte* address);
+  bool (*isFlushed)(const std::byte* address, size_t bytes);
+  // The descriptor holds the address at `offset`.
+  int (*exportDmaBuf)(const std::byte* address, uint64_t* offset);
+
+  // What the library has been asked through the vendor's interface.
+  size_t allocations = 0;
+  size_t flushes = 0;
+};
+
+Controls& controls();
+
+struct Allocation {
+  std::byte* address = nullptr;  // null if there is none
+  size_t bytes = 0;
+  int gpu = 0;
+  bool managed = false;
+};
+
+Allocation allocationAt(const void* address);
+// As the vendor's interface does it. A graph may be under capture in some other thread.
+std::byte* allocateForCaller(size_t bytes);
+void exchangeCaptureMode(int* mode);
+void* makeStream();
+void copyIn(void* address, const void* from, size_t bytes, void* stream);
+void copyOut(void* to, const void* address, size_t bytes, void* stream);
+void flushAll();
+
+// Ends the process with "fake GPU: WHY".
+[[noreturn]] void die(const char* why);
+
+}  // namespace weft::fake_gpu
+
+#define WEFT_FAKE_ENTRY extern "C" [[gnu::visibility("default")]]
+// For calls that return only when the GPU is idle. NCCL's kernels may be waiting for their caller.
+#define WEFT_FAKE_WAITING_ENTRY(name) \
+  WEFT_FAKE_ENTRY int name() { weft::fake_gpu::die(#name " would wait for running kernels"); }

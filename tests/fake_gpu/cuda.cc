@@ -1,0 +1,120 @@
+// As much of libcuda.so.1 as the plugin and the stand-in provider call, and what they must not.
+#include <cstdlib>
+
+#include "fake_gpu/card.h"
+
+namespace weft::fake_gpu {
+namespace {
+
+constexpr int kInvalidValue = 1;
+constexpr int kInvalidContext = 201;
+constexpr int kNotSupported = 801;
+
+}  // namespace
+
+WEFT_FAKE_ENTRY int cuGetErrorName(int code, const char** name) {
+  *name = code == kNotSupported ? "CUDA_ERROR_NOT_SUPPORTED" : "CUDA_ERROR_INVALID_VALUE";
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuCtxGetDevice(int* device) {
+  *device = 0;
+  return controls().hasContext ? 0 : kInvalidContext;
+}
+
+WEFT_FAKE_ENTRY int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  constexpr int kFlushOptions = 117;
+  constexpr int kDmaBufSupported = 124;
+  if (attribute != kFlushOptions && attribute != kDmaBufSupported) return kInvalidValue;
+  *value = (attribute == kFlushOptions ? controls().canFlush : controls().exportsDmaBuf) ? 1 : 0;
+  return 0;
+}
+
+// An unknown pointer is no error.
+WEFT_FAKE_ENTRY int cuPointerGetAttributes(unsigned count, const int* attributes, void** values, const void* address) {
+  enum Attribute { MemoryType = 2, IsManaged = 8, DeviceOrdinal = 9 };
+  constexpr int kDeviceMemory = 2;
+  const Allocation allocation = allocationAt(address);
+  for (unsigned i = 0; i < count; ++i) {
+    int& value = *static_cast<int*>(values[i]);
+    if (attributes[i] == MemoryType) {
+      value = allocation.address != nullptr ? kDeviceMemory : 0;
+    } else if (attributes[i] == IsManaged) {
+      value = allocation.managed ? 1 : 0;
+    } else if (attributes[i] == DeviceOrdinal) {
+      value = allocation.gpu;
+    } else {
+      return kInvalidValue;
+    }
+  }
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuThreadExchangeStreamCaptureMode(int* mode) {
+  exchangeCaptureMode(mode);
+  return 0;
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): CUDA's name
+WEFT_FAKE_ENTRY int cuMemAlloc_v2(void** address, size_t bytes) {
+  *address = allocateForCaller(bytes);
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuMemGetHandleForAddressRange(int* descriptor, const std::byte* address, size_t /*bytes*/, int type,
+                                                  uint64_t /*flags*/) {
+  if (!controls().exportsDmaBuf || type != 1) return kNotSupported;
+  uint64_t offset = 0;
+  *descriptor = controls().exportDmaBuf(address, &offset);
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuFlushGPUDirectRDMAWrites(int target, int scope) {
+  if (!controls().canFlush) return kNotSupported;
+  if (target != 0 || (scope != 100 && scope != 200)) return kInvalidValue;
+  flushAll();
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuCtxGetCurrent(void** context) {
+  *context = &controls();
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuCtxSetCurrent(void* /*context*/) { return 0; }
+
+WEFT_FAKE_ENTRY int cuStreamCreate(void** stream, unsigned flags) {
+  if (flags != 1) die("a blocking stream would wait for running kernels");
+  *stream = makeStream();
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuStreamSynchronize(void* /*stream*/) { return 0; }
+
+WEFT_FAKE_ENTRY int cuMemHostAlloc(void** data, size_t bytes, unsigned /*flags*/) {
+  *data = std::malloc(bytes);
+  return 0;
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): CUDA's name
+WEFT_FAKE_ENTRY int cuMemcpyHtoDAsync_v2(void* address, const void* from, size_t bytes, void* stream) {
+  copyIn(address, from, bytes, stream);
+  return 0;
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): CUDA's name
+WEFT_FAKE_ENTRY int cuMemcpyDtoHAsync_v2(void* to, const void* address, size_t bytes, void* stream) {
+  copyOut(to, address, bytes, stream);
+  return 0;
+}
+
+// NOLINTBEGIN(readability-identifier-naming): CUDA's names
+WEFT_FAKE_WAITING_ENTRY(cuCtxSynchronize)
+WEFT_FAKE_WAITING_ENTRY(cuMemFree_v2)
+WEFT_FAKE_WAITING_ENTRY(cuMemFreeHost)
+WEFT_FAKE_WAITING_ENTRY(cuMemcpy)
+WEFT_FAKE_WAITING_ENTRY(cuMemcpyDtoH_v2)
+WEFT_FAKE_WAITING_ENTRY(cuMemcpyHtoD_v2)
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace weft::fake_gpu

@@ -1,0 +1,131 @@
+// Messages to and from GPU memory. The fake GPU ends a process whose CPU touches it, or whose NIC does after a free.
+#include <array>
+#include <deque>
+
+#include "functional/gpu/machine.h"
+#include "functional/harness/network.h"
+#include "functional/harness/options.h"
+
+namespace weft::functional {
+namespace {
+
+constexpr size_t kSpace = 400 * kKiB;
+constexpr size_t kDirectEagerLimit = 8800;
+
+struct Rig {
+  const char* standIn;
+  Vendor vendor;
+  Mode modes;
+};
+
+Home bestGpuHome() { return hasNewHeaders() ? Home::DmaBuf : Home::Gpu; }
+
+void passesEverySizeBetweenEveryKind(Rank& self) {
+  setVariable("STANDIN_NICS", "2");
+  const Log log;
+  Comm comm = connectRanks(self, 1, 0);
+  uint64_t number = 0;
+  for (const Home from : {Home::Host, Home::Gpu, bestGpuHome()}) {
+    for (const Home to : {Home::Host, Home::Gpu, bestGpuHome()}) {
+      Allocation allocation(comm, comm.sends() ? from : to, kSpace, static_cast<int>(number % 2));
+      for (const size_t bytes : {size_t{0}, size_t{1}, size_t{8}, kDirectEagerLimit, kDirectEagerLimit + 1, kEagerLimit,
+                                 kEagerLimit + 1, 300 * kKiB, size_t{24}}) {
+        pass(comm, allocation, bytes, ++number);
+        if (!comm.sends() && allocation.onGpu()) CHECK(gpu().isFlushed(allocation.slice(0, 0).data, kSpace));
+      }
+    }
+  }
+  self.barrier();
+  if (hasNewHeaders()) log.checkNoWarning();
+}
+
+// NCCL 2.20 to 2.23 and RCCL connect to themselves on one thread, register a user's buffer there, and use it elsewhere.
+void registersThroughItself(Rank& self) {
+  constexpr int kRcclAbi = 8;
+  const std::unique_ptr<Net> net = startNet(kRcclAbi);
+  Ring loop(*net);
+  Allocation user(loop.out, Home::Gpu, kSpace);
+  Comm comm = connectRanks(self, 1, 0);
+  pass(comm, user, 100, 1);
+  pass(comm, user, 300 * kKiB, 2);
+  self.barrier();
+  if (comm.sends()) return self.barrier();
+  // The end of the registration reaches the other comm.
+  Request orphan = comm.post(user.slice(0, kSpace));
+  user.free();
+  CHECK_EQ(orphan.wait(), Result::InvalidUsage);
+  self.barrier();
+}
+
+// Receives of every kind are under way, and a flush, when the memory is freed.
+void abortsInMidFlight(Rank& self) {
+  constexpr size_t kPiece = 256 * kKiB;
+  constexpr size_t kPieces = 16;
+  Comm bystander = connectRanks(self, 1, 0);
+  Allocation lasting(bystander, bestGpuHome(), kSpace);
+  for (uint64_t round = 0; round < 3; ++round) {
+    Comm comm = connectRanks(self, 1, 0);
+    Allocation allocation(comm, comm.sends() && round == 0 ? Home::Host : bestGpuHome(), kPieces * kPiece);
+    std::deque<Request> requests;
+    for (size_t i = 0; i < kPieces; ++i) {
+      requests.push_back(comm.post(allocation.slice(i * kPiece, comm.sends() && round < 2 ? 8 * kKiB : kPiece)));
+    }
+    if (!comm.sends()) {
+      CHECK_OK(requests.front().wait());
+      void* unfinished = nullptr;
+      CHECK_OK(comm.net().iflush(comm.raw(), allocation.slice(0, 1), unfinished));
+      CHECK(unfinished != nullptr);
+      allocation.free();
+      bool done = false;
+      const Result result = comm.net().test(unfinished, done, {});
+      CHECK_EQ(result, done ? Result::Success : Result::InvalidUsage);
+    }
+    for (Request& request : requests) request.wait();
+    self.barrier();
+    allocation.free();
+    comm.close();
+    self.barrier();
+    pass(bystander, lasting, 8, 2 * round);
+    pass(bystander, lasting, 200 * kKiB, 2 * round + 1);
+  }
+  self.barrier();
+}
+
+void survivesALostRail(Rank& self) {
+  const Network network(self, rails(self, 2));
+  Comm comm = connectRanks(self, 1, 0);
+  Allocation onHost(comm, Home::Host, kSpace);
+  Allocation onGpu(comm, bestGpuHome(), kSpace);
+  for (uint64_t number = 0; number < 24; ++number) {
+    // Unlike a cut cable, this also keeps the NIC from reaching itself.
+    if (number == 8 && !comm.sends()) shell("ip address flush dev rail0");
+    const bool small = number % 2 == 0;
+    pass(comm, comm.sends() && small ? onHost : onGpu, small ? 64 : 300 * kKiB, number);
+  }
+  self.barrier();
+}
+
+}  // namespace
+
+void addGpuTrafficScenarios(Scenarios& scenarios) {
+  const auto add = [&](const char* name, void (*run)(Rank&), const Rig& rig) {
+    // Old headers cannot keep a provider from calling CUDA.
+    const Vendor vendor = hasNewHeaders() ? rig.vendor : Vendor::Hip;
+    const auto equipAndRun = [=](Rank& self) {
+      equip(rig.standIn, vendor);
+      run(self);
+    };
+    scenarios.push_back(
+        {text("gpu/", name, "/", rig.standIn, vendor == Vendor::Cuda ? "/cuda" : "/hip"), 2, rig.modes, equipAndRun});
+  };
+  for (const Rig& rig : {Rig{"efa-direct", Vendor::Cuda, Rdma}, Rig{"cxi", Vendor::Hip, AnyProtocol}}) {
+    add("traffic", passesEverySizeBetweenEveryKind, rig);
+    add("abort", abortsInMidFlight, rig);
+    add("failover", survivesALostRail, {rig.standIn, rig.vendor, Rdma});
+    add("through-itself", registersThroughItself, {rig.standIn, rig.vendor, Rdma});
+  }
+  add("traffic", passesEverySizeBetweenEveryKind, {"efa", Vendor::Cuda, AnyProtocol});
+  if (hasNewHeaders()) add("traffic", passesEverySizeBetweenEveryKind, {"efa-emulated", Vendor::Cuda, Untouched});
+}
+
+}  // namespace weft::functional

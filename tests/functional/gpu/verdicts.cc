@@ -1,0 +1,146 @@
+// What the plugin advertises on each kind of machine, what it says about that, and what it refuses.
+#include "functional/gpu/machine.h"
+#include "functional/harness/options.h"
+
+namespace weft::functional {
+namespace {
+
+constexpr int kHostOnly = nccl::kPtrHost;
+constexpr int kByAddress = nccl::kPtrHost | nccl::kPtrCuda;
+constexpr int kAsDmaBuf = nccl::kPtrHost | nccl::kPtrDmaBuf;
+constexpr int kBothWays = kByAddress | kAsDmaBuf;
+
+struct Verdict {
+  const char* name;
+  const char* standIn;
+  Vendor vendor;
+  void (*prepare)();
+  int ptrSupport;
+  const char* words;  // in the one line about it
+  const char* ncclProto;
+};
+
+void lack(const char* features) { setVariable("STANDIN_GPU", features); }
+
+const std::vector<Verdict> onNewHeaders{
+    {"all", "efa-direct", Vendor::Cuda, [] {}, kBothWays, "CUDA memory is registered by address and as dma-buf", ""},
+    {"rocm", "cxi", Vendor::Hip, [] {}, kBothWays, "ROCm memory is registered by address and as dma-buf", "Simple"},
+    {"unordered", "efa-emulated", Vendor::Cuda, [] {}, kBothWays, "GPUDirect is on", "Simple"},
+    {"no-peermem", "efa", Vendor::Cuda, [] { lack("peermem"); }, kAsDmaBuf, "only as dma-buf (a trial by address", ""},
+    {"old-kernel", "cxi", Vendor::Cuda, [] { lack("dma-buf"); }, kByAddress, "only by address (dma-buf", "Simple"},
+    {"closed-driver", "efa", Vendor::Cuda, [] { gpu().exportsDmaBuf = false; }, kByAddress, "open kernel modules", ""},
+    {"disabled", "efa", Vendor::Cuda, [] { setVariable("OFI_NCCL_DISABLE_DMABUF", "1"); }, kByAddress,
+     "OFI_NCCL_DISABLE_DMABUF is set", ""},
+    {"neither", "cxi", Vendor::Hip, [] { lack("peermem dma-buf"); }, kHostOnly, "a trial by address failed", "Simple"},
+    {"no-hmem", "efa", Vendor::Cuda, [] { lack("hmem"); }, kHostOnly, "offers no GPU memory (FI_HMEM)", ""},
+    {"copies", "cxi", Vendor::Cuda, [] { lack("peer-to-peer"); }, kHostOnly, "it needs GDRCopy", "Simple"},
+    {"no-context", "cxi", Vendor::Cuda, [] { gpu().hasContext = false; }, kHostOnly, "has no CUDA context", "^LL128"},
+    {"sockets", "tcp", Vendor::Cuda, [] {}, kHostOnly, "moves bytes with the CPU", "^LL128"},
+};
+
+const std::vector<Verdict> onOldHeaders{
+    {"rocm", "cxi", Vendor::Hip, [] {}, kByAddress, "dma-buf needs those of 1.20", "Simple"},
+    {"cuda", "cxi", Vendor::Cuda, [] {}, kHostOnly, "headers of libfabric 1.17", "Simple"},
+};
+
+void reaches(const Verdict& verdict, Rank& self) {
+  equip(verdict.standIn, verdict.vendor);
+  verdict.prepare();
+  const Log log;
+  Properties properties;
+  CHECK_OK(self.net().properties(0, properties));
+  CHECK_EQ(properties.ptrSupport, verdict.ptrSupport);
+  CHECK_EQ(log.infos({verdict.words}).size() + log.warnings({verdict.words}).size(), 1);
+  CHECK_EQ(variable("NCCL_PROTO"), verdict.ncclProto);
+
+  // What it advertises works, and nothing else is taken.
+  Ring ring(self.net());
+  std::byte* address = gpu().allocate(kKiB, 0, false);
+  uint64_t offset = 0;
+  const int descriptor = gpu().exportDmaBuf(address, &offset);
+  for (const int way : {nccl::kPtrCuda, nccl::kPtrDmaBuf}) {
+    void* registration = nullptr;
+    const Result result = way == nccl::kPtrCuda
+                              ? self.net().regMr(ring.in.raw(), address, kKiB, way, registration)
+                              : self.net().regMrDmaBuf(ring.in.raw(), address, kKiB, offset, descriptor, registration);
+    CHECK_EQ(result, (verdict.ptrSupport & way) != 0 ? Result::Success : Result::InvalidArgument);
+    CHECK_OK(self.net().deregMr(ring.in.raw(), registration));
+  }
+}
+
+void refusesWhatIsNotGpuMemory(Rank& self) {
+  Ring ring(self.net());
+  const auto refuses = [&](std::string_view why, const auto& call) {
+    const Log log;
+    void* output = nullptr;
+    CHECK_EQ(call(output), Result::InvalidArgument);
+    log.checkOnlyWarning({why});
+  };
+  Net& net = self.net();
+  const Buffer host(kKiB);
+  std::byte* managed = gpu().allocate(kKiB, 0, true);
+  refuses("as GPU memory: it is",
+          [&](void*& made) { return net.regMr(ring.in.raw(), host.bytes().data(), kKiB, nccl::kPtrCuda, made); });
+  refuses("managed", [&](void*& made) { return net.regMr(ring.in.raw(), managed, kKiB, nccl::kPtrCuda, made); });
+  refuses("999 is not open", [&](void*& made) { return net.regMrDmaBuf(ring.in.raw(), managed, kKiB, 0, 999, made); });
+
+  // However small, neither a send nor a receive may leave its registration.
+  const Allocation onGpu(ring.in, Home::Gpu, kKiB);
+  const Allocation onHost(ring.out, Home::Host, kKiB);
+  const Slice astride = onGpu.slice(kKiB - 4, 8);
+  refuses("memory handle's range", [&](void*& request) { return net.isend(ring.out.raw(), astride, request); });
+  CHECK_OK(ring.out.post(onHost.slice(0, 8)).wait());
+  refuses("memory handle's range", [&](void*& /*output*/) { return ring.in.post(astride).wait(); });
+}
+
+void flushesAsAsked(Rank& self, const char* setting, bool canFlush) {
+  equip("efa", Vendor::Cuda).canFlush = canFlush;
+  setVariable(setting, "1");
+  Ring ring(self.net());
+  const Allocation source(ring.out, Home::Gpu, kKiB, 1);
+  const Allocation target(ring.in, Home::Gpu, kKiB);
+  Request receive = ring.in.post(target.slice(0, kKiB));
+  CHECK_OK(ring.out.post(source.slice(0, kKiB)).wait());
+  CHECK_OK(receive.wait());
+
+  const bool disabled = contains(setting, "DISABLE");
+  CHECK_EQ(flush(ring.in, target.slice(0, kKiB)), !disabled && !canFlush);
+  CHECK_EQ(gpu().flushes, !disabled && canFlush ? 1 : 0);
+  CHECK_EQ(gpu().isFlushed(target.slice(0, 0).data, kKiB), !disabled);
+}
+
+void allocatesOncePerProcess(Rank& /*self*/) {
+  equip("cxi", Vendor::Hip);
+  const Log log;
+  for (int start = 0; start < 3; ++start) startNet(kFirstAbiWithFinalize);
+  CHECK_EQ(log.infos({"GPUDirect is on"}).size(), 3);
+  CHECK_EQ(gpu().allocations, 1);
+}
+
+}  // namespace
+
+void addGpuVerdictScenarios(Scenarios& scenarios) {
+  const auto add = [&](const std::string& name, std::function<void(Rank&)> run) {
+    scenarios.push_back({"gpu/" + name, 1, Untouched, std::move(run)});
+  };
+  for (const Verdict& verdict : hasNewHeaders() ? onNewHeaders : onOldHeaders) {
+    add(text("verdict/", verdict.name), [&](Rank& self) { reaches(verdict, self); });
+  }
+  for (const int version : {5, 6}) {
+    add(text("refusals/hip-", version), [=](Rank& self) {
+      equip("cxi", Vendor::Hip).hipMajorVersion = version;
+      refusesWhatIsNotGpuMemory(self);
+    });
+  }
+  add("one-allocation", allocatesOncePerProcess);
+  if (!hasNewHeaders()) return;
+  add("refusals/cuda", [](Rank& self) {
+    equip("efa", Vendor::Cuda);
+    refusesWhatIsNotGpuMemory(self);
+  });
+  add("flush/by-cuda", [](Rank& self) { flushesAsAsked(self, "OFI_NCCL_CUDA_FLUSH_ENABLE", true); });
+  add("flush/cuda-cannot", [](Rank& self) { flushesAsAsked(self, "OFI_NCCL_CUDA_FLUSH_ENABLE", false); });
+  add("flush/disabled", [](Rank& self) { flushesAsAsked(self, "OFI_NCCL_GDR_FLUSH_DISABLE", true); });
+}
+
+}  // namespace weft::functional
