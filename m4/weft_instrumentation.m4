@@ -12,7 +12,8 @@ AC_DEFUN([WEFT_INSTRUMENTATION], [
     [WEFT_SANITIZE="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
   dnl That check opens a pipe, and so reports a false fault in a process that is out of descriptors.
   AS_CASE([$enable_sanitizers], [*undefined*], [WEFT_SANITIZE="$WEFT_SANITIZE -fno-sanitize=vptr"])
-  AS_IF([test "$enable_fuzzers" = yes], [WEFT_SANITIZE="$WEFT_SANITIZE -fsanitize=fuzzer-no-link"])
+  AS_IF([test "$enable_fuzzers" = yes && test "$enable_sanitizers" = no],
+    [AC_MSG_ERROR([--enable-fuzzers needs --enable-sanitizers, whose runtime counts the coverage])])
 
   AS_IF([test -n "$WEFT_SANITIZE"], [
     AC_MSG_CHECKING([whether $CXX links with $WEFT_SANITIZE])
