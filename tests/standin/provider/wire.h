@@ -16,7 +16,7 @@ struct Name {
   uint16_t number = 0;
   uint64_t life = 0;
 
-  auto operator<=>(const Name&) const = default;
+  auto operator<=>(const Name&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the comparison
 };
 
 enum class Kind : uint8_t { Send, Tagged, Write, Read };
