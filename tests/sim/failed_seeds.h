@@ -18,6 +18,7 @@ inline constexpr std::array kFailedSeeds = std::to_array<uint64_t>(
      2453, 2472, 2493, 2516, 2552, 2556, 2591, 2620, 2633, 2665, 2675, 2686, 2695, 3121, 3226, 3645, 3660, 3787, 3790,
      4170, 4418, 5521, 5830, 5855, 6032, 6209, 6249, 6450, 6521, 6785, 6958, 6962, 6968, 6984, 27616});
 
-inline constexpr auto kFailedGroupSeeds = std::to_array<uint64_t>({58, 431, 934, 1155, 1170, 1184, 1263, 1300, 1475, 1552, 1588});
+inline constexpr auto kFailedGroupSeeds =
+    std::to_array<uint64_t>({58, 431, 934, 1155, 1170, 1184, 1263, 1300, 1475, 1552, 1588});
 
 }  // namespace weft::sim
