@@ -19,7 +19,7 @@ void save(const char* target, Bytes bytes) {
 }
 
 template <class... Parts>
-std::string encode(const Parts&... parts) {
+std::string textOf(const Parts&... parts) {
   std::string bytes(fabric::SideNetwork::kMaxMessageBytes, 0);
   base::Writer writer(std::as_writable_bytes(std::span(bytes)));
   writer(parts...);
@@ -46,12 +46,12 @@ void saveIntroductions(const link::Card& card) {
   save("handle", link::encodeHandle({1, 2, 3, card.sideAddresses, card.host}));
   save("greeting", link::encodeSideMessage({}, link::Greeting{0, card}));
   save("greeting", link::encodeSideMessage({}, link::Reply{link::Reply::Verdict::Welcome, card}));
-  save("transport", bytesOf(encode(uint8_t{0}, Move{static_cast<uint8_t>(Move::Kind::Greeting), encode(card)})));
+  save("transport", bytesOf(textOf(uint8_t{0}, Move{static_cast<uint8_t>(Move::Kind::Greeting), textOf(card)})));
 }
 
 // What an honest peer sent becomes one input for the transport, and one for the decoders per type of message.
 void saveConversation(uint8_t setup) {
-  std::string moves = encode(setup);
+  std::string moves = textOf(setup);
   std::array<bool, 256> seen{};
   for (const std::vector<std::byte>& packet : Duel(setup).playHonestly()) {
     base::Reader reader(packet);
@@ -61,7 +61,7 @@ void saveConversation(uint8_t setup) {
     if (fresh) save("packet", packet);
     if (!sequenced && !fresh) continue;
     const Move::Kind kind = sequenced ? Move::Kind::NextMessage : Move::Kind::LoosePacket;
-    moves += encode(Move{static_cast<uint8_t>(kind), {reinterpret_cast<const char*>(body.data()), body.size()}});
+    moves += textOf(Move{static_cast<uint8_t>(kind), {reinterpret_cast<const char*>(body.data()), body.size()}});
   }
   save("transport", bytesOf(moves));
 }
@@ -70,20 +70,20 @@ void saveConversation(uint8_t setup) {
 void saveCollective(CollectiveKind kind) {
   using enum Lie::Kind;
   const auto lie = [](Lie::Kind what, uint8_t rank, const std::string& bytes) {
-    return encode(Lie{static_cast<uint8_t>(what), rank, bytes});
+    return textOf(Lie{static_cast<uint8_t>(what), rank, bytes});
   };
   const coll::ShardHeader header{.collective = {kind, DataType::Float32, Reduction::Sum, 8, 0, 16}, .range = {0, 16}};
   const coll::Knock knock{kToken, 2, 1, 3, coll::kLeastShardLimit};
-  std::string lies = lie(Knock, 0, encode(coll::Opening{}, knock)) + lie(Hello, 0, encode(coll::Hello{}));
+  std::string lies = lie(Knock, 0, textOf(coll::Opening{}, knock)) + lie(Hello, 0, textOf(coll::Hello{}));
   for (uint8_t rank = 0; rank < kLyingRanks; ++rank) {
-    lies += lie(Note, rank, encode(coll::Start::kType, coll::Start{2, coll::kLeastShardLimit}));
-    lies += lie(Header, rank, encode(header));
+    lies += lie(Note, rank, textOf(coll::Start::kType, coll::Start{2, coll::kLeastShardLimit}));
+    lies += lie(Header, rank, textOf(header));
     lies += lie(Payload, rank, std::string(coll::givenBy(rank, header.collective, header.range).bytes, 'x'));
   }
-  save("aggregator", bytesOf(lies + lie(Note, 0, encode(coll::Farewell::kType)) + lie(HangUp, 0, "")));
-  save("collnet", bytesOf(encode(header)));
-  save("collnet", bytesOf(encode(knock)));
-  save("collnet", bytesOf(encode(coll::Verdict{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
+  save("aggregator", bytesOf(lies + lie(Note, 0, textOf(coll::Farewell::kType)) + lie(HangUp, 0, "")));
+  save("collnet", bytesOf(textOf(header)));
+  save("collnet", bytesOf(textOf(knock)));
+  save("collnet", bytesOf(textOf(coll::Verdict{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
 }
 
 }  // namespace

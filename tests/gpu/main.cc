@@ -37,7 +37,7 @@ std::optional<Scope> parseScope(const std::string& mode) {
 
 void run(std::vector<std::string> arguments) {
   const bool registers = std::erase(arguments, "--register") > 0;
-  const std::optional<Scope> check = arguments.size() == 5 ? parseScope(arguments[0]) : std::nullopt;
+  const std::optional<Scope> check = parseScope(arguments.size() == 5 ? arguments[0] : "");
   const bool speed = arguments.size() == 6 && arguments[0] == "speed";
   if (!check && !speed) {
     die("usage: nccl_ranks check|CollnetChain|CollnetDirect [--register] LIBNCCL FOLDER RANKS RANK|all\n"
