@@ -31,6 +31,8 @@ Port::~Port() {
     endpoint_.listener.stopAccepting();
     for (int poll = 0; poll < kPolls; ++poll) engine_.drain();
   }
+  // rxm 1.17 posts a receive on a connection that it has freed, if closing finds an unread completion of it.
+  engine_.catchUp();
   boundRegions_.detach(nic_, endpoint_.handle.get());
   if (noticeReceives_) noticeReceives_->stop();
   endpoint_.handle.reset();
