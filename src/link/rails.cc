@@ -190,7 +190,9 @@ void Rails::probeDownRails() {
   // Each lap around the candidates waits longer, in case the peer is far away or busy.
   const Time turnLength = std::min(kFirstTurn * static_cast<int64_t>(1 + turn_ / fabric::kMaxNics), kProbeInterval);
   const bool everyNicReachesAll = device_.nics[0].ip.family == base::IpAddress::Family::None;
-  if (now - turnAt_ >= turnLength && !everyNicReachesAll) {
+  // Each NIC reaches itself. A device that searched would follow its own beats, and never hold still for an echo.
+  const bool isSelf = remote_->device == device_.card.device;
+  if (now - turnAt_ >= turnLength && !everyNicReachesAll && !isSelf) {
     turnAt_ = now;
     aimPaths(paths_, ++turn_);
   }

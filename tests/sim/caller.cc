@@ -63,7 +63,10 @@ bool Caller::step() {
   moved = testOne() || moved;
 
   // After an error NCCL aborts sooner or later. Until then the other requests must end too, if the peer is the cause.
-  const bool givesUp = error_ != Status::Ok && (flow_.hasOversize || open_.empty() || world_.random().chance(0.001));
+  // Under SENDRECV a send may fail although it arrived, and then the peer knows of nothing.
+  const bool overdue = host_.plan().protocol == Protocol::SendRecv && world_.now() - lastProgress_ > 10s;
+  const bool givesUp =
+      error_ != Status::Ok && (flow_.hasOversize || open_.empty() || overdue || world_.random().chance(0.001));
   if (givesUp || (open_.empty() && postedAll())) end(true);
   return moved || left_;
 }
