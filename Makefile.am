@@ -56,6 +56,7 @@ libweft_la_LIBADD = $(HWLOC_LIBS)
 
 include src/base/Makefile.inc
 include src/fabric/Makefile.inc
+include src/stats/Makefile.inc
 include src/topo/Makefile.inc
 include src/reduce/Makefile.inc
 include src/ofi/Makefile.inc

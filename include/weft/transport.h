@@ -15,6 +15,10 @@
 
 namespace weft {
 
+namespace stats {
+struct Device;
+}
+
 inline constexpr size_t kMaxGroup = 8;                                       // buffers in one receive
 inline constexpr size_t kMaxReceives = 32;                                   // open receives per comm
 inline constexpr size_t kMaxSends = kMaxReceives * kMaxGroup;                // open sends per comm
@@ -142,6 +146,8 @@ class Transport : public Served {
   virtual bool drained() = 0;
   // Whether any listener or comm is still open.
   virtual bool inUse() = 0;
+  // Fills in all but the device's index and name.
+  virtual void measure(stats::Device& into) = 0;
 };
 
 }  // namespace weft

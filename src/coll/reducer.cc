@@ -150,7 +150,7 @@ void Reducer::combine() {
   }
   ++combined_;
   gathered_ = 0;
-  bytesCombined_ += range.bytes;
+  finished_.count(collective, range.offset, range.bytes);
 }
 
 // A result that cannot be delivered is of no concern to the other ranks. That rank's next input fails too.

@@ -9,6 +9,7 @@
 
 #include "coll/block.h"
 #include "coll/line.h"
+#include "stats/counters.h"
 
 namespace weft::coll {
 
@@ -32,7 +33,7 @@ class Reducer {
   [[nodiscard]] uint64_t memoryBytes() const { return memoryBytes_; }
   // Shards whose results have left for good.
   [[nodiscard]] uint64_t delivered() const { return delivered_; }
-  [[nodiscard]] uint64_t bytesCombined() const { return bytesCombined_; }
+  [[nodiscard]] const stats::Collectives& finished() const { return finished_; }
 
  private:
   // One rank's part in one slot.
@@ -74,7 +75,7 @@ class Reducer {
   uint64_t combined_ = 0;
   uint64_t delivered_ = 0;
   uint32_t deliveredTo_ = 0;  // of the next shard
-  uint64_t bytesCombined_ = 0;
+  stats::Collectives finished_;
 
   std::optional<Error> ending_;
   bool endedInOrder_ = false;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "stats/snapshot.h"
 
 namespace weft::coll {
 namespace {
@@ -16,7 +17,11 @@ constexpr Time kLongestGathering = std::chrono::seconds(60);
 bool Station::advance() {
   const std::scoped_lock lock(mutex_);
   bool moved = transport_.progress();
-  std::erase_if(tenants_, [](const auto& entry) { return entry.second.torn || entry.second.reducer->over(); });
+  std::erase_if(tenants_, [&](const auto& entry) {
+    const bool over = entry.second.torn || entry.second.reducer->over();
+    if (over) past_ += entry.second.reducer->finished();
+    return over;
+  });
   for (auto& [group, tenant] : tenants_) {
     tenant.torn = true;
     moved = serve(group, tenant) || moved;
@@ -40,7 +45,7 @@ bool Station::serve(uint64_t group, Tenant& tenant) {
   if (reducer.started() || reducer.ending()) tenant.board.reset();
   if (reducer.ending()) {
     base::writeLog(reducer.endedInOrder() ? base::LogLevel::Info : base::LogLevel::Warn,
-                   base::format("group {:016x} ends after {} bytes: {}", group, reducer.bytesCombined(),
+                   base::format("group {:016x} ends after {} bytes: {}", group, reducer.finished().bytes,
                                 reducer.ending()->message));
   }
   return moved;
@@ -77,7 +82,20 @@ Result<Station::Booking> Station::book(uint64_t group, Booking booking) {
 
 void Station::evict(uint64_t group) {
   const std::scoped_lock lock(mutex_);
-  tenants_.erase(group);
+  if (const auto entry = tenants_.extract(group)) past_ += entry.mapped().reducer->finished();
+}
+
+void Station::measure(stats::CollNet& into) {
+  const std::scoped_lock lock(mutex_);
+  into.finished += past_;
+  for (const auto& [id, tenant] : tenants_) {
+    stats::Group& group = into.groups.emplace_back();
+    group.id = base::format("{:016x}", id);
+    group.ranks = tenant.booking.ranks;
+    group.memoryBytes = tenant.reducer->memoryBytes();
+    group.finished = tenant.reducer->finished();
+    into.finished += group.finished;
+  }
 }
 
 }  // namespace weft::coll

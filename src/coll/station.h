@@ -39,6 +39,8 @@ class Station {
   Result<Booking> book(uint64_t group, Booking booking);
   // Frees at once what the group holds.
   void evict(uint64_t group);
+  // Adds its groups to those that are there.
+  void measure(stats::CollNet& into);
 
  private:
   struct Tenant {
@@ -55,6 +57,7 @@ class Station {
   Transport& transport_;
   fabric::Clock& clock_;
   std::map<uint64_t, Tenant> tenants_;
+  stats::Collectives past_;  // of the groups that are gone
 };
 
 }  // namespace weft::coll

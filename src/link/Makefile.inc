@@ -12,6 +12,7 @@ libweft_la_SOURCES += \
   src/link/hub.h \
   src/link/in_lanes.cc \
   src/link/in_lanes.h \
+  src/link/measure.cc \
   src/link/out_lanes.cc \
   src/link/out_lanes.h \
   src/link/outlet.cc \

@@ -61,7 +61,7 @@ void Channel::onAcknowledged(uint64_t sequence) {
       unposted_ = unacknowledged_.after(packet);
     } else {
       bytesInFlight_ -= packet.bytes;
-      rails_.noteDelivery(packet.rail);
+      rails_.noteDelivery(packet.rail, packet.bytes);
     }
     queuedBytes_ -= packet.bytes;
     packet.unlink();
@@ -123,6 +123,9 @@ void Channel::onRailsLost(RailSet rails) {
 }
 
 void Channel::replay() {
+  for (Packet* packet = unacknowledged_.front(); packet != unposted_; packet = unacknowledged_.after(*packet)) {
+    ++rails_.counters(packet->rail).retransmissions;
+  }
   unposted_ = unacknowledged_.front();
   bytesInFlight_ = 0;
   peer_.wake();

@@ -199,6 +199,7 @@ Result<Peer*> Hub::addPeer(uint64_t remoteDevice) {
 
 void Hub::remove(Peer& peer) {
   peer.tearDown();
+  peer.addTo(pastTraffic_, pastRails_);
   byToken_.erase(peer.ownCard().token);
   // A successor may have taken the device's entry already.
   const auto entry = byDevice_.find(peer.remoteDevice());

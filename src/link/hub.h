@@ -47,6 +47,7 @@ class Hub final : private PacketSink {
   // The side channel is otherwise read only at each tick.
   void pollSideChannel();
   [[nodiscard]] bool drained() const;
+  void measure(stats::Device& into) const;
 
  private:
   static constexpr size_t kBatch = 64;
@@ -73,6 +74,9 @@ class Hub final : private PacketSink {
   std::unordered_map<uint64_t, Peer*> byDevice_;
   std::vector<std::unique_ptr<Peer>> peers_;
   uint64_t generation_ = 0;
+  // Of the peers that are gone.
+  stats::Traffic pastTraffic_;
+  stats::RailCounters pastRails_;
 };
 
 }  // namespace weft::link

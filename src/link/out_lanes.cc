@@ -71,7 +71,7 @@ bool OutLane::notePost(fabric::Posting posting) {
   return false;
 }
 
-bool OutLane::noteCompletion(const fabric::Completion& completion) {
+bool OutLane::noteCompletion(const fabric::Completion& completion, size_t bytes) {
   if (completion.error != 0) {
     onFault(base::explainErrno(completion.error), Pending::Leave);
     return false;
@@ -81,7 +81,7 @@ bool OutLane::noteCompletion(const fabric::Completion& completion) {
   backoff_.reset();
   progressAt_ = lanes_.device_.now();
   if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
-  lanes_.rails_.noteDelivery(rail_);
+  lanes_.rails_.noteDelivery(rail_, bytes);
   return true;
 }
 

@@ -49,7 +49,7 @@ class OutLane final : private Tenant {
   // Takes the outcome of a post. True if it is pending; if it failed, the lane is dropped.
   bool notePost(fabric::Posting posting);
   // Takes the completion of a pending post. True if it was delivered; otherwise the lane is dropped.
-  bool noteCompletion(const fabric::Completion& completion);
+  bool noteCompletion(const fabric::Completion& completion, size_t bytes);
   void drop(Pending pending);
 
  private:

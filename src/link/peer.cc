@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/host_port.h"
 #include "base/id_table.h"
 #include "base/log.h"
 
@@ -44,8 +45,14 @@ Peer::Peer(Device& device, base::List<Standing>& awake, uint64_t remoteDevice, u
   ownCard_.generation = generation;
 }
 
+void Peer::identify(const std::string& host, const IpAddresses& addresses, uint16_t port) {
+  setName(nameOf(host, addresses));
+  host_ = host;
+  if (!addresses.empty()) address_ = base::HostPort{addresses[0].text(), port}.text();
+}
+
 void Peer::dial(const Invitation& invitation) {
-  setName(nameOf(invitation.host, invitation.addresses));
+  identify(invitation.host, invitation.addresses, invitation.port);
   side_.aim(invitation.addresses, invitation.port,
             encodeSideMessage({kWireVersion, remoteDevice_, invitation.listener}, Greeting{0, ownCard_}));
   side_.tick(false);
@@ -60,7 +67,7 @@ void Peer::onGreeting(fabric::SocketId socket, const Card& card, uint64_t listen
 void Peer::learn(const Card& card) {
   if (remoteCard_) return;
   remoteCard_ = card;
-  setName(nameOf(card.host, card.sideAddresses));
+  identify(card.host, card.sideAddresses, card.sidePort);
   side_.aim(card.sideAddresses, card.sidePort,
             encodeSideMessage({kWireVersion, remoteDevice_, 0}, Greeting{card.token, ownCard_}));
   channel_.open(card.token);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "link/channel.h"
 #include "link/device.h"
@@ -25,6 +26,7 @@ class Session : public MessageSink {
   virtual void service() = 0;
   // The session is destroyed next.
   virtual void onFailed(const Error& error) = 0;
+  virtual void measure(stats::Peer& into) const = 0;
 };
 
 class Peer final : public Standing, private MessageSink {
@@ -39,6 +41,7 @@ class Peer final : public Standing, private MessageSink {
   [[nodiscard]] Channel& channel() { return channel_; }
   [[nodiscard]] OutLanes& outLanes() { return outLanes_; }
   [[nodiscard]] InLanes& inLanes() { return inLanes_; }
+  [[nodiscard]] stats::Traffic& traffic() { return traffic_; }
   // A peer that is not in use is not watched, and its silence is no fault.
   void setInUse(bool inUse) { inUse_ = inUse; }
   // The listener for whose sake the peer dialled us, or zero. It is owed an error if the peer fails.
@@ -52,6 +55,8 @@ class Peer final : public Standing, private MessageSink {
   [[nodiscard]] const Card* remoteCard() const { return remoteCard_ ? &*remoteCard_ : nullptr; }
   [[nodiscard]] bool drained() const { return channel_.drained() || failed() || refusal_.has_value(); }
   [[nodiscard]] Watch watch() const;
+  void measure(stats::Peer& into) const;
+  void addTo(stats::Traffic& traffic, stats::RailCounters& allRails);
 
   void attach(std::unique_ptr<Session> session) { session_ = std::move(session); }
   void dial(const Invitation& invitation);
@@ -72,6 +77,7 @@ class Peer final : public Standing, private MessageSink {
   };
 
   bool onMessage(uint8_t type, base::Reader& reader) override;
+  void identify(const std::string& host, const IpAddresses& addresses, uint16_t port);
   void learn(const Card& card);
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);
   void onRefused(fabric::SocketId socket);
@@ -84,6 +90,9 @@ class Peer final : public Standing, private MessageSink {
   uint64_t remoteDevice_;
   Card ownCard_;
   std::optional<Card> remoteCard_;
+  std::string host_;
+  std::string address_;
+  stats::Traffic traffic_;
   Time createdAt_;
   uint64_t soughtListener_ = 0;
   bool inUse_ = false;

@@ -138,6 +138,7 @@ RailSet Rails::giveUpSilentRails() {
     takeDown(rail);
     lost.set(rail);
     if (!convicted) continue;
+    ++rails_[rail].counters.failovers;
     rails_[rail].reported = true;
     base::warn(
         "rail {} to {} has stopped answering; its traffic moves to the other rails until it is back. Check "
@@ -177,7 +178,7 @@ void Rails::bringUp(size_t rail) {
   state.reported = false;
   state.changedAt = now;
   paths_[rail].proven = true;
-  noteDelivery(rail);
+  noteDelivery(rail, 0);
   settled_ = settled_ || allUp();
   choosePreferred();
   peer_.wake();

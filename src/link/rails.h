@@ -15,6 +15,7 @@
 #include "link/echoes.h"
 #include "link/outlet.h"
 #include "link/pairing.h"
+#include "stats/counters.h"
 
 namespace weft::link {
 
@@ -58,9 +59,12 @@ class Rails {
   // Whether the peer has lately been trying to bring a rail up.
   [[nodiscard]] bool probedByPeer() const;
   [[nodiscard]] bool hurried() const { return hurried_; }
+  [[nodiscard]] stats::RailCounters& counters(size_t rail) { return rails_[rail].counters; }
+  void measure(size_t rail, stats::Rail& into) const;
 
   // Heartbeats can queue behind data for long, but then that data shows that the rail and the peer are alive.
-  void noteDelivery(size_t rail) {
+  void noteDelivery(size_t rail, size_t bytes) {
+    rails_[rail].counters.deliveredBytes += bytes;
     echoes_.noteDelivery(rail, device_.now());
     noteLife();
   }
@@ -86,6 +90,7 @@ class Rails {
     Time changedAt{};
     Time probedAt{};
     double rate = 0;
+    stats::RailCounters counters;
   };
 
   void followBack(const Beat& beat);

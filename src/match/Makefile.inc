@@ -12,6 +12,7 @@ libweft_la_SOURCES += \
   src/match/gpu_copier.h \
   src/match/loopback.cc \
   src/match/loopback.h \
+  src/match/measure.cc \
   src/match/mover.h \
   src/match/receiver.cc \
   src/match/receiver.h \

@@ -104,6 +104,7 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   void onPeerFailed(const SharedFault& fault);
   // Closes the comm and destroys it. The caller holds the lock.
   virtual void dispose() = 0;
+  virtual void measure(stats::Peer& into) const = 0;
 
  protected:
   Conduit(Context& context, Partner& partner, uint64_t id);
@@ -128,6 +129,7 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
     if (!takenOver_) context_.poll();
   }
   void handOver();
+  [[nodiscard]] bool isTakenOver() const { return takenOver_; }
   [[nodiscard]] bool isOver();
   [[nodiscard]] Error keptError();
 

@@ -105,6 +105,11 @@ class Engine final : public Transport, private link::Client {
     return !context_.conduits.empty() || !context_.listeners.empty();
   }
 
+  void measure(stats::Device& into) override {
+    const Lock lock(context_.mutex);
+    context_.hub.measure(into);
+  }
+
  private:
   using Attempt = std::pair<Owner, Handle>;
 

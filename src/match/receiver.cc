@@ -36,7 +36,10 @@ Status Receive::test(bool& done, int* sizes) {
   done = unfinished == 0 && !fault;
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
-  for (size_t i = 0; sizes != nullptr && i < count; ++i) sizes[i] = static_cast<int>(storage[i].bytes);
+  for (size_t i = 0; i < count; ++i) {
+    if (sizes != nullptr) sizes[i] = static_cast<int>(storage[i].bytes);
+    if (comm.partner_ != nullptr) comm.partner_->peer.traffic().received.count(storage[i].bytes);
+  }
   --comm.openReceives_;
   comm.pools_.receives.destroy(*this);
   return Status::Ok;
@@ -64,6 +67,7 @@ Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request
   receives_.pushBack(receive);
   ++openReceives_;
   receive.count = receive.unfinished = group.size();
+  receive.postedAt = context_.hub.device().now();
   for (size_t i = 0; i < group.size(); ++i) {
     Part& part = receive.storage[i];
     part.receive = &receive;

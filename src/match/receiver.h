@@ -40,6 +40,7 @@ struct Receive final : Request, base::Link<> {
   Receiver& receiver;
   size_t count = 0;
   size_t unfinished = 0;
+  link::Time postedAt{};
   SharedFault fault;
   std::array<Part, kMaxGroup> storage;
 };
@@ -79,6 +80,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) override;
   void close() override;
   void dispose() override;
+  void measure(stats::Peer& into) const override;
 
   // Each returns false if the message breaks the protocol.
   bool on(const Eager& message, std::span<const std::byte> payload);

@@ -19,6 +19,7 @@ Status Send::test(bool& done, int* sizes) {
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
   if (sizes != nullptr) *sizes = static_cast<int>(bytes);
+  if (comm.partner_ != nullptr) comm.partner_->peer.traffic().sent.count(bytes);
   --comm.openSends_;
   comm.pools_.sends.destroy(*this);
   return Status::Ok;
@@ -111,6 +112,7 @@ void Sender::launch(Send& send) {
     eagerCost_ += eagerCost(send.bytes);
     partner_->eagerCost += eagerCost(send.bytes);
   } else {
+    send.postedAt = context_.hub.device().now();
     stream.unfinished.pushBack(send);
     if (send.binding != nullptr) send.binding->addUser();
     if (send.bulk) partner_->mover->prepare();

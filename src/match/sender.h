@@ -29,6 +29,7 @@ struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm>, base::L
   int tag = 0;
   uint32_t ordinal = 0;
   bool bulk = false;
+  link::Time postedAt{};  // only if it had to wait
   Departure* departure = nullptr;
   SharedFault fault;
 };
@@ -67,6 +68,7 @@ class Sender final : public SendComm, public Conduit {
   Status send(const SendBuffer& buffer, Request*& request) override;
   void close() override;
   void dispose() override;
+  void measure(stats::Peer& into) const override;
 
   // Each returns false if the message breaks the protocol.
   bool on(const Accept& message);

@@ -19,6 +19,7 @@ class Session final : public link::Session {
   void tick() override;
   void service() override;
   void onFailed(const Error& error) override;
+  void measure(stats::Peer& into) const override;
 
  private:
   template <class Message, class End>

@@ -144,10 +144,11 @@ void Writer::takeTurns(Message& message, size_t bytes) {
 
 void Writer::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
   link::OutLane& way = lanes_[stripe.lane];
-  if (!way.noteCompletion(completion)) return;
+  const size_t bytes = stripe.message->bytesOf(stripe.run);
+  if (!way.noteCompletion(completion, bytes)) return;
   stripe.unlink();
   LaneMeter& meter = meters_[stripe.lane];
-  meter.onDelivered(stripe.message->bytesOf(stripe.run), stripe.postedAt, peer_.device().now());
+  meter.onDelivered(bytes, stripe.postedAt, peer_.device().now());
   peer_.rails().noteRate(way.rail(), meter.rate());
   if (backlogBytes_ > 0) peer_.wake();
   onDelivered(*stripe.message, stripe.run);
@@ -168,7 +169,9 @@ void Writer::onLaneDropped(size_t lane) {
   while (Stripe* lost = inFlight_[lane].popFront()) {
     Message* message = std::exchange(lost->message, nullptr);
     if (message == nullptr) continue;
-    askedAbout_.pushBack(pools_.stripes.make(pools_, message, lost->run));
+    Stripe& doubtful = pools_.stripes.make(pools_, message, lost->run);
+    doubtful.lane = lane;
+    askedAbout_.pushBack(doubtful);
     peer_.channel().send(Query{message->terms.ticket, lost->run});
   }
 }
@@ -177,6 +180,7 @@ bool Writer::on(const Verdict& verdict) {
   Stripe* stripe = askedAbout_.popFront();
   if (stripe == nullptr) return false;
   if (stripe->message != nullptr && verdict.lacking) {
+    ++peer_.rails().counters(lanes_[stripe->lane].rail()).retransmissions;
     toResend_.pushBack(*stripe);
     backlogBytes_ += stripe->message->bytesOf(stripe->run);
     peer_.wake();

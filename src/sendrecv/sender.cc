@@ -78,10 +78,10 @@ bool Sender::on(const Ready& ready) {
 }
 
 void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion) {
-  if (!lane_->noteCompletion(completion)) return;
+  Outgoing& message = *piece.message;
+  if (!lane_->noteCompletion(completion, message.terms.cut.bytesOf(message.delivered, message.send.bytes))) return;
   piece.unlink();
   peer_.wake();
-  Outgoing& message = *piece.message;
   if (++message.delivered < message.pieces) return;
   message.send.finish();
   forget(message);

@@ -1,0 +1,76 @@
+// Plain numbers that live in the objects they describe, under the lock that those have anyway.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "weft/collective.h"
+
+namespace weft::stats {
+
+struct Flow {
+  uint64_t messages = 0;
+  uint64_t bytes = 0;
+
+  void count(size_t messageBytes) {
+    ++messages;
+    bytes += messageBytes;
+  }
+  void operator+=(const Flow& other) {
+    messages += other.messages;
+    bytes += other.bytes;
+  }
+  static void fields(auto& self, auto& io) { io(self.messages, self.bytes); }
+};
+
+// Messages count when their request is reported done.
+struct Traffic {
+  Flow sent;
+  Flow received;
+
+  void operator+=(const Traffic& other) {
+    sent += other.sent;
+    received += other.received;
+  }
+  static void fields(auto& self, auto& io) { io(self.sent, self.received); }
+};
+
+struct RailCounters {
+  uint64_t deliveredBytes = 0;   // of stripes and numbered packets, with the packets' headers
+  uint64_t retransmissions = 0;  // stripes and packets that were given up on this rail and queued again
+  uint64_t failovers = 0;        // times that it was given up while another rail answered
+
+  void operator+=(const RailCounters& other) {
+    deliveredBytes += other.deliveredBytes;
+    retransmissions += other.retransmissions;
+    failovers += other.failovers;
+  }
+  static void fields(auto& self, auto& io) { io(self.deliveredBytes, self.retransmissions, self.failovers); }
+};
+
+struct Collectives {
+  std::array<uint64_t, 3> byKind{};
+  uint64_t bytes = 0;
+
+  // A collective counts with its last bytes.
+  void count(const Collective& collective, uint64_t offset, uint64_t length) {
+    if (offset + length == collective.windowBytes) ++byKind.at(static_cast<size_t>(collective.kind));
+    bytes += length;
+  }
+  [[nodiscard]] uint64_t total() const { return byKind[0] + byKind[1] + byKind[2]; }
+  void operator+=(const Collectives& other) {
+    for (size_t kind = 0; kind < byKind.size(); ++kind) byKind[kind] += other.byKind[kind];
+    bytes += other.bytes;
+  }
+  static void fields(auto& self, auto& io) { io(self.byKind[0], self.byKind[1], self.byKind[2], self.bytes); }
+};
+
+// In snapshot.h, which only the code that fills them needs.
+struct CollNet;
+struct Device;
+struct Group;
+struct Peer;
+struct Rail;
+
+}  // namespace weft::stats
