@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "stats/snapshot.h"
 
 namespace weft::coll {
 namespace {
@@ -72,7 +73,7 @@ Result<Member*> Groups::join(Invitation& invitation, Setup setup, std::span<cons
   const auto position = static_cast<size_t>(std::find(inner.begin(), inner.end(), board->handle()) - inner.begin());
   if (position == inner.size()) return failure(Status::InvalidArgument, "none of the handles is this listener's");
   const Seat seat{rank, static_cast<uint32_t>(handles.size())};
-  return &members_.emplace_back(std::move(setup), std::move(board), std::move(inner), position, seat);
+  return &members_.emplace_back(std::move(setup), std::move(board), std::move(inner), position, seat, ++joined_);
 }
 
 Activity Groups::serve() {
@@ -82,8 +83,22 @@ Activity Groups::serve() {
     const Activity activity = member.serve();
     if (activity != Activity::Idle && overall != Activity::Moved) overall = activity;
   }
-  members_.remove_if(std::mem_fn(&Member::disposable));
+  disposeOfMembers();
   return overall;
+}
+
+void Groups::disposeOfMembers() {
+  members_.remove_if([&](Member& member) {
+    const bool disposable = member.disposable();
+    if (disposable) past_ += member.finished();
+    return disposable;
+  });
+}
+
+void Groups::measure(stats::CollNet& into) {
+  const std::scoped_lock lock(mutex_);
+  into.finished += past_;
+  for (Member& member : members_) member.measure(into);
 }
 
 void Groups::departAll() {
@@ -93,7 +108,7 @@ void Groups::departAll() {
 
 bool Groups::drained() {
   const std::scoped_lock lock(mutex_);
-  members_.remove_if(std::mem_fn(&Member::disposable));
+  disposeOfMembers();
   return std::none_of(members_.begin(), members_.end(), std::mem_fn(&Member::lingering));
 }
 

@@ -47,11 +47,16 @@ class Groups final : public Served {
   void departAll();
   [[nodiscard]] bool drained();
   [[nodiscard]] bool inUse();
+  void measure(stats::CollNet& into);
 
  private:
+  void disposeOfMembers();
+
   base::PoliteMutex mutex_;
   std::list<Invitation> invitations_;
   std::list<Member> members_;
+  uint64_t joined_ = 0;
+  stats::Collectives past_;  // of the members that are gone
 };
 
 }  // namespace weft::coll

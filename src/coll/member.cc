@@ -1,9 +1,11 @@
 #include "coll/member.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
 #include "base/log.h"
+#include "stats/snapshot.h"
 
 namespace weft::coll {
 namespace {
@@ -13,9 +15,12 @@ constexpr uint32_t kDrivesThatAttend = 8;
 
 }  // namespace
 
-Member::Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat)
+Member::Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat,
+               uint64_t number)
     : transport_(*setup.transport),
+      clock_(*setup.clock),
       seat_(seat),
+      number_(number),
       membership_(std::move(setup), std::move(board), std::move(handles), position, seat) {}
 
 // A step that an exception cut short, when repeated, could post a shard twice and shift every later result.
@@ -75,6 +80,7 @@ Status Member::start(const Collective& collective, std::span<const Extent> input
     return base::report(prepared.error().status, "collnet: {}", prepared.error().message);
   }
   spareCalls_.pop_back();
+  call.startedAt = clock_.now();
   membership_.pipeline().enqueue(call);
   change([&] { return membership_.pipeline().advance(); });
   request = &call;
@@ -112,8 +118,7 @@ Status Member::test(Call& call, bool& done, int* size) {
   done = call.finished;
   if (!done) return membership_.ending() ? reportEnding() : Status::Ok;
   if (size != nullptr) *size = static_cast<int>(call.collective.windowBytes);
-  ++finishedCalls_.at(static_cast<size_t>(call.collective.kind));
-  finishedBytes_ += call.collective.windowBytes;
+  finished_.count(call.collective, 0, call.collective.windowBytes);
   spareCalls_.push_back(&call);
   return Status::Ok;
 }
@@ -154,9 +159,9 @@ void Member::close() {
   transport_.release(this);
   closed_ = true;
   if (!membership_.formed()) return;
-  const auto [allReduces, allGathers, reduceScatters] = finishedCalls_;
+  const auto [allReduces, allGathers, reduceScatters] = finished_.byKind;
   base::info("collnet: rank {} of {} closed after {} all-reduces, {} all-gathers, {} reduce-scatters ({} bytes), on {}",
-             seat_.rank, seat_.ranks, allReduces, allGathers, reduceScatters, finishedBytes_, membership_.mode());
+             seat_.rank, seat_.ranks, allReduces, allGathers, reduceScatters, finished_.bytes, membership_.mode());
 }
 
 bool Member::lingering() {
@@ -167,6 +172,29 @@ bool Member::lingering() {
 bool Member::disposable() {
   const std::scoped_lock lock(mutex_);
   return closed_ && membership_.over();
+}
+
+stats::Collectives Member::finished() {
+  const std::scoped_lock lock(mutex_);
+  return finished_;
+}
+
+void Member::measure(stats::CollNet& into) {
+  const std::scoped_lock lock(mutex_);
+  into.finished += finished_;
+  if (closed_ || !membership_.formed()) return;
+  stats::Group& group = into.groups.emplace_back();
+  group.id = std::to_string(number_);
+  group.rank = seat_.rank;
+  group.ranks = seat_.ranks;
+  group.reducers = membership_.mode();
+  group.finished = finished_;
+  if (membership_.ending()) return;
+  const Time now = clock_.now();
+  for (const Call& call : calls_) {
+    const auto age = static_cast<stats::Nanoseconds>((now - call.startedAt).count());
+    if (call.linked()) group.oldestCollective = std::max(group.oldestCollective, age);
+  }
 }
 
 }  // namespace weft::coll

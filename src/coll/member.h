@@ -1,7 +1,6 @@
 // The comm that a rank holds: its lock, its requests and its registrations.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <deque>
@@ -11,13 +10,15 @@
 
 #include "base/polite_mutex.h"
 #include "coll/membership.h"
+#include "stats/counters.h"
 #include "weft/collective.h"
 
 namespace weft::coll {
 
 class Member final : public CollComm {
  public:
-  Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat);
+  Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat,
+         uint64_t number);
 
   // Drives the forming of the group. After a failure, which has been logged, the comm must still be closed.
   Status form(bool& formed);
@@ -36,6 +37,9 @@ class Member final : public CollComm {
   // Whether it has departed, and other ranks may still need it.
   [[nodiscard]] bool lingering();
   [[nodiscard]] bool disposable();
+  [[nodiscard]] stats::Collectives finished();
+  // Adds its group, unless that is still forming or has been left.
+  void measure(stats::CollNet& into);
 
  private:
   struct Call final : Request, Job {
@@ -43,6 +47,7 @@ class Member final : public CollComm {
     Status test(bool& done, int* size) override { return member.test(*this, done, size); }
 
     Member& member;
+    Time startedAt{};
   };
 
   Status test(Call& call, bool& done, int* size);
@@ -55,14 +60,15 @@ class Member final : public CollComm {
 
   base::PoliteMutex mutex_;
   Transport& transport_;
+  fabric::Clock& clock_;
   const Seat seat_;
+  const uint64_t number_;  // among the groups of this process
   std::deque<Call> calls_;
   std::vector<Call*> spareCalls_;
   std::unordered_map<const Registration*, std::unique_ptr<Registered>> registered_;
   Membership membership_;
 
-  std::array<uint64_t, 3> finishedCalls_{};  // by kind
-  uint64_t finishedBytes_ = 0;
+  stats::Collectives finished_;
   bool torn_ = false;
   bool endingReported_ = false;
   bool departed_ = false;

@@ -49,8 +49,11 @@ struct RailCounters {
   static void fields(auto& self, auto& io) { io(self.deliveredBytes, self.retransmissions, self.failovers); }
 };
 
+// By CollectiveKind.
+inline constexpr std::array kCollectiveNames{"all-reduce", "all-gather", "reduce-scatter"};
+
 struct Collectives {
-  std::array<uint64_t, 3> byKind{};
+  std::array<uint64_t, kCollectiveNames.size()> byKind{};
   uint64_t bytes = 0;
 
   // A collective counts with its last bytes.

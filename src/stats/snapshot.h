@@ -53,6 +53,11 @@ struct Peer {
   Nanoseconds silence = 0;  // since the first heartbeat that it has not answered
   Many<Rail> rails;
 
+  [[nodiscard]] RailCounters allRails() const {
+    RailCounters sum;
+    for (const Rail& rail : rails) sum += rail.counters;
+    return sum;
+  }
   static void fields(auto& self, auto& io) {
     io(self.id, self.host, self.address, self.comms, self.traffic, self.oldestSend, self.oldestReceive, self.silence,
        self.rails);
@@ -98,6 +103,7 @@ struct CollNet {
 struct Snapshot {
   Nanoseconds takenAt = 0;  // on the host's monotonic clock
   Nanoseconds startedAt = 0;
+  uint32_t pid = 0;  // as the process itself knows it
   std::string job;  // as the launcher calls them, or empty
   std::string rank;
   std::string provider;
@@ -108,7 +114,7 @@ struct Snapshot {
   CollNet collNet;
 
   static void fields(auto& self, auto& io) {
-    io(self.takenAt, self.startedAt, self.job, self.rank, self.provider, self.protocol, self.listensAt,
+    io(self.takenAt, self.startedAt, self.pid, self.job, self.rank, self.provider, self.protocol, self.listensAt,
        self.memoryBytes, self.devices, self.collNet);
   }
 };
