@@ -38,7 +38,9 @@ TESTS =
 THREADED_TESTS =
 THREADED_DRIVERS =
 CLEANFILES =
-EXTRA_DIST = LICENSE docs scripts tests/verbs
+EXTRA_DIST = .ci .clang-format .clang-tidy CONTRIBUTING.md LICENSE docs scripts tests/install tests/verbs \
+  $(addprefix debian/,changelog clean control copyright libnccl-net-weft.install libnccl-net-weft.triggers rules \
+    source/format weft.docs weft.install)
 
 noinst_HEADERS = \
   include/nccl/collnet.h \
@@ -100,6 +102,14 @@ test-programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
 threaded-test-programs: $(lib_LTLIBRARIES) $(THREADED_DRIVERS) $(THREADED_TESTS)
 check-threaded: threaded-test-programs
 	$(MAKE) $(AM_MAKEFLAGS) check-TESTS TESTS='$(THREADED_TESTS)' check_PROGRAMS= check_LIBRARIES= check_LTLIBRARIES=
+
+installcheck-local:
+	$(top_srcdir)/tests/install/run '$(DESTDIR)$(bindir)' '$(DESTDIR)$(libdir)'
+
+dist-hook:
+	@grep -qx 'Version: *$(VERSION)' $(distdir)/contrib/weft.spec && \
+	  head -n 1 $(distdir)/debian/changelog | grep -qF 'weft ($(VERSION))' || \
+	  { echo "contrib/weft.spec and debian/changelog must name version $(VERSION)." >&2; exit 1; }
 
 # For tools that parse the sources, such as clang-tidy.
 print-compile-flags:

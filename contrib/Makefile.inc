@@ -6,7 +6,7 @@ dist_examples_DATA = contrib/aggregators.sbatch
 # Under lib whatever libdir is, since that is where systemd looks.
 systemdunitdir = $(prefix)/lib/systemd/system
 completionsdir = $(datadir)/bash-completion/completions
-EXTRA_DIST += contrib/weft-aggregator.service contrib/weft.bash
+EXTRA_DIST += contrib/weft-aggregator.service contrib/weft.bash contrib/weft.spec
 
 # The unit names the program by its full path, which is final only now.
 install-data-local:

@@ -52,7 +52,8 @@ configure_in() {
   shift
   say "Configuring in $folder"
   mkdir -p "$folder"
-  (cd "$folder" && "$source_dir/configure" --quiet "$@")
+  # By a relative path, so that ccache takes builds in different copies of the tree for the same.
+  (cd -P "$folder" && "$(realpath --relative-to=. "$source_dir")/configure" --quiet "$@")
 }
 
 # make_in FOLDER [ARGUMENT...]

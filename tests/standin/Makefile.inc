@@ -37,7 +37,7 @@ tests_standin_teeth_LDFLAGS = -Wl,--allow-shlib-undefined
 
 STANDIN = tests/standin/libstandin-fi.la tests/standin/teeth
 CLEANFILES += $(STANDIN)
-EXTRA_DIST += tests/standin/run
+dist_check_SCRIPTS += tests/standin/run
 
 standin: $(STANDIN)
 check-standin: test-programs standin
