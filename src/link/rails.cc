@@ -66,8 +66,8 @@ std::string Rails::describe(size_t rail) const {
 }
 
 std::string Rails::describeAll() const {
-  std::vector<std::string> each;
-  for (size_t rail = 0; rail < count(); ++rail) each.push_back(describe(rail));
+  std::vector<std::string> each(count());
+  for (size_t rail = 0; rail < count(); ++rail) each[rail] = describe(rail);
   return base::join(each);
 }
 

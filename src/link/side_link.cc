@@ -111,6 +111,7 @@ bool SideLink::isDial(fabric::SocketId socket) const {
 
 std::string SideLink::describeAttempts() const {
   std::vector<std::string> targets;
+  targets.reserve(addresses_.size());
   for (const base::IpAddress& address : addresses_) targets.push_back(address.text());
   std::vector<std::string> sources;
   for (const fabric::Nic& nic : device_.setup.sideNetwork->interfaces()) sources.push_back(nic.name);

@@ -116,6 +116,7 @@ void askDrivers(std::vector<NetInterface>& interfaces) {
 
 std::string describeOne(const NetInterface& interface) {
   std::vector<std::string> facts;
+  facts.reserve(interface.addresses.size());
   for (const InterfaceAddress& address : interface.addresses) facts.push_back(address.ip.text());
   if (interface.addresses.empty()) facts.emplace_back("no address");
   if (!interface.up) facts.emplace_back("down");

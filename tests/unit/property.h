@@ -12,7 +12,8 @@ namespace weft::test {
 template <class Property>
 void checkProperty(Property&& property) {
   setenv("RC_PARAMS", "seed=1 max_success=200", 0);
-  REQUIRE(rc::check(std::forward<Property>(property)));
+  const bool holds = rc::check(std::forward<Property>(property));
+  REQUIRE(holds);
 }
 
 // A value from `least` up to and including `most`, which shrinks towards `least`.

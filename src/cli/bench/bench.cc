@@ -58,6 +58,7 @@ class Bench {
   // Contenders take turns within each repetition, so that a change in the machine's load hits all alike.
   Result<void> measureSize(size_t bytes) {
     std::vector<BenchRow> rows;
+    rows.reserve(report_.contenders.size());
     for (size_t contender = 0; contender < report_.contenders.size(); ++contender) rows.push_back({bytes, contender});
     for (int repetition = 0; repetition < options_.repetitions; ++repetition) {
       for (BenchRow& row : rows) {

@@ -55,8 +55,8 @@ size_t nicsUsedFor(Rank& self, const Network& network, size_t bytes, int device 
   Comm comm = connectRanks(self, 0, 1, device);
   Transfer(comm, messagesOf({kMiB}, 4)).finish();
   const auto count = [&](size_t nic) { return network.traffic(nic).sent + network.traffic(nic).received; };
-  std::vector<uint64_t> before;
-  for (size_t nic = 0; nic < network.nics().size(); ++nic) before.push_back(count(nic));
+  std::vector<uint64_t> before(network.nics().size());
+  for (size_t nic = 0; nic < before.size(); ++nic) before[nic] = count(nic);
   self.barrier();
   Transfer(comm, messagesOf({bytes})).finish();
   self.barrier();
