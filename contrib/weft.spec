@@ -13,7 +13,7 @@ License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
-BuildRequires:  gcc-c++ >= 12
+BuildRequires:  gcc-c++
 BuildRequires:  make
 BuildRequires:  pkgconfig(hwloc) >= 2.0
 BuildRequires:  pkgconfig(libfabric) >= 1.17
