@@ -40,6 +40,7 @@ AC_MSG_NOTICE([
   libfabric:          $weft_libfabric_version in $weft_libfabric_libdir
   CUDA headers:       $weft_cuda
   NCCL header:        $weft_nccl
+  NVTX ranges:        $weft_nvtx
   compatible names:   $enable_compat_names
   sanitizers:         $enable_sanitizers
   missing for tests: ${MISSING_FOR_TESTS:- nothing}])

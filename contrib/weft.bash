@@ -15,12 +15,13 @@ _weft() {
         compopt -o default 2>/dev/null
         return
         ;;
+      --pid) words=$(cd /proc && echo [0-9]*) ;;
       --operation) words='send all-reduce all-gather reduce-scatter' ;;
       --methods) words='ring embedded aggregators collnet' ;;
       *)
         # What follows a flag that takes a value is not another flag.
         [[ $previous == --* && $help =~ \ $previous\ [A-Z] ]] && return
-        words=$(grep -E '^ +-' <<<"$help" | grep -oE -- '--[a-z-]+')
+        words=$(grep -oE '^ +(-[a-z], *)?--[a-z-]+' <<<"$help" | grep -oE -- '--[a-z-]+')
         ;;
     esac
   fi

@@ -7,6 +7,7 @@ test_packages=(catch2 librapidcheck-dev libopenmpi-dev openmpi-bin iproute2 nfta
 
 source_dir=$PWD
 cores=$(nproc)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
 
 # Autoconf allows no build elsewhere once the source tree itself is configured.
 if [ -f config.status ]; then build_dir=${BUILD_DIR:-.}; else build_dir=${BUILD_DIR:-build}; fi
@@ -39,6 +40,23 @@ install_missing() {
   # One broken source in the user's list should not stop us if the packages come from another.
   "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying with the package lists as they are"
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Puts promtool on PATH. Debian 12 has it only beside a server that would start, so that package is just unpacked.
+provide_promtool() {
+  export PATH=$PATH:$cache/promtool/usr/bin
+  ! command -v promtool >/dev/null || return 0
+  command -v apt-get >/dev/null || return
+  say "Unpacking promtool into $cache/promtool"
+  local package=prometheus lists=(-o Dir::State::Lists="$cache/promtool/lists" -o Dir::Cache= -o APT::Sandbox::User="$(id -un)")
+  (
+    mkdir -p "$cache/promtool/lists/partial" && cd "$cache/promtool" || exit
+    # Lists of its own are fresh, and need no root.
+    apt-get "${lists[@]}" update -qq 2>/dev/null || true
+    ! apt-cache "${lists[@]}" show promtool >/dev/null 2>&1 || package=promtool
+    apt-get "${lists[@]}" download -qq $package && dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool || exit
+    rm -rf lists ./*.deb
+  )
 }
 
 generate_configure() {

@@ -12,8 +12,11 @@ libnccl_net_weft_la_SOURCES = \
   src/abi/net_tables.cc \
   src/abi/network_name.cc \
   src/abi/network_name.h \
+  src/abi/nvtx.cc \
+  src/abi/nvtx.h \
   src/abi/opaque.h \
   src/abi/table_filling.h
+libnccl_net_weft_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 libnccl_net_weft_la_LIBADD = libweft.la
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/abi/exports.map
 EXTRA_DIST += src/abi/exports.map

@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "abi/checks.h"
+#include "abi/nvtx.h"
 #include "coll/groups.h"
 #include "plugin/plugin.h"
+#include "stats/counters.h"
 #include "weft/collective.h"
 
 namespace weft::abi {
@@ -38,6 +40,9 @@ Status start(void* collComm, const Collective& collective, std::span<const Exten
   Request* started = nullptr;
   const Status status = fromOpaque<CollComm>(collComm).start(collective, input, output, started);
   *request = toOpaque(started);
+  if (nvtx::isOn())
+    nvtx::begin(stats::kCollectiveNames.at(static_cast<size_t>(collective.kind)), collective.windowBytes, collComm,
+                *request);
   return status;
 }
 
@@ -153,6 +158,7 @@ Status iflushGroup(void* collComm, void* /*data*/, int /*size*/, void* mhandle, 
   Request* posted = nullptr;
   const Status status = fromOpaque<CollComm>(collComm).flush(static_cast<Registration*>(mhandle), posted);
   *request = toOpaque(posted);
+  if (nvtx::isOn()) nvtx::begin("flush", 0, collComm, *request);
   return status;
 }
 

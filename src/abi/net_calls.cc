@@ -10,6 +10,7 @@
 
 #include "abi/checks.h"
 #include "abi/logging.h"
+#include "abi/nvtx.h"
 #include "abi/opaque.h"
 #include "base/log.h"
 #include "plugin/plugin.h"
@@ -27,6 +28,12 @@ static_assert(sizeof(Handle) <= nccl::kHandleBytes && kMaxReceives >= nccl::kMax
 
 [[gnu::cold, gnu::noinline]] Status refuseGroup(const char* call, int n) {
   return base::report(Status::InvalidArgument, "{}: a group of {} buffers is outside 1 to {}", call, n, kMaxGroup);
+}
+
+uint64_t capacityOf(std::span<const ReceiveBuffer> group) {
+  uint64_t bytes = 0;
+  for (const ReceiveBuffer& buffer : group) bytes += buffer.bytes;
+  return bytes;
 }
 
 template <class Size>
@@ -55,11 +62,13 @@ Status registerOn(const char* call, void* comm, void* data, Size size, int type,
 
 Status initForGood(nccl::Logger logger) {
   logTo(logger);
+  nvtx::lookForTool();
   return Plugin::instance().initForGood();
 }
 
 Status init(void** context, nccl::Logger logger) {
   logTo(logger);
+  nvtx::lookForTool();
   if (context == nullptr) return refuseNull("init", "ctx");
   *context = nullptr;
   Owner owner = nullptr;
@@ -152,6 +161,7 @@ Status accept(void* listenComm, void** recvComm) {
 
 // Closing and deregistering succeed wherever they can, because an error makes NCCL abandon the rest of its clean-up.
 Status closeComm(void* comm) {
+  if (nvtx::isOn()) nvtx::endAllOf(comm);
   if (isOurs(comm)) fromOpaque<Registrar>(comm).close();
   return Status::Ok;
 }
@@ -192,6 +202,7 @@ Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void
   Request* posted = nullptr;
   const Status status = fromOpaque<SendComm>(sendComm).send(buffer, posted);
   *request = toOpaque(posted);
+  if (nvtx::isOn()) nvtx::begin("send", buffer.bytes, sendComm, *request);
   return status;
 }
 
@@ -215,6 +226,7 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
   Request* posted = nullptr;
   const Status status = fromOpaque<RecvComm>(recvComm).receive({group.data(), count}, posted);
   *request = toOpaque(posted);
+  if (nvtx::isOn()) nvtx::begin("receive", capacityOf({group.data(), count}), recvComm, *request);
   return status;
 }
 
@@ -231,6 +243,7 @@ Status iflush(void* recvComm, int n, void** /*data*/, int* /*sizes*/, void** mha
   Request* posted = nullptr;
   const Status status = fromOpaque<RecvComm>(recvComm).flush({group.data(), count}, posted);
   *request = toOpaque(posted);
+  if (nvtx::isOn()) nvtx::begin("flush", 0, recvComm, *request);
   return status;
 }
 
@@ -241,6 +254,7 @@ Status test(void* request, int* done, int* sizes) {
   bool finished = false;
   const Status status = fromOpaque<Request>(request).test(finished, sizes);
   *done = finished ? 1 : 0;
+  if (nvtx::isOn() && (finished || status != Status::Ok)) nvtx::end(request);
   return status;
 }
 

@@ -117,4 +117,15 @@ libweft_cli_la_SOURCES = \
   src/cli/numbers.h \
   src/cli/settings/settings.cc \
   src/cli/settings/settings.h \
+  src/cli/stats/census.cc \
+  src/cli/stats/census.h \
+  src/cli/stats/options.h \
+  src/cli/stats/prometheus.cc \
+  src/cli/stats/prometheus.h \
+  src/cli/stats/report.cc \
+  src/cli/stats/report.h \
+  src/cli/stats/stats.cc \
+  src/cli/stats/stats.h \
+  src/cli/stats/table.cc \
+  src/cli/stats/table.h \
   src/cli/try.h

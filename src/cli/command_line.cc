@@ -2,6 +2,7 @@
 #include "cli/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <climits>
 #include <cstdlib>
 
 #include "base/settings.h"
@@ -152,6 +153,14 @@ void addCheckOptions(CLI::App& app, CheckOptions& options) {
   addLaunchOptions(app, options.launch, "The longest wait for the ranks to turn up");
 }
 
+void addStatsOptions(CLI::App& app, StatsOptions& options) {
+  CLI::Option* watch = app.add_flag("--watch", options.watch, "Show it again and again, until interrupted");
+  CLI::Option* interval = addSeconds(app, "--interval", options.interval, 0.5, "The time over which rates are taken");
+  app.add_flag("--prometheus", options.prometheus, "Print the counters in Prometheus's text format")
+      ->excludes(watch, interval, app.get_option("--json"));
+  addCount(app, "--pid", options.pid, 1, INT_MAX, "Show only this process");
+}
+
 void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
   plugin::AggregatorOptions& service = options.service;
   const auto readAddress = [](std::string_view text) { return base::HostPort::parse(text, 0); };
@@ -181,6 +190,7 @@ Result<Command> parseCommandLine(int argc, const char* const* argv) {
   addCommand<DoctorOptions>(program, chosen, kDoctorHelp, [](CLI::App&, DoctorOptions&) {});
   addCommand(program, chosen, kBenchHelp, addBenchOptions);
   addCommand(program, chosen, kCheckHelp, addCheckOptions);
+  addCommand(program, chosen, kStatsHelp, addStatsOptions);
   addCommand<SettingsOptions>(program, chosen, kSettingsHelp, [](CLI::App&, SettingsOptions&) {});
   addCommand(program, chosen, kAggregatorHelp, addAggregatorOptions);
 

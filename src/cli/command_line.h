@@ -8,6 +8,7 @@
 #include "cli/check/options.h"
 #include "cli/doctor/doctor.h"
 #include "cli/settings/settings.h"
+#include "cli/stats/options.h"
 #include "weft/status.h"
 
 namespace weft::cli {
@@ -18,7 +19,8 @@ struct ShowText {
 };
 
 // A command is its options, and an overload of run() that takes them.
-using Command = std::variant<ShowText, DoctorOptions, BenchOptions, CheckOptions, AggregatorOptions, SettingsOptions>;
+using Command =
+    std::variant<ShowText, DoctorOptions, BenchOptions, CheckOptions, StatsOptions, AggregatorOptions, SettingsOptions>;
 
 Result<Command> parseCommandLine(int argc, const char* const* argv);
 

@@ -12,6 +12,7 @@ struct CommandHelp {
 inline constexpr const char* kProgramExamples = R"(Examples:
   weft doctor          would the plugin work here, and on which NICs?
   weft bench           measure the plugin between two local ranks
+  weft stats --watch   what are the jobs on this host doing?
   weft bench --help    the options of that command)";
 
 inline constexpr CommandHelp kDoctorHelp{"doctor", "Show what the plugin would do here, and what will hurt",
@@ -39,6 +40,15 @@ inline constexpr CommandHelp kCheckHelp{"check", "Find the dead and the slow NIC
   weft check --rank 1 --ranks 2 --coordinator a:7400   and this on host b
 
 Start one rank per host. Rank 0 prints the table, and exits with 1 if there is a fault.)"};
+
+inline constexpr CommandHelp kStatsHelp{"stats", "Show the jobs and aggregators on this host, per peer and rail",
+                                        R"(Examples:
+  weft stats                                           rates over one second, and the counters
+  weft stats --watch                                   a live view
+  weft stats --json | jq '.processes[].devices[].peers[].rails[] | select(.state != "up")'
+  weft stats --prometheus >weft.prom.new && mv weft.prom.new weft.prom
+
+It shows your own processes; root sees those of all users.)"};
 
 inline constexpr CommandHelp kSettingsHelp{"settings", "List every setting with its value, source, default and meaning",
                                            R"(Examples:

@@ -7,6 +7,7 @@
 #include "cli/check/report.h"
 #include "cli/doctor/report.h"
 #include "cli/settings/settings.h"
+#include "cli/stats/report.h"
 #include "config.h"
 #include "plugin/aggregator.h"
 
@@ -16,9 +17,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kOneLine = -1;
+constexpr int kIndent = 2;
 
 // Paths and device names need not be valid UTF-8.
-std::string dump(const Json& document, int indent = 2) {
+std::string dump(const Json& document, int indent = kIndent) {
   return document.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -102,6 +104,112 @@ Json describe(const DoctorReport::Device& device) {
           {"nics", nics}};
 }
 
+// A part of a process's snapshot, with the rates since the earlier one.
+class StatsJson {
+ public:
+  explicit StatsJson(const WatchedProcess& process) : process_(process) {}
+
+  [[nodiscard]] Json whole() const {
+    const stats::Snapshot& now = process_.now;
+    Json collNet = of(now.collNet.finished, process_.earlier.collNet.finished);
+    collNet["groups"] = ofEach(now.collNet.groups, process_.earlier.collNet.groups);
+    return {{"pid", process_.pid},
+            {"role", process_.isAggregator() ? "aggregator" : "rank"},
+            {"user", process_.user},
+            {"command", process_.command},
+            {"command_line", process_.commandLine},
+            {"job", orNull(now.job)},
+            {"rank", orNull(now.rank)},
+            {"provider", now.provider},
+            {"protocol", now.protocol},
+            {"listen", orNull(now.listensAt)},
+            {"memory_limit_bytes", process_.isAggregator() ? Json(now.memoryBytes) : Json()},
+            {"uptime_s", inSeconds(now.takenAt - now.startedAt)},
+            {"age_s", inSeconds(process_.age)},
+            {"stale", process_.isStale()},
+            {"devices", ofEach(now.devices, process_.earlier.devices)},
+            {"collnet", collNet}};
+  }
+
+ private:
+  static Json ageOf(stats::Nanoseconds wait) { return wait == 0 ? Json() : Json(inSeconds(wait)); }
+
+  template <class Item>
+  [[nodiscard]] Json ofEach(const stats::Many<Item>& now, const stats::Many<Item>& earlier) const {
+    Json list = Json::array();
+    for (size_t index = 0; index < now.size(); ++index) list.push_back(of(now[index], earlier[index]));
+    return list;
+  }
+
+  [[nodiscard]] Json of(const stats::Flow& now, const stats::Flow& earlier) const {
+    return {{"bytes", now.bytes},
+            {"messages", now.messages},
+            {"gbit_s", orNull(process_.gbitPerSecond(now.bytes, earlier.bytes))},
+            {"messages_s", orNull(process_.perSecond(now.messages, earlier.messages))}};
+  }
+
+  [[nodiscard]] Json of(const stats::Device& now, const stats::Device& earlier) const {
+    return {{"index", now.index},
+            {"name", now.name},
+            {"port", now.port},
+            {"sent", of(now.traffic.sent, earlier.traffic.sent)},
+            {"received", of(now.traffic.received, earlier.traffic.received)},
+            {"retransmissions", now.allRails.retransmissions},
+            {"failovers", now.allRails.failovers},
+            {"peers", ofEach(now.peers, earlier.peers)}};
+  }
+
+  [[nodiscard]] Json of(const stats::Peer& now, const stats::Peer& earlier) const {
+    return {{"id", now.id},
+            {"host", now.host},
+            {"address", now.address},
+            {"comms", now.comms},
+            {"sent", of(now.traffic.sent, earlier.traffic.sent)},
+            {"received", of(now.traffic.received, earlier.traffic.received)},
+            {"retransmissions", now.allRails().retransmissions},
+            {"failovers", now.allRails().failovers},
+            {"oldest_send_s", ageOf(now.oldestSend)},
+            {"oldest_receive_s", ageOf(now.oldestReceive)},
+            {"silence_s", inSeconds(now.silence)},
+            {"rails", ofEach(now.rails, earlier.rails)}};
+  }
+
+  [[nodiscard]] Json of(const stats::Rail& now, const stats::Rail& earlier) const {
+    return {
+        {"nic", now.nic},
+        {"peer_nic", now.peerNic},
+        {"state", nameOf(now.state)},
+        {"sent_bytes", now.counters.deliveredBytes},
+        {"sent_gbit_s", orNull(process_.gbitPerSecond(now.counters.deliveredBytes, earlier.counters.deliveredBytes))},
+        {"retransmissions", now.counters.retransmissions},
+        {"failovers", now.counters.failovers}};
+  }
+
+  [[nodiscard]] Json of(const stats::Collectives& now, const stats::Collectives& earlier) const {
+    return {{"all_reduces", now.byKind[0]},
+            {"all_gathers", now.byKind[1]},
+            {"reduce_scatters", now.byKind[2]},
+            {"bytes", now.bytes},
+            {"operations_s", orNull(process_.perSecond(now.total(), earlier.total()))},
+            {"gbit_s", orNull(process_.gbitPerSecond(now.bytes, earlier.bytes))}};
+  }
+
+  [[nodiscard]] Json of(const stats::Group& now, const stats::Group& earlier) const {
+    Json group = {{"id", now.id}, {"ranks", now.ranks}};
+    if (process_.isAggregator()) {
+      group["memory_bytes"] = now.memoryBytes;
+    } else {
+      group.update({{"rank", now.rank}, {"reducers", now.reducers}, {"oldest_s", ageOf(now.oldestCollective)}});
+    }
+    group.update(of(now.finished, earlier.finished));
+    return group;
+  }
+
+  const WatchedProcess& process_;
+};
+
+Json describe(const WatchedProcess& process) { return StatsJson(process).whole(); }
+
 template <class Item>
 Json describeEach(const std::vector<Item>& items) {
   Json list = Json::array();
@@ -182,6 +290,12 @@ std::string toJson(const DoctorReport& report) {
 std::string toJson(const SettingsReport& report) {
   return dump(
       {{"weft_version", PACKAGE_VERSION}, {"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
+}
+
+std::string toJson(const StatsReport& report, bool onOneLine) {
+  return dump(
+      {{"weft_version", PACKAGE_VERSION}, {"processes", describeEach(report.processes)}, {"warnings", report.warnings}},
+      onOneLine ? kOneLine : kIndent);
 }
 
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {

@@ -13,11 +13,13 @@ struct BenchReport;
 struct CheckReport;
 struct DoctorReport;
 struct SettingsReport;
+struct StatsReport;
 
 std::string toJson(const BenchReport& report);
 std::string toJson(const CheckReport& report);
 std::string toJson(const DoctorReport& report);
 std::string toJson(const SettingsReport& report);
+std::string toJson(const StatsReport& report, bool onOneLine);
 // On one line, since more output may never come.
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);
 

@@ -6,6 +6,7 @@
 #include "cli/check/check.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
+#include "cli/stats/stats.h"
 
 namespace weft::cli {
 namespace {

@@ -34,6 +34,11 @@ class Registry {
     ::close(number);
   }
 
+  void forget(int number) {
+    const std::lock_guard lock(mutex_);
+    owned_[static_cast<size_t>(number)] = false;
+  }
+
   [[nodiscard]] unsigned forkDepth() const { return forkDepth_.load(std::memory_order_relaxed); }
 
  private:
@@ -77,6 +82,11 @@ int Descriptor::get() const { return forkDepth_ == forkDepth() ? number_ : -1; }
 
 void Descriptor::close() {
   if (get() >= 0) Registry::instance().close(number_);
+  number_ = -1;
+}
+
+void Descriptor::disown() {
+  if (get() >= 0) Registry::instance().forget(number_);
   number_ = -1;
 }
 

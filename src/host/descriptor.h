@@ -21,6 +21,8 @@ class Descriptor {
   [[nodiscard]] int get() const;
   explicit operator bool() const { return get() >= 0; }
   void close();
+  // For a number that someone else has closed.
+  void disown();
 
  private:
   int number_ = -1;

@@ -1,27 +1,39 @@
 #include "host/resolver.h"
 
 #include <netdb.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <memory>
 
-#include "base/socket_address.h"
 #include "base/text.h"
 
 namespace weft::host {
 
-Result<std::vector<base::IpAddress>> resolve(const std::string& host) {
+Result<std::vector<base::SocketAddress>> resolve(const std::string& host, uint16_t port) {
   addrinfo* first = nullptr;
   if (const int code = getaddrinfo(host.c_str(), nullptr, nullptr, &first); code != 0) {
     return failure(Status::InvalidArgument, base::format("cannot resolve '{}': {}", host, gai_strerror(code)));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(first, freeaddrinfo);
-  std::vector<base::IpAddress> addresses;
+  std::vector<base::SocketAddress> addresses;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
     const auto address = base::SocketAddress::read(entry->ai_addr, entry->ai_addrlen);
-    if (address && std::count(addresses.begin(), addresses.end(), address->ip()) == 0)
-      addresses.push_back(address->ip());
+    const auto isRepeat = [&](const base::SocketAddress& known) { return known.ip() == address->ip(); };
+    if (!address || std::any_of(addresses.begin(), addresses.end(), isRepeat)) continue;
+    const bool isV6 = address->family() == AF_INET6;
+    addresses.emplace_back(address->ip(), port,
+                           isV6 ? reinterpret_cast<sockaddr_in6*>(entry->ai_addr)->sin6_scope_id : 0);
   }
+  if (addresses.empty()) return failure(Status::InvalidArgument, base::format("'{}' has no IP address", host));
+  return addresses;
+}
+
+Result<std::vector<base::IpAddress>> resolve(const std::string& host) {
+  const auto found = resolve(host, 0);
+  if (!found) return failure(found.error());
+  std::vector<base::IpAddress> addresses;
+  for (const base::SocketAddress& address : *found) addresses.push_back(address.ip());
   return addresses;
 }
 

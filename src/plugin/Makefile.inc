@@ -17,6 +17,8 @@ libweft_la_SOURCES += \
   src/plugin/platform.h \
   src/plugin/plugin.cc \
   src/plugin/plugin.h \
+  src/plugin/publisher.cc \
+  src/plugin/publisher.h \
   src/plugin/runtime.cc \
   src/plugin/runtime.h \
   src/plugin/topology_file.cc \

@@ -50,8 +50,8 @@ class RunningAggregator final : public Aggregator {
       if (!started) return started;
     }
     desk_.emplace(terms_, *door_, clock_, std::move(stations));
-    return deskThread_.start("weft-desk",
-                             [this] { repeat([&] { return desk_->advance(); }, [&] { return stopping_.load(); }); });
+    openPublisher();
+    return deskThread_.start("weft-desk", [this] { attendDesk(); });
   }
 
   [[nodiscard]] base::HostPort address() const override { return address_; }
@@ -113,6 +113,29 @@ class RunningAggregator final : public Aggregator {
     return {};
   }
 
+  // Each station counts as a device.
+  void openPublisher() {
+    stats::Snapshot identity = runtime_->identity();
+    identity.listensAt = address_.text();
+    identity.memoryBytes = terms_.memoryBytes;
+    publisher_.emplace(std::move(identity), [this](stats::CollNet& into) {
+      for (Post& post : posts_) post.station.measure(into);
+    });
+    const std::span<const ofi::Device> devices = runtime_->provider().devices();
+    for (size_t index = 0; const Post& post : posts_) {
+      publisher_->add(index, devices[index % devices.size()].name, post.device->transport());
+      ++index;
+    }
+  }
+
+  void attendDesk() {
+    const auto advance = [&] {
+      publisher_->serve();
+      return desk_->advance();
+    };
+    repeat(advance, [&] { return stopping_.load(); });
+  }
+
   void work(Post& post) {
     const auto advance = [&] { return post.station.advance(); };
     repeat(advance, [&] { return stopping_.load(); });
@@ -146,6 +169,7 @@ class RunningAggregator final : public Aggregator {
   std::unique_ptr<fabric::SideNetwork> door_;
   std::list<Post> posts_;
   std::optional<coll::Desk> desk_;
+  std::optional<Publisher> publisher_;
   std::atomic<bool> stopping_{false};
   host::Thread deskThread_;
 };

@@ -49,18 +49,24 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
         plan.eagerBytes);
   }
   gpus.tryOut(**provider, settings.compat);
-  return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform, std::move(gpus));
+  stats::Snapshot identity = identifyJob(environment);
+  identity.provider = (*provider)->traits().provider;
+  identity.protocol = nameOf(plan.protocol);
+  return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform, std::move(gpus),
+                                   std::move(identity));
 }
 
 Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings,
-                 const Platform& platform, GpuSupport gpus)
+                 const Platform& platform, GpuSupport gpus, stats::Snapshot identity)
     : provider_(std::move(provider)),
       plan_(plan),
       settings_(std::move(settings)),
       platform_(platform),
       gpus_(std::move(gpus)),
       hostName_(readHostName()),
-      devices_(provider_->devices().size()) {}
+      devices_(provider_->devices().size()),
+      identity_(std::move(identity)),
+      publisher_(identity_, [this](stats::CollNet& into) { groups_.measure(into); }) {}
 
 std::vector<topo::Branch> Runtime::layout() const {
   return topo::layOut(provider_->footprints(), provider_->pciTree());
@@ -86,10 +92,13 @@ Result<Transport*> Runtime::transport(size_t device) {
   if (devices_[device]) return &devices_[device]->transport();
   auto opened = openApart(device, link::kMaxWorkers);
   if (!opened) return failure(std::move(opened.error()));
-  Result<void> served = openTransports().empty() ? background_.add(groups_) : Result<void>();
+  const bool isFirst = openTransports().empty();
+  Result<void> served = isFirst ? background_.add(groups_) : Result<void>();
+  if (served && isFirst) served = background_.add(publisher_);
   if (served) served = background_.add((*opened)->transport());
   if (!served) return failure(std::move(served.error()));
   devices_[device] = std::move(*opened);
+  publisher_.add(device, provider_->devices()[device].name, devices_[device]->transport());
   return &devices_[device]->transport();
 }
 

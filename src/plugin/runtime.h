@@ -18,6 +18,7 @@
 #include "plugin/open_device.h"
 #include "plugin/plan.h"
 #include "plugin/platform.h"
+#include "plugin/publisher.h"
 #include "topo/layout.h"
 #include "weft/status.h"
 #include "weft/transport.h"
@@ -32,7 +33,7 @@ class Runtime {
   static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment);
 
   Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings, const Platform& platform,
-          GpuSupport gpus);
+          GpuSupport gpus, stats::Snapshot identity);
 
   [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -47,6 +48,8 @@ class Runtime {
   // What NCCL_TOPO_FILE should hold; empty if NCCL needs none.
   [[nodiscard]] std::string topologyCorrections() const;
   [[nodiscard]] const std::string& hostName() const { return hostName_; }
+  // The parts of a snapshot that never change.
+  [[nodiscard]] const stats::Snapshot& identity() const { return identity_; }
   // One line for the log.
   [[nodiscard]] std::string summary() const;
 
@@ -83,6 +86,8 @@ class Runtime {
   bool stopped_ = false;
   std::vector<std::unique_ptr<OpenDevice>> devices_;  // null until first used
   coll::Groups groups_;
+  stats::Snapshot identity_;
+  Publisher publisher_;
   host::BackgroundThread background_;  // last, so that it stops before the devices close
 };
 

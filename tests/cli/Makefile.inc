@@ -1,5 +1,5 @@
 CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/collectives.test tests/cli/doctor.test \
-  tests/cli/help.test
+  tests/cli/help.test tests/cli/prometheus.test tests/cli/stats.test
 TESTS += $(CLI_TESTS)
 dist_check_SCRIPTS += $(CLI_TESTS)
 dist_check_DATA += tests/cli/cases.sh
@@ -8,3 +8,12 @@ dist_check_DATA += tests/cli/cases.sh
 check_LTLIBRARIES += tests/cli/faulty_plugin.la
 tests_cli_faulty_plugin_la_SOURCES = tests/cli/faulty_plugin.cc
 tests_cli_faulty_plugin_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
+
+dist_check_SCRIPTS += tests/cli/nvtx.test
+if HAVE_NVTX
+TESTS += tests/cli/nvtx.test
+check_LTLIBRARIES += tests/cli/nvtx_tool.la
+tests_cli_nvtx_tool_la_SOURCES = tests/cli/nvtx_tool.cc
+tests_cli_nvtx_tool_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+tests_cli_nvtx_tool_la_LDFLAGS = $(tests_cli_faulty_plugin_la_LDFLAGS)
+endif

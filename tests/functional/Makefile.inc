@@ -66,7 +66,8 @@ tests_functional_run_scenarios_SOURCES = \
   tests/functional/scenarios/startup.cc \
   tests/functional/scenarios/stream.cc \
   tests/functional/scenarios/stream.h \
-  tests/functional/scenarios/trust.cc
+  tests/functional/scenarios/trust.cc \
+  tests/functional/stats/stats.cc
 tests_functional_run_scenarios_LDADD = tests/functional/libharness.a tests/oracle/liboracle.a
 
 # The time goes into the plugin and the kernel, so optimizing the tests would only slow the build.
@@ -82,6 +83,7 @@ FUNCTIONAL_TESTS = \
   tests/functional/hygiene.test \
   tests/functional/no_hang.test \
   tests/functional/startup.test \
+  tests/functional/stats.test \
   tests/functional/workers.test
 TESTS += $(FUNCTIONAL_TESTS)
 THREADED_TESTS += tests/functional/contract_workers.test tests/functional/workers.test

@@ -1,6 +1,5 @@
 #include "cli/launch/tcp.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -9,45 +8,31 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <memory>
 
 #include "base/ip_address.h"
 #include "cli/try.h"
+#include "host/resolver.h"
 
 namespace weft::cli {
 namespace {
-
-struct FreeAddresses {
-  void operator()(addrinfo* list) const { freeaddrinfo(list); }
-};
-using Addresses = std::unique_ptr<addrinfo, FreeAddresses>;
-
-Result<Addresses> resolve(const std::string& host, uint16_t port) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* list = nullptr;
-  const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &list);
-  if (code != 0) return fail(Status::InvalidArgument, "cannot resolve '{}': {}", host, gai_strerror(code));
-  return Addresses(list);
-}
 
 void setOption(const Socket& socket, int level, int option, int value) {
   setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
-Result<Socket> openSocket(const addrinfo& address) {
-  Socket opened(socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+Result<Socket> openSocket(const base::SocketAddress& address) {
+  Socket opened(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!opened) return failure(Status::SystemError, base::explainErrno(errno));
   setOption(opened, SOL_SOCKET, SO_REUSEADDR, 1);
   setOption(opened, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
-  if (address.ai_family == AF_INET6) setOption(opened, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (address.family() == AF_INET6) setOption(opened, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   return opened;
 }
 
 Result<Socket> listenOn(const std::string& ip, uint16_t port) {
-  const Addresses address = WEFT_TRY(resolve(ip, port));
-  Socket listener = WEFT_TRY(openSocket(*address));
-  if (bind(listener.get(), address->ai_addr, address->ai_addrlen) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
+  const base::SocketAddress address = WEFT_TRY(host::resolve(ip, port)).front();
+  Socket listener = WEFT_TRY(openSocket(address));
+  if (bind(listener.get(), address.raw(), address.size()) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
     return failure(Status::SystemError, base::explainErrno(errno));
   }
   return listener;
@@ -58,9 +43,9 @@ Result<Socket> listenEverywhere(uint16_t port) {
   return bothFamilies ? std::move(bothFamilies) : listenOn("0.0.0.0", port);
 }
 
-Result<Socket> connectTo(const addrinfo& address, Seconds limit) {
+Result<Socket> connectTo(const base::SocketAddress& address, Seconds limit) {
   Socket connection = WEFT_TRY(openSocket(address));
-  int error = connect(connection.get(), address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
+  int error = connect(connection.get(), address.raw(), address.size()) == 0 ? 0 : errno;
   if (error == EINPROGRESS) {
     error = ETIMEDOUT;
     socklen_t size = sizeof error;
@@ -110,10 +95,10 @@ Result<Socket> acceptFrom(const Socket& listener) {
 }
 
 Result<Socket> dial(const std::string& host, uint16_t port, Seconds limit) {
-  const Addresses addresses = WEFT_TRY(resolve(host, port));
-  for (const addrinfo* address = addresses.get();; address = address->ai_next) {
-    auto connection = connectTo(*address, limit);
-    if (connection || address->ai_next == nullptr) return connection;
+  const std::vector<base::SocketAddress> addresses = WEFT_TRY(host::resolve(host, port));
+  for (size_t index = 0;; ++index) {
+    auto connection = connectTo(addresses[index], limit);
+    if (connection || index + 1 == addresses.size()) return connection;
   }
 }
 

@@ -48,6 +48,7 @@ void addNoHangScenarios(Scenarios& scenarios);
 void addAbortScenarios(Scenarios& scenarios);
 void addHygieneScenarios(Scenarios& scenarios);
 void addTrustScenarios(Scenarios& scenarios);
+void addStatsScenarios(Scenarios& scenarios);
 void addCollNetResultScenarios(Scenarios& scenarios);
 void addCollNetConnectScenarios(Scenarios& scenarios);
 void addCollNetFaultScenarios(Scenarios& scenarios);

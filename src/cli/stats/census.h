@@ -1,0 +1,14 @@
+// Finds the processes that publish counters, among those that this user may look into.
+#pragma once
+
+#include <optional>
+
+#include "cli/stats/report.h"
+#include "weft/status.h"
+
+namespace weft::cli {
+
+// In the order of their ids, and without rates. A process that is named must have counters.
+Result<StatsReport> takeCensus(std::optional<int> onlyPid);
+
+}  // namespace weft::cli

@@ -1,0 +1,56 @@
+#include "cli/stats/report.h"
+
+#include <map>
+
+namespace weft::cli {
+namespace {
+
+constexpr stats::Nanoseconds kStaleAfter = 2'000'000'000;
+
+template <class Item>
+stats::Many<Item> matchById(const stats::Many<Item>& now, const stats::Many<Item>& before) {
+  std::map<decltype(Item::id), const Item*> known;
+  for (const Item& item : before) known[item.id] = &item;
+  stats::Many<Item> matched;
+  for (const Item& item : now) matched.push_back(known.contains(item.id) ? *known[item.id] : Item{});
+  return matched;
+}
+
+// Devices and rails keep their places.
+stats::Snapshot inShapeOf(const stats::Snapshot& now, stats::Snapshot before) {
+  before.devices.resize(now.devices.size());
+  for (size_t device = 0; device < now.devices.size(); ++device) {
+    const stats::Many<stats::Peer>& peers = now.devices[device].peers;
+    stats::Many<stats::Peer>& matched = before.devices[device].peers;
+    matched = matchById(peers, matched);
+    for (size_t peer = 0; peer < peers.size(); ++peer) matched[peer].rails.resize(peers[peer].rails.size());
+  }
+  before.collNet.groups = matchById(now.collNet.groups, before.collNet.groups);
+  return before;
+}
+
+}  // namespace
+
+bool WatchedProcess::isStale() const { return age > kStaleAfter; }
+
+std::optional<double> WatchedProcess::perSecond(uint64_t count, uint64_t earlierCount) const {
+  if (earlier.takenAt == 0 || now.takenAt <= earlier.takenAt || count < earlierCount) return std::nullopt;
+  return static_cast<double>(count - earlierCount) / inSeconds(now.takenAt - earlier.takenAt);
+}
+
+std::optional<double> WatchedProcess::gbitPerSecond(uint64_t bytes, uint64_t earlierBytes) const {
+  const std::optional<double> rate = perSecond(bytes, earlierBytes);
+  return rate ? std::optional(*rate * 8 / 1e9) : std::nullopt;
+}
+
+void StatsReport::compareWith(const StatsReport& previous) {
+  for (WatchedProcess& process : processes) {
+    stats::Snapshot before;
+    for (const WatchedProcess& candidate : previous.processes) {
+      if (candidate.pid == process.pid && candidate.now.startedAt == process.now.startedAt) before = candidate.now;
+    }
+    process.earlier = inShapeOf(process.now, std::move(before));
+  }
+}
+
+}  // namespace weft::cli

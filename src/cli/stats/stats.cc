@@ -1,0 +1,65 @@
+#include "cli/stats/stats.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "cli/console.h"
+#include "cli/environment.h"
+#include "cli/json.h"
+#include "cli/stats/census.h"
+#include "cli/stats/prometheus.h"
+#include "cli/stats/table.h"
+#include "cli/try.h"
+
+namespace weft::cli {
+namespace {
+
+// Replaces what the terminal shows. What would scroll the top away is left out.
+std::string asScreen(std::vector<std::string> lines, Seconds interval) {
+  lines.insert(lines.begin(),
+               base::format("weft stats on {}, every {:g} s. Ctrl-C ends it.", hostName(), interval.count()));
+  lines.insert(lines.begin() + 1, "");
+  winsize window{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_row > 2 && lines.size() >= window.ws_row) {
+    const size_t kept = window.ws_row - 2U;
+    lines[kept] = base::format("... and {} more lines; --pid shows one process", lines.size() - kept);
+    lines.resize(kept + 1);
+  }
+  // Long lines are cut, not wrapped, and each is cleared as it is replaced, which does not flicker.
+  return "\033[H\033[?7l" + base::join(lines, "\033[K\n") + "\033[?7h\033[J";
+}
+
+Result<void> show(const StatsReport& report, const StatsOptions& options) {
+  const bool onScreen = options.watch && !options.json && isatty(STDOUT_FILENO) != 0 && variable("TERM") != "dumb";
+  if (!onScreen) {
+    for (const std::string& warning : report.warnings) printWarning(warning);
+  }
+  if (options.prometheus) return printLine(toPrometheus(report));
+  if (options.json) return printLine(toJson(report, options.watch));
+  std::vector<std::string> lines = tabulate(report);
+  if (onScreen) {
+    lines.insert(lines.end(), report.warnings.begin(), report.warnings.end());
+    return printLine(asScreen(std::move(lines), options.interval));
+  }
+  if (options.watch) lines.emplace_back();
+  return printLine(base::join(lines, "\n"));
+}
+
+}  // namespace
+
+Result<void> run(const StatsOptions& options) {
+  StatsReport report = WEFT_TRY(takeCensus(options.pid));
+  if (!options.watch && (options.prometheus || report.processes.empty())) return show(report, options);
+  do {
+    std::this_thread::sleep_for(options.interval);
+    StatsReport next = WEFT_TRY(takeCensus(options.pid));
+    next.compareWith(report);
+    report = std::move(next);
+    WEFT_TRY(show(report, options));
+  } while (options.watch);
+  return {};
+}
+
+}  // namespace weft::cli

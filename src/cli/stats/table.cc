@@ -1,0 +1,201 @@
+#include "cli/stats/table.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/numbers.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr stats::Nanoseconds kSilenceWorthShowing = 1'000'000'000;
+constexpr size_t kShownCommandLine = 80;
+
+struct Cell {
+  Cell(std::string_view content = "", std::optional<Style> look = std::nullopt)  // NOLINT(google-explicit-constructor)
+      : text(base::printable(content)), style(look) {}
+
+  std::string text;
+  std::optional<Style> style;
+};
+using Cells = std::vector<Cell>;
+
+Cell amount(uint64_t bytes) {
+  constexpr std::array<std::string_view, 6> kPrefixes{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"};
+  if (bytes < 1024) return {base::format("{} B", bytes)};
+  double value = static_cast<double>(bytes) / 1024;
+  size_t prefix = 0;
+  for (; value >= 1024; value /= 1024) ++prefix;
+  return {base::format("{} {}B", formatFigure(value), kPrefixes.at(prefix))};
+}
+
+std::string duration(stats::Nanoseconds time) {
+  const double seconds = inSeconds(time);
+  if (seconds < 1) return base::format("{:.0f} ms", seconds * 1000);
+  if (seconds < 120) return base::format("{:.1f} s", seconds);
+  return seconds < 7200 ? base::format("{:.0f} min", seconds / 60) : base::format("{:.1f} h", seconds / 3600);
+}
+
+Cell gbit(std::optional<double> rate) { return {rate ? base::format("{:.3f}", *rate) : "-"}; }
+Cell trouble(uint64_t count) {
+  return {std::to_string(count), count > 0 ? std::optional(Style::Yellow) : std::nullopt};
+}
+Cell wait(std::string_view what, stats::Nanoseconds time) {
+  return {time == 0 ? "-" : base::format("{}{}", what, duration(time))};
+}
+
+bool isSilent(const stats::Peer& peer) { return peer.silence > kSilenceWorthShowing; }
+bool isDown(const stats::Rail& rail) { return rail.state == stats::Rail::State::Down; }
+bool isTroubled(const stats::Peer& peer) {
+  return isSilent(peer) || std::any_of(peer.rails.begin(), peer.rails.end(), isDown);
+}
+
+class ProcessTable {
+ public:
+  ProcessTable(const WatchedProcess& process, std::vector<std::string>& lines) : process_(process), lines_(lines) {}
+
+  void compose() {
+    addTitle();
+    addHeader(
+        {"peer, rail", "state", "out Gbit/s", "in Gbit/s", "sent", "received", "retrans", "failovers", "oldest wait"});
+    for (size_t index = 0; index < process_.now.devices.size(); ++index) {
+      addDevice(process_.now.devices[index], process_.earlier.devices[index]);
+    }
+    layOutRows();
+    const stats::CollNet& collNet = process_.now.collNet;
+    if (process_.isAggregator() || !collNet.groups.empty() || collNet.finished.total() > 0) addCollNet();
+  }
+
+ private:
+  void addTitle() {
+    const stats::Snapshot& now = process_.now;
+    std::vector<std::string> facts{"user " + process_.user};
+    if (process_.isAggregator()) {
+      facts.push_back(base::format("aggregator at {} with {}", now.listensAt, amount(now.memoryBytes).text));
+    }
+    if (!now.job.empty()) facts.push_back("job " + now.job);
+    if (!now.rank.empty()) facts.push_back("rank " + now.rank);
+    facts.insert(facts.end(), {now.provider, now.protocol, "up " + duration(now.takenAt - now.startedAt)});
+    const std::string title =
+        base::format("pid {}: {}", process_.pid, process_.commandLine.substr(0, kShownCommandLine));
+    lines_.push_back(styled(base::printable(title), Style::Bold));
+    lines_.push_back("  " + base::printable(base::join(facts)));
+    if (!process_.isStale()) return;
+    lines_.push_back(styled(
+        base::format("  stale: these figures are {} old; the process is stopped or stuck", duration(process_.age)),
+        Style::Red));
+  }
+
+  // Peers in trouble come first, where a short screen still shows them.
+  void addDevice(const stats::Device& device, const stats::Device& earlier) {
+    addTraffic({base::format("device {}: {}, port {}", device.index, device.name, device.port)}, {}, device.traffic,
+               earlier.traffic, device.allRails);
+    std::vector<size_t> order(device.peers.size());
+    std::iota(order.begin(), order.end(), size_t{0});
+    std::stable_partition(order.begin(), order.end(), [&](size_t peer) { return isTroubled(device.peers[peer]); });
+    for (const size_t peer : order) addPeer(device.peers[peer], earlier.peers[peer]);
+  }
+
+  void addPeer(const stats::Peer& peer, const stats::Peer& earlier) {
+    const Cell state =
+        isSilent(peer) ? Cell("silent " + duration(peer.silence), Style::Red) : Cell(counted(peer.comms, "comm"));
+    addTraffic({base::format("  {} {}", peer.host, peer.address)}, state, peer.traffic, earlier.traffic,
+               peer.allRails());
+    rows_.back().push_back(peer.oldestSend > peer.oldestReceive ? wait("send ", peer.oldestSend)
+                                                                : wait("recv ", peer.oldestReceive));
+    for (size_t rail = 0; rail < peer.rails.size(); ++rail) addRail(peer.rails[rail], earlier.rails[rail]);
+  }
+
+  void addRail(const stats::Rail& rail, const stats::Rail& earlier) {
+    const auto& [bytes, retransmissions, failovers] = rail.counters;
+    rows_.push_back({Cell(base::format("    {} -> {}", rail.nic, rail.peerNic)),
+                     Cell(nameOf(rail.state), isDown(rail) ? Style::Red : Style::Green),
+                     gbit(process_.gbitPerSecond(bytes, earlier.counters.deliveredBytes)), Cell(), amount(bytes),
+                     Cell(), trouble(retransmissions), trouble(failovers)});
+  }
+
+  void addTraffic(const Cell& name, const Cell& state, const stats::Traffic& traffic, const stats::Traffic& earlier,
+                  const stats::RailCounters& rails) {
+    rows_.push_back({name, state, gbit(process_.gbitPerSecond(traffic.sent.bytes, earlier.sent.bytes)),
+                     gbit(process_.gbitPerSecond(traffic.received.bytes, earlier.received.bytes)),
+                     amount(traffic.sent.bytes), amount(traffic.received.bytes), trouble(rails.retransmissions),
+                     trouble(rails.failovers)});
+  }
+
+  void addCollNet() {
+    const stats::CollNet& now = process_.now.collNet;
+    const stats::CollNet& earlier = process_.earlier.collNet;
+    const bool serves = process_.isAggregator();
+    addHeader({"CollNet", "", "ops/s", "Gbit/s", kCollectiveNames[0], kCollectiveNames[1], kCollectiveNames[2], "bytes",
+               serves ? "memory" : "oldest wait"});
+    addCollectives("all groups", "", now.finished, earlier.finished);
+    for (size_t index = 0; index < now.groups.size(); ++index) {
+      const stats::Group& group = now.groups[index];
+      const std::string seat = serves ? counted(group.ranks, "rank")
+                                      : base::format("rank {} of {}, {}", group.rank, group.ranks, group.reducers);
+      addCollectives("  group " + group.id, seat, group.finished, earlier.groups[index].finished);
+      rows_.back().push_back(serves ? amount(group.memoryBytes) : wait("", group.oldestCollective));
+    }
+    layOutRows();
+  }
+
+  void addCollectives(std::string_view name, std::string_view seat, const stats::Collectives& now,
+                      const stats::Collectives& earlier) {
+    const std::optional<double> rate = process_.perSecond(now.total(), earlier.total());
+    Cells row{name, seat, Cell(rate ? base::format("{:.0f}", *rate) : "-"),
+              gbit(process_.gbitPerSecond(now.bytes, earlier.bytes))};
+    for (const uint64_t count : now.byKind) row.emplace_back(std::to_string(count));
+    row.push_back(amount(now.bytes));
+    rows_.push_back(std::move(row));
+  }
+
+  void addHeader(std::initializer_list<std::string_view> names) {
+    lines_.emplace_back();
+    rows_.assign(1, {});
+    for (const std::string_view name : names) rows_.front().emplace_back(name, Style::Bold);
+  }
+
+  void layOutRows() {
+    constexpr size_t kWordColumns = 2;
+    std::vector<size_t> widths(rows_.front().size());
+    for (const Cells& row : rows_) {
+      for (size_t column = 0; column < row.size(); ++column) {
+        widths[column] = std::max(widths[column], row[column].text.size());
+      }
+    }
+    for (const Cells& row : rows_) {
+      std::string& line = lines_.emplace_back();
+      for (size_t column = 0; column < row.size(); ++column) {
+        const auto& [text, style] = row[column];
+        const std::string shown = style ? styled(text, *style) : text;
+        const std::string padding(widths[column] - text.size(), ' ');
+        line += base::format("  {}", column < kWordColumns ? shown + padding : padding + shown);
+      }
+    }
+  }
+
+  const WatchedProcess& process_;
+  std::vector<std::string>& lines_;
+  std::vector<Cells> rows_;
+};
+
+}  // namespace
+
+std::vector<std::string> tabulate(const StatsReport& report) {
+  if (report.processes.empty()) {
+    return {geteuid() == 0 ? "No job or aggregator uses Weft on this host."
+                           : "No job or aggregator of yours uses Weft on this host. Root sees those of all users."};
+  }
+  std::vector<std::string> lines;
+  for (const WatchedProcess& process : report.processes) {
+    if (!lines.empty()) lines.emplace_back();
+    ProcessTable(process, lines).compose();
+  }
+  return lines;
+}
+
+}  // namespace weft::cli

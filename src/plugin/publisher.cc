@@ -1,0 +1,102 @@
+#include "plugin/publisher.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <initializer_list>
+#include <utility>
+
+#include "base/log.h"
+#include "stats/sheet.h"
+
+namespace weft::plugin {
+namespace {
+
+constexpr std::chrono::milliseconds kPublishingInterval{250};
+constexpr size_t kLongestLabel = 128;
+
+std::string firstSet(const base::Environment& environment, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    const std::string_view value = base::lookUp(environment, name);
+    if (!value.empty() && value != "none") return std::string(value.substr(0, kLongestLabel));  // torchrun's default id
+  }
+  return {};
+}
+
+stats::Nanoseconds sinceBoot(std::chrono::steady_clock::time_point time) {
+  return static_cast<stats::Nanoseconds>(std::chrono::nanoseconds(time.time_since_epoch()).count());
+}
+
+}  // namespace
+
+// The outermost launcher names the job, and the innermost the rank.
+stats::Snapshot identifyJob(const base::Environment& environment) {
+  stats::Snapshot snapshot;
+  snapshot.job =
+      firstSet(environment, {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"});
+  snapshot.rank = firstSet(environment, {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"});
+  return snapshot;
+}
+
+Publisher::Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups)
+    : snapshot_(std::move(constants)), measureGroups_(std::move(measureGroups)) {
+  snapshot_.pid = static_cast<uint32_t>(getpid());
+  snapshot_.startedAt = sinceBoot(Clock::now());
+}
+
+void Publisher::add(size_t index, const std::string& name, Transport& transport) {
+  stats::Device device;
+  device.index = static_cast<uint32_t>(index);
+  device.name = name;
+  const std::scoped_lock lock(mutex_);
+  transports_.reserve(transports_.size() + 1);
+  snapshot_.devices.push_back(std::move(device));
+  transports_.push_back(&transport);
+  if (!sheet_) note(openSheet());
+}
+
+Activity Publisher::serve() {
+  const std::scoped_lock lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  if (now < dueAt_ || !sheet_) return Activity::Idle;
+  dueAt_ = now + kPublishingInterval;
+  snapshot_.takenAt = sinceBoot(now);
+  for (size_t index = 0; index < transports_.size(); ++index) transports_[index]->measure(snapshot_.devices[index]);
+  snapshot_.collNet = {};
+  measureGroups_(snapshot_.collNet);
+  note(write(stats::encodeSheet(snapshot_, buffer_)));
+  return Activity::Idle;
+}
+
+Result<void> Publisher::openSheet() {
+  host::Descriptor sheet = host::Descriptor::open([] { return memfd_create(stats::kSheetName, MFD_CLOEXEC); });
+  struct stat status {};
+  if (!sheet || fchmod(sheet.get(), S_IRUSR | S_IWUSR) != 0 || fstat(sheet.get(), &status) != 0) {
+    return failure(Status::SystemError, "cannot make a memfd: " + base::explainErrno(errno));
+  }
+  sheet_ = std::move(sheet);
+  sheetDevice_ = status.st_dev;
+  sheetInode_ = status.st_ino;
+  return {};
+}
+
+Result<void> Publisher::write(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return failure(Status::SystemError, "they are too large");
+  // A program that closes descriptors which are not its own may have given this number to a file that matters.
+  struct stat status {};
+  if (fstat(sheet_.get(), &status) != 0 || status.st_dev != sheetDevice_ || status.st_ino != sheetInode_) {
+    sheet_.disown();
+    return failure(Status::SystemError, "the program has closed their descriptor");
+  }
+  if (pwrite(sheet_.get(), bytes.data(), bytes.size(), 0) >= 0) return {};
+  return failure(Status::SystemError, base::explainErrno(errno));
+}
+
+void Publisher::note(const Result<void>& outcome) {
+  if (outcome || std::exchange(troubleReported_, true)) return;
+  base::info("`weft stats` will not see this process's counters: {}", outcome.error().message);
+}
+
+}  // namespace weft::plugin

@@ -1,0 +1,57 @@
+// Shows this process's counters to `weft stats`.
+//
+// They go into a memfd, which the tool finds under /proc. So only the process's user and root can read them, no file
+// system is needed, and they vanish with the process however it ends.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "host/descriptor.h"
+#include "stats/snapshot.h"
+#include "weft/transport.h"
+
+namespace weft::plugin {
+
+// A snapshot that has only the job and the rank, as the launcher calls them.
+stats::Snapshot identifyJob(const base::Environment& environment);
+
+// Thread-safe. It never fails: a process that cannot publish says so once, and goes on without.
+class Publisher final : public Served {
+ public:
+  // `measureGroups` adds to what it is given.
+  Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups);
+
+  // The transport must outlive the last serve.
+  void add(size_t index, const std::string& name, Transport& transport);
+  // Publishes if that is due.
+  Activity serve() override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Result<void> openSheet();
+  Result<void> write(std::span<const std::byte> bytes);
+  void note(const Result<void>& outcome);
+
+  std::mutex mutex_;
+  stats::Snapshot snapshot_;
+  std::function<void(stats::CollNet&)> measureGroups_;
+  std::vector<Transport*> transports_;  // one for each device of the snapshot
+  std::vector<std::byte> buffer_;
+  host::Descriptor sheet_;
+  dev_t sheetDevice_ = 0;
+  ino_t sheetInode_ = 0;
+  Clock::time_point dueAt_;
+  bool troubleReported_ = false;
+};
+
+}  // namespace weft::plugin
