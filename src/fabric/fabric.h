@@ -46,6 +46,7 @@ struct Traits {
   bool hasTags = false;
   bool takesGpuMemory = false;    // it may be asked to register some, and then has reads too
   bool cheapPorts = false;        // a port per peer is affordable, and opening one gives a fresh connection
+  bool queuePerRoute = false;     // posts that wait for one peer take no room from those for another
   bool cpuCopies = false;         // the polling thread moves the bytes, so more threads give more bandwidth
   bool landsWholeWords = false;   // each aligned 8 bytes of a bulk transfer appear at once
   bool landsInOrder128 = false;   // each aligned 128 bytes of a bulk transfer appear in order
@@ -157,6 +158,8 @@ class Domain : public Interface {
   virtual Result<std::unique_ptr<Port>> openPort(size_t nic, std::span<const Address> retired) = 0;
   // False if ports that are merely nice to have would crowd out those that are needed.
   [[nodiscard]] virtual bool hasPortsToSpare() const { return true; }
+  // Names the limit, if a connection has failed for lack of descriptors or locked memory. Otherwise empty.
+  [[nodiscard]] virtual std::string shortage() const { return {}; }
   // `key` is unique in this domain, and ignored if the traits say providerPicksKeys.
   virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory, Access access, uint64_t key) = 0;
 

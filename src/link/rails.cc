@@ -250,6 +250,7 @@ Result<void> Rails::openOwnOutlet(size_t rail) {
 // Packets for a peer that is cut off can stay in a shared port's queue for good, and leave no room for the others'.
 // Only closing a port empties it, and a control port is never closed. So a port that only sends takes its place.
 void Rails::avoidCloggedExits() {
+  if (device_.traits.queuePerRoute) return;
   const Time now = device_.now();
   for (size_t rail = 0; rail < count(); ++rail) {
     ControlPort& control = *device_.controlPorts[paths_[rail].local];

@@ -1,8 +1,14 @@
 libweft_la_SOURCES += \
+  src/ofi/addresses.cc \
+  src/ofi/addresses.h \
   src/ofi/advice.cc \
   src/ofi/advice.h \
   src/ofi/bound_regions.cc \
   src/ofi/bound_regions.h \
+  src/ofi/connected_port.cc \
+  src/ofi/connected_port.h \
+  src/ofi/connections.cc \
+  src/ofi/connections.h \
   src/ofi/defaults.cc \
   src/ofi/defaults.h \
   src/ofi/domain.cc \
@@ -36,5 +42,7 @@ libweft_la_SOURCES += \
   src/ofi/region.h \
   src/ofi/registration.cc \
   src/ofi/registration.h \
+  src/ofi/rendezvous.cc \
+  src/ofi/rendezvous.h \
   src/ofi/survey.cc \
   src/ofi/survey.h

@@ -15,7 +15,7 @@ struct TransferAdvice {
   Advice advice;
 };
 
-constexpr std::array<TransferAdvice, 7> kOnTransfers{{
+constexpr std::array<TransferAdvice, 8> kOnTransfers{{
     {"efa",
      FI_EHOSTUNREACH,
      {"a peer has never answered. Likely cause: the security group, which must allow all traffic to and from itself "
@@ -33,6 +33,7 @@ constexpr std::array<TransferAdvice, 7> kOnTransfers{{
     {"cxi",
      FI_EHOSTUNREACH,
      {"a peer cannot be reached. Likely cause: its node or link is down, or the ranks do not share a VNI"}},
+    {"verbs", FI_EIO, {"a connection broke. Likely cause: a link is down, or a peer aborted or ended", true}},
 }};
 
 struct CallAdvice {
@@ -41,10 +42,12 @@ struct CallAdvice {
   std::string_view text;
 };
 
-constexpr std::array<CallAdvice, 3> kOnCalls{{
+constexpr std::array<CallAdvice, 4> kOnCalls{{
     {"efa", "fi_domain", "In a container, pass in /dev/infiniband and raise the locked memory limit"},
     {"cxi", "fi_domain", "A job needs a CXI service, which its launcher names in SLINGSHOT_VNIS and SLINGSHOT_SVC_IDS"},
-    {"verbs", "fi_enable",
+    {"verbs", "fi_srx_context",
+     "If the NIC has no shared receive queues, FI_PROVIDER=verbs lets Weft fall back to rxm"},
+    {"verbs;ofi_rxm", "fi_enable",
      "If the NIC cannot have a completion queue as large as rxm wants, set FI_UNIVERSE_SIZE to 127 or less"},
 }};
 

@@ -12,7 +12,7 @@ struct Advice {
   bool routine = false;   // a fence or the end of a peer causes it too
 };
 
-// `provider` is a core's name, and `error` that of a completion.
+// `provider` is libfabric's name for the whole stack, and `error` that of a completion.
 Advice adviceOnTransfer(std::string_view provider, int error);
 
 // Adds the usual cause to the error of a call that opens something.

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "ofi/advice.h"
+#include "ofi/connected_port.h"
 #include "ofi/engine.h"
 #include "ofi/locked_memory.h"
 #include "ofi/port.h"
@@ -50,10 +51,9 @@ class Domain final : public fabric::Domain {
 
   Result<std::unique_ptr<fabric::Port>> openPort(size_t nic, std::span<const fabric::Address> retired) override {
     if (nic >= nics_.size()) return failure(Status::InternalError, base::format("there is no NIC {}", nic));
-    Engine& engine = *engines_[engineOfNic_[nic]];
-    Result<Endpoint> endpoint = Endpoint::open(engine, offer_, offer_.nics[nic], retired);
-    if (!endpoint) return failure(onNic("cannot open an endpoint on", nic, endpoint.error()));
-    return std::make_unique<Port>(engine, offer_, boundRegions_, nic, std::move(*endpoint));
+    auto port = openPortOn(*engines_[engineOfNic_[nic]], nic, retired);
+    if (!port) return failure(onNic("cannot open an endpoint on", nic, port.error()));
+    return port;
   }
 
   // Descriptors are given out lowest first, so the next one tells how many are in use.
@@ -63,17 +63,25 @@ class Domain final : public fabric::Domain {
     return next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(next) < limit.rlim_cur / 3;
   }
 
+  [[nodiscard]] std::string shortage() const override {
+    for (const auto& engine : engines_) {
+      if (!engine->shortage().empty()) return engine->shortage();
+    }
+    return {};
+  }
+
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override {
     const bool onGpu = memory.kind != MemoryKind::Host;
     if (onGpu && !traits().takesGpuMemory) {
       return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
     }
+    const bool readsTagged = offer_.quirks.connected && traits().hasTags;
     const uint64_t remote = (access == fabric::Access::RemoteWrite && traits().hasWrites ? FI_REMOTE_WRITE : 0) |
-                            (access == fabric::Access::RemoteRead || onGpu ? FI_REMOTE_READ : 0);
+                            (access == fabric::Access::RemoteRead || onGpu || readsTagged ? FI_REMOTE_READ : 0);
     if (remote != 0 && offer_.bindsRegions()) return boundRegions_.add({memory, offer_.gpuVendor, remote}, key);
-    const uint64_t local =
-        FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) | (traits().takesGpuMemory ? FI_READ : 0);
+    const uint64_t local = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) |
+                           (traits().takesGpuMemory || readsTagged ? FI_READ : 0);
     Region::Registrations registrations;
     for (size_t i = 0; i < engines_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
       const Result<void> made =
@@ -111,6 +119,14 @@ class Domain final : public fabric::Domain {
   }
 
  private:
+  Result<std::unique_ptr<fabric::Port>> openPortOn(Engine& engine, size_t nic,
+                                                   std::span<const fabric::Address> retired) {
+    if (offer_.quirks.connected) return openConnectedPort(engine, offer_, nic, retired);
+    Result<Endpoint> endpoint = Endpoint::open(engine, offer_, offer_.nics[nic], retired);
+    if (!endpoint) return failure(endpoint.error());
+    return std::make_unique<Port>(engine, offer_, boundRegions_, nic, std::move(*endpoint));
+  }
+
   // Where an endpoint picks its own source address, one engine serves all NICs of an address family,
   // and an empty poll costs one system call however many rails there are.
   [[nodiscard]] size_t firstToShareWith(size_t nic) const {
@@ -135,7 +151,7 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] Error onNic(std::string_view what, size_t nic, const Error& cause) const {
     const std::string address = offer_.nics[nic].hasIp() ? " (" + nics_[nic].ip.text() + ")" : "";
     return {cause.status, base::format("{} {}{} with provider {}: {}", what, nics_[nic].name, address,
-                                       traits().provider, withAdvice(offer_.core(), cause).message)};
+                                       traits().provider, withAdvice(offer_.stack(), cause).message)};
   }
 
   Offer offer_;

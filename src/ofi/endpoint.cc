@@ -1,12 +1,9 @@
 #include "ofi/endpoint.h"
 
-#include <rdma/fi_cm.h>
-
-#include <algorithm>
 #include <cstring>
 #include <random>
-#include <vector>
 
+#include "ofi/addresses.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 
@@ -15,15 +12,11 @@ namespace {
 
 Result<void> enable(Endpoint& endpoint, const Engine& engine) {
   fid_ep* handle = endpoint.handle.get();
-  fabric::Address& address = endpoint.address;
-  size_t size = address.bytes.size() - sizeof endpoint.salt;
   Result<void> step = attempt("fi_ep_bind", [&] {
     const int code = fi_ep_bind(handle, &endpoint.routes->fid, 0);
     return code != 0 ? code : fi_ep_bind(handle, &engine.queue()->fid, FI_TRANSMIT | FI_RECV);
   });
   if (step) step = attempt("fi_enable", [&] { return fi_enable(handle); });
-  if (step) step = attempt("fi_getname", [&] { return fi_getname(&handle->fid, address.bytes.data(), &size); });
-  if (step) address.size = static_cast<uint8_t>(size);
   return step;
 }
 
@@ -51,13 +44,12 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
   if (step) step = setOptions(endpoint.handle.get(), offer);
   if (step) step = forbidCudaCalls(endpoint.handle.get(), offer);
   if (step) step = enable(endpoint, engine);
-  if (!step) return failure(step.error());
+  const Result<fabric::Address> address = step ? addressOf(endpoint.handle->fid, nic) : failure(step.error());
+  if (!address) return failure(address.error());
+  endpoint.address = *address;
 
-  const auto bound = base::SocketAddress::read(endpoint.address.bytes.data(), endpoint.address.size);
-  if (bound && nic.hasIp()) {
-    std::memcpy(endpoint.address.bytes.data(), bound->raw(), bound->size());  // without the scope
-    if (offer.quirks.exposedListener) endpoint.listener = ListenerGuard(*bound, likelyListener);
-  }
+  const auto bound = base::SocketAddress::read(address->bytes.data(), address->size);
+  if (bound && offer.quirks.exposedListener) endpoint.listener = ListenerGuard(*bound, likelyListener);
   if (offer.bindsRegions()) addSalt(endpoint);
   return endpoint;
 }
@@ -66,14 +58,7 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
 
 Result<Endpoint> Endpoint::open(Engine& engine, const Offer& offer, const OfferedNic& nic,
                                 std::span<const fabric::Address> retired) {
-  // Holding an address keeps it from coming up again. Nothing polls meanwhile, so nothing connects or lands there.
-  std::vector<Endpoint> held;
-  while (held.size() <= retired.size()) {
-    Result<Endpoint> endpoint = openAnywhere(engine, offer, nic);
-    if (!endpoint || std::find(retired.begin(), retired.end(), endpoint->address) == retired.end()) return endpoint;
-    held.push_back(std::move(*endpoint));
-  }
-  return failure(Status::SystemError, "the provider gives every new endpoint an address that is still in use");
+  return openAvoiding(retired, [&] { return openAnywhere(engine, offer, nic); });
 }
 
 }  // namespace weft::ofi

@@ -17,6 +17,7 @@ namespace {
 size_t fixedQueueEntries(const fi_info& info) {
   constexpr size_t kFewest = 16384;
   constexpr size_t kMost = 32768;
+  if (info.ep_attr->type == FI_EP_MSG) return kMost - 1;  // all that Soft-RoCE allows; see hasRoom
   return std::clamp(2 * (info.tx_attr->size + info.rx_attr->size), kFewest, kMost);
 }
 
@@ -24,9 +25,10 @@ size_t fixedQueueEntries(const fi_info& info) {
 
 Result<std::unique_ptr<Engine>> Engine::open(const Offer& offer, const OfferedNic& nic, Waiting waiting) {
   auto engine = std::make_unique<Engine>();
-  engine->provider_ = offer.core();
+  engine->provider_ = offer.stack();
   engine->nicName_ = nic.nic.name;
   engine->onSockets_ = offer.quirks.kernelSockets;
+  engine->onConnections_ = offer.quirks.connected;
   engine->entriesPerRead_ = std::min(kBatch, offer.completionsPerRead);
   const Info info = offer.library->copy(nic.info.get());
   Result<void> step = create(engine->fabric_, "fi_fabric",
@@ -72,6 +74,7 @@ fabric::Posting Engine::refusal(ssize_t code) {
 }
 
 size_t Engine::poll(std::span<fabric::Completion> completions) {
+  for (Attendant& attendant : attendants_) attendant.attend();
   if (backlog_.empty()) return readQueue(completions);
   const size_t taken = takeBacklog(completions);
   return taken + readQueue(completions.subspan(taken));
@@ -124,18 +127,25 @@ bool Engine::readErrors(std::span<fabric::Completion> completions, size_t& fille
 // False for an entry that means nothing to the caller, such as that of a remote write that broke off.
 bool Engine::translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion) {
   const bool forNotices = noticeReceives_ != nullptr && noticeReceives_->reclaim(entry.op_context);
-  if ((entry.flags & FI_REMOTE_WRITE) != 0) {
-    completion = {nullptr, static_cast<uint32_t>(entry.data), 0};
-    return error == 0 && (entry.flags & FI_REMOTE_CQ_DATA) != 0;
-  }
+  // On a connection a notice uses up a receive, and verbs reports it as just that.
+  const bool remoteWrite = (entry.flags & FI_REMOTE_WRITE) != 0;
+  const bool notice = error == 0 && (entry.flags & FI_REMOTE_CQ_DATA) != 0 && (remoteWrite || onConnections_);
   auto* context = static_cast<Context*>(entry.op_context);
-  if (forNotices || context == nullptr || context->port == nullptr) return false;
-  completion = {release(*context), (entry.flags & FI_RECV) != 0 ? static_cast<uint32_t>(entry.len) : 0, error};
-  return true;
+  if (!forNotices && (!remoteWrite || onConnections_) && context != nullptr && context->poster != nullptr) {
+    if (error != 0) context->poster->sawError = true;
+    const bool received = (entry.flags & FI_RECV) != 0 && !notice;
+    const Outcome outcome = context->outcome;
+    completion = {release(*context), received ? static_cast<uint32_t>(entry.len) : 0, error};
+    if (outcome == Outcome::HandedUp) return true;
+    completion.operation->complete(completion);
+  }
+  completion = {nullptr, static_cast<uint32_t>(entry.data), 0};
+  return notice;
 }
 
 fabric::Operation* Engine::release(Context& context) {
-  context.port = nullptr;
+  context.poster = nullptr;
+  --pending_;
   context.nextFree = std::exchange(firstFree_, &context);
   return context.operation;
 }
@@ -158,10 +168,13 @@ void Engine::catchUp() {
   }
 }
 
-void Engine::settle(const fabric::Port& port) {
-  drain();  // entries still in the queue point to the port's contexts, so none may be reused before this
-  for (Context& context : contexts_) {
-    if (context.port == &port) backlog_.push_back({release(context), 0, ECANCELED});
+void Engine::settle(const Poster& poster) {
+  drain();  // entries still in the queue point to its contexts, so none may be reused before this
+  const size_t count = contexts_.size();  // completing one may post another
+  for (size_t index = 0; index < count; ++index) {
+    Context& context = contexts_[index];
+    fabric::Completion completion;
+    if (context.poster == &poster && translate({&context, 0, 0, nullptr, 0}, ECANCELED, completion)) report(completion);
   }
 }
 
@@ -183,7 +196,10 @@ bool Engine::isNew(int error) {
 }
 
 void Engine::warnOnce(std::string_view activity, int error) {
-  if (isNew(error)) base::warn("libfabric cannot {}: {}", activity, base::explainErrno(error));
+  if (!isNew(error)) return;
+  const std::string warning = base::format("libfabric cannot {}: {}", activity, base::explainErrno(error));
+  base::warn("{}", warning);
+  if (isOutOfDescriptors(error) || error == ENOMEM) shortage_ = warning;
 }
 
 // The layers above see only that a rail is silent, and cannot know what the NIC knows.

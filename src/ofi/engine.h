@@ -11,18 +11,34 @@
 #include <string>
 #include <vector>
 
+#include "base/list.h"
 #include "fabric/fabric.h"
 #include "ofi/notice_receives.h"
 #include "ofi/offer.h"
 
 namespace weft::ofi {
 
+// What posts are made on, and end with.
+struct Poster {
+  bool sawError = false;
+};
+
+// Whether a poll hands a post's completion to its caller, or the engine completes the operation at once.
+enum class Outcome : uint8_t { HandedUp, KeptHere };
+
+// A port that has work of its own at each poll.
+class Attendant : public Interface, public base::Link<> {
+ public:
+  virtual void attend() = 0;
+};
+
 // What libfabric knows a pending post by. Callers' operations cannot serve: they may stand for several posts, and
 // a closed endpoint completes some of its posts and forgets others.
 struct Context {
   fi_context2 providerScratch;  // must come first
   fabric::Operation* operation = nullptr;
-  const fabric::Port* port = nullptr;  // null while the context is free
+  Poster* poster = nullptr;  // null while the context is free
+  Outcome outcome = Outcome::HandedUp;
   Context* nextFree = nullptr;
 };
 
@@ -30,24 +46,32 @@ class Engine {
  public:
   static Result<std::unique_ptr<Engine>> open(const Offer& offer, const OfferedNic& nic, Waiting waiting);
 
+  [[nodiscard]] fid_fabric* fabricHandle() const { return fabric_.get(); }
   [[nodiscard]] fid_domain* domain() const { return domain_.get(); }
   [[nodiscard]] fid_cq* queue() const { return queue_.get(); }
   [[nodiscard]] int wakeDescriptor() const { return wakeDescriptor_; }
 
   // Calls `submit` with a context, which it passes to libfabric, and keeps that context if libfabric took the post.
   template <class Submit>
-  fabric::Posting post(const fabric::Port& port, fabric::Operation& operation, Submit submit) {
+  fabric::Posting post(Poster& poster, fabric::Operation& operation, Submit submit,
+                       Outcome outcome = Outcome::HandedUp) {
     if (firstFree_ == nullptr) firstFree_ = &contexts_.emplace_back();
     Context& context = *firstFree_;
     errno = 0;
     if (const ssize_t code = submit(&context); code != 0) return refusal(code);
     firstFree_ = context.nextFree;
     context.operation = &operation;
-    context.port = &port;
+    context.poster = &poster;
+    context.outcome = outcome;
+    ++pending_;
     return fabric::Posting::Pending;
   }
   // What an error code from a post means to the caller.
   fabric::Posting refusal(ssize_t code);
+  // For connections, which would together take more posts than the completion queue holds. Receives need not ask.
+  [[nodiscard]] bool hasRoom() const { return pending_ < kMostPendingOnConnections; }
+  // See fabric::Domain.
+  [[nodiscard]] const std::string& shortage() const { return shortage_; }
 
   size_t poll(std::span<fabric::Completion> completions);
   // Drives the network, and keeps what it reports for later polls.
@@ -56,12 +80,17 @@ class Engine {
   void catchUp();
   // They are posted again as notices use them up. Null when their port is closed.
   void keepPosted(NoticeReceives* receives) { noticeReceives_ = receives; }
-  // Once a port's endpoint is closed: gives each of its posts that libfabric did not complete an error.
-  void settle(const fabric::Port& port);
+  // For as long as it lives.
+  void attendTo(Attendant& attendant) { attendants_.pushBack(attendant); }
+  // Has a later poll hand this over.
+  void report(const fabric::Completion& completion) { backlog_.push_back(completion); }
+  // Once its endpoint is closed: gives each of its posts that libfabric did not complete an error.
+  void settle(const Poster& poster);
   bool prepareToSleep();
 
  private:
   static constexpr size_t kBatch = 64;
+  static constexpr size_t kMostPendingOnConnections = 24576;
 
   Result<void> openQueue(const Offer& offer, Waiting waiting);
   size_t takeBacklog(std::span<fabric::Completion> completions);
@@ -73,16 +102,20 @@ class Engine {
   void warnOnce(std::string_view activity, int error);
   void explain(const fi_cq_err_entry& failed);
 
-  std::string provider_;  // the core's name
+  std::string provider_;  // libfabric's name for the whole stack
   std::string nicName_;
   bool onSockets_ = false;
+  bool onConnections_ = false;
+  base::List<Attendant> attendants_;
   NoticeReceives* noticeReceives_ = nullptr;
   std::deque<Context> contexts_;
   Context* firstFree_ = nullptr;
+  size_t pending_ = 0;
   std::deque<fabric::Completion> backlog_;
   std::array<fi_cq_data_entry, kBatch> entries_{};
   size_t entriesPerRead_ = kBatch;
   std::vector<int> reportedErrors_;
+  std::string shortage_;
 
   Fid<fid_fabric> fabric_;
   Fid<fid_domain> domain_;

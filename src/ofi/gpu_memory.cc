@@ -11,7 +11,7 @@
 namespace weft::ofi {
 namespace {
 
-// rxm refuses the option, though it hands reads and writes straight to the NIC.
+// verbs hands reads and writes straight to the NIC, though rxm refuses the option.
 bool needsCudaForbidden(const Offer& offer) {
   return offer.gpuVendor == fabric::GpuVendor::Nvidia && offer.core() != "verbs";
 }
@@ -49,7 +49,7 @@ std::string findGpuObstacle(const Offer& offer, Need need) {
     return "offers no GPU memory (FI_HMEM). Likely cause: a libfabric built without CUDA or ROCm, or a kernel with "
            "neither dma-buf nor a peer memory module";
   }
-  if (offer.core() == "verbs" && (need == Need::Tags || !offer.traits.hasWrites)) {
+  if (offer.stack() == "verbs;ofi_rxm" && (need == Need::Tags || !offer.traits.hasWrites)) {
     return "copies tagged messages with the CPU. Unset WEFT_PROTOCOL";
   }
   const Result<void> forbidden = needsCudaForbidden(offer) ? tryForbiddingCuda(offer) : Result<void>();

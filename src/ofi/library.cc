@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 
 #include "base/text.h"
@@ -93,13 +94,19 @@ std::string Library::versionText() const { return base::format("{}.{}", FI_MAJOR
 Info Library::query(const fi_info* hints, uint64_t flags) const {
   fi_info* list = nullptr;
   const int code = getInfo_(std::min(version_, kHeaderVersion), nullptr, nullptr, flags, hints, &list);
-  return Info(code == 0 ? list : nullptr, {freeInfo_});
+  return adopt(code == 0 ? list : nullptr);
 }
 
 Info Library::copy(const fi_info* info) const {
-  Info copied(dupInfo_(info), {freeInfo_});
+  Info copied = adopt(dupInfo_(info));
   if (!copied) throw std::bad_alloc();
   return copied;
+}
+
+void* mallocCopy(const void* bytes, size_t size) {
+  void* copy = std::malloc(size);
+  if (copy == nullptr) throw std::bad_alloc();
+  return std::memcpy(copy, bytes, size);
 }
 
 int toErrno(long code) {

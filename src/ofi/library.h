@@ -46,6 +46,7 @@ class Library {
 
   // A list, or null if nothing matches.
   [[nodiscard]] Info query(const fi_info* hints, uint64_t flags = 0) const;
+  [[nodiscard]] Info adopt(fi_info* info) const { return Info(info, {freeInfo_}); }
   // One entry; a blank one for null.
   [[nodiscard]] Info copy(const fi_info* info) const;
   int openFabric(fi_fabric_attr& attributes, fid_fabric** fabric) const {
@@ -65,6 +66,9 @@ class Library {
   uint32_t version_ = 0;
   std::vector<std::string> providers_;
 };
+
+// For what an fi_info points to, which fi_freeinfo frees.
+void* mallocCopy(const void* bytes, size_t size);
 
 inline bool isOutOfDescriptors(int error) { return error == EMFILE || error == ENFILE; }
 // The errno value nearest to a libfabric error of either sign.

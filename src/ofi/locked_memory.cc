@@ -35,7 +35,7 @@ bool canLock(fid_domain* domain, size_t bytes) {
 
 Result<void> checkLockedMemory(fid_domain* domain, const Offer& offer) {
   rlimit limit{};
-  if (offer.core() != "verbs" || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return {};
+  if (offer.stack() != "verbs;ofi_rxm" || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return {};
   const size_t needed = offer.nics.size() * lockedBytesPerNic();
   if (limit.rlim_cur >= needed || canLock(domain, limit.rlim_cur + 1)) return {};
   return failure(Status::SystemError,

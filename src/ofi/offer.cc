@@ -4,15 +4,14 @@
 #include <rdma/fi_domain.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
-#include <new>
 #include <optional>
 
 #include "base/socket_address.h"
 #include "base/text.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/options.h"
+#include "ofi/rendezvous.h"
 
 namespace weft::ofi {
 namespace {
@@ -27,13 +26,6 @@ tl::unexpected<Error> passOver(std::string reason) { return failure(Status::Syst
 
 bool usesIp(const fi_info& info) {
   return info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
-}
-
-// fi_freeinfo frees what an fi_info points to.
-void* mallocCopy(const void* bytes, size_t size) {
-  void* copy = std::malloc(size);
-  if (copy == nullptr) throw std::bad_alloc();
-  return std::memcpy(copy, bytes, size);
 }
 
 // Questions to libfabric about one provider.
@@ -70,6 +62,7 @@ class Enquiry {
     std::vector<uint64_t> sets{kWriteCaps | FI_TAGGED};
     if (need_ != Need::Tags) sets.push_back(kWriteCaps);
     if (need_ != Need::Writes) sets.push_back(FI_TAGGED);
+    if (provider_.quirks.connected) sets = {kWriteCaps | FI_READ | FI_REMOTE_READ};  // see Rendezvous
     if (!wantsGpus_) return sets;
     std::vector<uint64_t> withGpusFirst;
     for (const uint64_t caps : sets) withGpusFirst.insert(withGpusFirst.end(), {caps | kGpuCaps, caps});
@@ -82,14 +75,17 @@ class Enquiry {
     if (provider_.quirks.name.empty()) return std::strcmp(stack, first.fabric_attr->prov_name) == 0;
     // The first releases of efa-direct lack the mode, and do not say whether a notice uses up a receive.
     if (provider_.quirks.bareDevice && (entry.mode & FI_RX_CQ_DATA) == 0) return false;
+    if (entry.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_XRC) return false;
     return provider_.name == (provider_.quirks.fabricOf.empty() ? stack : entry.fabric_attr->name);
   }
 
   [[nodiscard]] std::vector<Info> askFor(uint64_t caps, const base::SocketAddress* source, int mrModes) const {
+    const Quirks& quirks = provider_.quirks;
     const Info hints = library_.copy(nullptr);
     hints->caps = kMessageCaps | caps;
-    hints->mode = FI_CONTEXT | FI_CONTEXT2 | (provider_.quirks.bareDevice ? FI_RX_CQ_DATA : 0);
-    hints->ep_attr->type = FI_EP_RDM;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | (quirks.bareDevice || quirks.connected ? FI_RX_CQ_DATA : 0);
+    hints->ep_attr->type = quirks.connected ? FI_EP_MSG : FI_EP_RDM;
+    if (quirks.connected) hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = mrModes;
     if ((caps & FI_HMEM) != 0 && (mrModes & FI_MR_LOCAL) != 0) hints->domain_attr->mr_mode |= FI_MR_HMEM;
@@ -202,7 +198,7 @@ Result<std::vector<OfferedNic>> findAdapters(const Enquiry& enquiry, const topo:
   return nics;
 }
 
-fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks) {
+fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, Need need) {
   constexpr size_t kLargestTransfer = kMaxMessageBytes + 1;
   const int mrMode = info.domain_attr->mr_mode;
   fabric::Traits traits;
@@ -216,8 +212,11 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks) {
   traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
   traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps;
   traits.hasNotices = traits.hasWrites && !quirks.brokenNotices && info.domain_attr->cq_data_size >= sizeof(uint32_t);
-  traits.hasTags = (info.caps & FI_TAGGED) != 0;
+  // On connections, tags make all memory readable by peers, so only those who ask get them.
+  traits.hasTags =
+      quirks.connected ? need == Need::Tags && info.tx_attr->inject_size >= sizeof(Note) : (info.caps & FI_TAGGED) != 0;
   traits.cheapPorts = quirks.lightEndpoints;
+  traits.queuePerRoute = quirks.connected;
   traits.cpuCopies = quirks.kernelSockets;
   return traits;
 }
@@ -235,7 +234,8 @@ Result<Offer> findOffer(const Library& library, const Candidate& provider, const
   if (!nics) return failure(nics.error());
   Offer offer{&library, provider.quirks, {}, std::move(*nics)};
   if (offer.bindsRegions()) offer.quirks.lightEndpoints = false;  // each would have to register all memory
-  offer.traits = traitsOf(offer.info(), offer.quirks);
+  offer.traits = traitsOf(offer.info(), offer.quirks, wishes.need);
+  if (wishes.need == Need::Tags && !offer.traits.hasTags) return passOver("needs FI_VERBS_INLINE_SIZE=64 or more");
   if (offer.core() == "verbs") library.makeVerbsForkSafe();
   probeOptions(offer, wishes.need);
   judgeGpuMemory(offer, wishes);

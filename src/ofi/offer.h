@@ -34,7 +34,8 @@ struct Offer {
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }
   [[nodiscard]] bool bindsRegions() const { return (info().domain_attr->mr_mode & FI_MR_ENDPOINT) != 0; }
-  [[nodiscard]] std::string_view core() const { return coreOf(info().fabric_attr->prov_name); }
+  [[nodiscard]] std::string_view stack() const { return info().fabric_attr->prov_name; }
+  [[nodiscard]] std::string_view core() const { return coreOf(stack()); }
 };
 
 // The offer has at least one NIC. An error completes a sentence that begins with the provider's name.

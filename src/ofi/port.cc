@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/text.h"
+#include "ofi/addresses.h"
 #include "ofi/region.h"
 
 namespace weft::ofi {
@@ -31,7 +31,7 @@ Port::~Port() {
     endpoint_.listener.stopAccepting();
     for (int poll = 0; poll < kPolls; ++poll) engine_.drain();
   }
-  // rxm 1.17 posts a receive on a connection that it has freed, if closing finds an unread completion of it.
+  // rxm uses a connection that it has freed, if closing finds an unread completion of it.
   engine_.catchUp();
   boundRegions_.detach(nic_, endpoint_.handle.get());
   if (noticeReceives_) noticeReceives_->stop();
@@ -40,31 +40,8 @@ Port::~Port() {
   if (noticeReceives_) engine_.keepPosted(nullptr);
 }
 
-// The address as this host must write it, if it is one that this port can reach.
-Result<fabric::Address> Port::localize(const fabric::Address& remote) const {
-  const OfferedNic& own = offer_.nics[nic_];
-  if (remote.size != address().size) {
-    return failure(Status::RemoteError, base::format("the peer's address has {} bytes, but those of {} have {}",
-                                                     remote.size, own.nic.name, address().size));
-  }
-  fabric::Address local{remote.size, {}};
-  if (!own.hasIp()) {
-    std::copy_n(remote.bytes.begin(), remote.size, local.bytes.begin());
-    return local;
-  }
-  const auto parsed = base::SocketAddress::read(remote.bytes.data(), remote.size);
-  if (!parsed || parsed->ip().family != own.nic.ip.family || parsed->port() == 0 ||
-      parsed->ip() == base::IpAddress{own.nic.ip.family}) {
-    return failure(Status::RemoteError, base::format("the peer's address is not one that {} ({}) can reach",
-                                                     own.nic.name, own.nic.ip.text()));
-  }
-  const base::SocketAddress scoped(parsed->ip(), parsed->port(), own.scope);
-  std::memcpy(local.bytes.data(), scoped.raw(), scoped.size());
-  return local;
-}
-
 Result<Route> Port::addRoute(const fabric::Address& remote) {
-  Result<fabric::Address> local = localize(remote);
+  Result<fabric::Address> local = localize(remote, address(), offer_.nics[nic_]);
   if (!local) return failure(local.error());
   uint32_t salt = 0;
   if (offer_.bindsRegions()) {

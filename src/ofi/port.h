@@ -10,7 +10,7 @@
 
 namespace weft::ofi {
 
-class Port final : public fabric::Port {
+class Port final : public fabric::Port, private Poster {
  public:
   // `nic` indexes the offer's NICs. What is passed by reference outlives the port.
   Port(Engine& engine, const Offer& offer, BoundRegions& boundRegions, size_t nic, Endpoint endpoint);
@@ -39,7 +39,6 @@ class Port final : public fabric::Port {
     size_t users;
   };
 
-  [[nodiscard]] Result<fabric::Address> localize(const fabric::Address& remote) const;
   Result<fi_addr_t> insert(const fabric::Address& address);
   // A route has the address vector's entry in its low half, and the peer's salt in its high half.
   static fi_addr_t entryOf(fabric::Route route) { return route & UINT32_MAX; }

@@ -21,11 +21,11 @@ Offer narrow(const Offer& offer, std::span<const size_t> nics) {
   return part;
 }
 
-// An interface fails when its address is bound. An adapter fails earlier, and its endpoints are slow to open.
+// An interface fails when its address is bound. Most adapters fail earlier, and their endpoints are slow to open.
 Result<void> tryOut(const Offer& offer, size_t nic) {
   const auto domain = openDomain(narrow(offer, {&nic, 1}), Waiting::Never);
   if (!domain) return failure(domain.error());
-  if (!offer.quirks.lightEndpoints) return {};
+  if (!offer.quirks.lightEndpoints && !offer.quirks.connected) return {};
   if (const auto port = (*domain)->openPort(0, {}); !port) return failure(port.error());
   return {};
 }

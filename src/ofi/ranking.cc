@@ -13,7 +13,8 @@ constexpr std::array kRanking = {
     Quirks{.name = "efa-direct", .fabricOf = "efa", .efaOptions = true, .fixedQueue = true, .bareDevice = true},
     Quirks{.name = "efa", .efaOptions = true, .fixedQueue = true},
     Quirks{.name = "cxi", .brokenNotices = true},
-    Quirks{.name = "verbs;ofi_rxm"},
+    Quirks{.name = "verbs", .replaces = "verbs;ofi_rxm", .connected = true, .fixedQueue = true},
+    Quirks{.name = "verbs;ofi_rxm", .onlyIfNamed = true},
     Quirks{.name = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true},
     // What became tcp in libfabric 1.18. Before that, tcp works only under rxm.
     Quirks{.name = "net", .standsFor = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true,
@@ -42,7 +43,9 @@ std::vector<Candidate> rankProviders(std::string_view filter) {
 
   std::vector<Candidate> ranked;
   for (const Quirks& provider : kRanking) {
-    const bool listed = std::any_of(names.begin(), names.end(), [&](auto name) { return answersTo(provider, name); });
+    const bool listed = std::any_of(names.begin(), names.end(), [&](auto name) {
+      return answersTo(provider, name) || (chooses && name == provider.replaces);
+    });
     if (chooses ? listed : !listed && !provider.onlyIfNamed) ranked.push_back({std::string(provider.name), provider});
   }
   for (const std::string_view name : names) {

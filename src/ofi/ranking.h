@@ -11,7 +11,9 @@ struct Quirks {
   std::string_view name{};       // libfabric's name for the whole stack, core first
   std::string_view standsFor{};  // the provider whose wire format it has, and to whose name it also answers
   std::string_view fabricOf{};   // for a name that is only a fabric's: the provider that has it
-  bool onlyIfNamed = false;      // too slow to fall back to
+  std::string_view replaces{};   // what job scripts name, since other programs need it, and which then chooses this too
+  bool onlyIfNamed = false;      // too slow or too frail to fall back to
+  bool connected = false;        // see connections.h
   bool kernelSockets = false;    // its NICs are network interfaces, and the polling thread copies the bytes
   bool lightEndpoints = false;   // they cost kilobytes, and one domain serves every interface
   bool exposedListener = false;  // see ListenerGuard

@@ -52,7 +52,11 @@ THREADED_TESTS += tests/unit/ofi
 tests_unit_ofi_SOURCES = \
   tests/unit/ofi_bound_regions_test.cc \
   tests/unit/ofi_contract_test.cc \
-  tests/unit/ofi_provider_test.cc
+  tests/unit/ofi_provider_test.cc \
+  tests/unit/ofi_sockets_test.cc \
+  tests/unit/ofi_standin_test.cc \
+  tests/unit/ofi_support.h \
+  tests/unit/ofi_verbs_test.cc
 tests_unit_ofi_LDADD = $(UNIT_LIBS)
 dist_check_SCRIPTS += tests/unit/ofi_providers.test
 TESTS += tests/unit/ofi_providers.test

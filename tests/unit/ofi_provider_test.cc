@@ -132,13 +132,15 @@ TEST_CASE("a signal's disposition is put back, unless the program itself changed
 }
 
 TEST_CASE("providers are ranked, and slow ones must be named") {
-  CHECK(ranked("") == Names{"efa-direct", "efa", "cxi", "verbs;ofi_rxm", "tcp", "net", "tcp;ofi_rxm"});
+  CHECK(ranked("") == Names{"efa-direct", "efa", "cxi", "verbs", "tcp", "net", "tcp;ofi_rxm"});
   CHECK(ranked("tcp") == Names{"tcp", "net", "tcp;ofi_rxm"});
   CHECK(ranked(" TCP;ofi_rxm ") == Names{"tcp;ofi_rxm"});
-  CHECK(ranked("udp,verbs") == Names{"verbs;ofi_rxm", "udp;ofi_rxd"});
+  CHECK(ranked("udp,verbs") == Names{"verbs", "verbs;ofi_rxm", "udp;ofi_rxd"});
+  CHECK(ranked("verbs;ofi_rxm") == Names{"verbs", "verbs;ofi_rxm"});
+  CHECK(ranked("ofi_rxm").front() == "verbs;ofi_rxm");
   CHECK(ranked("psm3,efa") == Names{"efa-direct", "efa", "psm3"});
-  CHECK(ranked("^efa,tcp") == Names{"cxi", "verbs;ofi_rxm"});
-  CHECK(ranked("^ofi_rxm,efa-direct") == Names{"efa", "cxi", "tcp", "net"});
+  CHECK(ranked("^efa,tcp") == Names{"cxi", "verbs"});
+  CHECK(ranked("^ofi_rxm,efa-direct") == Names{"efa", "cxi", "verbs", "tcp", "net"});
 }
 
 TEST_CASE("a failure says what was asked for, what exists and what to change") {

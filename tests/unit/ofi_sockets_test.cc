@@ -1,0 +1,100 @@
+// What only providers on kernel sockets do: sleep, listen, and run out of descriptors.
+#include <poll.h>
+
+#include <thread>
+
+#include "unit/ofi_support.h"
+
+namespace weft::test {
+namespace {
+
+TEST_CASE("a domain that was busy can sleep again, and is woken") {
+  const auto provider = loopbackProvider();
+  Pair pair(Driver::Caller);
+  pair.to.port.reset();
+  pair.to.domain = take(provider->openDomain(0, ofi::Waiting::OnDescriptor));
+  REQUIRE((pair.to.domain->wakeDescriptor() >= 0) == provider->traits().cheapPorts);
+  if (!provider->traits().cheapPorts) return;
+  pair.to.port = take(pair.to.domain->openPort(0, {}));
+  pair.route = take(pair.from.port->addRoute(pair.to.port->address()));
+  pair.exchange(1000);
+  REQUIRE(pair.pollUntil([&] { return pair.to.domain->prepareToSleep(); }));
+
+  Bytes message = pattern(8);
+  Tally sent;
+  REQUIRE(pair.from.port->send(pair.route, {message.data(), 8}, sent) == Posting::Finished);
+  pollfd wake{pair.to.domain->wakeDescriptor(), POLLIN, 0};
+  CHECK(poll(&wake, 1, 30'000) == 1);
+}
+
+TEST_CASE("a sleeping worker takes a long write that brings it no completion until the end", "[threads]") {
+  Bytes source = pattern(32 * kMiB);
+  Bytes target(source.size());
+  Pair pair(Driver::Worker);
+  pair.exchange(1);
+  const fabric::WriteTarget place = pair.to.expose(target, 0, 1);
+  const fabric::Buffer local = pair.from.buffer(source);
+  std::this_thread::sleep_for(50ms);
+  Tally written;
+  REQUIRE(pair.from.port->write(pair.route, local, place, written) == Posting::Pending);
+  CHECK(pair.pollUntil([&] { return written.successes == 1; }));
+}
+
+TEST_CASE("strays at a port's listener neither block it nor leak") {
+  Pair pair(Driver::Caller);
+  pair.exchange(1);
+  const size_t descriptors = openDescriptors();
+  const std::string promisesMore = std::string("\x03\x00\x00\x2a", 4) + std::string(28, '\0');
+  for (const std::string& opening : {std::string(), std::string("x"), std::string(300, '\xff')}) {
+    const Client stays(pair.to.socketAddress(), opening);
+    static_cast<void>(Client(pair.to.socketAddress(), opening));
+    pair.pollFor(30ms);
+    pair.exchange(200);
+  }
+  CHECK(pair.pollUntil([&] { return openDescriptors() <= descriptors; }, 3s));
+
+  const Client stalls(pair.to.socketAddress(), promisesMore);
+  pair.pollFor(30ms);
+  pair.exchange(200);
+}
+
+TEST_CASE("a port can be destroyed while connections to it are half made") {
+  Side side(Driver::Caller);
+  const size_t descriptors = openDescriptors();
+  for (int polls = 0; polls < 3; ++polls) {
+    const Client silent(side.socketAddress());
+    const Client brief(side.socketAddress(), "x");
+    for (int i = 0; i < polls; ++i) side.poll();
+    side.port = take(side.domain->openPort(0, {}));
+    if (side.domain->traits().cheapPorts) CHECK(openDescriptors() == descriptors + 2);  // only the clients' ends
+    silent.say("late");
+    side.poll();
+    CHECK(eventually([&] { return silent.wasClosed() && brief.wasClosed(); }, 3s));
+  }
+  CHECK(openDescriptors() <= descriptors);
+}
+
+TEST_CASE("running out of descriptors names the limit") {
+  Bytes message = pattern(8);
+  Pair pair(Driver::Caller);
+  const Client waiting(pair.to.socketAddress(), "x");
+  const CapturedWarnings warnings;
+  Tally sent;
+  Result<std::unique_ptr<fabric::Port>> port;
+  Posting posting = Posting::Pending;
+  {
+    const DescriptorsExhausted exhausted;
+    port = pair.from.domain->openPort(0, {});
+    posting = pair.from.port->send(pair.route, {message.data(), 8}, sent);
+    pair.pollFor(30ms);
+  }
+  REQUIRE_FALSE(port);
+  CHECK_THAT(port.error().message, Catch::Contains("RLIMIT_NOFILE"));
+  CHECK(posting == Posting::Failed);
+  CHECK(warnings.containing("reach a peer") == 1);
+  CHECK(warnings.containing("accept") == 1);
+  CHECK(warnings.containing("RLIMIT_NOFILE") == 2);
+}
+
+}  // namespace
+}  // namespace weft::test

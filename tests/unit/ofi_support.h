@@ -1,0 +1,143 @@
+// Two ports on the NIC named lo, of the provider that FI_PROVIDER leads to.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/environment.h"
+#include "host/worker_domain.h"
+#include "ofi/provider.h"
+#include "unit/system_support.h"
+
+namespace weft::test {
+
+using fabric::Posting;
+using Bytes = std::vector<std::byte>;
+using namespace std::chrono_literals;
+
+inline constexpr size_t kMiB = size_t{1} << 20;
+
+enum class Driver : uint8_t { Caller, Worker };
+
+inline Bytes pattern(size_t size) {
+  Bytes bytes(size);
+  constexpr size_t kPeriod = 251;
+  for (size_t i = 0; i < std::min(size, kPeriod); ++i) bytes[i] = static_cast<std::byte>(i + 1);
+  for (size_t done = kPeriod; done < size; done *= 2)
+    std::memcpy(&bytes[done], bytes.data(), std::min(done, size - done));
+  return bytes;
+}
+
+// libfabric's own filter has no word for rxm on verbs that does not choose plain verbs first.
+inline std::string namedProvider() {
+  const base::Environment environment = base::currentEnvironment();
+  return std::string(
+      base::lookUp(environment, environment.contains("ONLY_PROVIDER") ? "ONLY_PROVIDER" : "FI_PROVIDER"));
+}
+// It has no workers, and tags only on request.
+inline bool onVerbs() { return namedProvider() == "verbs"; }
+
+inline std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family family = {}) {
+  const ofi::Need need = onVerbs() ? ofi::Need::Tags : ofi::Need::WritesOrTags;
+  return take(ofi::chooseProvider({namedProvider(), {"=lo", "", family}, need}));
+}
+
+inline std::unique_ptr<fabric::Domain> openLoopback(Driver driver, base::IpAddress::Family family) {
+  const auto provider = loopbackProvider(family);
+  if (driver == Driver::Caller) return take(provider->openDomain(0, ofi::Waiting::Never));
+  return take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::Waiting::OnDescriptor)), 0));
+}
+
+struct Tally final : fabric::Operation {
+  void complete(const fabric::Completion& completion) override {
+    ++(completion.error == 0 ? successes : errors);
+    value = completion.value;
+  }
+  [[nodiscard]] size_t total() const { return successes + errors; }
+
+  size_t successes = 0;
+  size_t errors = 0;
+  uint32_t value = 0;
+};
+
+struct Side {
+  explicit Side(Driver driver, base::IpAddress::Family family = {})
+      : domain(openLoopback(driver, family)), port(take(domain->openPort(0, {}))) {}
+
+  // Returns whether the poll was short.
+  bool poll() {
+    std::array<fabric::Completion, 16> batch;
+    const size_t count = domain->poll(batch);
+    for (const fabric::Completion& completion : std::span(batch).first(count)) {
+      if (completion.operation != nullptr) {
+        completion.operation->complete(completion);
+      } else {
+        notices.push_back(completion.value);
+      }
+    }
+    return count < batch.size();
+  }
+  void pollUntilShort() {
+    while (!poll()) continue;
+  }
+
+  fabric::Buffer buffer(Bytes& bytes, fabric::Access access = fabric::Access::Local) {
+    regions.push_back(take(domain->registerMemory({bytes.data(), bytes.size()}, access, regions.size() + 1)));
+    return {bytes.data(), bytes.size(), regions.back().get()};
+  }
+  fabric::WriteTarget expose(Bytes& bytes, size_t offset, uint32_t notice) {
+    const fabric::Buffer whole = buffer(bytes, fabric::Access::RemoteWrite);
+    const uint64_t start = domain->traits().virtualAddresses ? reinterpret_cast<uint64_t>(bytes.data()) : 0;
+    return {start + offset, whole.region->key(0), notice};
+  }
+  [[nodiscard]] base::SocketAddress socketAddress() const {
+    return base::SocketAddress::read(port->address().bytes.data(), port->address().size).value();
+  }
+
+  std::unique_ptr<fabric::Domain> domain;
+  std::vector<std::unique_ptr<fabric::Region>> regions;
+  std::unique_ptr<fabric::Port> port;
+  std::vector<uint32_t> notices;
+};
+
+struct Pair {
+  explicit Pair(Driver driver, base::IpAddress::Family family = {})
+      : from(driver, family), to(driver, family), route(take(from.port->addRoute(to.port->address()))) {}
+
+  template <class Condition>
+  bool pollUntil(Condition condition, std::chrono::milliseconds limit = 30s) {
+    return eventually([&] { return from.poll(), to.poll(), condition(); }, limit);
+  }
+  void pollFor(std::chrono::milliseconds time) {
+    pollUntil([] { return false; }, time);
+  }
+  template <class Post>
+  Posting insist(Post post) {
+    Posting posting = Posting::Busy;
+    REQUIRE(pollUntil([&] { return (posting = post()) != Posting::Busy; }));
+    REQUIRE(posting != Posting::Failed);
+    return posting;
+  }
+
+  void exchange(size_t size) {
+    Bytes message = pattern(size);
+    Bytes space(size + 8);
+    Tally sent;
+    Tally received;
+    const fabric::Buffer source = from.buffer(message);
+    REQUIRE(to.port->receive(to.buffer(space), received) == Posting::Pending);
+    const size_t expected = insist([&] { return from.port->send(route, source, sent); }) == Posting::Pending ? 1 : 0;
+    REQUIRE(pollUntil([&] { return received.total() == 1 && sent.total() == expected; }));
+    REQUIRE(sent.errors + received.errors == 0);
+    REQUIRE(received.value == size);
+    REQUIRE(std::equal(message.begin(), message.end(), space.begin()));
+  }
+
+  Side from;
+  Side to;
+  fabric::Route route;
+};
+
+#define EITHER_DRIVER (onVerbs() ? Driver::Caller : GENERATE(Driver::Caller, Driver::Worker))
+
+}  // namespace weft::test
