@@ -14,6 +14,11 @@ constexpr size_t kLongestName = 255;
 constexpr size_t kReceiveBuffersWithSockets = 32;
 constexpr size_t kReceiveBuffersWithHardware = 128;
 
+// What follows a comma counts only if both have it.
+bool dialectsAgree(std::string_view a, std::string_view b) {
+  return a == b || a == b.substr(0, b.find(',')) || b == a.substr(0, a.find(','));
+}
+
 }  // namespace
 
 Hub::Hub(const Setup& setup, bool failover, Client& client)
@@ -35,6 +40,7 @@ Result<void> Hub::open(std::string_view protocol) {
   card.host = setup.hostName.substr(0, kLongestName);
   card.dialect = base::format("{} over {} with eager messages up to {} bytes", protocol, device_.traits.wireFamily,
                               setup.eagerBytes);
+  if (!device_.traits.ncclTerms.empty()) card.dialect += ", and " + device_.traits.ncclTerms;
   card.workers = static_cast<uint8_t>(setup.workers.size());
   card.sidePort = setup.sideNetwork->port();
   for (const fabric::Nic& interface : setup.sideNetwork->interfaces()) card.sideAddresses.push(interface.ip);
@@ -151,7 +157,7 @@ void Hub::onGreeting(fabric::SocketId socket, std::span<const std::byte> message
   const std::optional<Greeting> greeting = reader.read<Greeting>();
   if (!greeting) return turnAway(socket, Reply::Verdict::Stranger);
   const Card& card = greeting->card;
-  if (card.dialect != device_.card.dialect) {
+  if (!dialectsAgree(card.dialect, device_.card.dialect)) {
     client_.onTurnedAway(preamble->listener, dialectMismatch(device_.card, card));
     return turnAway(socket, Reply::Verdict::Mismatch);
   }

@@ -66,7 +66,7 @@ struct Card {
   uint64_t token = 0;       // to be put on every packet sent to this device
   uint64_t generation = 0;  // orders the cards that this device gives one peer, should it start over
   std::string host;
-  std::string dialect;  // protocol, provider family and eager limit; must be equal
+  std::string dialect;  // protocol, provider family and eager limit, which must be equal, and any ncclTerms
   uint8_t workers = 0;
   uint16_t sidePort = 0;
   IpAddresses sideAddresses;

@@ -238,6 +238,9 @@ Result<Offer> findOffer(const Library& library, const Candidate& provider, const
   if (wishes.need == Need::Tags && !offer.traits.hasTags) return passOver("needs FI_VERBS_INLINE_SIZE=64 or more");
   if (offer.core() == "verbs") library.makeVerbsForkSafe();
   probeOptions(offer, wishes.need);
+  if (offer.quirks.efaOptions && wishes.carriesNccl) {  // ranks that differ in this would choose different protocols
+    offer.traits.ncclTerms = offer.traits.landsInOrder128 ? "128-byte order" : "no 128-byte order";
+  }
   judgeGpuMemory(offer, wishes);
   return offer;
 }

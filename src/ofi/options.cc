@@ -37,7 +37,6 @@ void learnFrom(fid_ep* endpoint, fabric::Traits& traits, Need need) {
   if (need == Need::Tags || (emulated && need == Need::WritesOrTags)) traits.hasWrites = traits.hasNotices = false;
   if ((emulated && traits.hasWrites) || orderEach128Bytes(endpoint, traits) != 0) return;
   traits.landsWholeWords = traits.landsInOrder128 = true;
-  traits.wireFamily += " with 128-byte order";  // ranks that differ in this would choose different NCCL protocols
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ struct Wishes {
   topo::NicWishes nics;
   Need need = Need::WritesOrTags;
   bool tagsOnEfa = false;                   // overrides `need` there
+  bool carriesNccl = true;                  // false in an aggregator, which need not match the ranks' NICs
   size_t nicsPerDevice = fabric::kMaxNics;  // at most
   size_t keyBytes = sizeof(uint64_t);       // at most, where the keys are ours to pick
   size_t completionsPerRead = SIZE_MAX;     // at most

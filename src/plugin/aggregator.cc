@@ -89,7 +89,7 @@ class RunningAggregator final : public Aggregator {
     terms_ = {.id = host::SystemEntropy().next() | 1, .token = *token, .memoryBytes = options.memoryBytes};
 
     for (const std::string& warning : base::misspeltSettings(environment)) base::warn("{}", warning);
-    auto runtime = Runtime::discover(environment);
+    auto runtime = Runtime::discover(environment, Role::Aggregator);
     if (!runtime) return failure(std::move(runtime.error()));
     runtime_ = std::move(*runtime);
 

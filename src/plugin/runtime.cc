@@ -28,12 +28,13 @@ std::string describeNic(const fabric::Nic& nic) {
 
 }  // namespace
 
-Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment) {
+Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment, Role role) {
   const Result<base::Settings> asked = base::readSettings(environment);
   if (!asked) return failure(asked.error());
   const std::string product = readProductName();
   ofi::Wishes wishes = providerWishes(environment, *asked);
   wishes.tagsOnEfa = !asked->protocol && platformFor(product, "efa").prefersSendRecv;
+  wishes.carriesNccl = role == Role::Rank;
   GpuSupport gpus;
   wishes.gpuVendor = gpus.vendor();
   auto provider = ofi::chooseProvider(wishes);

@@ -25,12 +25,14 @@
 
 namespace weft::plugin {
 
+enum class Role : uint8_t { Rank, Aggregator };
+
 // What one reading of the environment led to: a provider, its devices, and the threads that serve them.
 // For one thread at a time.
 class Runtime {
  public:
   // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
-  static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment);
+  static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment, Role role = Role::Rank);
 
   Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings, const Platform& platform,
           GpuSupport gpus, stats::Snapshot identity);

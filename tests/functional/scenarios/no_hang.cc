@@ -272,11 +272,13 @@ void neverGivesUpOnALivePeer(Rank& self) {
   log.checkNoWarning();
 }
 
+size_t largestEager() { return variable("STANDIN") == "efa-direct" ? 8 * kKiB : kEagerLimit; }
+
 // The link is slow, so the last messages are still under way when the sender is told that they were sent.
 void deliversAfterACleanExit(Rank& self, bool closesFirst) {
   const Network network(self, rails(self, 2, 40));
   const Messages large = messagesOf({kMiB});
-  const Messages small = messagesOf({kEagerLimit, 8, 0, 30'000});
+  const Messages small = messagesOf({largestEager(), 8, 0, largestEager() / 2});
   Comm comm = connectRanks(self, 1, 0);
   if (self.index() == 1) {
     offerAsVictim(self);
@@ -301,7 +303,7 @@ void floodWithSmallMessages(Rank& self, int mbits, size_t commCount) {
   std::deque<Comm> comms;
   std::deque<Transfer> transfers;
   for (size_t i = 0; i < commCount; ++i) {
-    transfers.emplace_back(comms.emplace_back(connectRanks(self, 1, 0)), messagesOf({kEagerLimit}, 15));
+    transfers.emplace_back(comms.emplace_back(connectRanks(self, 1, 0)), messagesOf({largestEager()}, 15));
   }
   const Log log;
   self.barrier();
