@@ -215,12 +215,17 @@ void OutLanes::checkDelivery() {
   const Time timeout = device_.setup.peerTimeout;
   const Time waited = device_.now() - *busySince_;
   if (timeout == Time{} || waited < std::max(timeout, kShortestDeliveryTimeout)) return;
-  peer_.fail({Status::RemoteError,
-              base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: a "
-                           "firewall that passes only some ports, an MTU too large for the path, or a peer that is "
-                           "out of descriptors (ulimit -n)",
-                           peer_.name(), rails_.describeAll(), seconds(waited),
-                           lastFault_.empty() ? "nothing arrives" : lastFault_)});
+  std::string cause = device_.setup.domain->shortage();
+  if (cause.empty()) {
+    cause =
+        "a firewall that passes only some ports, an MTU too large for the path, or a peer that is out of descriptors "
+        "or locked memory (ulimit -n, -l)";
+  }
+  peer_.fail(
+      {Status::RemoteError,
+       base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: {}",
+                    peer_.name(), rails_.describeAll(), seconds(waited),
+                    lastFault_.empty() ? "nothing arrives" : lastFault_, cause)});
 }
 
 void OutLanes::openWanted() {

@@ -26,7 +26,8 @@ std::string nameOf(const std::string& host, const IpAddresses& addresses) {
 
 Error dialectMismatch(const Card& ours, const Card& theirs) {
   return {Status::InvalidUsage,
-          base::format("{} runs {}, but this rank runs {}; give every rank the same WEFT_PROTOCOL and FI_PROVIDER",
+          base::format("{} runs {}, but this rank runs {}; give every rank the same WEFT_PROTOCOL and FI_PROVIDER, and "
+                       "the same build of Weft",
                        nameOf(theirs.host, theirs.sideAddresses), base::printable(theirs.dialect), ours.dialect)};
 }
 
@@ -234,12 +235,14 @@ std::string Peer::explainSilence() const {
   std::string cause;
   if (!rails_.obstacle().empty()) {
     cause = rails_.obstacle();
+  } else if (const std::string shortage = device_.setup.domain->shortage(); !shortage.empty()) {
+    cause = shortage;
   } else if (device_.now() - rails_.lastHeardAt() < rails_.silence() / 2) {
     cause = "packets pass only from it to us; check routes, firewalls and security groups for that direction";
   } else if (rails_.echoes().latest() == 0) {
     cause =
         "a firewall or security group lets the handshake through but not libfabric's traffic, or a rank is out of "
-        "descriptors (ulimit -n)";
+        "descriptors or locked memory (ulimit -n, -l)";
   } else {
     cause = "the network or its host is down, or its process is stopped (under a debugger, set WEFT_PEER_TIMEOUT=0)";
   }

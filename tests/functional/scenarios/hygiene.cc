@@ -1,4 +1,9 @@
 // Descriptors, threads and memory, over time and at scale.
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <deque>
 
@@ -180,6 +185,36 @@ void namesTheDescriptorLimit(Rank& /*self*/) {
   }
 }
 
+// Root may lock any amount of memory, unless it gives that up before any thread starts.
+void giveUpLockingPrivilege() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> capabilities{};
+  CHECK_EQ(syscall(SYS_capget, &header, capabilities.data()), 0);
+  capabilities[0].effective &= ~(1U << CAP_IPC_LOCK);
+  CHECK_EQ(syscall(SYS_capset, &header, capabilities.data()), 0);
+}
+
+// It runs out in the provider, as the first large message needs a connection of its own.
+void namesTheLockedMemoryLimit(Rank& self) {
+  setVariable("WEFT_PEER_TIMEOUT", "10");
+  const Network network(self, rails(self, 1));
+  giveUpLockingPrivilege();
+  Comm comm = connectRanks(self, 0, 1);
+  const Memory memory(comm, kMiB);
+  const rlimit spent{64 * kKiB, RLIM_INFINITY};
+  const Log log;
+  Request request;
+  if (self.index() == 1) request = comm.post(memory.whole());
+  self.barrier();
+  if (self.index() == 0) {
+    CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &spent), 0);
+    CHECK(comm.post(memory.whole()).wait() != Result::Success);
+    CHECK(!log.warnings({"no data has reached it", "RLIMIT_MEMLOCK, in KiB, is 64"}).empty());
+    CHECK(log.warnings({"firewall"}).empty());
+  }
+  self.barrier();
+}
+
 // Rank 0 connects both ways to every other rank. Each of these is a process on this host, with one NIC.
 void measuresTheCostOfPeers(Rank& self) {
   const Messages messages = messagesOf({8, kEagerLimit, kMiB});
@@ -221,6 +256,8 @@ void measuresTheCostOfPeers(Rank& self) {
 
 void addHygieneScenarios(Scenarios& scenarios) {
   scenarios.push_back({"hygiene/descriptor-limit", 1, AnyRdma, namesTheDescriptorLimit});
+  if (variable("FI_PROVIDER") == "verbs")
+    scenarios.push_back({"hygiene/locked-memory", 2, Rdma, namesTheLockedMemoryLimit});
   scenarios.push_back({"hygiene/spare-descriptors", 9, Untouched, sparesDescriptorsForLaterPeers});
   scenarios.push_back({"hygiene/abandoned-connects", 1, Rdma, forgetsAbandonedConnects});
   scenarios.push_back({"hygiene/idle-in-outage", 2, Rdma, restsDuringAnOutage});
