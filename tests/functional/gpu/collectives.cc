@@ -75,6 +75,35 @@ void reducesGpuMemory(Rank& self, int aggregators) {
   self.barrier();
 }
 
+// With host memory the ranks would take over its shards.
+void failsOnLosingAnAggregator(Rank& self) {
+  constexpr size_t kElements = 100'000;
+  constexpr size_t kBytes = kElements * sizeof(uint32_t);
+  equip("cxi", Vendor::Hip);
+  Job job(self, 1);
+  Group group(job);
+  Slice all{gpu().allocate(kBytes, 0, false), kBytes};
+  CHECK_OK(group.plugin().regMr(group.comm(), all.data, all.bytes, nccl::kPtrCuda, all.registration));
+  sumOnGpu(group, all, kElements);
+  const Log log;
+  self.barrier();
+  if (self.index() == 0) Victim(job.aggregators().back().process()).stop();
+  self.barrier();
+  void* request = nullptr;
+  CHECK_OK(
+      group.plugin().start(group.comm(), {.type = kUint32, .count = kElements, .parts = {all}, .own = all}, request));
+  bool done = false;
+  CHECK_OK(group.plugin().test(request, done));
+  self.barrier();
+  if (self.index() == 0) job.aggregators().back().kill();
+  waitFor("the collective to fail", [&] { return group.plugin().test(request, done) != Result::Success || done; });
+  CHECK(!done);
+  CHECK_EQ(log.warnings({"lost the aggregator", "no copy of GPU memory"}).size(), 1);
+  self.barrier();
+  CHECK_OK(group.plugin().deregMr(group.comm(), all.registration));
+  gpu().free(all.data);
+}
+
 void leavesGpuMemoryToTheRingUnlessAsked(Rank& self) {
   equip("cxi", Vendor::Hip);
   Job job(self);
@@ -90,6 +119,7 @@ void leavesGpuMemoryToTheRingUnlessAsked(Rank& self) {
 void addGpuCollNetScenarios(Scenarios& scenarios) {
   scenarios.push_back({"gpu/collnet/embedded", 3, AnyProtocol, [](Rank& self) { reducesGpuMemory(self, 0); }});
   scenarios.push_back({"gpu/collnet/aggregators", 2, Rdma, [](Rank& self) { reducesGpuMemory(self, 2); }});
+  scenarios.push_back({"gpu/collnet/lost-aggregator", 2, Rdma, failsOnLosingAnAggregator});
   scenarios.push_back({"gpu/collnet/automatic", 2, Untouched, leavesGpuMemoryToTheRingUnlessAsked});
 }
 
