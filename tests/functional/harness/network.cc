@@ -1,9 +1,11 @@
 #include "functional/harness/network.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,6 +50,20 @@ class Excursion {
  private:
   int home_ = openNamespace();
 };
+
+// A veth answers ARP so soon that rdma_cm can miss it, and then waits 2 s. Datagrams to the discard port ask first.
+void findNeighbours(const Nics& nics, int hosts) {
+  for (const Nic& nic : nics) {
+    const int asker = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    CHECK_EQ(setsockopt(asker, SOL_SOCKET, SO_BINDTODEVICE, nic.name.c_str(), static_cast<socklen_t>(nic.name.size())),
+             0);
+    for (int host = 0; host < hosts; ++host) {
+      const sockaddr_in discard{AF_INET, htons(9), {inet_addr(railAddress(host, nic.segment).c_str())}, {}};
+      sendto(asker, "", 0, 0, reinterpret_cast<const sockaddr*>(&discard), sizeof discard);
+    }
+    close(asker);
+  }
+}
 
 struct Descriptor {
   pid_t process;
@@ -117,6 +133,7 @@ Network::Network(Rank& self, Nics nics) : host_(self.index()), nics_(std::move(n
   if (!nics_.empty()) plugIn();
   if (!nics_.empty() && onSoftRoce()) setUpSoftRoce();
   self.barrier();
+  if (onSoftRoce()) findNeighbours(nics_, self.count());
 }
 
 Network::~Network() {
