@@ -29,6 +29,8 @@ fail() {
   exit 1
 }
 
+needNamespaces() { [[ -n ${IN_NAMESPACE:-} ]] || { echo "Skipped: this system does not allow user namespaces." && exit 77; }; }
+
 succeeds() { timeout 120 "$@" >"$work/out.txt" 2>"$work/err.txt" || fail "exit status $? from: $*"; }
 printed() { grep -qE -- "$1" "$work/${2:-out}.txt" || fail "no '$1' in ${2:-out}.txt"; }
 jsonHas() { jq -e "$1" "$work/out.txt" >/dev/null || fail "the JSON does not satisfy: $1"; }
@@ -82,7 +84,7 @@ runCasesAtOnce() {
     "$0" "$name" >"$work/$name.log" 2>&1 &
     pids+=($!)
   done
-  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  for pid in "${pids[@]}"; do wait "$pid" || status=$(($? == 77 && status != 1 ? 77 : 1)); done
   cat "$work"/*.log
   return $status
 }
