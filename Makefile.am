@@ -23,8 +23,8 @@ ARFLAGS = cr
 AM_CFLAGS = $(WEFT_WARNINGS)
 AM_CXXFLAGS = $(WEFT_CXXFLAGS) $(WEFT_WARNINGS) $(WEFT_CXX_WARNINGS) $(WEFT_SANITIZE)
 if SANITIZED
-# Optimizing CLI11 and nlohmann-json with sanitizers takes as long as all the rest.
-src/cli/libweft_cli_la.cli.unit.lo: override CXXFLAGS += -O0
+# Optimizing with sanitizers is slow, and only these folders of the tool move data.
+src/cli/%.lo benchmarks/%.o: override CXXFLAGS += $(if $(filter src/cli/bench/% src/cli/net/%,$@),,-O0)
 endif
 
 bin_PROGRAMS =
