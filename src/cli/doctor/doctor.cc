@@ -17,14 +17,15 @@
 namespace weft::cli {
 namespace {
 
-// The library's messages end in a sentence of advice, where it knows one.
+// The library's messages end in a sentence of advice, where it knows one. Only the reasons of further providers follow.
 Problem problemFrom(bool fatal, const std::string& text) {
   constexpr std::array<std::string_view, 10> kAdvice{"Bring ", "Change ", "Check ", "Install ", "Put ",
                                                      "Raise ", "Run ",    "Set ",   "Unset ",   "Use "};
   const size_t stop = text.rfind(". ");
-  const std::string last = stop == std::string::npos ? "" : text.substr(stop + 2);
+  const size_t others = stop == std::string::npos ? stop : std::min(text.find("; each of ", stop), text.size());
+  const std::string last = stop == std::string::npos ? "" : text.substr(stop + 2, others - stop - 2);
   if (std::any_of(kAdvice.begin(), kAdvice.end(), [&](std::string_view verb) { return last.starts_with(verb); })) {
-    return {fatal, text.substr(0, stop), last};
+    return {fatal, text.substr(0, stop) + text.substr(others), last};
   }
   return {fatal, text, "mend the cause that is named; FI_LOG_LEVEL=warn shows what libfabric has to say of it"};
 }
