@@ -74,6 +74,6 @@ struct CollNet;
 struct Device;
 struct Group;
 struct Peer;
-struct Rail;
+struct Rail;  // NOLINT(bugprone-forward-declaration-namespace): the tool has a Rail of its own
 
 }  // namespace weft::stats

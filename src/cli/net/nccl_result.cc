@@ -7,7 +7,7 @@
 namespace weft::cli {
 namespace {
 
-std::string nameOf(nccl::Result code) {
+std::string nameOfResult(nccl::Result code) {
   constexpr std::array kNames{"ncclSuccess",         "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
                               "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "ncclInProgress"};
   const auto index = static_cast<size_t>(code);
@@ -19,7 +19,7 @@ std::string nameOf(nccl::Result code) {
 Result<void> checkCall(const char* call, nccl::Result code) {
   if (code == nccl::Result::Success) return {};
   return fail(code == nccl::Result::RemoteError ? Status::RemoteError : Status::SystemError, "{} returned {}", call,
-              nameOf(code));
+              nameOfResult(code));
 }
 
 }  // namespace weft::cli
