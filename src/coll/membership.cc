@@ -1,5 +1,6 @@
 #include "coll/membership.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -23,6 +24,7 @@ Membership::Membership(Setup setup, std::unique_ptr<Switchboard> board, std::vec
       handles_(std::move(handles)),
       position_(position),
       startedAt_(setup_.clock->now()),
+      rankByPosition_(handles_.size()),
       board_(std::move(board)),
       toCoordinator_(board_->dial(handles_[0], Hello::Purpose::Coordination, seat)),
       pipeline_(*setup_.transport, seat) {
@@ -62,7 +64,7 @@ bool Membership::checkOnOthers() {
 void Membership::form() {
   while (std::optional<Switchboard::Call> call = board_->answer()) {
     if (call->hello.purpose == Hello::Purpose::Reduction) {
-      reducer_->admit(call->hello.seat, std::move(call->line));
+      admitToReducer(std::move(*call));
     } else if (coordinator_) {
       coordinator_->admit(call->hello.seat, std::move(call->line));
     }
@@ -81,6 +83,12 @@ void Membership::form() {
   abandon({Status::RemoteError, base::format("rank {} had no answer from the first rank within {:g} s "
                                              "(WEFT_PEER_TIMEOUT): that one has not called connect, or is stopped",
                                              seat_.rank, seconds(limit))});
+}
+
+void Membership::admitToReducer(Switchboard::Call call) {
+  const auto caller = std::find(handles_.begin(), handles_.end(), call.hello.returnTo);
+  if (caller != handles_.end()) rankByPosition_[static_cast<size_t>(caller - handles_.begin())] = call.hello.seat.rank;
+  reducer_->admit(call.hello.seat, std::move(call.line));
 }
 
 bool Membership::listen() {
@@ -163,6 +171,11 @@ void Membership::reportSetback(const Pipeline::Setback& setback) {
                                                                    site.name, setback.error.message)});
   } else if (setback.reducer && closingAt_ && pipeline_.finished() >= *closingAt_) {
     return;  // a collective that the leaver never started must not cut short the others' last ones
+  } else if (setback.reducer && !setback.explained) {
+    // This may reach the coordinator before that rank's own account does.
+    trouble.reason =
+        Reason::of({setback.error.status,
+                    base::format("rank {} is lost: {}", rankByPosition_[*setback.reducer], setback.error.message)});
   }
   if (!toCoordinator_) return stop(trouble.reason.error());
   toCoordinator_->tell(trouble);

@@ -46,6 +46,7 @@ class Membership {
   };
 
   void form();
+  void admitToReducer(Switchboard::Call call);
   bool listen();
   void on(const Muster& muster);
   void on(const Verdict& verdict);
@@ -62,6 +63,7 @@ class Membership {
   const std::vector<Handle> handles_;
   const size_t position_;
   const Time startedAt_;
+  std::vector<uint32_t> rankByPosition_;  // known once embedded reducers have formed
 
   std::unique_ptr<Switchboard> board_;
   std::shared_ptr<Line> toCoordinator_;

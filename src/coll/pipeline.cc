@@ -172,6 +172,7 @@ void Pipeline::blame(size_t reducer) {
   if (!note) return;
   dispatch<End>(*note, [&](const End& end) {
     setback_->error = end.reason.error();
+    setback_->explained = true;
     if (end.reason.status == Status::InvalidUsage) setback_->reducer.reset();
     return true;
   });

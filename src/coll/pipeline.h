@@ -40,6 +40,7 @@ class Pipeline {
   struct Setback {
     std::optional<size_t> reducer;  // empty if no other reducer would help
     Error error;
+    bool explained = false;  // by the reducer; otherwise the error is only what the line to it showed
   };
 
   Pipeline(Transport& transport, const Seat& seat) : transport_(transport), seat_(seat) {}
