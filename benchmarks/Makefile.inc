@@ -1,4 +1,5 @@
-dist_noinst_SCRIPTS = benchmarks/shaped-check benchmarks/shaped-collnet benchmarks/shaped-links
+dist_noinst_SCRIPTS = benchmarks/shaped-check benchmarks/shaped-collnet benchmarks/shaped-links \
+  benchmarks/overhead
 EXTRA_DIST += benchmarks/namespaces.sh
 
 noinst_PROGRAMS = benchmarks/registration
@@ -8,3 +9,11 @@ benchmarks_registration_LDADD = libweft_cli.la libweft.la
 noinst_PROGRAMS += benchmarks/reduce
 benchmarks_reduce_SOURCES = benchmarks/reduce.cc
 benchmarks_reduce_LDADD = libweft_cli.la libweft.la
+
+noinst_PROGRAMS += benchmarks/null_fabric/caller
+benchmarks_null_fabric_caller_SOURCES = benchmarks/null_fabric/caller.cc
+
+noinst_LTLIBRARIES += benchmarks/null_fabric/libnull-fi.la
+benchmarks_null_fabric_libnull_fi_la_SOURCES = benchmarks/null_fabric/provider.cc
+benchmarks_null_fabric_libnull_fi_la_LIBADD = $(LIBFABRIC_LIBS)
+benchmarks_null_fabric_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,nodelete
