@@ -1,5 +1,11 @@
-dist_noinst_SCRIPTS = benchmarks/shaped-check benchmarks/shaped-collnet benchmarks/shaped-links \
-  benchmarks/overhead
+dist_noinst_SCRIPTS = \
+  benchmarks/aggregator-core \
+  benchmarks/overhead \
+  benchmarks/plot \
+  benchmarks/plugin-calls \
+  benchmarks/shaped-check \
+  benchmarks/shaped-collnet \
+  benchmarks/shaped-links
 EXTRA_DIST += benchmarks/namespaces.sh
 
 noinst_PROGRAMS = benchmarks/registration
@@ -17,3 +23,6 @@ noinst_LTLIBRARIES += benchmarks/null_fabric/libnull-fi.la
 benchmarks_null_fabric_libnull_fi_la_SOURCES = benchmarks/null_fabric/provider.cc
 benchmarks_null_fabric_libnull_fi_la_LIBADD = $(LIBFABRIC_LIBS)
 benchmarks_null_fabric_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,nodelete
+
+noinst_PROGRAMS += benchmarks/echo
+benchmarks_echo_SOURCES = benchmarks/echo.cc

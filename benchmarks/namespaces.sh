@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the benchmarks on shaped links share. They source it with their arguments: [WEFT [OPTION...]].
+# What the benchmarks between network namespaces share. They source it with their arguments: [WEFT [OPTION...]].
 # It sets `weft` and `options`, and starts the script again in namespaces of its own.
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -15,9 +15,12 @@ fi
 weft=${1:-$([[ -x ./weft ]] && echo ./weft || echo weft)}
 # shellcheck disable=SC2034
 options=("${@:2}")
-for program in "$weft" ip tc jq unshare; do
-  command -v "$program" >/dev/null || die "cannot find $program"
-done
+
+need() {
+  local program
+  for program; do command -v "$program" >/dev/null || die "cannot find $program"; done
+}
+need "$weft" ip unshare
 
 # The namespaces are named in a private /run, so they vanish with the script, however it ends.
 if [[ -z ${SHAPED_LINKS_ISOLATED:-} ]]; then
@@ -41,10 +44,11 @@ addHost() {
   ip -n "$1" link set lo up
 }
 
-# cable HOST NIC ADDRESS SWITCH MBIT: shaped both ways. The switch's port is named HOST-NIC.
+# cable HOST NIC ADDRESS SWITCH [MBIT]: shaped both ways, if at all. The switch's port is named HOST-NIC.
 cable() {
   ip link add "$1-$2" mtu 9000 master "$4" up type veth peer name "$2" mtu 9000 netns "$1"
   ip -n "$1" -batch - <<<"address add $3/24 dev $2"$'\n'"link set $2 up"
+  [[ -n ${5:-} ]] || return 0
   tc -batch - <<<"qdisc add dev $1-$2 $(shape "$5")"
   tc -n "$1" -batch - <<<"qdisc add dev $2 $(shape "$5")"
 }

@@ -38,7 +38,8 @@ Symbol* load(const char* path, const char* name) {
   return reinterpret_cast<Symbol*>(symbol);
 }
 
-void dropLog(nccl::LogLevel /*level*/, unsigned long /*subsystems*/, const char* /*file*/, int /*line*/, const char* /*format*/, ...) {}
+void dropLog(nccl::LogLevel /*level*/, unsigned long /*subsystems*/, const char* /*file*/, int /*line*/,
+             const char* /*format*/, ...) {}
 
 double threadNanoseconds() {
   timespec time{};
@@ -48,7 +49,8 @@ double threadNanoseconds() {
 
 class Loop {
  public:
-  Loop(const nccl::NetV8& net, std::byte* memory, int bytes) : net_(net), source_(memory), target_(memory + bytes), bytes_(bytes) {
+  Loop(const nccl::NetV8& net, std::byte* memory, int bytes)
+      : net_(net), source_(memory), target_(memory + bytes), bytes_(bytes) {
     std::array<char, nccl::kHandleBytes> handle{};
     void* listener = nullptr;
     nccl::DeviceHandle* unused = nullptr;
@@ -131,10 +133,12 @@ void run(const std::vector<const char*>& arguments) {
   const uint64_t writesBefore = countWrites();
   for (double& sample : samples) sample = measuredRounds(loops[0], idleRequest, rounds);
   const size_t allocated = allocations - allocationsBefore;
-  const double stripes = static_cast<double>(countWrites() - writesBefore) / static_cast<double>(rounds * samples.size());
+  const double stripes =
+      static_cast<double>(countWrites() - writesBefore) / static_cast<double>(rounds * samples.size());
 
   std::sort(samples.begin(), samples.end());
-  std::printf("{\"ns\": %.1f, \"stripes\": %.2f, \"allocations\": %zu}\n", samples[samples.size() / 2], stripes, allocated);
+  std::printf("{\"ns\": %.1f, \"stripes\": %.2f, \"allocations\": %zu}\n", samples[samples.size() / 2], stripes,
+              allocated);
 }
 
 }  // namespace

@@ -159,7 +159,8 @@ int openDomain(fid_fabric* /*fabric*/, fi_info* /*info*/, fid_domain** made, voi
   calls.av_open = openRoutes;
   calls.cq_open = openQueue;
   calls.endpoint = openEndpoint;
-  registrations.reg = [](fid*, const void*, size_t, uint64_t, uint64_t, uint64_t key, uint64_t, fid_mr** region, void*) {
+  registrations.reg = [](fid*, const void*, size_t, uint64_t, uint64_t, uint64_t key, uint64_t, fid_mr** region,
+                         void*) {
     open<fid_mr>(region, FI_CLASS_MR).key = key;
     return 0;
   };
@@ -179,7 +180,8 @@ int openFabric(fi_fabric_attr* /*attributes*/, fid_fabric** made, void* /*contex
 // $NULL_FABRIC_NICS of them, or one.
 int getInfo(uint32_t /*version*/, const char* /*node*/, const char* /*service*/, uint64_t /*flags*/,
             const fi_info* hints, fi_info** list) {
-  if (hints == nullptr || hints->ep_attr->type != FI_EP_RDM || (hints->caps & (FI_TAGGED | FI_HMEM)) != 0) return -FI_ENODATA;
+  if (hints == nullptr || hints->ep_attr->type != FI_EP_RDM || (hints->caps & (FI_TAGGED | FI_HMEM)) != 0)
+    return -FI_ENODATA;
   const char* nics = std::getenv("NULL_FABRIC_NICS");
   *list = nullptr;
   for (int nic = nics != nullptr ? std::atoi(nics) : 1; nic-- > 0;) {

@@ -13,10 +13,10 @@
 namespace weft::gpu {
 namespace {
 
-constexpr int kWarmUps = 4;
+constexpr size_t kMostWarmUps = 4;
 
-// About a gibibyte per size.
-size_t iterationsFor(size_t bytes) { return std::clamp<size_t>((size_t{1} << 30) / bytes, 11, 301); }
+// About half a gibibyte per size.
+size_t iterationsFor(size_t bytes) { return std::clamp<size_t>((size_t{1} << 29) / bytes, 3, 301); }
 
 double cpuSeconds(clockid_t clock) {
   timespec time{};
@@ -57,12 +57,12 @@ class Timing {
   }
 
   void measure(Rank& self, int rank, const Operation& operation) {
-    for (int i = 0; i < kWarmUps; ++i) timeOnce(self, operation);
+    std::vector<double> times(iterationsFor(operation.inputCount() * sizeof(Element)));
+    for (size_t i = 0; i < std::min(kMostWarmUps, times.size() / 3); ++i) timeOnce(self, operation);
     gate_.arrive_and_wait();
     self.prepare(operation);
     gate_.arrive_and_wait();
 
-    std::vector<double> times(iterationsFor(operation.inputCount() * sizeof(Element)));
     const double processStart = cpuSeconds(CLOCK_PROCESS_CPUTIME_ID);
     const double threadStart = cpuSeconds(CLOCK_THREAD_CPUTIME_ID);
     for (double& time : times) time = timeOnce(self, operation);
