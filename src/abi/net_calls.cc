@@ -12,6 +12,7 @@
 #include "abi/logging.h"
 #include "abi/nvtx.h"
 #include "abi/opaque.h"
+#include "base/in_place.h"
 #include "base/log.h"
 #include "plugin/plugin.h"
 #include "weft/transport.h"
@@ -214,19 +215,18 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
   if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("irecv", n);
   if (data == nullptr || sizes == nullptr || tags == nullptr) return refuseNull("irecv", "data, sizes or tags");
 
-  std::array<ReceiveBuffer, kMaxGroup> group;
-  const auto count = static_cast<size_t>(n);
-  for (size_t i = 0; i < count; ++i) {
+  base::InPlace<ReceiveBuffer, kMaxGroup> group;
+  for (int i = 0; i < n; ++i) {
     if (const Status status = checkBuffer("irecv", data[i], sizes[i], kMaxBufferBytes); status != Status::Ok)
       return status;
     // A buffer may be larger than any message.
-    group[i] = {static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
-                mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i])};
+    group.add(static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
+              mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i]));
   }
   Request* posted = nullptr;
-  const Status status = fromOpaque<RecvComm>(recvComm).receive({group.data(), count}, posted);
+  const Status status = fromOpaque<RecvComm>(recvComm).receive(group.span(), posted);
   *request = toOpaque(posted);
-  if (nvtx::isOn()) nvtx::begin("receive", capacityOf({group.data(), count}), recvComm, *request);
+  if (nvtx::isOn()) nvtx::begin("receive", capacityOf(group.span()), recvComm, *request);
   return status;
 }
 

@@ -16,14 +16,14 @@ inline constexpr uintptr_t kForkBits = alignof(Interface) - 1;
 
 inline uintptr_t forkMark(const void* opaque) { return reinterpret_cast<uintptr_t>(opaque) & kForkBits; }
 
+inline uintptr_t ownForkMark() { return host::knownForkDepth.load(std::memory_order_relaxed) & kForkBits; }
+
 inline void* toOpaque(Interface* object) {
-  return object == nullptr ? nullptr : reinterpret_cast<std::byte*>(object) + (host::forkDepth() & kForkBits);
+  return object == nullptr ? nullptr : reinterpret_cast<std::byte*>(object) + ownForkMark();
 }
 
 // False for null, too.
-inline bool isOurs(const void* opaque) {
-  return opaque != nullptr && forkMark(opaque) == (host::forkDepth() & kForkBits);
-}
+inline bool isOurs(const void* opaque) { return opaque != nullptr && forkMark(opaque) == ownForkMark(); }
 
 template <class Object>
 Object& fromOpaque(void* opaque) {

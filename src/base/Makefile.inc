@@ -7,6 +7,7 @@ libweft_la_SOURCES += \
   src/base/host_port.cc \
   src/base/host_port.h \
   src/base/id_table.h \
+  src/base/in_place.h \
   src/base/ip_address.cc \
   src/base/ip_address.h \
   src/base/list.h \

@@ -115,9 +115,11 @@ class Reader : public Cursor<const std::byte> {
   }
 
   template <class T>
-  std::optional<T> read() {
+  [[gnu::flatten]] std::optional<T> read() {
+    Reader local = *this;  // which the compiler can keep in registers
     T value{};
-    get(value);
+    local.get(value);
+    *this = local;
     return ok() ? std::optional<T>(std::move(value)) : std::nullopt;
   }
 
@@ -144,6 +146,14 @@ class Reader : public Cursor<const std::byte> {
     }
   }
 };
+
+// Returns how many bytes of `space` are left.
+template <class... T>
+[[gnu::flatten]] size_t encodeInto(std::span<std::byte> space, const T&... values) {
+  Writer writer(space);
+  writer(values...);
+  return writer.rest().size();
+}
 
 // Reads one Message and hands it to `handle`. False if it is malformed, or if `handle` says so.
 template <class Message, class Handle>

@@ -13,12 +13,13 @@ class Link {
   Link() = default;
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
-  ~Link() { unlink(); }
+  ~Link() {
+    if (linked()) bypass();
+  }
 
   [[nodiscard]] bool linked() const { return next_ != this; }
   void unlink() {
-    previous_->next_ = next_;
-    next_->previous_ = previous_;
+    bypass();
     previous_ = next_ = this;
   }
 
@@ -26,8 +27,12 @@ class Link {
   template <class, class>
   friend class List;
 
+  void bypass() {
+    previous_->next_ = next_;
+    next_->previous_ = previous_;
+  }
   void moveBefore(Link& successor) {
-    unlink();
+    if (linked()) bypass();
     previous_ = successor.previous_;
     next_ = &successor;
     previous_->next_ = successor.previous_ = this;
@@ -64,7 +69,7 @@ class List {
   void pushBack(Link<Tag>& link) { link.moveBefore(head_); }
   void pushFront(Link<Tag>& link) { insertAfter(head_, link); }
   void insertAfter(Link<Tag>& position, Link<Tag>& link) {
-    link.unlink();
+    if (link.linked()) link.unlink();
     link.moveBefore(*position.next_);
   }
   T* popFront() {

@@ -2,25 +2,32 @@
 
 #include <sched.h>
 
+#include <chrono>
+#include <thread>
+
 namespace weft::base {
 namespace {
 
+constexpr std::chrono::microseconds kLockNap{20};
+
 // Most holds last a system call or two, which is less than a sleep and a wake-up cost.
-void spinThenSleep(std::mutex& mutex) {
+bool spinFor(auto take) {
   constexpr int kSpins = 64;
   for (int spin = 0; spin < kSpins; ++spin) {
-    if (mutex.try_lock()) return;
+    if (take()) return true;
     sched_yield();
   }
-  mutex.lock();
+  return false;
 }
 
 }  // namespace
 
 void PoliteMutex::lockInTurn() {
   waiters_.fetch_add(1, std::memory_order_relaxed);
-  spinThenSleep(turnstile_);
-  spinThenSleep(inner_);
+  if (!spinFor([&] { return turnstile_.try_lock(); })) turnstile_.lock();
+  if (!spinFor([&] { return seize(); })) {
+    while (!seize()) std::this_thread::sleep_for(kLockNap);
+  }
   turnstile_.unlock();
   waiters_.fetch_sub(1, std::memory_order_relaxed);
 }

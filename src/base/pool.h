@@ -23,42 +23,45 @@ class Pool {
  public:
   template <class... Args>
   T& make(Args&&... arguments) {
-    if (free_.empty()) grow();
-    void* storage = free_.back();
-    ASAN_UNPOISON_MEMORY_REGION(storage, sizeof(T));
-    T* object = new (storage) T(std::forward<Args>(arguments)...);
-    free_.pop_back();
+    if (firstFree_ == nullptr) grow();
+    Storage& storage = *firstFree_;
+    ASAN_UNPOISON_MEMORY_REGION(&storage, sizeof(T));
+    T* object = new (&storage) T(std::forward<Args>(arguments)...);
+    firstFree_ = storage.nextFree;
     return *object;
   }
 
   void destroy(T& object) {
     object.~T();
-    retire(&object);
+    retire(*reinterpret_cast<Storage*>(&object));
   }
 
-  [[nodiscard]] size_t alive() const { return chunks_.size() * kChunkObjects - free_.size(); }
+  // Walks the free list.
+  [[nodiscard]] size_t alive() const {
+    size_t count = chunks_.size() * kChunkObjects;
+    for (const Storage* storage = firstFree_; storage != nullptr; storage = storage->nextFree) --count;
+    return count;
+  }
 
  private:
   static constexpr size_t kChunkObjects = 32;
   struct Storage {
     alignas(T) std::array<std::byte, sizeof(T)> bytes;
+    Storage* nextFree;
   };
   using Chunk = std::array<Storage, kChunkObjects>;
 
-  void grow() {
-    // Room for every object, so that destroy cannot throw.
-    const size_t total = (chunks_.size() + 1) * kChunkObjects;
-    if (free_.capacity() < total) free_.reserve(2 * total);
-    for (Storage& storage : *chunks_.emplace_back(std::make_unique<Chunk>())) retire(&storage);
+  [[gnu::cold]] void grow() {
+    for (Storage& storage : *chunks_.emplace_back(std::make_unique<Chunk>())) retire(storage);
   }
 
-  void retire(void* storage) {
-    ASAN_POISON_MEMORY_REGION(storage, sizeof(T));
-    free_.push_back(storage);
+  void retire(Storage& storage) {
+    ASAN_POISON_MEMORY_REGION(&storage, sizeof(T));
+    storage.nextFree = std::exchange(firstFree_, &storage);
   }
 
   std::vector<std::unique_ptr<Chunk>> chunks_;
-  std::vector<void*> free_;
+  Storage* firstFree_ = nullptr;
 };
 
 }  // namespace weft::base

@@ -20,6 +20,8 @@ using Time = std::chrono::nanoseconds;
 class Clock : public Interface {
  public:
   virtual Time now() = 0;  // never goes back
+  // Quicker to read, but up to a few milliseconds behind.
+  virtual Time roughNow() { return now(); }
 };
 
 class Entropy : public Interface {

@@ -39,8 +39,6 @@ class Registry {
     owned_[static_cast<size_t>(number)] = false;
   }
 
-  [[nodiscard]] unsigned forkDepth() const { return forkDepth_.load(std::memory_order_relaxed); }
-
  private:
   Registry() {
     pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
@@ -52,13 +50,12 @@ class Registry {
       if (owned_[number]) ::close(static_cast<int>(number));
     }
     owned_.clear();
-    forkDepth_.fetch_add(1, std::memory_order_relaxed);
+    knownForkDepth.fetch_add(1, std::memory_order_relaxed);
     mutex_.unlock();
   }
 
   std::mutex mutex_;
   std::vector<bool> owned_;
-  std::atomic<unsigned> forkDepth_{0};
 };
 
 }  // namespace
@@ -90,6 +87,9 @@ void Descriptor::disown() {
   number_ = -1;
 }
 
-unsigned forkDepth() { return Registry::instance().forkDepth(); }
+unsigned forkDepth() {
+  Registry::instance();  // which starts the count
+  return knownForkDepth.load(std::memory_order_relaxed);
+}
 
 }  // namespace weft::host

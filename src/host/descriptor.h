@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <utility>
 
@@ -31,5 +32,8 @@ class Descriptor {
 
 // How many forks lie between this process and the one that first asked. Costs no system call.
 unsigned forkDepth();
+
+// The same without a call, for code that runs only after that or after a descriptor has been opened.
+inline std::atomic<unsigned> knownForkDepth{0};
 
 }  // namespace weft::host

@@ -9,12 +9,18 @@
 #include "host/descriptor.h"
 
 namespace weft::host {
+namespace {
 
-fabric::Time SystemClock::now() {
+fabric::Time readClock(clockid_t clock) {
   timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
+
+}  // namespace
+
+fabric::Time SystemClock::now() { return readClock(CLOCK_MONOTONIC); }
+fabric::Time SystemClock::roughNow() { return readClock(CLOCK_MONOTONIC_COARSE); }
 
 uint64_t SystemEntropy::next() {
   if (left_ == 0 || forkDepth_ != forkDepth()) refill();

@@ -13,6 +13,7 @@ namespace weft::host {
 class SystemClock final : public fabric::Clock {
  public:
   fabric::Time now() override;
+  fabric::Time roughNow() override;
 };
 
 // For one thread at a time. A forked child never repeats its parent's numbers.

@@ -7,6 +7,11 @@ namespace {
 
 constexpr size_t kAcknowledgementsPerWindow = 4;
 
+// Beyond this, the system call that company would save counts for little beside the copy.
+constexpr size_t kMostWaitingBytes = size_t{32} * 1024;
+
+std::span<const std::byte> messageOf(const Packet& packet) { return packet.span().subspan(PacketHeader::kBytes); }
+
 // A packet counts as lost once a heartbeat that left this much later has crossed the same rail.
 constexpr Time kOvertakenBy = 100ms;
 
@@ -17,7 +22,7 @@ Channel::~Channel() {
   while (Packet* packet = heldBack_.popFront()) packet->release();
 }
 
-bool Channel::enqueue(Packet* packet) {
+bool Channel::enqueue(Packet* packet, bool mayWait) {
   if (packet == nullptr) {
     peer_.fail(device_.packets.shortage());
     return false;
@@ -26,30 +31,76 @@ bool Channel::enqueue(Packet* packet) {
   unacknowledged_.pushBack(*packet);
   queuedBytes_ += packet->bytes;
   if (unposted_ == nullptr) unposted_ = packet;
-  flush();
+  if (mayWait && device_.traits.cpuCopies && queuedBytes_ - bytesInFlight_ < kMostWaitingBytes) {
+    peer_.wake();
+  } else {
+    flush();
+  }
   return true;
+}
+
+bool Channel::windowAdmits(const Packet& packet, size_t bytesAhead) const {
+  return packet.sequence - acknowledged_ <= kWindowPackets && bytesInFlight_ + bytesAhead < kWindowBytes;
 }
 
 void Channel::flush() {
   if (!rails_.settled() || !rails_.preferred()) return;
   const size_t rail = *rails_.preferred();
+  Outlet& outlet = rails_.outlet(rail);
   const Time now = device_.now();
-  while (unposted_ != nullptr && unposted_->sequence - acknowledged_ <= kWindowPackets &&
-         bytesInFlight_ < kWindowBytes) {
-    Packet& packet = *unposted_;
-    // An earlier post may still be reading the packet; an old acknowledgement does no harm.
-    const bool restamped = packet.holders == 1;
-    if (restamped) base::Writer(packet.span())(PacketHeader{remoteToken_, packet.sequence, received_});
-    if (!rails_.outlet(rail).send(packet, now)) {
-      if (rails_.outlet(rail).backoff().fresh(now)) peer_.wake();
+  while (unposted_ != nullptr && windowAdmits(*unposted_, 0)) {
+    const bool together = device_.traits.cpuCopies && unposted_->sequence < numbered_;
+    size_t posted = together ? postTogether(outlet) : postAlone(outlet);
+    if (posted == 0) {
+      if (outlet.backoff().fresh(now)) peer_.wake();
       return;
     }
-    if (restamped) noteAcknowledgementSent();
-    packet.rail = rail;
-    packet.sentAt = now;
-    bytesInFlight_ += packet.bytes;
-    unposted_ = unacknowledged_.after(packet);
+    for (; posted > 0; --posted) {
+      unposted_->rail = rail;
+      unposted_->sentAt = now;
+      bytesInFlight_ += unposted_->bytes;
+      unposted_ = unacknowledged_.after(*unposted_);
+    }
   }
+}
+
+size_t Channel::postAlone(Outlet& outlet) {
+  Packet& packet = *unposted_;
+  // An earlier post may still be reading the packet; an old acknowledgement does no harm.
+  const bool restamped = packet.holders == 1;
+  if (restamped) base::encodeInto(packet.span(), PacketHeader{remoteToken_, packet.sequence, received_});
+  if (!outlet.send(packet, device_.now())) return 0;
+  if (restamped) noteAcknowledgementSent();
+  return 1;
+}
+
+size_t Channel::postTogether(Outlet& outlet) {
+  if (!outlet.backoff().due(device_.now())) return 0;
+  size_t count = 0;
+  size_t bytes = PacketHeader::kBytes + encodedBound(Bundle{});
+  size_t bytesAhead = 0;
+  for (Packet* next = unposted_; next != nullptr && windowAdmits(*next, bytesAhead);
+       next = unacknowledged_.after(*next)) {
+    const size_t grown = bytes + sizeof(Bundle::Length) + messageOf(*next).size();
+    if (grown > device_.setup.packetBytes()) break;
+    bytes = grown;
+    bytesAhead += next->bytes;
+    ++count;
+  }
+  Packet* bundle = count > 1 ? device_.packets.take(bytes) : nullptr;
+  if (bundle == nullptr) return postAlone(outlet);
+
+  base::Writer writer(bundle->span());
+  writer(looseHeader(), Bundle::kType, Bundle{unposted_->sequence});
+  for (Packet* next = unposted_; !writer.rest().empty(); next = unacknowledged_.after(*next)) {
+    const std::span<const std::byte> message = messageOf(*next);
+    writer(static_cast<Bundle::Length>(message.size()));
+    writer.raw(message.data(), message.size());
+  }
+  const bool taken = outlet.send(*bundle, device_.now());
+  bundle->release();
+  if (taken) noteAcknowledgementSent();
+  return taken ? count : 0;
 }
 
 void Channel::onAcknowledged(uint64_t sequence) {
@@ -89,14 +140,26 @@ void Channel::onSequenced(uint64_t sequence, std::span<const std::byte> message,
   }
 }
 
+void Channel::onBundle(base::Reader& reader, MessageSink& sink) {
+  uint64_t sequence = reader.read<Bundle>().value_or(Bundle{}).firstSequence;
+  while (const std::optional<Bundle::Length> length = reader.read<Bundle::Length>()) {
+    const std::span<const std::byte> rest = reader.rest();
+    if (*length > rest.size()) return;
+    onSequenced(sequence++, rest.first(*length), sink);
+    reader = base::Reader(rest.subspan(*length));
+  }
+}
+
 void Channel::deliver(std::span<const std::byte> message, MessageSink& sink) {
   if (peer_.failed()) return;
   ++received_;
   rails_.noteLife();  // a peer that cannot hear us soon runs out of window
   base::Reader reader(message);
-  uint8_t type = 0;
-  reader(type);
-  if (sink.onMessage(type, reader)) return;
+  const uint8_t type = reader.read<uint8_t>().value_or(0);
+  if (!sink.onMessage(type, reader)) onBreach(type);
+}
+
+void Channel::onBreach(uint8_t type) {
   peer_.fail({Status::RemoteError, base::format("{} sent a message (type {}) that breaks the protocol; this is a bug "
                                                 "in Weft, or the network corrupts data",
                                                 peer_.name(), type)});
@@ -146,7 +209,7 @@ void Channel::sendAcknowledgement() {
   if (!rails_.preferred()) return;
   Packet* packet = device_.packets.take(PacketHeader::kBytes);
   if (packet == nullptr) return;
-  base::Writer(packet->span())(looseHeader());
+  base::encodeInto(packet->span(), looseHeader());
   if (rails_.outlet(*rails_.preferred()).send(*packet, device_.now())) noteAcknowledgementSent();
   packet->release();
 }

@@ -1,7 +1,7 @@
 // The control channel to one peer: every message arrives once and in order, over whichever rail works.
 //
 // Packets are numbered and kept until acknowledged. Acknowledgements ride on other packets, so a message that is
-// answered costs one send.
+// answered costs one send. Where a send is a system call, packets that wait together leave as one bundle.
 #pragma once
 
 #include <cstddef>
@@ -33,11 +33,23 @@ class Channel {
   // Copies the message. False if the peer has failed, perhaps by this very call.
   template <class Message>
   bool send(const Message& message, std::span<const std::byte> payload = {}) {
-    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload));
+    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload), false);
   }
+  // The same, but the message may wait for company until the next poll or flush.
+  template <class Message>
+  bool sendSoon(const Message& message, std::span<const std::byte> payload = {}) {
+    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload), true);
+  }
+  // Posts what waits, as far as the window and the rail allow.
+  void flush();
+  void flushThrough(uint64_t sequence) {
+    if (unposted_ != nullptr && unposted_->sequence <= sequence) flush();
+  }
+  [[nodiscard]] uint64_t latest() const { return numbered_; }
 
   void onAcknowledged(uint64_t sequence);
   void onSequenced(uint64_t sequence, std::span<const std::byte> message, MessageSink& sink);
+  void onBundle(base::Reader& reader, MessageSink& sink);
   void onRailsLost(RailSet rails);
   void tick();
   void service();
@@ -54,12 +66,16 @@ class Channel {
   static constexpr uint64_t kWindowPackets = 256;
   static constexpr size_t kWindowBytes = size_t{2} << 20;
 
-  bool enqueue(Packet* packet);
-  void flush();
+  bool enqueue(Packet* packet, bool mayWait);
+  [[nodiscard]] bool windowAdmits(const Packet& packet, size_t bytesAhead) const;
+  // These two return how many packets have left.
+  size_t postAlone(Outlet& outlet);
+  size_t postTogether(Outlet& outlet);
   void replay();
   void sendAcknowledgement();
   void holdBack(uint64_t sequence, std::span<const std::byte> message);
   void deliver(std::span<const std::byte> message, MessageSink& sink);
+  [[gnu::cold]] void onBreach(uint8_t type);
   void noteAcknowledgementSent();
 
   Device& device_;

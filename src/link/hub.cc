@@ -45,14 +45,13 @@ Result<void> Hub::open(std::string_view protocol) {
   card.sidePort = setup.sideNetwork->port();
   for (const fabric::Nic& interface : setup.sideNetwork->interfaces()) card.sideAddresses.push(interface.ip);
 
-  const size_t packetBytes = kMaxHeaderBytes + std::max(setup.eagerBytes, kMaxReasonBytes);
   for (size_t nic = 0; nic < device_.nics.size(); ++nic) {
     Result<std::unique_ptr<fabric::Port>> port = device_.ports.openInControlDomain(nic);
     if (!port) return failure(port.error());
     card.nics.push(device_.nics[nic]);
     card.controlPorts.push((*port)->address());
-    auto& control = device_.controlPorts.emplace_back(
-        std::make_unique<ControlPort>(std::move(*port), device_.packets, packetBytes, static_cast<PacketSink&>(*this)));
+    auto& control = device_.controlPorts.emplace_back(std::make_unique<ControlPort>(
+        std::move(*port), device_.packets, setup.packetBytes(), static_cast<PacketSink&>(*this)));
     if (!control->addBuffers(device_.traits.cpuCopies ? kReceiveBuffersWithSockets : kReceiveBuffersWithHardware)) {
       return failure(device_.packets.shortage());
     }
@@ -74,7 +73,11 @@ Result<Peer*> Hub::reach(const Invitation& invitation) {
 }
 
 bool Hub::poll() {
-  const Time now = device_.clock.refresh();
+  // A peer that is awake may be pacing its posts by microseconds.
+  const Time now = awake_.empty() ? device_.clock.refreshRoughly() : device_.clock.refresh();
+  for (Standing& standing : awake_) {
+    if (!standing.failed()) static_cast<Peer&>(standing).channel().flush();
+  }
   const Backlog::Mark queued = device_.backlog.latest();
   bool emptied = true;
   for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
@@ -102,7 +105,8 @@ void Hub::onPacket(std::span<const std::byte> packet) {
   const std::optional<PacketHeader> header = reader.read<PacketHeader>();
   Peer* peer = header ? byToken_.find(header->token) : nullptr;
   if (peer == nullptr) return;
-  if (header->sequence == 0 && !reader.rest().empty() && peer->rails().settled()) --events_;  // a mere heartbeat
+  const bool isBeat = header->sequence == 0 && base::Reader(reader).read<uint8_t>() == Beat::kType;
+  if (isBeat && peer->rails().settled()) --events_;
   peer->onPacket(*header, reader.rest());
 }
 

@@ -27,12 +27,7 @@ size_t classOf(size_t bytes) {
 Packet* PacketPool::take(size_t bytes) {
   static_assert(capacityOf(kSizeClasses - 1) == kMaxHeaderBytes + kMaxEagerBytes);
   const size_t sizeClass = classOf(bytes);
-  if (free_.at(sizeClass).empty()) {
-    if (const Result<void> grown = grow(sizeClass); !grown) {
-      shortage_ = grown.error();
-      return nullptr;
-    }
-  }
+  if (free_.at(sizeClass).empty() && !refill(sizeClass)) return nullptr;
   Packet* packet = free_[sizeClass].popFront();
   packet->bytes = bytes;
   packet->holders = 1;
@@ -43,6 +38,12 @@ Packet* PacketPool::copyOf(std::span<const std::byte> bytes) {
   Packet* packet = take(bytes.size());
   if (packet != nullptr) std::copy(bytes.begin(), bytes.end(), packet->data);
   return packet;
+}
+
+bool PacketPool::refill(size_t sizeClass) {
+  const Result<void> grown = grow(sizeClass);
+  if (!grown) shortage_ = grown.error();
+  return grown.has_value();
 }
 
 Result<void> PacketPool::grow(size_t sizeClass) {

@@ -1,6 +1,7 @@
 // Buffers for control and eager messages.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -64,6 +65,7 @@ class PacketPool {
     std::vector<Packet> packets;
   };
 
+  [[gnu::cold]] bool refill(size_t sizeClass);
   Result<void> grow(size_t sizeClass);
   Result<std::unique_ptr<fabric::Region>> registerSlab(const Memory& memory);
 
@@ -81,10 +83,9 @@ Packet* encodePacket(PacketPool& pool, const PacketHeader& header, const Message
                      std::span<const std::byte> payload = {}) {
   Packet* packet = pool.take(PacketHeader::kBytes + encodedBound(message) + payload.size());
   if (packet == nullptr) return nullptr;
-  base::Writer writer(packet->span());
-  writer(header, Message::kType, message);
-  writer.raw(payload.data(), payload.size());
-  packet->bytes -= writer.rest().size();
+  packet->bytes -= base::encodeInto(packet->span(), header, Message::kType, message);
+  std::copy(payload.begin(), payload.end(), packet->data + packet->bytes);
+  packet->bytes += payload.size();
   return packet;
 }
 

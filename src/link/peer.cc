@@ -143,7 +143,9 @@ void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body)
   channel_.onAcknowledged(header.acknowledged);
   if (header.sequence != 0) return channel_.onSequenced(header.sequence, body, *this);
   base::Reader reader(body);
-  if (reader.read<uint8_t>() != Beat::kType) return;
+  const std::optional<uint8_t> type = reader.read<uint8_t>();
+  if (type == Bundle::kType) return channel_.onBundle(reader, *this);
+  if (type != Beat::kType) return;
   if (const std::optional<Beat> beat = reader.read<Beat>()) rails_.onBeat(*beat);
 }
 

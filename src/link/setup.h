@@ -1,6 +1,7 @@
 // Everything that a transport is built from. The objects pointed to outlive it.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -11,6 +12,7 @@
 #include "fabric/fabric.h"
 #include "fabric/gpus.h"
 #include "fabric/host.h"
+#include "link/wire.h"
 
 namespace weft::link {
 
@@ -39,6 +41,9 @@ struct Setup {
   bool sharesRegistrations = true;
   // If set, sees each new buffer before it is used or registered.
   std::function<void(std::span<std::byte>)> placeBuffer;
+
+  // The longest that a control port takes.
+  [[nodiscard]] size_t packetBytes() const { return kMaxHeaderBytes + std::max(eagerBytes, kMaxReasonBytes); }
 };
 
 }  // namespace weft::link

@@ -11,7 +11,7 @@ namespace weft::link {
 using fabric::Time;
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace): made to be used this way
 
-inline double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
+inline double seconds(Time time) { return static_cast<double>(time.count()) * 1e-9; }
 
 // Time that this process was there to see. A long gap between readings counts as a short one, so a process that was
 // stopped or starved does not blame its peers for the silence.
@@ -20,18 +20,24 @@ class WakingClock {
   explicit WakingClock(fabric::Clock& source) : source_(source), lastReading_(source.now()) {}
 
   [[nodiscard]] Time now() const { return now_; }
-  Time refresh() {
-    const Time reading = source_.now();
-    now_ += std::min(reading - lastReading_, kLongestStep);
-    lastReading_ = reading;
-    return now_;
-  }
+  Time refresh() { return advanceTo(source_.now(), true); }
+  // An exact reading costs as much as all the rest of an idle poll, and timeouts need none.
+  Time refreshRoughly() { return advanceTo(source_.roughNow(), false); }
+  Time exactNow() { return exact_ ? now_ : refresh(); }
 
  private:
   static constexpr Time kLongestStep = 100ms;
 
+  Time advanceTo(Time reading, bool exact) {
+    exact_ = exact;
+    now_ += std::clamp(reading - lastReading_, Time{}, kLongestStep);
+    lastReading_ = std::max(reading, lastReading_);
+    return now_;
+  }
+
   fabric::Clock& source_;
   Time lastReading_;
+  bool exact_ = true;
   Time now_ = 24h;  // so that a time of zero means "long ago"
 };
 

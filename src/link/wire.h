@@ -142,6 +142,15 @@ struct Beat {
   }
 };
 
+// Messages with consecutive sequence numbers in one packet, which itself has none. Each follows, behind its length.
+struct Bundle {
+  static constexpr uint8_t kType = 6;
+  using Length = uint32_t;
+  uint64_t firstSequence = 0;
+
+  static void fields(auto& self, auto& io) { io(self.firstSequence); }
+};
+
 // One life of one lane. Lanes run one way; the sender numbers them.
 struct LaneName {
   uint8_t index = 0;

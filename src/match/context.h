@@ -137,6 +137,10 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   bool tell(const Message& message, std::span<const std::byte> payload = {}) {
     return partner_ != nullptr && partner_->peer.channel().send(message, payload);
   }
+  template <class Message>
+  bool tellSoon(const Message& message, std::span<const std::byte> payload = {}) {
+    return partner_ != nullptr && partner_->peer.channel().sendSoon(message, payload);
+  }
   [[nodiscard]] std::string peerName() const { return partner_ != nullptr ? partner_->peer.name() : "the peer"; }
 
   Context& context_;

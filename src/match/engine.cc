@@ -184,7 +184,7 @@ class Engine final : public Transport, private link::Client {
 
 Result<void> validate(const link::Setup& setup) {
   const fabric::Traits& traits = setup.domain->traits();
-  const size_t packetBytes = link::kMaxHeaderBytes + std::max(setup.eagerBytes, link::kMaxReasonBytes);
+  const size_t packetBytes = setup.packetBytes();
   if (setup.eagerBytes > link::kMaxEagerBytes || packetBytes > traits.maxSendBytes) {
     return failure(Status::InvalidUsage, base::format("provider {} sends at most {} bytes at once; Weft needs {}",
                                                       traits.provider, traits.maxSendBytes, packetBytes));

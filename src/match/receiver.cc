@@ -15,7 +15,7 @@ constexpr size_t kMostArrivals = size_t{1} << 16;
 
 void Part::grant(std::span<const std::byte> terms) {
   Receiver& receiver = receive->receiver;
-  receiver.tell(Grant{receiver.idOf(*this), static_cast<uint32_t>(bytes)}, terms);
+  receiver.tellSoon(Grant{receiver.idOf(*this), static_cast<uint32_t>(bytes)}, terms);
 }
 
 void Part::finish() {
@@ -36,9 +36,9 @@ Status Receive::test(bool& done, int* sizes) {
   done = unfinished == 0 && !fault;
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
-  for (size_t i = 0; i < count; ++i) {
-    if (sizes != nullptr) sizes[i] = static_cast<int>(storage[i].bytes);
-    if (comm.partner_ != nullptr) comm.partner_->peer.traffic().received.count(storage[i].bytes);
+  for (const Part& part : parts()) {
+    if (sizes != nullptr) *sizes++ = static_cast<int>(part.bytes);
+    if (comm.partner_ != nullptr) comm.partner_->peer.traffic().received.count(part.bytes);
   }
   --comm.openReceives_;
   comm.pools_.receives.destroy(*this);
@@ -66,15 +66,14 @@ Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request
   Receive& receive = pools_.receives.make(*this);
   receives_.pushBack(receive);
   ++openReceives_;
-  receive.count = receive.unfinished = group.size();
+  receive.unfinished = group.size();
   receive.postedAt = context_.hub.device().now();
-  for (size_t i = 0; i < group.size(); ++i) {
-    Part& part = receive.storage[i];
-    part.receive = &receive;
-    part.data = group[i].data;
-    part.bytes = part.capacity = std::min(group[i].bytes, context_.maxMessageBytes);
-    part.binding = static_cast<fabric::Binding*>(group[i].registration);
-    part.tag = group[i].tag;
+  for (const ReceiveBuffer& buffer : group) {
+    Part& part = receive.storage.add(receive);
+    part.data = buffer.data;
+    part.bytes = part.capacity = std::min(buffer.bytes, context_.maxMessageBytes);
+    part.binding = static_cast<fabric::Binding*>(buffer.registration);
+    part.tag = buffer.tag;
     post(part);
   }
   request = &receive;
@@ -215,6 +214,11 @@ void Receiver::expect(Part& part, size_t bytes, bool bulk) {
 
 bool Receiver::fits(Part& part, size_t bytes) {
   if (bytes <= part.capacity) return true;
+  refuseTooLarge(part, bytes);
+  return false;
+}
+
+void Receiver::refuseTooLarge(Part& part, size_t bytes) {
   release(part, Exposure::None);
   tell(Refuse{idOf(part), true, static_cast<uint32_t>(part.capacity)});
   abort(
@@ -223,7 +227,6 @@ bool Receiver::fits(Part& part, size_t bytes) {
                  base::format("{} sent {} bytes (tag {}) to a receive of only {}. Likely cause: the ranks disagree on "
                               "a collective's size, or on NCCL's settings",
                               peerName(), bytes, part.tag, part.capacity)}));
-  return false;
 }
 
 bool Receiver::isRegistered(Part& part, size_t bytes) {
@@ -309,7 +312,7 @@ void Receiver::owe(size_t bytes) {
 
 void Receiver::returnCredit() {
   Link<OwingCredit>::unlink();
-  if (owedCost_ > 0 && !fault_) tell(Credit{remoteId_, static_cast<uint32_t>(owedCost_)});
+  if (owedCost_ > 0 && !fault_) tellSoon(Credit{remoteId_, static_cast<uint32_t>(owedCost_)});
   owedCost_ = 0;
 }
 

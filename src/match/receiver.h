@@ -1,11 +1,11 @@
 // The receiving end of a comm.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "base/in_place.h"
 #include "base/pool.h"
 #include "match/context.h"
 #include "match/streams.h"
@@ -18,11 +18,13 @@ struct Receive;
 
 // One buffer of a receive. While it is unfinished, it is in one of its stream's lists, or being copied.
 struct Part final : Incoming, base::Link<> {
+  explicit Part(Receive& of) : receive(&of) {}
+
   void grant(std::span<const std::byte> terms) override;
   void finish() override;
   void fail(const SharedFault& cause) override;
 
-  Receive* receive = nullptr;
+  Receive* receive;
   int tag = 0;
   uint32_t ordinal = 0;
   size_t capacity = 0;  // `bytes` is less if the registration ends sooner
@@ -35,14 +37,13 @@ struct Receive final : Request, base::Link<> {
   explicit Receive(Receiver& owner) : receiver(owner) {}
 
   Status test(bool& done, int* sizes) override;
-  [[nodiscard]] std::span<Part> parts() { return std::span(storage).first(count); }
+  [[nodiscard]] std::span<Part> parts() { return storage.span(); }
 
   Receiver& receiver;
-  size_t count = 0;
   size_t unfinished = 0;
   link::Time postedAt{};
   SharedFault fault;
-  std::array<Part, kMaxGroup> storage;
+  base::InPlace<Part, kMaxGroup> storage;
 };
 
 // A message that came before its receive.
@@ -114,6 +115,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   void copyToGpu(Part& part, std::span<const std::byte> payload);
   void expect(Part& part, size_t bytes, bool bulk);
   bool fits(Part& part, size_t bytes);
+  [[gnu::cold]] void refuseTooLarge(Part& part, size_t bytes);
   bool isRegistered(Part& part, size_t bytes);
   void release(Part& part, Exposure exposure);
   void settle(Part& part);

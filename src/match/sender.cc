@@ -18,6 +18,7 @@ Status Send::test(bool& done, int* sizes) {
   done = !unfinished() && !fault;
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
+  if (comm.partner_ != nullptr) comm.partner_->peer.channel().flushThrough(packet);  // the caller may not poll again
   if (sizes != nullptr) *sizes = static_cast<int>(bytes);
   if (comm.partner_ != nullptr) comm.partner_->peer.traffic().sent.count(bytes);
   --comm.openSends_;
@@ -108,7 +109,8 @@ void Sender::launch(Send& send) {
   EarlyGrant* grant = stream.grants.front();
   if (grant != nullptr && grant->ordinal != send.ordinal) grant = nullptr;
 
-  if (!send.bulk && hasCreditFor(send.bytes) && tell(Eager{idOf(send)}, {send.data, send.bytes})) {
+  if (!send.bulk && hasCreditFor(send.bytes) && tellSoon(Eager{idOf(send)}, {send.data, send.bytes})) {
+    send.packet = partner_->peer.channel().latest();
     eagerCost_ += eagerCost(send.bytes);
     partner_->eagerCost += eagerCost(send.bytes);
   } else {
@@ -121,7 +123,7 @@ void Sender::launch(Send& send) {
         !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
       partner_->peer.fail({Status::RemoteError, peerName() + " sent a malformed grant"});
     }
-    tell(Announce{idOf(send), static_cast<uint32_t>(send.bytes), send.bulk});
+    tellSoon(Announce{idOf(send), static_cast<uint32_t>(send.bytes), send.bulk});
   }
   if (grant != nullptr) dropGrant(*grant);
 }

@@ -29,6 +29,7 @@ struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm>, base::L
   int tag = 0;
   uint32_t ordinal = 0;
   bool bulk = false;
+  uint64_t packet = 0;    // on the channel, if it went eagerly
   link::Time postedAt{};  // only if it had to wait
   Departure* departure = nullptr;
   SharedFault fault;

@@ -9,10 +9,7 @@ template <class Stream>
 class Streams {
  public:
   Stream& operator[](int tag) {
-    if (last_ == nullptr || tag != lastTag_) {
-      last_ = &streams_[tag];
-      lastTag_ = tag;
-    }
+    if (last_ == nullptr || tag != lastTag_) select(tag);
     return *last_;
   }
 
@@ -20,6 +17,11 @@ class Streams {
   auto end() { return streams_.end(); }
 
  private:
+  [[gnu::noinline]] void select(int tag) {
+    last_ = &streams_[tag];
+    lastTag_ = tag;
+  }
+
   std::unordered_map<int, Stream> streams_;
   Stream* last_ = nullptr;
   int lastTag_ = 0;

@@ -105,7 +105,7 @@ size_t Engine::readQueue(std::span<fabric::Completion> completions) {
     }
     // A read also stops short in front of an error. Asking for that costs no system call, unlike another read.
     // The providers of NICs stop short for no reason at all, and cost no system call either.
-    if (read < wanted && !readErrors(completions, filled) && (onSockets_ || read == 0)) break;
+    if (read < wanted && (onSockets_ || read == 0) && !readErrors(completions, filled)) break;
   }
   if (noticeReceives_ != nullptr) noticeReceives_->repost();
   return filled;

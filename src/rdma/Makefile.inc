@@ -1,4 +1,5 @@
 libweft_la_SOURCES += \
+  src/rdma/block_set.h \
   src/rdma/granter.cc \
   src/rdma/granter.h \
   src/rdma/protocol.cc \

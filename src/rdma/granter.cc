@@ -1,6 +1,5 @@
 #include "rdma/granter.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -32,11 +31,7 @@ void Target::cancel(match::Exposure exposure) {
 
 void Target::onLanded(const Run& run, size_t nic) {
   receive.wroteThrough |= fabric::nicBit(nic);
-  for (uint32_t block = run.first; block < run.first + run.count; ++block) {
-    if (!landed[block]) ++landedBlocks;
-    landed[block] = true;
-  }
-  landedEnd = std::max(landedEnd, run.first + run.count);
+  landed.add(run);
   granter.finishIfWhole(*this);
 }
 
@@ -62,14 +57,12 @@ bool Granter::grant(Target& target) {
 
   static_assert(sizeof terms <= match::kMaxTermsBytes);
   std::array<std::byte, match::kMaxTermsBytes> encoded{};
-  base::Writer writer(encoded);
-  writer(terms);
-  target.receive.grant(std::span(encoded).first(encoded.size() - writer.rest().size()));
+  target.receive.grant(std::span(encoded).first(encoded.size() - base::encodeInto(encoded, terms)));
   return true;
 }
 
 void Granter::finishIfWhole(Target& target) {
-  if (target.blocks != 0 && target.landedBlocks == target.blocks && target.landedEnd == target.blocks) finish(target);
+  if (target.blocks != 0 && target.landed.isAllOf(target.blocks)) finish(target);
 }
 
 void Granter::finish(Target& target) {
@@ -80,7 +73,7 @@ void Granter::finish(Target& target) {
 void Granter::forget(Target& target) {
   link::Device& device = peer_.device();
   // On the sender's word, with notices outstanding. They must not reach the slot's next holder.
-  if (device.traits.hasNotices && target.landedBlocks < target.blocks) {
+  if (device.traits.hasNotices && target.landed.count() < target.blocks) {
     for (fabric::Domain* domain : device.ports.laneDomains()) domain->catchUp();
   }
   if (target.ticket) pools_.slots.give(*target.ticket, device.backlog);
@@ -129,7 +122,7 @@ Target* Granter::find(Ticket ticket) const {
 // A grant that is gone wants nothing more: it was filled, or the sender has been told that it was cancelled.
 bool Granter::lacks(const Query& query) const {
   const Target* target = find(query.ticket);
-  return target != nullptr && !target->landed[query.run.first];
+  return target != nullptr && !target->landed.has(query.run.first);
 }
 
 }  // namespace weft::rdma

@@ -4,7 +4,6 @@
 // no second copy of any block is on its way, and the buffer can be handed back.
 #pragma once
 
-#include <bitset>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -12,6 +11,7 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "match/mover.h"
+#include "rdma/block_set.h"
 #include "rdma/slots.h"
 #include "rdma/wire.h"
 
@@ -30,10 +30,8 @@ struct Target final : match::Landing, base::Link<> {
   match::Incoming& receive;
   std::optional<Ticket> ticket;
   uint32_t blocks = 0;  // zero until the size is announced, which may be after the data has landed
-  uint32_t landedBlocks = 0;
-  uint32_t landedEnd = 0;
   bool doubted = false;
-  std::bitset<kMaxBlocks> landed;
+  BlockSet landed;
 };
 
 struct GranterPools {

@@ -23,30 +23,39 @@ class LaneMeter {
   // passed over, and so never get to show that it is as fast as the others.
   [[nodiscard]] LaneMeter sibling() const { return LaneMeter(history_); }
 
-  void onPosted(size_t bytes);
+  void onPosted(size_t bytes) { inFlight_ += bytes; }
   void onDelivered(size_t bytes, Time postedAt, Time now);
   void onDropped();
 
-  [[nodiscard]] double rate() const { return history_->bytes / history_->seconds; }  // bytes per second
+  [[nodiscard]] double rate() const { return history_->rate; }  // bytes per second
+  [[nodiscard]] double secondsFor(size_t bytes) const { return static_cast<double>(bytes) * history_->secondsPerByte; }
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
-  [[nodiscard]] size_t stripeBytes() const;
+  [[nodiscard]] size_t stripeBytes() const { return history_->stripeBytes; }
   // Whether the lane needs more in flight to stay busy.
-  [[nodiscard]] bool hasRoom() const;
+  [[nodiscard]] bool hasRoom() const { return inFlight_ < window_; }
   // Whether it has been passed over for so long that its rate should be measured again.
   [[nodiscard]] bool isStale(Time now) const;
 
  private:
-  // Both fade with time.
   struct History {
+    // Both fade with time.
     double bytes;
     double seconds;
     Time updatedAt{};
+
+    // These follow from those, and are read far more often than they change.
+    double rate = 0;
+    double secondsPerByte = 0;
+    size_t stripeBytes = 0;
+    void derive();
   };
 
-  explicit LaneMeter(std::shared_ptr<History> history) : history_(std::move(history)) {}
+  explicit LaneMeter(std::shared_ptr<History> history);
+  void sizeWindow();
 
   std::shared_ptr<History> history_;
   size_t inFlight_ = 0;
+  size_t window_ = 0;
   size_t proven_ = 0;  // delivered since it was opened
   Time deliveredAt_{};
   std::optional<Time> quickest_;

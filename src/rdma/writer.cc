@@ -49,6 +49,10 @@ match::Departure* Writer::depart(match::Transfer& send, std::span<const std::byt
   if (!granted) return nullptr;
   Message& message = pools_.messages.make(*this, send, *granted);
   message.wantsDone = !peer_.device().traits.hasNotices;
+  message.longestRun =
+      static_cast<uint32_t>(std::min<size_t>(kMaxRunBlocks, peer_.device().traits.maxBulkBytes / message.blockBytes));
+  message.usualRun =
+      static_cast<uint32_t>(divideUp(std::max(kSmallestShare, send.bytes / lanes_.count()), message.blockBytes));
   messages_.pushBack(message);
   queue_.pushBack(message);
   backlogBytes_ += send.bytes;
@@ -70,6 +74,13 @@ void Writer::dispatch() {
   if (lanes_.anyConnecting()) peer_.wake();
 }
 
+Demand Writer::demandOf(const Message& message, size_t owedBytes) const {
+  const uint32_t longest = std::min(message.blocks - message.postedBlocks, message.longestRun);
+  const uint32_t least =
+      owedBytes == 0 ? 1 : std::min(static_cast<uint32_t>(divideUp(owedBytes, message.blockBytes)), longest);
+  return {message.blockBytes, least, std::clamp(message.usualRun, least, longest), backlogBytes_};
+}
+
 // False if it is better to wait.
 bool Writer::dispatchOne(LaneSet& usable, Time now) {
   Stripe* repeat = toResend_.front();
@@ -78,17 +89,9 @@ bool Writer::dispatchOne(LaneSet& usable, Time now) {
   const bool continues = repeat == nullptr && message.owedToLane > 0 && usable[message.lane];
   const size_t owed =
       continues ? message.owedToLane : std::min(peer_.device().setup.leastStripeBytes, message.send.bytes);
-  Demand demand{message.blockBytes, 1, 1, backlogBytes_};
-  if (repeat != nullptr) {
-    demand.fewestBlocks = demand.mostBlocks = repeat->run.count;
-  } else {
-    const size_t providerLimit = peer_.device().traits.maxBulkBytes / message.blockBytes;
-    const size_t share = divideUp(std::max(kSmallestShare, message.send.bytes / lanes_.count()), message.blockBytes);
-    const auto longest = std::min<size_t>({message.blocks - message.postedBlocks, kMaxRunBlocks, providerLimit});
-    const size_t least = std::clamp<size_t>(divideUp(owed, message.blockBytes), 1, longest);
-    demand.fewestBlocks = static_cast<uint32_t>(least);
-    demand.mostBlocks = static_cast<uint32_t>(std::clamp(share, least, longest));
-  }
+  const Demand demand = repeat != nullptr
+                            ? Demand{message.blockBytes, repeat->run.count, repeat->run.count, backlogBytes_}
+                            : demandOf(message, owed);
   const std::optional<Choice> choice =
       continues ? Choice{message.lane, demand.fewestBlocks} : chooseStripe(meters_, usable, demand, now);
   if (!choice) return false;
@@ -99,14 +102,15 @@ bool Writer::dispatchOne(LaneSet& usable, Time now) {
     usable.reset(choice->lane);
     return true;
   }
-  backlogBytes_ -= message.bytesOf(run);
+  const size_t bytes = message.bytesOf(run);
+  backlogBytes_ -= bytes;
   if (repeat != nullptr) {
     pools_.stripes.destroy(*repeat);
   } else {
     message.postedBlocks += run.count;
     message.lane = choice->lane;
-    message.owedToLane = owed - std::min(owed, message.bytesOf(run));
-    takeTurns(message, message.bytesOf(run));
+    message.owedToLane = owed - std::min(owed, bytes);
+    takeTurns(message, bytes);
   }
   return true;
 }
@@ -118,7 +122,7 @@ bool Writer::post(Message& message, const Run& run, size_t lane, Time now) {
   const size_t bytes = message.bytesOf(run);
   const Terms& terms = message.terms;
   const size_t remoteNic = peer_.rails().path(way.rail()).remote;
-  const fabric::WriteTarget target{terms.address + offset, terms.keys[remoteNic % terms.keys.size()],
+  const fabric::WriteTarget target{terms.address + offset, terms.keys[remoteNic < terms.keys.size() ? remoteNic : 0],
                                    Notice{slotOf(terms.ticket), run}.pack()};
   Stripe& stripe = pools_.stripes.make(pools_, &message, run);
   if (!way.notePost(way.port().write(way.route(), message.send.slice(offset, bytes, way.domain()), target, stripe))) {
@@ -148,7 +152,7 @@ void Writer::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   if (!way.noteCompletion(completion, bytes)) return;
   stripe.unlink();
   LaneMeter& meter = meters_[stripe.lane];
-  meter.onDelivered(bytes, stripe.postedAt, peer_.device().now());
+  meter.onDelivered(bytes, stripe.postedAt, peer_.device().clock.exactNow());
   peer_.rails().noteRate(way.rail(), meter.rate());
   if (backlogBytes_ > 0) peer_.wake();
   onDelivered(*stripe.message, stripe.run);

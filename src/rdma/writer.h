@@ -40,6 +40,8 @@ struct Message final : match::Departure, base::Link<>, base::Link<Queued> {
   Terms terms;
   size_t blockBytes;
   uint32_t blocks;
+  uint32_t longestRun = 0;  // that the provider and a notice allow
+  uint32_t usualRun = 0;    // a lane's share
   uint32_t postedBlocks = 0;
   uint32_t deliveredBlocks = 0;
   size_t lane = 0;        // of its latest run
@@ -83,6 +85,7 @@ class Writer final : private link::OutLaneObserver {
   friend struct Message;
   friend struct Stripe;
 
+  [[nodiscard]] Demand demandOf(const Message& message, size_t owedBytes) const;
   bool dispatchOne(LaneSet& usable, Time now);
   bool post(Message& message, const Run& run, size_t lane, Time now);
   void takeTurns(Message& message, size_t bytes);

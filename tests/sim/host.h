@@ -47,6 +47,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
  private:
   static void log(base::LogLevel level, const char* line);
   Time now() override { return bootTime_ + world_.now(); }
+  Time roughNow() override { return now() - now() % std::chrono::milliseconds(4); }
   uint64_t next() override { return entropy_.next(); }
   void open();
   void serve();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "link/timing.h"
+#include "rdma/block_set.h"
 #include "rdma/striping.h"
 #include "rdma/wire.h"
 #include "unit/property.h"
@@ -83,6 +84,23 @@ TEST_CASE("a notice survives its 32 bits") {
     const Run run{static_cast<uint32_t>(draw(0, kMaxBlocks - count)), count};
     const Notice read = Notice::unpack(Notice{slot, run}.pack());
     RC_ASSERT(read.slot == slot && read.run == run && run.valid());
+  });
+}
+
+TEST_CASE("a set of blocks counts each once, however its runs overlap") {
+  checkProperty([] {
+    BlockSet set;
+    std::bitset<kMaxBlocks> expected;
+    const auto blocks = static_cast<uint32_t>(draw(1, kMaxBlocks >> draw(0, 6)));
+    for (size_t runs = draw(1, 40); runs > 0; --runs) {
+      const auto count = static_cast<uint32_t>(draw(1, std::min(blocks, kMaxRunBlocks)));
+      const Run run{static_cast<uint32_t>(draw(0, blocks - count)), count};
+      set.add(run);
+      for (uint32_t block = 0; block < count; ++block) expected.set(run.first + block);
+      RC_ASSERT(set.count() == expected.count());
+      RC_ASSERT(set.isAllOf(blocks) == (expected.count() == blocks));
+    }
+    for (uint32_t block = 0; block < kMaxBlocks; ++block) RC_ASSERT(set.has(block) == expected[block]);
   });
 }
 
