@@ -39,7 +39,7 @@ void testOneInput(Bytes input) {
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (!header || !type) return;
 
-  decodeAsAny<Beat, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
+  decodeAsAny<Beat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
   decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed>(*type, reader);
   decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
   decodeAsAny<rdma::Query, rdma::Verdict, rdma::Doubt, rdma::Done, sendrecv::Ready>(*type, reader);

@@ -50,6 +50,7 @@ class Carrier {
                        const Posted& posted);
   fabric::Posting postRead(Endpoint& from, const fabric::Address& to, std::span<std::byte> space,
                            const fabric::ReadSource& source, fabric::Operation& operation);
+  [[nodiscard]] size_t launched() const { return launched_; }
   [[nodiscard]] size_t readsPosted() const { return readsPosted_; }
   // Shows `observer` each untagged message that is posted.
   void observe(Observer observer) { observer_ = std::move(observer); }

@@ -264,6 +264,7 @@ void addTwists(Random& random, Scenario& scenario) {
 fabric::Traits tcpLikeTraits() {
   return {.provider = "sim",
           .wireFamily = "sim",
+          .ncclTerms = "",
           .maxSendBytes = link::kMaxEagerBytes + link::kMaxHeaderBytes,
           .maxBulkBytes = kMaxMessageBytes,
           .hasWrites = true,

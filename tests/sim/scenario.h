@@ -30,7 +30,7 @@ struct NicPlan {
 };
 
 struct HostPlan {
-  std::vector<NicPlan> nics{NicPlan{}};
+  std::vector<NicPlan> nics = std::vector<NicPlan>(1);
   size_t workers = 0;
   Protocol protocol = Protocol::Rdma;
   size_t eagerBytes = 1024;

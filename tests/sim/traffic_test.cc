@@ -176,6 +176,41 @@ size_t allocationsIn(size_t rounds, Connection& connection, const SendBuffer& so
   return Allocations::byTransport - before;
 }
 
+TEST_CASE("small sends that are posted together share a system call, and have left when they test as done") {
+  constexpr size_t kSends = 8;
+  Scenario scenario = streamOf(0, 0);
+  scenario.traits.cpuCopies = GENERATE(true, false);
+  Cluster cluster(scenario);
+  Connection connection(cluster, 0, 1);
+  REQUIRE(connection.establish());
+  cluster.world.runFor(100ms);
+  const auto finishes = [](Host& host, Request* request) {
+    bool done = false;
+    return host.call([&] { return request->test(done, nullptr); }) == Status::Ok && done;
+  };
+
+  const size_t before = cluster.carrier.launched();
+  std::array<Request*, kSends> sends{};
+  for (size_t i = 0; i < kSends; ++i) {
+    const SendBuffer source{reinterpret_cast<const std::byte*>(&i), sizeof i};
+    REQUIRE(connection.sendingHost.call([&] { return connection.sender->send(source, sends[i]); }) == Status::Ok);
+  }
+  for (Request* send : sends) CHECK(finishes(connection.sendingHost, send));
+  CHECK(cluster.carrier.launched() - before == (scenario.traits.cpuCopies ? 1 : kSends));
+
+  cluster.world.runFor(100ms);
+  for (size_t i = 0; i < kSends; ++i) {
+    size_t value = SIZE_MAX;
+    const ReceiveBuffer target{reinterpret_cast<std::byte*>(&value), sizeof value};
+    Request* receive = nullptr;
+    REQUIRE(connection.receivingHost.call([&] {
+      return connection.receiver->receive({&target, 1}, receive);
+    }) == Status::Ok);
+    REQUIRE(finishes(connection.receivingHost, receive));
+    CHECK(value == i);
+  }
+}
+
 TEST_CASE("messages in a steady state allocate nothing") {
   const size_t bytes = GENERATE(size_t{0}, size_t{500}, kLarge);
   std::vector<std::byte> source(bytes + 1);
