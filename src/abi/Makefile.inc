@@ -32,7 +32,7 @@ endif
 # Other names of the same library.
 plugin_aliases = librccl-net-weft.so
 if COMPAT_NAMES
-plugin_aliases += libnccl-net.so libnccl-net-ofi.so
+plugin_aliases += libnccl-net.so libnccl-net-ofi.so librccl-net.so librccl-net-ofi.so
 endif
 
 # Nothing links to a plugin.
