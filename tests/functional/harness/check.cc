@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 
 namespace weft::functional {
@@ -51,12 +52,15 @@ void fail(std::string_view why, Place place) {
 
 void checkPromise(std::string_view what, double measured, double promised, std::string_view unit, Place place) {
   note(text(what, ": ", measured, " ", unit));
+  if (onSoftRoce()) return;
   if (measured > promised * (strict ? 1 : 10)) fail(text(what, " should be at most ", promised, " ", unit), place);
 }
 
 void holdToPromisesStrictly() { strict = true; }
 
 bool isStrict() { return strict; }
+
+bool onSoftRoce() { return std::getenv("SOFT_ROCE_GUEST") != nullptr; }
 
 Seconds now() {
   timespec time{};

@@ -58,6 +58,9 @@ void checkPromise(std::string_view what, double measured, double promised, std::
                   Place place = Place());
 void holdToPromisesStrictly();
 bool isStrict();
+// In the guest of tests/verbs. Its processors stop whenever the host is busy, so times there mean nothing, and a rail
+// may seem dead for a while.
+bool onSoftRoce();
 
 Seconds now();
 void sleepFor(Seconds span);

@@ -21,8 +21,6 @@ namespace {
 constexpr int kSegments = 9;
 constexpr const char* kKeptSwitches = "/dev/switches";
 
-bool onSoftRoce() { return !variable("SOFT_ROCE_GUEST").empty(); }
-
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 int openNamespace(const std::string& path = "/proc/thread-self/ns/net") {

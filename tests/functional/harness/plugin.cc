@@ -278,7 +278,13 @@ Log::Log() {
   first_ = journal.lines.size();
 }
 
-std::vector<std::string> Log::warnings(Words words) const { return findLines(first_, nccl::LogLevel::Warn, words); }
+std::vector<std::string> Log::warnings(Words words) const {
+  std::vector<std::string> lines = findLines(first_, nccl::LogLevel::Warn, words);
+  if (onSoftRoce()) {
+    std::erase_if(lines, [](auto& line) { return contains(line, "until it") || contains(line, "traffic goes on"); });
+  }
+  return lines;
+}
 
 std::vector<std::string> Log::infos(Words words) const { return findLines(first_, nccl::LogLevel::Info, words); }
 

@@ -87,7 +87,7 @@ class Log {
 
   Log();
 
-  // The lines that contain all the words.
+  // The lines that contain all the words. On Soft-RoCE, warnings that a rail or a peer paused are left out.
   [[nodiscard]] std::vector<std::string> warnings(Words words = {}) const;
   [[nodiscard]] std::vector<std::string> infos(Words words = {}) const;
   // Fails unless there is just one warning, and it contains all the words.

@@ -74,6 +74,7 @@ class Job {
   }
 
   void checkWarnedOnce(const Log& log, const Cable& cable) {
+    if (onSoftRoce()) return;
     for (int peer = 0; peer < self_.count(); ++peer) {
       if (peer == self_.index() || (peer != cable.host && self_.index() != cable.host)) continue;
       const auto count = [&] { return log.warnings({network_.nics()[cable.rail].name, hostName(peer)}).size(); };
