@@ -26,7 +26,6 @@ TEST_CASE("an endpoint that has sent and received costs well under 100 MB", "[.v
   CHECK(each < (onVerbs() ? 10 : 60));
 }
 
-// rxm crashes here.
 TEST_CASE("either end can close while completions are unread, and each post completes once", "[.verbs]") {
   constexpr size_t kEach = 4;
   Bytes source = pattern(40'000);
