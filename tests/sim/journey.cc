@@ -1,4 +1,6 @@
 // The half of Carrier that follows a transfer from its post to its end.
+#include <sanitizer/asan_interface.h>
+
 #include <algorithm>
 #include <cerrno>
 
@@ -189,6 +191,8 @@ void Carrier::giveUp(const TransferPtr& transfer, int error) {
   report(*transfer, error);
   if (transfer->kind == Posted::Kind::Dial) transfer->connection->state = Connection::State::Down;
   if (transfer->kind == Posted::Kind::Dial || !canLand(*transfer) || world_.random().chance(0.4)) return end(*transfer);
+  // Only a leaking fence lets this read a finished send, and checkLetGo has then reported it.
+  if (quirks_.fenceLeaks) ASAN_UNPOISON_MEMORY_REGION(transfer->source.data(), transfer->source.size());
   if (transfer->kind != Posted::Kind::Message) transfer->copy.assign(transfer->source.begin(), transfer->source.end());
   transfer->source = transfer->copy;
 }
