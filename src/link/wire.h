@@ -38,7 +38,7 @@ struct Layout<fabric::Nic> {
 namespace weft::link {
 
 // Covers every layer's messages. Raise it with any change to them.
-inline constexpr uint16_t kWireVersion = 2;
+inline constexpr uint16_t kWireVersion = 3;
 
 inline constexpr size_t kMaxRails = 8;
 inline constexpr size_t kMaxLanes = 32;
