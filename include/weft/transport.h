@@ -114,10 +114,11 @@ class Listener : public Interface {
   virtual void close() = 0;
 };
 
+// In order of how soon the next serve is due.
 enum class Activity : uint8_t {
   Idle,      // nothing moved
-  Moved,     // something moved; more may follow at once
   Attended,  // callers are driving the transport themselves
+  Moved,     // something moved; more may follow at once
 };
 
 // What has work that must go on while nobody calls.

@@ -1,4 +1,5 @@
 libweft_la_SOURCES += \
+  src/base/attendance.h \
   src/base/codec.h \
   src/base/environment.cc \
   src/base/environment.h \

@@ -79,10 +79,7 @@ Result<Member*> Groups::join(Invitation& invitation, Setup setup, std::span<cons
 Activity Groups::serve() {
   const std::scoped_lock lock(mutex_);
   Activity overall = Activity::Idle;
-  for (Member& member : members_) {
-    const Activity activity = member.serve();
-    if (activity != Activity::Idle && overall != Activity::Moved) overall = activity;
-  }
+  for (Member& member : members_) overall = std::max(overall, member.serve());
   disposeOfMembers();
   return overall;
 }

@@ -8,12 +8,6 @@
 #include "stats/snapshot.h"
 
 namespace weft::coll {
-namespace {
-
-// A caller who drives less often than this between two serves gets help.
-constexpr uint32_t kDrivesThatAttend = 8;
-
-}  // namespace
 
 Member::Member(Setup setup, std::unique_ptr<Switchboard> board, std::vector<Handle> handles, size_t position, Seat seat,
                uint64_t number)
@@ -124,7 +118,7 @@ Status Member::test(Call& call, bool& done, int* size) {
 }
 
 void Member::drive() {
-  drives_.fetch_add(1, std::memory_order_relaxed);
+  attendance_.notePoll();
   transport_.progress();
   change([&] { return membership_.advance(); });
 }
@@ -136,7 +130,7 @@ Status Member::reportEnding() {
 }
 
 Activity Member::serve() {
-  if (drives_.exchange(0, std::memory_order_relaxed) >= kDrivesThatAttend) return Activity::Attended;
+  if (attendance_.wasAttended()) return Activity::Attended;
   const std::scoped_lock lock(mutex_);
   return change([&] { return membership_.advance(); }) ? Activity::Moved : Activity::Idle;
 }

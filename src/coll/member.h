@@ -1,13 +1,13 @@
 // The comm that a rank holds: its lock, its requests and its registrations.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
+#include "base/attendance.h"
 #include "base/polite_mutex.h"
 #include "coll/membership.h"
 #include "stats/counters.h"
@@ -73,7 +73,7 @@ class Member final : public CollComm {
   bool endingReported_ = false;
   bool departed_ = false;
   bool closed_ = false;
-  std::atomic<uint32_t> drives_{0};  // since the last serve
+  base::Attendance attendance_;
 };
 
 }  // namespace weft::coll

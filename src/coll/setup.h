@@ -14,6 +14,7 @@
 
 namespace weft::coll {
 
+using fabric::seconds;
 using fabric::Time;
 
 // Where the user says that an aggregator is.
@@ -35,7 +36,5 @@ struct Setup {
   uint64_t groupId = 0;                      // random; the coordinator's counts
   Time patience = std::chrono::seconds(60);  // for the other ranks to turn up
 };
-
-inline double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace weft::coll

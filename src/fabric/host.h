@@ -17,6 +17,8 @@ namespace weft::fabric {
 // A span of time, or a point in time counted from some start.
 using Time = std::chrono::nanoseconds;
 
+inline double seconds(Time time) { return static_cast<double>(time.count()) * 1e-9; }
+
 class Clock : public Interface {
  public:
   virtual Time now() = 0;  // never goes back

@@ -58,10 +58,7 @@ Activity BackgroundThread::serveAll() {
   const std::lock_guard lock(servedMutex_);
   Activity overall = Activity::Idle;
   for (Served* served : served_) {
-    barrier_.run([&] {
-      const Activity activity = served->serve();
-      if (activity != Activity::Idle && overall != Activity::Moved) overall = activity;
-    });
+    barrier_.run([&] { overall = std::max(overall, served->serve()); });
   }
   return overall;
 }

@@ -8,10 +8,9 @@
 
 namespace weft::link {
 
+using fabric::seconds;
 using fabric::Time;
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace): made to be used this way
-
-inline double seconds(Time time) { return static_cast<double>(time.count()) * 1e-9; }
 
 // Time that this process was there to see. A long gap between readings counts as a short one, so a process that was
 // stopped or starved does not blame its peers for the silence.

@@ -1,7 +1,6 @@
 // What a device's comms share, and what send and receive comms have in common.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,6 +8,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "base/attendance.h"
 #include "base/id_table.h"
 #include "base/list.h"
 #include "base/polite_mutex.h"
@@ -45,7 +45,7 @@ struct Context {
 
   // For a caller who is waiting.
   bool poll() {
-    polls.store(polls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    attendance.notePoll();
     return drive();
   }
   bool drive() {
@@ -65,7 +65,7 @@ struct Context {
   }
 
   base::PoliteMutex mutex;
-  std::atomic<uint32_t> polls{0};
+  base::Attendance attendance;
   link::Hub hub;
   fabric::Registry registry;
   Loopback loopback;

@@ -13,8 +13,6 @@
 namespace weft::match {
 namespace {
 
-// A caller who polls less often than this between two serves gets help.
-constexpr uint32_t kPollsThatAttend = 8;
 // A caller who goes on polling a failed connect sees the same error; one who comes back later tries afresh.
 constexpr link::Time kFailureMemory = std::chrono::milliseconds(500);
 // So that a caller who polls rarely still gets its error.
@@ -87,8 +85,7 @@ class Engine final : public Transport, private link::Client {
   }
 
   Activity serve() override {
-    const uint32_t polls = context_.polls.load(std::memory_order_relaxed);
-    if (polls - pollsAtServe_.exchange(polls, std::memory_order_relaxed) >= kPollsThatAttend) return Activity::Attended;
+    if (context_.attendance.wasAttended()) return Activity::Attended;
     const Lock lock(context_.mutex);
     sweepAttempts();
     return context_.drive() ? Activity::Moved : Activity::Idle;
@@ -179,7 +176,6 @@ class Engine final : public Transport, private link::Client {
   std::map<Attempt, Progress> attempts_;
   link::Time sweptAt_{};
   std::optional<Failure> lastFailure_;
-  std::atomic<uint32_t> pollsAtServe_{0};
 };
 
 Result<void> validate(const link::Setup& setup) {

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "link/timing.h"
-
 namespace weft::rdma {
 namespace {
 
-using link::seconds;
+using fabric::seconds;
 
 constexpr double kKiB = 1024;
 

@@ -104,7 +104,7 @@ struct Snapshot {
   Nanoseconds takenAt = 0;  // on the host's monotonic clock
   Nanoseconds startedAt = 0;
   uint32_t pid = 0;  // as the process itself knows it
-  std::string job;  // as the launcher calls them, or empty
+  std::string job;   // as the launcher calls them, or empty
   std::string rank;
   std::string provider;
   std::string protocol;

@@ -36,7 +36,7 @@ class Race {
       meters_[flight.lane].onDelivered(flight.bytes, flight.postedAt, now_);
       delivered += static_cast<double>(flight.bytes);
     }
-    return delivered / link::seconds(span + now_ - end);
+    return delivered / fabric::seconds(span + now_ - end);
   }
 
  private:
