@@ -13,6 +13,7 @@ constexpr double kKiB = 1024;
 // A stripe of 256 KiB pays for its system calls and still fits a core's cache. Slow lanes get less, so that a message
 // never waits long for one of them.
 constexpr double kLargestStripe = 256 * kKiB;
+constexpr double kLargestLoneStripe = 1024 * kKiB;
 constexpr double kSmallestStripe = 32 * kKiB;
 constexpr double kStripeSeconds = 1e-3;
 
@@ -20,6 +21,7 @@ constexpr double kStripeSeconds = 1e-3;
 // still here can go to whichever lane turns out to be faster.
 constexpr double kWindowSeconds = 8e-3;
 constexpr double kLargestWindow = 2048 * kKiB;
+static_assert(kLargestWindow >= 2 * kLargestLoneStripe);
 constexpr double kRoundTripsInWindow = 2;
 
 constexpr double kGuessSeconds = 2e-4;  // the weight of the reported speed
@@ -29,9 +31,9 @@ constexpr double kStaleAfterStripes = 50;  // so that measuring a very slow lane
 
 }  // namespace
 
-LaneMeter::LaneMeter(double guessedBytesPerSecond)
-    : LaneMeter(
-          std::make_shared<History>(History{std::max(guessedBytesPerSecond, 1.0) * kGuessSeconds, kGuessSeconds})) {}
+LaneMeter::LaneMeter(double guessedBytesPerSecond, bool alone)
+    : LaneMeter(std::make_shared<History>(History{std::max(guessedBytesPerSecond, 1.0) * kGuessSeconds, kGuessSeconds,
+                                                  alone ? kLargestLoneStripe : kLargestStripe})) {}
 
 LaneMeter::LaneMeter(std::shared_ptr<History> history) : history_(std::move(history)) {
   history_->derive();
@@ -41,7 +43,7 @@ LaneMeter::LaneMeter(std::shared_ptr<History> history) : history_(std::move(hist
 void LaneMeter::History::derive() {
   rate = bytes / seconds;
   secondsPerByte = seconds / bytes;
-  stripeBytes = static_cast<uint32_t>(std::clamp(rate * kStripeSeconds, kSmallestStripe, kLargestStripe));
+  stripeBytes = static_cast<uint32_t>(std::clamp(rate * kStripeSeconds, kSmallestStripe, largestStripe));
 }
 
 void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {

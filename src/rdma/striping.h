@@ -18,7 +18,8 @@ using fabric::Time;
 
 class LaneMeter {
  public:
-  explicit LaneMeter(double guessedBytesPerSecond);
+  // A peer's only lane has nothing to share out, so it takes longer stripes.
+  explicit LaneMeter(double guessedBytesPerSecond, bool alone = false);
   // For another lane of the same rail. They share one rate: judged alone, a lane that once waited for a CPU would be
   // passed over, and so never get to show that it is as fast as the others.
   [[nodiscard]] LaneMeter sibling() const { return LaneMeter(history_); }
@@ -38,9 +39,9 @@ class LaneMeter {
 
  private:
   struct History {
-    // Both fade with time.
-    double bytes;
+    double bytes;  // this and the next fade with time
     double seconds;
+    double largestStripe;
     Time updatedAt{};
 
     // These follow from those, and are read far more often than they change.

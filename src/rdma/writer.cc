@@ -39,7 +39,7 @@ void Writer::meterLanes() {
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
     // Each rail's first lane has the rail's own number.
     const size_t rail = lanes_[lane].rail();
-    meters_.push_back(lane == rail ? LaneMeter(rails.speedMbps(rail) * 1e6 / 8 / lanesPerRail)
+    meters_.push_back(lane == rail ? LaneMeter(rails.speedMbps(rail) * 1e6 / 8 / lanesPerRail, lanes_.count() == 1)
                                    : meters_[rail].sibling());
   }
 }
