@@ -51,7 +51,7 @@ This package holds the plugin. A job turns it on with NCCL_NET_PLUGIN=weft.
 
 %install
 %make_install systemdunitdir=%{_unitdir}
-cp --parents README.md CONTRIBUTING.md docs/*.md %{buildroot}%{_docdir}/%{name}
+cp --parents README.md CONTRIBUTING.md docs/*.md docs/speed.* %{buildroot}%{_docdir}/%{name}
 
 # "make check" needs Catch2, MPI and network namespaces. What was installed is tried instead.
 %check
