@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/polite_mutex.h"
+
 namespace weft::base {
 
 // Tells the background thread whether callers are making progress themselves, without its taking their lock.
@@ -11,11 +13,13 @@ class Attendance {
   // Under the callers' lock.
   void notePoll() { polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
 
-  // Since it was last asked. A caller who polls only now and then gets help.
-  bool wasAttended() {
+  // Since it was last asked. A caller who polls only now and then gets help. One whose polls are few because each
+  // copies megabytes is still at the lock, and help would only take a core from it.
+  bool wasAttended(const PoliteMutex& callersLock) {
     constexpr uint32_t kPollsThatAttend = 8;
-    const uint32_t polls = polls_.load(std::memory_order_relaxed);
-    return polls - pollsWhenAsked_.exchange(polls, std::memory_order_relaxed) >= kPollsThatAttend;
+    const uint32_t total = polls_.load(std::memory_order_relaxed);
+    const uint32_t polls = total - pollsWhenAsked_.exchange(total, std::memory_order_relaxed);
+    return polls >= kPollsThatAttend || (polls > 0 && callersLock.isWanted());
   }
 
  private:

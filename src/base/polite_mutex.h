@@ -17,6 +17,10 @@ class PoliteMutex {
     return waiters_.load(std::memory_order_relaxed) == 0 && seize();
   }
   void unlock() { held_.store(false, std::memory_order_release); }
+  // Whether some thread held it, or waited for it, a moment ago.
+  [[nodiscard]] bool isWanted() const {
+    return held_.load(std::memory_order_relaxed) || waiters_.load(std::memory_order_relaxed) > 0;
+  }
 
  private:
   bool seize() { return !held_.exchange(true, std::memory_order_acquire); }

@@ -130,7 +130,7 @@ Status Member::reportEnding() {
 }
 
 Activity Member::serve() {
-  if (attendance_.wasAttended()) return Activity::Attended;
+  if (attendance_.wasAttended(mutex_)) return Activity::Attended;
   const std::scoped_lock lock(mutex_);
   return change([&] { return membership_.advance(); }) ? Activity::Moved : Activity::Idle;
 }

@@ -85,7 +85,7 @@ class Engine final : public Transport, private link::Client {
   }
 
   Activity serve() override {
-    if (context_.attendance.wasAttended()) return Activity::Attended;
+    if (context_.attendance.wasAttended(context_.mutex)) return Activity::Attended;
     const Lock lock(context_.mutex);
     sweepAttempts();
     return context_.drive() ? Activity::Moved : Activity::Idle;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/attendance.h"
 #include "host/background_thread.h"
 #include "host/worker_domain.h"
 #include "unit/system_support.h"
@@ -191,6 +192,22 @@ TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
   std::this_thread::sleep_for(20ms);
   CHECK(script->attempts == 0);
   CHECK(drain() == 1);
+}
+
+TEST_CASE("callers get help unless they poll often, or are in the middle of one of a few long polls") {
+  base::PoliteMutex mutex;
+  base::Attendance attendance;
+  const auto attendedAfter = [&](int polls) {
+    for (int poll = 0; poll < polls; ++poll) attendance.notePoll();
+    return attendance.wasAttended(mutex);
+  };
+  CHECK(attendedAfter(100));
+  CHECK_FALSE(attendedAfter(0));
+  CHECK_FALSE(attendedAfter(1));
+
+  const std::scoped_lock lock(mutex);
+  CHECK(attendedAfter(1));
+  CHECK_FALSE(attendedAfter(0));  // a stream of registrations, say
 }
 
 struct CountingTransport final : Served {
