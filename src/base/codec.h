@@ -62,8 +62,8 @@ class Cursor {
   [[nodiscard]] std::span<Byte> rest() const { return rest_; }
 
  protected:
+  [[nodiscard]] bool holds(size_t bytes) { return require(bytes <= rest_.size()) && bytes > 0; }
   Byte* advance(size_t bytes) {
-    if (!require(bytes <= rest_.size())) return nullptr;
     Byte* start = rest_.data();
     rest_ = rest_.subspan(bytes);
     return start;
@@ -74,33 +74,49 @@ class Cursor {
   bool ok_ = true;
 };
 
-class Writer : public Cursor<std::byte> {
+// Takes values apart, for a sink that has `raw` and `require`.
+template <class Sink>
+class Encoder : public Sink {
  public:
-  using Cursor::Cursor;
+  using Sink::Sink;
 
   template <class... T>
   void operator()(const T&... values) {
     (put(values), ...);
   }
-  void raw(const void* source, size_t bytes) {
-    if (std::byte* target = advance(bytes); target != nullptr && bytes > 0) std::memcpy(target, source, bytes);
-  }
 
  private:
   void put(const std::string& text) {
-    require(text.size() <= UINT16_MAX);
+    this->require(text.size() <= UINT16_MAX);
     put(static_cast<uint16_t>(text.size()));
-    raw(text.data(), text.size());
+    this->raw(text.data(), text.size());
   }
   template <class T>
   void put(const T& value) {
     if constexpr (Scalar<T>) {
-      raw(&value, sizeof value);
+      this->raw(&value, sizeof value);
     } else {
       Layout<T>::fields(value, *this);
     }
   }
 };
+
+struct StoringSink : Cursor<std::byte> {
+  using Cursor::Cursor;
+
+  void raw(const void* source, size_t bytes) {
+    if (holds(bytes)) std::memcpy(advance(bytes), source, bytes);
+  }
+};
+
+struct CountingSink {
+  static bool require(bool condition) { return condition; }
+  void raw(const void* /*source*/, size_t bytes) { counted += bytes; }
+
+  size_t counted = 0;
+};
+
+using Writer = Encoder<StoringSink>;
 
 class Reader : public Cursor<const std::byte> {
  public:
@@ -111,7 +127,7 @@ class Reader : public Cursor<const std::byte> {
     (get(values), ...);
   }
   void raw(void* target, size_t bytes) {
-    if (const std::byte* source = advance(bytes); source != nullptr && bytes > 0) std::memcpy(target, source, bytes);
+    if (holds(bytes)) std::memcpy(target, advance(bytes), bytes);
   }
 
   template <class T>
@@ -147,17 +163,27 @@ class Reader : public Cursor<const std::byte> {
   }
 };
 
-// Returns how many bytes of `space` are left.
+// For most messages the compiler works this out.
+template <class... T>
+[[gnu::flatten]] size_t encodedBytes(const T&... values) {
+  Encoder<CountingSink> counter;
+  counter(values...);
+  return counter.counted;
+}
+
+// Returns how many bytes it wrote: none if they do not all fit.
 template <class... T>
 [[gnu::flatten]] size_t encodeInto(std::span<std::byte> space, const T&... values) {
-  Writer writer(space);
+  const size_t bytes = encodedBytes(values...);
+  if (bytes > space.size()) return 0;
+  Writer writer(space.first(bytes));  // of a known size, so that no field needs a check of its own
   writer(values...);
-  return writer.rest().size();
+  return bytes - writer.rest().size();
 }
 
 // Reads one Message and hands it to `handle`. False if it is malformed, or if `handle` says so.
 template <class Message, class Handle>
-bool decodeInto(Reader& reader, Handle handle) {
+bool decodeInto(Reader& reader, const Handle& handle) {
   const std::optional<Message> message = reader.read<Message>();
   return message && handle(*message);
 }

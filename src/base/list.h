@@ -28,14 +28,18 @@ class Link {
   friend class List;
 
   void bypass() {
-    previous_->next_ = next_;
-    next_->previous_ = previous_;
+    Link* const previous = previous_;
+    Link* const next = next_;
+    previous->next_ = next;
+    next->previous_ = previous;
   }
   void moveBefore(Link& successor) {
     if (linked()) bypass();
-    previous_ = successor.previous_;
+    Link* const previous = successor.previous_;
+    previous_ = previous;
+    previous->next_ = this;
     next_ = &successor;
-    previous_->next_ = successor.previous_ = this;
+    successor.previous_ = this;
   }
 
   Link* previous_ = this;
@@ -90,7 +94,7 @@ class List {
   [[nodiscard]] Iterator end() const { return Iterator(&head_); }
 
  private:
-  [[nodiscard]] T* element(Link<Tag>* link) const { return link == &head_ ? nullptr : static_cast<T*>(link); }
+  [[nodiscard]] T* element(Link<Tag>* link) const { return link == &head_ ? nullptr : &static_cast<T&>(*link); }
 
   mutable Link<Tag> head_;
 };

@@ -18,7 +18,7 @@ void setLogSink(LogSink sink);
 void writeLog(LogLevel level, const std::string& line);
 
 template <class... Args>
-void warn(fmt::format_string<Args...> pattern, Args&&... arguments) {
+[[gnu::cold, gnu::noinline]] void warn(fmt::format_string<Args...> pattern, Args&&... arguments) {
   writeLog(LogLevel::Warn, base::format(pattern, std::forward<Args>(arguments)...));
 }
 
@@ -28,10 +28,10 @@ void info(fmt::format_string<Args...> pattern, Args&&... arguments) {
 }
 
 // Logs an error at the point where it turns into a bare Status.
-Status report(const Error& error);
+[[gnu::cold]] Status report(const Error& error);
 
 template <class... Args>
-Status report(Status status, fmt::format_string<Args...> pattern, Args&&... arguments) {
+[[gnu::cold, gnu::noinline]] Status report(Status status, fmt::format_string<Args...> pattern, Args&&... arguments) {
   warn(pattern, std::forward<Args>(arguments)...);
   return status;
 }

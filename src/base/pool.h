@@ -51,7 +51,7 @@ class Pool {
   };
   using Chunk = std::array<Storage, kChunkObjects>;
 
-  [[gnu::cold]] void grow() {
+  [[gnu::cold, gnu::noinline]] void grow() {
     for (Storage& storage : *chunks_.emplace_back(std::make_unique<Chunk>())) retire(storage);
   }
 

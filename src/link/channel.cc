@@ -24,7 +24,7 @@ Channel::~Channel() {
 
 bool Channel::enqueue(Packet* packet, bool mayWait) {
   if (packet == nullptr) {
-    peer_.fail(device_.packets.shortage());
+    onShortage();
     return false;
   }
   packet->sequence = ++numbered_;
@@ -38,6 +38,8 @@ bool Channel::enqueue(Packet* packet, bool mayWait) {
   }
   return true;
 }
+
+void Channel::onShortage() { peer_.fail(device_.packets.shortage()); }
 
 bool Channel::windowAdmits(const Packet& packet, size_t bytesAhead) const {
   return packet.sequence - acknowledged_ <= kWindowPackets && bytesInFlight_ + bytesAhead < kWindowBytes;
@@ -77,7 +79,7 @@ size_t Channel::postAlone(Outlet& outlet) {
 size_t Channel::postTogether(Outlet& outlet) {
   if (!outlet.backoff().due(device_.now())) return 0;
   size_t count = 0;
-  size_t bytes = PacketHeader::kBytes + encodedBound(Bundle{});
+  size_t bytes = base::encodedBytes(PacketHeader{}, Bundle::kType, Bundle{});
   size_t bytesAhead = 0;
   for (Packet* next = unposted_; next != nullptr && windowAdmits(*next, bytesAhead);
        next = unacknowledged_.after(*next)) {
@@ -125,11 +127,7 @@ void Channel::onSequenced(uint64_t sequence, std::span<const std::byte> message,
   owedBytes_ += message.size();
   if (sequence == received_ + 1) {
     deliver(message, sink);
-    while (!heldBack_.empty() && heldBack_.front()->sequence == received_ + 1) {
-      Packet& packet = *heldBack_.popFront();
-      deliver(packet.span(), sink);
-      packet.release();
-    }
+    if (!heldBack_.empty()) deliverHeldBack(sink);
   } else if (sequence > received_ && sequence - received_ <= kWindowPackets) {
     holdBack(sequence, message);
   }
@@ -157,6 +155,14 @@ void Channel::deliver(std::span<const std::byte> message, MessageSink& sink) {
   base::Reader reader(message);
   const uint8_t type = reader.read<uint8_t>().value_or(0);
   if (!sink.onMessage(type, reader)) onBreach(type);
+}
+
+void Channel::deliverHeldBack(MessageSink& sink) {
+  while (!heldBack_.empty() && heldBack_.front()->sequence == received_ + 1) {
+    Packet& packet = *heldBack_.popFront();
+    deliver(packet.span(), sink);
+    packet.release();
+  }
 }
 
 void Channel::onBreach(uint8_t type) {
@@ -201,7 +207,7 @@ void Channel::tick() {
 }
 
 void Channel::service() {
-  flush();
+  if (backedUp()) flush();
   if (acknowledgementDue_) sendAcknowledgement();
 }
 

@@ -66,16 +66,18 @@ class Channel {
   static constexpr uint64_t kWindowPackets = 256;
   static constexpr size_t kWindowBytes = size_t{2} << 20;
 
-  bool enqueue(Packet* packet, bool mayWait);
+  [[gnu::flatten]] bool enqueue(Packet* packet, bool mayWait);
   [[nodiscard]] bool windowAdmits(const Packet& packet, size_t bytesAhead) const;
   // These two return how many packets have left.
   size_t postAlone(Outlet& outlet);
-  size_t postTogether(Outlet& outlet);
+  [[gnu::noinline]] size_t postTogether(Outlet& outlet);
   void replay();
   void sendAcknowledgement();
-  void holdBack(uint64_t sequence, std::span<const std::byte> message);
+  [[gnu::noinline]] void holdBack(uint64_t sequence, std::span<const std::byte> message);
   void deliver(std::span<const std::byte> message, MessageSink& sink);
-  [[gnu::cold]] void onBreach(uint8_t type);
+  [[gnu::noinline]] void deliverHeldBack(MessageSink& sink);
+  [[gnu::cold, gnu::noinline]] void onBreach(uint8_t type);
+  [[gnu::cold, gnu::noinline]] void onShortage();
   void noteAcknowledgementSent();
 
   Device& device_;

@@ -35,10 +35,9 @@ bool ControlPort::post(Inbox& inbox) {
 
 void ControlPort::Inbox::complete(const fabric::Completion& completion) {
   // A failed receive waits for the next tick, so a port that fails them all does not keep us spinning.
-  owner.unposted_.pushBack(*this);
-  if (completion.error != 0 || completion.value > packet.bytes) return;
+  if (completion.error != 0 || completion.value > packet.bytes) return owner.unposted_.pushBack(*this);
   owner.sink_.onPacket(packet.span().first(completion.value));
-  owner.replenish();
+  if (owner.post(*this) && !owner.unposted_.empty()) owner.replenish();
 }
 
 }  // namespace weft::link

@@ -30,12 +30,12 @@ class ControlPort {
   // False if memory ran out.
   bool addBuffers(size_t count);
   // Posts the buffers that the port refused or failed earlier.
-  void replenish();
+  [[gnu::noinline]] void replenish();
 
  private:
   struct Inbox final : fabric::Operation, base::Link<> {
     Inbox(ControlPort& port, Packet& buffer) : owner(port), packet(buffer) {}
-    void complete(const fabric::Completion& completion) override;
+    [[gnu::flatten]] void complete(const fabric::Completion& completion) override;
 
     ControlPort& owner;
     Packet& packet;

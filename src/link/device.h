@@ -84,7 +84,7 @@ class Standing : public base::Link<> {
   }
 
   // Only takes note, and so is safe anywhere. The peer is torn down at the end of the poll.
-  void fail(Error error) {
+  [[gnu::cold, gnu::noinline]] void fail(Error error) {
     if (!error_) error_ = std::move(error);
     wake();
   }

@@ -75,9 +75,7 @@ Result<Peer*> Hub::reach(const Invitation& invitation) {
 bool Hub::poll() {
   // A peer that is awake may be pacing its posts by microseconds.
   const Time now = awake_.empty() ? device_.clock.refreshRoughly() : device_.clock.refresh();
-  for (Standing& standing : awake_) {
-    if (!standing.failed()) static_cast<Peer&>(standing).channel().flush();
-  }
+  if (!awake_.empty()) flushAwake();
   const Backlog::Mark queued = device_.backlog.latest();
   bool emptied = true;
   for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
@@ -121,6 +119,13 @@ void Hub::tick() {
     if (peer->rails().hurried()) load.hurried += peer->rails().count();
   }
   device_.beatLoad = load;
+}
+
+void Hub::flushAwake() {
+  for (Standing& standing : awake_) {
+    Channel& channel = static_cast<Peer&>(standing).channel();
+    if (channel.backedUp() && !standing.failed()) channel.flush();
+  }
 }
 
 void Hub::serviceAwake() {

@@ -43,7 +43,7 @@ class Hub final : private PacketSink {
   Result<Peer*> reach(const Invitation& invitation);
 
   // Returns whether anything moved, heartbeats aside.
-  bool poll();
+  [[gnu::flatten]] bool poll();
   // The side channel is otherwise read only at each tick.
   void pollSideChannel();
   [[nodiscard]] bool drained() const;
@@ -52,10 +52,11 @@ class Hub final : private PacketSink {
  private:
   static constexpr size_t kBatch = 64;
 
-  void onPacket(std::span<const std::byte> packet) override;
+  [[gnu::flatten]] void onPacket(std::span<const std::byte> packet) override;
   bool pollDomain(fabric::Domain& domain);
-  void tick();
-  void serviceAwake();
+  [[gnu::noinline]] void tick();
+  [[gnu::noinline]] void flushAwake();
+  [[gnu::noinline]] void serviceAwake();
   void onGreeting(fabric::SocketId socket, std::span<const std::byte> message);
   void turnAway(fabric::SocketId socket, Reply::Verdict verdict);
   [[nodiscard]] Peer* findLiving(uint64_t remoteDevice) const;

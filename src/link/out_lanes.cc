@@ -53,13 +53,8 @@ void OutLane::onReady(const fabric::Address& receiver) {
   lanes_.peer_.wake();
 }
 
-bool OutLane::notePost(fabric::Posting posting) {
+void OutLane::onRefused(fabric::Posting posting) {
   const Time now = lanes_.device_.now();
-  if (posting == fabric::Posting::Pending) {
-    if (unconfirmed_++ == 0) progressAt_ = now;
-    backoff_.reset();
-    return true;
-  }
   if (posting != fabric::Posting::Busy) {
     onFault("the provider refused to send", Pending::Leave);
   } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > doubled(kFirstPatience, faults_, kMostPatienceDoublings) &&
@@ -68,22 +63,9 @@ bool OutLane::notePost(fabric::Posting posting) {
   } else {
     backoff_.refused(now);
   }
-  return false;
 }
 
-bool OutLane::noteCompletion(const fabric::Completion& completion, size_t bytes) {
-  if (completion.error != 0) {
-    onFault(base::explainErrno(completion.error), Pending::Leave);
-    return false;
-  }
-  --unconfirmed_;
-  faults_ = 0;
-  backoff_.reset();
-  progressAt_ = lanes_.device_.now();
-  if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
-  lanes_.rails_.noteDelivery(rail_, bytes);
-  return true;
-}
+void OutLane::onFailed(int error) { onFault(base::explainErrno(error), Pending::Leave); }
 
 void OutLane::checkProgress() {
   const Time patience = doubled(kFirstPatience, faults_, kMostPatienceDoublings);
@@ -131,8 +113,8 @@ void OutLanes::plan(size_t remoteWorkers) {
   }
 }
 
-void OutLanes::wantAll() {
-  if (std::exchange(allWanted_, true)) return;
+void OutLanes::wantEach() {
+  allWanted_ = true;
   for (const auto& lane : lanes_) lane->want();
 }
 

@@ -58,6 +58,8 @@ class OutLane final : private Tenant {
 
   void open();
   void onReady(const fabric::Address& receiver);
+  void onRefused(fabric::Posting posting);
+  void onFailed(int error);
   void onFault(std::string cause, Pending pending);
   void checkProgress();
   void onEvicted(const fabric::Address& address) override;
@@ -87,7 +89,9 @@ class OutLanes {
 
   [[nodiscard]] size_t count() const { return lanes_.size(); }
   [[nodiscard]] OutLane& operator[](size_t lane) const { return *lanes_[lane]; }
-  void wantAll();
+  void wantAll() {
+    if (!allWanted_) wantEach();
+  }
   [[nodiscard]] bool anyOpen() const;
   [[nodiscard]] bool anyOpening() const;
   // Whether a lane has just refused a post, and is worth trying again at the next poll.
@@ -110,6 +114,7 @@ class OutLanes {
   [[nodiscard]] OutLane* find(const LaneName& name) const;
   template <class Predicate>
   [[nodiscard]] bool any(Predicate holds) const;
+  void wantEach();
   void onCannotOpen(OutLane& lane, const Error& error);
   void checkDelivery();
 
@@ -125,5 +130,29 @@ class OutLanes {
   bool allWanted_ = false;
   bool shortageReported_ = false;
 };
+
+inline bool OutLane::notePost(fabric::Posting posting) {
+  if (posting != fabric::Posting::Pending) {
+    onRefused(posting);
+    return false;
+  }
+  if (unconfirmed_++ == 0) progressAt_ = lanes_.device_.now();
+  backoff_.reset();
+  return true;
+}
+
+inline bool OutLane::noteCompletion(const fabric::Completion& completion, size_t bytes) {
+  if (completion.error != 0) {
+    onFailed(completion.error);
+    return false;
+  }
+  --unconfirmed_;
+  faults_ = 0;
+  backoff_.reset();
+  progressAt_ = lanes_.device_.now();
+  if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
+  lanes_.rails_.noteDelivery(rail_, bytes);
+  return true;
+}
 
 }  // namespace weft::link

@@ -3,36 +3,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "base/text.h"
 
 namespace weft::link {
 namespace {
 
-// A class holds a payload that is a power of two, as most are, and its headers.
-constexpr size_t kSmallestPayload = 128;
 constexpr size_t kSlabBytes = size_t{64} * 1024;
 constexpr size_t kFewestPerSlab = 4;
 
-constexpr size_t capacityOf(size_t sizeClass) { return kMaxHeaderBytes + (kSmallestPayload << sizeClass); }
-
-size_t classOf(size_t bytes) {
-  if (bytes <= capacityOf(0)) return 0;
-  return static_cast<size_t>(std::bit_width((bytes - kMaxHeaderBytes - 1) / kSmallestPayload));
-}
-
 }  // namespace
-
-Packet* PacketPool::take(size_t bytes) {
-  static_assert(capacityOf(kSizeClasses - 1) == kMaxHeaderBytes + kMaxEagerBytes);
-  const size_t sizeClass = classOf(bytes);
-  if (free_.at(sizeClass).empty() && !refill(sizeClass)) return nullptr;
-  Packet* packet = free_[sizeClass].popFront();
-  packet->bytes = bytes;
-  packet->holders = 1;
-  return packet;
-}
 
 Packet* PacketPool::copyOf(std::span<const std::byte> bytes) {
   Packet* packet = take(bytes.size());
@@ -63,15 +43,15 @@ Result<void> PacketPool::grow(size_t sizeClass) {
     slab.region = std::move(*region);
   }
   slab.packets = std::vector<Packet>(count);
-  for (size_t i = 0; i < count; ++i) {
-    Packet& packet = slab.packets[i];
+  Slab& added = slabs_.emplace_back(std::move(slab));
+  for (size_t i = count; i-- > 0;) {
+    Packet& packet = added.packets[i];
     packet.offset = i * capacity;
-    packet.data = slab.memory.get() + packet.offset;
-    packet.region = slab.region.get();
+    packet.data = added.memory.get() + packet.offset;
+    packet.region = added.region.get();
     packet.home = &free_[sizeClass];
-    packet.home->pushBack(packet);
+    packet.nextFree = std::exchange(*packet.home, &packet);
   }
-  slabs_.push_back(std::move(slab));
   return {};
 }
 

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/list.h"
@@ -19,14 +21,15 @@
 
 namespace weft::link {
 
-// Goes back to its pool when the last holder lets go. A pending send is a holder, so a packet that was replayed and
-// acknowledged over one rail stays intact while a stuck rail may still read it.
+// Goes back to its pool when the last holder lets go, and must be in no list by then. A pending send is a holder, so a
+// packet that was replayed and acknowledged over one rail stays intact while a stuck rail may still read it.
 struct Packet final : fabric::Operation, base::Link<> {
   std::byte* data = nullptr;
   size_t bytes = 0;
   const fabric::Region* region = nullptr;
-  size_t offset = 0;  // into the region
-  base::List<Packet>* home = nullptr;
+  size_t offset = 0;        // into the region
+  Packet** home = nullptr;  // the head of its free list
+  Packet* nextFree = nullptr;
   unsigned holders = 0;
 
   // For the channel.
@@ -37,7 +40,7 @@ struct Packet final : fabric::Operation, base::Link<> {
   [[nodiscard]] std::span<std::byte> span() const { return {data, bytes}; }
   [[nodiscard]] fabric::Buffer buffer() const { return {data, bytes, region}; }
   void release() {
-    if (--holders == 0) home->pushFront(*this);
+    if (--holders == 0) nextFree = std::exchange(*home, this);
   }
   void complete(const fabric::Completion& /*completion*/) override { release(); }
 };
@@ -49,12 +52,29 @@ class PacketPool {
       : setup_(setup), keys_(keys), access_(access) {}
 
   // A packet of up to kMaxHeaderBytes + kMaxEagerBytes, held once. Null if memory ran out; shortage() says how.
-  Packet* take(size_t bytes);
+  Packet* take(size_t bytes) {
+    const size_t sizeClass = classOf(bytes);
+    Packet*& firstFree = free_.at(sizeClass);
+    if (firstFree == nullptr && !refill(sizeClass)) return nullptr;
+    Packet* packet = std::exchange(firstFree, firstFree->nextFree);
+    packet->bytes = bytes;
+    packet->holders = 1;
+    return packet;
+  }
   Packet* copyOf(std::span<const std::byte> bytes);
   [[nodiscard]] const Error& shortage() const { return shortage_; }
 
  private:
+  // A class holds a payload that is a power of two, as most are, and its headers.
   static constexpr size_t kSizeClasses = 10;
+  static constexpr size_t kSmallestPayload = 128;
+  static_assert(kSmallestPayload << (kSizeClasses - 1) == kMaxEagerBytes);
+
+  static size_t capacityOf(size_t sizeClass) { return kMaxHeaderBytes + (kSmallestPayload << sizeClass); }
+  static size_t classOf(size_t bytes) {
+    if (bytes <= capacityOf(0)) return 0;
+    return static_cast<size_t>(std::bit_width((bytes - kMaxHeaderBytes - 1) / kSmallestPayload));
+  }
 
   struct FreeMemory {
     void operator()(std::byte* memory) const { std::free(memory); }
@@ -65,14 +85,14 @@ class PacketPool {
     std::vector<Packet> packets;
   };
 
-  [[gnu::cold]] bool refill(size_t sizeClass);
+  [[gnu::cold, gnu::noinline]] bool refill(size_t sizeClass);
   Result<void> grow(size_t sizeClass);
   Result<std::unique_ptr<fabric::Region>> registerSlab(const Memory& memory);
 
   const Setup& setup_;
   fabric::KeyPool& keys_;
   fabric::Access access_;
-  std::array<base::List<Packet>, kSizeClasses> free_;
+  std::array<Packet*, kSizeClasses> free_{};
   std::vector<Slab> slabs_;
   Error shortage_;
 };
@@ -81,11 +101,11 @@ class PacketPool {
 template <class Message>
 Packet* encodePacket(PacketPool& pool, const PacketHeader& header, const Message& message,
                      std::span<const std::byte> payload = {}) {
-  Packet* packet = pool.take(PacketHeader::kBytes + encodedBound(message) + payload.size());
+  const size_t headBytes = base::encodedBytes(header, Message::kType, message);
+  Packet* packet = pool.take(headBytes + payload.size());
   if (packet == nullptr) return nullptr;
-  packet->bytes -= base::encodeInto(packet->span(), header, Message::kType, message);
-  std::copy(payload.begin(), payload.end(), packet->data + packet->bytes);
-  packet->bytes += payload.size();
+  base::encodeInto({packet->data, headBytes}, header, Message::kType, message);
+  std::copy(payload.begin(), payload.end(), packet->data + headBytes);
   return packet;
 }
 

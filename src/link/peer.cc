@@ -141,7 +141,11 @@ void Peer::failAsRefused(bool onLoopback) {
 void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body) {
   if (failed() || !remoteCard_) return;
   channel_.onAcknowledged(header.acknowledged);
-  if (header.sequence != 0) return channel_.onSequenced(header.sequence, body, *this);
+  if (header.sequence == 0) return onLoosePacket(body);
+  channel_.onSequenced(header.sequence, body, *this);
+}
+
+void Peer::onLoosePacket(std::span<const std::byte> body) {
   base::Reader reader(body);
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (type == Bundle::kType) return channel_.onBundle(reader, *this);
@@ -150,7 +154,10 @@ void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body)
 }
 
 bool Peer::onMessage(uint8_t type, base::Reader& reader) {
-  if (type >= kFirstSessionType) return session_->onMessage(type, reader);
+  return type >= kFirstSessionType ? session_->onMessage(type, reader) : onLaneMessage(type, reader);
+}
+
+bool Peer::onLaneMessage(uint8_t type, base::Reader& reader) {
   switch (type) {
     case OpenLane::kType:
       return base::decodeInto<OpenLane>(reader, [&](const auto& message) { return inLanes_.onOpen(message); });
@@ -191,7 +198,7 @@ void Peer::tick() {
 
 void Peer::service() {
   if (failed() || !remoteCard_) return;
-  rails_.sendBeats(channel_.looseHeader());
+  if (rails_.hasBeatsDue()) rails_.sendBeats(channel_.looseHeader());
   if (inUse_) outLanes_.openWanted();
   session_->service();
   channel_.service();

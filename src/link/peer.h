@@ -77,6 +77,8 @@ class Peer final : public Standing, private MessageSink {
   };
 
   bool onMessage(uint8_t type, base::Reader& reader) override;
+  [[gnu::noinline]] void onLoosePacket(std::span<const std::byte> body);
+  [[gnu::noinline]] bool onLaneMessage(uint8_t type, base::Reader& reader);
   void identify(const std::string& host, const IpAddresses& addresses, uint16_t port);
   void learn(const Card& card);
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);

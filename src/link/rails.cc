@@ -98,8 +98,7 @@ void Rails::onBeat(const Beat& beat) {
   answerDue_ = true;
   if (beat.urgency == Beat::Urgency::Probe && device_.now() - roundAt_ < kCloseInterval) {
     // Repeat the last round with the new echo, so that many probes do not push older rounds out of memory.
-    for (size_t rail = 0; rail < count(); ++rail) rails_[rail].beatDue = true;
-    peer_.wake();
+    beatOnAll();
   } else if (beat.urgency == Beat::Urgency::Probe) {
     startRound(false);
   }
@@ -318,23 +317,27 @@ void Rails::startRound(bool asking) {
   answerDue_ = false;
   if (asking) askedAt_ = roundAt_;
   if (asking && !silentSince_) silentSince_ = roundAt_;
-  for (size_t rail = 0; rail < count(); ++rail) rails_[rail].beatDue = true;
+  beatOnAll();
+}
+
+void Rails::beatOnAll() {
+  for (size_t rail = 0; rail < count(); ++rail) beatsDue_.set(rail);
   peer_.wake();
 }
 
 void Rails::sendBeats(const PacketHeader& header) {
   const Time now = device_.now();
   for (size_t rail = 0; rail < count(); ++rail) {
+    if (!beatsDue_.test(rail)) continue;
     Rail& state = rails_[rail];
-    if (!state.beatDue) continue;
     const auto urgency = !state.up ? Beat::Urgency::Probe : asking_ ? Beat::Urgency::Answer : Beat::Urgency::None;
     Beat beat{static_cast<uint8_t>(rail), paths_[rail].local, paths_[rail].remote, urgency, echoes_.round(), {}};
     for (const uint64_t round : heard_) beat.echoes.push(round);
     if (Packet* packet = encodePacket(device_.packets, header, beat)) {
-      state.beatDue = !state.outlet.send(*packet, now);
+      beatsDue_[rail] = !state.outlet.send(*packet, now);
       packet->release();
     }
-    if (state.beatDue && state.outlet.backoff().fresh(now)) peer_.wake();
+    if (beatsDue_.test(rail) && state.outlet.backoff().fresh(now)) peer_.wake();
   }
 }
 

@@ -78,14 +78,14 @@ class Rails {
   RailSet tick(Watch watch);
   // A packet that was cut off half way keeps its receive buffer for as long as its connection hangs.
   void replaceBuffersOf(RailSet lost);
+  [[nodiscard]] bool hasBeatsDue() const { return beatsDue_.any(); }
   void sendBeats(const PacketHeader& header);
 
  private:
   struct Rail {
     Outlet outlet;
     bool up = false;
-    bool reported = false;  // its being down has been warned of
-    bool beatDue = false;
+    bool reported = false;    // its being down has been warned of
     uint64_t firstRound = 0;  // only an echo of this round or a later one brings it up
     Time changedAt{};
     Time probedAt{};
@@ -108,6 +108,7 @@ class Rails {
   void choosePreferred();
   void scheduleRound(Watch watch);
   void startRound(bool asking);
+  void beatOnAll();
   [[nodiscard]] bool allUp() const;
 
   Device& device_;
@@ -129,6 +130,7 @@ class Rails {
   Time askedAt_{};
   Time answeringSince_{};
   std::optional<Time> silentSince_;  // the first unanswered round
+  RailSet beatsDue_;
   bool asking_ = false;
   bool answerDue_ = false;
   bool hurried_ = false;

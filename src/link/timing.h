@@ -22,6 +22,8 @@ class WakingClock {
   Time refresh() { return advanceTo(source_.now(), true); }
   // An exact reading costs as much as all the rest of an idle poll, and timeouts need none.
   Time refreshRoughly() { return advanceTo(source_.roughNow(), false); }
+  // Has the next exactNow read the clock.
+  void doubt() { exact_ = false; }
   Time exactNow() { return exact_ ? now_ : refresh(); }
 
  private:
@@ -52,7 +54,10 @@ class Backoff {
     if (!since_) since_ = now;
     nextTry_ = now + std::min(refusedFor(now) / 8, kLongestPause);
   }
-  void reset() { *this = {}; }
+  void reset() {
+    since_.reset();
+    nextTry_ = {};
+  }
 
  private:
   static constexpr Time kFreshFor = 100ms;

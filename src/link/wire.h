@@ -201,11 +201,4 @@ struct LaneLost {
   static void fields(auto& self, auto& io) { io(self.lane, self.reason); }
 };
 
-// No less than the bytes that `message` takes on the wire, type included.
-template <class Message>
-size_t encodedBound(const Message& /*message*/) {
-  return 1 + sizeof(Message);
-}
-inline size_t encodedBound(const LaneLost& message) { return 1 + sizeof message + message.reason.size(); }
-
 }  // namespace weft::link

@@ -123,7 +123,7 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
 
   // Requests that fail one after another for one reason share a fault, and so one line in the log.
   SharedFault faultFor(Error error);
-  Status report(const SharedFault& fault);
+  [[gnu::cold, gnu::noinline]] Status report(const SharedFault& fault);
   // The caller waits for a request.
   void await() {
     if (!takenOver_) context_.poll();
@@ -134,7 +134,7 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   [[nodiscard]] Error keptError();
 
   template <class Message>
-  bool tell(const Message& message, std::span<const std::byte> payload = {}) {
+  [[gnu::noinline]] bool tell(const Message& message, std::span<const std::byte> payload = {}) {
     return partner_ != nullptr && partner_->peer.channel().send(message, payload);
   }
   template <class Message>
@@ -160,6 +160,6 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
 };
 
 // For a buffer that names a registration of another device.
-Status reportForeignRegistration();
+[[gnu::cold, gnu::noinline]] Status reportForeignRegistration();
 
 }  // namespace weft::match

@@ -157,7 +157,11 @@ bool Receiver::arrive(const MessageId& id, size_t bytes, bool bulk, const std::s
     }
     return true;
   }
+  return keep(stream, id.ordinal, bytes, bulk, payload);
+}
 
+bool Receiver::keep(Stream& stream, uint32_t ordinal, size_t bytes, bool bulk,
+                    const std::span<const std::byte>* payload) {
   if (arrivals_ == kMostArrivals || (payload != nullptr && heldCost_ + eagerCost(bytes) > kCommWindow)) return false;
   link::PacketPool& packets = context_.hub.device().packets;
   link::Packet* copy = payload != nullptr ? packets.copyOf(*payload) : nullptr;
@@ -169,7 +173,7 @@ bool Receiver::arrive(const MessageId& id, size_t bytes, bool bulk, const std::s
   arrival.bytes = bytes;
   arrival.payload = copy;
   arrival.bulk = bulk;
-  arrival.ordinal = id.ordinal;
+  arrival.ordinal = ordinal;
   stream.early.pushBack(arrival);
   ++arrivals_;
   if (copy != nullptr) heldCost_ += eagerCost(bytes);

@@ -68,7 +68,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   // The listener that it waits at, until the sender commits; then zero.
   [[nodiscard]] uint64_t listener() const { return listener_; }
   void onCommitted() { listener_ = 0; }
-  void returnCredit();
+  [[gnu::noinline]] void returnCredit();
 
   Status registerMemory(const Memory& memory, Registration*& registration) override {
     return context_.bindMemory(memory, registration);
@@ -77,7 +77,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   void takeOver() override { handOver(); }
   [[nodiscard]] bool hasEnded() override { return isOver(); }
   [[nodiscard]] Error lastError() override { return keptError(); }
-  Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
+  [[gnu::flatten]] Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
   Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) override;
   void close() override;
   void dispose() override;
@@ -109,19 +109,21 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
 
   [[nodiscard]] Status check(std::span<const ReceiveBuffer> group) const;
   void post(Part& part);
-  void meet(Part& part, Arrival& arrival);
+  [[gnu::noinline]] void meet(Part& part, Arrival& arrival);
   bool arrive(const MessageId& id, size_t bytes, bool bulk, const std::span<const std::byte>* payload);
+  [[gnu::noinline]] bool keep(Stream& stream, uint32_t ordinal, size_t bytes, bool bulk,
+                              const std::span<const std::byte>* payload);
   void copyOut(Part& part, std::span<const std::byte> payload);
-  void copyToGpu(Part& part, std::span<const std::byte> payload);
-  void expect(Part& part, size_t bytes, bool bulk);
+  [[gnu::noinline]] void copyToGpu(Part& part, std::span<const std::byte> payload);
+  [[gnu::noinline]] void expect(Part& part, size_t bytes, bool bulk);
   bool fits(Part& part, size_t bytes);
-  [[gnu::cold]] void refuseTooLarge(Part& part, size_t bytes);
+  [[gnu::cold, gnu::noinline]] void refuseTooLarge(Part& part, size_t bytes);
   bool isRegistered(Part& part, size_t bytes);
   void release(Part& part, Exposure exposure);
   void settle(Part& part);
-  void abort(Receive& receive, const SharedFault& fault);
+  [[gnu::cold, gnu::noinline]] void abort(Receive& receive, const SharedFault& fault);
   void owe(size_t bytes);
-  void discard(Arrival& arrival);
+  [[gnu::noinline]] void discard(Arrival& arrival);
   [[nodiscard]] SharedFault withdrawal();
   [[nodiscard]] MessageId idOf(const Part& part) const { return {remoteId_, part.tag, part.ordinal}; }
 

@@ -11,6 +11,16 @@ constexpr unsigned kSendsPerPoll = 16;
 
 }  // namespace
 
+Status EagerSend::test(bool& done, int* sizes) {
+  Sender& comm = sender;
+  const Lock lock(comm.context_.mutex);
+  done = true;
+  if (comm.partner_ != nullptr) comm.partner_->peer.channel().flushThrough(packet);  // the caller may not poll again
+  comm.retire(bytes, sizes);
+  comm.pools_.eagerSends.destroy(*this);
+  return Status::Ok;
+}
+
 Status Send::test(bool& done, int* sizes) {
   Sender& comm = sender;
   const Lock lock(comm.context_.mutex);
@@ -18,10 +28,7 @@ Status Send::test(bool& done, int* sizes) {
   done = !unfinished() && !fault;
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
-  if (comm.partner_ != nullptr) comm.partner_->peer.channel().flushThrough(packet);  // the caller may not poll again
-  if (sizes != nullptr) *sizes = static_cast<int>(bytes);
-  if (comm.partner_ != nullptr) comm.partner_->peer.traffic().sent.count(bytes);
-  --comm.openSends_;
+  comm.retire(bytes, sizes);
   comm.pools_.sends.destroy(*this);
   return Status::Ok;
 }
@@ -61,20 +68,23 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   // Only a NIC can read GPU memory, however little.
   const bool bulk = buffer.bytes > (binding != nullptr && binding->isOnGpu() ? 0 : context_.eagerBytes);
   if (const Status status = check(buffer, binding, bulk); status != Status::Ok) return status;
-  if (partner_ != nullptr && (partner_->peer.failed() || (!bulk && !hasCreditFor(buffer.bytes)))) context_.poll();
+  const auto mayGoEagerly = [&] { return !bulk && hasCreditFor(buffer.bytes); };
+  bool eager = mayGoEagerly();
+  if (partner_ != nullptr && (partner_->peer.failed() || (!bulk && !eager))) [[unlikely]] {
+    context_.poll();
+    eager = mayGoEagerly();
+  }
   if (fault_) return report(fault_);
   if (openSends_ == kMaxSends) return Status::Ok;
 
-  Send& send = pools_.sends.make(*this);
-  send.data = const_cast<std::byte*>(buffer.data);  // only ever read
-  send.bytes = buffer.bytes;
-  send.binding = binding;
-  send.tag = buffer.tag;
-  send.bulk = bulk;
-  sends_.pushBack(send);
+  Stream& stream = streams_[buffer.tag];
+  const uint32_t ordinal = stream.nextOrdinal++;
+  EarlyGrant* grant = stream.grants.front();
+  if (grant != nullptr && grant->ordinal != ordinal) grant = nullptr;
   ++openSends_;
-  launch(send);
-  request = &send;
+  Request* posted = eager ? sendEagerly(buffer, ordinal) : nullptr;
+  request = posted != nullptr ? posted : announce(buffer, ordinal, bulk, grant);
+  if (grant != nullptr) dropGrant(*grant);
   if (++sendsSincePoll_ >= kSendsPerPoll) {
     sendsSincePoll_ = 0;
     context_.poll();
@@ -99,33 +109,48 @@ Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding, b
 }
 
 bool Sender::hasCreditFor(size_t bytes) const {
-  return eagerCost_ + eagerCost(bytes) <= kCommWindow && partner_->eagerCost + eagerCost(bytes) <= kPeerWindow &&
-         !partner_->peer.channel().full();
+  return partner_ != nullptr && eagerCost_ + eagerCost(bytes) <= kCommWindow &&
+         partner_->eagerCost + eagerCost(bytes) <= kPeerWindow && !partner_->peer.channel().full();
 }
 
-void Sender::launch(Send& send) {
-  Stream& stream = streams_[send.tag];
-  send.ordinal = stream.nextOrdinal++;
-  EarlyGrant* grant = stream.grants.front();
-  if (grant != nullptr && grant->ordinal != send.ordinal) grant = nullptr;
+// Null if the peer has failed.
+Request* Sender::sendEagerly(const SendBuffer& buffer, uint32_t ordinal) {
+  Partner& partner = *partner_;
+  const size_t bytes = buffer.bytes;
+  link::Channel& channel = partner.peer.channel();
+  if (!channel.sendSoon(Eager{{remoteId_, buffer.tag, ordinal}}, {buffer.data, bytes})) return nullptr;
+  eagerCost_ += eagerCost(bytes);
+  partner.eagerCost += eagerCost(bytes);
+  EagerSend& send = pools_.eagerSends.make(*this, bytes, channel.latest());
+  eagerSends_.pushBack(send);
+  return &send;
+}
 
-  if (!send.bulk && hasCreditFor(send.bytes) && tellSoon(Eager{idOf(send)}, {send.data, send.bytes})) {
-    send.packet = partner_->peer.channel().latest();
-    eagerCost_ += eagerCost(send.bytes);
-    partner_->eagerCost += eagerCost(send.bytes);
-  } else {
-    send.postedAt = context_.hub.device().now();
-    stream.unfinished.pushBack(send);
-    if (send.binding != nullptr) send.binding->addUser();
-    if (send.bulk) partner_->mover->prepare();
-    // The data first: the receiver needs the announcement only when all of it has landed.
-    if (send.bulk && grant != nullptr &&
-        !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
-      partner_->peer.fail({Status::RemoteError, peerName() + " sent a malformed grant"});
-    }
-    tellSoon(Announce{idOf(send), static_cast<uint32_t>(send.bytes), send.bulk});
+Request* Sender::announce(const SendBuffer& buffer, uint32_t ordinal, bool bulk, const EarlyGrant* grant) {
+  Send& send = pools_.sends.make(*this);
+  send.data = const_cast<std::byte*>(buffer.data);  // only ever read
+  send.bytes = buffer.bytes;
+  send.binding = static_cast<fabric::Binding*>(buffer.registration);
+  send.tag = buffer.tag;
+  send.ordinal = ordinal;
+  send.bulk = bulk;
+  send.postedAt = context_.hub.device().now();
+  sends_.pushBack(send);
+  streams_[send.tag].unfinished.pushBack(send);
+  if (send.binding != nullptr) send.binding->addUser();
+  if (bulk) partner_->mover->prepare();
+  // The data first: the receiver needs the announcement only when all of it has landed.
+  if (bulk && grant != nullptr && !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
+    partner_->peer.fail({Status::RemoteError, peerName() + " sent a malformed grant"});
   }
-  if (grant != nullptr) dropGrant(*grant);
+  tellSoon(Announce{idOf(send), static_cast<uint32_t>(send.bytes), bulk});
+  return &send;
+}
+
+void Sender::retire(size_t bytes, int* sizes) {
+  if (sizes != nullptr) *sizes = static_cast<int>(bytes);
+  if (partner_ != nullptr) partner_->peer.traffic().sent.count(bytes);
+  --openSends_;
 }
 
 bool Sender::start(Send& send, uint32_t capacity, std::span<const std::byte> terms) {
@@ -265,6 +290,7 @@ void Sender::dispose() {
   endAllRequests(makeFault({}));
   if (remoteId_ != 0) tell(SenderClosed{remoteId_});
   if (partner_ != nullptr) partner_->eagerCost -= eagerCost_;
+  while (EagerSend* send = eagerSends_.front()) pools_.eagerSends.destroy(*send);
   while (Send* send = sends_.front()) pools_.sends.destroy(*send);
   for (auto& [tag, stream] : streams_) {
     while (EarlyGrant* grant = stream.grants.front()) dropGrant(*grant);

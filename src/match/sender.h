@@ -15,7 +15,18 @@ namespace weft::match {
 
 struct OfComm;
 
-// One send. While it is unfinished it has been announced, and is in its tag's stream.
+// A send that went eagerly, and so was done as soon as it was posted.
+struct EagerSend final : Request, base::Link<> {
+  EagerSend(Sender& owner, size_t size, uint64_t sequence) : sender(owner), bytes(size), packet(sequence) {}
+
+  Status test(bool& done, int* sizes) override;
+
+  Sender& sender;
+  size_t bytes;
+  uint64_t packet;  // its number on the channel
+};
+
+// A send that was announced. While it is unfinished, it is in its tag's stream.
 struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm>, base::Link<WasPulled> {
   explicit Send(Sender& owner) : sender(owner) {}
 
@@ -29,8 +40,7 @@ struct Send final : Request, Transfer, base::Link<>, base::Link<OfComm>, base::L
   int tag = 0;
   uint32_t ordinal = 0;
   bool bulk = false;
-  uint64_t packet = 0;    // on the channel, if it went eagerly
-  link::Time postedAt{};  // only if it had to wait
+  link::Time postedAt{};
   Departure* departure = nullptr;
   SharedFault fault;
 };
@@ -44,6 +54,7 @@ struct EarlyGrant : base::Link<> {
 };
 
 struct SendPools {
+  base::Pool<EagerSend> eagerSends;
   base::Pool<Send> sends;
   base::Pool<EarlyGrant> grants;
 };
@@ -66,7 +77,7 @@ class Sender final : public SendComm, public Conduit {
   void takeOver() override { handOver(); }
   [[nodiscard]] bool hasEnded() override { return isOver(); }
   [[nodiscard]] Error lastError() override { return keptError(); }
-  Status send(const SendBuffer& buffer, Request*& request) override;
+  [[gnu::flatten]] Status send(const SendBuffer& buffer, Request*& request) override;
   void close() override;
   void dispose() override;
   void measure(stats::Peer& into) const override;
@@ -80,6 +91,7 @@ class Sender final : public SendComm, public Conduit {
   bool on(const ReceiverClosed& message);
 
  private:
+  friend struct EagerSend;
   friend struct Send;
 
   struct Stream {
@@ -93,7 +105,9 @@ class Sender final : public SendComm, public Conduit {
 
   [[nodiscard]] Status check(const SendBuffer& buffer, const fabric::Binding* binding, bool bulk) const;
   [[nodiscard]] bool hasCreditFor(size_t bytes) const;
-  void launch(Send& send);
+  Request* sendEagerly(const SendBuffer& buffer, uint32_t ordinal);
+  [[gnu::noinline]] Request* announce(const SendBuffer& buffer, uint32_t ordinal, bool bulk, const EarlyGrant* grant);
+  void retire(size_t bytes, int* sizes);
   bool start(Send& send, uint32_t capacity, std::span<const std::byte> terms);
   void settle(Send& send);
   void abort(Send& send, const SharedFault& fault);
@@ -106,7 +120,8 @@ class Sender final : public SendComm, public Conduit {
 
   SendPools& pools_;
   Streams<Stream> streams_;
-  base::List<Send, OfComm> sends_;  // until tested; failed ones until the comm closes
+  base::List<EagerSend> eagerSends_;  // until tested
+  base::List<Send, OfComm> sends_;    // until tested; failed ones until the comm closes
   size_t openSends_ = 0;
   size_t earlyGrants_ = 0;
   size_t eagerCost_ = 0;

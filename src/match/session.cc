@@ -40,10 +40,12 @@ bool Session::route(base::Reader& reader, const base::IdTable<End>& ends) {
 }
 
 bool Session::onMessage(uint8_t type, base::Reader& reader) {
+  return type == Eager::kType ? route<Eager>(reader, context_.receivers) : onControlMessage(type, reader);
+}
+
+bool Session::onControlMessage(uint8_t type, base::Reader& reader) {
   const auto own = [&](const auto& message) { return this->on(message); };
   switch (type) {
-    case Eager::kType:
-      return route<Eager>(reader, context_.receivers);
     case Announce::kType:
       return route<Announce>(reader, context_.receivers);
     case Pulled::kType:

@@ -15,7 +15,7 @@ class Session final : public link::Session {
 
   [[nodiscard]] Partner& partner() { return partner_; }
 
-  bool onMessage(uint8_t type, base::Reader& reader) override;
+  [[gnu::flatten]] bool onMessage(uint8_t type, base::Reader& reader) override;
   void tick() override;
   void service() override;
   void onFailed(const Error& error) override;
@@ -27,6 +27,7 @@ class Session final : public link::Session {
   template <class End>
   End* find(const base::IdTable<End>& ends, uint64_t id) const;
 
+  [[gnu::noinline]] bool onControlMessage(uint8_t type, base::Reader& reader);
   bool on(const Connect& message);
   bool on(const Accept& message);
   bool on(const Commit& message);

@@ -95,6 +95,10 @@ class Domain final : public fabric::Domain {
   }
 
   size_t poll(std::span<fabric::Completion> completions) override {
+    return engines_.size() == 1 ? engines_.front()->poll(completions) : pollInTurn(completions);
+  }
+
+  [[gnu::noinline]] size_t pollInTurn(std::span<fabric::Completion> completions) {
     size_t filled = 0;
     for (size_t left = engines_.size(); left > 0 && filled < completions.size(); --left) {
       const size_t count = engines_[nextEngine_]->poll(completions.subspan(filled));

@@ -75,8 +75,7 @@ fabric::Posting Engine::refusal(ssize_t code) {
 
 size_t Engine::poll(std::span<fabric::Completion> completions) {
   for (Attendant& attendant : attendants_) attendant.attend();
-  if (backlog_.empty()) return readQueue(completions);
-  const size_t taken = takeBacklog(completions);
+  const size_t taken = backlog_.empty() ? 0 : takeBacklog(completions);
   return taken + readQueue(completions.subspan(taken));
 }
 

@@ -55,7 +55,7 @@ class Engine {
   template <class Submit>
   fabric::Posting post(Poster& poster, fabric::Operation& operation, Submit submit,
                        Outcome outcome = Outcome::HandedUp) {
-    if (firstFree_ == nullptr) firstFree_ = &contexts_.emplace_back();
+    if (firstFree_ == nullptr) addContext();
     Context& context = *firstFree_;
     errno = 0;
     if (const ssize_t code = submit(&context); code != 0) return refusal(code);
@@ -67,13 +67,13 @@ class Engine {
     return fabric::Posting::Pending;
   }
   // What an error code from a post means to the caller.
-  fabric::Posting refusal(ssize_t code);
+  [[gnu::noinline]] fabric::Posting refusal(ssize_t code);
   // For connections, which would together take more posts than the completion queue holds. Receives need not ask.
   [[nodiscard]] bool hasRoom() const { return pending_ < kMostPendingOnConnections; }
   // See fabric::Domain.
   [[nodiscard]] const std::string& shortage() const { return shortage_; }
 
-  size_t poll(std::span<fabric::Completion> completions);
+  [[gnu::flatten]] size_t poll(std::span<fabric::Completion> completions);
   // Drives the network, and keeps what it reports for later polls.
   void drain();
   // Also drains what a NIC has completed and its provider has not looked at yet.
@@ -92,14 +92,15 @@ class Engine {
   static constexpr size_t kBatch = 64;
   static constexpr size_t kMostPendingOnConnections = 24576;
 
+  [[gnu::cold, gnu::noinline]] void addContext() { firstFree_ = &contexts_.emplace_back(); }
   Result<void> openQueue(const Offer& offer, Waiting waiting);
-  size_t takeBacklog(std::span<fabric::Completion> completions);
+  [[gnu::noinline]] size_t takeBacklog(std::span<fabric::Completion> completions);
   size_t readQueue(std::span<fabric::Completion> completions);
-  bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
+  [[gnu::noinline]] bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
   bool translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion);
   fabric::Operation* release(Context& context);
   bool isNew(int error);
-  void warnOnce(std::string_view activity, int error);
+  [[gnu::cold, gnu::noinline]] void warnOnce(std::string_view activity, int error);
   void explain(const fi_cq_err_entry& failed);
 
   std::string provider_;  // libfabric's name for the whole stack

@@ -88,7 +88,7 @@ Result<void> Port::takeWrites() {
   return noticeReceives_->open(engine_.domain(), handle, offer_.info().rx_attr->size);
 }
 
-void* Port::descriptorOf(const Buffer& buffer) const {
+inline void* Port::descriptorOf(const Buffer& buffer) const {
   // A provider that binds its regions finds out for itself where a local buffer lies.
   const bool wanted = offer_.traits.needsLocalRegion || (offer_.traits.takesGpuMemory && !offer_.bindsRegions());
   return wanted ? Region::descriptorOf(buffer, nic_) : nullptr;

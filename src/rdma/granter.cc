@@ -57,7 +57,7 @@ bool Granter::grant(Target& target) {
 
   static_assert(sizeof terms <= match::kMaxTermsBytes);
   std::array<std::byte, match::kMaxTermsBytes> encoded{};
-  target.receive.grant(std::span(encoded).first(encoded.size() - base::encodeInto(encoded, terms)));
+  target.receive.grant(std::span(encoded).first(base::encodeInto(encoded, terms)));
   return true;
 }
 
@@ -104,7 +104,7 @@ bool Granter::on(const Done& done) {
   return true;
 }
 
-void Granter::service() {
+void Granter::catchUp() {
   while (!queries_.empty() && peer_.device().backlog.handled(queries_.front().askedAt)) {
     peer_.channel().send(Verdict{lacks(queries_.front().query)});
     queries_.pop_front();

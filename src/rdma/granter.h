@@ -44,7 +44,9 @@ class Granter final : private link::InLaneObserver {
   Granter(link::Peer& peer, GranterPools& pools);
 
   match::Landing& admit(match::Incoming& receive);
-  void service();
+  void service() {
+    if (!queries_.empty() || !awaitingSlot_.empty()) catchUp();
+  }
 
   bool on(const Query& query);
   bool on(const Done& done);
@@ -57,9 +59,10 @@ class Granter final : private link::InLaneObserver {
     link::Backlog::Mark askedAt;
   };
 
+  void catchUp();
   bool grant(Target& target);
   void finishIfWhole(Target& target);
-  void finish(Target& target);
+  [[gnu::noinline]] void finish(Target& target);
   void forget(Target& target);
   void onLaneClosed(const link::LaneName& lane) override;
   [[nodiscard]] Target* find(Ticket ticket) const;

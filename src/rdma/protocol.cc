@@ -61,7 +61,7 @@ class Protocol final : public match::Protocol {
     return std::make_unique<Mover>(peer, writerPools_, granterPools_);
   }
 
-  void onNotice(uint32_t bits, size_t nic) override {
+  [[gnu::flatten]] void onNotice(uint32_t bits, size_t nic) override {
     const Notice notice = Notice::unpack(bits);
     Target* target = granterPools_.slots.find(notice.slot);
     if (target != nullptr && notice.run.valid()) target->onLanded(notice.run, nic);

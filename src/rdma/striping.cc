@@ -21,7 +21,7 @@ constexpr double kStripeSeconds = 1e-3;
 // still here can go to whichever lane turns out to be faster.
 constexpr double kWindowSeconds = 8e-3;
 constexpr double kLargestWindow = 2048 * kKiB;
-static_assert(kLargestWindow >= 2 * kLargestLoneStripe);
+constexpr double kLeastStripesInLargestWindow = 4;
 constexpr double kRoundTripsInWindow = 2;
 
 constexpr double kGuessSeconds = 2e-4;  // the weight of the reported speed
@@ -54,16 +54,22 @@ void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {
                             ? 1
                             : std::max(kMemorySeconds / (kMemorySeconds + seconds(now - history.updatedAt)),
                                        std::min(1.0, kGuessSeconds / history.seconds));
-    history.bytes = history.bytes * kept + static_cast<double>(bytes);
+    history.bytes = history.bytes * kept + toDouble(bytes);
     history.seconds = history.seconds * kept + seconds(now - std::max(postedAt, deliveredAt_));
     history.updatedAt = now;
-    history.derive();
   }
   inFlight_ -= bytes;
   proven_ += bytes;
   deliveredAt_ = now;
   quickest_ = std::min(quickest_.value_or(Time::max()), now - postedAt);
+  outdated_ = true;
+}
+
+bool LaneMeter::update() {
+  if (!std::exchange(outdated_, false)) return false;
+  history_->derive();
   sizeWindow();
+  return true;
 }
 
 void LaneMeter::onDropped() {
@@ -74,10 +80,11 @@ void LaneMeter::onDropped() {
 }
 
 void LaneMeter::sizeWindow() {
-  const auto stripe = static_cast<double>(stripeBytes());
-  const double forPauses = std::clamp(rate() * kWindowSeconds, 2 * stripe, kLargestWindow);
+  const auto stripe = toDouble(stripeBytes());
+  const double largest = std::max(kLargestWindow, kLeastStripesInLargestWindow * stripe);
+  const double forPauses = std::clamp(rate() * kWindowSeconds, 2 * stripe, largest);
   const double forRoundTrips = kRoundTripsInWindow * rate() * seconds(quickest_.value_or(Time{}));
-  const double earned = kLargestStripe + static_cast<double>(proven_);
+  const double earned = kLargestStripe + toDouble(proven_);
   window_ = static_cast<size_t>(std::min(std::max(forPauses, forRoundTrips), earned));
 }
 
@@ -94,6 +101,7 @@ std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usa
   const auto choose = [&](size_t lane) {
     return Choice{lane, static_cast<uint32_t>(bytesFor(lanes[lane]) / demand.blockBytes)};
   };
+  if (lanes.size() == 1) return usable[0] && lanes[0].hasRoom() ? std::optional(choose(0)) : std::nullopt;
 
   size_t best = lanes.size();
   double bestFinish = std::numeric_limits<double>::infinity();
@@ -115,7 +123,7 @@ std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usa
     }
   }
   // A slower lane helps as long as it is through well before the others would be with the backlog.
-  if (best == lanes.size() || 2 * (bestFinish - soonestFinish) * totalRate > static_cast<double>(demand.backlogBytes))
+  if (best == lanes.size() || 2 * (bestFinish - soonestFinish) * totalRate > toDouble(demand.backlogBytes))
     return std::nullopt;
   return choose(best);
 }

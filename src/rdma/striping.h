@@ -16,6 +16,9 @@ namespace weft::rdma {
 
 using fabric::Time;
 
+// x86-64 has an instruction only for signed numbers.
+inline double toDouble(size_t bytes) { return static_cast<double>(static_cast<int64_t>(bytes)); }
+
 class LaneMeter {
  public:
   // A peer's only lane has nothing to share out, so it takes longer stripes.
@@ -26,10 +29,13 @@ class LaneMeter {
 
   void onPosted(size_t bytes) { inFlight_ += bytes; }
   void onDelivered(size_t bytes, Time postedAt, Time now);
+  // Works the deliveries so far into the rate and the window. That takes divisions, so it is done once for many.
+  // False if there were none.
+  bool update();
   void onDropped();
 
   [[nodiscard]] double rate() const { return history_->rate; }  // bytes per second
-  [[nodiscard]] double secondsFor(size_t bytes) const { return static_cast<double>(bytes) * history_->secondsPerByte; }
+  [[nodiscard]] double secondsFor(size_t bytes) const { return toDouble(bytes) * history_->secondsPerByte; }
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
   [[nodiscard]] size_t stripeBytes() const { return history_->stripeBytes; }
   // Whether the lane needs more in flight to stay busy.
@@ -60,6 +66,7 @@ class LaneMeter {
   size_t proven_ = 0;  // delivered since it was opened
   Time deliveredAt_{};
   std::optional<Time> quickest_;
+  bool outdated_ = false;
 };
 
 using LaneSet = std::bitset<link::kMaxLanes>;

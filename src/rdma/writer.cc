@@ -57,12 +57,23 @@ match::Departure* Writer::depart(match::Transfer& send, std::span<const std::byt
   queue_.pushBack(message);
   backlogBytes_ += send.bytes;
   lanes_.setBusy(true);
+  peer_.device().clock.doubt();  // the caller may not have polled for long
   return &message;
 }
 
+void Writer::updateMeters() {
+  for (size_t lane = 0; lane < meters_.size(); ++lane) {
+    if (meters_[lane].update()) peer_.rails().noteRate(lanes_[lane].rail(), meters_[lane].rate());
+  }
+}
+
 void Writer::dispatch() {
-  if (backlogBytes_ == 0) return;
-  const Time now = peer_.device().clock.refresh();
+  updateMeters();
+  if (backlogBytes_ > 0) dispatchBacklog();
+}
+
+void Writer::dispatchBacklog() {
+  const Time now = peer_.device().clock.exactNow();
   LaneSet usable;
   for (size_t lane = 0; lane < lanes_.count(); ++lane) usable[lane] = lanes_[lane].canPost(now);
   while (backlogBytes_ > 0 && dispatchOne(usable, now)) {
@@ -151,16 +162,17 @@ void Writer::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   const size_t bytes = stripe.message->bytesOf(stripe.run);
   if (!way.noteCompletion(completion, bytes)) return;
   stripe.unlink();
-  LaneMeter& meter = meters_[stripe.lane];
-  meter.onDelivered(bytes, stripe.postedAt, peer_.device().clock.exactNow());
-  peer_.rails().noteRate(way.rail(), meter.rate());
+  meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.device().clock.exactNow());
   if (backlogBytes_ > 0) peer_.wake();
   onDelivered(*stripe.message, stripe.run);
 }
 
 void Writer::onDelivered(Message& message, const Run& run) {
   message.deliveredBlocks += run.count;
-  if (message.deliveredBlocks < message.blocks) return;
+  if (message.deliveredBlocks == message.blocks) finish(message);
+}
+
+void Writer::finish(Message& message) {
   if (message.wantsDone) peer_.channel().send(Done{message.terms.ticket, message.remoteNics});
   // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
   if (message.send.binding == nullptr) peer_.device().ports.recallStrays();

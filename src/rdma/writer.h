@@ -54,7 +54,7 @@ struct Message final : match::Departure, base::Link<>, base::Link<Queued> {
 struct Stripe final : fabric::Operation, base::Link<> {
   Stripe(WriterPools& home, Message* of, const Run& blocks) : pools(home), message(of), run(blocks) {}
 
-  void complete(const fabric::Completion& completion) override;
+  [[gnu::flatten]] void complete(const fabric::Completion& completion) override;
 
   WriterPools& pools;
   Message* message;  // null once its completion, or its verdict, no longer matters
@@ -86,11 +86,14 @@ class Writer final : private link::OutLaneObserver {
   friend struct Stripe;
 
   [[nodiscard]] Demand demandOf(const Message& message, size_t owedBytes) const;
+  void updateMeters();
+  [[gnu::flatten, gnu::noinline]] void dispatchBacklog();
   bool dispatchOne(LaneSet& usable, Time now);
   bool post(Message& message, const Run& run, size_t lane, Time now);
   void takeTurns(Message& message, size_t bytes);
   void onCompletion(Stripe& stripe, const fabric::Completion& completion);
   void onDelivered(Message& message, const Run& run);
+  [[gnu::noinline]] void finish(Message& message);
   void onLaneDropped(size_t lane) override;
   void cancel(Message& message);
   void forget(Message& message);

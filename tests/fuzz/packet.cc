@@ -13,7 +13,7 @@ void decodeAs(uint8_t type, base::Reader reader) {
   if (type != Message::kType) return;
   const size_t before = reader.rest().size();
   if (const std::optional<Message> message = readAndWriteBack<Message>(reader)) {
-    require(1 + before - reader.rest().size() <= link::encodedBound(*message), "a message outgrows its packet");
+    require(before - reader.rest().size() == base::encodedBytes(*message), "a message's size is miscounted");
   }
 }
 

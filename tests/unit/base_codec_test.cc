@@ -61,6 +61,20 @@ TEST_CASE("too few bytes fail both the reader and the writer") {
   });
 }
 
+TEST_CASE("a message goes into its space whole or not at all") {
+  checkProperty([] {
+    const Sample sample = drawSample();
+    std::vector<std::byte> expected = encode(sample);
+    RC_ASSERT(encodedBytes(sample) == expected.size());
+    constexpr std::byte kUntouched{0xa5};
+    std::vector<std::byte> space(draw(0, 2 * expected.size()), kUntouched);
+    if (space.size() < expected.size()) expected.clear();
+    RC_ASSERT(encodeInto(space, sample) == expected.size());
+    expected.resize(space.size(), kUntouched);
+    RC_ASSERT(space == expected);
+  });
+}
+
 TEST_CASE("the encoding is little-endian and has no padding") {
   Sample sample{1, 0x0302, true, "a", {}};
   sample.numbers.push(-2);

@@ -34,6 +34,7 @@ class Race {
       const Flight& flight = landing.mapped();
       now_ = landing.key();
       meters_[flight.lane].onDelivered(flight.bytes, flight.postedAt, now_);
+      meters_[flight.lane].update();
       delivered += static_cast<double>(flight.bytes);
     }
     return delivered / fabric::seconds(span + now_ - end);
