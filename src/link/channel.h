@@ -57,6 +57,7 @@ class Channel {
   // For a packet that is not replayed.
   [[nodiscard]] PacketHeader looseHeader() const { return {remoteToken_, 0, received_}; }
   [[nodiscard]] bool drained() const { return unacknowledged_.empty(); }
+  [[nodiscard]] bool owesAcknowledgement() const { return owedPackets_ > 0; }
   [[nodiscard]] bool backedUp() const { return unposted_ != nullptr; }
   // Whether it holds as much as an exiting process can expect to deliver. The peer is woken when that ends.
   [[nodiscard]] bool full() const { return queuedBytes_ >= kWindowBytes; }

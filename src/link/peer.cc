@@ -17,6 +17,9 @@ constexpr Time kFirstContactGrace = 3500ms;
 // A socket does not end when the path is cut first and the process dies second, so long silence makes us dial.
 constexpr Time kSilenceBeforeDialling = 1s;
 constexpr Time kSilenceWorthAWarning = 60s;
+// Ticking hundreds of peers that have nothing to do would be most of what an idle process costs.
+constexpr Time kQuietBeforeResting = 1s;
+constexpr Time kRestingTickInterval = 100ms;
 
 std::string nameOf(const std::string& host, const IpAddresses& addresses) {
   return base::format("peer {} ({})", base::printable(host), addresses.empty() ? "no address" : addresses[0].text());
@@ -178,8 +181,16 @@ Watch Peer::watch() const {
   return inUse_ || rails_.probedByPeer() ? Watch::Calm : Watch::None;
 }
 
+bool Peer::skipsTick() {
+  const Time now = device_.now();
+  if (watch() == Watch::Close || channel_.owesAcknowledgement()) stirredAt_ = now;
+  if (now - stirredAt_ > kQuietBeforeResting && now - tickedAt_ < kRestingTickInterval && rails_.atRest()) return true;
+  tickedAt_ = now;
+  return false;
+}
+
 void Peer::tick() {
-  if (failed()) return;
+  if (failed() || skipsTick()) return;
   side_.tick(rails_.silence() > kSilenceBeforeDialling);
   if (remoteCard_) {
     if (const RailSet lost = rails_.tick(watch()); lost.any()) {

@@ -84,6 +84,7 @@ class Peer final : public Standing, private MessageSink {
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);
   void onRefused(fabric::SocketId socket);
   void failAsRefused(bool onLoopback);
+  bool skipsTick();
   void checkRefusal();
   void checkSilence();
   [[nodiscard]] std::string explainSilence() const;
@@ -96,6 +97,8 @@ class Peer final : public Standing, private MessageSink {
   std::string address_;
   stats::Traffic traffic_;
   Time createdAt_;
+  Time stirredAt_{};
+  Time tickedAt_{};
   uint64_t soughtListener_ = 0;
   bool inUse_ = false;
   std::optional<Refusal> refusal_;

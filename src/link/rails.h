@@ -59,6 +59,8 @@ class Rails {
   // Whether the peer has lately been trying to bring a rail up.
   [[nodiscard]] bool probedByPeer() const;
   [[nodiscard]] bool hurried() const { return hurried_; }
+  // All are up, and neither side waits for a heartbeat.
+  [[nodiscard]] bool atRest() const { return !hurried_ && !answerDue_ && !silentSince_ && !hasBeatsDue() && allUp(); }
   [[nodiscard]] stats::RailCounters& counters(size_t rail) { return rails_[rail].counters; }
   void measure(size_t rail, stats::Rail& into) const;
 
