@@ -194,7 +194,7 @@ TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
   CHECK(drain() == 1);
 }
 
-TEST_CASE("callers get help unless they poll often, or are in the middle of one of a few long polls") {
+TEST_CASE("callers get help unless they poll often, or are in the middle of a long call") {
   base::PoliteMutex mutex;
   base::Attendance attendance;
   const auto attendedAfter = [&](int polls) {
@@ -207,7 +207,10 @@ TEST_CASE("callers get help unless they poll often, or are in the middle of one 
 
   const std::scoped_lock lock(mutex);
   CHECK(attendedAfter(1));
+  CHECK(attendedAfter(0));
+  for (int asked = 0; asked < 3; ++asked) attendedAfter(0);
   CHECK_FALSE(attendedAfter(0));  // a stream of registrations, say
+  CHECK(attendedAfter(1));
 }
 
 struct CountingTransport final : Served {
