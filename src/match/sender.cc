@@ -262,6 +262,7 @@ bool Sender::on(const ReceiverClosed& /*message*/) {
   fault_ = makeFault({Status::RemoteError, base::format("{} has closed its end of the connection. Likely cause: that "
                                                         "rank aborted or finished early; see its log",
                                                         peerName())});
+  receiverClosed_ = true;
   partner_->eagerCost -= std::exchange(eagerCost_, 0);
   for (Send& send : sends_) {
     if (send.unfinished() && send.departure == nullptr) abort(send, fault_);
@@ -275,9 +276,16 @@ void Sender::endRequests(const Sweep& sweep, const SharedFault& fault) {
   }
 }
 
+// What outlived the receiver's close has arrived, even if the peer is gone before the fabric confirms it.
 void Sender::endAllRequests(const SharedFault& fault) {
   for (Send& send : sends_) {
-    if (send.unfinished()) abort(send, fault);
+    if (!send.unfinished()) continue;
+    if (Departure* departure = receiverClosed_ ? send.departure : nullptr) {
+      settle(send);
+      departure->cancel();
+    } else {
+      abort(send, fault);
+    }
   }
 }
 

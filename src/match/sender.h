@@ -126,6 +126,7 @@ class Sender final : public SendComm, public Conduit {
   size_t earlyGrants_ = 0;
   size_t eagerCost_ = 0;
   unsigned sendsSincePoll_ = 0;
+  bool receiverClosed_ = false;
 };
 
 }  // namespace weft::match
