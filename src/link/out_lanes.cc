@@ -11,7 +11,8 @@ namespace {
 constexpr Time kFirstReopenPause = 2ms;
 constexpr unsigned kMostPauseDoublings = 9;
 constexpr Time kDeclinedPause = 10s;
-// For one connection that hangs while its rail works. It doubles with each fault, so the slowest lane gets through.
+// For one connection that hangs while its rail works. It doubles each time it runs out, so that the
+// slowest lane gets through. Other faults say nothing about a lane's speed.
 constexpr Time kFirstPatience = 2s;
 constexpr unsigned kMostPatienceDoublings = 4;
 constexpr Time kShortestDeliveryTimeout = 10s;
@@ -57,9 +58,8 @@ void OutLane::onRefused(fabric::Posting posting) {
   const Time now = lanes_.device_.now();
   if (posting != fabric::Posting::Busy) {
     onFault("the provider refused to send", Pending::Leave);
-  } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > doubled(kFirstPatience, faults_, kMostPatienceDoublings) &&
-             lanes_.device_.failover) {
-    onFault("no connection came about", Pending::Recall);
+  } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > patience() && lanes_.device_.failover) {
+    losePatience("no connection came about");
   } else {
     backoff_.refused(now);
   }
@@ -68,8 +68,14 @@ void OutLane::onRefused(fabric::Posting posting) {
 void OutLane::onFailed(int error) { onFault(base::explainErrno(error), Pending::Leave); }
 
 void OutLane::checkProgress() {
-  const Time patience = doubled(kFirstPatience, faults_, kMostPatienceDoublings);
-  if (unconfirmed_ > 0 && lanes_.device_.now() - progressAt_ > patience) onFault("nothing arrives", Pending::Recall);
+  if (unconfirmed_ > 0 && lanes_.device_.now() - progressAt_ > patience()) losePatience("nothing arrives");
+}
+
+Time OutLane::patience() const { return doubled(kFirstPatience, timeouts_, kMostPatienceDoublings); }
+
+void OutLane::losePatience(std::string cause) {
+  ++timeouts_;
+  onFault(std::move(cause), Pending::Recall);
 }
 
 void OutLane::onFault(std::string cause, Pending pending) {

@@ -62,6 +62,8 @@ class OutLane final : private Tenant {
   void onFailed(int error);
   void onFault(std::string cause, Pending pending);
   void checkProgress();
+  [[nodiscard]] Time patience() const;
+  void losePatience(std::string cause);
   void onEvicted(const fabric::Address& address) override;
 
   OutLanes& lanes_;
@@ -74,7 +76,8 @@ class OutLane final : private Tenant {
   size_t unconfirmed_ = 0;
   Time progressAt_{};
   Backoff backoff_;
-  unsigned faults_ = 0;  // since the last delivery
+  unsigned faults_ = 0;    // since the last delivery
+  unsigned timeouts_ = 0;  // among those
   Time reopenAt_{};
 };
 
@@ -147,7 +150,7 @@ inline bool OutLane::noteCompletion(const fabric::Completion& completion, size_t
     return false;
   }
   --unconfirmed_;
-  faults_ = 0;
+  faults_ = timeouts_ = 0;
   backoff_.reset();
   progressAt_ = lanes_.device_.now();
   if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
