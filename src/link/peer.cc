@@ -129,7 +129,7 @@ void Peer::onRefused(fabric::SocketId socket) {
   if (!address) return;
   if (!remoteCard_ && side_.refusedEverywhere()) return failAsRefused(address->isLoopback());
   const bool trusted = side_.hasReached(*address) || rails_.hasReached(*address) || side_.refusedEverywhere();
-  if (refusal_ || (!trusted && rails_.echoes().latest() > 0)) return;
+  if (refusal_ || (!trusted && rails_.hasReachedAny())) return;
   refusal_ = {device_.now() + (trusted ? kRefusalGrace : kFirstContactGrace), rails_.echoes().round()};
 }
 

@@ -76,6 +76,8 @@ bool Rails::hasReached(const base::IpAddress& address) const {
                      [&](const Path& path) { return path.proven && remote_->nics[path.remote].ip == address; });
 }
 
+bool Rails::hasReachedAny() const { return std::ranges::any_of(paths_, &Path::proven); }
+
 size_t Rails::likeliest() const {
   if (preferred_) return *preferred_;
   const auto proven = std::find_if(paths_.begin(), paths_.end(), [](const Path& path) { return path.proven; });
@@ -211,9 +213,11 @@ bool Rails::probeIsDue(size_t rail) const {
   if (!device_.traits.cheapPorts) return false;
   const Time timeout = device_.setup.peerTimeout;
   const Time interval = timeout > Time{} ? std::clamp(timeout / 8, kQuickestProbes, kProbeInterval) : kProbeInterval;
-  // One that has connected is worth waiting for, however long the round trip.
+  // One that has connected is worth a longer wait, but a short timeout must leave room for another.
   const std::optional<Time> connectedAt = rails_[rail].outlet.connectedAt();
-  if (connectedAt && *connectedAt >= rails_[rail].probedAt) return device_.now() - *connectedAt >= kProbeInterval;
+  if (connectedAt && *connectedAt >= rails_[rail].probedAt) {
+    return device_.now() - *connectedAt >= std::min(2 * interval, kProbeInterval);
+  }
   return device_.now() - rails_[rail].probedAt >= interval;
 }
 

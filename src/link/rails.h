@@ -43,6 +43,7 @@ class Rails {
   [[nodiscard]] std::string describe(size_t rail) const;
   [[nodiscard]] std::string describeAll() const;
   [[nodiscard]] bool hasReached(const base::IpAddress& address) const;
+  [[nodiscard]] bool hasReachedAny() const;
 
   // Whether every rail has answered or been skipped.
   [[nodiscard]] bool settled() const { return settled_; }
