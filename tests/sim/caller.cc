@@ -174,6 +174,7 @@ void Caller::noteFailedRequest(Status status, std::span<Message> messages) {
   const bool oversize = std::any_of(messages.begin(), messages.end(),
                                     [](const Message& message) { return message.plan.bytes > message.plan.room; });
   if (oversize && status == Status::InvalidUsage) world_.mark(Mark::OversizeReported);
+  if (oversize) saboteur_.noteAbort(plan_.host);  // the rest of its group is cancelled
   if (hostsExcuse && status == Status::RemoteError) world_.mark(Mark::PeerLossReported);
   noteError(status, hostsExcuse || flow_.hasOversize || carrier_.quirks().readsFail || peerExcuses(messages));
   retire(messages, Block::State::Released);

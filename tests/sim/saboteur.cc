@@ -1,5 +1,7 @@
 #include "sim/saboteur.h"
 
+#include <algorithm>
+
 namespace weft::sim {
 namespace {
 
@@ -92,6 +94,7 @@ void Saboteur::account() {
       const bool silent = stopped || !network.someRailWorks(host.index(), other.index());
       PairRecord& record = pair(host.index(), other.index());
       if (silent) record.silent += span;
+      if (silent || !network.allRailsWork(host.index(), other.index())) record.someRailSilent += span;
       if (silent || host.sideNetwork().blackedOut() || other.sideNetwork().blackedOut()) record.hampered += span;
     }
   }
@@ -103,13 +106,22 @@ bool Saboteur::mayTimeOut(size_t host, Time silence) const {
   return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
 }
 
+// A port that all peers share is closed for any one of them.
+bool Saboteur::mayBreakTagged(size_t host) const {
+  if (hosts_[host].aborted || cluster_.carrier.lostTaggedTransfer(host)) return true;
+  return !cluster_.carrier.traits().cheapPorts &&
+         std::any_of(hosts_.begin(), hosts_.end(), [](const HostRecord& any) { return any.aborted || any.crashed; });
+}
+
 bool Saboteur::excusesFailure(size_t host, size_t other) {
   account();
   const auto excuses = [&](size_t end) {
     const Host& machine = cluster_.hosts[end];
-    const bool brokeTagged = hosts_[end].aborted || cluster_.carrier.lostTaggedTransfer(end);
-    return hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent) ||
-           (machine.plan().protocol == Protocol::SendRecv && brokeTagged);
+    if (hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent)) return true;
+    if (machine.plan().protocol != Protocol::SendRecv) return false;
+    // Its data stays on one rail, so losing that one for the whole timeout is enough.
+    const Time timeout = machine.plan().peerTimeout;
+    return mayBreakTagged(end) || (timeout > 0s && 2 * pair(host, other).someRailSilent >= timeout);
   };
   return excuses(host) || excuses(other);
 }

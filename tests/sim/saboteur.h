@@ -13,7 +13,7 @@ class Saboteur {
   // `quit` makes all callers on a host abort.
   Saboteur(Cluster& cluster, const Scenario& scenario, std::function<void(size_t host)> quit);
 
-  // A caller on this host has dropped requests, which under SENDRECV may break a connection that others share.
+  // Requests on this host were dropped or have failed, which under SENDRECV may break a connection that others share.
   void noteAbort(size_t host) { hosts_[host].aborted = true; }
 
   [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
@@ -27,6 +27,7 @@ class Saboteur {
   };
   struct PairRecord {
     Time silent{};
+    Time someRailSilent{};
     Time hampered{};  // for a side channel, which has only so many sockets and retries slowly
   };
 
@@ -36,6 +37,7 @@ class Saboteur {
   void exit(size_t index, Time lingered);
   void account();
   PairRecord& pair(size_t host, size_t other) { return pairs_[host * hosts_.size() + other]; }
+  [[nodiscard]] bool mayBreakTagged(size_t host) const;
   [[nodiscard]] bool mayTimeOut(size_t host, Time silence) const;
 
   Cluster& cluster_;
