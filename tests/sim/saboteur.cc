@@ -119,7 +119,7 @@ bool Saboteur::excusesFailure(size_t host, size_t other) {
     const Host& machine = cluster_.hosts[end];
     if (hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent)) return true;
     if (machine.plan().protocol != Protocol::SendRecv) return false;
-    // Its data stays on one rail, so losing that one for the whole timeout is enough.
+    // Its data stays on one rail. Which one is not known here, so any that is silent counts, with mayTimeOut's margin.
     const Time timeout = machine.plan().peerTimeout;
     return mayBreakTagged(end) || (timeout > 0s && 2 * pair(host, other).someRailSilent >= timeout);
   };
