@@ -15,6 +15,8 @@ constexpr Time kDeclinedPause = 10s;
 // slowest lane gets through. Other faults say nothing about a lane's speed.
 constexpr Time kFirstPatience = 2s;
 constexpr unsigned kMostPatienceDoublings = 4;
+// Posts for a peer that is cut off can fill a shared port's queue for good.
+constexpr Time kCloggedByStraysAfter = 400ms;
 constexpr Time kShortestDeliveryTimeout = 10s;
 constexpr unsigned kFaultsBeforeGivingUp = 6;
 
@@ -58,6 +60,8 @@ void OutLane::onRefused(fabric::Posting posting) {
   const Time now = lanes_.device_.now();
   if (posting != fabric::Posting::Busy) {
     onFault("the provider refused to send", Pending::Leave);
+  } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > kCloggedByStraysAfter && port_->hasStrays()) {
+    lanes_.device_.ports.recallStrays();
   } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > patience() && lanes_.device_.failover) {
     losePatience("no connection came about");
   } else {
@@ -183,8 +187,9 @@ void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
   }
 }
 
+// Without failover a lane may wait for its rail, unless its posts take up a port that others need.
 void OutLanes::onRailsLost(RailSet rails) {
-  if (!device_.failover) return;
+  if (!device_.failover && !device_.ports.areShared()) return;
   for (const auto& lane : lanes_) {
     if (rails.test(lane->rail_)) lane->drop(Pending::Leave);
   }

@@ -13,6 +13,7 @@ namespace weft::link {
 struct Exit {
   std::unique_ptr<fabric::Port> port;
   std::optional<Time> lastTakenAt{};
+  std::optional<Time> refusingSince{};  // everyone's packets
 };
 
 // The way out for one rail's control packets: a port and a route to the peer's control port.
@@ -29,6 +30,8 @@ class Outlet {
 
   // False if the packet was not taken.
   bool send(Packet& packet, Time now);
+  // The same, but not while the port still holds an earlier probe. Those for a dead rail would fill a shared queue.
+  bool sendProbe(Packet& packet, Time now);
   [[nodiscard]] const Exit* exit() const { return exit_.get(); }
   [[nodiscard]] const Backoff& backoff() const { return backoff_; }
   // When it first took a packet.
@@ -38,6 +41,7 @@ class Outlet {
   std::shared_ptr<Exit> exit_;
   fabric::Route route_ = 0;
   Backoff backoff_;
+  Packet* probe_ = nullptr;  // held, so that the port's hold on it shows
   std::optional<Time> connectedAt_;
 };
 

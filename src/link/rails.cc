@@ -11,7 +11,8 @@ constexpr Time kCloseInterval = 20ms;
 constexpr Time kCloseIntervalPerRail = 250us;
 constexpr Time kSlowestCloseInterval = 150ms;
 constexpr Time kCalmInterval = 500ms;
-constexpr Time kCalmIntervalPerRail = 10ms;
+constexpr Time kCalmIntervalPerRail = 20ms;
+constexpr Time kSlowestCalmInterval = 60s;
 constexpr Time kProbeRoundInterval = 250ms;
 
 // When no rail answers, the peer may just be busy. After this long, try fresh connections.
@@ -88,6 +89,7 @@ bool Rails::probedByPeer() const { return device_.now() - probeHeardAt_ < kProbe
 
 void Rails::onBeat(const Beat& beat) {
   lastHeardAt_ = device_.now();
+  peersCalm_ = std::chrono::milliseconds(beat.calmMs);
   if (beat.urgency == Beat::Urgency::Probe) probeHeardAt_ = lastHeardAt_;
   const bool news = beat.round > heard_[beat.rail];
   if (news) heard_[beat.rail] = beat.round;
@@ -258,11 +260,13 @@ void Rails::avoidCloggedExits() {
   for (size_t rail = 0; rail < count(); ++rail) {
     ControlPort& control = *device_.controlPorts[paths_[rail].local];
     const Outlet& outlet = rails_[rail].outlet;
-    // An exit that has never taken a packet is still connecting, and a refusal for a silent peer says nothing.
-    const std::optional<Time> takenAt = control.exit()->lastTakenAt;
-    const bool clogged = takenAt && now - *takenAt >= kCloggedAfter &&
-                         outlet.backoff().refusedFor(now) >= kCloggedAfter && paths_[rail].proven &&
-                         (isUp(rail) || now - lastHeardAt_ < kTotalSilence);
+    // An exit that has never taken a packet is still connecting, and a refusal for a peer that has fallen silent says
+    // nothing. One that has yet to answer has at least just been met on the side channel.
+    const Exit& exit = *control.exit();
+    const bool alive = isUp(rail) || now - lastHeardAt_ < kTotalSilence;
+    const bool worthIt = paths_[rail].proven ? alive : !hasReachedAny();
+    const bool clogged = exit.lastTakenAt && exit.refusingSince && now - *exit.refusingSince >= kCloggedAfter &&
+                         outlet.backoff().refusedFor(now) > Time{} && worthIt;
     if (clogged) {
       if (auto port = device_.ports.openInControlDomain(paths_[rail].local)) control.replaceExit(std::move(*port));
     }
@@ -296,11 +300,16 @@ void Rails::choosePreferred() {
   }
 }
 
+Time Rails::calmForLoad() const {
+  const Time forLoad = kCalmIntervalPerRail * static_cast<int64_t>(device_.beatLoad.inUse);
+  return std::clamp(forLoad, kCalmInterval, kSlowestCalmInterval);
+}
+
 void Rails::scheduleRound(Watch watch) {
   const BeatLoad& load = device_.beatLoad;
   const Time close =
       std::clamp(kCloseIntervalPerRail * static_cast<int64_t>(load.hurried), kCloseInterval, kSlowestCloseInterval);
-  Time calm = std::max(kCalmInterval, kCalmIntervalPerRail * static_cast<int64_t>(load.inUse));
+  Time calm = std::max(calmForLoad(), peersCalm_);
   if (device_.setup.peerTimeout > Time{}) calm = std::min(calm, device_.setup.peerTimeout / 8);
 
   bool doubtful = silence() > close;
@@ -331,14 +340,17 @@ void Rails::beatOnAll() {
 
 void Rails::sendBeats(const PacketHeader& header) {
   const Time now = device_.now();
+  const auto calmMs = static_cast<uint16_t>(calmForLoad() / 1ms);
   for (size_t rail = 0; rail < count(); ++rail) {
     if (!beatsDue_.test(rail)) continue;
     Rail& state = rails_[rail];
     const auto urgency = !state.up ? Beat::Urgency::Probe : asking_ ? Beat::Urgency::Answer : Beat::Urgency::None;
-    Beat beat{static_cast<uint8_t>(rail), paths_[rail].local, paths_[rail].remote, urgency, echoes_.round(), {}};
+    Beat beat{
+        static_cast<uint8_t>(rail), paths_[rail].local, paths_[rail].remote, urgency, calmMs, echoes_.round(), {}};
     for (const uint64_t round : heard_) beat.echoes.push(round);
     if (Packet* packet = encodePacket(device_.packets, header, beat)) {
-      beatsDue_[rail] = !state.outlet.send(*packet, now);
+      const bool sparing = !state.up && !device_.traits.cheapPorts;
+      beatsDue_[rail] = !(sparing ? state.outlet.sendProbe(*packet, now) : state.outlet.send(*packet, now));
       packet->release();
     }
     if (beatsDue_.test(rail) && state.outlet.backoff().fresh(now)) peer_.wake();

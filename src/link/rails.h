@@ -109,6 +109,7 @@ class Rails {
   void avoidCloggedExits();
   void reportStragglers();
   void choosePreferred();
+  [[nodiscard]] Time calmForLoad() const;
   void scheduleRound(Watch watch);
   void startRound(bool asking);
   void beatOnAll();
@@ -129,6 +130,7 @@ class Rails {
   std::array<uint64_t, kMaxRails> heard_{};  // of the peer's rounds, by its rails
   Time lastHeardAt_{};
   Time probeHeardAt_{};
+  Time peersCalm_{};
   Time roundAt_{};
   Time askedAt_{};
   Time answeringSince_{};

@@ -38,7 +38,7 @@ struct Layout<fabric::Nic> {
 namespace weft::link {
 
 // Covers every layer's messages. Raise it with any change to them.
-inline constexpr uint16_t kWireVersion = 3;
+inline constexpr uint16_t kWireVersion = 4;
 
 inline constexpr size_t kMaxRails = 8;
 inline constexpr size_t kMaxLanes = 32;
@@ -133,11 +133,12 @@ struct Beat {
   uint8_t fromNic = 0;
   uint8_t toNic = 0;
   Urgency urgency = Urgency::None;
+  uint16_t calmMs = 0;  // how seldom the sender wishes to be asked while nothing is in flight
   uint64_t round = 0;
   base::Few<uint64_t, kMaxRails> echoes;  // the latest round heard on each of the receiver's rails
 
   static void fields(auto& self, auto& io) {
-    io(self.rail, self.fromNic, self.toNic, self.urgency, self.round, self.echoes);
+    io(self.rail, self.fromNic, self.toNic, self.urgency, self.calmMs, self.round, self.echoes);
     io.require(self.rail < kMaxRails && self.fromNic < fabric::kMaxNics && self.urgency <= Urgency::Probe);
   }
 };
