@@ -1,5 +1,4 @@
 libweft_la_SOURCES += \
-  src/sendrecv/breakage.h \
   src/sendrecv/protocol.cc \
   src/sendrecv/protocol.h \
   src/sendrecv/receiver.cc \

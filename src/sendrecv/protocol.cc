@@ -11,7 +11,7 @@ namespace {
 class Mover final : public match::Mover {
  public:
   Mover(link::Peer& peer, SenderPools& senderPools, ReceiverPools& receiverPools)
-      : breakage_(peer), sender_(peer, senderPools, breakage_), receiver_(peer, receiverPools, breakage_) {}
+      : sender_(peer, senderPools), receiver_(peer, receiverPools) {}
 
   void prepare() override { sender_.prepare(); }
   match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms) override {
@@ -24,12 +24,12 @@ class Mover final : public match::Mover {
   }
 
   bool onMessage(uint8_t type, base::Reader& reader) override {
-    return type == Ready::kType &&
-           base::decodeInto<Ready>(reader, [&](const Ready& ready) { return sender_.on(ready); });
+    const auto toSender = [&](const auto& message) { return sender_.on(message); };
+    if (type == Ready::kType) return base::decodeInto<Ready>(reader, toSender);
+    return type == Received::kType && base::decodeInto<Received>(reader, toSender);
   }
 
  private:
-  Breakage breakage_;
   Sender sender_;
   Receiver receiver_;
 };

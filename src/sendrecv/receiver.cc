@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <utility>
+
+#include "base/text.h"
 
 namespace weft::sendrecv {
 namespace {
@@ -9,6 +13,8 @@ namespace {
 // Small enough that a slow link still shows progress.
 constexpr size_t kPieceBytes = size_t{1} << 20;
 constexpr size_t kMostOpenPieces = 64;
+// The sender may see no sign of such errors, so its timeout would not end them.
+constexpr unsigned kMostFaultsInARow = 32;
 
 }  // namespace
 
@@ -24,7 +30,7 @@ void Expected::expect() {
 // Whatever the sender does, only closing the port takes a posted receive back.
 void Expected::cancel(match::Exposure /*exposure*/) {
   link::InLanes& lanes = receiver.peer_.inLanes();
-  const bool exposed = posted > arrived;
+  const bool exposed = posted > arrived && !cutOff;
   receiver.forget(*this);
   if (exposed) lanes.fenceAll();
 }
@@ -34,26 +40,20 @@ void PostedPiece::complete(const fabric::Completion& completion) {
   pools.pieces.destroy(*this);
 }
 
-Receiver::Receiver(link::Peer& peer, ReceiverPools& pools, Breakage& breakage)
-    : peer_(peer), pools_(pools), breakage_(breakage) {
+Receiver::Receiver(link::Peer& peer, ReceiverPools& pools) : peer_(peer), pools_(pools) {
   peer.inLanes().observe(*this);
 }
 
 void Receiver::service() {
+  if (!cutOff_.empty() && !peer_.device().backlog.handled(cutOffAt_)) return peer_.wake();
+  // Giving one up may close another lane, whose messages must wait in turn.
+  while (!cutOff_.empty() && peer_.device().backlog.handled(cutOffAt_)) startOver(*cutOff_.back());
   postWaiting();
-  if (cutOff_.empty()) return;
-  if (!peer_.device().backlog.handled(cutOffAt_)) return peer_.wake();
-  const match::SharedFault fault = breakage_.fault();
-  if (!fault) return;
-  while (Expected* message = cutOff_.front()) {
-    match::Incoming& receive = message->receive;
-    forget(*message);
-    receive.fail(fault);
-  }
 }
 
+// Those that were cut off keep their place in front.
 void Receiver::postWaiting() {
-  link::InLane* lane = waiting_.empty() ? nullptr : peer_.inLanes().firstOpen();
+  link::InLane* lane = waiting_.empty() || !cutOff_.empty() ? nullptr : peer_.inLanes().firstOpen();
   while (lane != nullptr && !waiting_.empty() && post(*waiting_.front(), *lane)) posted_.pushBack(*waiting_.front());
 }
 
@@ -63,7 +63,7 @@ bool Receiver::post(Expected& message, link::InLane& lane) {
   while (message.posted < message.pieces && openPieces_ < kMostOpenPieces) {
     const size_t bytes = message.cut.bytesOf(message.posted, message.receive.bytes);
     const fabric::Buffer space = message.receive.slice(message.cut.offsetOf(message.posted), bytes, lane.domain());
-    PostedPiece& piece = pools_.pieces.make(pools_, message, bytes);
+    PostedPiece& piece = pools_.pieces.make(pools_, message);
     if (lane.port().receiveTagged(space, message.cut.tagOf(message.posted), piece) != fabric::Posting::Pending) {
       pools_.pieces.destroy(piece);
       break;
@@ -72,13 +72,13 @@ bool Receiver::post(Expected& message, link::InLane& lane) {
     ++openPieces_;
     ++message.posted;
   }
-  if (message.posted > before) tellReady(message, lane, before == 0);
+  if (message.posted > before) tellReady(message, lane);
   return message.posted == message.pieces;
 }
 
-void Receiver::tellReady(Expected& message, const link::InLane& lane, bool first) {
-  if (!first) {
-    peer_.channel().send(Ready{message.cut.firstTag, message.posted});
+void Receiver::tellReady(Expected& message, const link::InLane& lane) {
+  if (std::exchange(message.granted, true)) {
+    peer_.channel().send(Ready{message.cut.firstTag, lane.name(), message.firstPiece, message.posted});
     return;
   }
   std::array<std::byte, match::kMaxTermsBytes> encoded{};
@@ -92,13 +92,16 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
   --openPieces_;
   if (!waiting_.empty()) peer_.wake();
   Expected& message = *piece.message;
-  if (completion.error != 0 || completion.value != piece.bytes) {
-    const bool known = cutOff_.find([&](const Expected& other) { return &other == &message; }) != nullptr;
-    if (!known) peer_.inLanes().fenceAll();
-    return;
+  if (completion.error != 0 || completion.value != message.cut.bytesOf(piece.index, message.receive.bytes)) {
+    message.firstLost = std::min(message.firstLost, piece.index);
+    if (message.cutOff) return;
+    ++message.faults;
+    message.lastError = completion.error != 0 ? completion.error : EMSGSIZE;
+    return peer_.inLanes().fenceAll();
   }
   message.receive.wroteThrough |= fabric::nicBit(completion.nic);
   if (++message.arrived < message.pieces) return;
+  peer_.channel().sendSoon(Received{message.cut.firstTag});
   message.receive.finish();
   forget(message);
 }
@@ -106,10 +109,30 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
 // A message may be whole already, with its completions still queued. Its fate waits until they have been read.
 void Receiver::onLaneClosed(const link::LaneName& /*lane*/) {
   while (Expected* message = posted_.front()) cutOff_.pushBack(*message);
-  if (!waiting_.empty() && waiting_.front()->posted > 0) cutOff_.pushBack(*waiting_.front());
-  if (!cutOff_.empty()) breakage_.note();
+  if (Expected* next = waiting_.front(); next != nullptr && next->posted > next->firstPiece) cutOff_.pushBack(*next);
+  for (Expected& message : cutOff_) message.cutOff = true;
   cutOffAt_ = peer_.device().backlog.mark();
   peer_.wake();
+}
+
+void Receiver::startOver(Expected& message) {
+  const uint32_t firstLacking = std::min(std::exchange(message.firstLost, UINT32_MAX), message.posted);
+  if (firstLacking > message.firstPiece) message.faults = 0;
+  if (message.faults == kMostFaultsInARow) return giveUp(message);
+  message.firstPiece = message.posted = message.arrived = firstLacking;
+  message.cutOff = false;
+  waiting_.pushFront(message);
+}
+
+void Receiver::giveUp(Expected& message) {
+  match::Incoming& receive = message.receive;
+  const match::SharedFault fault = match::makeFault(
+      {Status::SystemError,
+       base::format("receiving {} bytes from {} has failed {} times in a row: {}. Likely cause: the NIC cannot write "
+                    "to the buffer, or every data connection breaks; FI_LOG_LEVEL=warn may say more",
+                    receive.bytes, peer_.name(), message.faults, base::explainErrno(message.lastError))});
+  forget(message);
+  receive.fail(fault);
 }
 
 void Receiver::forget(Expected& message) {

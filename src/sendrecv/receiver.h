@@ -7,7 +7,6 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "match/mover.h"
-#include "sendrecv/breakage.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -26,18 +25,24 @@ struct Expected final : match::Landing, base::Link<> {
   match::Incoming& receive;
   Cut cut;
   uint32_t pieces = 0;
+  uint32_t firstPiece = 0;  // on the present lane; those before it have arrived, and count in the next two
   uint32_t posted = 0;
   uint32_t arrived = 0;
+  uint32_t firstLost = UINT32_MAX;
+  unsigned faults = 0;  // lanes that were closed over an error of its own, since it last got further
+  int lastError = 0;
+  bool granted = false;
+  bool cutOff = false;
 };
 
 struct PostedPiece final : fabric::Operation, base::Link<> {
-  PostedPiece(ReceiverPools& home, Expected& of, size_t length) : pools(home), message(&of), bytes(length) {}
+  PostedPiece(ReceiverPools& home, Expected& of) : pools(home), message(&of), index(of.posted) {}
 
   void complete(const fabric::Completion& completion) override;
 
   ReceiverPools& pools;
   Expected* message;  // null once that has been cancelled
-  size_t bytes;
+  uint32_t index;
 };
 
 struct ReceiverPools {
@@ -48,7 +53,7 @@ struct ReceiverPools {
 
 class Receiver final : private link::InLaneObserver {
  public:
-  Receiver(link::Peer& peer, ReceiverPools& pools, Breakage& breakage);
+  Receiver(link::Peer& peer, ReceiverPools& pools);
 
   match::Landing& admit(match::Incoming& receive) { return pools_.messages.make(*this, receive); }
   void service();
@@ -59,14 +64,15 @@ class Receiver final : private link::InLaneObserver {
 
   void postWaiting();
   bool post(Expected& message, link::InLane& lane);
-  void tellReady(Expected& message, const link::InLane& lane, bool first);
+  void tellReady(Expected& message, const link::InLane& lane);
   void onCompletion(PostedPiece& piece, const fabric::Completion& completion);
   void onLaneClosed(const link::LaneName& lane) override;
+  void startOver(Expected& message);
+  void giveUp(Expected& message);
   void forget(Expected& message);
 
   link::Peer& peer_;
   ReceiverPools& pools_;
-  Breakage& breakage_;
   base::List<Expected> waiting_;  // with pieces still to post
   base::List<Expected> posted_;
   base::List<Expected> cutOff_;  // their lane has closed

@@ -6,7 +6,7 @@ namespace weft::sendrecv {
 
 void Outgoing::cancel() {
   Sender& owner = sender;
-  const bool underWay = posted > delivered;
+  const bool underWay = posted > completed;
   owner.forget(*this);
   if (underWay) owner.lane_->drop(link::Pending::Recall);
   owner.peer_.device().ports.recallStrays();
@@ -17,8 +17,7 @@ void SentPiece::complete(const fabric::Completion& completion) {
   pools.pieces.destroy(*this);
 }
 
-Sender::Sender(link::Peer& peer, SenderPools& pools, Breakage& breakage)
-    : peer_(peer), lanes_(peer.outLanes()), pools_(pools), breakage_(breakage) {
+Sender::Sender(link::Peer& peer, SenderPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {
   lanes_.observe(*this);
 }
 
@@ -31,8 +30,8 @@ match::Departure* Sender::depart(match::Transfer& send, std::span<const std::byt
   const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
   if (!granted || granted->cut.pieceBytes > peer_.device().traits.maxBulkBytes) return nullptr;
   Outgoing& message = pools_.messages.make(*this, send, *granted);
-  (lane_->isOpen() && lane_->name() == granted->lane ? messages_ : broken_).pushBack(message);
-  lanes_.setBusy(!messages_.empty());
+  (isCurrent(granted->lane) ? messages_ : stalled_).pushBack(message);
+  lanes_.setBusy(true);
   return &message;
 }
 
@@ -41,11 +40,7 @@ void Sender::dispatch() {
   for (Outgoing& message : messages_) {
     if (!post(message)) break;
   }
-  if (broken_.empty()) return;
-  peer_.device().ports.recallStrays();
-  const match::SharedFault fault = breakage_.fault();
-  if (!fault) return;
-  while (Outgoing* message = broken_.front()) fail(*message, fault);
+  while (Outgoing* message = arrived_.front()) finish(*message);
 }
 
 // False if the lane takes no more. It may then have been dropped, and the message with it.
@@ -70,43 +65,62 @@ bool Sender::post(Outgoing& message) {
   return true;
 }
 
+Outgoing* Sender::find(uint64_t firstTag) const {
+  const auto named = [&](const Outgoing& message) { return message.terms.cut.firstTag == firstTag; };
+  Outgoing* message = messages_.find(named);
+  return message != nullptr ? message : stalled_.find(named);
+}
+
 bool Sender::on(const Ready& ready) {
-  Outgoing* message = messages_.find([&](const Outgoing& m) { return m.terms.cut.firstTag == ready.firstTag; });
-  if (message != nullptr) message->terms.readyPieces = ready.readyPieces;
+  Outgoing* message = find(ready.firstTag);
+  if (message == nullptr) return true;
+  if (ready.lane != message->terms.lane) {
+    if (isCurrent(message->terms.lane) || ready.firstPiece >= message->pieces) return false;
+    message->terms.lane = ready.lane;
+    message->posted = message->completed = ready.firstPiece;
+    if (isCurrent(ready.lane)) messages_.pushBack(*message);
+  }
+  message->terms.readyPieces = ready.readyPieces;
   peer_.wake();
+  return true;
+}
+
+bool Sender::on(const Received& received) {
+  Outgoing* message = find(received.firstTag);
+  if (message == nullptr) return true;
+  if (message->posted < message->pieces) return false;
+  message->received = true;
+  if (message->completed == message->pieces) finish(*message);
   return true;
 }
 
 void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion) {
   Outgoing& message = *piece.message;
-  if (!lane_->noteCompletion(completion, message.terms.cut.bytesOf(message.delivered, message.send.bytes))) return;
+  if (!lane_->noteCompletion(completion, message.terms.cut.bytesOf(message.completed, message.send.bytes))) return;
   piece.unlink();
   peer_.wake();
-  if (++message.delivered < message.pieces) return;
+  if (++message.completed == message.pieces && message.received) finish(message);
+}
+
+// Those that have arrived finish in a later dispatch, where no caller is in the middle of using them.
+void Sender::onLaneDropped(size_t /*lane*/) {
+  while (SentPiece* piece = inFlight_.popFront()) piece->message = nullptr;
+  while (Outgoing* message = messages_.front()) {
+    message->completed = message->posted;
+    (message->received ? arrived_ : stalled_).pushBack(*message);
+  }
+}
+
+void Sender::finish(Outgoing& message) {
+  // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
+  if (message.send.binding == nullptr) peer_.device().ports.recallStrays();
   message.send.finish();
   forget(message);
 }
 
-// They fail in a later dispatch, where no caller is in the middle of using them.
-void Sender::onLaneDropped(size_t /*lane*/) {
-  if (!messages_.empty()) breakage_.note();
-  while (SentPiece* piece = inFlight_.popFront()) piece->message = nullptr;
-  while (Outgoing* message = messages_.front()) {
-    message->posted = message->delivered;
-    broken_.pushBack(*message);
-  }
-  lanes_.setBusy(false);
-}
-
-void Sender::fail(Outgoing& message, const match::SharedFault& fault) {
-  match::Transfer& send = message.send;
-  forget(message);
-  send.fail(fault);
-}
-
 void Sender::forget(Outgoing& message) {
   pools_.messages.destroy(message);
-  lanes_.setBusy(!messages_.empty());
+  lanes_.setBusy(!messages_.empty() || !stalled_.empty());
 }
 
 }  // namespace weft::sendrecv

@@ -8,7 +8,6 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "match/mover.h"
-#include "sendrecv/breakage.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -27,7 +26,8 @@ struct Outgoing final : match::Departure, base::Link<> {
   Terms terms;
   uint32_t pieces;
   uint32_t posted = 0;
-  uint32_t delivered = 0;
+  uint32_t completed = 0;
+  bool received = false;
 };
 
 struct SentPiece final : fabric::Operation, base::Link<> {
@@ -46,30 +46,33 @@ struct SenderPools {
 
 class Sender final : private link::OutLaneObserver {
  public:
-  Sender(link::Peer& peer, SenderPools& pools, Breakage& breakage);
+  Sender(link::Peer& peer, SenderPools& pools);
 
   void prepare();
   match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms);
   void dispatch();
   bool on(const Ready& ready);
+  bool on(const Received& received);
 
  private:
   friend struct Outgoing;
   friend struct SentPiece;
 
+  [[nodiscard]] bool isCurrent(const link::LaneName& name) const { return lane_->isOpen() && lane_->name() == name; }
+  [[nodiscard]] Outgoing* find(uint64_t firstTag) const;
   bool post(Outgoing& message);
   void onCompletion(SentPiece& piece, const fabric::Completion& completion);
   void onLaneDropped(size_t lane) override;
-  void fail(Outgoing& message, const match::SharedFault& fault);
+  void finish(Outgoing& message);
   void forget(Outgoing& message);
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
   link::OutLane* lane_ = nullptr;  // chosen for good at the first large message
   SenderPools& pools_;
-  Breakage& breakage_;
-  base::List<Outgoing> messages_;
-  base::List<Outgoing> broken_;
+  base::List<Outgoing> messages_;  // granted on the lane that is open
+  base::List<Outgoing> stalled_;   // their lane has closed, and the receiver has yet to say what it lacks
+  base::List<Outgoing> arrived_;   // their lane closed after that, with completions outstanding
   base::List<SentPiece> inFlight_;
 };
 

@@ -2,6 +2,9 @@
 //
 // A large message travels in pieces with consecutive tags. A piece is sent only after its receive has been posted,
 // since one unexpected message can hold up a whole connection.
+//
+// A lane can close under a message for the sake of another comm, or of another peer. Only the receiver knows what has
+// arrived then, so it asks for the rest on the next lane, and the sender keeps the source until it hears Received.
 #pragma once
 
 #include <algorithm>
@@ -44,13 +47,23 @@ struct Terms {
   static void fields(auto& self, auto& io) { io(self.lane, self.cut, self.readyPieces); }
 };
 
-// Receiver to sender: more receives have been posted.
+// Receiver to sender: more receives have been posted. If the lane is a new one, the sender goes back to `firstPiece`.
 struct Ready {
   static constexpr uint8_t kType = match::kFirstMoverType;
   uint64_t firstTag = 0;
-  uint32_t readyPieces = 0;  // in all
+  link::LaneName lane;
+  uint32_t firstPiece = 0;   // that was posted on this lane
+  uint32_t readyPieces = 0;  // counted from the start of the message
 
-  static void fields(auto& self, auto& io) { io(self.firstTag, self.readyPieces); }
+  static void fields(auto& self, auto& io) { io(self.firstTag, self.lane, self.firstPiece, self.readyPieces); }
+};
+
+// Receiver to sender: all of it has arrived.
+struct Received {
+  static constexpr uint8_t kType = 49;
+  uint64_t firstTag = 0;
+
+  static void fields(auto& self, auto& io) { io(self.firstTag); }
 };
 
 }  // namespace weft::sendrecv

@@ -42,7 +42,7 @@ void testOneInput(Bytes input) {
   decodeAsAny<Beat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
   decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed>(*type, reader);
   decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
-  decodeAsAny<rdma::Query, rdma::Verdict, rdma::Doubt, rdma::Done, sendrecv::Ready>(*type, reader);
+  decodeAsAny<rdma::Query, rdma::Verdict, rdma::Doubt, rdma::Done, sendrecv::Ready, sendrecv::Received>(*type, reader);
   if (*type == Grant::kType) decodeTerms(reader);
 
   const auto bits = static_cast<uint32_t>(header->token);

@@ -63,10 +63,7 @@ bool Caller::step() {
   moved = testOne() || moved;
 
   // After an error NCCL aborts sooner or later. Until then the other requests must end too, if the peer is the cause.
-  // Under SENDRECV a send may fail although it arrived, and then the peer knows of nothing.
-  const bool overdue = host_.plan().protocol == Protocol::SendRecv && world_.now() - lastProgress_ > 10s;
-  const bool givesUp =
-      error_ != Status::Ok && (flow_.hasOversize || open_.empty() || overdue || world_.random().chance(0.001));
+  const bool givesUp = error_ != Status::Ok && (flow_.hasOversize || open_.empty() || world_.random().chance(0.001));
   if (givesUp || (open_.empty() && postedAll())) end(true);
   return moved || left_;
 }
@@ -174,9 +171,9 @@ void Caller::noteFailedRequest(Status status, std::span<Message> messages) {
   const bool oversize = std::any_of(messages.begin(), messages.end(),
                                     [](const Message& message) { return message.plan.bytes > message.plan.room; });
   if (oversize && status == Status::InvalidUsage) world_.mark(Mark::OversizeReported);
-  if (oversize) saboteur_.noteAbort(plan_.host);  // the rest of its group is cancelled
   if (hostsExcuse && status == Status::RemoteError) world_.mark(Mark::PeerLossReported);
-  noteError(status, hostsExcuse || flow_.hasOversize || carrier_.quirks().readsFail || peerExcuses(messages));
+  const bool nicIsBroken = carrier_.quirks().readsFail || carrier_.quirks().taggedReceivesFail;
+  noteError(status, hostsExcuse || flow_.hasOversize || nicIsBroken || peerExcuses(messages));
   retire(messages, Block::State::Released);
 }
 
@@ -210,7 +207,6 @@ void Caller::end(bool deregisters) {
   world_.record("h{} leaves flow {} with {} requests open", plan_.host, flow_.name, open_.size());
   left_ = true;
   if (!open_.empty()) world_.mark(Mark::AbortedInFlight);
-  if (!open_.empty() || !postedAll()) saboteur_.noteAbort(plan_.host);
   if (comm_ != nullptr && deregisters && plan_.registers != Registers::Nothing) {
     for (Registration*& registration : registrations_) deregister(registration);
     retire(flow_.messages, Block::State::Released);

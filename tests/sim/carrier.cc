@@ -96,20 +96,13 @@ bool Carrier::isBusy(Endpoint& endpoint) {
 
 Posting Carrier::post(Endpoint& from, const Address& to, std::span<const std::byte> source, const Posted& posted) {
   Endpoint* target = find(to);
-  if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) {
-    if (posted.kind == Kind::Tagged && target != nullptr) noteLostTagged(from, *target);
-    return Posting::Failed;
-  }
+  if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) return Posting::Failed;
   if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return Posting::Busy;
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
   checkAim(*transfer);
   return Posting::Pending;
-}
-
-void Carrier::noteLostTagged(const Endpoint& from, const Endpoint& to) {
-  hostsThatLostTagged_ |= (uint64_t{1} << from.link->host) | (uint64_t{1} << to.link->host);
 }
 
 bool Carrier::connect(Endpoint& from, Endpoint& to) {
@@ -161,6 +154,7 @@ void Carrier::checkAim(Transfer& transfer) {
   if (transfer.kind == Kind::Tagged) {
     world_.record("t{}: p{} sends {} bytes to p{} with tag {:x}", transfer.id, transfer.from->id,
                   transfer.source.size(), to.id, transfer.tag);
+    if (!tagsSent_.emplace(to.link->host, transfer.tag).second) world_.mark(Mark::PieceResent);
     const bool awaited = std::any_of(to.taggedReceives.begin(), to.taggedReceives.end(),
                                      [&](const Endpoint::Receive& receive) { return receive.tag == transfer.tag; });
     world_.check(awaited || !asked, "tag {:x} was sent before its receive was posted", transfer.tag);

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -60,8 +61,6 @@ class Carrier {
 
   // Checks that nothing under way can still touch a block whose request has just ended.
   void checkLetGo(const Block& block, size_t host);
-  // Whether a tagged transfer to or from this host has failed.
-  [[nodiscard]] bool lostTaggedTransfer(size_t host) const { return (hostsThatLostTagged_ >> host & 1) != 0; }
 
  private:
   // Shared by both directions, as in TCP.
@@ -104,7 +103,6 @@ class Carrier {
 
   // carrier.cc: ports and posts
   fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
-  void noteLostTagged(const Endpoint& from, const Endpoint& to);
   bool connect(Endpoint& from, Endpoint& to);
   TransferPtr launch(Endpoint& from, Endpoint& to, std::span<const std::byte> source, const Posted& posted);
   fabric::Posting postMessage(const TransferPtr& transfer);
@@ -148,9 +146,9 @@ class Carrier {
   std::map<std::pair<size_t, size_t>, Connection> connections_;
   std::list<TransferPtr> transfers_;
   std::vector<ReadPtr> reads_;
+  std::set<std::pair<size_t, uint64_t>> tagsSent_;  // with the host that they were for
   size_t readsPosted_ = 0;
   size_t launched_ = 0;
-  uint64_t hostsThatLostTagged_ = 0;
 };
 
 }  // namespace weft::sim

@@ -131,7 +131,7 @@ void Carrier::landPiece(const TransferPtr& transfer) {
   if (!transfer->arrived) return travelAfter(sending + jitter(), transfer);
   to.domain->gpus().noteWritten(transfer->destination, to.link->index);
   if (transfer->kind == Posted::Kind::Tagged) {
-    to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, 0);
+    to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, quirks_.taggedReceivesFail ? EFAULT : 0);
   } else if (traits_.hasNotices && to.open) {
     to.complete(nullptr, transfer->target.notice, 0);
   }
@@ -177,7 +177,6 @@ void Carrier::report(Transfer& transfer, int error) {
     world_.check(std::equal(transfer.copy.begin(), transfer.copy.end(), transfer.source.begin()),
                  "the buffer of t{} changed before its completion", transfer.id);
   }
-  if (transfer.kind == Posted::Kind::Tagged && error != 0) noteLostTagged(*transfer.from, *transfer.to);
   if (transfer.kind != Posted::Kind::Message || error != 0)
     world_.record("t{} completes with error {}", transfer.id, error);
   --transfer.from->pendingPosts;

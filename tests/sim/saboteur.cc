@@ -106,22 +106,15 @@ bool Saboteur::mayTimeOut(size_t host, Time silence) const {
   return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
 }
 
-// A port that all peers share is closed for any one of them.
-bool Saboteur::mayBreakTagged(size_t host) const {
-  if (hosts_[host].aborted || cluster_.carrier.lostTaggedTransfer(host)) return true;
-  return !cluster_.carrier.traits().cheapPorts &&
-         std::any_of(hosts_.begin(), hosts_.end(), [](const HostRecord& any) { return any.aborted || any.crashed; });
-}
-
 bool Saboteur::excusesFailure(size_t host, size_t other) {
   account();
   const auto excuses = [&](size_t end) {
     const Host& machine = cluster_.hosts[end];
     if (hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent)) return true;
-    if (machine.plan().protocol != Protocol::SendRecv) return false;
-    // Its data stays on one rail. Which one is not known here, so any that is silent counts, with mayTimeOut's margin.
+    // SENDRECV keeps its data on one rail. The plugin gives it no second NIC, so this adds nothing for real setups.
     const Time timeout = machine.plan().peerTimeout;
-    return mayBreakTagged(end) || (timeout > 0s && 2 * pair(host, other).someRailSilent >= timeout);
+    return machine.plan().protocol == Protocol::SendRecv && timeout > 0s &&
+           2 * pair(host, other).someRailSilent >= timeout;
   };
   return excuses(host) || excuses(other);
 }

@@ -13,9 +13,6 @@ class Saboteur {
   // `quit` makes all callers on a host abort.
   Saboteur(Cluster& cluster, const Scenario& scenario, std::function<void(size_t host)> quit);
 
-  // Requests on this host were dropped or have failed, which under SENDRECV may break a connection that others share.
-  void noteAbort(size_t host) { hosts_[host].aborted = true; }
-
   [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
   [[nodiscard]] bool excusesFailure(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
@@ -23,7 +20,6 @@ class Saboteur {
  private:
   struct HostRecord {
     bool crashed = false;  // ended before all that it had sent was acknowledged
-    bool aborted = false;
   };
   struct PairRecord {
     Time silent{};
@@ -37,7 +33,6 @@ class Saboteur {
   void exit(size_t index, Time lingered);
   void account();
   PairRecord& pair(size_t host, size_t other) { return pairs_[host * hosts_.size() + other]; }
-  [[nodiscard]] bool mayBreakTagged(size_t host) const;
   [[nodiscard]] bool mayTimeOut(size_t host, Time silence) const;
 
   Cluster& cluster_;

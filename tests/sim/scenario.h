@@ -55,6 +55,7 @@ struct Quirks {
   bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
   bool readsFlushNothing = false;  // breaks it too
   bool readsFail = false;
+  bool taggedReceivesFail = false;  // while their sends succeed
 };
 
 // Chances per operation, until the network heals.

@@ -1,6 +1,7 @@
 // One fault at a time under a steady stream, held to its deadline in virtual time.
 #include <algorithm>
 #include <catch2/catch.hpp>
+#include <deque>
 
 #include "sim/connection.h"
 #include "sim/simulation.h"
@@ -99,6 +100,54 @@ TEST_CASE("a killed peer is reported within five seconds even with no timeout") 
   const Caller& caller = survivor == 0 ? simulation.sender(0) : simulation.receiver(0);
   CHECK(simulation.cluster().world.runUntil([&] { return caller.error() == Status::RemoteError; }, 5500ms));
   CHECK_THAT(simulation.run(), Catch::Equals(""));
+}
+
+TEST_CASE("on shared ports, a peer that is lost in mid-transfer neither fails nor holds up another") {
+  Scenario scenario = pacedStream(6s, kLarge, 1, GENERATE(Protocol::Rdma, Protocol::SendRecv));
+  scenario.traits.cheapPorts = false;
+  scenario.traits.maxBulkBytes = kLarge / 4;
+  scenario.quirks.queueDepth = GENERATE(2U, 256U);
+  const Time timeout = GENERATE(Time(3s), Time(30s));
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = timeout;
+  scenario.healsAt += timeout;
+  scenario.hosts.push_back(scenario.hosts[0]);
+  FlowPlan doomed = streamOf(400, kLarge).flows[0];
+  const bool lostPeerSends = GENERATE(true, false);
+  (lostPeerSends ? doomed.sender : doomed.receiver).host = 2;
+  scenario.flows.push_back(doomed);
+  scenario.faults = {{GENERATE(Kind::Kill, Kind::PowerOff), 2, 0, 100ms, 0s}};
+  CAPTURE(scenario.hosts[0].protocol, scenario.quirks.queueDepth, timeout / 1s, lostPeerSends, scenario.faults[0].kind);
+
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
+  CHECK(simulation.flow(1).groupsReceived < simulation.flow(1).groups());
+  CHECK(simulation.receiver(0).longestStall() < 2500ms);
+}
+
+TEST_CASE("tagged receives that fail every time end in an error, though their sends succeed") {
+  Scenario scenario = streamOf(1, kLarge, 1, Protocol::SendRecv);
+  scenario.quirks.taggedReceivesFail = true;
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(simulation.receiver(0).error() == Status::SystemError);
+  CHECK(simulation.sender(0).error() == Status::RemoteError);
+  CHECK_THAT(simulation.cluster().hosts[1].warnings().at(0), Contains("times in a row") && Contains("Bad address"));
+}
+
+TEST_CASE("the peers of a host that has many ask it for few heartbeats") {
+  constexpr size_t kPeers = 100;
+  Scenario scenario;
+  scenario.hosts.resize(1 + kPeers);
+  Cluster cluster(scenario);
+  std::deque<Connection> connections;
+  for (size_t peer = 1; peer <= kPeers; ++peer) REQUIRE(connections.emplace_back(cluster, peer, 0).establish());
+  cluster.world.runFor(3s);
+  const size_t before = cluster.carrier.launched();
+  cluster.world.runFor(10s);
+  const size_t perSecond = (cluster.carrier.launched() - before) / 10;
+  CHECK(perSecond > 50);
+  CHECK(perSecond < 250);
 }
 
 TEST_CASE("what a process reported as sent can be received long after it has exited") {

@@ -82,20 +82,14 @@ void checkAbortedByPeer(Channels& channels) {
   CHECK_EQ(channels.front().comm.post(channels.front().small.whole()).wait(), Result::RemoteError);
 }
 
-// Under SENDRECV it may fail instead, if it says so.
-void checkStillWorks(Comm& comm, const Memory& memory, Request& request, const Log& log) {
-  if (request.wait() == Result::Success) {
-    CHECK(memory.holdsMessage());
-    if (variable("WEFT_PROTOCOL") == "rdma") Transfer(comm, messagesOf({8, 300'000})).finish();
-    return;
-  }
-  CHECK_EQ(variable("WEFT_PROTOCOL"), "sendrecv");
-  CHECK(!log.warnings().empty());
+void checkStillWorks(Comm& comm, const Memory& memory, Request& request) {
+  CHECK_EQ(request.wait(), Result::Success);
+  CHECK(memory.holdsMessage());
+  Transfer(comm, messagesOf({8, 300'000})).finish();
 }
 
 // The aborting process lives on, and so does another of its comms to that peer.
 void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) {
-  const Log log;
   Comm other = connectRanks(self, Peer, Aborter);
   const Memory memory(other, kStripe);
   Channels channels = openChannels(self);
@@ -103,7 +97,7 @@ void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) 
   if (self.index() == Peer) {
     offerAsVictim(self);
     checkAbortedByPeer(channels);
-    checkStillWorks(other, memory, request, log);
+    checkStillWorks(other, memory, request);
     return self.tell(Aborter);
   }
 
@@ -117,7 +111,7 @@ void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) 
   checkPromise("aborting took", now() - start, 2);
   for (size_t rail = 0; rail < 2 && state == PeerState::Unreachable; ++rail) network.heal(rail, Fault::Silent);
   self.tell(Director);
-  checkStillWorks(other, memory, request, log);
+  checkStillWorks(other, memory, request);
   self.hear(Peer);
   checkUntouched(channels);
 }
