@@ -41,6 +41,7 @@ struct Context {
         copier(loopback, protocol.blankNotice),
         flusher(*this),
         eagerBytes(setup.eagerBytes),
+        middlingAbove(setup.workers.empty() ? SIZE_MAX : eagerBytes / 2),
         maxMessageBytes(protocol.maxMessageBytes) {}
 
   // For a caller who is waiting.
@@ -58,6 +59,9 @@ struct Context {
   Status bindMemory(const Memory& memory, Registration*& registration);
   void unbindMemory(Registration* registration, Conduit* through);
 
+  // Whether a message that could go eagerly is better off with workers, if its buffer has been granted already.
+  [[nodiscard]] bool isMiddling(size_t bytes) const { return bytes > middlingAbove; }
+
   // Null for none. Fails if it was made by another device.
   [[nodiscard]] bool resolve(Registration* registration, fabric::Binding*& binding) const {
     binding = static_cast<fabric::Binding*>(registration);
@@ -72,6 +76,7 @@ struct Context {
   GpuCopier copier;
   Flusher flusher;
   const size_t eagerBytes;
+  const size_t middlingAbove;
   const size_t maxMessageBytes;
 
   base::List<Conduit, OfDevice> conduits;

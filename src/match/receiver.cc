@@ -10,6 +10,8 @@ namespace {
 
 // A sender keeps far below this: its window, its open sends, and those that it has withdrawn.
 constexpr size_t kMostArrivals = size_t{1} << 16;
+// LL messages need the eager copy. NCCL registers their buffer by itself, and a receive takes one step of it.
+constexpr size_t kLlStepsPerBuffer = 8;
 
 }  // namespace
 
@@ -115,14 +117,19 @@ void Receiver::post(Part& part) {
       abort(*part.receive, fault_);
     } else if (stream.recentlyBulk != 0 && part.binding != nullptr) {
       // NCCL posts large buffers for small messages too, and a grant that is not used costs as much as a message.
-      const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
-      if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes)) {
-        part.bytes = writable;
-        part.landing = &partner_->mover->admit(part);
-      }
+      grantAhead(part);
     }
   }
   if (arrival != nullptr) discard(*arrival);
+}
+
+void Receiver::grantAhead(Part& part) {
+  const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
+  const bool mayBeLl = part.binding->memory().bytes <= kLlStepsPerBuffer * context_.eagerBytes;
+  if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes) || (context_.isMiddling(writable) && !mayBeLl)) {
+    part.bytes = writable;
+    part.landing = &partner_->mover->admit(part);
+  }
 }
 
 void Receiver::meet(Part& part, Arrival& arrival) {
@@ -143,7 +150,7 @@ bool Receiver::on(const Announce& message) {
 bool Receiver::arrive(const MessageId& id, size_t bytes, bool bulk, const std::span<const std::byte>* payload) {
   Stream& stream = streams_[id.tag];
   if (fault_ || id.ordinal != stream.arrived++) return false;
-  stream.recentlyBulk = static_cast<uint8_t>(stream.recentlyBulk << 1 | (bulk ? 1 : 0));
+  stream.recentlyBulk = static_cast<uint8_t>(stream.recentlyBulk << 1 | (bulk || context_.isMiddling(bytes) ? 1 : 0));
   if (precedes(id.ordinal, stream.posted)) {
     Part* part = stream.waiting.front();
     const bool cancelled = part == nullptr || part->ordinal != id.ordinal;

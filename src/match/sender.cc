@@ -66,8 +66,9 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   fabric::Binding* binding = nullptr;
   if (!context_.resolve(buffer.registration, binding)) return reportForeignRegistration();
   // Only a NIC can read GPU memory, however little.
-  const bool bulk = buffer.bytes > (binding != nullptr && binding->isOnGpu() ? 0 : context_.eagerBytes);
+  bool bulk = buffer.bytes > (binding != nullptr && binding->isOnGpu() ? 0 : context_.eagerBytes);
   if (const Status status = check(buffer, binding, bulk); status != Status::Ok) return status;
+  if (!bulk && context_.isMiddling(buffer.bytes)) bulk = isGranted(buffer, binding);
   const auto mayGoEagerly = [&] { return !bulk && hasCreditFor(buffer.bytes); };
   bool eager = mayGoEagerly();
   if (partner_ != nullptr && (partner_->peer.failed() || (!bulk && !eager))) [[unlikely]] {
@@ -106,6 +107,14 @@ Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding, b
   if (covered) return Status::Ok;
   return base::report(Status::InvalidArgument,
                       "cannot send {} bytes: they are not all within the memory handle's range", buffer.bytes);
+}
+
+bool Sender::isGranted(const SendBuffer& buffer, const fabric::Binding* binding) {
+  if (binding == nullptr || binding->bytesFrom(buffer.data) < buffer.bytes) return false;
+  const Stream& stream = streams_[buffer.tag];
+  if (stream.grants.empty()) context_.poll();
+  const EarlyGrant* grant = stream.grants.front();
+  return grant != nullptr && grant->ordinal == stream.nextOrdinal && grant->capacity >= buffer.bytes;
 }
 
 bool Sender::hasCreditFor(size_t bytes) const {

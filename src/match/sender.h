@@ -104,6 +104,7 @@ class Sender final : public SendComm, public Conduit {
   ~Sender() override = default;
 
   [[nodiscard]] Status check(const SendBuffer& buffer, const fabric::Binding* binding, bool bulk) const;
+  [[gnu::noinline]] bool isGranted(const SendBuffer& buffer, const fabric::Binding* binding);
   [[nodiscard]] bool hasCreditFor(size_t bytes) const;
   Request* sendEagerly(const SendBuffer& buffer, uint32_t ordinal);
   [[gnu::noinline]] Request* announce(const SendBuffer& buffer, uint32_t ordinal, bool bulk, const EarlyGrant* grant);

@@ -82,6 +82,8 @@ void Arena::land(std::byte* target, std::span<const std::byte> bytes) {
   if (contains(target)) {
     const Block* block = blockAround(target, bytes.size());
     if (!world_.check(block != nullptr && block->receives, "bytes landed outside any receive buffer")) return;
+    if (block->small) world_.mark(Mark::SmallMessageWritten);
+    world_.check(!block->likeLl, "m{} was not copied in whole words", block->name);
     const auto offset = static_cast<size_t>(target - block->bytes.data());
     const bool right = offset + bytes.size() <= block->message.size() && equal(&block->message[offset], bytes);
     if (!world_.check(block->state == Block::State::Posted, "late write: into m{} after it ended", block->name) ||

@@ -100,7 +100,11 @@ std::optional<Registration*> Caller::prepare(const Message& message) {
       return std::nullopt;
     }
   }
-  host_.arena().post(blockOf(message));
+  Block& block = blockOf(message);
+  const size_t eagerBytes = host_.plan().eagerBytes;
+  block.small = block.message.size() <= eagerBytes && !message.source->gpu && !message.target->gpu;
+  block.likeLl = block.small && block.bytes.size() <= eagerBytes && memoryFor(message).bytes <= 8 * eagerBytes;
+  host_.arena().post(block);
   return registration;
 }
 
