@@ -46,6 +46,7 @@ noinst_HEADERS = \
   include/nccl/collnet.h \
   include/nccl/net.h \
   include/nccl/properties.h \
+  include/nccl/tuner.h \
   include/nccl/types.h \
   include/weft/collective.h \
   include/weft/interface.h \

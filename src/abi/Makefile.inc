@@ -15,7 +15,8 @@ libnccl_net_weft_la_SOURCES = \
   src/abi/nvtx.cc \
   src/abi/nvtx.h \
   src/abi/opaque.h \
-  src/abi/table_filling.h
+  src/abi/table_filling.h \
+  src/abi/tuner_table.cc
 libnccl_net_weft_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 libnccl_net_weft_la_LIBADD = libweft.la
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/abi/exports.map

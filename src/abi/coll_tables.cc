@@ -11,14 +11,13 @@
 namespace weft::abi {
 namespace {
 
-Status initGroupsV11(void** context, uint64_t, nccl::Logger logger) { return init(context, logger); }
 Status listenForGroupV6(int device, void* handle, void** comm) { return listenForGroup(nullptr, device, handle, comm); }
 
 template <class Table>
 constexpr Table makeCollTable() {
   Table table{};
   table.name = networkName.data();
-  fill<&initForGood, &initGroupsV11>(table.init);
+  fill<&initForGood, &init>(table.init);
   fill<&devices>(table.devices);
   fill<&getProperties, &getOlderProperties<Table>>(table.getProperties);
   fill<&listenForGroupV6, &listenForGroup>(table.listen);

@@ -67,13 +67,13 @@ Status initForGood(nccl::Logger logger) {
   return Plugin::instance().initForGood();
 }
 
-Status init(void** context, nccl::Logger logger) {
+Status init(void** context, uint64_t commId, nccl::Logger logger) {
   logTo(logger);
   nvtx::lookForTool();
   if (context == nullptr) return refuseNull("init", "ctx");
   *context = nullptr;
   Owner owner = nullptr;
-  const Status status = Plugin::instance().init(owner);
+  const Status status = Plugin::instance().init(commId, owner);
   *context = const_cast<void*>(owner);
   return status;
 }

@@ -11,7 +11,7 @@
 namespace weft::abi {
 
 Status initForGood(nccl::Logger logger);
-Status init(void** context, nccl::Logger logger);
+Status init(void** context, uint64_t commId, nccl::Logger logger);
 Status finalize(void* context);
 
 Status devices(int* count);

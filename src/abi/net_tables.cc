@@ -19,7 +19,9 @@ using nccl::ProfilerCallback;
 // Before v11 there is no context, and so no owner.
 
 Status initV10(Logger logger, ProfilerCallback) { return initForGood(logger); }
-Status initV11(void** context, uint64_t, Config*, Logger logger, ProfilerCallback) { return init(context, logger); }
+Status initV11(void** context, uint64_t commId, Config*, Logger logger, ProfilerCallback) {
+  return init(context, commId, logger);
+}
 
 Status listenV6(int device, void* handle, void** comm) { return listen(nullptr, device, handle, comm); }
 

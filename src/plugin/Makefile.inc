@@ -22,4 +22,6 @@ libweft_la_SOURCES += \
   src/plugin/runtime.cc \
   src/plugin/runtime.h \
   src/plugin/topology_file.cc \
-  src/plugin/topology_file.h
+  src/plugin/topology_file.h \
+  src/plugin/tuning.cc \
+  src/plugin/tuning.h

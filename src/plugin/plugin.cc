@@ -1,5 +1,6 @@
 #include "plugin/plugin.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -59,10 +60,10 @@ Status Plugin::initForGood() {
   return startForGood();
 }
 
-Status Plugin::init(Owner& owner) {
+Status Plugin::init(uint64_t commId, Owner& owner) {
   const std::scoped_lock lock(mutex_);
   const Status status = start();
-  owner = status == Status::Ok ? &owners_.emplace_back() : nullptr;
+  owner = status == Status::Ok ? &owners_.emplace_back(Communicator{commId}) : nullptr;
   return status;
 }
 
@@ -73,6 +74,13 @@ void Plugin::finalize(Owner owner) {
   runtime_->release(owner);
   if (pinned_ || !owners_.empty()) return;
   if (runtime_->drain(kLingerAtFinalize) && !runtime_->inUse()) runtime_.reset();
+}
+
+bool Plugin::carriesOverSockets(uint64_t commId) {
+  const std::scoped_lock lock(mutex_);
+  const auto isIt = [&](const Communicator& candidate) { return candidate.id == commId; };
+  return std::any_of(owners_.begin(), owners_.end(), isIt) && runtime_->provider().traits().cpuCopies &&
+         !asksForAnotherNetwork(base::lookUp(base::currentEnvironment(), "NCCL_NET"));
 }
 
 Status Plugin::countDevices(int& count) {

@@ -42,9 +42,11 @@ class Plugin {
   // For callers that never finalize: the runtime stays until the process exits.
   Status initForGood();
   // Stores a new owner, or null on failure.
-  Status init(Owner& owner);
+  Status init(uint64_t commId, Owner& owner);
   // Ends the runtime with its last owner, unless it is still needed. Anything that init did not give out is ignored.
   void finalize(Owner owner);
+  // Whether that communicator has chosen Weft, on a provider whose every message is a system call.
+  bool carriesOverSockets(uint64_t commId);
 
   Status countDevices(int& count);
   Status describeDevice(int device, DeviceProperties& properties);
@@ -56,7 +58,9 @@ class Plugin {
   Status join(coll::Invitation& invitation, std::span<const coll::CollHandle> handles, uint32_t rank, CollComm*& comm);
 
  private:
-  struct Communicator {};
+  struct Communicator {
+    uint64_t id;
+  };
 
   explicit Plugin(const Plugin* parent);
   static void atExit();

@@ -91,7 +91,10 @@ tests_unit_coll_LDADD = $(UNIT_LIBS)
 
 # src/plugin
 UNIT_TESTS += tests/unit/plugin
-tests_unit_plugin_SOURCES = tests/unit/plugin_decisions_test.cc tests/unit/plugin_host_test.cc
+tests_unit_plugin_SOURCES = \
+  tests/unit/plugin_decisions_test.cc \
+  tests/unit/plugin_host_test.cc \
+  tests/unit/plugin_tuning_test.cc
 tests_unit_plugin_LDADD = $(UNIT_LIBS)
 
 # src/abi

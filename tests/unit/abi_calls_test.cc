@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "nccl/net.h"
+#include "nccl/tuner.h"
 
 namespace weft::abi {
 namespace {
@@ -23,11 +24,17 @@ using Catch::Contains;
 using nccl::Result;
 using Handle = std::array<std::byte, nccl::kHandleBytes>;
 
-template <class Net>
-const Net& table() {
+constexpr uint64_t kCommId = 0x5eed;
+
+const void* exported(const std::string& name) {
   void* plugin = dlopen(".libs/libnccl-net-weft.so", RTLD_NOW);
   REQUIRE(plugin != nullptr);
-  return *static_cast<const Net*>(dlsym(plugin, ("ncclNetPlugin_v" + std::to_string(Net::kVersion)).c_str()));
+  return dlsym(plugin, name.c_str());
+}
+
+template <class Net>
+const Net& table() {
+  return *static_cast<const Net*>(exported("ncclNetPlugin_v" + std::to_string(Net::kVersion)));
 }
 
 std::mutex logMutex;
@@ -84,7 +91,7 @@ bool holdsInChild(const std::function<bool()>& body) {
 struct Communicator {
   Communicator() {
     setenv("WEFT_NICS", "lo", 1);
-    REQUIRE(net.init(&context, 0, nullptr, logger, nullptr) == Result::Success);
+    REQUIRE(net.init(&context, kCommId, nullptr, logger, nullptr) == Result::Success);
   }
   Communicator(const Communicator&) = delete;
   ~Communicator() { net.finalize(context); }
@@ -221,6 +228,37 @@ TEST_CASE("finalize ignores what init did not give out") {
   CHECK(communicator.net.finalize(nullptr) == Result::Success);
   CHECK(communicator.net.finalize(&count) == Result::Success);
   CHECK(communicator.net.devices(&count) == Result::Success);
+}
+
+// Tree, ring and CollnetDirect, each with LL, LL128 and Simple.
+using Costs = std::array<float, 9>;
+using Plan = std::pair<Costs, int>;  // and the channels
+
+Plan tuned(uint64_t commId, size_t ranks, int collective, Costs costs) {
+  const auto& tuner = *static_cast<const nccl::TunerV5*>(exported("ncclTunerPlugin_v5"));
+  void* context = nullptr;
+  int channels = 0;
+  REQUIRE(tuner.init(&context, commId, ranks, 2, logger, nullptr, nullptr) == Result::Success);
+  CHECK(tuner.getCollInfo(context, collective, 8, 1, costs.data(), 3, 3, 0, &channels) == Result::Success);
+  CHECK(tuner.finalize(context) == Result::Success);
+  return {costs, channels};
+}
+
+TEST_CASE("the tuner advises only on the all-reduces of a communicator that uses the plugin") {
+  const Communicator communicator;
+  const Costs ring{17, -1, 36, 16, -1, 51, -1, -1, -1};
+  const auto [costs, channels] = tuned(kCommId, 2, nccl::kAllReduce, ring);
+  CHECK((costs[0] > 15.9F && costs[0] < 16));
+  CHECK(std::equal(costs.begin() + 1, costs.end(), ring.begin() + 1));
+  CHECK(channels == 1);
+
+  CHECK(tuned(kCommId + 1, 2, nccl::kAllReduce, ring) == Plan{ring, 0});
+  CHECK(tuned(kCommId, 16, nccl::kAllReduce, ring) == Plan{ring, 0});
+  CHECK(tuned(kCommId, 2, nccl::kAllReduce - 1, ring) == Plan{ring, 0});
+  const Costs collNet{17, -1, 36, 16, -1, 51, -1, -1, 15};
+  CHECK(tuned(kCommId, 2, nccl::kAllReduce, collNet) == Plan{collNet, 0});
+  const Costs nothing{-1, -1, -1, -1, -1, -1, -1, -1, -1};
+  CHECK(tuned(kCommId, 2, nccl::kAllReduce, nothing) == Plan{nothing, 0});
 }
 
 TEST_CASE("an init that has no finalize keeps the runtime for good") {
