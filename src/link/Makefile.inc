@@ -27,6 +27,7 @@ libweft_la_SOURCES += \
   src/link/ports.h \
   src/link/rails.cc \
   src/link/rails.h \
+  src/link/rota.h \
   src/link/setup.h \
   src/link/side_link.cc \
   src/link/side_link.h \

@@ -27,6 +27,7 @@ bool Channel::enqueue(Packet* packet, bool mayWait) {
     onShortage();
     return false;
   }
+  peer_.stir();
   packet->sequence = ++numbered_;
   unacknowledged_.pushBack(*packet);
   queuedBytes_ += packet->bytes;

@@ -13,6 +13,7 @@
 #include "link/control_port.h"
 #include "link/packet.h"
 #include "link/ports.h"
+#include "link/rota.h"
 #include "link/setup.h"
 #include "link/timing.h"
 #include "link/wire.h"
@@ -66,21 +67,22 @@ struct Device {
   std::vector<std::unique_ptr<ControlPort>> controlPorts;  // one per NIC
   Backlog backlog;
   BeatLoad beatLoad;
+  Rota rota;
   Card card;                                                    // without a token
   std::unordered_map<fabric::SocketId, uint64_t> socketOwners;  // to the token of a peer
 };
 
 // The state of one peer that all its parts share.
-class Standing : public base::Link<> {
+class Standing : public base::Link<>, public Rota::Member {
  public:
-  explicit Standing(base::List<Standing>& awake) : awake_(awake) {}
+  Standing(Rota& rota, base::List<Standing>& awake) : Member(rota), awake_(awake) {}
 
   // The peer as the log calls it.
   [[nodiscard]] const std::string& name() const { return name_; }
 
   // Has the peer serviced at the end of this poll, or of the next.
   void wake() {
-    if (!linked()) awake_.pushBack(*this);
+    if (!Link<>::linked()) awake_.pushBack(*this);
   }
 
   // Only takes note, and so is safe anywhere. The peer is torn down at the end of the poll.

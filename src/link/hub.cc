@@ -9,6 +9,10 @@ namespace weft::link {
 namespace {
 
 constexpr Time kTickInterval = 4ms;
+// A tenth or so of the time between idle heartbeats.
+constexpr Time kRestPerRail = 2ms;
+constexpr Time kShortestRest = 100ms;
+constexpr Time kLongestRest = 500ms;
 constexpr size_t kLongestName = 255;
 // Buffers are reposted as soon as they are read. A socket waits for one; a NIC makes its peer retry, which is slow.
 constexpr size_t kReceiveBuffersWithSockets = 32;
@@ -112,12 +116,18 @@ void Hub::tick() {
   nextTickAt_ = device_.now() + kTickInterval;
   pollSideChannel();
   for (const auto& control : device_.controlPorts) control->replenish();
+  const Time rest =
+      std::clamp(kRestPerRail * static_cast<int64_t>(device_.beatLoad.inUse), kShortestRest, kLongestRest);
   BeatLoad load;
-  for (const auto& peer : peers_) {
-    peer->tick();
-    if (peer->watch() != Watch::None) load.inUse += peer->rails().count();
-    if (peer->rails().hurried()) load.hurried += peer->rails().count();
-  }
+  device_.rota.goRound(device_.now(), [&](Rota::Member& member) {
+    Peer& peer = static_cast<Peer&>(member);
+    peer.tick();
+    const size_t railsInUse = peer.watch() != Watch::None ? peer.rails().count() : 0;
+    if (peer.mayRest()) return device_.rota.letRest(peer, device_.now() + rest, railsInUse);
+    load.inUse += railsInUse;
+    if (peer.rails().hurried()) load.hurried += peer.rails().count();
+  });
+  load.inUse += device_.rota.restingRails();
   device_.beatLoad = load;
 }
 

@@ -17,9 +17,7 @@ constexpr Time kFirstContactGrace = 3500ms;
 // A socket does not end when the path is cut first and the process dies second, so long silence makes us dial.
 constexpr Time kSilenceBeforeDialling = 1s;
 constexpr Time kSilenceWorthAWarning = 60s;
-// Ticking hundreds of peers that have nothing to do would be most of what an idle process costs.
 constexpr Time kQuietBeforeResting = 1s;
-constexpr Time kRestingTickInterval = 100ms;
 
 std::string nameOf(const std::string& host, const IpAddresses& addresses) {
   return base::format("peer {} ({})", base::printable(host), addresses.empty() ? "no address" : addresses[0].text());
@@ -35,7 +33,7 @@ Error dialectMismatch(const Card& ours, const Card& theirs) {
 }
 
 Peer::Peer(Device& device, base::List<Standing>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation)
-    : Standing(awake),
+    : Standing(device.rota, awake),
       device_(device),
       remoteDevice_(remoteDevice),
       ownCard_(device.card),
@@ -63,6 +61,7 @@ void Peer::dial(const Invitation& invitation) {
 }
 
 void Peer::onGreeting(fabric::SocketId socket, const Card& card, uint64_t listener) {
+  stir();
   side_.adopt(socket);
   if (!rails_.settled() && listener != 0) soughtListener_ = listener;
   learn(card);
@@ -80,6 +79,7 @@ void Peer::learn(const Card& card) {
 }
 
 void Peer::onSideEvent(const fabric::SideEvent& event) {
+  stir();
   switch (event.kind) {
     case fabric::SideEvent::Kind::Message:
       if (side_.isDial(event.socket)) onReply(event.socket, event.message);
@@ -143,6 +143,7 @@ void Peer::failAsRefused(bool onLoopback) {
 
 void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body) {
   if (failed() || !remoteCard_) return;
+  stir();
   channel_.onAcknowledged(header.acknowledged);
   if (header.sequence == 0) return onLoosePacket(body);
   channel_.onSequenced(header.sequence, body, *this);
@@ -181,16 +182,13 @@ Watch Peer::watch() const {
   return inUse_ || rails_.probedByPeer() ? Watch::Calm : Watch::None;
 }
 
-bool Peer::skipsTick() {
-  const Time now = device_.now();
-  if (watch() == Watch::Close || channel_.owesAcknowledgement()) stirredAt_ = now;
-  if (now - stirredAt_ > kQuietBeforeResting && now - tickedAt_ < kRestingTickInterval && rails_.atRest()) return true;
-  tickedAt_ = now;
-  return false;
+bool Peer::mayRest() const {
+  return device_.now() - busyAt_ > kQuietBeforeResting && rails_.atRest() && watch() != Watch::Close;
 }
 
 void Peer::tick() {
-  if (failed() || skipsTick()) return;
+  if (failed()) return;
+  if (watch() == Watch::Close || channel_.owesAcknowledgement()) busyAt_ = device_.now();
   side_.tick(rails_.silence() > kSilenceBeforeDialling);
   if (remoteCard_) {
     if (const RailSet lost = rails_.tick(watch()); lost.any()) {

@@ -55,6 +55,7 @@ class Peer final : public Standing, private MessageSink {
   [[nodiscard]] const Card* remoteCard() const { return remoteCard_ ? &*remoteCard_ : nullptr; }
   [[nodiscard]] bool drained() const { return channel_.drained() || failed() || refusal_.has_value(); }
   [[nodiscard]] Watch watch() const;
+  [[nodiscard]] bool mayRest() const;
   void measure(stats::Peer& into) const;
   void addTo(stats::Traffic& traffic, stats::RailCounters& allRails);
 
@@ -84,7 +85,6 @@ class Peer final : public Standing, private MessageSink {
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);
   void onRefused(fabric::SocketId socket);
   void failAsRefused(bool onLoopback);
-  bool skipsTick();
   void checkRefusal();
   void checkSilence();
   [[nodiscard]] std::string explainSilence() const;
@@ -97,8 +97,7 @@ class Peer final : public Standing, private MessageSink {
   std::string address_;
   stats::Traffic traffic_;
   Time createdAt_;
-  Time stirredAt_{};
-  Time tickedAt_{};
+  Time busyAt_{};
   uint64_t soughtListener_ = 0;
   bool inUse_ = false;
   std::optional<Refusal> refusal_;
