@@ -17,6 +17,9 @@ constexpr uint32_t kLeastWorthwhileShard = 16 * 1024;
 // Well above the eager limit.
 constexpr uint32_t kLeastBulkShard = 128 * 1024;
 constexpr uint32_t kSlotsWorthKeeping = 4;
+constexpr uint64_t kUsualCallBytes = uint64_t{512} * 1024;
+// This much under way keeps a reducer's link busy. More only leaves the cache before it is combined.
+constexpr uint64_t kEnoughInputBytes = uint64_t{8} << 20;
 
 constexpr uint64_t divideRoundingUp(uint64_t value, uint64_t divisor) { return (value + divisor - 1) / divisor; }
 
@@ -100,7 +103,10 @@ std::optional<Shape> chooseShape(const Resources& resources) {
     }
   }
   const uint32_t least = std::min(resources.prefersBulk ? kLeastBulkShard : kLeastWorthwhileShard, limit);
-  return Shape{.spread = reducers, .leastBytes = least, .limitBytes = limit, .inFlight = slots * reducers};
+  Shape shape{.spread = reducers, .leastBytes = least, .limitBytes = limit};
+  const uint64_t enough = kEnoughInputBytes / shape.shardBytes(kUsualCallBytes) / resources.ranks;
+  shape.inFlight = std::min(slots, std::max(static_cast<uint32_t>(enough), kSlotsWorthKeeping)) * reducers;
+  return shape;
 }
 
 uint32_t slotsFor(const Shape& shape, const Resources& resources) {

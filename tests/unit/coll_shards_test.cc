@@ -57,5 +57,15 @@ TEST_CASE("a call is spread over the reducers, in shards that are neither tiny n
   CHECK(chooseShape({8, 8, uint64_t{1} << 30, true}).value().shardBytes(512 * 1024) == 128 * 1024);
 }
 
+TEST_CASE("a reducer that many ranks feed large shards has fewer of them in flight") {
+  const auto inFlight = [](uint32_t ranks, uint32_t reducers) {
+    return chooseShape({ranks, reducers, uint64_t{1} << 30}).value().inFlight;
+  };
+  CHECK(inFlight(2, 1) == 16);
+  CHECK(inFlight(8, 1) == 4);
+  CHECK(inFlight(64, 1) == 4);
+  CHECK(inFlight(8, 8) == 64);
+}
+
 }  // namespace
 }  // namespace weft::coll
