@@ -19,7 +19,8 @@ constexpr uint32_t kLeastBulkShard = 128 * 1024;
 constexpr uint32_t kSlotsWorthKeeping = 4;
 constexpr uint64_t kUsualCallBytes = uint64_t{512} * 1024;
 // This much under way keeps a reducer's link busy. More only leaves the cache before it is combined.
-constexpr uint64_t kEnoughInputBytes = uint64_t{8} << 20;
+constexpr uint64_t kEnoughInputBytes = uint64_t{6} << 20;
+constexpr uint32_t kFewestBusySlots = 3;  // one fills, one is combined, one empties
 
 constexpr uint64_t divideRoundingUp(uint64_t value, uint64_t divisor) { return (value + divisor - 1) / divisor; }
 
@@ -105,7 +106,7 @@ std::optional<Shape> chooseShape(const Resources& resources) {
   const uint32_t least = std::min(resources.prefersBulk ? kLeastBulkShard : kLeastWorthwhileShard, limit);
   Shape shape{.spread = reducers, .leastBytes = least, .limitBytes = limit};
   const uint64_t enough = kEnoughInputBytes / shape.shardBytes(kUsualCallBytes) / resources.ranks;
-  shape.inFlight = std::min(slots, std::max(static_cast<uint32_t>(enough), kSlotsWorthKeeping)) * reducers;
+  shape.inFlight = std::min(slots, std::max(static_cast<uint32_t>(enough), kFewestBusySlots)) * reducers;
   return shape;
 }
 

@@ -61,9 +61,9 @@ TEST_CASE("a reducer that many ranks feed large shards has fewer of them in flig
   const auto inFlight = [](uint32_t ranks, uint32_t reducers) {
     return chooseShape({ranks, reducers, uint64_t{1} << 30}).value().inFlight;
   };
-  CHECK(inFlight(2, 1) == 16);
-  CHECK(inFlight(8, 1) == 4);
-  CHECK(inFlight(64, 1) == 4);
+  CHECK(inFlight(1, 1) == 16);
+  CHECK(inFlight(8, 1) == 3);
+  CHECK(inFlight(64, 1) == 3);
   CHECK(inFlight(8, 8) == 64);
 }
 
