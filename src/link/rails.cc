@@ -265,9 +265,12 @@ void Rails::avoidCloggedExits() {
     const Exit& exit = *control.exit();
     const bool alive = isUp(rail) || now - lastHeardAt_ < kTotalSilence;
     const bool worthIt = paths_[rail].proven ? alive : !hasReachedAny();
-    const bool clogged = exit.lastTakenAt && exit.refusingSince && now - *exit.refusingSince >= kCloggedAfter &&
+    // A first connection may just be slow, and each new exit starts it again.
+    const Time patience = paths_[rail].proven ? kCloggedAfter : kCloggedAfter * (1 + exitsReplaced_);
+    const bool clogged = exit.lastTakenAt && exit.refusingSince && now - *exit.refusingSince >= patience &&
                          outlet.backoff().refusedFor(now) > Time{} && worthIt;
     if (clogged) {
+      ++exitsReplaced_;
       if (auto port = device_.ports.openInControlDomain(paths_[rail].local)) control.replaceExit(std::move(*port));
     }
     if (outlet.exit() != control.exit().get()) static_cast<void>(openSharedOutlet(rail));  // or else at the next tick

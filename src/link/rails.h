@@ -122,6 +122,7 @@ class Rails {
   std::array<Rail, kMaxRails> rails_;
   std::optional<size_t> preferred_;
   bool settled_ = false;
+  int64_t exitsReplaced_ = 0;
   size_t turn_ = 0;
   Time turnAt_{};
   std::string obstacle_;
