@@ -37,6 +37,8 @@ struct Setup {
   // Messages up to this size travel with the control messages and are copied out in whole words.
   // At most kMaxEagerBytes, and kMaxHeaderBytes less than the provider's largest send. Peers must agree on it.
   size_t eagerBytes = kMaxEagerBytes;
+  // NCCL registers the buffer of its LL messages, which need that copy, by itself. A larger registration is another.
+  size_t llBufferBytes = 8 * kMaxEagerBytes;
   size_t leastStripeBytes = 0;  // of a message on one lane, before another lane gets any of it
   bool sharesRegistrations = true;
   // If set, sees each new buffer before it is used or registered.

@@ -59,7 +59,7 @@ struct Context {
   Status bindMemory(const Memory& memory, Registration*& registration);
   void unbindMemory(Registration* registration, Conduit* through);
 
-  // Whether a message that could go eagerly is better off with workers, if its buffer has been granted already.
+  // Whether a message that could go eagerly is better left to the workers, if its buffer has been granted already.
   [[nodiscard]] bool isMiddling(size_t bytes) const { return bytes > middlingAbove; }
 
   // Null for none. Fails if it was made by another device.

@@ -10,8 +10,6 @@ namespace {
 
 // A sender keeps far below this: its window, its open sends, and those that it has withdrawn.
 constexpr size_t kMostArrivals = size_t{1} << 16;
-// LL messages need the eager copy. NCCL registers their buffer by itself, and a receive takes one step of it.
-constexpr size_t kLlStepsPerBuffer = 8;
 
 }  // namespace
 
@@ -125,7 +123,7 @@ void Receiver::post(Part& part) {
 
 void Receiver::grantAhead(Part& part) {
   const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
-  const bool mayBeLl = part.binding->memory().bytes <= kLlStepsPerBuffer * context_.eagerBytes;
+  const bool mayBeLl = part.binding->memory().bytes <= context_.hub.device().setup.llBufferBytes;
   if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes) || (context_.isMiddling(writable) && !mayBeLl)) {
     part.bytes = writable;
     part.landing = &partner_->mover->admit(part);

@@ -26,10 +26,7 @@ LowLatencyProtocols enabledByList(std::string_view list) {
 // NCCL cuts its LL buffer into eight steps, and sends at most one at a time.
 size_t largestLlMessage(const base::Environment& environment) {
   constexpr size_t kSteps = 8;
-  constexpr size_t kDefaultBufferBytes = size_t{512} * 1024;
-  const std::string text(base::lookUp(environment, "NCCL_LL_BUFFSIZE"));
-  const long long bytes = std::strtoll(text.c_str(), nullptr, 0);
-  return (bytes > 0 ? static_cast<size_t>(bytes) : kDefaultBufferBytes) / kSteps;
+  return llBufferBytes(environment) / kSteps;
 }
 
 std::string valueAllowing(LowLatencyProtocols safe) {
@@ -54,6 +51,12 @@ LowLatencyProtocols enabledBy(std::string_view ncclProto) {
     anywhere.ll128 |= enabled.ll128;
   }
   return anywhere;
+}
+
+size_t llBufferBytes(const base::Environment& environment) {
+  constexpr size_t kDefaultBytes = size_t{512} * 1024;
+  const long long bytes = std::strtoll(std::string(base::lookUp(environment, "NCCL_LL_BUFFSIZE")).c_str(), nullptr, 0);
+  return bytes > 0 ? static_cast<size_t>(bytes) : kDefaultBytes;
 }
 
 size_t eagerBytesForLl(const base::Environment& environment, const fabric::Traits& traits) {

@@ -23,6 +23,8 @@ struct LowLatencyProtocols {
 // Those that a value of NCCL_PROTO leaves on for at least one collective.
 LowLatencyProtocols enabledBy(std::string_view ncclProto);
 
+size_t llBufferBytes(const base::Environment& environment);
+
 // The eager limit below which the user's NCCL_PROTO is unsafe for LL; zero if there is none.
 size_t eagerBytesForLl(const base::Environment& environment, const fabric::Traits& traits);
 

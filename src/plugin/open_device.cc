@@ -60,6 +60,7 @@ Result<void> OpenDevice::openTransport(const Recipe& recipe) {
   setup.hostName = recipe.hostName;
   setup.peerTimeout = recipe.plan.peerTimeout;
   setup.eagerBytes = recipe.plan.eagerBytes;
+  setup.llBufferBytes = recipe.plan.llBufferBytes;
   setup.leastStripeBytes = recipe.plan.leastStripeBytes;
   setup.sharesRegistrations = recipe.plan.sharesRegistrations;
   if (const int node = recipe.home.node; node >= 0) {

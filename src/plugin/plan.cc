@@ -74,6 +74,7 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
   return {
       .protocol = protocol,
       .eagerBytes = eagerBytes(environment, settings.compat.eagerMaxSize, traits),
+      .llBufferBytes = llBufferBytes(environment),
       .workers = workerCount(settings.workers, protocol, traits),
       .peerTimeout = settings.peerTimeout,
       .sidePorts = sidePorts(environment),

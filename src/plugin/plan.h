@@ -20,6 +20,7 @@ ofi::Wishes providerWishes(const base::Environment& environment, const base::Set
 struct Plan {
   base::Protocol protocol = base::Protocol::Rdma;
   size_t eagerBytes = 0;
+  size_t llBufferBytes = 0;
   std::optional<size_t> workers;  // per device; empty to follow this rank's share of the CPUs
   fabric::Time peerTimeout{};
   host::PortRange sidePorts;

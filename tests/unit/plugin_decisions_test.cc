@@ -109,6 +109,12 @@ TEST_CASE("a lower eager limit is taken, unless it would leave LL on and unsafe"
   CHECK(limitWith("-1", "^LL128", hardware()) == 0);
 }
 
+TEST_CASE("LL's buffer is known by its own size, even where collectives may not use it") {
+  CHECK(planFor({}, tcp()).llBufferBytes == 512 * kKib);
+  CHECK(planFor({{"OFI_NCCL_EAGER_MAX_SIZE", "32768"}}, tcp()).llBufferBytes == 512 * kKib);
+  CHECK(planFor({{"NCCL_LL_BUFFSIZE", "1048576"}}, tcp()).llBufferBytes == 1024 * kKib);
+}
+
 TEST_CASE("workers run only where they help") {
   CHECK(!planFor({}, tcp()).workers);
   CHECK(planFor({{"WEFT_WORKERS", "3"}}, tcp()).workers == 3U);
