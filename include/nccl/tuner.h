@@ -8,11 +8,16 @@
 
 namespace weft::nccl {
 
-inline constexpr int kAllReduce = 4;  // as ncclFunc_t
+// As ncclFunc_t.
+inline constexpr int kBroadcast = 0;
+inline constexpr int kReduce = 1;
+inline constexpr int kAllGather = 2;
+inline constexpr int kAllReduce = 4;
 
 // The rows and columns of the cost table.
 inline constexpr size_t kAlgorithmTree = 0;
 inline constexpr size_t kAlgorithmRing = 1;
+inline constexpr size_t kAlgorithmPat = 6;
 inline constexpr size_t kProtocolLl = 0;
 inline constexpr size_t kProtocolSimple = 2;
 

@@ -27,12 +27,9 @@ class CostTable {
   CostTable(float* costs, size_t algorithms, size_t protocols)
       : costs_(costs, algorithms * protocols), protocols_(protocols), cheapest_(findCheapest()) {}
 
-  // Null for any other algorithm, such as CollNet's.
-  [[nodiscard]] std::optional<Schedule> planned() const {
-    if (costs_[cheapest_] < 0) return std::nullopt;
-    if (cheapest_ / protocols_ == nccl::kAlgorithmRing) return Schedule::Ring;
-    if (cheapest_ / protocols_ != nccl::kAlgorithmTree) return std::nullopt;
-    return cheapest_ == indexOf(Schedule::TreeLl) ? Schedule::TreeLl : Schedule::TreeSimple;
+  // The one that NCCL will take.
+  [[nodiscard]] std::optional<size_t> algorithm() const {
+    return costs_[cheapest_] >= 0 ? std::optional(cheapest_ / protocols_) : std::nullopt;
   }
 
   [[nodiscard]] std::optional<float> estimate(Schedule schedule) const {
@@ -43,6 +40,7 @@ class CostTable {
   // By as little as possible, since NCCL also reports the winning cost as its estimate.
   void prefer(Schedule schedule) {
     if (indexOf(schedule) != cheapest_) costs_[indexOf(schedule)] = std::nextafter(costs_[cheapest_], 0.0F);
+    cheapest_ = indexOf(schedule);
   }
 
  private:
@@ -75,15 +73,22 @@ Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*
                    int protocols, int /*registered*/, int* channels) {
   if (costs == nullptr || channels == nullptr) return refuseNull("getCollInfo", "collCostTable or nChannels");
   const bool understood = algorithms > int{nccl::kAlgorithmRing} && protocols > int{nccl::kProtocolSimple};
-  if (context == nullptr || collective != nccl::kAllReduce || !understood) return Status::Ok;
+  if (context == nullptr || !understood) return Status::Ok;
   CostTable table(costs, static_cast<size_t>(algorithms), static_cast<size_t>(protocols));
-  const std::optional<Schedule> planned = table.planned();
-  if (!planned) return Status::Ok;
-  const plugin::Advice advice = plugin::adviseAllReduce(
-      static_cast<const Advised*>(context)->ranks, bytes, *planned,
-      {table.estimate(Schedule::TreeLl), table.estimate(Schedule::TreeSimple), table.estimate(Schedule::Ring)});
-  if (advice.schedule) table.prefer(*advice.schedule);
-  if (advice.oneChannel) *channels = 1;
+  const std::optional<size_t> planned = table.algorithm();
+  if (planned != nccl::kAlgorithmTree && planned != nccl::kAlgorithmRing && planned != nccl::kAlgorithmPat) {
+    return Status::Ok;
+  }
+  if (collective == nccl::kAllReduce) {
+    const std::optional<Schedule> better = plugin::adviseSchedule(
+        bytes,
+        {table.estimate(Schedule::TreeLl), table.estimate(Schedule::TreeSimple), table.estimate(Schedule::Ring)});
+    if (better) table.prefer(*better);
+  }
+  const bool onTree = table.algorithm() == nccl::kAlgorithmTree;
+  const bool passesAll = onTree || collective == nccl::kBroadcast || collective == nccl::kReduce;
+  const size_t bytesPerStep = passesAll ? bytes : bytes / static_cast<const Advised*>(context)->ranks;
+  *channels = plugin::adviseChannels(bytesPerStep, onTree).value_or(*channels);
   return Status::Ok;
 }
 

@@ -13,6 +13,7 @@
 #include "plugin/nccl_proto.h"
 #include "plugin/network_name.h"
 #include "plugin/runtime.h"
+#include "plugin/tuning.h"
 
 namespace weft::plugin {
 namespace {
@@ -62,7 +63,7 @@ Status Plugin::initForGood() {
 
 Status Plugin::init(uint64_t commId, Owner& owner) {
   const std::scoped_lock lock(mutex_);
-  const Status status = start();
+  const Status status = start(/*takesTuner=*/true);
   owner = status == Status::Ok ? &owners_.emplace_back(Communicator{commId}) : nullptr;
   return status;
 }
@@ -79,8 +80,7 @@ void Plugin::finalize(Owner owner) {
 bool Plugin::carriesOverSockets(uint64_t commId) {
   const std::scoped_lock lock(mutex_);
   const auto isIt = [&](const Communicator& candidate) { return candidate.id == commId; };
-  return std::any_of(owners_.begin(), owners_.end(), isIt) && runtime_->provider().traits().cpuCopies &&
-         !asksForAnotherNetwork(base::lookUp(base::currentEnvironment(), "NCCL_NET"));
+  return std::any_of(owners_.begin(), owners_.end(), isIt) && isChosenOnSockets(base::currentEnvironment());
 }
 
 Status Plugin::countDevices(int& count) {
@@ -159,7 +159,7 @@ Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHand
   return status;
 }
 
-Status Plugin::start() {
+Status Plugin::start(bool takesTuner) {
   if (runtime_) return Status::Ok;
   if (exiting_) return base::report(Status::InvalidUsage, "cannot start: the process is exiting");
 
@@ -175,25 +175,30 @@ Status Plugin::start() {
   static std::atomic_flag exitHandled;
   if (!exitHandled.test_and_set()) std::atexit(atExit);
 
-  guardAndAnnounce(environment);
+  guardAndAnnounce(environment, takesTuner);
   // Before 2.28.7, NCCL starts the plugin even if it will not use it.
   if (!asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"))) adviseNccl(environment);
   return Status::Ok;
 }
 
 Status Plugin::startForGood() {
-  const Status status = start();
+  const Status status = start(/*takesTuner=*/false);
   if (status == Status::Ok) pinned_ = true;
   return status;
 }
 
-void Plugin::guardAndAnnounce(const base::Environment& environment) {
+void Plugin::guardAndAnnounce(const base::Environment& environment, bool takesTuner) {
   const ProtoGuard guard = guardNcclProto(environment, runtime_->provider().traits(), runtime_->plan().eagerBytes);
   std::string summary = runtime_->summary();
   if (!guard.valueToSet.empty()) {
     ourNcclProto_ = guard.valueToSet;
     setenv("NCCL_PROTO", ourNcclProto_.c_str(), 1);
     summary += "; set NCCL_PROTO=" + ourNcclProto_;
+  }
+  const std::string channels(leastChannels(environment));
+  if (takesTuner && !channels.empty() && isChosenOnSockets(environment)) {
+    setenv("NCCL_MIN_NCHANNELS", channels.c_str(), 1);
+    summary += "; set NCCL_MIN_NCHANNELS=" + channels;
   }
   logInPieces(summary);
   if (!guard.warning.empty()) base::warn("{}", guard.warning);
@@ -208,6 +213,10 @@ void Plugin::adviseNccl(const base::Environment& environment) {
   if (!assignments.empty()) base::info("set {}, as suits this kind of instance", base::join(assignments));
   const std::string remark = topologyFile_.publish(runtime_->topologyCorrections());
   if (!remark.empty()) base::info("{}", remark);
+}
+
+bool Plugin::isChosenOnSockets(const base::Environment& environment) const {
+  return runtime_->provider().traits().cpuCopies && !asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"));
 }
 
 Status Plugin::requireRuntime() {

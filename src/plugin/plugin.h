@@ -65,10 +65,12 @@ class Plugin {
   explicit Plugin(const Plugin* parent);
   static void atExit();
 
-  Status start();
+  // The versions of NCCL that can finalize are also those that take our tuner.
+  Status start(bool takesTuner);
   Status startForGood();
-  void guardAndAnnounce(const base::Environment& environment);
+  void guardAndAnnounce(const base::Environment& environment, bool takesTuner);
   void adviseNccl(const base::Environment& environment);
+  [[nodiscard]] bool isChosenOnSockets(const base::Environment& environment) const;
   Status requireRuntime();
   Status requireDevice(int device);
   const char* keepForGood(const std::string& text);

@@ -9,21 +9,32 @@ constexpr size_t kKiB = 1024;
 constexpr float kRingSurchargeMicroseconds = 100;
 // LL saves a few microseconds per hop, but doubles the bytes, and the GPU polls each word of them in host memory.
 constexpr size_t kMostLlBytes = 4 * kKiB;
-// One channel can use all lanes, so a second only halves the messages. Above these sizes it pays all the same: a
-// tree's second channel loads other links, and a ring's keeps the GPU busy.
+// One channel can use all lanes, so more only cut the messages smaller. Above these sizes they pay all the same: a
+// tree's second channel loads other links, and each channel copies only a few GB/s between the GPU and the host.
 constexpr size_t kMostBytesForOneTree = 128 * kKiB;
-constexpr size_t kMostBytesPerStepForOneRing = 256 * kKiB;
+constexpr size_t kMostBytesForOneRing = 256 * kKiB;
+constexpr size_t kMostBytesForTwoChannels = 4096 * kKiB;
 
 }  // namespace
 
-Advice adviseAllReduce(size_t ranks, size_t bytes, Schedule planned, const Estimates& estimates) {
+std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates) {
   const auto& [treeLl, treeSimple, ringSimple] = estimates;
-  std::optional<Schedule> better;
-  if (treeSimple && (!ringSimple || *treeSimple < *ringSimple + kRingSurchargeMicroseconds)) {
-    better = treeLl && bytes <= kMostLlBytes ? Schedule::TreeLl : Schedule::TreeSimple;
+  if (!treeSimple || (ringSimple && *treeSimple >= *ringSimple + kRingSurchargeMicroseconds)) return std::nullopt;
+  return treeLl && bytes <= kMostLlBytes ? Schedule::TreeLl : Schedule::TreeSimple;
+}
+
+std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree) {
+  if (bytesPerStep <= (onTree ? kMostBytesForOneTree : kMostBytesForOneRing)) return 1;
+  return bytesPerStep <= kMostBytesForTwoChannels ? std::optional(2) : std::nullopt;
+}
+
+// Without our tuner, smaller calls would be cut up too.
+std::string_view leastChannels(const base::Environment& environment) {
+  for (const char* name : {"NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MAX_NRINGS",
+                           "NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_TUNER_PLUGIN"}) {
+    if (!base::lookUp(environment, name).empty()) return {};
   }
-  const bool ring = better.value_or(planned) == Schedule::Ring;
-  return {better, bytes <= (ring ? ranks * kMostBytesPerStepForOneRing : kMostBytesForOneTree)};
+  return "4";
 }
 
 }  // namespace weft::plugin

@@ -1,4 +1,4 @@
-// Corrects NCCL's plan for an all-reduce where every message costs system calls, which its model does not know.
+// Corrects NCCL's plans for a network on which every message costs system calls, which its model does not know.
 //
 // Ranks that plan differently hang or compute nonsense. So the advice depends only on what NCCL gives all of them
 // alike, and never on this host's workers, NICs or measurements.
@@ -7,6 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
+
+#include "base/environment.h"
 
 namespace weft::plugin {
 
@@ -19,17 +22,16 @@ struct Estimates {
   std::optional<float> ringSimple;
 };
 
-struct Advice {
-  std::optional<Schedule> schedule;  // null leaves it to NCCL
-  bool oneChannel = false;
-
-  bool operator==(const Advice&) const = default;
-};
-
 // With several ranks on a node, channels also spread the work over them, so fewer are no sure gain.
 constexpr bool canAdvise(size_t ranks, size_t nodes) { return ranks == nodes && ranks > 1; }
 
-// For a call that NCCL would run as `planned`.
-Advice adviseAllReduce(size_t ranks, size_t bytes, Schedule planned, const Estimates& estimates);
+// For an all-reduce. Null leaves it to NCCL.
+std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates);
+
+// The most channels for a call that passes this much to its neighbour at a time. Null leaves it to NCCL.
+std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree);
+
+// For NCCL_MIN_NCHANNELS, since a tuner can only take channels away. Empty if the user has a say in them.
+std::string_view leastChannels(const base::Environment& environment);
 
 }  // namespace weft::plugin

@@ -244,8 +244,9 @@ Plan tuned(uint64_t commId, size_t ranks, int collective, Costs costs) {
   return {costs, channels};
 }
 
-TEST_CASE("the tuner advises only on the all-reduces of a communicator that uses the plugin") {
+TEST_CASE("the tuner advises only a communicator that uses the plugin, and leaves CollNet alone") {
   const Communicator communicator;
+  CHECK(std::getenv("NCCL_MIN_NCHANNELS") != nullptr);
   const Costs ring{17, -1, 36, 16, -1, 51, -1, -1, -1};
   const auto [costs, channels] = tuned(kCommId, 2, nccl::kAllReduce, ring);
   CHECK((costs[0] > 15.9F && costs[0] < 16));
@@ -254,7 +255,7 @@ TEST_CASE("the tuner advises only on the all-reduces of a communicator that uses
 
   CHECK(tuned(kCommId + 1, 2, nccl::kAllReduce, ring) == Plan{ring, 0});
   CHECK(tuned(kCommId, 16, nccl::kAllReduce, ring) == Plan{ring, 0});
-  CHECK(tuned(kCommId, 2, nccl::kAllReduce - 1, ring) == Plan{ring, 0});
+  CHECK(tuned(kCommId, 2, nccl::kAllGather, ring) == Plan{ring, 1});
   const Costs collNet{17, -1, 36, 16, -1, 51, -1, -1, 15};
   CHECK(tuned(kCommId, 2, nccl::kAllReduce, collNet) == Plan{collNet, 0});
   const Costs nothing{-1, -1, -1, -1, -1, -1, -1, -1, -1};

@@ -8,10 +8,9 @@ namespace {
 constexpr size_t kKibibyte = 1024;
 
 // About what NCCL reckons for two nodes.
-Advice adviceOnLinks(float gbitPerSecond, size_t bytes, Schedule planned = Schedule::Ring) {
+std::optional<Schedule> adviceOnLinks(float gbitPerSecond, size_t bytes) {
   const float wire = static_cast<float>(bytes) / (125 * gbitPerSecond);
-  return adviseAllReduce(2, bytes, planned,
-                         {.treeLl = 17 + 9 * wire, .treeSimple = 36 + 4 * wire, .ringSimple = 51 + wire});
+  return adviseSchedule(bytes, {.treeLl = 17 + 9 * wire, .treeSimple = 36 + 4 * wire, .ringSimple = 51 + wire});
 }
 
 TEST_CASE("only a communicator with one rank on each of several nodes gets advice") {
@@ -22,29 +21,32 @@ TEST_CASE("only a communicator with one rank on each of several nodes gets advic
   CHECK_FALSE(canAdvise(16, 2));
 }
 
-TEST_CASE("a small all-reduce takes one tree, and a larger one a single ring") {
-  CHECK(adviceOnLinks(10, 8) == Advice{Schedule::TreeLl, true});
-  CHECK(adviceOnLinks(10, 4 * kKibibyte) == Advice{Schedule::TreeLl, true});
-  CHECK(adviceOnLinks(10, 32 * kKibibyte) == Advice{Schedule::TreeSimple, true});
-  CHECK(adviceOnLinks(10, 512 * kKibibyte) == Advice{std::nullopt, true});
-  CHECK(adviceOnLinks(10, 1024 * kKibibyte) == Advice{});
-}
-
-TEST_CASE("the slower the links, the sooner a tree's extra bytes outweigh its fewer messages") {
-  CHECK(adviceOnLinks(1, 32 * kKibibyte).schedule == std::nullopt);
-  CHECK(adviceOnLinks(100, 256 * kKibibyte).schedule == Schedule::TreeSimple);
-}
-
-TEST_CASE("a large tree keeps its second channel") {
-  CHECK(adviseAllReduce(256, 4096 * kKibibyte, Schedule::TreeSimple, {9000, 7000, 14000}) ==
-        Advice{Schedule::TreeSimple, false});
+TEST_CASE("a small all-reduce takes a tree, and the slower the links, the sooner its extra bytes end that") {
+  CHECK(adviceOnLinks(10, 8) == Schedule::TreeLl);
+  CHECK(adviceOnLinks(10, 4 * kKibibyte) == Schedule::TreeLl);
+  CHECK(adviceOnLinks(10, 32 * kKibibyte) == Schedule::TreeSimple);
+  CHECK_FALSE(adviceOnLinks(10, 256 * kKibibyte));
+  CHECK_FALSE(adviceOnLinks(1, 32 * kKibibyte));
+  CHECK(adviceOnLinks(100, 256 * kKibibyte) == Schedule::TreeSimple);
 }
 
 TEST_CASE("what a setting rules out is never advised") {
-  CHECK(adviseAllReduce(2, 8, Schedule::TreeSimple, {std::nullopt, 36, 51}).schedule == Schedule::TreeSimple);
-  CHECK(adviseAllReduce(2, 8, Schedule::Ring, {std::nullopt, std::nullopt, 51}).schedule == std::nullopt);
-  CHECK(adviseAllReduce(2, 32 * kKibibyte, Schedule::TreeLl, {250, std::nullopt, std::nullopt}).schedule ==
-        std::nullopt);
+  CHECK(adviseSchedule(8, {std::nullopt, 36, 51}) == Schedule::TreeSimple);
+  CHECK_FALSE(adviseSchedule(8, {std::nullopt, std::nullopt, 51}));
+  CHECK_FALSE(adviseSchedule(32 * kKibibyte, {250, std::nullopt, std::nullopt}));
+}
+
+TEST_CASE("channels are added only as their messages grow large") {
+  CHECK(adviseChannels(256 * kKibibyte, false) == 1);
+  CHECK(adviseChannels(256 * kKibibyte, true) == 2);
+  CHECK(adviseChannels(4096 * kKibibyte, false) == 2);
+  CHECK_FALSE(adviseChannels(8192 * kKibibyte, false));
+}
+
+TEST_CASE("more channels are asked for only if the user has no say in them") {
+  CHECK(leastChannels({}) == "4");
+  const std::string name = GENERATE("NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MAX_CTAS", "NCCL_TUNER_PLUGIN");
+  CHECK(leastChannels({{name, "2"}}).empty());
 }
 
 }  // namespace
