@@ -23,7 +23,7 @@ bool Outlet::send(Packet& packet, Time now) {
   }
   if (posting == fabric::Posting::Pending) ++packet.holders;
   backoff_.reset();
-  exit_->lastTakenAt = now;
+  exit_->hasTaken = true;
   exit_->refusingSince.reset();
   if (!connectedAt_) connectedAt_ = now;
   return true;

@@ -12,7 +12,7 @@ namespace weft::link {
 // A port that control packets leave by. It closes when the last outlet lets go.
 struct Exit {
   std::unique_ptr<fabric::Port> port;
-  std::optional<Time> lastTakenAt{};
+  bool hasTaken = false;
   std::optional<Time> refusingSince{};  // everyone's packets
 };
 

@@ -267,7 +267,7 @@ void Rails::avoidCloggedExits() {
     const bool worthIt = paths_[rail].proven ? alive : !hasReachedAny();
     // A first connection may just be slow, and each new exit starts it again.
     const Time patience = paths_[rail].proven ? kCloggedAfter : kCloggedAfter * (1 + exitsReplaced_);
-    const bool clogged = exit.lastTakenAt && exit.refusingSince && now - *exit.refusingSince >= patience &&
+    const bool clogged = exit.hasTaken && exit.refusingSince && now - *exit.refusingSince >= patience &&
                          outlet.backoff().refusedFor(now) > Time{} && worthIt;
     if (clogged) {
       ++exitsReplaced_;
