@@ -33,7 +33,11 @@ Status Send::test(bool& done, int* sizes) {
   return Status::Ok;
 }
 
-void Send::finish() { sender.settle(*this); }
+void Send::finish() {
+  // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
+  if (binding == nullptr) sender.context_.hub.device().ports.recallStrays();
+  sender.settle(*this);
+}
 
 void Send::fail(const SharedFault& cause) {
   departure = nullptr;

@@ -174,8 +174,6 @@ void Writer::onDelivered(Message& message, const Run& run) {
 
 void Writer::finish(Message& message) {
   if (message.wantsDone) peer_.channel().send(Done{message.terms.ticket, message.remoteNics});
-  // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
-  if (message.send.binding == nullptr) peer_.device().ports.recallStrays();
   message.send.finish();
   forget(message);
 }

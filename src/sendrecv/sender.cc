@@ -112,8 +112,6 @@ void Sender::onLaneDropped(size_t /*lane*/) {
 }
 
 void Sender::finish(Outgoing& message) {
-  // Registered memory is safe from strays until it is deregistered. Other memory may be freed next.
-  if (message.send.binding == nullptr) peer_.device().ports.recallStrays();
   message.send.finish();
   forget(message);
 }
