@@ -22,6 +22,8 @@ AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir)/include -I$(top_srcdir)/src -I$(
 ARFLAGS = cr
 AM_CFLAGS = $(WEFT_WARNINGS)
 AM_CXXFLAGS = $(WEFT_CXXFLAGS) $(WEFT_WARNINGS) $(WEFT_CXX_WARNINGS) $(WEFT_SANITIZE)
+# The data path is flattened, each layer within its own unit. Across units, g++ inlines so much that the link does not end.
+%.lo %.o: override CXXFLAGS += -fno-lto
 if SANITIZED
 # Optimizing with sanitizers is slow, and only these folders of the tool move data.
 src/cli/%.lo benchmarks/%.o: override CXXFLAGS += $(if $(filter src/cli/bench/% src/cli/net/%,$@),,-O0)

@@ -15,8 +15,8 @@ tests_unit_libcatch_main_a_SOURCES = tests/unit/catch_main.cc
 # Optimizing Catch2's and RapidCheck's templates takes far longer than running them.
 tests/unit/%.o: override CXXFLAGS += -O0
 
-dist_check_SCRIPTS += tests/unit/docs.test tests/unit/include_order.test
-TESTS += tests/unit/docs.test tests/unit/include_order.test
+dist_check_SCRIPTS += tests/unit/docs.test tests/unit/include_order.test tests/unit/no_lto.test
+TESTS += tests/unit/docs.test tests/unit/include_order.test tests/unit/no_lto.test
 
 # src/base
 UNIT_TESTS += tests/unit/base
