@@ -1,8 +1,13 @@
 #include "base/word_copy.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 namespace weft::base {
 namespace {
@@ -11,9 +16,27 @@ using Word = uint64_t;
 // x86-64 and AArch64 both store each half of an aligned pair at once.
 using WordPair = Word __attribute__((vector_size(2 * sizeof(Word))));
 
-constexpr size_t kLineBytes = 64;
+constexpr size_t kCacheLineBytes = 64;
+constexpr size_t kFlaggedLineBytes = 128;
 // The GPU's polling keeps taking the target's lines away, so they are asked for well ahead of the stores.
-constexpr size_t kPrefetchBytes = 16 * kLineBytes;
+constexpr size_t kPrefetchBytes = 16 * kCacheLineBytes;
+
+#ifdef __x86_64__
+constexpr bool kStoresKeepOrder = true;
+#else
+constexpr bool kStoresKeepOrder = false;
+#endif
+
+// For devices too, which on AArch64 takes more than a fence between threads.
+void orderStores() {
+#ifdef __aarch64__
+  asm volatile("dmb oshst" ::: "memory");
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+size_t bytesPastBoundary(const std::byte* address, size_t unit) { return reinterpret_cast<uintptr_t>(address) % unit; }
 
 // Volatile, or the compiler would turn the loops around this into a memcpy.
 template <class Unit>
@@ -23,24 +46,58 @@ void copyUnit(std::byte* target, const std::byte* source) {
   *reinterpret_cast<volatile Unit*>(target) = unit;
 }
 
-}  // namespace
-
-void copyWholeWords(std::byte* target, std::span<const std::byte> source) {
+void copyAscending(std::byte* target, std::span<const std::byte> source) {
   const size_t size = source.size();
-  const auto aligned = [&](size_t at, size_t unit) { return reinterpret_cast<uintptr_t>(target + at) % unit == 0; };
   size_t at = 0;
-  for (; at < size && !aligned(at, sizeof(Word)); ++at) target[at] = source[at];
-  if (size - at >= sizeof(Word) && !aligned(at, sizeof(WordPair))) {
-    copyUnit<Word>(target + at, &source[at]);
-    at += sizeof(Word);
-  }
-  for (; size - at >= kLineBytes; at += kLineBytes) {
-    __builtin_prefetch(target + std::min(at + kPrefetchBytes, size - 1), 1);
+  for (; at < size && bytesPastBoundary(target + at, sizeof(Word)) != 0; ++at) target[at] = source[at];
+  if (size - at >= kCacheLineBytes) {
+    if (bytesPastBoundary(target + at, sizeof(WordPair)) != 0) {
+      copyUnit<Word>(target + at, &source[at]);
+      at += sizeof(Word);
+    }
+    for (; size - at >= kCacheLineBytes; at += kCacheLineBytes) {
+      __builtin_prefetch(target + std::min(at + kPrefetchBytes, size - 1), 1);
 #pragma GCC unroll 4
-    for (size_t i = at; i < at + kLineBytes; i += sizeof(WordPair)) copyUnit<WordPair>(target + i, &source[i]);
+      for (size_t i = at; i < at + kCacheLineBytes; i += sizeof(WordPair)) copyUnit<WordPair>(target + i, &source[i]);
+    }
   }
   for (; size - at >= sizeof(Word); at += sizeof(Word)) copyUnit<Word>(target + at, &source[at]);
   for (; at < size; ++at) target[at] = source[at];
+}
+
+// One fence serves all lines.
+void copyFlagsLast(std::byte* target, std::span<const std::byte> source) {
+  constexpr size_t kDataBytes = kFlaggedLineBytes - sizeof(Word);
+  for (size_t line = 0; line < source.size(); line += kFlaggedLineBytes) {
+    copyAscending(target + line, source.subspan(line, kDataBytes));
+  }
+  orderStores();
+  for (size_t flag = kDataBytes; flag < source.size(); flag += kFlaggedLineBytes) {
+    copyUnit<Word>(target + flag, &source[flag]);
+  }
+}
+
+}  // namespace
+
+void copyWholeWords(std::byte* target, std::span<const std::byte> source) {
+  const bool wholeLines = bytesPastBoundary(target, kFlaggedLineBytes) == 0 && source.size() % kFlaggedLineBytes == 0;
+  if (wholeLines && !kStoresKeepOrder) return copyFlagsLast(target, source);
+  copyAscending(target, source);
+}
+
+void streamWholeWords(std::byte* target, std::span<const std::byte> source) {
+  size_t at = 0;
+#ifdef __x86_64__
+  at = std::min(source.size(), (kCacheLineBytes - bytesPastBoundary(target, kCacheLineBytes)) % kCacheLineBytes);
+  copyAscending(target, source.first(at));
+  for (const size_t end = source.size() - (source.size() - at) % kCacheLineBytes; at < end; at += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(target + at),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(&source[at])));
+  }
+  _mm_sfence();
+#endif
+  copyAscending(target + at, source.subspan(at));
+  if (!kStoresKeepOrder) orderStores();
 }
 
 }  // namespace weft::base

@@ -32,6 +32,9 @@ struct OwingCredit;
 struct Send;
 struct WasPulled;
 
+// Below this, going past the caches costs more than it saves the GPU.
+inline constexpr size_t kLeastStreamedBytes = size_t{8} * 1024;
+
 // Every entry point takes the mutex; everything below runs under it.
 struct Context {
   Context(const link::Setup& setup, const Protocol::Facts& protocol, link::Client& client)
@@ -42,6 +45,7 @@ struct Context {
         flusher(*this),
         eagerBytes(setup.eagerBytes),
         middlingAbove(setup.workers.empty() ? SIZE_MAX : eagerBytes / 2),
+        streamedFrom(hub.device().traits.cpuCopies ? kLeastStreamedBytes : SIZE_MAX),
         maxMessageBytes(protocol.maxMessageBytes) {}
 
   // For a caller who is waiting.
@@ -77,6 +81,7 @@ struct Context {
   Flusher flusher;
   const size_t eagerBytes;
   const size_t middlingAbove;
+  const size_t streamedFrom;  // only on tcp, where LL128 is off, may eager messages land out of order
   const size_t maxMessageBytes;
 
   base::List<Conduit, OfDevice> conduits;

@@ -123,11 +123,14 @@ void Receiver::post(Part& part) {
 
 void Receiver::grantAhead(Part& part) {
   const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
-  const bool mayBeLl = part.binding->memory().bytes <= context_.hub.device().setup.llBufferBytes;
-  if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes) || (context_.isMiddling(writable) && !mayBeLl)) {
+  if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes) || (context_.isMiddling(writable) && !mayBeLl(part))) {
     part.bytes = writable;
     part.landing = &partner_->mover->admit(part);
   }
+}
+
+bool Receiver::mayBeLl(const Part& part) const {
+  return part.binding == nullptr || part.binding->memory().bytes <= context_.hub.device().setup.llBufferBytes;
 }
 
 void Receiver::meet(Part& part, Arrival& arrival) {
@@ -188,7 +191,12 @@ bool Receiver::keep(Stream& stream, uint32_t ordinal, size_t bytes, bool bulk,
 void Receiver::copyOut(Part& part, std::span<const std::byte> payload) {
   if (!fits(part, payload.size())) return;
   if (part.isOnGpu() && !payload.empty()) return copyToGpu(part, payload);
-  base::copyWholeWords(part.data, payload);
+  // What a comm that was taken over receives, the CPU reads next.
+  if (payload.size() >= context_.streamedFrom && !isTakenOver() && !mayBeLl(part)) [[unlikely]] {
+    base::streamWholeWords(part.data, payload);
+  } else {
+    base::copyWholeWords(part.data, payload);
+  }
   part.bytes = payload.size();
   release(part, Exposure::None);
   settle(part);

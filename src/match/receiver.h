@@ -110,6 +110,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   [[nodiscard]] Status check(std::span<const ReceiveBuffer> group) const;
   void post(Part& part);
   [[gnu::noinline]] void grantAhead(Part& part);
+  [[nodiscard]] bool mayBeLl(const Part& part) const;
   [[gnu::noinline]] void meet(Part& part, Arrival& arrival);
   bool arrive(const MessageId& id, size_t bytes, bool bulk, const std::span<const std::byte>* payload);
   [[gnu::noinline]] bool keep(Stream& stream, uint32_t ordinal, size_t bytes, bool bulk,

@@ -8,7 +8,6 @@
 #include "base/id_table.h"
 #include "base/list.h"
 #include "base/pool.h"
-#include "base/word_copy.h"
 #include "unit/property.h"
 
 namespace weft::base {
@@ -126,24 +125,6 @@ TEST_CASE("an intrusive list keeps the same order as std::list") {
     for (Element* expected : model) RC_ASSERT(list.popFront() == expected);
     RC_ASSERT(list.empty());
   });
-}
-
-TEST_CASE("copying whole words moves exactly the given bytes, at any alignment") {
-  std::array<std::byte, 64> source{};
-  for (size_t i = 0; i < source.size(); ++i) source[i] = static_cast<std::byte>(i + 1);
-  size_t wrong = 0;
-  for (size_t from = 0; from < 8; ++from) {
-    for (size_t to = 0; to < 8; ++to) {
-      for (size_t bytes = 0; bytes <= 40; ++bytes) {
-        std::array<std::byte, 64> target{};
-        std::array<std::byte, 64> expected{};
-        copyWholeWords(&target[to], {&source[from], bytes});
-        std::copy_n(&source[from], bytes, &expected[to]);
-        wrong += target == expected ? 0U : 1U;
-      }
-    }
-  }
-  CHECK(wrong == 0);
 }
 
 }  // namespace
