@@ -24,7 +24,7 @@ class PoliteMutex {
 
  private:
   bool seize() { return !held_.exchange(true, std::memory_order_acquire); }
-  void lockInTurn();
+  [[gnu::cold]] void lockInTurn();
 
   std::atomic<bool> held_{false};
   std::atomic<unsigned> waiters_{0};

@@ -13,11 +13,8 @@ ControlPort::ControlPort(std::unique_ptr<fabric::Port> port, PacketPool& packets
 
 bool ControlPort::addBuffers(size_t count) {
   const size_t wanted = std::min(inboxes_.size() + count, kMostBuffers);
-  while (inboxes_.size() < wanted) {
-    Packet* packet = packets_.take(packetBytes_);
-    if (packet == nullptr) return false;
-    post(*inboxes_.emplace_back(std::make_unique<Inbox>(*this, *packet)));
-  }
+  if (!packets_.reserve(packetBytes_, wanted - inboxes_.size())) return false;
+  while (inboxes_.size() < wanted) post(inboxes_.emplace_back(*this, packets_.take(packetBytes_)->buffer()));
   return true;
 }
 
@@ -28,15 +25,15 @@ void ControlPort::replenish() {
 }
 
 bool ControlPort::post(Inbox& inbox) {
-  if (own_->port->receive(inbox.packet.buffer(), inbox) == fabric::Posting::Pending) return true;
+  if (own_->port->receive(inbox.space, inbox) == fabric::Posting::Pending) return true;
   unposted_.pushBack(inbox);
   return false;
 }
 
 void ControlPort::Inbox::complete(const fabric::Completion& completion) {
   // A failed receive waits for the next tick, so a port that fails them all does not keep us spinning.
-  if (completion.error != 0 || completion.value > packet.bytes) return owner.unposted_.pushBack(*this);
-  owner.sink_.onPacket(packet.span().first(completion.value));
+  if (completion.error != 0 || completion.value > space.bytes) return owner.unposted_.pushBack(*this);
+  owner.sink_.onPacket({space.data, completion.value});
   if (owner.post(*this) && !owner.unposted_.empty()) owner.replenish();
 }
 

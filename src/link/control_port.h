@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "base/list.h"
 #include "fabric/fabric.h"
@@ -34,11 +34,11 @@ class ControlPort {
 
  private:
   struct Inbox final : fabric::Operation, base::Link<> {
-    Inbox(ControlPort& port, Packet& buffer) : owner(port), packet(buffer) {}
+    Inbox(ControlPort& port, const fabric::Buffer& buffer) : owner(port), space(buffer) {}
     [[gnu::flatten]] void complete(const fabric::Completion& completion) override;
 
     ControlPort& owner;
-    Packet& packet;
+    fabric::Buffer space;  // of a packet that is never released
   };
 
   bool post(Inbox& inbox);
@@ -47,7 +47,7 @@ class ControlPort {
   size_t packetBytes_;
   PacketSink& sink_;
   base::List<Inbox> unposted_;
-  std::vector<std::unique_ptr<Inbox>> inboxes_;
+  std::deque<Inbox> inboxes_;
   std::shared_ptr<Exit> own_;
   std::shared_ptr<Exit> exit_ = own_;
 };

@@ -21,14 +21,17 @@ Packet* PacketPool::copyOf(std::span<const std::byte> bytes) {
 }
 
 bool PacketPool::refill(size_t sizeClass) {
-  const Result<void> grown = grow(sizeClass);
+  return addSlab(sizeClass, std::max(kFewestPerSlab, kSlabBytes / capacityOf(sizeClass)));
+}
+
+bool PacketPool::addSlab(size_t sizeClass, size_t count) {
+  const Result<void> grown = grow(sizeClass, count);
   if (!grown) shortage_ = grown.error();
   return grown.has_value();
 }
 
-Result<void> PacketPool::grow(size_t sizeClass) {
+Result<void> PacketPool::grow(size_t sizeClass, size_t count) {
   const size_t capacity = capacityOf(sizeClass);
-  const size_t count = std::max(kFewestPerSlab, kSlabBytes / capacity);
   // Whole pages: a forked child may lose those that are registered, and must not lose its heap with them.
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t bytes = (count * capacity + page - 1) / page * page;

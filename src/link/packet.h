@@ -62,6 +62,9 @@ class PacketPool {
     return packet;
   }
   Packet* copyOf(std::span<const std::byte> bytes);
+  // Has the next `count` of that size come from one slab. Their headers then spread over the sets of the CPU's caches,
+  // where those of many small slabs would compete for a few. False if memory ran out.
+  bool reserve(size_t bytes, size_t count) { return count == 0 || addSlab(classOf(bytes), count); }
   [[nodiscard]] const Error& shortage() const { return shortage_; }
 
  private:
@@ -86,7 +89,8 @@ class PacketPool {
   };
 
   [[gnu::cold, gnu::noinline]] bool refill(size_t sizeClass);
-  Result<void> grow(size_t sizeClass);
+  bool addSlab(size_t sizeClass, size_t count);
+  Result<void> grow(size_t sizeClass, size_t count);
   Result<std::unique_ptr<fabric::Region>> registerSlab(const Memory& memory);
 
   const Setup& setup_;
