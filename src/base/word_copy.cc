@@ -50,16 +50,14 @@ void copyAscending(std::byte* target, std::span<const std::byte> source) {
   const size_t size = source.size();
   size_t at = 0;
   for (; at < size && bytesPastBoundary(target + at, sizeof(Word)) != 0; ++at) target[at] = source[at];
-  if (size - at >= kCacheLineBytes) {
-    if (bytesPastBoundary(target + at, sizeof(WordPair)) != 0) {
-      copyUnit<Word>(target + at, &source[at]);
-      at += sizeof(Word);
-    }
-    for (; size - at >= kCacheLineBytes; at += kCacheLineBytes) {
-      __builtin_prefetch(target + std::min(at + kPrefetchBytes, size - 1), 1);
+  if (size - at >= sizeof(Word) && bytesPastBoundary(target + at, sizeof(WordPair)) != 0) {
+    copyUnit<Word>(target + at, &source[at]);
+    at += sizeof(Word);
+  }
+  for (; size - at >= kCacheLineBytes; at += kCacheLineBytes) {
+    __builtin_prefetch(target + std::min(at + kPrefetchBytes, size - 1), 1);
 #pragma GCC unroll 4
-      for (size_t i = at; i < at + kCacheLineBytes; i += sizeof(WordPair)) copyUnit<WordPair>(target + i, &source[i]);
-    }
+    for (size_t i = at; i < at + kCacheLineBytes; i += sizeof(WordPair)) copyUnit<WordPair>(target + i, &source[i]);
   }
   for (; size - at >= sizeof(Word); at += sizeof(Word)) copyUnit<Word>(target + at, &source[at]);
   for (; at < size; ++at) target[at] = source[at];
@@ -86,18 +84,18 @@ void copyWholeWords(std::byte* target, std::span<const std::byte> source) {
 }
 
 void streamWholeWords(std::byte* target, std::span<const std::byte> source) {
-  size_t at = 0;
 #ifdef __x86_64__
-  at = std::min(source.size(), (kCacheLineBytes - bytesPastBoundary(target, kCacheLineBytes)) % kCacheLineBytes);
+  size_t at = std::min(source.size(), (kCacheLineBytes - bytesPastBoundary(target, kCacheLineBytes)) % kCacheLineBytes);
   copyAscending(target, source.first(at));
   for (const size_t end = source.size() - (source.size() - at) % kCacheLineBytes; at < end; at += sizeof(__m128i)) {
     _mm_stream_si128(reinterpret_cast<__m128i*>(target + at),
                      _mm_loadu_si128(reinterpret_cast<const __m128i*>(&source[at])));
   }
   _mm_sfence();
-#endif
   copyAscending(target + at, source.subspan(at));
-  if (!kStoresKeepOrder) orderStores();
+#else
+  copyWholeWords(target, source);
+#endif
 }
 
 }  // namespace weft::base

@@ -11,7 +11,7 @@ namespace weft::base {
 void copyWholeWords(std::byte* target, std::span<const std::byte> source);
 
 // Goes past the CPU's caches where it can, since a GPU reads memory faster than it reads a core's cache. The words
-// appear in any order, but all before any later store.
+// appear in any order.
 void streamWholeWords(std::byte* target, std::span<const std::byte> source);
 
 }  // namespace weft::base

@@ -14,7 +14,11 @@ ControlPort::ControlPort(std::unique_ptr<fabric::Port> port, PacketPool& packets
 bool ControlPort::addBuffers(size_t count) {
   const size_t wanted = std::min(inboxes_.size() + count, kMostBuffers);
   if (!packets_.reserve(packetBytes_, wanted - inboxes_.size())) return false;
-  while (inboxes_.size() < wanted) post(inboxes_.emplace_back(*this, packets_.take(packetBytes_)->buffer()));
+  while (inboxes_.size() < wanted) {
+    const Packet* packet = packets_.take(packetBytes_);
+    if (packet == nullptr) return false;
+    post(inboxes_.emplace_back(*this, packet->buffer()));
+  }
   return true;
 }
 

@@ -20,6 +20,10 @@ Packet* PacketPool::copyOf(std::span<const std::byte> bytes) {
   return packet;
 }
 
+bool PacketPool::reserve(size_t bytes, size_t count) {
+  return count <= kFewestPerSlab || addSlab(classOf(bytes), count);
+}
+
 bool PacketPool::refill(size_t sizeClass) {
   return addSlab(sizeClass, std::max(kFewestPerSlab, kSlabBytes / capacityOf(sizeClass)));
 }

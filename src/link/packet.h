@@ -62,9 +62,9 @@ class PacketPool {
     return packet;
   }
   Packet* copyOf(std::span<const std::byte> bytes);
-  // Has the next `count` of that size come from one slab. Their headers then spread over the sets of the CPU's caches,
-  // where those of many small slabs would compete for a few. False if memory ran out.
-  bool reserve(size_t bytes, size_t count) { return count == 0 || addSlab(classOf(bytes), count); }
+  // Has the next `count` of that size, if they are many, come from one slab. Their headers then spread over the sets of
+  // the CPU's caches, where those of many small slabs would compete for a few. False if memory ran out.
+  bool reserve(size_t bytes, size_t count);
   [[nodiscard]] const Error& shortage() const { return shortage_; }
 
  private:

@@ -32,7 +32,7 @@ struct OwingCredit;
 struct Send;
 struct WasPulled;
 
-// Below this, going past the caches costs more than it saves the GPU.
+// Below this, going past the caches gains nothing.
 inline constexpr size_t kLeastStreamedBytes = size_t{8} * 1024;
 
 // Every entry point takes the mutex; everything below runs under it.

@@ -27,7 +27,7 @@ tests_unit_base_SOURCES = \
   tests/unit/property.h
 tests_unit_base_LDADD = $(UNIT_LIBS)
 UNIT_TESTS += tests/unit/word_copy
-tests_unit_word_copy_SOURCES = tests/unit/word_copy_test.cc
+tests_unit_word_copy_SOURCES = tests/unit/require.h tests/unit/word_copy_test.cc
 tests_unit_word_copy_LDADD = libweft.la
 
 # src/fabric

@@ -14,23 +14,19 @@
 #include "oracle/reduction.h"
 #include "reduce/combine.h"
 #include "reduce/kernel.h"
+#include "unit/require.h"
 
 namespace weft::reduce {
 namespace {
 
 using oracle::Operation;
 using oracle::Type;
+using test::require;
 using Bytes = std::vector<std::byte>;
 using Inputs = std::vector<const std::byte*>;
 
 constexpr size_t kMargin = 64;
 constexpr std::byte kUntouched{0xa5};
-
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::printf("failed: %s\n", what);
-  std::exit(1);
-}
 
 struct Trial {
   Type type;

@@ -7,23 +7,18 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdio>
-#include <cstdlib>
 #include <vector>
+
+#include "unit/require.h"
 
 namespace weft::base {
 namespace {
 
+using test::require;
 using Copy = void (*)(std::byte*, std::span<const std::byte>);
 
 constexpr size_t kLineBytes = 128;
 constexpr size_t kFlagBytes = 8;
-
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::printf("FAILED: %s\n", what);
-  std::exit(EXIT_FAILURE);
-}
 
 std::vector<std::byte> nonZeroBytes(size_t count) {
   std::vector<std::byte> bytes(count);
@@ -34,7 +29,7 @@ std::vector<std::byte> nonZeroBytes(size_t count) {
 void movesExactlyTheGivenBytes(Copy copy) {
   constexpr size_t kMostBytes = 3 * kLineBytes;
   const std::vector<std::byte> source = nonZeroBytes(kMostBytes + kLineBytes);
-  for (const size_t from : {0U, 1U, 8U}) {
+  for (size_t from = 0; from <= 8; ++from) {
     for (size_t to = 0; to < kLineBytes; ++to) {
       for (size_t bytes = 0; bytes <= kMostBytes; ++bytes) {
         alignas(kLineBytes) std::array<std::byte, kMostBytes + 2 * kLineBytes> target{};
