@@ -40,7 +40,7 @@ TESTS =
 THREADED_TESTS =
 THREADED_DRIVERS =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy CONTRIBUTING.md LICENSE docs scripts tests/install tests/verbs \
+EXTRA_DIST = .ci .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE docs scripts tests/install tests/verbs \
   $(addprefix debian/,changelog clean control copyright libnccl-net-weft.install libnccl-net-weft.triggers rules \
     source/format weft.docs weft.install)
 

@@ -1,11 +1,15 @@
 AC_PREREQ([2.69])
-AC_INIT([weft], [0.1.0])
+AC_INIT([weft], [0.2.0])
 AC_CONFIG_SRCDIR([include/weft/transport.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
 AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
+
+dnl A build from a clone also names its commit, which tells builds of one version apart.
+AS_IF([test -e "$srcdir/.git"], [weft_commit=$(git -C "$srcdir" rev-parse --short=7 HEAD 2>/dev/null)])
+AC_DEFINE_UNQUOTED([WEFT_VERSION], ["$PACKAGE_VERSION${weft_commit:++g$weft_commit}"], [The version that Weft reports.])
 
 AC_PROG_CC
 AC_PROG_CXX

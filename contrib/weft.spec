@@ -6,7 +6,7 @@
 %{!?_unitdir: %global _unitdir %{_prefix}/lib/systemd/system}
 
 Name:           weft
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Tool and aggregator for the Weft NCCL plugin
 License:        Apache-2.0
@@ -51,7 +51,7 @@ This package holds the plugin. A job turns it on with NCCL_NET_PLUGIN=weft.
 
 %install
 %make_install systemdunitdir=%{_unitdir}
-cp --parents README.md CONTRIBUTING.md docs/*.md docs/speed.* %{buildroot}%{_docdir}/%{name}
+cp --parents README.md CHANGELOG.md CONTRIBUTING.md docs/*.md docs/speed.* %{buildroot}%{_docdir}/%{name}
 
 # "make check" needs Catch2, MPI and network namespaces. What was installed is tried instead.
 %check
@@ -76,5 +76,8 @@ tests/install/run %{buildroot}%{_bindir} %{buildroot}%{_libdir}
 %{_libdir}/lib?ccl-net*.so
 
 %changelog
+* Wed Dec 30 2026 Weft maintainers <weft@example.invalid> - 0.2.0-1
+- See CHANGELOG.md.
+
 * Fri Dec 25 2026 Weft maintainers <weft@example.invalid> - 0.1.0-1
 - First release.

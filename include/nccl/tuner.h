@@ -1,4 +1,4 @@
-// The table that a tuner exports as ncclTunerPlugin_v5. NCCL looks for it in the net plugin if it finds no other tuner.
+// The tables that a tuner exports. NCCL looks for them in the net plugin if it finds no other tuner.
 #pragma once
 
 #include <cstddef>
@@ -19,6 +19,7 @@ inline constexpr size_t kAlgorithmTree = 0;
 inline constexpr size_t kAlgorithmRing = 1;
 inline constexpr size_t kAlgorithmPat = 6;
 inline constexpr size_t kProtocolLl = 0;
+inline constexpr size_t kProtocolLl128 = 1;
 inline constexpr size_t kProtocolSimple = 2;
 
 struct TunerV5 {
@@ -32,5 +33,15 @@ struct TunerV5 {
   Result (*finalize)(void* context);
 };
 static_assert(sizeof(TunerV5) == 32);
+
+// For NCCL 2.22 to 2.27.
+struct TunerV3 {
+  const char* name;
+  Result (*init)(size_t ranks, size_t nodes, Logger logger, void** context);
+  Result (*getCollInfo)(void* context, int collective, size_t bytes, int pipelined, float* costs, int algorithms,
+                        int protocols, int* channels);
+  Result (*destroy)(void* context);
+};
+static_assert(sizeof(TunerV3) == 32);
 
 }  // namespace weft::nccl

@@ -19,6 +19,8 @@ enum class Result : int {
 
 inline constexpr size_t kHandleBytes = 128;
 inline constexpr int kMaxRequests = 32;  // per comm
+// From v9 on, what irecv finds in its request output if the GPU polls the buffer (NCCL_NET_OPTIONAL_RECV_COMPLETION).
+inline constexpr uintptr_t kOptionalCompletion = 1;
 
 // The `type` of a registration, and the bits of ptrSupport.
 inline constexpr int kPtrHost = 1;

@@ -62,10 +62,10 @@ class Request : public Interface {
 class Registrar : public Interface {
  public:
   virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
-  // Fails this comm's unfinished requests in that range, and any other that uses this registration.
-  // On return the memory may be freed.
+  // Fails the unfinished requests that use this registration, and this comm's that lie in its range and have none.
+  // On return the memory may be freed, unless it is registered again.
   virtual void deregisterMemory(Registration* registration) = 0;
-  // Drops unfinished requests and destroys the comm. What was reported as sent is still delivered.
+  // Drops unfinished requests and destroys the comm. What was reported as sent is still delivered: see Delivering.
   virtual void close() = 0;
 };
 
@@ -90,6 +90,7 @@ struct ReceiveBuffer {
   size_t bytes = 0;
   int tag = 0;
   Registration* registration = nullptr;
+  bool polled = false;  // a GPU reads it while it fills; false may also mean that the caller does not say
 };
 
 // Messages meet buffers first in, first out, per comm and tag. A null request means "full, try again".
@@ -128,7 +129,25 @@ class Served : public Interface {
   virtual Activity serve() = 0;
 };
 
-class Transport : public Served {
+// In order of how much reason there is to wait.
+enum class Delivery : uint8_t {
+  Done,      // nothing is left that is worth waiting for
+  Stalled,   // a peer is slow to confirm; wait, unless the process is aborting
+  UnderWay,  // wait
+};
+
+// What may hold data that its closed comms have reported as sent. That is lost if the process ends too soon.
+class Delivering : public Served {
+ public:
+  // Makes progress. Warns of data that it gives up on.
+  virtual Delivery delivery() = 0;
+  // Whether some comm has requests that nobody tests any more, which is how an abort looks before that comm closes.
+  virtual bool hasUntendedRequests() = 0;
+  // From now on, `delivery` counts the open comms as closed.
+  virtual void prepareToExit() = 0;
+};
+
+class Transport : public Delivering {
  public:
   virtual Status listen(Owner owner, Handle& handle, Listener*& listener) = 0;
   // Stores null until connected; call again with an equal handle.

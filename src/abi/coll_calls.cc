@@ -20,11 +20,20 @@ bool isKnown(int type, int reduction) {
   return type >= 0 && std::cmp_less(type, kDataTypes) && reduction >= 0 && std::cmp_less(reduction, kReductions);
 }
 
+// RCCL's fp8 has another exponent bias and another NaN than NCCL's, which is the one that the reducers know.
+bool isForeignFloat8(int type) {
+  const auto known = static_cast<DataType>(type);
+  return (known == DataType::Float8E4M3 || known == DataType::Float8E5M2) && plugin::Plugin::instance().servesRccl();
+}
+
 Status checkCall(const char* call, void* collComm, int type, int reduction, void** request) {
   if (request == nullptr) return refuseNull(call, "request");
   *request = nullptr;
   if (const Status status = checkObject(call, "collComm", collComm); status != Status::Ok) return status;
-  if (isKnown(type, reduction)) return Status::Ok;
+  if (isKnown(type, reduction)) {
+    return isForeignFloat8(type) ? base::report(Status::InvalidArgument, "{}: RCCL's fp8 is not supported", call)
+                                 : Status::Ok;
+  }
   return base::report(Status::InvalidArgument,
                       "{}: data type {} with operation {} is not supported: the types are 0 to "
                       "{}, and the operations 0 to {}",
@@ -104,7 +113,7 @@ Status closeInvitation(void* listenComm) {
 // An error for an unknown pair would turn CollNet off.
 Status reduceSupport(int type, int reduction, int* supported) {
   if (supported == nullptr) return refuseNull("reduceSupport", "supported");
-  *supported = isKnown(type, reduction) ? 1 : 0;
+  *supported = isKnown(type, reduction) && !isForeignFloat8(type) ? 1 : 0;
   return Status::Ok;
 }
 

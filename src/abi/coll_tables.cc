@@ -11,13 +11,18 @@
 namespace weft::abi {
 namespace {
 
+template <class Table>
+Status initGroupsV11(void** context, uint64_t commId, nccl::Logger logger) {
+  return init(Table::kVersion, context, commId, logger);
+}
+
 Status listenForGroupV6(int device, void* handle, void** comm) { return listenForGroup(nullptr, device, handle, comm); }
 
 template <class Table>
 constexpr Table makeCollTable() {
   Table table{};
   table.name = networkName.data();
-  fill<&initForGood, &init>(table.init);
+  fill<&initV6<Table>, &initGroupsV11<Table>>(table.init);
   fill<&devices>(table.devices);
   fill<&getProperties, &getOlderProperties<Table>>(table.getProperties);
   fill<&listenForGroupV6, &listenForGroup>(table.listen);

@@ -4,7 +4,7 @@
 
 namespace weft::abi {
 
-// Sends the log to NCCL from now on. With a null logger, lines are dropped.
+// Sends the log to NCCL from now on. If NCCL would hide warnings, each is also printed once, on standard error.
 void logTo(nccl::Logger logger);
 
 // Warns of an exception that reached the ABI. Allocates nothing, as memory may be what ran out.

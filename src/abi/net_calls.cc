@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "abi/checks.h"
@@ -59,21 +60,22 @@ Status registerOn(const char* call, void* comm, void* data, Size size, int type,
   return status;
 }
 
-}  // namespace
-
-Status initForGood(nccl::Logger logger) {
+plugin::NcclLibrary meetCaller(int abi, nccl::Logger logger) {
   logTo(logger);
   nvtx::lookForTool();
-  return Plugin::instance().initForGood();
+  return plugin::NcclLibrary::identify(abi, reinterpret_cast<const void*>(logger));
 }
 
-Status init(void** context, uint64_t commId, nccl::Logger logger) {
-  logTo(logger);
-  nvtx::lookForTool();
+}  // namespace
+
+Status initForGood(int abi, nccl::Logger logger) { return Plugin::instance().initForGood(meetCaller(abi, logger)); }
+
+Status init(int abi, void** context, uint64_t commId, nccl::Logger logger) {
+  const plugin::NcclLibrary caller = meetCaller(abi, logger);
   if (context == nullptr) return refuseNull("init", "ctx");
   *context = nullptr;
   Owner owner = nullptr;
-  const Status status = Plugin::instance().init(commId, owner);
+  const Status status = Plugin::instance().init(caller, commId, owner);
   *context = const_cast<void*>(owner);
   return status;
 }
@@ -163,7 +165,9 @@ Status accept(void* listenComm, void** recvComm) {
 // Closing and deregistering succeed wherever they can, because an error makes NCCL abandon the rest of its clean-up.
 Status closeComm(void* comm) {
   if (nvtx::isOn()) nvtx::endAllOf(comm);
-  if (isOurs(comm)) fromOpaque<Registrar>(comm).close();
+  if (!isOurs(comm)) return Status::Ok;
+  fromOpaque<Registrar>(comm).close();
+  Plugin::instance().awaitDelivery();
   return Status::Ok;
 }
 
@@ -210,6 +214,9 @@ Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void
 template <class Size>
 Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** mhandles, void** request) {
   if (request == nullptr) return refuseNull("irecv", "request");
+  // Only the versions with the wider size have the mark. In older ones this output holds rubbish.
+  const bool polled =
+      std::is_same_v<Size, size_t> && reinterpret_cast<uintptr_t>(*request) == nccl::kOptionalCompletion;
   *request = nullptr;
   if (const Status status = checkObject("irecv", "recvComm", recvComm); status != Status::Ok) return status;
   if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("irecv", n);
@@ -221,7 +228,7 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
       return status;
     // A buffer may be larger than any message.
     group.add(static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
-              mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i]));
+              mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i]), polled);
   }
   Request* posted = nullptr;
   const Status status = fromOpaque<RecvComm>(recvComm).receive(group.span(), posted);

@@ -10,8 +10,9 @@
 
 namespace weft::abi {
 
-Status initForGood(nccl::Logger logger);
-Status init(void** context, uint64_t commId, nccl::Logger logger);
+// `abi` is the version of the table that was called.
+Status initForGood(int abi, nccl::Logger logger);
+Status init(int abi, void** context, uint64_t commId, nccl::Logger logger);
 Status finalize(void* context);
 
 Status devices(int* count);

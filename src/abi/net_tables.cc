@@ -18,9 +18,10 @@ using nccl::ProfilerCallback;
 // The adapters below drop what Weft does not use: device handles, the profiler and the traffic class.
 // Before v11 there is no context, and so no owner.
 
-Status initV10(Logger logger, ProfilerCallback) { return initForGood(logger); }
+Status initV10(Logger logger, ProfilerCallback) { return initForGood(10, logger); }
+template <class Net>
 Status initV11(void** context, uint64_t commId, Config*, Logger logger, ProfilerCallback) {
-  return init(context, commId, logger);
+  return init(Net::kVersion, context, commId, logger);
 }
 
 Status listenV6(int device, void* handle, void** comm) { return listen(nullptr, device, handle, comm); }
@@ -47,7 +48,7 @@ template <class Net>
 constexpr Net makeTable() {
   Net net{};
   net.name = networkName.data();
-  fill<&initForGood, &initV10, &initV11>(net.init);
+  fill<&initV6<Net>, &initV10, &initV11<Net>>(net.init);
   fill<&devices>(net.devices);
   fill<&getProperties, &getOlderProperties<Net>>(net.getProperties);
   fill<&listenV6, &listen>(net.listen);

@@ -38,6 +38,11 @@ void copyProperties(const nccl::PropertiesV12& from, Properties& to) {
 }
 
 template <class Table>
+Status initV6(nccl::Logger logger) {
+  return initForGood(Table::kVersion, logger);
+}
+
+template <class Table>
 Status getOlderProperties(int device, typename Table::Properties* properties) {
   if (properties == nullptr) return getProperties(device, nullptr);
   nccl::PropertiesV12 newest{};

@@ -1,4 +1,4 @@
-// The exported tuner. Only from v5 on does NCCL say which communicator it is for, and so whether that one uses Weft.
+// The exported tuners. They apply plugin/tuning.h to NCCL's cost table.
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -17,8 +17,9 @@ namespace {
 
 using plugin::Schedule;
 
-// A communicator that gets no advice has a null context.
+// A communicator within one host has a null context.
 struct Advised {
+  plugin::TunerPlan plan;
   size_t ranks;
 };
 
@@ -35,6 +36,20 @@ class CostTable {
   [[nodiscard]] std::optional<float> estimate(Schedule schedule) const {
     const float cost = costs_[indexOf(schedule)];
     return cost >= 0 ? std::optional(cost) : std::nullopt;
+  }
+
+  // Unless that would leave no choice, as when NCCL_PROTO allows nothing else.
+  void keepOnly(plugin::LowLatencyProtocols kept, float costOfTheOthers) {
+    const auto isKept = [&](size_t index) {
+      const size_t protocol = index % protocols_;
+      return (protocol != nccl::kProtocolLl || kept.ll) && (protocol != nccl::kProtocolLl128 || kept.ll128);
+    };
+    bool leavesAChoice = false;
+    for (size_t index = 0; index < costs_.size(); ++index) leavesAChoice |= isKept(index) && costs_[index] >= 0;
+    for (size_t index = 0; leavesAChoice && index < costs_.size(); ++index) {
+      if (!isKept(index) && costs_[index] >= 0) costs_[index] = costOfTheOthers;
+    }
+    cheapest_ = findCheapest();
   }
 
   // By as little as possible, since NCCL also reports the winning cost as its estimate.
@@ -59,14 +74,22 @@ class CostTable {
   size_t cheapest_;
 };
 
-Status initTuner(void** context, uint64_t commId, size_t ranks, size_t nodes, nccl::Logger /*logger*/,
-                 void* /*nvlDomains*/, void* /*constants*/) {
+Status startTuning(std::optional<uint64_t> commId, size_t ranks, size_t nodes, void** context) {
   if (context == nullptr) return refuseNull("the tuner's init", "ctx");
   *context = nullptr;
-  if (plugin::canAdvise(ranks, nodes) && plugin::Plugin::instance().carriesOverSockets(commId)) {
-    *context = new Advised{ranks};
-  }
+  plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId);
+  plan.advisesSchedule = plan.advisesSchedule && plugin::canAdvise(ranks, nodes);
+  if (nodes > 1) *context = new Advised{plan, ranks};
   return Status::Ok;
+}
+
+Status initTunerV3(size_t ranks, size_t nodes, nccl::Logger /*logger*/, void** context) {
+  return startTuning(std::nullopt, ranks, nodes, context);
+}
+
+Status initTuner(void** context, uint64_t commId, size_t ranks, size_t nodes, nccl::Logger /*logger*/,
+                 void* /*nvlDomains*/, void* /*constants*/) {
+  return startTuning(commId, ranks, nodes, context);
 }
 
 Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*/, float* costs, int algorithms,
@@ -75,6 +98,9 @@ Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*
   const bool understood = algorithms > int{nccl::kAlgorithmRing} && protocols > int{nccl::kProtocolSimple};
   if (context == nullptr || !understood) return Status::Ok;
   CostTable table(costs, static_cast<size_t>(algorithms), static_cast<size_t>(protocols));
+  const auto& [plan, ranks] = *static_cast<const Advised*>(context);
+  table.keepOnly(plan.protocols, plan.costOfTheOthers);
+  if (!plan.advisesSchedule) return Status::Ok;
   const std::optional<size_t> planned = table.algorithm();
   if (planned != nccl::kAlgorithmTree && planned != nccl::kAlgorithmRing && planned != nccl::kAlgorithmPat) {
     return Status::Ok;
@@ -87,9 +113,14 @@ Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*
   }
   const bool onTree = table.algorithm() == nccl::kAlgorithmTree;
   const bool passesAll = onTree || collective == nccl::kBroadcast || collective == nccl::kReduce;
-  const size_t bytesPerStep = passesAll ? bytes : bytes / static_cast<const Advised*>(context)->ranks;
-  *channels = plugin::adviseChannels(bytesPerStep, onTree).value_or(*channels);
+  const std::optional<int> advised = plugin::adviseChannels(passesAll ? bytes : bytes / ranks, onTree);
+  if (advised && plan.mostChannels > 0) *channels = std::min(*advised, plan.mostChannels);
   return Status::Ok;
+}
+
+Status getCollInfoV3(void* context, int collective, size_t bytes, int pipelined, float* costs, int algorithms,
+                     int protocols, int* channels) {
+  return getCollInfo(context, collective, bytes, pipelined, costs, algorithms, protocols, 0, channels);
 }
 
 Status finalizeTuner(void* context) {
@@ -98,6 +129,9 @@ Status finalizeTuner(void* context) {
 }
 
 }  // namespace
+
+extern "C" [[gnu::visibility("default")]] constinit const nccl::TunerV3 ncclTunerPlugin_v3{
+    "weft", Entry<initTunerV3>::call, Entry<getCollInfoV3>::call, Entry<finalizeTuner>::call};
 
 extern "C" [[gnu::visibility("default")]] constinit const nccl::TunerV5 ncclTunerPlugin_v5{
     "weft", Entry<initTuner>::call, Entry<getCollInfo>::call, Entry<finalizeTuner>::call};

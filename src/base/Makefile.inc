@@ -1,6 +1,7 @@
 libweft_la_SOURCES += \
   src/base/attendance.h \
   src/base/codec.h \
+  src/base/delivery.h \
   src/base/environment.cc \
   src/base/environment.h \
   src/base/file.cc \

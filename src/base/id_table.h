@@ -13,7 +13,11 @@ class IndexPool {
   explicit IndexPool(uint32_t capacity) : capacity_(capacity) {}
 
   std::optional<uint32_t> take() {
-    if (free_.empty()) return next_ < capacity_ ? std::optional(next_++) : std::nullopt;
+    if (free_.empty()) {
+      if (next_ == capacity_) return std::nullopt;
+      if (free_.capacity() <= next_) free_.reserve(2 * size_t{next_} + 1);  // so that giving back cannot fail
+      return next_++;
+    }
     const uint32_t index = free_.back();
     free_.pop_back();
     return index;
@@ -40,7 +44,7 @@ class IdTable {
   std::optional<uint64_t> reserve(uint64_t salt) {
     const std::optional<uint32_t> index = indexes_.take();
     if (!index) return std::nullopt;
-    if (*index == slots_.size()) slots_.emplace_back();
+    if (*index >= slots_.size()) slots_.resize(*index + 1);
     slots_[*index].id = uint64_t{1} << 63 | salt << kIndexBits | *index;
     return slots_[*index].id;
   }

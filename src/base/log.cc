@@ -13,6 +13,10 @@ void writeLog(LogLevel level, const std::string& line) {
   if (const LogSink sink = currentSink.load()) sink(level, line.c_str());
 }
 
+void warnPlainly(const char* line) {
+  if (const LogSink sink = currentSink.load()) sink(LogLevel::Warn, line);
+}
+
 Status report(const Error& error) {
   writeLog(LogLevel::Warn, error.message);
   return error.status;

@@ -16,6 +16,8 @@ using LogSink = void (*)(LogLevel level, const char* line);
 // Without a sink, lines are dropped.
 void setLogSink(LogSink sink);
 void writeLog(LogLevel level, const std::string& line);
+// Allocates nothing.
+void warnPlainly(const char* line);
 
 template <class... Args>
 [[gnu::cold, gnu::noinline]] void warn(fmt::format_string<Args...> pattern, Args&&... arguments) {

@@ -162,8 +162,7 @@ constexpr std::array kCompatSpecs{
         .type = "bytes",
         .defaultValue = "auto",
         .validValues = "a number of bytes; -1 for none; or auto",
-        .help = "The largest message that is sent without waiting for its receiver, up to 64 KiB, which is auto. On "
-                "tcp, less turns NCCL's LL protocol off.",
+        .help = "The largest message that is sent without waiting for its receiver, up to 64 KiB, which is auto.",
         .parse = parseEagerMaxSize,
     },
     SettingSpec{

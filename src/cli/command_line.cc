@@ -182,7 +182,7 @@ void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
 
 Result<Command> parseCommandLine(int argc, const char* const* argv) {
   CLI::App program("Tools for Weft, an NCCL network plugin over libfabric.", "weft");
-  program.set_version_flag("--version", "weft " PACKAGE_VERSION);
+  program.set_version_flag("--version", "weft " WEFT_VERSION);
   program.footer(kProgramExamples);
   program.require_subcommand(0, 1);
 

@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/text.h"
 
 namespace weft::cli {
@@ -18,8 +19,8 @@ std::string variable(const char* name) {
 
 void preferLoopback() {
   if (!variable("WEFT_NICS").empty() || !variable("NCCL_SOCKET_IFNAME").empty()) return;
-  setenv("WEFT_NICS", "lo", 1);
-  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  base::setVariable("WEFT_NICS", "lo");
+  base::setVariable("NCCL_SOCKET_IFNAME", "lo");
 }
 
 void raiseDescriptorLimit() {

@@ -7,7 +7,7 @@ namespace weft::cli {
 // An environment variable without surrounding spaces; empty if it is unset.
 std::string variable(const char* name);
 
-// Keeps plugins on loopback, unless the user has chosen NICs. Call it before any thread is started.
+// Keeps plugins on loopback, unless the user has chosen NICs.
 void preferLoopback();
 
 // Lifts the soft limit on open files to the hard one, as NCCL does.

@@ -224,7 +224,7 @@ std::string toJson(const BenchReport& report) {
   Json results = Json::array();
   for (const BenchRow& row : report.rows) results.push_back(describe(row, report.contenders[row.contender]));
   const bool inPairs = options.operation == Operation::Send;
-  return dump({{"weft_version", PACKAGE_VERSION},
+  return dump({{"weft_version", WEFT_VERSION},
                {"operation", nameOf(options.operation)},
                {"ranks", report.hosts.size()},
                {inPairs ? "pairs" : "aggregators", inPairs ? report.hosts.size() / 2 : report.aggregators},
@@ -252,7 +252,7 @@ std::string toJson(const CheckReport& report) {
                       {"nic", orNull(fault.nic)},
                       {"message", fault.message}});
   }
-  return dump({{"weft_version", PACKAGE_VERSION},
+  return dump({{"weft_version", WEFT_VERSION},
                {"ok", report.faults.empty()},
                {"rails", report.rails},
                {"hosts", hosts},
@@ -267,7 +267,7 @@ std::string toJson(const DoctorReport& report) {
     providers = describeEach(survey->verdicts);
   }
   return dump(
-      {{"weft_version", PACKAGE_VERSION},
+      {{"weft_version", WEFT_VERSION},
        {"ok", report.canStart()},
        {"host", report.host},
        {"plugin_path", orNull(report.pluginPath)},
@@ -289,18 +289,18 @@ std::string toJson(const DoctorReport& report) {
 
 std::string toJson(const SettingsReport& report) {
   return dump(
-      {{"weft_version", PACKAGE_VERSION}, {"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
+      {{"weft_version", WEFT_VERSION}, {"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
 }
 
 std::string toJson(const StatsReport& report, bool onOneLine) {
   return dump(
-      {{"weft_version", PACKAGE_VERSION}, {"processes", describeEach(report.processes)}, {"warnings", report.warnings}},
+      {{"weft_version", WEFT_VERSION}, {"processes", describeEach(report.processes)}, {"warnings", report.warnings}},
       onOneLine ? kOneLine : kIndent);
 }
 
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {
   const base::HostPort address = aggregator.address();
-  return dump({{"weft_version", PACKAGE_VERSION},
+  return dump({{"weft_version", WEFT_VERSION},
                {"status", status},
                {"address", address.text()},
                {"host", address.host},

@@ -62,10 +62,13 @@ void Buffers::scatter(const Range& range, const std::byte* from) const {
   }
 }
 
-// NCCL registers one region several times, and frees it after the first deregistration.
+// NCCL registers its shared buffer several times, and frees it after the first deregistration. So a registration of
+// the very same range counts as the same one. Those that only nest or overlap end independently.
 bool Buffers::uses(const Registered& registered) const {
   return std::any_of(pieces_.begin(), pieces_.end(), [&](const Piece& piece) {
-    return piece.registered == &registered || registered.covers(piece.data, piece.range.bytes);
+    if (piece.registered == nullptr) return registered.covers(piece.data, piece.range.bytes);
+    const Memory& own = piece.registered->memory;
+    return own.data == registered.memory.data && own.bytes == registered.memory.bytes;
   });
 }
 

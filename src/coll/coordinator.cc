@@ -83,7 +83,8 @@ bool Coordinator::listenTo(uint32_t rank) {
 }
 
 void Coordinator::end(const Error& error) {
-  if (std::exchange(phase_, Phase::Ended) != Phase::Ended) tellAll(End{Reason::of(error)});
+  const bool orderly = leaver_ && !firstRankThat([](const Rank& rank) { return !rank.settled; });
+  if (std::exchange(phase_, Phase::Ended) != Phase::Ended) tellAll(End{Reason::of(error), orderly});
 }
 
 bool Coordinator::over() const {

@@ -98,7 +98,19 @@ void Groups::measure(stats::CollNet& into) {
   for (Member& member : members_) member.measure(into);
 }
 
-void Groups::departAll() {
+Delivery Groups::delivery() {
+  const std::scoped_lock lock(mutex_);
+  Delivery overall = Delivery::Done;
+  for (Member& member : members_) overall = std::max(overall, member.delivery());
+  return overall;
+}
+
+bool Groups::hasUntendedRequests() {
+  const std::scoped_lock lock(mutex_);
+  return std::any_of(members_.begin(), members_.end(), std::mem_fn(&Member::hasUntendedCalls));
+}
+
+void Groups::prepareToExit() {
   const std::scoped_lock lock(mutex_);
   for (Member& member : members_) member.depart();
 }

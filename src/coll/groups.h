@@ -31,7 +31,7 @@ class Invitation final : public Interface {
 };
 
 // Thread-safe. The errors have not been logged.
-class Groups final : public Served {
+class Groups final : public Delivering {
  public:
   Result<Invitation*> listen(Owner owner, size_t device, Transport& transport);
   void close(Invitation& invitation);
@@ -43,8 +43,9 @@ class Groups final : public Served {
   Result<Member*> join(Invitation& invitation, Setup setup, std::span<const CollHandle> handles, uint32_t rank);
 
   Activity serve() override;
-  // For a process that is exiting.
-  void departAll();
+  Delivery delivery() override;
+  bool hasUntendedRequests() override;
+  void prepareToExit() override;
   [[nodiscard]] bool drained();
   [[nodiscard]] bool inUse();
   void measure(stats::CollNet& into);

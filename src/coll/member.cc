@@ -55,6 +55,7 @@ void Member::deregisterMemory(Registration* registration) {
   const auto entry = registered_.extract(registration);
   if (!entry) return base::warn("collnet: the memory handle was not made by regMr on this comm, and is left alone");
   if (membership_.pipeline().uses(*entry.mapped())) {
+    membership_.setup().cancellations->note();
     membership_.abandon(
         {Status::RemoteError, base::format("rank {} deregistered the memory of an unfinished collective. "
                                            "Likely cause: it is aborting; see its log",
@@ -74,7 +75,7 @@ Status Member::start(const Collective& collective, std::span<const Extent> input
     return base::report(prepared.error().status, "collnet: {}", prepared.error().message);
   }
   spareCalls_.pop_back();
-  call.startedAt = clock_.now();
+  call.startedAt = tendedAt_ = clock_.now();
   membership_.pipeline().enqueue(call);
   change([&] { return membership_.pipeline().advance(); });
   request = &call;
@@ -109,9 +110,11 @@ Result<void> Member::prepare(Call& call, const Collective& collective, std::span
 Status Member::test(Call& call, bool& done, int* size) {
   const std::scoped_lock lock(mutex_);
   if (!call.finished) drive();
+  tendedAt_ = clock_.roughNow();
   done = call.finished;
   if (!done) return membership_.ending() ? reportEnding() : Status::Ok;
   if (size != nullptr) *size = static_cast<int>(call.collective.windowBytes);
+  lastFinished_ = {tendedAt_, membership_.setup().cancellations->count()};
   finished_.count(call.collective, 0, call.collective.windowBytes);
   spareCalls_.push_back(&call);
   return Status::Ok;
@@ -137,8 +140,13 @@ Activity Member::serve() {
 
 void Member::depart() {
   const std::scoped_lock lock(mutex_);
-  departed_ = true;
-  if (membership_.formed() && membership_.pipeline().idle()) return membership_.leave();
+  const bool idle = membership_.pipeline().idle();
+  if (!std::exchange(departed_, true) && idle && !membership_.ending() && lastFinished_.at != Time{}) {
+    const Setup& setup = membership_.setup();
+    owesResults_ = lastFinished_.judge(clock_.now(), setup.peerTimeout, *setup.cancellations) != Delivery::Done;
+  }
+  if (membership_.formed() && idle) return membership_.leave();
+  if (!idle) membership_.setup().cancellations->note();
   membership_.abandon(
       {Status::RemoteError, base::format("rank {} closed its communicator, or exited, with a collective "
                                          "unfinished. Likely cause: it is aborting; see its log",
@@ -163,8 +171,37 @@ bool Member::lingering() {
   return departed_ && !membership_.over();
 }
 
+Delivery Member::delivery() {
+  const std::scoped_lock lock(mutex_);
+  if (owesResults_) drive();
+  return checkDelivery();
+}
+
+Delivery Member::checkDelivery() {
+  if (!owesResults_) return Delivery::Done;
+  const Setup& setup = membership_.setup();
+  const std::optional<Error>& ending = membership_.ending();
+  // After an orderly end, the first rank has yet to tell the others.
+  const bool settled = membership_.endedInOrder() ? membership_.over() : ending.has_value();
+  const Delivery state =
+      settled ? Delivery::Done : lastFinished_.judge(clock_.now(), setup.peerTimeout, *setup.cancellations);
+  if (state != Delivery::Done) return state;
+  owesResults_ = false;
+  if (!membership_.endedInOrder() && !lastFinished_.abortedSince(*setup.cancellations)) {
+    base::warn("collnet: rank {} has closed, but other ranks may lack their last results: {}", seat_.rank,
+               ending ? ending->message : "not all have confirmed them within WEFT_PEER_TIMEOUT");
+  }
+  return state;
+}
+
+bool Member::hasUntendedCalls() {
+  const std::scoped_lock lock(mutex_);
+  return !departed_ && !membership_.pipeline().idle() && clock_.now() - tendedAt_ >= base::kDeliveryGrace;
+}
+
 bool Member::disposable() {
   const std::scoped_lock lock(mutex_);
+  if (membership_.ending()) checkDelivery();
   return closed_ && membership_.over();
 }
 

@@ -36,6 +36,9 @@ class Member final : public CollComm {
   void depart();
   // Whether it has departed, and other ranks may still need it.
   [[nodiscard]] bool lingering();
+  // These two are as in Delivering. Other ranks may need this one's shards, or its reducer, for their last results.
+  Delivery delivery();
+  [[nodiscard]] bool hasUntendedCalls();
   [[nodiscard]] bool disposable();
   [[nodiscard]] stats::Collectives finished();
   // Adds its group, unless that is still forming or has been left.
@@ -57,6 +60,7 @@ class Member final : public CollComm {
   template <class Step>
   bool change(Step step);
   Status reportEnding();
+  Delivery checkDelivery();
 
   base::PoliteMutex mutex_;
   Transport& transport_;
@@ -69,6 +73,9 @@ class Member final : public CollComm {
   Membership membership_;
 
   stats::Collectives finished_;
+  base::LastReport lastFinished_;
+  Time tendedAt_{};
+  bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have theirs
   bool torn_ = false;
   bool endingReported_ = false;
   bool departed_ = false;

@@ -159,7 +159,10 @@ void Membership::on(const Verdict& verdict) {
 
 void Membership::on(const Closing& closing) { closingAt_ = closing.finished; }
 
-void Membership::on(const End& end) { stop(end.reason.error()); }
+void Membership::on(const End& end) {
+  endedInOrder_ = end.orderly;
+  stop(end.reason.error());
+}
 
 // It is left to the coordinator to end the group, since it may know of an earlier cause.
 void Membership::reportSetback(const Pipeline::Setback& setback) {

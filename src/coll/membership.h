@@ -34,6 +34,8 @@ class Membership {
   [[nodiscard]] Pipeline& pipeline() { return pipeline_; }
   [[nodiscard]] bool formed() const { return pipeline_.shape().has_value(); }
   [[nodiscard]] const std::optional<Error>& ending() const { return ending_; }
+  [[nodiscard]] bool endedInOrder() const { return endedInOrder_; }
+  [[nodiscard]] const Setup& setup() const { return setup_; }
   // It has ended, and owes the other ranks nothing more.
   [[nodiscard]] bool over() const { return ending_ && !toCoordinator_ && !coordinator_; }
   // As in "embedded reducers" or "3 aggregators".
@@ -81,6 +83,7 @@ class Membership {
   std::optional<uint64_t> closingAt_;
   bool settled_ = false;
   std::optional<Error> ending_;
+  bool endedInOrder_ = false;
 };
 
 }  // namespace weft::coll

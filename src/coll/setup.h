@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/delivery.h"
 #include "base/ip_address.h"
 #include "coll/wire.h"
 #include "fabric/host.h"
@@ -29,12 +30,14 @@ struct Setup {
   Transport* transport = nullptr;
   fabric::Clock* clock = nullptr;
   std::function<Result<std::unique_ptr<fabric::SideNetwork>>()> openDialler;
+  std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();
 
   Join wishes;
   std::vector<Site> aggregators;
   std::string token;
-  uint64_t groupId = 0;                      // random; the coordinator's counts
-  Time patience = std::chrono::seconds(60);  // for the other ranks to turn up
+  uint64_t groupId = 0;                         // random; the coordinator's counts
+  Time patience = std::chrono::seconds(60);     // for the other ranks to turn up
+  Time peerTimeout = std::chrono::seconds(60);  // zero for never
 };
 
 }  // namespace weft::coll

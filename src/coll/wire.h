@@ -17,7 +17,7 @@
 namespace weft::coll {
 
 // Of everything here. It stands in the handle, and in the first words to and from an aggregator.
-inline constexpr uint16_t kCollVersion = 1;
+inline constexpr uint16_t kCollVersion = 2;
 inline constexpr size_t kMaxReasonBytes = 700;
 
 using Tag = int;
@@ -166,8 +166,9 @@ struct Closing {
 struct End {
   static constexpr uint8_t kType = 10;
   Reason reason;
+  bool orderly = false;  // a rank has left, and every rank has the results that it was owed
 
-  static void fields(auto& self, auto& io) { io(self.reason); }
+  static void fields(auto& self, auto& io) { io(self.reason, self.orderly); }
 };
 
 // From a rank to a reducer.

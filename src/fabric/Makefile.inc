@@ -1,4 +1,5 @@
 libweft_la_SOURCES += \
+  src/fabric/completion_queue.h \
   src/fabric/fabric.h \
   src/fabric/gpus.h \
   src/fabric/host.h \

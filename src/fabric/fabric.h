@@ -35,7 +35,6 @@ struct Nic {
 struct Traits {
   std::string provider;
   std::string wireFamily;          // hosts can talk only if this is equal
-  std::string ncclTerms;           // the same, unless one of them leaves it empty
   size_t maxSendBytes = 0;         // in one untagged send
   size_t maxBulkBytes = 0;         // in one write or tagged send
   size_t keyBytes = 8;             // width of a memory key

@@ -17,6 +17,8 @@ class Gpus : public Interface {
  public:
   // Which GPU holds this byte. Fails for anything but a GPU's own memory.
   virtual Result<int> locate(const std::byte* data) = 0;
+  // Whether flushWrites works on the calling thread's GPU.
+  [[nodiscard]] virtual bool canFlush() = 0;
   // Makes all that NICs have written visible to the calling thread's GPU.
   virtual Result<void> flushWrites() = 0;
 };

@@ -14,8 +14,6 @@ namespace weft::gpu {
 class Driver : public fabric::Gpus {
  public:
   [[nodiscard]] virtual fabric::GpuVendor vendor() const = 0;
-  // Whether flushWrites works on the calling thread's GPU.
-  [[nodiscard]] virtual bool canFlush() = 0;
   // The caller closes the descriptor.
   virtual Result<DmaBuf> exportDmaBuf(const Memory& memory) = 0;
 

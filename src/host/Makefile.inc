@@ -8,6 +8,10 @@ libweft_la_SOURCES += \
   src/host/doorbell.cc \
   src/host/doorbell.h \
   src/host/handoff_ring.h \
+  src/host/library_alias.cc \
+  src/host/library_alias.h \
+  src/host/memory_file.cc \
+  src/host/memory_file.h \
   src/host/numa.cc \
   src/host/numa.h \
   src/host/resolver.cc \

@@ -76,9 +76,8 @@ size_t Worker::collect(std::span<Completion> completions) {
     step(clock_.now());
     drainInner();
   }
-  size_t filled = 0;
-  for (; filled < completions.size() && !spilled_.empty(); spilled_.pop_front())
-    completions[filled++] = spilled_.front();
+  if (outOfMemory_.load(std::memory_order_relaxed) && outOfMemory_.exchange(false)) throw std::bad_alloc();
+  size_t filled = spilled_.empty() ? 0 : spilled_.take(completions);
   completions_.consume(completions.size() - filled, [&](const Completion& next) { completions[filled++] = next; });
   return filled;
 }
@@ -88,24 +87,27 @@ void Worker::cancel(Line& line, std::optional<fabric::Route> route) {
   commands_.consume(kCommands, [this](const Command& command) { hold(command); });
   line.waiting.remove_if([&](const Command& command) {
     if (route && command.route != *route) return false;
-    spilled_.push_back({command.operation, 0, ECANCELED});
+    const Completion cancelled{command.operation, 0, ECANCELED};
+    spilled_.add({&cancelled, 1});
     line.dispatched.fetch_add(1, std::memory_order_relaxed);
     return true;
   });
   if (line.waiting.empty()) std::erase(heldLines_, &line);
 }
 
-void Worker::drainInner() {
+void Worker::drainInner() try {
   spillCompletions();
   std::array<Completion, kBatch> batch;
   for (size_t count = kBatch; count == kBatch;) {
     count = inner_->poll(batch);
-    spilled_.insert(spilled_.end(), batch.data(), batch.data() + count);
+    spilled_.add(std::span(batch).first(count));
   }
+} catch (const std::bad_alloc&) {
+  outOfMemory_ = true;
 }
 
 void Worker::spillCompletions() {
-  completions_.consume(kCompletions, [this](const Completion& completion) { spilled_.push_back(completion); });
+  completions_.consume(kCompletions, [this](const Completion& completion) { spilled_.add({&completion, 1}); });
 }
 
 void Worker::run() {
@@ -139,22 +141,27 @@ bool Worker::step(Time now) {
   return pollInner() || moved;
 }
 
-bool Worker::tryPost(const Command& command) {
+bool Worker::tryPost(const Command& command) try {
   if (completions_.room() == 0) return false;
   const Posting posting = post(*command.line->port, command);
   if (posting == Posting::Busy) return false;
   command.line->dispatched.fetch_add(1, std::memory_order_relaxed);
   if (posting != Posting::Pending) completions_.push({command.operation, 0, posting == Posting::Failed ? EIO : 0});
   return true;
+} catch (const std::bad_alloc&) {
+  outOfMemory_ = true;
+  return false;
 }
 
-void Worker::hold(const Command& command) {
+void Worker::hold(const Command& command) noexcept try {
   Line& line = *command.line;
   if (line.waiting.empty()) {
     heldLines_.push_back(&line);
     line.pause = line.retryAt = Time::zero();
   }
   line.waiting.push_back(command);
+} catch (const std::bad_alloc&) {
+  outOfMemory_ = true;
 }
 
 bool Worker::retry(Line& line, Time now) {
@@ -166,11 +173,14 @@ bool Worker::retry(Line& line, Time now) {
   return posted;
 }
 
-bool Worker::pollInner() {
+bool Worker::pollInner() try {
   std::array<Completion, kBatch> batch;
   const size_t count = inner_->poll(std::span(batch).first(std::min(kBatch, completions_.room())));
   for (const Completion& completion : std::span(batch).first(count)) completions_.push(completion);
   return count > 0;
+} catch (const std::bad_alloc&) {
+  outOfMemory_ = true;
+  return false;
 }
 
 // Sleeps, unless there is work after all. A long transfer is work that yields no completion, but so is input that can

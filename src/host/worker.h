@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "base/polite_mutex.h"
+#include "fabric/completion_queue.h"
 #include "fabric/fabric.h"
 #include "host/doorbell.h"
 #include "host/handoff_ring.h"
@@ -76,7 +76,7 @@ class Worker {
   void run();
   bool step(fabric::Time now);
   bool tryPost(const Command& command);
-  void hold(const Command& command);
+  void hold(const Command& command) noexcept;
   bool retry(Line& line, fabric::Time now);
   bool pollInner();
   void rest(unsigned& refusals);
@@ -86,12 +86,13 @@ class Worker {
   HandoffRing<fabric::Completion, kCompletions> completions_;
 
   // Written by the caller, or seldom.
-  alignas(kCacheLineBytes) std::deque<fabric::Completion> spilled_;  // older than anything in the ring
+  alignas(kCacheLineBytes) fabric::CompletionQueue spilled_;  // older than anything in the ring
   std::string name_;
   NumaHome home_;
   std::unique_ptr<fabric::Domain> inner_;
   Thread thread_;
   std::atomic<bool> stopped_{false};
+  std::atomic<bool> outOfMemory_{false};  // a command or a completion may be lost; collect() throws
   Doorbell doorbell_;
 
   // Under the lock, which the thread takes for each step.

@@ -134,8 +134,7 @@ void Channel::onSequenced(uint64_t sequence, std::span<const std::byte> message,
   }
   if (owedPackets_ >= kWindowPackets / kAcknowledgementsPerWindow ||
       owedBytes_ >= kWindowBytes / kAcknowledgementsPerWindow) {
-    acknowledgementDue_ = true;
-    peer_.wake();
+    acknowledgeSoon();
   }
 }
 

@@ -46,6 +46,12 @@ class Channel {
     if (unposted_ != nullptr && unposted_->sequence <= sequence) flush();
   }
   [[nodiscard]] uint64_t latest() const { return numbered_; }
+  [[nodiscard]] bool isAcknowledged(uint64_t sequence) const { return sequence <= acknowledged_; }
+  // For a message whose sender is waiting: acknowledges at the end of this poll, not at the next tick.
+  void acknowledgeSoon() {
+    acknowledgementDue_ = true;
+    peer_.wake();
+  }
 
   void onAcknowledged(uint64_t sequence);
   void onSequenced(uint64_t sequence, std::span<const std::byte> message, MessageSink& sink);

@@ -91,9 +91,9 @@ class Standing : public base::Link<>, public Rota::Member {
     wake();
   }
   [[nodiscard]] bool failed() const { return error_.has_value(); }
-  [[nodiscard]] const Error& error() const { return *error_; }
 
  protected:
+  Error takeError() { return std::move(*error_); }
   void setName(std::string name) { name_ = std::move(name); }
 
  private:

@@ -30,6 +30,7 @@ class Echoes {
   [[nodiscard]] uint64_t latest(size_t rail) const { return rails_[rail].echo; }
   // When the newest round that crossed this rail was sent.
   [[nodiscard]] Time heardUpTo(size_t rail) const { return timeOf(rails_[rail].echo); }
+  [[nodiscard]] Time heardUpTo() const { return timeOf(latest_); }
   [[nodiscard]] Time lag(size_t rail) const;
   // Whether the rail has been too late in two reports.
   bool convict(size_t rail);

@@ -1,6 +1,7 @@
 #include "link/hub.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "base/text.h"
@@ -18,9 +19,8 @@ constexpr size_t kLongestName = 255;
 constexpr size_t kReceiveBuffersWithSockets = 32;
 constexpr size_t kReceiveBuffersWithHardware = 128;
 
-// What follows a comma counts only if both have it.
-bool dialectsAgree(std::string_view a, std::string_view b) {
-  return a == b || a == b.substr(0, b.find(',')) || b == a.substr(0, a.find(','));
+bool cardsAgree(const Card& a, const Card& b) {
+  return a.dialect == b.dialect && (a.ncclInputs == b.ncclInputs || a.ncclInputs.empty() || b.ncclInputs.empty());
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ Result<void> Hub::open(std::string_view protocol) {
   card.host = setup.hostName.substr(0, kLongestName);
   card.dialect = base::format("{} over {} with eager messages up to {} bytes", protocol, device_.traits.wireFamily,
                               setup.eagerBytes);
-  if (!device_.traits.ncclTerms.empty()) card.dialect += ", and " + device_.traits.ncclTerms;
+  card.ncclInputs = setup.ncclInputs;
   card.workers = static_cast<uint8_t>(setup.workers.size());
   card.sidePort = setup.sideNetwork->port();
   for (const fabric::Nic& interface : setup.sideNetwork->interfaces()) card.sideAddresses.push(interface.ip);
@@ -76,15 +76,31 @@ Result<Peer*> Hub::reach(const Invitation& invitation) {
   return peer;
 }
 
+void Hub::onOutOfMemory() noexcept {
+  // The text is short enough to need no allocation.
+  for (const auto& peer : peers_) peer->fail({Status::SystemError, "out of memory"});
+}
+
+template <class Step>
+void Hub::guarded(Step step) {
+  try {
+    step();
+  } catch (const std::bad_alloc&) {
+    onOutOfMemory();
+  }
+}
+
 bool Hub::poll() {
   // A peer that is awake may be pacing its posts by microseconds.
   const Time now = awake_.empty() ? device_.clock.refreshRoughly() : device_.clock.refresh();
-  if (!awake_.empty()) flushAwake();
-  const Backlog::Mark queued = device_.backlog.latest();
-  bool emptied = true;
-  for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
-  if (emptied) device_.backlog.setHandled(queued);
-  if (now >= nextTickAt_) tick();
+  guarded([&] {
+    if (!awake_.empty()) flushAwake();
+    const Backlog::Mark queued = device_.backlog.latest();
+    bool emptied = true;
+    for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
+    if (emptied) device_.backlog.setHandled(queued);
+    if (now >= nextTickAt_) tick();
+  });
   if (!awake_.empty()) serviceAwake();
   return std::exchange(events_, 0) > 0;
 }
@@ -93,11 +109,13 @@ bool Hub::pollDomain(fabric::Domain& domain) {
   const size_t count = domain.poll(completions_);
   events_ += count;
   for (const fabric::Completion& completion : std::span(completions_).first(count)) {
-    if (completion.operation != nullptr) {
-      completion.operation->complete(completion);
-    } else if (completion.error == 0) {
-      client_.onNotice(completion.value, completion.nic);
-    }
+    guarded([&] {
+      if (completion.operation != nullptr) {
+        completion.operation->complete(completion);
+      } else if (completion.error == 0) {
+        client_.onNotice(completion.value, completion.nic);
+      }
+    });
   }
   return count < kBatch;
 }
@@ -109,7 +127,7 @@ void Hub::onPacket(std::span<const std::byte> packet) {
   if (peer == nullptr) return;
   const bool isBeat = header->sequence == 0 && base::Reader(reader).read<uint8_t>() == Beat::kType;
   if (isBeat && peer->rails().settled()) --events_;
-  peer->onPacket(*header, reader.rest());
+  guarded([&] { peer->onPacket(*header, reader.rest()); });  // so that the buffer is posted again
 }
 
 void Hub::tick() {
@@ -144,7 +162,7 @@ void Hub::serviceAwake() {
   while (Standing* standing = awake_.popFront()) due.pushBack(*standing);
   while (Standing* standing = due.popFront()) {
     Peer& peer = static_cast<Peer&>(*standing);
-    peer.service();
+    guarded([&] { peer.service(); });
     if (peer.failed()) remove(peer);
   }
 }
@@ -153,7 +171,7 @@ bool Hub::drained() const {
   return std::all_of(peers_.begin(), peers_.end(), [](const auto& peer) { return peer->drained(); });
 }
 
-void Hub::pollSideChannel() {
+void Hub::pollSideChannel() try {
   while (const std::optional<fabric::SideEvent> event = device_.setup.sideNetwork->poll()) {
     ++events_;
     const auto owner = device_.socketOwners.find(event->socket);
@@ -163,6 +181,8 @@ void Hub::pollSideChannel() {
       onGreeting(event->socket, event->message);
     }
   }
+} catch (const std::bad_alloc&) {
+  onOutOfMemory();
 }
 
 void Hub::onGreeting(fabric::SocketId socket, std::span<const std::byte> message) {
@@ -176,7 +196,7 @@ void Hub::onGreeting(fabric::SocketId socket, std::span<const std::byte> message
   const std::optional<Greeting> greeting = reader.read<Greeting>();
   if (!greeting) return turnAway(socket, Reply::Verdict::Stranger);
   const Card& card = greeting->card;
-  if (!dialectsAgree(card.dialect, device_.card.dialect)) {
+  if (!cardsAgree(card, device_.card)) {
     client_.onTurnedAway(preamble->listener, dialectMismatch(device_.card, card));
     return turnAway(socket, Reply::Verdict::Mismatch);
   }

@@ -44,6 +44,9 @@ class Hub final : private PacketSink {
 
   // Returns whether anything moved, heartbeats aside.
   [[gnu::flatten]] bool poll();
+  // An allocation has failed in the middle of some step, which may have lost a message or a completion. So every peer
+  // fails, and with it every request that might otherwise wait for ever.
+  [[gnu::cold, gnu::noinline]] void onOutOfMemory() noexcept;
   // The side channel is otherwise read only at each tick.
   void pollSideChannel();
   [[nodiscard]] bool drained() const;
@@ -53,6 +56,8 @@ class Hub final : private PacketSink {
   static constexpr size_t kBatch = 64;
 
   [[gnu::flatten]] void onPacket(std::span<const std::byte> packet) override;
+  template <class Step>
+  void guarded(Step step);
   bool pollDomain(fabric::Domain& domain);
   [[gnu::noinline]] void tick();
   [[gnu::noinline]] void flushAwake();

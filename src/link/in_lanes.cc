@@ -80,7 +80,7 @@ void InLanes::fenceAll() {
 void InLanes::abandon(bool peerIsGone) {
   if (!device_.ports.areShared()) fenceAll();
   for (const auto& lane : lanes_) {
-    if (lane->port_) lane->port().removeRoute(lane->sender_);
+    if (lane->port_ && lane->port_->isOpen()) lane->port().removeRoute(lane->sender_);
     if (lane->retired_ && peerIsGone) device_.ports.reinstate(*lane->retired_);
   }
   lanes_.clear();

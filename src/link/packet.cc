@@ -28,10 +28,13 @@ bool PacketPool::refill(size_t sizeClass) {
   return addSlab(sizeClass, std::max(kFewestPerSlab, kSlabBytes / capacityOf(sizeClass)));
 }
 
-bool PacketPool::addSlab(size_t sizeClass, size_t count) {
+bool PacketPool::addSlab(size_t sizeClass, size_t count) try {
   const Result<void> grown = grow(sizeClass, count);
   if (!grown) shortage_ = grown.error();
   return grown.has_value();
+} catch (const std::bad_alloc&) {
+  shortage_ = {Status::SystemError, "out of memory"};
+  return false;
 }
 
 Result<void> PacketPool::grow(size_t sizeClass, size_t count) {

@@ -26,6 +26,14 @@ std::string nameOf(const std::string& host, const IpAddresses& addresses) {
 }  // namespace
 
 Error dialectMismatch(const Card& ours, const Card& theirs) {
+  if (ours.dialect == theirs.dialect) {
+    return {
+        Status::InvalidUsage,
+        base::format("{} runs NCCL with {}, but this rank runs it with {}, so they would plan collectives "
+                     "differently; give every rank the same kind of NIC, and the same OFI_NCCL_NET_LATENCY, "
+                     "NCCL_TUNER_PLUGIN, NCCL_MIN_NCHANNELS and NCCL_MIN_CTAS",
+                     nameOf(theirs.host, theirs.sideAddresses), base::printable(theirs.ncclInputs), ours.ncclInputs)};
+  }
   return {Status::InvalidUsage,
           base::format("{} runs {}, but this rank runs {}; give every rank the same WEFT_PROTOCOL and FI_PROVIDER, and "
                        "the same build of Weft",
@@ -268,7 +276,7 @@ std::string Peer::explainSilence() const {
 }
 
 void Peer::tearDown() {
-  session_->onFailed(error());
+  session_->onFailed(takeError());
   outLanes_.dropAll();
   inLanes_.abandon(gone_);
 }

@@ -24,8 +24,8 @@ class Session : public MessageSink {
   virtual void tick() = 0;
   // Follows each tick, and each poll in which the peer was woken.
   virtual void service() = 0;
-  // The session is destroyed next.
-  virtual void onFailed(const Error& error) = 0;
+  // The session is destroyed next. This must not allocate.
+  virtual void onFailed(Error error) = 0;
   virtual void measure(stats::Peer& into) const = 0;
 };
 
@@ -44,6 +44,8 @@ class Peer final : public Standing, private MessageSink {
   [[nodiscard]] stats::Traffic& traffic() { return traffic_; }
   // A peer that is not in use is not watched, and its silence is no fault.
   void setInUse(bool inUse) { inUse_ = inUse; }
+  // Its port refuses connections. That becomes a failure unless its rails show life.
+  [[nodiscard]] bool seemsGone() const { return refusal_.has_value(); }
   // The listener for whose sake the peer dialled us, or zero. It is owed an error if the peer fails.
   [[nodiscard]] uint64_t soughtListener() const { return soughtListener_; }
   void forgetSoughtListener() { soughtListener_ = 0; }
@@ -53,7 +55,7 @@ class Peer final : public Standing, private MessageSink {
   [[nodiscard]] uint64_t remoteDevice() const { return remoteDevice_; }
   [[nodiscard]] const Card& ownCard() const { return ownCard_; }
   [[nodiscard]] const Card* remoteCard() const { return remoteCard_ ? &*remoteCard_ : nullptr; }
-  [[nodiscard]] bool drained() const { return channel_.drained() || failed() || refusal_.has_value(); }
+  [[nodiscard]] bool drained() const { return channel_.drained() || failed() || seemsGone(); }
   [[nodiscard]] Watch watch() const;
   [[nodiscard]] bool mayRest() const;
   void measure(stats::Peer& into) const;

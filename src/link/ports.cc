@@ -19,7 +19,9 @@ void LanePort::close() {
 }
 
 Ports::Ports(const Setup& setup)
-    : controlDomain_(*setup.domain), laneDomains_(setup.workers.empty() ? std::vector{setup.domain} : setup.workers) {}
+    : controlDomain_(*setup.domain), laneDomains_(setup.workers.empty() ? std::vector{setup.domain} : setup.workers) {
+  retired_.reserve(kMostRetired);  // a fence must not fail for lack of memory
+}
 
 Result<std::unique_ptr<fabric::Port>> Ports::openInControlDomain(size_t nic) {
   return controlDomain_.openPort(nic, retired_);

@@ -38,7 +38,7 @@ struct Layout<fabric::Nic> {
 namespace weft::link {
 
 // Covers every layer's messages. Raise it with any change to them.
-inline constexpr uint16_t kWireVersion = 4;
+inline constexpr uint16_t kWireVersion = 5;
 
 inline constexpr size_t kMaxRails = 8;
 inline constexpr size_t kMaxLanes = 32;
@@ -66,7 +66,8 @@ struct Card {
   uint64_t token = 0;       // to be put on every packet sent to this device
   uint64_t generation = 0;  // orders the cards that this device gives one peer, should it start over
   std::string host;
-  std::string dialect;  // protocol, provider family and eager limit, which must be equal, and any ncclTerms
+  std::string dialect;     // protocol, provider family and eager limit, which must be equal
+  std::string ncclInputs;  // see Setup
   uint8_t workers = 0;
   uint16_t sidePort = 0;
   IpAddresses sideAddresses;
@@ -74,7 +75,7 @@ struct Card {
   base::Few<fabric::Address, fabric::kMaxNics> controlPorts;  // one per NIC
 
   static void fields(auto& self, auto& io) {
-    io(self.device, self.token, self.generation, self.host, self.dialect, self.workers, self.sidePort,
+    io(self.device, self.token, self.generation, self.host, self.dialect, self.ncclInputs, self.workers, self.sidePort,
        self.sideAddresses, self.nics, self.controlPorts);
     io.require(!self.nics.empty() && self.nics.size() == self.controlPorts.size());
   }

@@ -3,6 +3,8 @@ libweft_la_SOURCES += \
   src/match/acceptor.h \
   src/match/context.cc \
   src/match/context.h \
+  src/match/deliveries.cc \
+  src/match/deliveries.h \
   src/match/engine.cc \
   src/match/engine.h \
   src/match/fault.h \
@@ -14,6 +16,8 @@ libweft_la_SOURCES += \
   src/match/loopback.h \
   src/match/measure.cc \
   src/match/mover.h \
+  src/match/polling.cc \
+  src/match/polling.h \
   src/match/receiver.cc \
   src/match/receiver.h \
   src/match/sender.cc \

@@ -52,11 +52,14 @@ SharedFault Conduit::faultFor(Error error) {
   return lastFault_;
 }
 
-// A request that only overlaps the range, under a registration of its own, goes on: NCCL rounds the buffers of users
-// to pages, so neighbours overlap.
+// A request under another registration goes on: NCCL's registrations nest and overlap, and end independently.
 bool Conduit::Sweep::hits(const Transfer& transfer) const {
-  if (transfer.binding == &binding) return true;
+  if (transfer.binding != nullptr) return transfer.binding == &binding;
   return wholeRange && transfer.bytes > 0 && binding.bytesFrom(transfer.data) >= transfer.bytes;
+}
+
+bool Conduit::hasUntendedRequests() const {
+  return !takenOver_ && hasRequests() && context_.hub.device().now() - tendedAt_ >= base::kDeliveryGrace;
 }
 
 Status Conduit::report(const SharedFault& fault) {
@@ -88,6 +91,7 @@ Status Context::bindMemory(const Memory& memory, Registration*& registration) {
   const Lock lock(mutex);
   const Result<fabric::Binding*> binding = registry.bind(*located);
   if (!binding) return base::report(binding.error());
+  if ((*binding)->isOnGpu()) flusher.onRegistered(**binding);
   registration = *binding;
   return Status::Ok;
 }
@@ -104,7 +108,7 @@ void Context::unbindMemory(Registration* registration, Conduit* through) {
     if (!binding->hasUsers()) break;
     other.endRequests({*binding, false}, fault);
   }
-  if (binding->isOnGpu()) flusher.endThoseOf(*binding, fault);
+  if (binding->isOnGpu()) flusher.onDeregistered(*binding, fault);
   hub.device().ports.recallStrays();
   registry.unbind(*binding);
 }

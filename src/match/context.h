@@ -14,6 +14,7 @@
 #include "base/polite_mutex.h"
 #include "fabric/registry.h"
 #include "link/hub.h"
+#include "match/deliveries.h"
 #include "match/fault.h"
 #include "match/flusher.h"
 #include "match/gpu_copier.h"
@@ -43,6 +44,7 @@ struct Context {
         loopback(hub.device(), protocol.blankNotice ? fabric::Access::Local : fabric::Access::RemoteRead),
         copier(loopback, protocol.blankNotice),
         flusher(*this),
+        deliveries(hub.device()),
         eagerBytes(setup.eagerBytes),
         middlingAbove(setup.workers.empty() ? SIZE_MAX : eagerBytes / 2),
         streamedFrom(hub.device().traits.cpuCopies ? kLeastStreamedBytes : SIZE_MAX),
@@ -59,7 +61,7 @@ struct Context {
     return moved;
   }
 
-  // These two take the mutex. Through a comm, deregistering also ends that comm's requests in the range.
+  // These two take the mutex. Through a comm, deregistering also ends its unregistered requests in the range.
   Status bindMemory(const Memory& memory, Registration*& registration);
   void unbindMemory(Registration* registration, Conduit* through);
 
@@ -79,9 +81,11 @@ struct Context {
   Loopback loopback;
   GpuCopier copier;
   Flusher flusher;
+  Deliveries deliveries;
+  const SharedFault closed = makeFault({});  // for the requests of a comm that closes; nobody sees it
   const size_t eagerBytes;
   const size_t middlingAbove;
-  const size_t streamedFrom;  // only on tcp, where LL128 is off, may eager messages land out of order
+  const size_t streamedFrom;  // only on tcp, and only into buffers that no GPU polls
   const size_t maxMessageBytes;
 
   base::List<Conduit, OfDevice> conduits;
@@ -111,10 +115,13 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   [[nodiscard]] bool belongsTo(const Partner& partner) const { return partner_ == &partner; }
 
   // Fails what is unfinished, and lets go of the peer.
-  void onPeerFailed(const SharedFault& fault);
+  virtual void onPeerFailed(const SharedFault& fault);
   // Closes the comm and destroys it. The caller holds the lock.
   virtual void dispose() = 0;
   virtual void measure(stats::Peer& into) const = 0;
+  [[nodiscard]] bool hasUntendedRequests() const;
+  // When the comm closes or the process exits: tells Deliveries what to wait for, or that requests are being cancelled.
+  virtual void handOverDelivery() { noteIfCancelling(); }
 
  protected:
   Conduit(Context& context, Partner& partner, uint64_t id);
@@ -123,7 +130,7 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   // Which requests a deregistration ends.
   struct Sweep {
     const fabric::Binding& binding;
-    bool wholeRange;  // also those that lie within it under another registration
+    bool wholeRange;  // also those that lie within it and have no registration
 
     [[nodiscard]] bool hits(const Transfer& transfer) const;
   };
@@ -131,12 +138,20 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   virtual void endRequests(const Sweep& sweep, const SharedFault& fault) = 0;
   virtual void endAllRequests(const SharedFault& fault) = 0;
 
+  // Open or failed ones.
+  [[nodiscard]] virtual bool hasRequests() const = 0;
+  // The layer that takes a comm over always has requests open, and judges aborts itself.
+  void noteIfCancelling() {
+    if (!takenOver_ && hasRequests()) context_.deliveries.noteCancellation();
+  }
+
   // Requests that fail one after another for one reason share a fault, and so one line in the log.
   SharedFault faultFor(Error error);
   [[gnu::cold, gnu::noinline]] Status report(const SharedFault& fault);
   // The caller waits for a request.
   void await() {
     if (!takenOver_) context_.poll();
+    tendedAt_ = context_.hub.device().now();
   }
   void handOver();
   [[nodiscard]] bool isTakenOver() const { return takenOver_; }
@@ -157,7 +172,8 @@ class Conduit : public base::Link<OfDevice>, public base::Link<OfPeer> {
   Partner* partner_;  // null once the peer has failed
   uint64_t id_;
   uint64_t remoteId_ = 0;
-  SharedFault fault_;  // set once the other end is closed or gone
+  SharedFault fault_;      // set once the other end is closed or gone
+  link::Time tendedAt_{};  // when a request that has to wait was last posted or tested
 
  private:
   friend struct Context;

@@ -1,6 +1,7 @@
 #include "match/engine.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
 #include <utility>
@@ -95,6 +96,23 @@ class Engine final : public Transport, private link::Client {
     const Lock lock(context_.mutex);
     context_.drive();
     return context_.hub.drained();
+  }
+
+  Delivery delivery() override {
+    const Lock lock(context_.mutex);
+    if (context_.deliveries.check() == Delivery::Done) return Delivery::Done;
+    context_.drive();
+    return context_.deliveries.check();
+  }
+
+  bool hasUntendedRequests() override {
+    const Lock lock(context_.mutex);
+    return context_.conduits.find(std::mem_fn(&Conduit::hasUntendedRequests)) != nullptr;
+  }
+
+  void prepareToExit() override {
+    const Lock lock(context_.mutex);
+    for (Conduit& conduit : context_.conduits) conduit.handOverDelivery();
   }
 
   bool inUse() override {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "base/log.h"
@@ -16,6 +17,13 @@ class Fault {
 
   [[nodiscard]] const Error& error() const { return error_; }
   Status report() { return std::exchange(logged_, true) ? error_.status : base::report(error_); }
+  // For a fault that no request is left to report.
+  void reportLoss() noexcept try {
+    if (!std::exchange(logged_, true))
+      base::warn("messages that were reported as sent may be lost: {}", error_.message);
+  } catch (const std::bad_alloc&) {
+    base::warnPlainly("messages that were reported as sent may be lost: out of memory");
+  }
 
  private:
   Error error_;

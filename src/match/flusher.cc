@@ -30,6 +30,7 @@ void FlushRead::onFailed(const SharedFault& fault) {
 Status Flush::test(bool& done, int* /*sizes*/) {
   const Lock lock(flusher.context_.mutex);
   if (!reads.empty()) flusher.context_.poll();
+  flusher.tryDriverInstead(*this);
   done = reads.empty() && !fault;
   if (fault) return fault->report();
   if (done) flusher.flushPool_.destroy(*this);
@@ -66,13 +67,13 @@ Status Flusher::startReads(Owner owner, std::span<const ReceiveBuffer> buffers, 
   if (sink_ == nullptr) return base::report(staging.shortage());
 
   Flush& flush = flushPool_.make(*this, owner);
+  flushes_.pushBack(flush);
   for (const ReceiveBuffer& buffer : buffers) {
     if (const fabric::Binding* binding = gpuBindingOf(buffer)) readOnEachNicThatWrote(flush, *binding);
   }
   if (flush.reads.empty()) {
     flushPool_.destroy(flush);
   } else {
-    flushes_.pushBack(flush);
     request = &flush;
   }
   return Status::Ok;
@@ -84,7 +85,7 @@ void Flusher::readOnEachNicThatWrote(Flush& flush, const fabric::Binding& bindin
   if (flush.reads.find(onSameGpu) != nullptr) return;
 
   const link::Device& device = context_.hub.device();
-  auto& tallies = tallies_[memory.gpu];
+  auto& tallies = gpus_.at(memory.gpu).tallies;
   for (size_t nic = 0; nic < device.nics.size(); ++nic) {
     if (tallies[nic].flushed == tallies[nic].written) continue;
     FlushRead& read = readPool_.make(flush, binding, tallies[nic]);
@@ -97,19 +98,32 @@ void Flusher::readOnEachNicThatWrote(Flush& flush, const fabric::Binding& bindin
   }
 }
 
+// The driver flushes the GPU of the calling thread, so this is done in the caller's test, not in a poll.
+void Flusher::tryDriverInstead(Flush& flush) {
+  const auto isHeldUp = [&](const FlushRead& read) { return context_.loopback.isFaulty(*read.nic); };
+  if (flush.reads.find(isHeldUp) == nullptr) return;
+  fabric::Gpus& gpus = *context_.hub.device().setup.gpuDirect.gpus;
+  if (!gpus.canFlush() || !gpus.flushWrites()) return;
+  for (const FlushRead& read : flush.reads) read.tally.flushed = std::max(read.tally.flushed, read.covers);
+  flush.cancel();
+}
+
 void Flusher::noteWrites(const fabric::Binding& binding, fabric::NicSet nics) {
-  auto& tallies = tallies_[binding.memory().gpu];
+  auto& tallies = gpus_.at(binding.memory().gpu).tallies;
   for (size_t nic = 0; nic < tallies.size(); ++nic) {
     if ((nics & fabric::nicBit(nic)) != 0) ++tallies[nic].written;
   }
 }
 
-void Flusher::endThoseOf(const fabric::Binding& binding, const SharedFault& fault) {
+void Flusher::onRegistered(const fabric::Binding& binding) { ++gpus_[binding.memory().gpu].registrations; }
+
+void Flusher::onDeregistered(const fabric::Binding& binding, const SharedFault& fault) {
   for (Flush& flush : flushes_) {
     if (flush.reads.find([&](const FlushRead& read) { return &read.binding == &binding; }) == nullptr) continue;
     flush.fault = fault;
     flush.cancel();
   }
+  if (--gpus_.at(binding.memory().gpu).registrations == 0) gpus_.erase(binding.memory().gpu);
 }
 
 void Flusher::dropThoseOf(Owner owner) {

@@ -2,6 +2,8 @@
 //
 // A NIC reports a write through host memory, and that report can overtake the data on its way over PCI to the GPU.
 // A read from the same NIC cannot. So a flush reads a byte of the GPU's memory on each NIC that has written to it.
+// If that NIC has failed since, only the GPU's driver can give the same proof. Without it the flush waits for the NIC,
+// and fails if that does not come back.
 #pragma once
 
 #include <array>
@@ -62,7 +64,9 @@ class Flusher {
   Status flush(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request);
 
   void noteWrites(const fabric::Binding& binding, fabric::NicSet nics);
-  void endThoseOf(const fabric::Binding& binding, const SharedFault& fault);
+  // These two are for GPU memory.
+  void onRegistered(const fabric::Binding& binding);
+  void onDeregistered(const fabric::Binding& binding, const SharedFault& fault);
   void dropThoseOf(Owner owner);
 
  private:
@@ -71,10 +75,17 @@ class Flusher {
 
   Status startReads(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request);
   void readOnEachNicThatWrote(Flush& flush, const fabric::Binding& binding);
+  void tryDriverInstead(Flush& flush);
+
+  // It goes with the GPU's last registration, so that a NIC which died under one job does not fail the next.
+  struct Gpu {
+    size_t registrations = 0;
+    std::array<WriteTally, fabric::kMaxNics> tallies;  // by NIC
+  };
 
   Context& context_;
-  std::map<int, std::array<WriteTally, fabric::kMaxNics>> tallies_;  // by GPU and NIC
-  link::Packet* sink_ = nullptr;                                     // for all that is read; nobody looks at it
+  std::map<int, Gpu> gpus_;
+  link::Packet* sink_ = nullptr;  // for all that is read; nobody looks at it
   base::Pool<Flush> flushPool_;
   base::Pool<FlushRead> readPool_;
   base::List<Flush> flushes_;  // until tested; failed ones until their owner leaves

@@ -60,12 +60,10 @@ void Loopback::service() {
   giveUpIfStuck();
 }
 
-void Loopback::tryToPost(Errand& errand) {
+void Loopback::tryToPost(Errand& errand) try {
   const Time now = device_.now();
-  if (errand.nic && now < ways_[*errand.nic].reopenAt) letAnyNicDo(errand);
   Way& way = ways_[errand.nic.value_or(preferredNic_)];
-  if (now < std::max(errand.notBefore_, way.reopenAt) || !way.backoff.due(now) ||
-      way.postedCount == kMostPostedErrands) {
+  if (now < way.reopenAt || !way.backoff.due(now) || way.postedCount == kMostPostedErrands) {
     return;
   }
   if (!way.origin) {
@@ -92,6 +90,8 @@ void Loopback::tryToPost(Errand& errand) {
   } else {
     way.backoff.refused(now);
   }
+} catch (const std::bad_alloc&) {
+  // The errand is still waiting, and is tried again.
 }
 
 Result<void> Loopback::open(Way& way) {
@@ -144,14 +144,6 @@ void Loopback::onFault(Way& way, const std::string& cause) {
   lastFault_ = base::format("{}: {}", device_.nics[way.nic].name, cause);
   way.reopenAt = device_.now() + kFirstErrandPause * (1 << std::min(way.faults++, kMostDoublings));
   if (way.nic == preferredNic_) preferredNic_ = (way.nic + 1) % device_.nics.size();
-  for (Errand& errand : waiting_) {
-    if (errand.nic == way.nic) letAnyNicDo(errand);
-  }
-}
-
-void Loopback::letAnyNicDo(Errand& errand) {
-  errand.nic.reset();
-  errand.notBefore_ = errand.startedAt_ + kSettleTime;
 }
 
 Time Loopback::patienceWith(const Way& way) {
@@ -159,18 +151,37 @@ Time Loopback::patienceWith(const Way& way) {
   return kFirstErrandPatience * (1 << std::min(way.faults, kMostDoublings));
 }
 
+// An errand that names its NIC gains nothing from the progress of the others.
 void Loopback::giveUpIfStuck() {
-  const Time timeout = device_.setup.peerTimeout;
-  const Time waited = device_.now() - progressAt_;
-  if (timeout == Time{} || waited < std::max(timeout, kShortestErrandTimeout)) return;
+  if (device_.setup.peerTimeout == Time{}) return;
+  const Time timeout = std::max(device_.setup.peerTimeout, kShortestErrandTimeout);
+  const auto isStuck = [&](const Errand& errand) {
+    return device_.now() - (errand.nic ? errand.startedAt_ : progressAt_) >= timeout;
+  };
+  for (Way& way : ways_) {
+    if (way.faults > 0 && way.posted.find(isStuck) != nullptr) close(way);
+  }
+  const Errand* stuck = waiting_.find(isStuck);
+  if (stuck == nullptr) return;
+  const std::optional<size_t> nic = stuck->nic;
+  const std::string what =
+      nic ? base::format("cannot make sure that the GPU sees what {} has received: that NIC", device_.nics[*nic].name)
+          : "every NIC of this device";
   const SharedFault fault = makeFault(
       {Status::SystemError,
-       base::format("no NIC of this device has been able to reach GPU memory for {:.0f} s ({}). Likely cause: the "
-                    "links are down, or PCI access control (ACS) or an IOMMU keeps the NICs from the GPU; "
-                    "NCCL_NET_GDR_LEVEL=LOC does without GPUDirect",
-                    link::seconds(waited), lastFault_)});
-  for (Way& way : ways_) close(way);
-  while (Errand* errand = waiting_.popFront()) {
+       base::format("{} has been unable to reach GPU memory for {:.0f} s ({}). Likely cause: a link is down, or PCI "
+                    "access control (ACS) or an IOMMU keeps the NIC from the GPU; NCCL_NET_GDR_LEVEL=LOC does without "
+                    "GPUDirect",
+                    what, link::seconds(timeout), lastFault_)});
+  // Those that wait for the same reason end with it, so that there is one error.
+  for (Way& way : ways_) {
+    if (way.faults > 0) close(way);
+  }
+  const auto endsToo = [&](const Errand& other) {
+    return other.nic == nic || isFaulty(other.nic.value_or(preferredNic_));
+  };
+  while (Errand* errand = waiting_.find(endsToo)) {
+    errand->unlink();
     --unfinished_;
     errand->onFailed(fault);
   }

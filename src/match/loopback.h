@@ -23,8 +23,8 @@ class Loopback {
   struct Attempt;
 
  public:
-  // One read or write. It is tried until it succeeds, on another NIC if need be. Neither callback comes from within
-  // start.
+  // One read or write. It is tried until it succeeds or the peer timeout runs out, on any NIC unless it names one.
+  // Neither callback comes from within start.
   class Errand : public base::Link<> {
    public:
     fabric::Buffer near;
@@ -44,11 +44,7 @@ class Loopback {
 
     Attempt* attempt_ = nullptr;
     link::Time startedAt_{};
-    link::Time notBefore_{};
   };
-
-  // What a NIC has written is in its GPU after this long, read or no read. So a NIC that has died holds up no flush.
-  static constexpr link::Time kSettleTime = std::chrono::milliseconds(20);
 
   Loopback(link::Device& device, fabric::Access stagingAccess);
 
@@ -60,6 +56,8 @@ class Loopback {
   // On return nothing more of it lands. No callback follows.
   void cancel(Errand& errand);
 
+  // Whether the last errand on that NIC has failed.
+  [[nodiscard]] bool isFaulty(size_t nic) const { return ways_[nic].faults > 0; }
   [[nodiscard]] bool busy() const { return unfinished_ > 0; }
   // Due after each poll while it is busy.
   void service();
@@ -98,7 +96,6 @@ class Loopback {
   void onCompletion(Way& way, Errand& errand, int error);
   void onFault(Way& way, const std::string& cause);
   void giveUpIfStuck();
-  static void letAnyNicDo(Errand& errand);
   [[nodiscard]] static link::Time patienceWith(const Way& way);
 
   link::Device& device_;

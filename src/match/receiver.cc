@@ -20,8 +20,10 @@ void Part::grant(std::span<const std::byte> terms) {
 
 void Part::finish() {
   landing = nullptr;
-  if (isOnGpu()) receive->receiver.context_.flusher.noteWrites(*binding, wroteThrough);
-  receive->receiver.settle(*this);
+  Receiver& comm = receive->receiver;
+  if (isOnGpu()) comm.context_.flusher.noteWrites(*binding, wroteThrough);
+  if (!copying) comm.lastBulk_ = comm.context_.deliveries.markNow(comm.partner_->peer).report;
+  comm.settle(*this);
 }
 
 void Part::fail(const SharedFault& cause) {
@@ -46,7 +48,7 @@ Status Receive::test(bool& done, int* sizes) {
 }
 
 Receiver::Receiver(Context& context, ReceivePools& pools, Partner& partner, uint64_t id, const Connect& request)
-    : Conduit(context, partner, id), pools_(pools), listener_(request.listener) {
+    : Conduit(context, partner, id), pools_(pools), listener_(request.listener), bounceBuffers_(context.registry) {
   remoteId_ = request.sender;
   context.receivers.bind(id, *this);
 }
@@ -56,28 +58,43 @@ Receiver* Receiver::open(Context& context, ReceivePools& pools, Partner& partner
   return id ? new Receiver(context, pools, partner, *id, request) : nullptr;
 }
 
+Status Receiver::registerMemory(const Memory& memory, Registration*& registration) {
+  const Status status = context_.bindMemory(memory, registration);
+  const Lock lock(context_.mutex);
+  if (registrations_ < firstRegistrations_.size()) firstRegistrations_[registrations_++] = registration;
+  return status;
+}
+
 Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request) {
   request = nullptr;
   const Lock lock(context_.mutex);
   if (const Status status = check(group); status != Status::Ok) return status;
   if (fault_ && arrivals_ == 0) return report(fault_);
   if (openReceives_ == kMaxReceives) return Status::Ok;
+  request = &post(group);
+  return Status::Ok;
+}
 
+Receive& Receiver::post(std::span<const ReceiveBuffer> group) try {
   Receive& receive = pools_.receives.make(*this);
   receives_.pushBack(receive);
   ++openReceives_;
   receive.unfinished = group.size();
-  receive.postedAt = context_.hub.device().now();
+  receive.postedAt = tendedAt_ = context_.hub.device().now();
   for (const ReceiveBuffer& buffer : group) {
     Part& part = receive.storage.add(receive);
     part.data = buffer.data;
     part.bytes = part.capacity = std::min(buffer.bytes, context_.maxMessageBytes);
     part.binding = static_cast<fabric::Binding*>(buffer.registration);
     part.tag = buffer.tag;
+    part.markedPolled = buffer.polled;
     post(part);
   }
-  request = &receive;
-  return Status::Ok;
+  return receive;
+} catch (const std::bad_alloc&) {
+  context_.hub.onOutOfMemory();
+  context_.drive();  // which lets go of the buffers
+  throw;
 }
 
 Status Receiver::flush(std::span<const ReceiveBuffer> buffers, Request*& request) {
@@ -89,14 +106,33 @@ Status Receiver::check(std::span<const ReceiveBuffer> group) const {
     return base::report(Status::InvalidArgument, "a receive takes 1 to {} buffers, not {}", kMaxGroup, group.size());
   }
   for (const ReceiveBuffer& buffer : group) {
-    if (fabric::Binding* binding = nullptr; !context_.resolve(buffer.registration, binding)) {
-      return reportForeignRegistration();
+    fabric::Binding* binding = nullptr;
+    if (!context_.resolve(buffer.registration, binding)) return reportForeignRegistration();
+    if (binding != nullptr && binding->isOnGpu()) {
+      if (const Status status = checkPollingOnGpu(*binding, buffer.polled); status != Status::Ok) return status;
     }
     if (buffer.data == nullptr && buffer.bytes > 0) {
       return base::report(Status::InvalidArgument, "cannot receive {} bytes at a null pointer", buffer.bytes);
     }
   }
   return Status::Ok;
+}
+
+// A refusal ends the job, so without NCCL's mark both the size and the order of registration must fit.
+Status Receiver::checkPollingOnGpu(const fabric::Binding& binding, bool marked) const {
+  const link::Device& device = context_.hub.device();
+  const link::LowLatencyBuffers& sizes = device.setup.lowLatencyBuffers;
+  const size_t bytes = binding.memory().bytes;
+  const bool recognised = (&binding == firstRegistrations_[0] && bytes == sizes.llBytes) ||
+                          (&binding == firstRegistrations_[1] && bytes == sizes.ll128Bytes);
+  if (!marked && !recognised) return Status::Ok;
+  const bool isLl = match::pollingOf(bytes, true, sizes) == Polling::Words;
+  if (isLl ? !device.traits.tearsWordsOnGpus : device.traits.landsInOrder128) return Status::Ok;
+  return base::report(Status::InvalidUsage,
+                      "NCCL has chosen its {} protocol, which would give wrong results: provider {} does not promise "
+                      "that {} in GPU memory. Unset NCCL_PROTO, or set it to Simple",
+                      isLl ? "LL" : "LL128", device.traits.provider,
+                      isLl ? "each 8 bytes land at once" : "each 128 bytes land in order");
 }
 
 void Receiver::post(Part& part) {
@@ -123,14 +159,25 @@ void Receiver::post(Part& part) {
 
 void Receiver::grantAhead(Part& part) {
   const size_t writable = std::min(part.capacity, part.binding->bytesFrom(part.data));
-  if (writable > (part.isOnGpu() ? 0 : context_.eagerBytes) || (context_.isMiddling(writable) && !mayBeLl(part))) {
+  const bool mayComeInBulk = writable > (part.isOnGpu() ? 0 : context_.eagerBytes);
+  if (mayComeInBulk ? !needsBounceBuffer(part) : context_.isMiddling(writable) && pollingOf(part) == Polling::None) {
     part.bytes = writable;
     part.landing = &partner_->mover->admit(part);
   }
 }
 
-bool Receiver::mayBeLl(const Part& part) const {
-  return part.binding == nullptr || part.binding->memory().bytes <= context_.hub.device().setup.llBufferBytes;
+Polling Receiver::pollingOf(const Part& part) const {
+  const size_t registered = part.binding != nullptr ? part.binding->memory().bytes : 0;
+  return match::pollingOf(registered, part.markedPolled, context_.hub.device().setup.lowLatencyBuffers);
+}
+
+bool Receiver::needsBounceBuffer(const Part& part) const {
+  constexpr size_t kNcclSteps = 8;  // into which NCCL cuts a protocol's buffer; it receives one at a time
+  const Polling polling = pollingOf(part);
+  if (polling == Polling::None || part.isOnGpu() || isTakenOver()) return false;
+  if (!part.markedPolled && part.capacity * kNcclSteps > part.binding->memory().bytes) return false;
+  const fabric::Traits& traits = context_.hub.device().traits;
+  return !(polling == Polling::Words ? traits.landsWholeWords : traits.landsInOrder128);
 }
 
 void Receiver::meet(Part& part, Arrival& arrival) {
@@ -192,7 +239,7 @@ void Receiver::copyOut(Part& part, std::span<const std::byte> payload) {
   if (!fits(part, payload.size())) return;
   if (part.isOnGpu() && !payload.empty()) return copyToGpu(part, payload);
   // What a comm that was taken over receives, the CPU reads next.
-  if (payload.size() >= context_.streamedFrom && !isTakenOver() && !mayBeLl(part)) [[unlikely]] {
+  if (payload.size() >= context_.streamedFrom && !isTakenOver() && pollingOf(part) == Polling::None) [[unlikely]] {
     base::streamWholeWords(part.data, payload);
   } else {
     base::copyWholeWords(part.data, payload);
@@ -224,7 +271,13 @@ void Receiver::expect(Part& part, size_t bytes, bool bulk) {
     tell(Pull{idOf(part)});
   } else if (isRegistered(part, bytes)) {
     part.bytes = bytes;
-    if (part.landing == nullptr) part.landing = &partner_->mover->admit(part);
+    if (part.landing == nullptr) {
+      Mover& mover = *partner_->mover;
+      const Result<Landing*> admitted =
+          needsBounceBuffer(part) ? bounceBuffers_.admit(mover, part) : &mover.admit(part);
+      if (!admitted) return abort(*part.receive, faultFor(admitted.error()));
+      part.landing = *admitted;
+    }
     part.landing->expect();
   }
 }
@@ -312,6 +365,7 @@ void Receiver::abort(Receive& receive, const SharedFault& fault) {
   if (receive.fault) return;
   receive.fault = fault;
   --openReceives_;
+  noteIfCancelling();
   for (Part& part : receive.parts()) {
     if (!part.linked()) continue;
     if (!part.copying && (part.announced || part.landing != nullptr)) tell(Refuse{idOf(part)});
@@ -363,17 +417,28 @@ void Receiver::endAllRequests(const SharedFault& fault) {
   }
 }
 
+// A bulk send ends only when the fabric confirms it, or when ReceiverClosed arrives. A heartbeat that has gone there
+// and back since shows that the confirmation had its chance.
+void Receiver::awaitConfirmation() noexcept try {
+  link::Peer& peer = partner_->peer;
+  if (lastBulk_.at == link::Time{} || peer.rails().echoes().heardUpTo() > lastBulk_.at) return;
+  context_.deliveries.add(peer, {peer.channel().latest(), lastBulk_}, Deliveries::Content::Confirmation);
+} catch (const std::bad_alloc&) {
+  context_.hub.onOutOfMemory();
+}
+
 void Receiver::close() {
   const Lock lock(context_.mutex);
   dispose();
 }
 
 void Receiver::dispose() {
-  fault_ = makeFault({});
+  handOverDelivery();
+  const bool senderIsOpen = !std::exchange(fault_, context_.closed);
   endAllRequests(fault_);
   while (Part* part = copying_.front()) abort(*part->receive, fault_);
   context_.flusher.dropThoseOf(this);
-  tell(ReceiverClosed{remoteId_});
+  if (tell(ReceiverClosed{remoteId_}) && senderIsOpen && !isTakenOver()) awaitConfirmation();
   while (Receive* receive = receives_.front()) pools_.receives.destroy(*receive);
   for (auto& [tag, stream] : streams_) {
     while (Arrival* arrival = stream.early.front()) discard(*arrival);

@@ -1,6 +1,7 @@
 // The receiving end of a comm.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -8,6 +9,7 @@
 #include "base/in_place.h"
 #include "base/pool.h"
 #include "match/context.h"
+#include "match/polling.h"
 #include "match/streams.h"
 #include "match/wire.h"
 
@@ -28,6 +30,7 @@ struct Part final : Incoming, base::Link<> {
   int tag = 0;
   uint32_t ordinal = 0;
   size_t capacity = 0;  // `bytes` is less if the registration ends sooner
+  bool markedPolled = false;
   bool announced = false;
   bool copying = false;  // its message is here, and on its way into GPU memory
   Landing* landing = nullptr;
@@ -70,9 +73,7 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   void onCommitted() { listener_ = 0; }
   [[gnu::noinline]] void returnCredit();
 
-  Status registerMemory(const Memory& memory, Registration*& registration) override {
-    return context_.bindMemory(memory, registration);
-  }
+  Status registerMemory(const Memory& memory, Registration*& registration) override;
   void deregisterMemory(Registration* registration) override { context_.unbindMemory(registration, this); }
   void takeOver() override { handOver(); }
   [[nodiscard]] bool hasEnded() override { return isOver(); }
@@ -108,9 +109,12 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   ~Receiver() override = default;
 
   [[nodiscard]] Status check(std::span<const ReceiveBuffer> group) const;
+  [[gnu::noinline]] Status checkPollingOnGpu(const fabric::Binding& binding, bool marked) const;
+  Receive& post(std::span<const ReceiveBuffer> group);
   void post(Part& part);
   [[gnu::noinline]] void grantAhead(Part& part);
-  [[nodiscard]] bool mayBeLl(const Part& part) const;
+  [[nodiscard]] Polling pollingOf(const Part& part) const;
+  [[nodiscard]] bool needsBounceBuffer(const Part& part) const;
   [[gnu::noinline]] void meet(Part& part, Arrival& arrival);
   bool arrive(const MessageId& id, size_t bytes, bool bulk, const std::span<const std::byte>* payload);
   [[gnu::noinline]] bool keep(Stream& stream, uint32_t ordinal, size_t bytes, bool bulk,
@@ -124,11 +128,13 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   void release(Part& part, Exposure exposure);
   void settle(Part& part);
   [[gnu::cold, gnu::noinline]] void abort(Receive& receive, const SharedFault& fault);
+  void awaitConfirmation() noexcept;
   void owe(size_t bytes);
   [[gnu::noinline]] void discard(Arrival& arrival);
   [[nodiscard]] SharedFault withdrawal();
   [[nodiscard]] MessageId idOf(const Part& part) const { return {remoteId_, part.tag, part.ordinal}; }
 
+  [[nodiscard]] bool hasRequests() const override { return !receives_.empty(); }
   void endRequests(const Sweep& sweep, const SharedFault& fault) override;
   void endAllRequests(const SharedFault& fault) override;
 
@@ -141,6 +147,11 @@ class Receiver final : public RecvComm, public Conduit, public base::Link<OfList
   size_t arrivals_ = 0;
   size_t heldCost_ = 0;
   size_t owedCost_ = 0;
+  BounceBuffers bounceBuffers_;
+  // NCCL registers the buffers of a collective's comm in the order LL, LL128, Simple.
+  std::array<const Registration*, 2> firstRegistrations_{};
+  size_t registrations_ = 0;
+  base::LastReport lastBulk_;  // when a bulk message last arrived
 };
 
 }  // namespace weft::match

@@ -28,6 +28,8 @@ Status Send::test(bool& done, int* sizes) {
   done = !unfinished() && !fault;
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
+  // The receiver may still need the announcement, or the message itself if it was pulled.
+  if (comm.partner_ != nullptr) comm.reportedAsSent_ = comm.context_.deliveries.markNow(comm.partner_->peer);
   comm.retire(bytes, sizes);
   comm.pools_.sends.destroy(*this);
   return Status::Ok;
@@ -81,20 +83,28 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   }
   if (fault_) return report(fault_);
   if (openSends_ == kMaxSends) return Status::Ok;
+  request = post(buffer, eager, bulk);
+  if (++sendsSincePoll_ >= kSendsPerPoll) {
+    sendsSincePoll_ = 0;
+    context_.poll();
+  }
+  return Status::Ok;
+}
 
+Request* Sender::post(const SendBuffer& buffer, bool eager, bool bulk) try {
   Stream& stream = streams_[buffer.tag];
   const uint32_t ordinal = stream.nextOrdinal++;
   EarlyGrant* grant = stream.grants.front();
   if (grant != nullptr && grant->ordinal != ordinal) grant = nullptr;
   ++openSends_;
   Request* posted = eager ? sendEagerly(buffer, ordinal) : nullptr;
-  request = posted != nullptr ? posted : announce(buffer, ordinal, bulk, grant);
+  if (posted == nullptr) posted = announce(buffer, ordinal, bulk, grant);
   if (grant != nullptr) dropGrant(*grant);
-  if (++sendsSincePoll_ >= kSendsPerPoll) {
-    sendsSincePoll_ = 0;
-    context_.poll();
-  }
-  return Status::Ok;
+  return posted;
+} catch (const std::bad_alloc&) {
+  context_.hub.onOutOfMemory();
+  context_.drive();  // which lets go of the buffer
+  throw;
 }
 
 Status Sender::check(const SendBuffer& buffer, const fabric::Binding* binding, bool bulk) const {
@@ -136,6 +146,8 @@ Request* Sender::sendEagerly(const SendBuffer& buffer, uint32_t ordinal) {
   partner.eagerCost += eagerCost(bytes);
   EagerSend& send = pools_.eagerSends.make(*this, bytes, channel.latest());
   eagerSends_.pushBack(send);
+  reportedAsSent_ = context_.deliveries.markNow(partner.peer);
+  tendedAt_ = reportedAsSent_.report.at;
   return &send;
 }
 
@@ -147,7 +159,7 @@ Request* Sender::announce(const SendBuffer& buffer, uint32_t ordinal, bool bulk,
   send.tag = buffer.tag;
   send.ordinal = ordinal;
   send.bulk = bulk;
-  send.postedAt = context_.hub.device().now();
+  send.postedAt = tendedAt_ = context_.hub.device().now();
   sends_.pushBack(send);
   streams_[send.tag].unfinished.pushBack(send);
   if (send.binding != nullptr) send.binding->addUser();
@@ -186,6 +198,7 @@ void Sender::abort(Send& send, const SharedFault& fault) {
   settle(send);
   send.fault = fault;
   --openSends_;
+  noteIfCancelling();
   if (departure != nullptr) departure->cancel();
   tell(Withdraw{idOf(send)});
 }
@@ -307,8 +320,21 @@ void Sender::close() {
   dispose();
 }
 
+void Sender::onPeerFailed(const SharedFault& fault) {
+  lostMessages_ = !receiverClosed_ && !partner_->peer.channel().isAcknowledged(reportedAsSent_.sequence);
+  Conduit::onPeerFailed(fault);
+}
+
+void Sender::handOverDelivery() {
+  noteIfCancelling();
+  if (isTakenOver() || receiverClosed_) return;
+  if (lostMessages_) context_.deliveries.reportLoss(reportedAsSent_, *fault_);
+  if (partner_ != nullptr) context_.deliveries.add(partner_->peer, reportedAsSent_, Deliveries::Content::Messages);
+}
+
 void Sender::dispose() {
-  endAllRequests(makeFault({}));
+  handOverDelivery();
+  endAllRequests(context_.closed);
   if (remoteId_ != 0) tell(SenderClosed{remoteId_});
   if (partner_ != nullptr) partner_->eagerCost -= eagerCost_;
   while (EagerSend* send = eagerSends_.front()) pools_.eagerSends.destroy(*send);

@@ -80,6 +80,8 @@ class Sender final : public SendComm, public Conduit {
   [[gnu::flatten]] Status send(const SendBuffer& buffer, Request*& request) override;
   void close() override;
   void dispose() override;
+  void onPeerFailed(const SharedFault& fault) override;
+  void handOverDelivery() override;
   void measure(stats::Peer& into) const override;
 
   // Each returns false if the message breaks the protocol.
@@ -112,10 +114,12 @@ class Sender final : public SendComm, public Conduit {
   bool start(Send& send, uint32_t capacity, std::span<const std::byte> terms);
   void settle(Send& send);
   void abort(Send& send, const SharedFault& fault);
+  Request* post(const SendBuffer& buffer, bool eager, bool bulk);
   void dropGrant(EarlyGrant& grant);
   Send* findUnfinished(const MessageId& id);
   [[nodiscard]] MessageId idOf(const Send& send) const { return {remoteId_, send.tag, send.ordinal}; }
 
+  [[nodiscard]] bool hasRequests() const override { return !sends_.empty() || !eagerSends_.empty(); }
   void endRequests(const Sweep& sweep, const SharedFault& fault) override;
   void endAllRequests(const SharedFault& fault) override;
 
@@ -128,6 +132,8 @@ class Sender final : public SendComm, public Conduit {
   size_t eagerCost_ = 0;
   unsigned sendsSincePoll_ = 0;
   bool receiverClosed_ = false;
+  DeliveryMark reportedAsSent_;
+  bool lostMessages_ = false;  // the peer failed before it had acknowledged up to that mark
 };
 
 }  // namespace weft::match

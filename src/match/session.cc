@@ -61,6 +61,7 @@ bool Session::onControlMessage(uint8_t type, base::Reader& reader) {
     case Credit::kType:
       return route<Credit>(reader, context_.senders);
     case ReceiverClosed::kType:
+      partner_.peer.channel().acknowledgeSoon();
       return route<ReceiverClosed>(reader, context_.senders);
     case Connect::kType:
       return base::decodeInto<Connect>(reader, own);
@@ -69,6 +70,7 @@ bool Session::onControlMessage(uint8_t type, base::Reader& reader) {
     case Commit::kType:
       return base::decodeInto<Commit>(reader, own);
     case SenderClosed::kType:
+      partner_.peer.channel().acknowledgeSoon();
       return base::decodeInto<SenderClosed>(reader, own);
     default:
       return type >= kFirstMoverType && partner_.mover->onMessage(type, reader);
@@ -120,8 +122,10 @@ void Session::service() {
   partner_.mover->service();
 }
 
-void Session::onFailed(const Error& error) {
-  const SharedFault fault = makeFault(error);
+void Session::onFailed(Error error) {
+  const SharedFault& fault = fault_;
+  *fault = Fault(std::move(error));
+  context_.deliveries.onPeerFailed(partner_.peer, *fault);
   const auto disappoint = [&](uint64_t nonce) {
     if (Acceptor* listener = findListener(context_, nonce)) listener->onSuitorFailed(fault);
   };

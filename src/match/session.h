@@ -18,7 +18,7 @@ class Session final : public link::Session {
   [[gnu::flatten]] bool onMessage(uint8_t type, base::Reader& reader) override;
   void tick() override;
   void service() override;
-  void onFailed(const Error& error) override;
+  void onFailed(Error error) override;
   void measure(stats::Peer& into) const override;
 
  private:
@@ -37,6 +37,7 @@ class Session final : public link::Session {
   ReceivePools& pools_;
   Partner partner_;
   link::Time creditReturnedAt_{};
+  SharedFault fault_ = makeFault({});  // made ahead, since the peer may fail for lack of memory
 };
 
 }  // namespace weft::match

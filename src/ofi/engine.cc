@@ -79,11 +79,7 @@ size_t Engine::poll(std::span<fabric::Completion> completions) {
   return taken + readQueue(completions.subspan(taken));
 }
 
-size_t Engine::takeBacklog(std::span<fabric::Completion> completions) {
-  size_t taken = 0;
-  for (; taken < completions.size() && !backlog_.empty(); backlog_.pop_front()) completions[taken++] = backlog_.front();
-  return taken;
-}
+size_t Engine::takeBacklog(std::span<fabric::Completion> completions) { return backlog_.take(completions); }
 
 size_t Engine::readQueue(std::span<fabric::Completion> completions) {
   size_t filled = 0;
@@ -153,7 +149,7 @@ void Engine::drain() {
   std::array<fabric::Completion, kBatch> batch;
   for (size_t count = kBatch; count == kBatch;) {
     count = readQueue(batch);
-    backlog_.insert(backlog_.end(), batch.data(), batch.data() + count);
+    backlog_.add(std::span(batch).first(count));
   }
 }
 
@@ -194,15 +190,17 @@ bool Engine::isNew(int error) {
   return true;
 }
 
-void Engine::warnOnce(std::string_view activity, int error) {
+void Engine::warnOnce(std::string_view activity, int error) noexcept try {
   if (!isNew(error)) return;
   const std::string warning = base::format("libfabric cannot {}: {}", activity, base::explainErrno(error));
   base::warn("{}", warning);
   if (isOutOfDescriptors(error) || error == ENOMEM) shortage_ = warning;
+} catch (const std::bad_alloc&) {
+  base::warnPlainly("libfabric reports an error, and there is no memory to describe it");
 }
 
 // The layers above see only that a rail is silent, and cannot know what the NIC knows.
-void Engine::explain(const fi_cq_err_entry& failed) {
+void Engine::explain(const fi_cq_err_entry& failed) noexcept try {
   const Advice advice = adviceOnTransfer(provider_, failed.err);
   if (advice.text.empty() || !isNew(failed.err)) return;
   std::array<char, 256> space{};
@@ -210,6 +208,8 @@ void Engine::explain(const fi_cq_err_entry& failed) {
   base::writeLog(advice.routine ? base::LogLevel::Info : base::LogLevel::Warn,
                  base::format("on NIC {}, {} ({}: {})", nicName_, advice.text, provider_,
                               base::printable(detail != nullptr ? detail : "no details")));
+} catch (const std::bad_alloc&) {
+  // The failed operation is still reported, without the advice.
 }
 
 }  // namespace weft::ofi

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/list.h"
+#include "fabric/completion_queue.h"
 #include "fabric/fabric.h"
 #include "ofi/notice_receives.h"
 #include "ofi/offer.h"
@@ -83,7 +84,7 @@ class Engine {
   // For as long as it lives.
   void attendTo(Attendant& attendant) { attendants_.pushBack(attendant); }
   // Has a later poll hand this over.
-  void report(const fabric::Completion& completion) { backlog_.push_back(completion); }
+  void report(const fabric::Completion& completion) { backlog_.add({&completion, 1}); }
   // Once its endpoint is closed: gives each of its posts that libfabric did not complete an error.
   void settle(const Poster& poster);
   bool prepareToSleep();
@@ -100,8 +101,9 @@ class Engine {
   bool translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion);
   fabric::Operation* release(Context& context);
   bool isNew(int error);
-  [[gnu::cold, gnu::noinline]] void warnOnce(std::string_view activity, int error);
-  void explain(const fi_cq_err_entry& failed);
+  // These two are called with completions in hand, which an exception would lose.
+  [[gnu::cold, gnu::noinline]] void warnOnce(std::string_view activity, int error) noexcept;
+  void explain(const fi_cq_err_entry& failed) noexcept;
 
   std::string provider_;  // libfabric's name for the whole stack
   std::string nicName_;
@@ -112,7 +114,7 @@ class Engine {
   std::deque<Context> contexts_;
   Context* firstFree_ = nullptr;
   size_t pending_ = 0;
-  std::deque<fabric::Completion> backlog_;
+  fabric::CompletionQueue backlog_;
   std::array<fi_cq_data_entry, kBatch> entries_{};
   size_t entriesPerRead_ = kBatch;
   std::vector<int> reportedErrors_;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/environment.h"
+
 namespace weft::ofi {
 
 SignalKeeper::SignalKeeper() {
@@ -35,13 +37,13 @@ bool SignalKeeper::wasLoadedBefore(void* code) const {
 }
 
 EnvironmentDefaults::~EnvironmentDefaults() {
-  for (const char* name : added_) unsetenv(name);
+  for (const char* name : added_) base::setVariable(name, std::nullopt);
 }
 
 void EnvironmentDefaults::suggest(const char* name, const char* value) {
   if (value == nullptr || std::getenv(name) != nullptr) return;
   added_.push_back(name);
-  setenv(name, value, 0);
+  base::setVariable(name, value);
 }
 
 }  // namespace weft::ofi

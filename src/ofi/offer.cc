@@ -72,6 +72,7 @@ class Enquiry {
   // A core's name also matches the stacks on top of it, which the table ranks by themselves.
   [[nodiscard]] bool isWanted(const fi_info& entry, const fi_info& first) const {
     const char* stack = entry.fabric_attr->prov_name;
+    if (hasRxm(stack) && provider_.name != stack) return false;
     if (provider_.quirks.name.empty()) return std::strcmp(stack, first.fabric_attr->prov_name) == 0;
     // The first releases of efa-direct lack the mode, and do not say whether a notice uses up a receive.
     if (provider_.quirks.bareDevice && (entry.mode & FI_RX_CQ_DATA) == 0) return false;
@@ -238,9 +239,6 @@ Result<Offer> findOffer(const Library& library, const Candidate& provider, const
   if (wishes.need == Need::Tags && !offer.traits.hasTags) return passOver("needs FI_VERBS_INLINE_SIZE=64 or more");
   if (offer.core() == "verbs") library.makeVerbsForkSafe();
   probeOptions(offer, wishes.need);
-  if (offer.quirks.efaOptions && wishes.carriesNccl) {  // ranks that differ in this would choose different protocols
-    offer.traits.ncclTerms = offer.traits.landsInOrder128 ? "128-byte order" : "no 128-byte order";
-  }
   judgeGpuMemory(offer, wishes);
   return offer;
 }

@@ -172,6 +172,9 @@ std::string explainNoProvider(const Library& library, const Wishes& wishes, cons
                         base::join(reasons, "; "));
   }
   if (reasons.empty()) reasons.emplace_back("it rules out all that Weft uses unasked");
+  if (wishes.provider.find("rxm") != std::string::npos) {
+    reasons.emplace_back("rxm can crash, and is used only when named in full, as in \"tcp;ofi_rxm\"");
+  }
   return base::format(
       "no provider can be used with FI_PROVIDER={}: {}. libfabric {} offers {}. Change or unset "
       "FI_PROVIDER to try others",
@@ -201,6 +204,10 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& asked) {
     auto provider = std::make_unique<ChosenProvider>(**library);
     if (auto added = provider->addDevices(*offer, wishes, *interfaces); !added) return failure(added.error());
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
+    if (hasRxm(candidate.name)) {
+      base::warn("provider {} can crash the process when a communicator is aborted or a peer exits. Unset FI_PROVIDER",
+                 candidate.name);
+    }
     return provider;
   }
   return failure(Status::SystemError, explainNoProvider(**library, asked, rejections));

@@ -25,8 +25,8 @@ struct Wishes {
   std::string provider;  // FI_PROVIDER; empty if unset
   topo::NicWishes nics;
   Need need = Need::WritesOrTags;
-  bool tagsOnEfa = false;                   // overrides `need` there
-  bool carriesNccl = true;                  // false in an aggregator, which need not match the ranks' NICs
+  bool tagsOnEfa = false;  // overrides `need` there
+
   size_t nicsPerDevice = fabric::kMaxNics;  // at most
   size_t keyBytes = sizeof(uint64_t);       // at most, where the keys are ours to pick
   size_t completionsPerRead = SIZE_MAX;     // at most

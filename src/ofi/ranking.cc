@@ -14,14 +14,13 @@ constexpr std::array kRanking = {
     Quirks{.name = "efa", .efaOptions = true, .fixedQueue = true},
     Quirks{.name = "cxi", .brokenNotices = true},
     Quirks{.name = "verbs", .replaces = "verbs;ofi_rxm", .connected = true, .fixedQueue = true},
-    Quirks{.name = "verbs;ofi_rxm", .onlyIfNamed = true},
+    Quirks{.name = "verbs;ofi_rxm"},
     Quirks{.name = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true},
     // What became tcp in libfabric 1.18. Before that, tcp works only under rxm.
     Quirks{.name = "net", .standsFor = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true,
            .brokenTryWait = true},
     Quirks{.name = "tcp;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenNotices = true},
-    Quirks{.name = "net;ofi_rxm", .onlyIfNamed = true, .kernelSockets = true, .exposedListener = true,
-           .brokenNotices = true},
+    Quirks{.name = "net;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenNotices = true},
     Quirks{.name = "sockets", .onlyIfNamed = true, .kernelSockets = true},
     Quirks{.name = "udp;ofi_rxd", .onlyIfNamed = true, .kernelSockets = true},
 };
@@ -46,6 +45,7 @@ std::vector<Candidate> rankProviders(std::string_view filter) {
     const bool listed = std::any_of(names.begin(), names.end(), [&](auto name) {
       return answersTo(provider, name) || (chooses && name == provider.replaces);
     });
+    if (hasRxm(provider.name) && !(chooses && std::count(names.begin(), names.end(), provider.name) > 0)) continue;
     if (chooses ? listed : !listed && !provider.onlyIfNamed) ranked.push_back({std::string(provider.name), provider});
   }
   for (const std::string_view name : names) {
@@ -54,6 +54,8 @@ std::vector<Candidate> rankProviders(std::string_view filter) {
   }
   return ranked;
 }
+
+bool hasRxm(std::string_view provider) { return provider.ends_with(";ofi_rxm"); }
 
 std::string_view coreOf(std::string_view provider) { return provider.substr(0, provider.find(';')); }
 

@@ -12,7 +12,7 @@ struct Quirks {
   std::string_view standsFor{};  // the provider whose wire format it has, and to whose name it also answers
   std::string_view fabricOf{};   // for a name that is only a fabric's: the provider that has it
   std::string_view replaces{};   // what job scripts name, since other programs need it, and which then chooses this too
-  bool onlyIfNamed = false;      // too slow or too frail to fall back to
+  bool onlyIfNamed = false;      // too slow to fall back to
   bool connected = false;        // see connections.h
   bool kernelSockets = false;    // its NICs are network interfaces, and the polling thread copies the bytes
   bool lightEndpoints = false;   // they cost kilobytes, and one domain serves every interface
@@ -36,6 +36,9 @@ struct Candidate {
 // The providers to try, best first, given the value of FI_PROVIDER: empty, a list, or a list of exclusions after "^".
 // Those that it names and the table lacks come last, with no quirks.
 std::vector<Candidate> rankProviders(std::string_view filter);
+
+// rxm can crash when an endpoint closes, so a stack with it is used only if FI_PROVIDER names that very stack.
+bool hasRxm(std::string_view provider);
 
 // "verbs" for "verbs;ofi_rxm".
 std::string_view coreOf(std::string_view provider);

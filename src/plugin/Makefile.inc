@@ -5,6 +5,8 @@ libweft_la_SOURCES += \
   src/plugin/collnet.h \
   src/plugin/gpu_support.cc \
   src/plugin/gpu_support.h \
+  src/plugin/nccl_library.cc \
+  src/plugin/nccl_library.h \
   src/plugin/nccl_proto.cc \
   src/plugin/nccl_proto.h \
   src/plugin/network_name.cc \

@@ -65,6 +65,7 @@ coll::Setup planGroup(const base::Settings& settings) {
   setup.wishes.mode = settings.collNet;
   setup.wishes.knowsAggregators = !settings.aggregators.empty();
   setup.groupId = host::SystemEntropy().next();
+  setup.peerTimeout = settings.peerTimeout;
   if (settings.peerTimeout > fabric::Time{}) setup.patience = settings.peerTimeout;
   if (settings.collNet == base::CollNetMode::Off || settings.aggregators.empty()) return setup;
 

@@ -42,6 +42,10 @@ void GpuSupport::tryOut(const ofi::Provider& provider, const base::CompatSetting
   if (driver_) announce(provider, settings);
 }
 
+bool GpuSupport::worksAnywhere() const {
+  return std::any_of(devices_.begin(), devices_.end(), std::mem_fn(&GpuDirect::works));
+}
+
 GpuDirect GpuSupport::tryDevice(const ofi::Provider& provider, size_t device, const base::CompatSettings& settings) {
   if (!driver_) return {.obstacle = driver_.error().message};
   if (!provider.traits().takesGpuMemory) return {.obstacle = provider.gpuObstacle()};

@@ -24,6 +24,7 @@ class GpuSupport {
   // For a provider that was chosen for vendor(). If the process uses a GPU, logs the outcome in one line.
   void tryOut(const ofi::Provider& provider, const base::CompatSettings& settings);
   [[nodiscard]] const fabric::GpuDirect& of(size_t device) const { return devices_[device]; }
+  [[nodiscard]] bool worksAnywhere() const;
 
  private:
   fabric::GpuDirect tryDevice(const ofi::Provider& provider, size_t device, const base::CompatSettings& settings);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <vector>
 
 #include "base/text.h"
@@ -21,17 +20,6 @@ LowLatencyProtocols enabledByList(std::string_view list) {
     return (std::find(names.begin(), names.end(), name) != names.end()) != excludes;
   };
   return {.ll = enabled("ll"), .ll128 = enabled("ll128")};
-}
-
-// NCCL cuts its LL buffer into eight steps, and sends at most one at a time.
-size_t largestLlMessage(const base::Environment& environment) {
-  constexpr size_t kSteps = 8;
-  return llBufferBytes(environment) / kSteps;
-}
-
-std::string valueAllowing(LowLatencyProtocols safe) {
-  if (safe.ll) return safe.ll128 ? "" : "^LL128";
-  return safe.ll128 ? "^LL" : "Simple";
 }
 
 }  // namespace
@@ -53,41 +41,35 @@ LowLatencyProtocols enabledBy(std::string_view ncclProto) {
   return anywhere;
 }
 
-size_t llBufferBytes(const base::Environment& environment) {
-  constexpr size_t kDefaultBytes = size_t{512} * 1024;
-  const long long bytes = std::strtoll(std::string(base::lookUp(environment, "NCCL_LL_BUFFSIZE")).c_str(), nullptr, 0);
-  return bytes > 0 ? static_cast<size_t>(bytes) : kDefaultBytes;
+std::string valueAllowing(LowLatencyProtocols protocols) {
+  if (protocols.ll) return protocols.ll128 ? "" : "^LL128";
+  return protocols.ll128 ? "^LL" : "Simple";
 }
 
-size_t eagerBytesForLl(const base::Environment& environment, const fabric::Traits& traits) {
-  const std::string_view userValue = base::lookUp(environment, "NCCL_PROTO");
-  return !userValue.empty() && enabledBy(userValue).ll && !traits.landsWholeWords ? largestLlMessage(environment) : 0;
+LowLatencyProtocols safeOn(const fabric::Traits& traits) {
+  return {.ll = !traits.tearsWordsOnGpus, .ll128 = traits.cpuCopies || traits.landsInOrder128};
 }
 
-ProtoGuard guardNcclProto(const base::Environment& environment, const fabric::Traits& traits, size_t eagerBytes) {
-  const size_t llBytes = largestLlMessage(environment);
-  const LowLatencyProtocols safe{.ll = !traits.tearsWordsOnGpus && (traits.landsWholeWords || llBytes <= eagerBytes),
-                                 .ll128 = traits.landsInOrder128};
-  const std::string_view userValue = base::lookUp(environment, "NCCL_PROTO");
-  if (userValue.empty()) return {.valueToSet = valueAllowing(safe), .warning = ""};
-
-  const LowLatencyProtocols enabled = enabledBy(userValue);
+std::string warningAboutNcclProto(const base::Environment& environment, const fabric::Traits& traits) {
+  const std::string_view value = base::lookUp(environment, "NCCL_PROTO");
+  if (value.empty()) return "";
+  const LowLatencyProtocols enabled = enabledBy(value);
+  const LowLatencyProtocols safe = safeOn(traits);
   std::vector<std::string> unsafe;
-  if (enabled.ll && traits.tearsWordsOnGpus) {
-    unsafe.emplace_back("LL (this NIC does not promise that words land whole in GPU memory)");
-  } else if (enabled.ll && !safe.ll) {
-    unsafe.push_back(
-        base::format("LL (its messages, an eighth of NCCL_LL_BUFFSIZE, reach {} bytes, and only those up "
-                     "to {} land in whole words)",
-                     llBytes, eagerBytes));
-  }
-  if (enabled.ll128 && !safe.ll128) unsafe.emplace_back("LL128 (its 128-byte lines may land out of order)");
-  if (unsafe.empty()) return {};
-  return {.valueToSet = "",
-          .warning = base::format("NCCL_PROTO={} allows {}, which can silently give wrong results on provider {}. "
-                                  "Unset NCCL_PROTO, or set it to {}.",
-                                  base::printable(userValue), base::join(unsafe, " and "), traits.provider,
-                                  valueAllowing(safe))};
+  if (enabled.ll && !safe.ll) unsafe.emplace_back("LL");
+  if (enabled.ll128 && !safe.ll128) unsafe.emplace_back("LL128");
+  if (unsafe.empty()) return "";
+  return base::format(
+      "NCCL_PROTO={} allows {}, which provider {} cannot deliver safely into GPU memory. A collective between hosts "
+      "that uses it will fail. Unset NCCL_PROTO, or set it to {}.",
+      base::printable(value), base::join(unsafe, " and "), traits.provider, valueAllowing(safe));
+}
+
+link::LowLatencyBuffers lowLatencyBuffers(const base::Environment& environment, fabric::GpuVendor vendor) {
+  constexpr link::LowLatencyBuffers kRccl{.llBytes = 262'144, .ll128Bytes = 458'752};
+  const link::LowLatencyBuffers defaults = vendor == fabric::GpuVendor::Amd ? kRccl : link::LowLatencyBuffers{};
+  return {.llBytes = base::positiveNumber(environment, "NCCL_LL_BUFFSIZE").value_or(defaults.llBytes),
+          .ll128Bytes = base::positiveNumber(environment, "NCCL_LL128_BUFFSIZE").value_or(defaults.ll128Bytes)};
 }
 
 }  // namespace weft::plugin

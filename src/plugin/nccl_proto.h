@@ -1,15 +1,17 @@
-// Keeps NCCL off the low-latency protocols that this network would corrupt.
+// NCCL's low-latency protocols, and which of them suit a provider.
 //
-// Under LL and LL128 the GPU reads a receive buffer while it fills, trusting flags inside the data. No plugin property
-// opts out of them; only the variable NCCL_PROTO does.
+// Under LL and LL128 the GPU reads a receive buffer while it fills, trusting flags inside the data. The receive path
+// makes that safe in host memory and refuses it where it is unsafe in GPU memory (match/polling.h). What is here keeps
+// NCCL from choosing a protocol that would be refused.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
 #include "base/environment.h"
 #include "fabric/fabric.h"
+#include "fabric/gpus.h"
+#include "link/setup.h"
 
 namespace weft::plugin {
 
@@ -22,18 +24,15 @@ struct LowLatencyProtocols {
 
 // Those that a value of NCCL_PROTO leaves on for at least one collective.
 LowLatencyProtocols enabledBy(std::string_view ncclProto);
+// The value of NCCL_PROTO that leaves on only these and Simple. Empty if that is all of them.
+std::string valueAllowing(LowLatencyProtocols protocols);
 
-size_t llBufferBytes(const base::Environment& environment);
+// Those that no rank on this provider would refuse. Whether GPUDirect works plays no part, since hosts can differ in
+// it.
+LowLatencyProtocols safeOn(const fabric::Traits& traits);
+// For a host with GPUDirect. Empty unless the user's NCCL_PROTO allows a protocol that is not safe.
+std::string warningAboutNcclProto(const base::Environment& environment, const fabric::Traits& traits);
 
-// The eager limit below which the user's NCCL_PROTO is unsafe for LL; zero if there is none.
-size_t eagerBytesForLl(const base::Environment& environment, const fabric::Traits& traits);
-
-// At most one of the two is not empty.
-struct ProtoGuard {
-  std::string valueToSet;  // for NCCL_PROTO, which the user has not set
-  std::string warning;     // about the value that the user has set
-};
-
-ProtoGuard guardNcclProto(const base::Environment& environment, const fabric::Traits& traits, size_t eagerBytes);
+link::LowLatencyBuffers lowLatencyBuffers(const base::Environment& environment, fabric::GpuVendor vendor);
 
 }  // namespace weft::plugin

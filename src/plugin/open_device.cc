@@ -57,10 +57,12 @@ Result<void> OpenDevice::openTransport(const Recipe& recipe) {
   setup.domain = domain_.get();
   for (const auto& worker : workers_) setup.workers.push_back(worker.get());
   setup.gpuDirect = recipe.gpuDirect;
+  setup.cancellations = recipe.cancellations;
   setup.hostName = recipe.hostName;
   setup.peerTimeout = recipe.plan.peerTimeout;
   setup.eagerBytes = recipe.plan.eagerBytes;
-  setup.llBufferBytes = recipe.plan.llBufferBytes;
+  setup.lowLatencyBuffers = recipe.plan.lowLatencyBuffers;
+  setup.ncclInputs = recipe.plan.ncclInputs;
   setup.leastStripeBytes = recipe.plan.leastStripeBytes;
   setup.sharesRegistrations = recipe.plan.sharesRegistrations;
   if (const int node = recipe.home.node; node >= 0) {

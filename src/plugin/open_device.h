@@ -26,6 +26,7 @@ class OpenDevice {
     size_t workers;
     host::NumaHome home;
     const fabric::GpuDirect& gpuDirect;
+    const std::shared_ptr<base::Cancellations>& cancellations;
   };
 
   static Result<std::unique_ptr<OpenDevice>> open(const Recipe& recipe);

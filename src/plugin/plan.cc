@@ -1,7 +1,6 @@
 #include "plugin/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 #include <string>
 
@@ -28,12 +27,10 @@ ofi::Need needOf(std::optional<Protocol> protocol) {
   return *protocol == Protocol::Rdma ? ofi::Need::Writes : ofi::Need::Tags;
 }
 
-// Enough for NCCL's LL messages wherever the provider allows, since only the eager copy promises whole words.
-// A wish for less gives way if LL would be left on and unsafe.
-size_t eagerBytes(const base::Environment& environment, std::optional<size_t> asked, const fabric::Traits& traits) {
+// Enough for NCCL's LL messages wherever the provider allows, which spares them a round trip.
+size_t eagerBytes(std::optional<size_t> asked, const fabric::Traits& traits) {
   const size_t room = std::max(traits.maxSendBytes, link::kMaxHeaderBytes) - link::kMaxHeaderBytes;
-  const size_t most = std::min(link::kMaxEagerBytes, room);
-  return asked ? std::min(most, std::max(*asked, eagerBytesForLl(environment, traits))) : most;
+  return std::min({link::kMaxEagerBytes, room, asked.value_or(SIZE_MAX)});
 }
 
 std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol, const fabric::Traits& traits) {
@@ -45,11 +42,18 @@ std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol
 // A firewall that was opened for libfabric's ports then lets the side channel through too.
 host::PortRange sidePorts(const base::Environment& environment) {
   const auto port = [&](std::string_view name) {
-    const long number = std::strtol(std::string(base::lookUp(environment, name)).c_str(), nullptr, 0);
-    return static_cast<uint16_t>(std::clamp<long>(number, 0, std::numeric_limits<uint16_t>::max()));
+    const size_t number = base::positiveNumber(environment, name).value_or(0);
+    return static_cast<uint16_t>(std::min<size_t>(number, std::numeric_limits<uint16_t>::max()));
   };
   const host::PortRange range{.low = port("FI_TCP_PORT_LOW_RANGE"), .high = port("FI_TCP_PORT_HIGH_RANGE")};
   return range.low <= range.high ? range : host::PortRange{};
+}
+
+std::string describeNcclInputs(const Plan& plan, const fabric::Traits& traits) {
+  std::string choices = traits.landsInOrder128 ? "128-byte order" : "no 128-byte order";
+  if (traits.cpuCopies) choices = plan.tuner.advisesSchedule ? "Weft's tuning" : "no tuning by Weft";
+  if (plan.tuner.advisesSchedule && plan.tuner.mostChannels == 0) choices += " except for channels";
+  return base::format("{} and a latency of {:g} us", choices, plan.latencyMicroseconds);
 }
 
 }  // namespace
@@ -69,12 +73,16 @@ ofi::Wishes providerWishes(const base::Environment& environment, const base::Set
   return wishes;
 }
 
-Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits) {
+Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits,
+              const Surroundings& surroundings) {
   const Protocol protocol = settings.protocol.value_or(traits.hasWrites ? Protocol::Rdma : Protocol::SendRecv);
-  return {
+  // With these settings each NIC may be a device of its own, and NCCL uses no more devices than it has channels.
+  const bool splitsDevices =
+      protocol == Protocol::SendRecv || settings.compat.forceNumRails || settings.compat.nicDupConns > 1U;
+  Plan plan{
       .protocol = protocol,
-      .eagerBytes = eagerBytes(environment, settings.compat.eagerMaxSize, traits),
-      .llBufferBytes = llBufferBytes(environment),
+      .eagerBytes = eagerBytes(settings.compat.eagerMaxSize, traits),
+      .lowLatencyBuffers = lowLatencyBuffers(environment, surroundings.gpuVendor),
       .workers = workerCount(settings.workers, protocol, traits),
       .peerTimeout = settings.peerTimeout,
       .sidePorts = sidePorts(environment),
@@ -82,7 +90,11 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
       .sharesRegistrations = !settings.compat.mrCacheDisable,
       .deviceCopies = settings.compat.nicDupConns.value_or(1),
       .latencyMicroseconds = settings.compat.netLatency.value_or(0),
+      .tuner = planTuner(environment, traits, splitsDevices, surroundings.hasDefaultTuner),
+      .ncclInputs = {},
   };
+  if (surroundings.carriesNccl) plan.ncclInputs = describeNcclInputs(plan, traits);
+  return plan;
 }
 
 // Workers spin, so a distant CPU of its own serves one better than a share of a near one.

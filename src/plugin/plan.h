@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/environment.h"
@@ -10,7 +11,9 @@
 #include "fabric/fabric.h"
 #include "fabric/host.h"
 #include "host/side_network.h"
+#include "link/setup.h"
 #include "ofi/provider.h"
+#include "plugin/tuning.h"
 
 namespace weft::plugin {
 
@@ -20,7 +23,7 @@ ofi::Wishes providerWishes(const base::Environment& environment, const base::Set
 struct Plan {
   base::Protocol protocol = base::Protocol::Rdma;
   size_t eagerBytes = 0;
-  size_t llBufferBytes = 0;
+  link::LowLatencyBuffers lowLatencyBuffers;
   std::optional<size_t> workers;  // per device; empty to follow this rank's share of the CPUs
   fabric::Time peerTimeout{};
   host::PortRange sidePorts;
@@ -28,9 +31,19 @@ struct Plan {
   bool sharesRegistrations = true;
   size_t deviceCopies = 1;  // how many times NCCL is shown each device
   float latencyMicroseconds = 0;
+  TunerPlan tuner;
+  std::string ncclInputs;  // see link::Setup
 };
 
-Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits);
+// What the plan depends on, besides variables and the provider.
+struct Surroundings {
+  fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
+  bool hasDefaultTuner = false;  // libnccl-tuner.so, which NCCL prefers to ours
+  bool carriesNccl = true;       // false in an aggregator, which need not agree with the ranks on NCCL's inputs
+};
+
+Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits,
+              const Surroundings& surroundings = {});
 
 // The CPUs for a device's workers: those of its NUMA node, unless they are too few for all the ranks that use it.
 std::vector<unsigned> workerCpus(std::vector<unsigned> allowedOnNode, size_t workers, size_t ranksOnNode);

@@ -13,21 +13,25 @@
 #include "plugin/nccl_proto.h"
 #include "plugin/network_name.h"
 #include "plugin/runtime.h"
-#include "plugin/tuning.h"
+#include "topo/nccl_cpu.h"
 
 namespace weft::plugin {
 namespace {
 
 using namespace std::chrono_literals;
 
-// How long peers get to acknowledge what was reported as sent: a second in all.
+// How long peers get to acknowledge that comms have closed. Data has had a wait of its own by then.
 constexpr auto kLingerAtFinalize = 200ms;
-constexpr auto kLingerAtExit = 800ms;
+constexpr auto kLingerAtExit = 500ms;
 // When an exit stops waiting for a lock that is evidently never coming.
 constexpr auto kGiveUpAtExit = 1500ms;
-constexpr auto kPauseWhileJoining = 200us;
+constexpr auto kPauseWhileWaiting = 200us;
 
 std::atomic<Plugin*> newestPlugin{nullptr};
+
+// NCCL makes a communicator on one thread, and asks only the network that it has chosen about its devices. Where it
+// calls no init for a communicator, or calls it for a plugin that it will not use, this shows what it has chosen.
+thread_local bool describedDevices = false;
 
 // NCCL cuts a line at 1 KiB, which a host with many NICs exceeds.
 void logInPieces(std::string_view line) {
@@ -56,14 +60,15 @@ Plugin& Plugin::instance() {
   return newestPlugin.compare_exchange_strong(newest, fresh.get()) ? *fresh.release() : *newest;
 }
 
-Status Plugin::initForGood() {
+Status Plugin::initForGood(const NcclLibrary& nccl) {
   const std::scoped_lock lock(mutex_);
-  return startForGood();
+  return startForGood(nccl);
 }
 
-Status Plugin::init(uint64_t commId, Owner& owner) {
+Status Plugin::init(const NcclLibrary& nccl, uint64_t commId, Owner& owner) {
   const std::scoped_lock lock(mutex_);
-  const Status status = start(/*takesTuner=*/true);
+  describedDevices = false;
+  const Status status = start(nccl);
   owner = status == Status::Ok ? &owners_.emplace_back(Communicator{commId}) : nullptr;
   return status;
 }
@@ -77,10 +82,20 @@ void Plugin::finalize(Owner owner) {
   if (runtime_->drain(kLingerAtFinalize) && !runtime_->inUse()) runtime_.reset();
 }
 
-bool Plugin::carriesOverSockets(uint64_t commId) {
+TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId) {
+  const bool described = std::exchange(describedDevices, false);
   const std::scoped_lock lock(mutex_);
+  if (!runtime_ || !chosen_) return {};
   const auto isIt = [&](const Communicator& candidate) { return candidate.id == commId; };
-  return std::any_of(owners_.begin(), owners_.end(), isIt) && isChosenOnSockets(base::currentEnvironment());
+  const bool known = std::any_of(owners_.begin(), owners_.end(), isIt);
+  TunerPlan plan;
+  if (known && (described || !nccl_.initsUnchosenPlugins())) {
+    plan = runtime_->plan().tuner;
+  } else if (described) {
+    plan.protocols = safeOn(runtime_->provider().traits());
+  }
+  if (nccl_.prefersNegativeCosts()) plan.costOfTheOthers = 1e30F;
+  return plan;
 }
 
 Status Plugin::countDevices(int& count) {
@@ -93,6 +108,7 @@ Status Plugin::countDevices(int& count) {
 Status Plugin::describeDevice(int device, DeviceProperties& properties) {
   const std::scoped_lock lock(mutex_);
   if (const Status status = requireDevice(device); status != Status::Ok) return status;
+  describedDevices = true;
   const std::span<const ofi::Device> devices = runtime_->provider().devices();
   const ofi::Device& found = devices[static_cast<size_t>(device) % devices.size()];
   // NCCL takes devices of one name for one, and has those of one guid share their bandwidth.
@@ -119,6 +135,16 @@ Status Plugin::openDevice(int device, Transport*& transport) {
   if (!opened) return base::report(opened.error());
   transport = *opened;
   return Status::Ok;
+}
+
+void Plugin::awaitDelivery() {
+  while (isDelivering()) std::this_thread::sleep_for(kPauseWhileWaiting);
+}
+
+// After the wind-down, libfabric may already have shut down.
+bool Plugin::isDelivering() {
+  const std::scoped_lock lock(mutex_);
+  return runtime_ && !woundDown_ && runtime_->isDelivering();
 }
 
 Status Plugin::invite(Owner owner, int device, coll::Invitation*& invitation) {
@@ -154,20 +180,36 @@ Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHand
   std::unique_ptr<coll::Member, decltype(close)> forming(*member);
   bool formed = false;
   Status status = Status::Ok;
-  while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileJoining);
+  while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileWaiting);
   if (formed) comm = forming.release();
   return status;
 }
 
-Status Plugin::start(bool takesTuner) {
-  if (runtime_) return Status::Ok;
-  if (exiting_) return base::report(Status::InvalidUsage, "cannot start: the process is exiting");
-
+Status Plugin::start(const NcclLibrary& nccl) {
   base::Environment environment = base::currentEnvironment();
   if (base::lookUp(environment, "NCCL_PROTO") == ourNcclProto_) environment.erase("NCCL_PROTO");
+  nccl_ = nccl;
+  // Before 2.28.7, NCCL starts the plugin even if it will not use it.
+  chosen_ = !asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"));
+  if (const Status status = runtime_ ? Status::Ok : startRuntime(environment); status != Status::Ok) return status;
+  servesRccl_ = nccl.isRccl || runtime_->gpuVendor() == fabric::GpuVendor::Amd;
+  if (chosen_) restrictProtocols(environment);
+  return Status::Ok;
+}
+
+Status Plugin::startForGood(const NcclLibrary& nccl) {
+  const Status status = start(nccl);
+  if (status == Status::Ok) pinned_ = true;
+  return status;
+}
+
+Status Plugin::startRuntime(const base::Environment& environment) {
+  if (exiting_) return base::report(Status::InvalidUsage, "cannot start: the process is exiting");
   for (const std::string& warning : base::misspeltSettings(environment)) base::warn("{}", warning);
   for (const std::string& remark : base::ignoredCompatSettings(environment)) base::info("{}", remark);
   auto runtime = Runtime::discover(environment);
+  // Even after a failure, since a later communicator may try again.
+  if (chosen_ && nccl_.forgetsPlugins() && !std::exchange(hasDefaultName_, true)) answerToDefaultName(nccl_);
   if (!runtime) return base::report(runtime.error());
   runtime_ = std::move(*runtime);
 
@@ -175,55 +217,40 @@ Status Plugin::start(bool takesTuner) {
   static std::atomic_flag exitHandled;
   if (!exitHandled.test_and_set()) std::atexit(atExit);
 
-  guardAndAnnounce(environment, takesTuner);
-  // Before 2.28.7, NCCL starts the plugin even if it will not use it.
-  if (!asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"))) adviseNccl(environment);
+  logInPieces(runtime_->summary());
+  if (chosen_) adviseNccl(environment);
   return Status::Ok;
-}
-
-Status Plugin::startForGood() {
-  const Status status = start(/*takesTuner=*/false);
-  if (status == Status::Ok) pinned_ = true;
-  return status;
-}
-
-void Plugin::guardAndAnnounce(const base::Environment& environment, bool takesTuner) {
-  const ProtoGuard guard = guardNcclProto(environment, runtime_->provider().traits(), runtime_->plan().eagerBytes);
-  std::string summary = runtime_->summary();
-  if (!guard.valueToSet.empty()) {
-    ourNcclProto_ = guard.valueToSet;
-    setenv("NCCL_PROTO", ourNcclProto_.c_str(), 1);
-    summary += "; set NCCL_PROTO=" + ourNcclProto_;
-  }
-  const std::string channels(leastChannels(environment));
-  if (takesTuner && !channels.empty() && isChosenOnSockets(environment)) {
-    setenv("NCCL_MIN_NCHANNELS", channels.c_str(), 1);
-    summary += "; set NCCL_MIN_NCHANNELS=" + channels;
-  }
-  logInPieces(summary);
-  if (!guard.warning.empty()) base::warn("{}", guard.warning);
 }
 
 void Plugin::adviseNccl(const base::Environment& environment) {
   std::vector<std::string> assignments;
   for (const auto& [name, value] : missingVariables(runtime_->platform(), environment)) {
-    setenv(name.c_str(), value.c_str(), 1);
+    base::setVariable(name, value);
     assignments.push_back(base::format("{}={}", name, value));
   }
   if (!assignments.empty()) base::info("set {}, as suits this kind of instance", base::join(assignments));
-  const std::string remark = topologyFile_.publish(runtime_->topologyCorrections());
+  const uint64_t hostHash = topo::hostHash(topo::hostIdentity(environment, runtime_->hostName()), nccl_.netAbi);
+  const std::string remark = topologyFile_.publish(runtime_->topologyCorrections(hostHash));
   if (!remark.empty()) base::info("{}", remark);
 }
 
-bool Plugin::isChosenOnSockets(const base::Environment& environment) const {
-  return runtime_->provider().traits().cpuCopies && !asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"));
+// The variable slows communicators within a host too, so it is set only where our tuner cannot do the job. NCCL reads
+// it anew for each communicator. RCCL's use of tuners is not known well enough to rely on.
+void Plugin::restrictProtocols(const base::Environment& environment) {
+  const bool tunerServes = nccl_.takesOurTuner() && runtime_->plan().tuner.isChosen && !servesRccl_;
+  const std::string value = valueAllowing(safeOn(runtime_->provider().traits()));
+  if (tunerServes || value.empty() || !base::lookUp(environment, "NCCL_PROTO").empty()) return;
+  base::setVariable("NCCL_PROTO", value);
+  if (std::exchange(ourNcclProto_, value) != value) {
+    base::info("set NCCL_PROTO={}, since this NCCL does not use Weft's tuner", value);
+  }
 }
 
 Status Plugin::requireRuntime() {
   if (runtime_) return Status::Ok;
   // A forked child may rely on an init from before the fork, but not on the runtime that it made.
   for (const Plugin* ancestor = parent_; ancestor != nullptr; ancestor = ancestor->parent_) {
-    if (ancestor->runtime_) return startForGood();
+    if (ancestor->runtime_) return startForGood(ancestor->nccl_);
   }
   return base::report(Status::InvalidUsage,
                       "the plugin is not initialised: init has failed, was never called, or was undone by finalize");
@@ -244,8 +271,13 @@ void Plugin::atExit() try {
   Plugin& plugin = *newestPlugin.load();
   if (plugin.forkDepth_ != host::forkDepth()) return;
   if (!plugin.exitThread_.start("weft-exit", [&plugin] { plugin.windDown(); })) plugin.windDown();
-  const auto deadline = std::chrono::steady_clock::now() + kGiveUpAtExit;
-  while (!plugin.woundDown_ && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(200us);
+  uint64_t steps = 0;
+  auto steppedAt = std::chrono::steady_clock::now();
+  while (!plugin.woundDown_ && std::chrono::steady_clock::now() - steppedAt < kGiveUpAtExit) {
+    std::this_thread::sleep_for(kPauseWhileWaiting);
+    if (const uint64_t seen = plugin.exitSteps_; std::exchange(steps, seen) != seen)
+      steppedAt = std::chrono::steady_clock::now();
+  }
   if (plugin.woundDown_) plugin.exitThread_.join();
 } catch (const std::bad_alloc&) {
   // The process is ending either way.
@@ -254,11 +286,13 @@ void Plugin::atExit() try {
 void Plugin::windDown() {
   const std::scoped_lock lock(mutex_);
   exiting_ = true;
-  if (runtime_) {
-    runtime_->groups().departAll();
+  host::ExceptionBarrier().run([&] {
+    if (!runtime_) return;
+    runtime_->prepareToExit();
+    for (; runtime_->isDelivering(); ++exitSteps_) std::this_thread::sleep_for(kPauseWhileWaiting);
     runtime_->drain(kLingerAtExit);
-    runtime_->stopThreads();
-  }
+  });
+  if (runtime_) runtime_->stopThreads();
   woundDown_ = true;
 }
 

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -12,7 +13,9 @@
 #include "base/environment.h"
 #include "coll/groups.h"
 #include "host/thread.h"
+#include "plugin/nccl_library.h"
 #include "plugin/topology_file.h"
+#include "plugin/tuning.h"
 #include "weft/status.h"
 #include "weft/transport.h"
 
@@ -40,17 +43,21 @@ class Plugin {
   ~Plugin();
 
   // For callers that never finalize: the runtime stays until the process exits.
-  Status initForGood();
+  Status initForGood(const NcclLibrary& nccl);
   // Stores a new owner, or null on failure.
-  Status init(uint64_t commId, Owner& owner);
+  Status init(const NcclLibrary& nccl, uint64_t commId, Owner& owner);
   // Ends the runtime with its last owner, unless it is still needed. Anything that init did not give out is ignored.
   void finalize(Owner owner);
-  // Whether that communicator has chosen Weft, on a provider whose every message is a system call.
-  bool carriesOverSockets(uint64_t commId);
+  // For the communicator that this thread is making. Older releases of NCCL do not give its id.
+  TunerPlan tunerPlanFor(std::optional<uint64_t> commId);
+  [[nodiscard]] bool servesRccl() const { return servesRccl_; }
 
   Status countDevices(int& count);
   Status describeDevice(int device, DeviceProperties& properties);
   Status openDevice(int device, Transport*& transport);
+
+  // Follows the closing of a comm, since the process may end next without running any handler. See base/delivery.h.
+  void awaitDelivery();
 
   Status invite(Owner owner, int device, coll::Invitation*& invitation);
   void withdraw(coll::Invitation& invitation);
@@ -65,16 +72,16 @@ class Plugin {
   explicit Plugin(const Plugin* parent);
   static void atExit();
 
-  // The versions of NCCL that can finalize are also those that take our tuner.
-  Status start(bool takesTuner);
-  Status startForGood();
-  void guardAndAnnounce(const base::Environment& environment, bool takesTuner);
+  Status start(const NcclLibrary& nccl);
+  Status startForGood(const NcclLibrary& nccl);
+  Status startRuntime(const base::Environment& environment);
   void adviseNccl(const base::Environment& environment);
-  [[nodiscard]] bool isChosenOnSockets(const base::Environment& environment) const;
+  void restrictProtocols(const base::Environment& environment);
   Status requireRuntime();
   Status requireDevice(int device);
   const char* keepForGood(const std::string& text);
   void windDown();
+  bool isDelivering();
 
   const unsigned forkDepth_;
   const Plugin* const parent_;  // as it was at the fork; its locks and threads are not ours
@@ -82,6 +89,10 @@ class Plugin {
   std::mutex mutex_;
   std::unique_ptr<Runtime> runtime_;
   std::list<Communicator> owners_;  // their addresses are the owners
+  NcclLibrary nccl_;
+  std::atomic<bool> servesRccl_{false};
+  bool chosen_ = false;  // NCCL_NET names no other network
+  bool hasDefaultName_ = false;
   bool pinned_ = false;
   bool exiting_ = false;
   std::set<std::string> keptStrings_;
@@ -89,6 +100,7 @@ class Plugin {
   TopologyFile topologyFile_;
 
   host::Thread exitThread_;
+  std::atomic<uint64_t> exitSteps_{0};  // grows for as long as that thread is not stuck
   std::atomic<bool> woundDown_{false};
 };
 

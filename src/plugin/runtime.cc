@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "config.h"
 #include "link/setup.h"
+#include "plugin/nccl_library.h"
+#include "topo/nccl_cpu.h"
 #include "topo/nccl_xml.h"
 
 namespace weft::plugin {
@@ -34,7 +36,6 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
   const std::string product = readProductName();
   ofi::Wishes wishes = providerWishes(environment, *asked);
   wishes.tagsOnEfa = !asked->protocol && platformFor(product, "efa").prefersSendRecv;
-  wishes.carriesNccl = role == Role::Rank;
   GpuSupport gpus;
   wishes.gpuVendor = gpus.vendor();
   auto provider = ofi::chooseProvider(wishes);
@@ -42,25 +43,23 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
 
   const Platform platform = platformFor(product, (*provider)->traits().provider);
   const base::Settings settings = withDefaults(*asked, platform);
-  const Plan plan = makePlan(environment, settings, (*provider)->traits());
-  if (const size_t limit = settings.compat.eagerMaxSize.value_or(SIZE_MAX); plan.eagerBytes > limit) {
-    base::warn(
-        "OFI_NCCL_EAGER_MAX_SIZE is raised to {}, since NCCL_PROTO leaves LL on, which would give wrong results "
-        "otherwise. Unset either of them",
-        plan.eagerBytes);
-  }
+  const fabric::Traits& traits = (*provider)->traits();
+  const bool isRank = role == Role::Rank;
+  const Plan plan = makePlan(environment, settings, traits, {gpus.vendor(), isRank && hasDefaultTuner(), isRank});
   gpus.tryOut(**provider, settings.compat);
+  const std::string warning = gpus.worksAnywhere() ? warningAboutNcclProto(environment, traits) : "";
+  if (!warning.empty()) base::warn("{}", warning);
   stats::Snapshot identity = identifyJob(environment);
-  identity.provider = (*provider)->traits().provider;
+  identity.provider = traits.provider;
   identity.protocol = nameOf(plan.protocol);
   return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform, std::move(gpus),
                                    std::move(identity));
 }
 
-Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings,
-                 const Platform& platform, GpuSupport gpus, stats::Snapshot identity)
+Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Settings settings, const Platform& platform,
+                 GpuSupport gpus, stats::Snapshot identity)
     : provider_(std::move(provider)),
-      plan_(plan),
+      plan_(std::move(plan)),
       settings_(std::move(settings)),
       platform_(platform),
       gpus_(std::move(gpus)),
@@ -73,12 +72,13 @@ std::vector<topo::Branch> Runtime::layout() const {
   return topo::layOut(provider_->footprints(), provider_->pciTree());
 }
 
-std::string Runtime::topologyCorrections() const {
-  return topo::correctionsForNccl(provider_->footprints(), provider_->pciTree(), platform_.rootBuses);
+std::string Runtime::topologyCorrections(uint64_t hostHash) const {
+  return topo::correctionsForNccl(provider_->footprints(), provider_->pciTree(), platform_.rootBuses,
+                                  topo::cpuAttributes(hostHash));
 }
 
 std::string Runtime::summary() const {
-  std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", PACKAGE_VERSION,
+  std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", WEFT_VERSION,
                                   provider_->libraryVersion(), provider_->traits().provider, nameOf(plan_.protocol));
   for (size_t index = 0; index < devices_.size(); ++index) {
     line += base::format("; device {}: {}", index, describe(provider_->devices()[index]));
@@ -111,8 +111,8 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mos
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
-  auto opened =
-      OpenDevice::open({*provider_, plan_, hostName_, device, workers, homeFor(device, workers), gpuDirect(device)});
+  auto opened = OpenDevice::open(
+      {*provider_, plan_, hostName_, device, workers, homeFor(device, workers), gpuDirect(device), cancellations_});
   if (!opened) return cannotOpen(opened.error());
   return opened;
 }
@@ -120,6 +120,7 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mos
 void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
   device %= devices_.size();
   setup.transport = &devices_[device]->transport();
+  setup.cancellations = cancellations_;
   setup.wishes.takesGpuMemory = gpuDirect(device).works();
   setup.wishes.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }
@@ -127,6 +128,25 @@ void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
 void Runtime::release(Owner owner) {
   groups_.release(owner);
   for (Transport* transport : openTransports()) transport->release(owner);
+}
+
+bool Runtime::isDelivering() {
+  const std::vector<Delivering*> all = deliverers();
+  Delivery overall = Delivery::Done;
+  for (Delivering* deliverer : all) overall = std::max(overall, deliverer->delivery());
+  if (overall != Delivery::Stalled) return overall == Delivery::UnderWay;
+  return std::none_of(all.begin(), all.end(), std::mem_fn(&Delivering::hasUntendedRequests));
+}
+
+void Runtime::prepareToExit() {
+  for (Delivering* deliverer : deliverers()) deliverer->prepareToExit();
+}
+
+std::vector<Delivering*> Runtime::deliverers() {
+  const std::vector<Transport*> transports = openTransports();
+  std::vector<Delivering*> all(transports.begin(), transports.end());
+  all.push_back(&groups_);
+  return all;
 }
 
 bool Runtime::drain(std::chrono::milliseconds patience) {

@@ -34,7 +34,7 @@ class Runtime {
   // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
   static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment, Role role = Role::Rank);
 
-  Runtime(std::unique_ptr<ofi::Provider> provider, const Plan& plan, base::Settings settings, const Platform& platform,
+  Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Settings settings, const Platform& platform,
           GpuSupport gpus, stats::Snapshot identity);
 
   [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
@@ -42,13 +42,14 @@ class Runtime {
   [[nodiscard]] const base::Settings& settings() const { return settings_; }
   [[nodiscard]] size_t cpuShare() const { return host::cpuShare(presence_.measure()); }
   [[nodiscard]] const Platform& platform() const { return platform_; }
+  [[nodiscard]] fabric::GpuVendor gpuVendor() const { return gpus_.vendor(); }
   // As NCCL counts. Beyond the provider's devices come their copies, if the plan has any.
   [[nodiscard]] size_t deviceCount() const { return devices_.size() * plan_.deviceCopies; }
   [[nodiscard]] const fabric::GpuDirect& gpuDirect(size_t device) const { return gpus_.of(device % devices_.size()); }
   // The provider's devices as a tree of GPUs and NICs.
   [[nodiscard]] std::vector<topo::Branch> layout() const;
   // What NCCL_TOPO_FILE should hold; empty if NCCL needs none.
-  [[nodiscard]] std::string topologyCorrections() const;
+  [[nodiscard]] std::string topologyCorrections(uint64_t hostHash) const;
   [[nodiscard]] const std::string& hostName() const { return hostName_; }
   // The parts of a snapshot that never change.
   [[nodiscard]] const stats::Snapshot& identity() const { return identity_; }
@@ -65,6 +66,9 @@ class Runtime {
   void fitToDevice(size_t device, coll::Setup& setup) const;
 
   void release(Owner owner);
+  // Whether the process should go on waiting for the delivery of what closed comms have reported as sent.
+  bool isDelivering();
+  void prepareToExit();
   // Waits until peers have acknowledged all that was sent, but no longer than `patience`. Returns whether they have.
   bool drain(std::chrono::milliseconds patience);
   [[nodiscard]] bool inUse();
@@ -76,6 +80,7 @@ class Runtime {
   [[nodiscard]] host::NumaHome homeFor(size_t device, size_t workers) const;
   [[nodiscard]] std::string describe(const ofi::Device& device) const;
   [[nodiscard]] std::vector<Transport*> openTransports() const;
+  [[nodiscard]] std::vector<Delivering*> deliverers();
 
   std::unique_ptr<ofi::Provider> provider_;
   Plan plan_;
@@ -85,6 +90,7 @@ class Runtime {
   std::string hostName_;
   host::SystemEntropy entropy_;
   host::RankPresence presence_{entropy_};
+  std::shared_ptr<base::Cancellations> cancellations_ = std::make_shared<base::Cancellations>();
   bool stopped_ = false;
   std::vector<std::unique_ptr<OpenDevice>> devices_;  // null until first used
   coll::Groups groups_;

@@ -3,8 +3,7 @@
 
 #include <string>
 
-#include "host/descriptor.h"
-#include "weft/status.h"
+#include "host/memory_file.h"
 
 namespace weft::plugin {
 
@@ -16,9 +15,8 @@ class TopologyFile {
                       const std::string& ncclDefault = "/var/run/nvidia-topologyd/virtualTopology.xml");
 
  private:
-  Result<std::string> store(const std::string& corrections);
-
-  host::Descriptor file_;  // NCCL opens it anew for each communicator
+  host::MemoryFile file_;  // NCCL opens it anew for each communicator
+  std::string content_;
 };
 
 }  // namespace weft::plugin

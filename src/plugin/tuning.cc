@@ -15,7 +15,30 @@ constexpr size_t kMostBytesForOneTree = 128 * kKiB;
 constexpr size_t kMostBytesForOneRing = 256 * kKiB;
 constexpr size_t kMostBytesForTwoChannels = 4096 * kKiB;
 
+int mostChannelsToAdvise(const base::Environment& environment) {
+  for (const char* name : {"NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MIN_CTAS"}) {
+    if (base::positiveNumber(environment, name) > 1U) return 0;
+  }
+  for (const char* name : {"NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", "NCCL_MAX_CTAS"}) {
+    if (base::positiveNumber(environment, name) == 1U) return 1;
+  }
+  return 2;
+}
+
 }  // namespace
+
+TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& traits, bool splitsDevices,
+                    bool hasDefaultTuner) {
+  const std::string_view named = base::lookUp(environment, "NCCL_TUNER_PLUGIN");
+  TunerPlan plan;
+  plan.isChosen = named.empty() ? !hasDefaultTuner : named.find("weft") != std::string_view::npos;
+  plan.protocols = safeOn(traits);
+  plan.advisesSchedule = plan.isChosen && traits.cpuCopies;
+  // There it is safe, but each of its larger messages costs a round trip and a copy.
+  if (plan.advisesSchedule) plan.protocols.ll128 = false;
+  if (plan.advisesSchedule && !splitsDevices) plan.mostChannels = mostChannelsToAdvise(environment);
+  return plan;
+}
 
 std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates) {
   const auto& [treeLl, treeSimple, ringSimple] = estimates;
@@ -26,15 +49,6 @@ std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates)
 std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree) {
   if (bytesPerStep <= (onTree ? kMostBytesForOneTree : kMostBytesForOneRing)) return 1;
   return bytesPerStep <= kMostBytesForTwoChannels ? std::optional(2) : std::nullopt;
-}
-
-// Without our tuner, smaller calls would be cut up too.
-std::string_view leastChannels(const base::Environment& environment) {
-  for (const char* name : {"NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MAX_NRINGS",
-                           "NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_TUNER_PLUGIN"}) {
-    if (!base::lookUp(environment, name).empty()) return {};
-  }
-  return "4";
 }
 
 }  // namespace weft::plugin

@@ -1,17 +1,30 @@
-// Corrects NCCL's plans for a network on which every message costs system calls, which its model does not know.
+// What the tuner does: it keeps communicators that cross hosts off protocols that do not suit the provider, and on tcp
+// it corrects NCCL's plans, whose model does not know that every message costs system calls.
 //
 // Ranks that plan differently hang or compute nonsense. So the advice depends only on what NCCL gives all of them
-// alike, and never on this host's workers, NICs or measurements.
+// alike and on what they compare when they connect, never on this host's workers, NICs or measurements.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "base/environment.h"
+#include "fabric/fabric.h"
+#include "plugin/nccl_proto.h"
 
 namespace weft::plugin {
+
+struct TunerPlan {
+  bool isChosen = false;          // NCCL has no other tuner, and has not been told to do without
+  LowLatencyProtocols protocols;  // those that stay on
+  float costOfTheOthers = -1;     // what keeps NCCL from choosing those
+  bool advisesSchedule = false;
+  int mostChannels = 0;  // that it may advise; zero leaves channels to NCCL
+};
+
+TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& traits, bool splitsDevices,
+                    bool hasDefaultTuner);
 
 enum class Schedule : uint8_t { TreeLl, TreeSimple, Ring };
 
@@ -30,8 +43,5 @@ std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates)
 
 // The most channels for a call that passes this much to its neighbour at a time. Null leaves it to NCCL.
 std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree);
-
-// For NCCL_MIN_NCHANNELS, since a tuner can only take channels away. Empty if the user has a say in them.
-std::string_view leastChannels(const base::Environment& environment);
 
 }  // namespace weft::plugin

@@ -182,7 +182,7 @@ void Writer::onLaneDropped(size_t lane) {
   meters_[lane].onDropped();
   while (Stripe* lost = inFlight_[lane].popFront()) {
     Message* message = std::exchange(lost->message, nullptr);
-    if (message == nullptr) continue;
+    if (message == nullptr || peer_.failed()) continue;
     Stripe& doubtful = pools_.stripes.make(pools_, message, lost->run);
     doubtful.lane = lane;
     askedAbout_.pushBack(doubtful);

@@ -5,6 +5,8 @@ libweft_la_SOURCES += \
   src/topo/interfaces.h \
   src/topo/layout.cc \
   src/topo/layout.h \
+  src/topo/nccl_cpu.cc \
+  src/topo/nccl_cpu.h \
   src/topo/nccl_xml.cc \
   src/topo/nccl_xml.h \
   src/topo/pci.cc \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "base/text.h"
@@ -71,17 +72,31 @@ class Corrector {
     }
   }
 
-  [[nodiscard]] std::string xml() const {
-    std::string text;
-    for (const auto& [numaNode, cpu] : cpus_) {
-      text += base::format("  <cpu numaid=\"{}\">\n", numaNode);
+  [[nodiscard]] std::string xml(std::string_view cpuAttributes) const {
+    if (cpus_.empty()) return "";
+    std::string text = "<system version=\"1\">\n";
+    const auto writeCpu = [&](int numaNode, const Element& cpu) {
+      text += base::format("  <cpu numaid=\"{}\" {}>\n", numaNode, cpuAttributes);
       for (const Element& child : cpu.children) write(child, "    ", text);
       text += "  </cpu>\n";
-    }
-    return text.empty() ? text : "<system version=\"1\">\n" + text + "</system>\n";
+    };
+    for (const auto& [numaNode, cpu] : cpus_) writeCpu(numaNode, cpu);
+    for (const int numaNode : uncorrectedNodes()) writeCpu(numaNode, {});
+    return text + "</system>\n";
   }
 
  private:
+  // They are listed too, so that NCCL adds no CPU itself, and all are on one host even if its hash is not ours.
+  [[nodiscard]] std::set<int> uncorrectedNodes() const {
+    std::set<int> nodes;
+    for (const PciDevice& gpu : tree_.gpus) nodes.insert(gpu.numaNode);
+    for (const Footprint& device : devices_) {
+      if (const PciDevice* nic = tree_.find(device.nics.front())) nodes.insert(nic->numaNode);
+    }
+    std::erase_if(nodes, [&](int node) { return cpus_.contains(node); });
+    return nodes;
+  }
+
   // Whether some of the device's traffic takes another link. One that a GPU or another card needs too is left as it is.
   [[nodiscard]] bool standsForSeveral(const PciHop& hop, const PciDevice& first, const Footprint& own) const {
     const auto nicIsBehind = [&](const std::string& nic) { return isBehind(tree_.find(nic), hop); };
@@ -122,12 +137,13 @@ class Corrector {
 
 }  // namespace
 
-std::string correctionsForNccl(std::span<const Footprint> devices, const PciTree& tree, RootBuses rootBuses) {
+std::string correctionsForNccl(std::span<const Footprint> devices, const PciTree& tree, RootBuses rootBuses,
+                               std::string_view cpuAttributes) {
   if (tree.gpus.empty()) return "";
   Corrector corrector(devices, tree);
   if (rootBuses == RootBuses::AreSwitches) corrector.restoreSwitches();
   for (const Footprint& device : devices) corrector.widenLinks(device);
-  return corrector.xml();
+  return corrector.xml(cpuAttributes);
 }
 
 }  // namespace weft::topo

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "topo/layout.h"
 #include "topo/pci.h"
@@ -19,7 +20,8 @@ enum class RootBuses : uint8_t {
   AreSwitches,  // the hypervisor shows each PCI switch as a root bus, between whose devices NCCL would avoid GPUDirect
 };
 
-// Empty if there is nothing to correct.
-std::string correctionsForNccl(std::span<const Footprint> devices, const PciTree& tree, RootBuses rootBuses);
+// Empty if there is nothing to correct. For `cpuAttributes`, see nccl_cpu.h.
+std::string correctionsForNccl(std::span<const Footprint> devices, const PciTree& tree, RootBuses rootBuses,
+                               std::string_view cpuAttributes);
 
 }  // namespace weft::topo

@@ -19,7 +19,9 @@ tests_functional_libharness_a_SOURCES = \
   tests/functional/harness/plugin.h \
   tests/functional/harness/rank.h \
   tests/functional/harness/transfer.cc \
-  tests/functional/harness/transfer.h
+  tests/functional/harness/transfer.h \
+  tests/functional/harness/tuner.cc \
+  tests/functional/harness/tuner.h
 
 check_PROGRAMS += tests/functional/run-contract
 tests_functional_run_contract_SOURCES = \
@@ -53,6 +55,8 @@ tests_functional_run_scenarios_SOURCES = \
   tests/functional/gpu/traffic.cc \
   tests/functional/gpu/verdicts.cc \
   tests/functional/scenarios/abort.cc \
+  tests/functional/scenarios/defaults.cc \
+  tests/functional/scenarios/delivery.cc \
   tests/functional/scenarios/drop_in.cc \
   tests/functional/scenarios/failover.cc \
   tests/functional/scenarios/guest.cc \

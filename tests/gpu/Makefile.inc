@@ -10,6 +10,7 @@ tests_gpu_nccl_ranks_SOURCES = \
   tests/gpu/copies.cc \
   tests/gpu/copies.h \
   tests/gpu/die.h \
+  tests/gpu/life_cycle.cc \
   tests/gpu/main.cc \
   tests/gpu/modes.h \
   tests/gpu/rank.cc \

@@ -1,9 +1,5 @@
 #include <barrier>
-#include <chrono>
 #include <cstdio>
-#include <cstdlib>
-#include <fstream>
-#include <thread>
 
 #include "gpu/copies.h"
 #include "gpu/die.h"
@@ -17,25 +13,6 @@ namespace {
 // From those that NCCL sends with its LL protocol, across the plugin's eager limit, to many stripes and chunks.
 constexpr std::array<size_t, 10> kCounts{1, 3, 256, 1021, 4096, 8193, 32771, 262144, 1000003, 2097152};
 constexpr size_t kRoundsPerCount = 3;
-constexpr std::chrono::seconds kIdLimit{60};
-
-void publishId(const ncclUniqueId& id, const std::string& path) {
-  const std::string draft = path + ".draft";
-  std::ofstream file(draft, std::ios::binary);
-  file.write(id.internal, sizeof id.internal);
-  file.close();
-  if (!file || std::rename(draft.c_str(), path.c_str()) != 0) die("cannot write {}", path);
-}
-
-ncclUniqueId awaitId(const std::string& path) {
-  const auto deadline = std::chrono::steady_clock::now() + kIdLimit;
-  ncclUniqueId id{};
-  while (!std::ifstream(path, std::ios::binary).read(id.internal, sizeof id.internal)) {
-    if (std::chrono::steady_clock::now() > deadline) die("rank 0 did not write {}", path);
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  return id;
-}
 
 // tests/gpu/run compares these with the plugin's counters.
 void reportRight(int rank, size_t calls, std::string_view collective) {
@@ -88,10 +65,8 @@ Collective lastCollectiveOf(Scope scope) {
 
 void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope scope, Gate& gate) {
   Rank self(libnccl, rank, job.ranks, kCounts.back() * static_cast<size_t>(job.ranks), job.registers);
-  const std::string idPath = job.folder + "/id";
-  if (rank == 0) publishId(self.makeId(), idPath);
   gate.arrive_and_wait();
-  self.join(awaitId(idPath));
+  self.join(job.folder + "/id", self.defaultConfig());
   gate.arrive_and_wait();
 
   uint32_t round = 0;
@@ -120,7 +95,6 @@ void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope sco
 }  // namespace
 
 void checkCollectives(const Job& job, int rank, Scope scope) {
-  setenv("NCCL_HOSTID", base::format("host{}", rank).c_str(), 1);
   Gate gate(1);
   checkAsRank(job, job.libnccl, rank, scope, gate);
 }

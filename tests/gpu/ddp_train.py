@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """One rank of PyTorch DDP on the first GPU, fed by a DataLoader that forks while NCCL is connected.
 
-Fails unless the loss falls and all ranks end with the same weights, bit for bit.
+Fails unless the loss falls and all ranks end with the same weights, bit for bit. Then it starts over, as a job
+that recovers in place does: once after destroying its process group, and once after aborting it.
 """
 
 import argparse
@@ -60,6 +61,26 @@ def digest(model):
     return hashlib.sha256(bytes(weights.view(torch.uint8).tolist())).hexdigest()
 
 
+def join(args, name):
+    store = dist.FileStore(os.path.join(args.folder, name), args.ranks)
+    dist.init_process_group(
+        "nccl", store=store, rank=args.rank, world_size=args.ranks, timeout=datetime.timedelta(seconds=60)
+    )
+    return store
+
+
+def start_over(args):
+    for name, end in (("after-destroy", dist.distributed_c10d._abort_process_group), ("after-abort", dist.destroy_process_group)):
+        store = join(args, name)
+        values = torch.full((100_000,), args.rank + 1, device="cuda")
+        dist.all_reduce(values)
+        if not bool((values == args.ranks * (args.ranks + 1) // 2).all()):
+            sys.exit(f"FAILED: a wrong sum {name}")
+        store.set(f"summed{args.rank}", "")
+        store.wait([f"summed{rank}" for rank in range(args.ranks)])
+        end()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="empty at the start, and the same for all ranks")
@@ -69,12 +90,8 @@ def main():
     if not os.environ.get("NCCL_NET"):
         parser.error("set NCCL_NET, or NCCL silently replaces a plugin that fails to load")
 
-    os.environ["NCCL_HOSTID"] = f"host{args.rank}"
     torch.cuda.set_device(0)
-    store = dist.FileStore(os.path.join(args.folder, "store"), args.ranks)
-    dist.init_process_group(
-        "nccl", store=store, rank=args.rank, world_size=args.ranks, timeout=datetime.timedelta(seconds=60)
-    )
+    store = join(args, "training")
     model = make_model(args.rank)
     losses = train(model, make_dataset(args.ranks))
 
@@ -88,6 +105,7 @@ def main():
         sys.exit("FAILED: the loss did not fall to half")
     if len(digests) != 1:
         sys.exit("FAILED: the ranks' weights differ")
+    start_over(args)
 
 
 if __name__ == "__main__":

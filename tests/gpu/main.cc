@@ -39,14 +39,21 @@ void run(std::vector<std::string> arguments) {
   const bool registers = std::erase(arguments, "--register") > 0;
   const std::optional<Scope> check = parseScope(arguments.size() == 5 ? arguments[0] : "");
   const bool speed = arguments.size() == 6 && arguments[0] == "speed";
-  if (!check && !speed) {
+  if (arguments.size() != 5 && !speed) {
     die("usage: nccl_ranks check|CollnetChain|CollnetDirect [--register] LIBNCCL FOLDER RANKS RANK|all\n"
-        "   or: nccl_ranks speed LIBNCCL FOLDER RANKS COLLECTIVE SIZE,...");
+        "   or: nccl_ranks once|destroy|abort|split|non-blocking|one-cta|graphs|long LIBNCCL FOLDER RANKS RANK\n"
+        "   or: nccl_ranks speed LIBNCCL FOLDER RANKS COLLECTIVE SIZE,...\n"
+        "Each process needs the NCCL_HOSTID of its node.");
   }
   if (std::getenv("NCCL_NET") == nullptr) die("set NCCL_NET, or NCCL silently replaces a plugin that fails to load");
   const Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks), registers};
   if (check && arguments[4] == "all") return checkCollectivesInThreads(job, *check);
   if (check) return checkCollectives(job, parseBetween(arguments[4], 0, job.ranks - 1), *check);
+  if (!speed) {
+    if (!checkLifeCycle(job, parseBetween(arguments[4], 0, job.ranks - 1), arguments[0]))
+      die("there is no mode '{}'", arguments[0]);
+    return;
+  }
   const auto sizes = cli::parseSizes(arguments[5], kMaxBytes);
   if (!sizes) die("{}", sizes.error().message);
   timeCollective(job, parseCollective(arguments[4]), *sizes);

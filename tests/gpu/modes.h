@@ -28,6 +28,9 @@ void checkCollectives(const Job& job, int rank, Scope scope);
 // would wait for its turn on the GPU.
 void checkCollectivesInThreads(const Job& job, Scope scope);
 
+// Checks one thing that jobs do besides collectives, as one of several processes. False if there is no such case.
+bool checkLifeCycle(const Job& job, int rank, const std::string& name);
+
 // Times one collective with all ranks as threads, whose kernels run at once. Prints a line of JSON per size, which is
 // that of one rank's input.
 void timeCollective(const Job& job, Collective collective, const std::vector<size_t>& sizes);

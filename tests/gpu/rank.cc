@@ -3,7 +3,10 @@
 #include <dlfcn.h>
 
 #include <chrono>
+#include <cstdio>
+#include <fstream>
 #include <thread>
+#include <utility>
 
 #include "gpu/die.h"
 
@@ -13,6 +16,26 @@ namespace {
 constexpr ncclDataType_t kType = ncclUint32;
 constexpr int kSpoiltByte = 0xa5;
 constexpr Element kSpoiltElement = 0xa5a5a5a5;
+
+constexpr std::chrono::seconds kIdLimit{60};
+
+void publishId(const ncclUniqueId& id, const std::string& path) {
+  const std::string draft = path + ".draft";
+  std::ofstream file(draft, std::ios::binary);
+  file.write(id.internal, sizeof id.internal);
+  file.close();
+  if (!file || std::rename(draft.c_str(), path.c_str()) != 0) die("cannot write {}", path);
+}
+
+ncclUniqueId awaitId(const std::string& path) {
+  const auto deadline = std::chrono::steady_clock::now() + kIdLimit;
+  ncclUniqueId id{};
+  while (!std::ifstream(path, std::ios::binary).read(id.internal, sizeof id.internal)) {
+    if (std::chrono::steady_clock::now() > deadline) die("rank 0 did not write {}", path);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return id;
+}
 
 template <class Function>
 void find(void* library, const char* name, Function& function) {
@@ -27,7 +50,10 @@ Nccl Nccl::open(const std::string& path) {
   if (library == nullptr) die("cannot load libnccl: {}", dlerror());
   Nccl nccl{};
   find(library, "ncclGetUniqueId", nccl.getUniqueId);
-  find(library, "ncclCommInitRank", nccl.commInitRank);
+  find(library, "ncclGetVersion", nccl.getVersion);
+  find(library, "ncclCommInitRankConfig", nccl.commInitRankConfig);
+  find(library, "ncclCommSplit", nccl.commSplit);
+  find(library, "ncclCommAbort", nccl.commAbort);
   find(library, "ncclCommDestroy", nccl.commDestroy);
   find(library, "ncclCommGetAsyncError", nccl.commGetAsyncError);
   find(library, "ncclCommRegister", nccl.commRegister);
@@ -60,8 +86,7 @@ Rank::Rank(const std::string& libnccl, int rank, int ranks, size_t capacity, boo
 }
 
 Rank::~Rank() {
-  for (void* handle : registrations_) require(nccl_.commDeregister(comm_, handle), "ncclCommDeregister");
-  if (comm_ != nullptr) require(nccl_.commDestroy(comm_), "ncclCommDestroy");
+  destroy();
   for (Element* buffer : {input_, output_}) {
     registers_ ? require(nccl_.memFree(buffer), "ncclMemFree") : require(cudaFree(buffer), "cudaFree");
   }
@@ -74,8 +99,42 @@ ncclUniqueId Rank::makeId() {
   return id;
 }
 
-void Rank::join(const ncclUniqueId& id) {
-  require(nccl_.commInitRank(&comm_, ranks_, id, rank_), "ncclCommInitRank");
+ncclConfig_t Rank::defaultConfig() const {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  int loaded = 0;
+  require(nccl_.getVersion(&loaded), "ncclGetVersion");
+  config.version = std::min(config.version, static_cast<unsigned>(loaded));
+  return config;
+}
+
+void Rank::join(const std::string& idPath, ncclConfig_t config) {
+  if (rank_ == 0) publishId(makeId(), idPath);
+  join(awaitId(idPath), config);
+}
+
+void Rank::split(bool sharesResources) {
+  ncclConfig_t config = defaultConfig();
+  config.splitShare = sharesResources ? 1 : 0;
+  parents_.push_back(comm_);
+  rank_ = ranks_ - 1 - rank_;
+  require(nccl_.commSplit(parents_.back(), 0, rank_, &comm_, &config), "ncclCommSplit");
+}
+
+void Rank::destroy() {
+  dropGraph();
+  for (void* handle : std::exchange(registrations_, {}))
+    require(nccl_.commDeregister(comm_, handle), "ncclCommDeregister");
+  if (comm_ != nullptr) parents_.push_back(std::exchange(comm_, nullptr));
+  for (; !parents_.empty(); parents_.pop_back()) require(nccl_.commDestroy(parents_.back()), "ncclCommDestroy");
+}
+
+void Rank::abort() {
+  require(nccl_.commAbort(std::exchange(comm_, nullptr)), "ncclCommAbort");
+  wait();
+}
+
+void Rank::join(const ncclUniqueId& id, ncclConfig_t config) {
+  settle(nccl_.commInitRankConfig(&comm_, ranks_, id, rank_, &config), "ncclCommInitRankConfig");
   if (!registers_) return;
   for (Element* buffer : {input_, output_}) {
     void*& handle = registrations_.emplace_back();
@@ -95,13 +154,13 @@ void Rank::launch(const Operation& operation) {
   const size_t count = operation.count;
   switch (operation.collective) {
     case Collective::AllReduce:
-      return require(nccl_.allReduce(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclAllReduce");
+      return settle(nccl_.allReduce(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclAllReduce");
     case Collective::AllGather:
-      return require(nccl_.allGather(input_, output_, count, kType, comm_, stream_), "ncclAllGather");
+      return settle(nccl_.allGather(input_, output_, count, kType, comm_, stream_), "ncclAllGather");
     case Collective::ReduceScatter:
-      return require(nccl_.reduceScatter(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclReduceScatter");
+      return settle(nccl_.reduceScatter(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclReduceScatter");
     case Collective::Broadcast:
-      return require(nccl_.broadcast(input_, output_, count, kType, operation.root(), comm_, stream_), "ncclBroadcast");
+      return settle(nccl_.broadcast(input_, output_, count, kType, operation.root(), comm_, stream_), "ncclBroadcast");
     case Collective::AllToAll:
       return launchAllToAll(count);
   }
@@ -114,7 +173,28 @@ void Rank::launchAllToAll(size_t count) {
     require(nccl_.send(input_ + share, count, kType, peer, comm_, stream_), "ncclSend");
     require(nccl_.recv(output_ + share, count, kType, peer, comm_, stream_), "ncclRecv");
   }
-  require(nccl_.groupEnd(), "ncclGroupEnd");
+  settle(nccl_.groupEnd(), "ncclGroupEnd");
+}
+
+void Rank::capture(const Operation& operation) {
+  dropGraph();
+  cudaGraph_t graph = nullptr;
+  require(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+  launch(operation);
+  require(cudaStreamEndCapture(stream_, &graph), "cudaStreamEndCapture");
+  require(cudaGraphInstantiate(&graph_, graph), "cudaGraphInstantiate");
+  require(cudaGraphDestroy(graph), "cudaGraphDestroy");
+}
+
+void Rank::replay() { require(cudaGraphLaunch(graph_, stream_), "cudaGraphLaunch"); }
+
+void Rank::dropGraph() {
+  if (graph_ != nullptr) require(cudaGraphExecDestroy(std::exchange(graph_, nullptr)), "cudaGraphExecDestroy");
+}
+
+void Rank::settle(ncclResult_t result, const char* what) const {
+  while (result == ncclInProgress) require(nccl_.commGetAsyncError(comm_, &result), "ncclCommGetAsyncError");
+  require(result, what);
 }
 
 void Rank::wait() { require(cudaStreamSynchronize(stream_), "cudaStreamSynchronize"); }

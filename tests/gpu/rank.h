@@ -16,8 +16,11 @@ namespace weft::gpu {
 struct Nccl {
   static Nccl open(const std::string& path);
 
+  decltype(&ncclGetVersion) getVersion;
   decltype(&ncclGetUniqueId) getUniqueId;
-  decltype(&ncclCommInitRank) commInitRank;
+  decltype(&ncclCommInitRankConfig) commInitRankConfig;
+  decltype(&ncclCommSplit) commSplit;
+  decltype(&ncclCommAbort) commAbort;
   decltype(&ncclCommDestroy) commDestroy;
   decltype(&ncclCommGetAsyncError) commGetAsyncError;
   decltype(&ncclCommRegister) commRegister;
@@ -44,12 +47,23 @@ class Rank {
   Rank& operator=(const Rank&) = delete;
   ~Rank();
 
+  // NCCL's defaults, in a form that the loaded release takes.
+  [[nodiscard]] ncclConfig_t defaultConfig() const;
   ncclUniqueId makeId();
-  void join(const ncclUniqueId& id);
+  // Rank 0 leaves the id in the file `idPath`, which must be new, and the others wait for it.
+  void join(const std::string& idPath, ncclConfig_t config);
+  void join(const ncclUniqueId& id, ncclConfig_t config);
+  // From now on it is in a child communicator, with the ranks in reverse order. The parent is destroyed last.
+  void split(bool sharesResources);
+  void destroy();
+  void abort();
 
   // Puts the input on the GPU and spoils the output.
   void prepare(const Operation& operation);
   void launch(const Operation& operation);
+  // Captures the operation once, and then each call of `replay` launches that graph.
+  void capture(const Operation& operation);
+  void replay();
   // The quickest way to wait, though it never returns if the network fails.
   void wait();
   void waitOrReportError();
@@ -62,6 +76,9 @@ class Rank {
 
  private:
   void launchAllToAll(size_t count);
+  // A non-blocking communicator may finish a call later.
+  void settle(ncclResult_t result, const char* what) const;
+  void dropGraph();
   void require(cudaError_t result, const char* what) const;
   void require(ncclResult_t result, const char* what) const;
 
@@ -75,6 +92,8 @@ class Rank {
   std::vector<void*> registrations_;
   cudaStream_t stream_ = nullptr;
   ncclComm_t comm_ = nullptr;
+  std::vector<ncclComm_t> parents_;
+  cudaGraphExec_t graph_ = nullptr;
 };
 
 }  // namespace weft::gpu

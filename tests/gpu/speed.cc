@@ -42,7 +42,7 @@ class Timing {
     Rank self(libnccl, rank, ranks_, capacity_);
     if (rank == 0) id_ = self.makeId();
     gate_.arrive_and_wait();
-    self.join(id_);
+    self.join(id_, self.defaultConfig());
     for (const Operation& operation : operations_) measure(self, rank, operation);
     gate_.arrive_and_wait();
   }

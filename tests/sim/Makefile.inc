@@ -41,6 +41,7 @@ tests_sim_cases_SOURCES = \
   tests/sim/connect_test.cc \
   tests/sim/failed_seeds.h \
   tests/sim/gpu_test.cc \
+  tests/sim/out_of_memory_test.cc \
   tests/sim/seeds_test.cc \
   tests/sim/traffic_test.cc
 tests_sim_cases_LDADD = tests/sim/libsim.a $(UNIT_LIBS)

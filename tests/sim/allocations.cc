@@ -5,7 +5,10 @@
 
 void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   using weft::sim::Allocations;
-  if (Allocations::inTransport) ++Allocations::byTransport;
+  if (Allocations::inTransport) {
+    const size_t number = Allocations::byTransport++;
+    if (number >= Allocations::failFrom && number < Allocations::failUntil) return nullptr;
+  }
   return std::malloc(bytes);
 }
 

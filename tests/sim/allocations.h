@@ -9,6 +9,9 @@ namespace weft::sim {
 struct Allocations {
   static inline bool inTransport = false;
   static inline size_t byTransport = 0;
+  // The transport's allocations with these numbers fail.
+  static inline size_t failFrom = 0;
+  static inline size_t failUntil = 0;
 };
 
 // Says, for a scope, whose code is running.

@@ -27,8 +27,8 @@ struct Block {
   size_t name = 0;  // the message's number in the trace
   State state = State::Unused;
   std::optional<int> gpu{};
-  bool small = false;   // its message could go eagerly,
-  bool likeLl = false;  // and must, since it is registered and posted as NCCL does for LL
+  bool small = false;   // its message could go eagerly
+  bool likeLl = false;  // it is marked, or registered and posted, as NCCL does for LL; so no NIC may write to it
 
   [[nodiscard]] bool overlaps(const std::byte* data, size_t size) const {
     return size > 0 && data < bytes.data() + bytes.size() && bytes.data() < data + size;

@@ -104,6 +104,7 @@ std::optional<Registration*> Caller::prepare(const Message& message) {
   const size_t eagerBytes = host_.plan().eagerBytes;
   block.small = block.message.size() <= eagerBytes && !message.source->gpu && !message.target->gpu;
   block.likeLl = block.small && block.bytes.size() <= eagerBytes && memoryFor(message).bytes <= 8 * eagerBytes;
+  if (plan_.pollsHostBuffers && !block.gpu) block.likeLl = true;
   host_.arena().post(block);
   return registration;
 }
@@ -163,7 +164,11 @@ void Caller::conclude(std::span<Message> messages) {
 }
 
 void Caller::fail(const Open& open, Status status) {
-  noteFailedRequest(status, open.messages);
+  if (open.flushes && status == Status::SystemError && saboteur_.excusesFailedFlush(plan_.host)) {
+    noteError(status, true);
+  } else {
+    noteFailedRequest(status, open.messages);
+  }
   bool done = false;
   world_.check(host_.call([&] { return open.request->test(done, nullptr); }) == status,
                "the request for m{} did not repeat its error", open.messages[0].name);

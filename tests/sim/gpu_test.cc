@@ -35,16 +35,45 @@ TEST_CASE("a receiver's lost NIC stalls copies and flushes for less than a secon
   CHECK(simulation.receiver(0).longestStall() < 1s);
 }
 
+// The simulated GPU fails the run if a flush ends before what the lost NIC wrote has been made visible.
+TEST_CASE("without the driver's flush, a flush waits for its lost NIC, and fails if that stays away") {
+  const bool returns = GENERATE(true, false);
+  size_t held = 0;
+  for (Time start = 500ms; start < 700ms; start += 7ms) {
+    Scenario scenario = streamToGpu(96U * 1024, 2, std::nullopt);
+    scenario.flows[0].sender.pace = 10ms;
+    scenario.flows[0].receiver.pace = 10ms;
+    for (HostPlan& host : scenario.hosts) host.peerTimeout = 10s;
+    scenario.hosts[1].driverFlushes = false;
+    const Time length = returns ? 3s : 20s;
+    scenario.faults = {{Fault::Kind::LoudCut, 1, 0, start - 450ms, length, true}};
+    scenario.healsAt = start + length;
+    Simulation simulation(scenario);
+    CHECK_THAT(simulation.run(), Catch::Equals(""));
+    if (returns) {
+      CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
+      held += simulation.receiver(0).longestStall() > 2s ? 1U : 0U;
+    } else if (simulation.receiver(0).error() != Status::Ok) {
+      CHECK_THAT(base::join(simulation.cluster().hosts[1].warnings()),
+                 Catch::Contains("GPU sees what nic0 has received"));
+      ++held;
+    }
+  }
+  CHECK(held > 0);
+}
+
 TEST_CASE("a NIC that cannot reach its GPU ends in one error that says so") {
   const Protocol protocol = GENERATE(Protocol::Rdma, Protocol::SendRecv);
   Scenario scenario = streamToGpu(8, 2, std::nullopt);
   for (HostPlan& host : scenario.hosts) host.peerTimeout = 10s;
   for (HostPlan& host : scenario.hosts) host.protocol = protocol;
   scenario.quirks.readsFail = true;
+  scenario.hosts[1].driverFlushes = false;
   Simulation simulation(scenario);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.receiver(0).error() == Status::SystemError);
   const std::vector<std::string>& warnings = simulation.cluster().hosts[1].warnings();
+  CAPTURE(warnings);
   REQUIRE(warnings.size() == 1);
   CHECK_THAT(warnings[0], Catch::Contains("GPU memory for 10 s (nic") && Catch::Contains("NCCL_NET_GDR_LEVEL"));
 }

@@ -4,8 +4,6 @@
 
 #include <cstdlib>
 
-#include "match/loopback.h"
-
 namespace weft::sim {
 namespace {
 
@@ -42,10 +40,8 @@ std::optional<int> Gpus::holderOf(const std::byte* address) {
 void Gpus::noteWritten(const std::byte* data, size_t nic) {
   const Block* block = arena_.contains(data) ? arena_.blockAround(data, 1) : nullptr;
   if (block == nullptr || !block->gpu) return;
-  std::erase_if(invisible_, [&](const Invisible& write) {
-    return write.data == data || world_.now() - write.writtenAt >= match::Loopback::kSettleTime;
-  });
-  invisible_.push_back({data, *block->gpu, nic, world_.now()});
+  std::erase_if(invisible_, [&](const Invisible& write) { return write.data == data; });
+  invisible_.push_back({data, *block->gpu, nic});
 }
 
 void Gpus::noteRead(int gpu, size_t nic) {
@@ -54,9 +50,7 @@ void Gpus::noteRead(int gpu, size_t nic) {
 
 void Gpus::checkVisible(const Block& block) {
   for (const Invisible& write : invisible_) {
-    const bool settled = world_.now() - write.writtenAt >= match::Loopback::kSettleTime;
-    world_.check(settled || !block.overlaps(write.data, 1), "unflushed: what nic{} wrote to m{}", write.nic,
-                 block.name);
+    world_.check(!block.overlaps(write.data, 1), "unflushed: what nic{} wrote to m{}", write.nic, block.name);
   }
 }
 
@@ -66,6 +60,7 @@ Result<int> Gpus::locate(const std::byte* data) {
 }
 
 Result<void> Gpus::flushWrites() {
+  world_.check(driverFlushes_, "a driver that cannot flush was asked to");
   invisible_.clear();
   return {};
 }

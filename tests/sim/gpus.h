@@ -11,12 +11,12 @@
 namespace weft::sim {
 
 // A host's GPUs. Each shows the arena at addresses of its own, where any access by the CPU faults. They are also the
-// judge of flushes: what a NIC has written stays invisible until that NIC reads, or for a while.
+// judge of flushes: what a NIC has written stays invisible until that NIC reads, or the driver flushes.
 class Gpus final : public fabric::Gpus {
  public:
   static constexpr int kCount = 2;
 
-  Gpus(World& world, Arena& arena) : world_(world), arena_(arena) {}
+  Gpus(World& world, Arena& arena, bool driverFlushes) : world_(world), arena_(arena), driverFlushes_(driverFlushes) {}
 
   // What the transport is to call a byte of the arena.
   [[nodiscard]] std::byte* addressOf(std::byte* data, std::optional<int> gpu) const;
@@ -29,6 +29,7 @@ class Gpus final : public fabric::Gpus {
   void checkVisible(const Block& block);
 
   Result<int> locate(const std::byte* data) override;
+  [[nodiscard]] bool canFlush() override { return driverFlushes_; }
   Result<void> flushWrites() override;
 
  private:
@@ -36,11 +37,11 @@ class Gpus final : public fabric::Gpus {
     const std::byte* data;
     int gpu;
     size_t nic;
-    Time writtenAt;
   };
 
   World& world_;
   Arena& arena_;
+  bool driverFlushes_;
   std::vector<Invisible> invisible_;
 };
 

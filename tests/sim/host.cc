@@ -29,7 +29,7 @@ void Host::open() {
   setup.hostName = base::format("host{}", index_);
   setup.peerTimeout = plan_.peerTimeout;
   setup.eagerBytes = plan_.eagerBytes;
-  setup.llBufferBytes = 8 * plan_.eagerBytes;
+  setup.lowLatencyBuffers.llBytes = 8 * plan_.eagerBytes;
   if (carrier_.traits().takesGpuMemory) setup.gpuDirect = {&gpus_, true, true, plan_.flushing, ""};
 
   const auto openTransport = plan_.protocol == Protocol::Rdma ? rdma::openTransport : sendrecv::openTransport;

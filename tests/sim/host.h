@@ -65,7 +65,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   std::vector<std::string> warnings_;
   size_t railsRegained_ = 0;
   Arena arena_;
-  Gpus gpus_{world_, arena_};
+  Gpus gpus_{world_, arena_, plan_.driverFlushes};
   SideNetwork sideNetwork_;
   std::deque<Domain> domains_;
   std::unique_ptr<Transport> transport_;

@@ -50,7 +50,8 @@ bool Receiver::postNext() {
   for (size_t i = 0; i < group.size(); ++i) {
     const std::optional<Registration*> registration = prepare(group[i]);
     if (!registration) return false;
-    buffers[i] = {addressOf(group[i]), group[i].plan.room, group[i].plan.tag, *registration};
+    buffers[i] = {addressOf(group[i]), group[i].plan.room, group[i].plan.tag, *registration,
+                  plan_.pollsHostBuffers && !group[i].target->gpu};
   }
   Request* request = nullptr;
   const Status status = host_.call([&] { return recvComm_->receive({buffers.data(), group.size()}, request); });

@@ -5,7 +5,7 @@
 namespace weft::sim {
 namespace {
 
-constexpr Time kLinger = 1s;
+constexpr Time kLinger = 500ms;
 
 }  // namespace
 
@@ -76,7 +76,8 @@ void Saboteur::exit(size_t index, Time lingered) {
   if (host.running()) {
     quit_(index);
     const bool drained = host.call([&] { return host.transport().drained(); });
-    if (drained || lingered >= kLinger) {
+    const bool delivering = host.call([&] { return host.transport().delivery(); }) != Delivery::Done;
+    if (drained || (!delivering && lingered >= kLinger)) {
       account();
       hosts_[index].crashed = !drained;
       return host.kill();
@@ -117,6 +118,12 @@ bool Saboteur::excusesFailure(size_t host, size_t other) {
            2 * pair(host, other).someRailSilent >= timeout;
   };
   return excuses(host) || excuses(other);
+}
+
+// Only the NIC that wrote can prove a flush, unless the driver can.
+bool Saboteur::excusesFailedFlush(size_t host) {
+  account();
+  return !cluster_.hosts[host].plan().driverFlushes && mayTimeOut(host, pair(host, host).someRailSilent);
 }
 
 bool Saboteur::excusesFailedConnect(size_t host, size_t other) {

@@ -16,6 +16,7 @@ class Saboteur {
   [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
   [[nodiscard]] bool excusesFailure(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
+  bool excusesFailedFlush(size_t host);
 
  private:
   struct HostRecord {

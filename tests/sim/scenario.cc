@@ -257,6 +257,10 @@ void addTwists(Random& random, Scenario& scenario) {
   const bool hasWorkers =
       std::any_of(scenario.hosts.begin(), scenario.hosts.end(), [](const HostPlan& host) { return host.workers > 0; });
   if (!hasWorkers && common.eagerBytes <= scenario.traits.maxBulkBytes && random.chance(0.4)) useGpus(random, scenario);
+  for (HostPlan& host : scenario.hosts) {
+    host.driverFlushes = host.flushing == fabric::Flushing::ByDriver || random.chance(0.7);
+  }
+  for (FlowPlan& flow : scenario.flows) flow.receiver.pollsHostBuffers = random.chance(0.15);
 }
 
 }  // namespace
@@ -264,7 +268,6 @@ void addTwists(Random& random, Scenario& scenario) {
 fabric::Traits tcpLikeTraits() {
   return {.provider = "sim",
           .wireFamily = "sim",
-          .ncclTerms = "",
           .maxSendBytes = link::kMaxEagerBytes + link::kMaxHeaderBytes,
           .maxBulkBytes = kMaxMessageBytes,
           .hasWrites = true,

@@ -36,6 +36,7 @@ struct HostPlan {
   size_t eagerBytes = 1024;
   Time peerTimeout = 60s;
   fabric::Flushing flushing = fabric::Flushing::ByReading;
+  bool driverFlushes = true;
 };
 
 // What a provider may do without saying so in its traits.
@@ -121,7 +122,8 @@ struct CallerPlan {
   Ending ending = Ending::Finish;
   size_t quitsAfter = 0;
   Time quitsAt{};
-  bool ambushes = false;  // quits instead when, after `quitsAt`, bulk data lands
+  bool ambushes = false;          // quits instead when, after `quitsAt`, bulk data lands
+  bool pollsHostBuffers = false;  // and says so, as NCCL does for LL and LL128
 };
 
 // One connection and all that is sent over it.

@@ -246,7 +246,6 @@ Plan tuned(uint64_t commId, size_t ranks, int collective, Costs costs) {
 
 TEST_CASE("the tuner advises only a communicator that uses the plugin, and leaves CollNet alone") {
   const Communicator communicator;
-  CHECK(std::getenv("NCCL_MIN_NCHANNELS") != nullptr);
   const Costs ring{17, -1, 36, 16, -1, 51, -1, -1, -1};
   const auto [costs, channels] = tuned(kCommId, 2, nccl::kAllReduce, ring);
   CHECK((costs[0] > 15.9F && costs[0] < 16));
@@ -260,6 +259,15 @@ TEST_CASE("the tuner advises only a communicator that uses the plugin, and leave
   CHECK(tuned(kCommId, 2, nccl::kAllReduce, collNet) == Plan{collNet, 0});
   const Costs nothing{-1, -1, -1, -1, -1, -1, -1, -1, -1};
   CHECK(tuned(kCommId, 2, nccl::kAllReduce, nothing) == Plan{nothing, 0});
+}
+
+TEST_CASE("the tuner keeps LL128 off tcp, unless nothing else is allowed") {
+  const Communicator communicator;
+  const Costs several{-1, -1, -1, 20, 10, 30, -1, -1, -1};
+  // NCCL 2.31, which calls this version of the net, would take a cost of -1 for the best.
+  CHECK(tuned(kCommId, 16, nccl::kAllGather, several).first == Costs{-1, -1, -1, 20, 1e30F, 30, -1, -1, -1});
+  const Costs forced{-1, 12, -1, -1, 10, -1, -1, -1, -1};
+  CHECK(tuned(kCommId, 16, nccl::kAllGather, forced).first == forced);
 }
 
 TEST_CASE("an init that has no finalize keeps the runtime for good") {

@@ -131,13 +131,14 @@ TEST_CASE("a signal's disposition is put back, unless the program itself changed
   CHECK(signal(SIGUSR2, SIG_DFL) == own);
 }
 
-TEST_CASE("providers are ranked, and slow ones must be named") {
-  CHECK(ranked("") == Names{"efa-direct", "efa", "cxi", "verbs", "tcp", "net", "tcp;ofi_rxm"});
-  CHECK(ranked("tcp") == Names{"tcp", "net", "tcp;ofi_rxm"});
+TEST_CASE("providers are ranked; slow ones must be named, and rxm in full") {
+  CHECK(ranked("") == Names{"efa-direct", "efa", "cxi", "verbs", "tcp", "net"});
+  CHECK(ranked("tcp") == Names{"tcp", "net"});
   CHECK(ranked(" TCP;ofi_rxm ") == Names{"tcp;ofi_rxm"});
-  CHECK(ranked("udp,verbs") == Names{"verbs", "verbs;ofi_rxm", "udp;ofi_rxd"});
+  CHECK(ranked("udp,verbs") == Names{"verbs", "udp;ofi_rxd"});
   CHECK(ranked("verbs;ofi_rxm") == Names{"verbs", "verbs;ofi_rxm"});
-  CHECK(ranked("ofi_rxm").front() == "verbs;ofi_rxm");
+  CHECK(ranked("ofi_rxm").empty());
+  CHECK(ranked("^net") == Names{"efa-direct", "efa", "cxi", "verbs", "tcp"});
   CHECK(ranked("psm3,efa") == Names{"efa-direct", "efa", "psm3"});
   CHECK(ranked("^efa,tcp") == Names{"cxi", "verbs"});
   CHECK(ranked("^ofi_rxm,efa-direct") == Names{"efa", "cxi", "verbs", "tcp", "net"});

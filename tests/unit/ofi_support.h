@@ -28,17 +28,12 @@ inline Bytes pattern(size_t size) {
   return bytes;
 }
 
-// libfabric's own filter has no word for rxm on verbs that does not choose plain verbs first.
-inline std::string namedProvider() {
-  const base::Environment environment = base::currentEnvironment();
-  return std::string(
-      base::lookUp(environment, environment.contains("ONLY_PROVIDER") ? "ONLY_PROVIDER" : "FI_PROVIDER"));
-}
+inline std::string namedProvider() { return std::string(base::lookUp(base::currentEnvironment(), "FI_PROVIDER")); }
 // It has no workers, and tags only on request.
 inline bool onVerbs() { return namedProvider() == "verbs"; }
 
 inline std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family family = {}) {
-  const ofi::Need need = onVerbs() ? ofi::Need::Tags : ofi::Need::WritesOrTags;
+  const ofi::Need need = namedProvider().starts_with("verbs") ? ofi::Need::Tags : ofi::Need::WritesOrTags;
   return take(ofi::chooseProvider({namedProvider(), {"=lo", "", family}, need}));
 }
 

@@ -48,38 +48,43 @@ TEST_CASE("NCCL_PROTO is read as NCCL reads it") {
   CHECK(enabledBy(value) == LowLatencyProtocols{ll, ll128});
 }
 
-TEST_CASE("an unset NCCL_PROTO is set to exclude what is unsafe") {
-  CHECK(guardNcclProto({}, tcp(), 64 * kKib).valueToSet == "^LL128");
-  CHECK(guardNcclProto({{"NCCL_PROTO", " "}}, tcp(), 64 * kKib).valueToSet == "^LL128");
-  CHECK(guardNcclProto({}, tcp(), 64 * kKib - 8).valueToSet == "Simple");
-  CHECK(guardNcclProto({{"NCCL_LL_BUFFSIZE", "0x100000"}}, tcp(), 64 * kKib).valueToSet == "Simple");
-  CHECK(guardNcclProto({{"NCCL_LL_BUFFSIZE", "65536"}}, tcp(), 8 * kKib).valueToSet == "^LL128");
-  CHECK(guardNcclProto({{"NCCL_LL_BUFFSIZE", "-2"}}, tcp(), 8 * kKib).valueToSet == "Simple");
-
+TEST_CASE("a protocol is unsafe only where a NIC may write it to a GPU out of order") {
+  CHECK(valueAllowing(safeOn(tcp())).empty());
   fabric::Traits traits = hardware();
-  CHECK(guardNcclProto({}, traits, 8 * kKib).valueToSet == "^LL128");
+  CHECK(valueAllowing(safeOn(traits)) == "^LL128");
   traits.landsInOrder128 = true;
-  CHECK(guardNcclProto({}, traits, 8 * kKib).valueToSet.empty());
-}
-
-TEST_CASE("the user's NCCL_PROTO is kept, with a warning if it is unsafe") {
-  const auto warningFor = [](const char* value, size_t eagerBytes) {
-    const ProtoGuard guard = guardNcclProto({{"NCCL_PROTO", value}}, tcp(), eagerBytes);
-    CHECK(guard.valueToSet.empty());
-    return guard.warning;
-  };
-  CHECK(warningFor("LL,Simple", 64 * kKib).empty());
-  CHECK(warningFor("Simple", 0).empty());
-  CHECK_THAT(warningFor("LL128", 64 * kKib), Contains("allows LL128") && Contains("set it to ^LL128"));
-  CHECK_THAT(warningFor("LL", 8 * kKib), Contains("NCCL_LL_BUFFSIZE") && !Contains("LL128"));
-}
-
-TEST_CASE("LL is unsafe at any eager limit where words may tear on their way into a GPU") {
-  fabric::Traits traits = tcp();
+  CHECK(valueAllowing(safeOn(traits)).empty());
+  traits.landsInOrder128 = false;
   traits.tearsWordsOnGpus = true;
-  CHECK(guardNcclProto({}, traits, 64 * kKib).valueToSet == "Simple");
-  CHECK_THAT(guardNcclProto({{"NCCL_PROTO", "^LL128"}}, traits, 64 * kKib).warning,
-             Contains("whole in GPU memory") && Contains("set it to Simple"));
+  CHECK(valueAllowing(safeOn(traits)) == "Simple");
+}
+
+TEST_CASE("the user's NCCL_PROTO gets a warning if it allows what would be refused") {
+  fabric::Traits traits = hardware();
+  const auto warningFor = [&](const char* value) { return warningAboutNcclProto({{"NCCL_PROTO", value}}, traits); };
+  CHECK(warningFor(" ").empty());
+  CHECK(warningFor("LL,Simple").empty());
+  CHECK_THAT(warningFor("^LL"), Contains("allows LL128") && Contains("set it to ^LL128"));
+  traits.tearsWordsOnGpus = true;
+  CHECK_THAT(warningFor("^LL128"), Contains("allows LL,") && Contains("set it to Simple"));
+}
+
+TEST_CASE("the tuner yields to another tuner, and to the user's channel variables") {
+  const auto tunerWith = [](const char* name, const char* value) { return planFor({{name, value}}, tcp()).tuner; };
+  CHECK(planFor({}, tcp()).tuner.mostChannels == 2);
+  CHECK(tunerWith("NCCL_MAX_NCHANNELS", "8").mostChannels == 2);
+  for (const char* name : {"NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", "NCCL_MAX_CTAS"}) {
+    CHECK(tunerWith(name, "1").mostChannels == 1);
+  }
+  for (const char* name : {"NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MIN_CTAS", "OFI_NCCL_NIC_DUP_CONNS"}) {
+    CHECK(tunerWith(name, "4").mostChannels == 0);
+    CHECK(tunerWith(name, "4").advisesSchedule);
+  }
+  CHECK(tunerWith("WEFT_PROTOCOL", "sendrecv").mostChannels == 0);
+  CHECK(tunerWith("NCCL_TUNER_PLUGIN", "/opt/lib/libnccl-net-weft.so").isChosen);
+  CHECK_FALSE(tunerWith("NCCL_TUNER_PLUGIN", "none").advisesSchedule);
+  CHECK_FALSE(planTuner({}, tcp(), false, /*hasDefaultTuner=*/true).isChosen);
+  CHECK_FALSE(planFor({}, hardware()).tuner.advisesSchedule);
 }
 
 TEST_CASE("the protocol is rdma wherever the provider has writes") {
@@ -98,21 +103,24 @@ TEST_CASE("the eager limit follows the provider") {
   CHECK(planFor({}, traits).eagerBytes == 8 * kKib - 128);
 }
 
-TEST_CASE("a lower eager limit is taken, unless it would leave LL on and unsafe") {
-  const auto limitWith = [](const char* asked, const char* proto, const fabric::Traits& traits) {
-    return planFor({{"OFI_NCCL_EAGER_MAX_SIZE", asked}, {"NCCL_PROTO", proto}}, traits).eagerBytes;
+TEST_CASE("a lower eager limit is taken") {
+  const auto limitWith = [](const char* asked) {
+    return planFor({{"OFI_NCCL_EAGER_MAX_SIZE", asked}}, tcp()).eagerBytes;
   };
-  CHECK(limitWith("8192", "", tcp()) == 8 * kKib);
-  CHECK(limitWith("1048576", "", tcp()) == 64 * kKib);
-  CHECK(limitWith("-1", "Simple", tcp()) == 0);
-  CHECK(limitWith("-1", "^LL128", tcp()) == 64 * kKib);
-  CHECK(limitWith("-1", "^LL128", hardware()) == 0);
+  CHECK(limitWith("8192") == 8 * kKib);
+  CHECK(limitWith("1048576") == 64 * kKib);
+  CHECK(limitWith("-1") == 0);
 }
 
-TEST_CASE("LL's buffer is known by its own size, even where collectives may not use it") {
-  CHECK(planFor({}, tcp()).llBufferBytes == 512 * kKib);
-  CHECK(planFor({{"OFI_NCCL_EAGER_MAX_SIZE", "32768"}}, tcp()).llBufferBytes == 512 * kKib);
-  CHECK(planFor({{"NCCL_LL_BUFFSIZE", "1048576"}}, tcp()).llBufferBytes == 1024 * kKib);
+TEST_CASE("the buffers of LL and LL128 are known by NCCL's sizes") {
+  const auto sizesWith = [](const base::Environment& environment) {
+    const link::LowLatencyBuffers sizes = planFor(environment, tcp()).lowLatencyBuffers;
+    return std::pair(sizes.llBytes, sizes.ll128Bytes);
+  };
+  CHECK(sizesWith({}) == std::pair(512 * kKib, 4800 * kKib));
+  CHECK(sizesWith({{"NCCL_LL_BUFFSIZE", "0x100000"}, {"NCCL_LL128_BUFFSIZE", "-2"}}) ==
+        std::pair(1024 * kKib, 4800 * kKib));
+  CHECK(sizesWith({{"NCCL_LL128_BUFFSIZE", "2457600"}}).second == 2400 * kKib);
 }
 
 TEST_CASE("workers run only where they help") {

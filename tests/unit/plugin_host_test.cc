@@ -108,7 +108,7 @@ class Instance {
     setenv("STANDIN_PCI", base::join(machine.nics(), " ").c_str(), 1);
     lines.clear();
     base::setLogSink([](base::LogLevel, const char* line) { lines.emplace_back(line); });
-    REQUIRE(Plugin::instance().init(0, owner_) == Status::Ok);
+    REQUIRE(Plugin::instance().init({.netAbi = 12, .release = std::nullopt}, 0, owner_) == Status::Ok);
   }
   ~Instance() {
     Plugin::instance().finalize(owner_);

@@ -43,11 +43,5 @@ TEST_CASE("channels are added only as their messages grow large") {
   CHECK_FALSE(adviseChannels(8192 * kKibibyte, false));
 }
 
-TEST_CASE("more channels are asked for only if the user has no say in them") {
-  CHECK(leastChannels({}) == "4");
-  const std::string name = GENERATE("NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MAX_CTAS", "NCCL_TUNER_PLUGIN");
-  CHECK(leastChannels({{name, "2"}}).empty());
-}
-
 }  // namespace
 }  // namespace weft::plugin

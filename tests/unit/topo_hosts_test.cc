@@ -4,6 +4,7 @@
 
 #include "topo/grouping.h"
 #include "topo/layout.h"
+#include "topo/nccl_cpu.h"
 #include "topo/nccl_xml.h"
 #include "unit/system_support.h"
 
@@ -36,7 +37,7 @@ struct Survey {
   }
 
   [[nodiscard]] std::string corrections(RootBuses rootBuses = RootBuses::AsShown) const {
-    return topo::correctionsForNccl(devices, tree, rootBuses);
+    return topo::correctionsForNccl(devices, tree, rootBuses, R"(host_hash="0xabc")");
   }
 
   // A line for each branch: its NUMA node, its place, the buses of its GPUs, and its devices.
@@ -78,7 +79,7 @@ TEST_CASE("p5: each GPU gets the four NICs of its switch, and NCCL their whole b
 
   // 67 lanes of 6 Gbit/s are the fewest that carry 400.
   CHECK_THAT(host.corrections(), Catch::StartsWith(R"(<system version="1">
-  <cpu numaid="0">
+  <cpu numaid="0" host_hash="0xabc">
     <pci busid="0000:45:00.0">
       <pci busid="0000:4f:00.0" link_speed="8.0 GT/s PCIe" link_width="67"/>
     </pci>
@@ -146,7 +147,7 @@ TEST_CASE("p4d: two GPUs share a NIC, under a switch that NCCL has to be told of
   CHECK(host.layout().at(2) == "1 bus 0000:90 of NUMA node 1: gpu90 gpu90 2");
   CHECK(host.corrections().empty());
   CHECK_THAT(host.corrections(RootBuses::AreSwitches), Contains(R"(
-  <cpu numaid="1">
+  <cpu numaid="1" host_hash="0xabc">
     <pci busid="ffff:ff:03.0" class="0x060400" link_speed="8.0 GT/s PCIe" link_width="16">
       <pci busid="0000:90:1c.0"/>
       <pci busid="0000:90:1b.0"/>
@@ -201,6 +202,30 @@ TEST_CASE("without GPUs or without PCI, all NICs are one device") {
 TEST_CASE("tcp keeps its NICs together unless some GPUs are nearer to some of them") {
   CHECK(Survey(plainVm(8, 4), plainVm(8, 4).nics(), 25, DataPath::ThroughCpu).groups == runsOf(4, 1));
   CHECK(Survey(slingshot(), slingshot().nics(), 200, DataPath::ThroughCpu).groups.size() == 4);
+}
+
+TEST_CASE("a socket with a GPU is listed even if it needs no correction") {
+  const auto gpu = [](int bus) { return port(at(bus), {Part{at(bus + 1), kNvidiaGpu, kGen5x16}}); };
+  const auto nic = [](int bus) { return port(at(bus), {Part{at(bus + 1), kConnectX, kGen4x8}}); };
+  const Machine machine{2, {{0, {gpu(0x10)}}, {0, {nic(0x20)}}, {0, {nic(0x30)}}, {1, {gpu(0x80)}}}};
+  CHECK_THAT(
+      Survey(machine, 100).corrections(),
+      Contains("link_width") && Catch::EndsWith("<cpu numaid=\"1\" host_hash=\"0xabc\">\n  </cpu>\n</system>\n"));
+}
+
+// The values are what the functions in NCCL 2.24 and 2.26 return.
+TEST_CASE("a host's hash is the one that the calling release of NCCL computes") {
+  const std::string named = topo::hostIdentity({{"NCCL_HOSTID", "host0"}}, "gpu-node-17");
+  CHECK(topo::hostHash(named, 9) == 0x310a97d9f5);
+  CHECK(topo::hostHash(named, 10) == 0x2c4666bb259e0ba1);
+  const std::string booted = "gpu-node-170f3c1b2a-9d4e-4c57-8a16-5b7e2d90c4af1";
+  CHECK(topo::hostHash(booted, 8) == 0x9a08bf4f3fed9abb);
+  CHECK(topo::hostHash(booted, 11) == 0xb6c4404b517a24b6);
+  CHECK_THAT(topo::hostIdentity({}, "gpu-node-17"), Catch::Matches("gpu-node-17[0-9a-f-]{36}"));
+  CHECK_THAT(
+      topo::cpuAttributes(0xabc),
+      Catch::Matches(
+          R"re(host_hash="0xabc" arch=("arm64"|"ppc64"|"x86_64" vendor=".{12}" familyid="\d+" modelid="\d+"))re"));
 }
 
 TEST_CASE("a link is widened only where it stands for several") {

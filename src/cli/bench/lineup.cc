@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "cli/bench/collective/collectives.h"
 #include "cli/bench/collective/offload.h"
 #include "cli/bench/collective/ring.h"
@@ -59,18 +60,18 @@ Result<void> Lineup::enterPlugin(const std::string& path) {
 // The plugin reads its mode once, so the second mode needs a second copy of it.
 Result<void> Lineup::enterModesOfWeft(const std::string& path) {
   const std::string userMode = variable("WEFT_COLLNET");
-  setenv("WEFT_COLLNET", options_.wants(Method::Embedded) ? "embedded" : "auto", 1);
+  base::setVariable("WEFT_COLLNET", options_.wants(Method::Embedded) ? "embedded" : "auto");
   NetPlugin* net = WEFT_TRY(loadAsListed(path));
   if (options_.wants(Method::Embedded)) WEFT_TRY(enterCollNet(*net, Method::Embedded));
   if (options_.wants(Method::Aggregators) && report_.aggregators > 0) {
     if (options_.wants(Method::Embedded)) {
-      setenv("WEFT_COLLNET", "auto", 1);
+      base::setVariable("WEFT_COLLNET", "auto");
       const std::string copy = WEFT_TRY(copyOfLibrary(path));
       net = WEFT_TRY(load(copy));
     }
     WEFT_TRY(enterCollNet(*net, Method::Aggregators));
   }
-  setenv("WEFT_COLLNET", userMode.c_str(), 1);
+  base::setVariable("WEFT_COLLNET", userMode);
   return {};
 }
 

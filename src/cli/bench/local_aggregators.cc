@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "cli/aggregator/aggregator.h"
 #include "cli/environment.h"
 #include "cli/try.h"
@@ -28,7 +29,7 @@ Result<std::string> awaitAddress(const Socket& output, Seconds timeout) {
 void provideToken() {
   if (!variable("WEFT_TOKEN").empty() || !variable("WEFT_TOKEN_FILE").empty()) return;
   host::SystemEntropy entropy;
-  setenv("WEFT_TOKEN", base::format("{:016x}{:016x}", entropy.next(), entropy.next()).c_str(), 1);
+  base::setVariable("WEFT_TOKEN", base::format("{:016x}{:016x}", entropy.next(), entropy.next()));
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ Result<void> LocalAggregators::start(int count, bool verbose, Seconds timeout) {
     std::string address = WEFT_TRY(awaitAddress(child.output, timeout));
     addresses.push_back(std::move(address));
   }
-  setenv("WEFT_AGGREGATORS", base::join(addresses, ",").c_str(), 1);
+  base::setVariable("WEFT_AGGREGATORS", base::join(addresses, ","));
   return {};
 }
 

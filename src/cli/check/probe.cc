@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/environment.h"
 #include "cli/bench/pair.h"
 #include "cli/console.h"
 #include "cli/net/memory.h"
@@ -44,7 +45,7 @@ Result<Answer> survey() {
 class TrialEnd {
  public:
   Result<Answer> listen(const Order& order, bool verbose) {
-    setenv("WEFT_NICS", ("=" + order.text).c_str(), 1);
+    base::setVariable("WEFT_NICS", "=" + order.text);
     const std::string path = WEFT_TRY(findOwnPlugin());
     plugin_ = WEFT_TRY(NetPlugin::load(path, makeKeepingLogger(verbose)));
     memory_ = WEFT_TRY(Memory::allocate(Pair::memoryNeeded(kMessageBytes, {kInFlight})));

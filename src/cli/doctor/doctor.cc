@@ -11,7 +11,6 @@
 #include "cli/json.h"
 #include "cli/try.h"
 #include "gpu/driver.h"
-#include "plugin/nccl_proto.h"
 #include "plugin/runtime.h"
 
 namespace weft::cli {
@@ -84,11 +83,8 @@ Result<bool> rehearseStart(const base::Environment& environment, DoctorReport& r
   const bool hasGpu = gpu::startFirstGpu();
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
   describeDevices(*runtime, hasGpu, report);
-  const fabric::Traits& traits = runtime->provider().traits();
-  const plugin::ProtoGuard guard = plugin::guardNcclProto(environment, traits, runtime->plan().eagerBytes);
-  if (!guard.warning.empty()) report.problems.push_back(problemFrom(false, guard.warning));
   WEFT_TRY(runtime->transport(0));
-  return traits.cpuCopies;
+  return runtime->provider().traits().cpuCopies;
 }
 
 void examinePlugin(const base::Environment& environment, DoctorReport& report) {

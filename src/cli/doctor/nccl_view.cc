@@ -21,7 +21,8 @@ void applyFile(const std::string& path) {
   for (const std::string_view line : base::split(text, '\n')) {
     const size_t equals = line.find('=');
     if (line.starts_with('#') || equals == std::string_view::npos) continue;
-    setenv(std::string(line.substr(0, equals)).c_str(), std::string(line.substr(equals + 1)).c_str(), 0);
+    const std::string name(line.substr(0, equals));
+    if (std::getenv(name.c_str()) == nullptr) base::setVariable(name, line.substr(equals + 1));
   }
 }
 

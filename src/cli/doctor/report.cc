@@ -23,7 +23,7 @@ class DoctorText {
 
  private:
   void addVersions() {
-    lines_.push_back(base::format("{} on {}", styled("Weft " PACKAGE_VERSION, Style::Bold), report_.host));
+    lines_.push_back(base::format("{} on {}", styled("Weft " WEFT_VERSION, Style::Bold), report_.host));
     addFact("plugin", report_.pluginPath.empty() ? "not found" : report_.pluginPath);
     const auto& libfabric = report_.libfabric;
     addFact("libfabric", libfabric ? base::format("{}, {} (Weft was built with the headers of {})", libfabric->version,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "base/environment.h"
 #include "cli/net/nccl_result.h"
 #include "cli/try.h"
 #include "nccl/net.h"
@@ -153,6 +154,8 @@ Result<std::unique_ptr<NetPlugin>> startFirstOf(void* library, const std::string
 }  // namespace
 
 Result<std::unique_ptr<NetPlugin>> NetPlugin::load(const std::string& path, nccl::Logger logger) {
+  // The logger decides what is shown, so Weft must not print its warnings itself.
+  base::setVariable("NCCL_DEBUG", "WARN");
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return fail(Status::InvalidArgument, "cannot load the plugin: {}", dlerror());
   return startFirstOf<nccl::NetV8, nccl::NetV12, nccl::NetV11, nccl::NetV10, nccl::NetV9, nccl::NetV7, nccl::NetV6>(

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "functional/contract/cases.h"
-#include "functional/harness/options.h"
 #include "functional/harness/transfer.h"
 
 namespace weft::functional {
@@ -64,6 +63,23 @@ void keepsOtherCommsGoingWhenOneDeregisters(Rank& self) {
   CHECK_OK(staying.out.post(source.whole()).wait());
   CHECK_OK(receive.wait());
   CHECK(space.holdsMessage());
+}
+
+// A CUDA graph registers a whole allocation, around a part that the user has registered, and may end first.
+void sparesRequestsUnderAnotherRegistration(Rank& self) {
+  Ring ring(self);
+  const Buffer pool(4 * kLarge);
+  const Registration source(ring.out, pool.bytes().first(kLarge));
+  const Registration target(ring.in, pool.bytes().subspan(2 * kLarge, kLarge));
+  writePattern(pool.bytes().first(kLarge), kLarge);
+  Request receive = ring.in.post(target.whole());
+  Registration(ring.in, pool.bytes()).end();
+  self.barrier();
+  Request send = ring.out.post(source.whole());
+  Registration(ring.out, pool.bytes()).end();
+  CHECK_OK(send.wait());
+  CHECK_OK(receive.wait());
+  CHECK(holdsPattern(pool.bytes().subspan(2 * kLarge, kLarge), kLarge));
 }
 
 void registersNewPagesAtAnOldAddress(Rank& self) {
@@ -145,22 +161,19 @@ __attribute__((no_sanitize("thread"))) bool landsInWholeWords(Bytes bytes, const
   return true;
 }
 
-bool allowsLl(std::string_view ncclProto) {
-  const bool named = contains(text(",", ncclProto.substr(ncclProto.starts_with('^') ? 1 : 0), ","), ",LL,");
-  return ncclProto.empty() || named != ncclProto.starts_with('^');
-}
-
 // One rank watches at a time, as that takes a core.
-void landsWholeWordsIfLlIsOn(Rank& self) {
+void landsWholeWordsForLl(Rank& self) {
   Ring ring(self);
-  if (!allowsLl(variable("NCCL_PROTO"))) return;
   constexpr size_t kMessages = 48;
   const Memory source(ring.out, kMessages * kEagerLimit);
   const Memory space(ring.in, kMessages * kEagerLimit);
   std::atomic<bool> over = self.index() != 0;
   std::thread watcher([&] { CHECK(landsInWholeWords(space.bytes(), over)); });
   for (size_t i = 0; i < kMessages; ++i) {
-    Request receive = ring.in.post(space.slice(i * kEagerLimit, kEagerLimit));
+    const Registration llBuffer(ring.in, space.bytes().subspan(i / 8 * kLlBufferBytes, kLlBufferBytes));
+    Slice step = llBuffer.slice(i % 8 * kEagerLimit, kEagerLimit);
+    step.polled = i % 2 == 0;
+    Request receive = ring.in.post(step);
     CHECK_OK(ring.out.post(source.slice(i * kEagerLimit, kEagerLimit)).wait());
     CHECK_OK(receive.wait());
   }
@@ -176,11 +189,12 @@ Cases memoryCases() {
       {"memory/global", Abis::Each, sharesARegistrationAmongComms},
       {"memory/overlapping", Abis::One, countsRepeatedAndOverlappingRegistrations},
       {"memory/shared-pool", Abis::One, keepsOtherCommsGoingWhenOneDeregisters},
+      {"memory/nested", Abis::One, sparesRequestsUnderAnotherRegistration},
       {"memory/new-pages", Abis::One, registersNewPagesAtAnOldAddress},
       {"memory/gpu-pointer", Abis::Each, refusesGpuMemoryThatItDidNotOffer},
       {"memory/during-traffic", Abis::One, registersDuringTraffic},
       {"memory/many-registrations", Abis::One, holdsAHundredThousandRegistrations},
-      {"memory/whole-words", Abis::One, landsWholeWordsIfLlIsOn},
+      {"memory/whole-words", Abis::One, landsWholeWordsForLl},
   };
 }
 

@@ -1,6 +1,8 @@
 // What the plugin advertises on each kind of machine, what it says about that, and what it refuses.
 #include "functional/gpu/machine.h"
+#include "functional/harness/collnet.h"
 #include "functional/harness/options.h"
+#include "functional/harness/tuner.h"
 
 namespace weft::functional {
 namespace {
@@ -16,8 +18,8 @@ struct Verdict {
   Vendor vendor;
   void (*prepare)();
   int ptrSupport;
-  const char* words;  // in the one line about it
-  const char* ncclProto;
+  const char* words;      // in the one line about it
+  const char* ncclProto;  // where the tuner cannot do the job
 };
 
 void lack(const char* features) { setVariable("STANDIN_GPU", features); }
@@ -35,7 +37,7 @@ const std::vector<Verdict> onNewHeaders{
     {"no-hmem", "efa", Vendor::Cuda, [] { lack("hmem"); }, kHostOnly, "offers no GPU memory (FI_HMEM)", ""},
     {"copies", "cxi", Vendor::Cuda, [] { lack("peer-to-peer"); }, kHostOnly, "it needs GDRCopy", "Simple"},
     {"no-context", "cxi", Vendor::Cuda, [] { gpu().hasContext = false; }, kHostOnly, "has no CUDA context", "^LL128"},
-    {"sockets", "tcp", Vendor::Cuda, [] {}, kHostOnly, "moves bytes with the CPU", "^LL128"},
+    {"sockets", "tcp", Vendor::Cuda, [] {}, kHostOnly, "moves bytes with the CPU", ""},
 };
 
 const std::vector<Verdict> onOldHeaders{
@@ -46,6 +48,7 @@ const std::vector<Verdict> onOldHeaders{
 void reaches(const Verdict& verdict, Rank& self) {
   equip(verdict.standIn, verdict.vendor);
   verdict.prepare();
+  setVariable("NCCL_TUNER_PLUGIN", "none");
   const Log log;
   Properties properties;
   CHECK_OK(self.net().properties(0, properties));
@@ -109,6 +112,58 @@ void flushesAsAsked(Rank& self, const char* setting, bool canFlush) {
   CHECK_EQ(gpu().isFlushed(target.slice(0, 0).data, kKiB), !disabled);
 }
 
+// The stand-in's cxi promises neither whole words nor order.
+void narrowsProtocols(int abi, Vendor vendor, std::string_view ncclProto) {
+  equip("cxi", vendor);
+  const std::unique_ptr<Net> net = startNet(abi);
+  CHECK_EQ(variable("NCCL_PROTO"), ncclProto);
+  for (const size_t nodes : {1U, 2U}) {
+    Properties properties;
+    CHECK_OK(net->properties(0, properties));
+    CHECK_EQ(protocolsLeftByTuner(abi, nodes), nodes == 1 ? "LL,LL128,Simple" : "Simple");
+  }
+  // A communicator on another network asks for no properties.
+  if (abi < kFirstAbiWithFinalize) CHECK_EQ(protocolsLeftByTuner(abi, 2), "LL,LL128,Simple");
+}
+
+// Posts one step of each of the buffers that NCCL registers for a collective's comm. Returns those that were taken.
+std::string protocolsTaken(const char* standIn, bool marked) {
+  equip(standIn, Vendor::Cuda);
+  const std::unique_ptr<Net> net = startNet(marked ? kFirstAbiWithMark : kFirstAbiWithMark - 1);
+  Ring ring(*net);
+  const Allocation ll(ring.in, Home::Gpu, kLlBufferBytes);
+  const Allocation ll128(ring.in, Home::Gpu, kLl128BufferBytes);
+  const Allocation users(ring.in, Home::Gpu, kLl128BufferBytes);
+  const auto ifTaken = [&](const Allocation& buffer, const char* name, bool polled) {
+    const Log log;
+    Slice step = buffer.slice(0, kEagerLimit);
+    step.polled = polled;
+    const Result result = ring.in.post(step).result();
+    if (result == Result::Success) return text(name, " ");
+    CHECK_EQ(result, Result::InvalidUsage);
+    log.checkOnlyWarning({text("its ", name, " protocol"), "wrong results", "NCCL_PROTO"});
+    return std::string();
+  };
+  return ifTaken(ll, "LL", true) + ifTaken(ll128, "LL128", true) + ifTaken(users, "Simple", false);
+}
+
+void warnsOfAnUnsafeNcclProto(Rank& self) {
+  equip("cxi", Vendor::Hip);
+  setVariable("NCCL_PROTO", "^LL");
+  const Log log;
+  self.net();
+  log.checkOnlyWarning({"NCCL_PROTO=^LL allows LL128", "will fail"});
+  CHECK_EQ(variable("NCCL_PROTO"), "^LL");
+}
+
+void declinesFloat8(Vendor vendor) {
+  constexpr int kBFloat16 = 9;
+  equip("tcp", vendor);
+  const std::unique_ptr<CollNet> plugin = startCollNet(kAbiVersions.back());
+  CHECK(plugin->supports(kBFloat16, 0));
+  for (const int float8 : {10, 11}) CHECK_EQ(plugin->supports(float8, 0), vendor == Vendor::Cuda);
+}
+
 void allocatesOncePerProcess(Rank& /*self*/) {
   equip("cxi", Vendor::Hip);
   const Log log;
@@ -133,7 +188,19 @@ void addGpuVerdictScenarios(Scenarios& scenarios) {
     });
   }
   add("one-allocation", allocatesOncePerProcess);
+  add("protocols/old-nccl", [](Rank&) { narrowsProtocols(8, Vendor::Cuda, "Simple"); });
+  add("protocols/tuner-v3", [](Rank&) { narrowsProtocols(10, Vendor::Cuda, ""); });
+  add("protocols/tuner-v5", [](Rank&) { narrowsProtocols(11, Vendor::Cuda, ""); });
+  add("protocols/rccl", [](Rank&) { narrowsProtocols(10, Vendor::Hip, "Simple"); });
+  add("protocols/warning", warnsOfAnUnsafeNcclProto);
+  add("float8/cuda", [](Rank&) { declinesFloat8(Vendor::Cuda); });
+  add("float8/hip", [](Rank&) { declinesFloat8(Vendor::Hip); });
   if (!hasNewHeaders()) return;
+  for (const bool marked : {false, true}) {
+    const char* suffix = marked ? "/marked" : "/unmarked";
+    add(text("protocols/refused", suffix), [=](Rank&) { CHECK_EQ(protocolsTaken("cxi", marked), "Simple "); });
+    add(text("protocols/taken", suffix), [=](Rank&) { CHECK_EQ(protocolsTaken("efa", marked), "LL LL128 Simple "); });
+  }
   add("refusals/cuda", [](Rank& self) {
     equip("efa", Vendor::Cuda);
     refusesWhatIsNotGpuMemory(self);

@@ -10,6 +10,8 @@ namespace weft::functional {
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
 inline constexpr size_t kEagerLimit = 64 * kKiB;
+inline constexpr size_t kLlBufferBytes = 512 * kKiB;  // NCCL registers each by itself, and receives an eighth at a time
+inline constexpr size_t kLl128BufferBytes = 4800 * kKiB;
 inline constexpr size_t kStripe = 256 * kKiB;
 
 // No message contains these.

@@ -195,7 +195,8 @@ class VersionedNet final : public Net {
         return table_->irecv(comm, count, data.data(), sizes.data(), tags.data(), registrations.data(), stored);
       }
     };
-    return storing(request, post, kVersion >= 9 && count == 1 ? optionalCompletion : stalePointer);
+    return storing(request, post,
+                   kVersion >= kFirstAbiWithMark && count == 1 && group[0].polled ? optionalCompletion : stalePointer);
   }
 
   Result iflush(void* comm, const Slice& slice, void*& request) override {

@@ -20,6 +20,7 @@ using nccl::Result;
 using Handle = std::array<std::byte, nccl::kHandleBytes>;
 
 inline constexpr std::array kAbiVersions = {6, 7, 8, 9, 10, 11, 12};
+inline constexpr int kFirstAbiWithMark = 9;
 inline constexpr int kFirstAbiWithFinalize = 11;
 inline constexpr size_t kMaxGroup = 8;
 inline constexpr size_t kMaxReceives = nccl::kMaxRequests;
@@ -30,6 +31,7 @@ struct Slice {
   size_t bytes = 0;
   void* registration = nullptr;
   int tag = 0;
+  bool polled = false;  // marked as NCCL marks a receive of LL or LL128, from v9 on
 };
 
 struct Properties {

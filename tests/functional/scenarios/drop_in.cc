@@ -86,7 +86,6 @@ void cutsDevicesToTheRailCount(Rank& self) {
 void limitsEagerMessages(Rank& self, const char* setting, size_t limit) {
   setVariable("OFI_NCCL_EAGER_MAX_SIZE", setting);
   Ring loop(self.net());
-  CHECK_EQ(variable("NCCL_PROTO"), "Simple");
   Transfer small(loop.out, messagesOf({limit}));
   small.finish();
   Transfer(loop.in, messagesOf({limit})).finish();

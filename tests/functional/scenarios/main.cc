@@ -90,9 +90,9 @@ pid_t forkBoundToParent() {
 }
 
 void applySettings(const ModeSettings& settings) {
-  for (const char* name :
-       {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "WEFT_COLLNET", "WEFT_AGGREGATORS",
-        "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO", "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET"}) {
+  for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "WEFT_COLLNET",
+                           "WEFT_AGGREGATORS", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO", "NCCL_SOCKET_IFNAME",
+                           "NCCL_SOCKET_FAMILY", "NCCL_NET", "NCCL_DEBUG", "NCCL_TUNER_PLUGIN"}) {
     unsetenv(name);
   }
   if (settings.protocol != nullptr) setVariable("WEFT_PROTOCOL", settings.protocol);
@@ -215,7 +215,7 @@ int main(int argc, char** argv) {
        {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
         addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios, addCollNetLossScenarios,
         addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios,
-        addStatsScenarios, addGpuScenarios}) {
+        addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios}) {
     add(scenarios);
   }
   std::vector<Run> runs = selectRuns(scenarios, options);

@@ -40,6 +40,8 @@ struct Scenario {
 using Scenarios = std::vector<Scenario>;
 
 void addStartupScenarios(Scenarios& scenarios);
+void addDefaultsScenarios(Scenarios& scenarios);
+void addDeliveryScenarios(Scenarios& scenarios);
 void addDropInScenarios(Scenarios& scenarios);
 void addGuestScenarios(Scenarios& scenarios);
 void addRailScenarios(Scenarios& scenarios);

@@ -53,14 +53,12 @@ struct Start {
   const char* name;
   const char* host;
   const char* settings;
-  const char* info;                 // words of the INFO line; null if init must fail
-  const char* warning = nullptr;    // words of the one warning, if any
-  const char* ncclProto = nullptr;  // afterwards, where it matters
+  const char* info;               // words of the INFO line; null if init must fail
+  const char* warning = nullptr;  // words of the one warning, if any
 };
 
 constexpr std::array kStarts = {
-    Start{"defaults", kServer, "", "provider |rdma|eth1 |10.77.1.1|eth10|10.77.2.1|ens5|10000|!docker0|!127.0.0.1",
-          nullptr, "^LL128"},
+    Start{"defaults", kServer, "", "provider |rdma|eth1 |10.77.1.1|eth10|10.77.2.1|ens5|10000|!docker0|!127.0.0.1"},
     Start{"loopback-only", kBare, "", "127.0.0.1"},
     Start{"bridge-only", "bridge docker0 172.17.0.1/16", "", "docker0|172.17.0.1|!127.0.0.1"},
     Start{"no-interface", "ip link set lo down", "", nullptr, "lo"},
@@ -86,30 +84,25 @@ constexpr std::array kStarts = {
     Start{"ipv6-refused", "nic eth0 fd77::1/64; nic eth1 10.77.0.1/24", "OFI_NCCL_USE_IPV6_TCP=0", "eth1|!eth0"},
 
     Start{"provider-tcp", kOneNic, "FI_PROVIDER=tcp", "eth0|!ofi_rxm"},
-    Start{"provider-rxm", kOneNic, "FI_PROVIDER=tcp;ofi_rxm", "eth0"},
+    Start{"provider-rxm", kOneNic, "FI_PROVIDER=tcp;ofi_rxm", "eth0", "tcp;ofi_rxm|crash"},
+    Start{"provider-rxm-not-in-full", kOneNic, "FI_PROVIDER=ofi_rxm", nullptr, "named in full"},
     Start{"provider-list", kOneNic, "FI_PROVIDER=efa,tcp", "eth0"},
-    Start{"provider-excluded", kOneNic, "FI_PROVIDER=^net,efa", "provider tcp"},
+    Start{"provider-excluded", kOneNic, "FI_PROVIDER=^cxi,efa", "eth0|!ofi_rxm"},
     Start{"provider-slow-by-name", kOneNic, "FI_PROVIDER=udp", "udp"},
     Start{"provider-absent", kOneNic, "FI_PROVIDER=efa", nullptr, "FI_PROVIDER|efa|tcp"},
     Start{"provider-unknown", kOneNic, "FI_PROVIDER=tpc", nullptr, "FI_PROVIDER|tpc|tcp"},
     Start{"provider-only-slow-ones", kOneNic, "FI_PROVIDER=^tcp,net", nullptr, "FI_PROVIDER"},
 
-    Start{"case-and-spaces", kBare, "WEFT_PROTOCOL= SendRecv\t|WEFT_PEER_TIMEOUT= 5 |WEFT_WORKERS= 1", "sendrecv",
-          nullptr, "^LL128"},
+    Start{"case-and-spaces", kBare, "WEFT_PROTOCOL= SendRecv\t|WEFT_PEER_TIMEOUT= 5 |WEFT_WORKERS= 1", "sendrecv"},
     Start{"empty-means-unset", kBare,
-          "WEFT_PROTOCOL=|WEFT_PEER_TIMEOUT=|WEFT_WORKERS= |WEFT_NICS=|NCCL_SOCKET_IFNAME=|NCCL_PROTO=", "rdma",
-          nullptr, "^LL128"},
+          "WEFT_PROTOCOL=|WEFT_PEER_TIMEOUT=|WEFT_WORKERS= |WEFT_NICS=|NCCL_SOCKET_IFNAME=|NCCL_PROTO=", "rdma"},
     Start{"bad-protocol", kBare, "WEFT_PROTOCOL=udp", nullptr, "WEFT_PROTOCOL|udp|rdma|sendrecv"},
     Start{"bad-workers", kBare, "WEFT_WORKERS=-1", nullptr, "WEFT_WORKERS|-1|0 to"},
     Start{"bad-timeout", kBare, "WEFT_PEER_TIMEOUT=5x", nullptr, "WEFT_PEER_TIMEOUT|5x|seconds"},
     Start{"percent-signs", kBare, "WEFT_PROTOCOL=%s%s%d", nullptr, "%s%s%d"},
     Start{"misspelt", kBare, "WEFT_PROTOCL=sendrecv", "rdma", "WEFT_PROTOCL|WEFT_PROTOCOL"},
 
-    Start{"proto-chosen", kBare, "NCCL_PROTO=LL,Simple", "rdma", nullptr, "LL,Simple"},
-    Start{"proto-forces-ll128", kBare, "NCCL_PROTO=ll128", "rdma", "NCCL_PROTO|LL128", "ll128"},
-    Start{"proto-allows-ll128", kBare, "NCCL_PROTO=^LL", "rdma", "NCCL_PROTO|LL128", "^LL"},
-    Start{"ll-needs-eager", kBare, "NCCL_PROTO=^LL128|OFI_NCCL_EAGER_MAX_SIZE=-1", "rdma", "raised to 65536", "^LL128"},
-    Start{"ll-beyond-eager", kBare, "NCCL_LL_BUFFSIZE=1048576", "rdma", nullptr, "Simple"},
+    Start{"proto-forces-ll128", kBare, "NCCL_PROTO=ll128", "rdma"},
 };
 
 void checkWorks(Net& net) {
@@ -137,7 +130,6 @@ void starts(Rank& self, const Start& start) {
   CHECK_OK(result);
   CHECK_EQ(log.infos().size(), 1);
   checkWords(log.infos().front(), start.info);
-  if (start.ncclProto != nullptr) CHECK_EQ(variable("NCCL_PROTO"), start.ncclProto);
   checkWorks(*net);
 }
 
@@ -189,7 +181,7 @@ void refusesAnotherProtocol(Rank& self) {
 
 // libfabric's other TCP provider, whose endpoints all peers share.
 void worksOverRxm(Rank& self) {
-  setVariable("FI_PROVIDER", "^net");
+  setVariable("FI_PROVIDER", "tcp;ofi_rxm");
   Ring ring(self);
   circulate(ring);
 }
@@ -200,7 +192,7 @@ void addStartupScenarios(Scenarios& scenarios) {
   for (const Start& start : kStarts) {
     scenarios.push_back({text("startup/", start.name), 1, Untouched, [&start](Rank& self) { starts(self, start); }});
   }
-  scenarios.push_back({"startup/provider-not-net", 2, AnyProtocol, worksOverRxm});
+  scenarios.push_back({"startup/traffic-over-rxm", 2, AnyProtocol, worksOverRxm});
   scenarios.push_back({"startup/fastest-interfaces", 1, Untouched, takesTheFastestInterfaces});
   scenarios.push_back({"startup/unequal-protocols", 2, Untouched, refusesAnotherProtocol});
 }

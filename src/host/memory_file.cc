@@ -1,0 +1,37 @@
+#include "host/memory_file.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/text.h"
+
+namespace weft::host {
+namespace {
+
+// The dots tell our paths from others that lead through /proc.
+constexpr std::string_view kMemoryFileFolder = "/fd/././";
+
+}  // namespace
+
+Result<MemoryFile> MemoryFile::create(const char* name, std::string_view content) {
+  MemoryFile file;
+  file.descriptor_ = Descriptor::open([&] { return memfd_create(name, MFD_CLOEXEC); });
+  // Under "self", a child would find whatever it has open under that number. The number of this process is the one in
+  // /proc, which may belong to another PID namespace.
+  std::array<char, 32> process{};
+  if (!file.descriptor_ || write(file.descriptor_.get(), content.data(), content.size()) != std::ssize(content) ||
+      readlink("/proc/self", process.data(), process.size() - 1) < 0) {
+    return failure(Status::SystemError, base::explainErrno(errno));
+  }
+  file.path_ = base::format("/proc/{}{}{}", process.data(), kMemoryFileFolder, file.descriptor_.get());
+  return file;
+}
+
+bool MemoryFile::isPathOfOne(std::string_view path) {
+  return path.starts_with("/proc/") && path.find(kMemoryFileFolder) != std::string_view::npos;
+}
+
+}  // namespace weft::host
