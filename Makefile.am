@@ -1,8 +1,8 @@
 # One make for the whole tree. Each folder has a fragment, Makefile.inc, whose paths start at the top.
 #
-# A fragment under src/ appends its sources and headers to
-#   libweft_la_SOURCES           the uninstalled library behind the plugin, the tool and the tests
-# or declares a product in bin_PROGRAMS or lib_LTLIBRARIES, linked to libweft.la.
+# The files of a folder are compiled as one unit, FOLDER/NAME.unit.cc, which is generated and only includes them. Most
+# of the time for a file goes into the standard headers, so this builds three times faster, and calls within a layer
+# can be inlined. Private names must therefore differ within a unit. A new file needs no entry anywhere.
 #
 # A fragment under tests/ appends to
 #   check_PROGRAMS, check_LIBRARIES, check_LTLIBRARIES    what `make check` builds
@@ -31,6 +31,8 @@ endif
 
 bin_PROGRAMS =
 lib_LTLIBRARIES =
+EXTRA_PROGRAMS =
+EXTRA_LTLIBRARIES =
 check_PROGRAMS =
 check_LIBRARIES =
 check_LTLIBRARIES =
@@ -44,35 +46,43 @@ EXTRA_DIST = .ci .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE 
   $(addprefix debian/,changelog clean control copyright libnccl-net-weft.install libnccl-net-weft.triggers rules \
     source/format weft.docs weft.install)
 
-noinst_HEADERS = \
-  include/nccl/collnet.h \
-  include/nccl/net.h \
-  include/nccl/properties.h \
-  include/nccl/tuner.h \
-  include/nccl/types.h \
-  include/weft/collective.h \
-  include/weft/interface.h \
-  include/weft/status.h \
-  include/weft/transport.h
+EXTRA_DIST += $(shell find $(addprefix $(top_srcdir)/,include src tests) -name '*.h' -o -name '*.cc' ! -name '*.unit.cc')
 
+# Behind the plugin, the tool and the tests.
 noinst_LTLIBRARIES = libweft.la
-libweft_la_SOURCES =
 libweft_la_LIBADD = $(HWLOC_LIBS)
+nodist_libweft_la_SOURCES = \
+  src/base/base.unit.cc \
+  src/coll/coll.unit.cc \
+  src/fabric/fabric.unit.cc \
+  src/gpu/gpu.unit.cc \
+  src/gpudirect/gpudirect.unit.cc \
+  src/host/host.unit.cc \
+  src/link/link.unit.cc \
+  src/ofi/ofi.unit.cc \
+  src/p2p/p2p.unit.cc \
+  src/plugin/plugin.unit.cc \
+  src/rdma/rdma.unit.cc \
+  src/reduce/reduce.unit.cc \
+  src/sendrecv/sendrecv.unit.cc \
+  src/stats/stats.unit.cc \
+  src/stripe/stripe.unit.cc \
+  src/topo/topo.unit.cc
+src/coll/coll.unit.cc src/link/link.unit.cc: unit_parts += $(@D)/*/*.cc
 
-include src/base/Makefile.inc
-include src/fabric/Makefile.inc
-include src/stats/Makefile.inc
-include src/topo/Makefile.inc
-include src/reduce/Makefile.inc
-include src/ofi/Makefile.inc
-include src/gpu/Makefile.inc
-include src/host/Makefile.inc
-include src/link/Makefile.inc
-include src/match/Makefile.inc
-include src/rdma/Makefile.inc
-include src/sendrecv/Makefile.inc
-include src/coll/Makefile.inc
-include src/plugin/Makefile.inc
+# The protocols again, with their invariants asserted. The simulator links this ahead of libweft.la.
+# A build with sanitizers asserts everywhere.
+libweft_checked_la_CPPFLAGS = $(AM_CPPFLAGS) -DWEFT_ASSERTIONS
+nodist_libweft_checked_la_SOURCES = src/coll/coll.unit.cc src/gpudirect/gpudirect.unit.cc src/link/link.unit.cc \
+  src/p2p/p2p.unit.cc src/rdma/rdma.unit.cc src/sendrecv/sendrecv.unit.cc src/stripe/stripe.unit.cc
+if SANITIZED
+AM_CPPFLAGS += -DWEFT_ASSERTIONS
+CHECKED_LIBS = libweft.la
+else
+check_LTLIBRARIES += libweft_checked.la
+CHECKED_LIBS = libweft_checked.la libweft.la
+endif
+
 include src/abi/Makefile.inc
 include src/cli/Makefile.inc
 include benchmarks/Makefile.inc
@@ -98,8 +108,19 @@ check-local:
 	@echo "The tests need these Debian packages:$(MISSING_FOR_TESTS). Install them and run configure again." >&2; exit 1
 endif
 
-# Builds what `make check` needs, and runs nothing.
-test-programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
+# A unit may set these two for itself. text.cc decides how fmt is included, so it comes first.
+unit_parts = $(@D)/*.cc
+unit_except =
+unit_files = $(filter-out %.unit.cc $(addprefix %,$(unit_except)),$(sort $(wildcard $(unit_parts:%=$(top_srcdir)/%))))
+unit_text = printf '\043include "%s"\n' $(filter %/text.cc,$(unit_files)) $(filter-out %/text.cc,$(unit_files))
+units = $(sort $(filter %.unit.cc,$(SOURCES)))
+CLEANFILES += $(units)
+$(units): %.unit.cc: FORCE
+	@$(unit_text) | cmp -s - $@ || { $(MKDIR_P) $(@D) && $(unit_text) >$@; }
+FORCE:
+
+# Builds what `make check` needs, and the benchmarks, and runs nothing.
+test-programs: benchmarks $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 # Builds and runs THREADED_TESTS alone.
 threaded-test-programs: $(lib_LTLIBRARIES) $(THREADED_DRIVERS) $(THREADED_TESTS)
@@ -118,4 +139,4 @@ dist-hook:
 print-compile-flags:
 	@echo $(DEFS) $(WEFT_CXXFLAGS) $(foreach name,$(filter %_CPPFLAGS,$(.VARIABLES)),$($(name)))
 
-.PHONY: test-programs threaded-test-programs check-threaded print-compile-flags fuzzers
+.PHONY: test-programs threaded-test-programs check-threaded print-compile-flags fuzzers benchmarks standin FORCE

@@ -37,7 +37,7 @@ AC_ARG_ENABLE([compat-names],
   [], [enable_compat_names=no])
 AM_CONDITIONAL([COMPAT_NAMES], [test "$enable_compat_names" = yes])
 
-AC_CONFIG_FILES([Makefile GNUmakefile:units.mk])
+AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
 AC_MSG_NOTICE([

@@ -8,21 +8,26 @@ dist_noinst_SCRIPTS = \
   benchmarks/shaped-links
 EXTRA_DIST += benchmarks/namespaces.sh
 
-noinst_PROGRAMS = benchmarks/registration
+EXTRA_PROGRAMS += benchmarks/registration
 benchmarks_registration_SOURCES = benchmarks/registration.cc
 benchmarks_registration_LDADD = libweft_cli.la libweft.la
 
-noinst_PROGRAMS += benchmarks/reduce
+EXTRA_PROGRAMS += benchmarks/reduce
 benchmarks_reduce_SOURCES = benchmarks/reduce.cc
 benchmarks_reduce_LDADD = libweft_cli.la libweft.la
 
-noinst_PROGRAMS += benchmarks/null_fabric/caller
+EXTRA_PROGRAMS += benchmarks/null_fabric/caller
 benchmarks_null_fabric_caller_SOURCES = benchmarks/null_fabric/caller.cc
 
-noinst_LTLIBRARIES += benchmarks/null_fabric/libnull-fi.la
+EXTRA_LTLIBRARIES += benchmarks/null_fabric/libnull-fi.la
 benchmarks_null_fabric_libnull_fi_la_SOURCES = benchmarks/null_fabric/provider.cc
 benchmarks_null_fabric_libnull_fi_la_LIBADD = $(LIBFABRIC_LIBS)
 benchmarks_null_fabric_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,nodelete
 
-noinst_PROGRAMS += benchmarks/echo
+EXTRA_PROGRAMS += benchmarks/echo
 benchmarks_echo_SOURCES = benchmarks/echo.cc
+
+BENCHMARKS = benchmarks/echo benchmarks/null_fabric/caller benchmarks/null_fabric/libnull-fi.la benchmarks/reduce \
+  benchmarks/registration
+CLEANFILES += $(BENCHMARKS)
+benchmarks: all-am $(BENCHMARKS)

@@ -54,7 +54,7 @@ int tuned(int socket) {
 
 struct Connection {
   // Returns the bytes that went back.
-  size_t serve() {
+  size_t progressInBackground() {
     if (sent == held) {
       held = moved(recv(socket, piece.data(), piece.size(), 0));
       sent = 0;
@@ -74,7 +74,7 @@ double gigabitsPerSecond(std::vector<Connection>& connections, std::chrono::dura
   size_t bytes = 0;
   const Clock::time_point start = Clock::now();
   while (Clock::now() - start < span) {
-    for (Connection& connection : connections) bytes += connection.serve();
+    for (Connection& connection : connections) bytes += connection.progressInBackground();
   }
   return static_cast<double>(bytes) * 8e-9 / std::chrono::duration<double>(Clock::now() - start).count();
 }

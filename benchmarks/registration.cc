@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "base/try.h"
 #include "cli/clock.h"
 #include "cli/console.h"
 #include "cli/environment.h"
@@ -14,7 +15,6 @@
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

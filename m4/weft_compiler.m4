@@ -13,7 +13,7 @@ AC_DEFUN([WEFT_COMPILER], [
 
   WEFT_CXXFLAGS="-std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden"
   WEFT_WARNINGS="-Wall -Wextra -Wshadow -Wconversion"
-  dnl g++ takes the files of a unit (units.mk) for headers, in which private types would be a mistake.
+  dnl g++ takes the files of a unit (see Makefile.am) for headers, in which private types would be a mistake.
   WEFT_CXX_WARNINGS=
   AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#ifdef __clang__
     #error

@@ -73,7 +73,7 @@ struct Extent {
 //
 // Ending an unfinished collective, by deregistering or closing, fails the group on all ranks. After a close with none
 // unfinished, the other ranks still finish theirs.
-class CollComm : public Registrar {
+class CollComm : public BasicComm {
  public:
   // Takes every call, however many are unfinished. `input` and `output` are each laid end to end. They cover the
   // window, except that an all-gather's input and a reduce-scatter's output cover only this rank's part of it, and may

@@ -59,7 +59,7 @@ class Request : public Interface {
 };
 
 // What every kind of comm can do.
-class Registrar : public Interface {
+class BasicComm : public Interface {
  public:
   virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
   // Fails the unfinished requests that use this registration, and this comm's that lie in its range and have none.
@@ -69,11 +69,11 @@ class Registrar : public Interface {
   virtual void close() = 0;
 };
 
-class Comm : public Registrar {
+class Comm : public BasicComm {
  public:
   // For a layer that runs many comms and judges their failures itself. From now on, a test only looks, and leaves
   // progress to Transport::progress; and the end of the connection is not logged, but kept for lastError.
-  virtual void takeOver() = 0;
+  virtual void makePassive() = 0;
   [[nodiscard]] virtual bool hasEnded() = 0;
   [[nodiscard]] virtual Error lastError() = 0;
 };
@@ -117,16 +117,16 @@ class Listener : public Interface {
 
 // In order of how soon the next serve is due.
 enum class Activity : uint8_t {
-  Idle,      // nothing moved
-  Attended,  // callers are driving the transport themselves
-  Moved,     // something moved; more may follow at once
+  Idle,               // nothing moved
+  CallersArePolling,  // callers are driving the transport themselves
+  Moved,              // something moved; more may follow at once
 };
 
 // What has work that must go on while nobody calls.
-class Served : public Interface {
+class Progressable : public Interface {
  public:
   // Due at least every 10 ms.
-  virtual Activity serve() = 0;
+  virtual Activity progressInBackground() = 0;
 };
 
 // In order of how much reason there is to wait.
@@ -137,7 +137,7 @@ enum class Delivery : uint8_t {
 };
 
 // What may hold data that its closed comms have reported as sent. That is lost if the process ends too soon.
-class Delivering : public Served {
+class Delivering : public Progressable {
  public:
   // Makes progress. Warns of data that it gives up on.
   virtual Delivery delivery() = 0;

@@ -1,22 +1,5 @@
 lib_LTLIBRARIES += libnccl-net-weft.la
-libnccl_net_weft_la_SOURCES = \
-  src/abi/barrier.h \
-  src/abi/checks.h \
-  src/abi/coll_calls.cc \
-  src/abi/coll_calls.h \
-  src/abi/coll_tables.cc \
-  src/abi/logging.cc \
-  src/abi/logging.h \
-  src/abi/net_calls.cc \
-  src/abi/net_calls.h \
-  src/abi/net_tables.cc \
-  src/abi/network_name.cc \
-  src/abi/network_name.h \
-  src/abi/nvtx.cc \
-  src/abi/nvtx.h \
-  src/abi/opaque.h \
-  src/abi/table_filling.h \
-  src/abi/tuner_table.cc
+nodist_libnccl_net_weft_la_SOURCES = src/abi/abi.unit.cc
 libnccl_net_weft_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 libnccl_net_weft_la_LIBADD = libweft.la
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/abi/exports.map

@@ -13,8 +13,8 @@
 #include "abi/logging.h"
 #include "abi/nvtx.h"
 #include "abi/opaque.h"
-#include "base/in_place.h"
 #include "base/log.h"
+#include "base/static_vector.h"
 #include "plugin/plugin.h"
 #include "weft/transport.h"
 
@@ -55,7 +55,7 @@ Status registerOn(const char* call, void* comm, void* data, Size size, int type,
   Registration* registration = nullptr;
   const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size),
                       type == nccl::kPtrHost ? MemoryKind::Host : MemoryKind::Gpu, dmaBuf};
-  const Status status = fromOpaque<Registrar>(comm).registerMemory(memory, registration);
+  const Status status = fromOpaque<BasicComm>(comm).registerMemory(memory, registration);
   *mhandle = registration;
   return status;
 }
@@ -166,7 +166,7 @@ Status accept(void* listenComm, void** recvComm) {
 Status closeComm(void* comm) {
   if (nvtx::isOn()) nvtx::endAllOf(comm);
   if (!isOurs(comm)) return Status::Ok;
-  fromOpaque<Registrar>(comm).close();
+  fromOpaque<BasicComm>(comm).close();
   Plugin::instance().awaitDelivery();
   return Status::Ok;
 }
@@ -179,7 +179,7 @@ Status closeListen(void* listenComm) {
 Status deregMr(void* comm, void* mhandle) {
   if (mhandle == nullptr) return Status::Ok;
   if (comm == nullptr) return refuseNull("deregMr", "comm");
-  if (isOurs(comm)) fromOpaque<Registrar>(comm).deregisterMemory(static_cast<Registration*>(mhandle));
+  if (isOurs(comm)) fromOpaque<BasicComm>(comm).deregisterMemory(static_cast<Registration*>(mhandle));
   return Status::Ok;
 }
 
@@ -222,18 +222,18 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
   if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("irecv", n);
   if (data == nullptr || sizes == nullptr || tags == nullptr) return refuseNull("irecv", "data, sizes or tags");
 
-  base::InPlace<ReceiveBuffer, kMaxGroup> group;
+  base::StaticVector<ReceiveBuffer, kMaxGroup> group;
   for (int i = 0; i < n; ++i) {
     if (const Status status = checkBuffer("irecv", data[i], sizes[i], kMaxBufferBytes); status != Status::Ok)
       return status;
     // A buffer may be larger than any message.
-    group.add(static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
-              mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i]), polled);
+    group.push(static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
+               mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i]), polled);
   }
   Request* posted = nullptr;
-  const Status status = fromOpaque<RecvComm>(recvComm).receive(group.span(), posted);
+  const Status status = fromOpaque<RecvComm>(recvComm).receive(group, posted);
   *request = toOpaque(posted);
-  if (nvtx::isOn()) nvtx::begin("receive", capacityOf(group.span()), recvComm, *request);
+  if (nvtx::isOn()) nvtx::begin("receive", capacityOf(group), recvComm, *request);
   return status;
 }
 

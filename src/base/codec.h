@@ -13,34 +13,11 @@
 #include <string>
 #include <type_traits>
 
+#include "base/static_vector.h"
+
 namespace weft::base {
 
 static_assert(std::endian::native == std::endian::little, "scalars are copied to the wire as they are");
-
-// Up to N values, held inline. On the wire: a one-byte count, then the values.
-template <class T, size_t N>
-class Few {
- public:
-  static_assert(N <= UINT8_MAX);
-
-  // The caller keeps within N.
-  void push(const T& value) { values_.at(size_++) = value; }
-  [[nodiscard]] size_t size() const { return size_; }
-  [[nodiscard]] bool empty() const { return size_ == 0; }
-  [[nodiscard]] const T& operator[](size_t index) const { return values_[index]; }
-  [[nodiscard]] const T* begin() const { return values_.data(); }
-  [[nodiscard]] const T* end() const { return values_.data() + size_; }
-
-  static void fields(auto& self, auto& io) {
-    io(self.size_);
-    if (!io.require(self.size_ <= N)) return;
-    for (size_t i = 0; i < self.size_; ++i) io(self.values_[i]);
-  }
-
- private:
-  uint8_t size_ = 0;
-  std::array<T, N> values_{};
-};
 
 // Specialise this for a type that cannot list its own members.
 template <class T>

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 

@@ -6,10 +6,10 @@
 #include <cstdlib>
 
 #include "base/settings.h"
+#include "base/try.h"
 #include "cli/choices.h"
 #include "cli/help.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 #include "config.h"
 #include "nccl/types.h"
 

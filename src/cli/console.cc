@@ -5,8 +5,8 @@
 #include <cerrno>
 
 #include "base/log.h"
+#include "base/try.h"
 #include "cli/environment.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <numeric>
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 namespace {

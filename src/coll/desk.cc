@@ -24,12 +24,12 @@ bool matches(std::string_view token, std::string_view guess) {
 
 }  // namespace
 
-Desk::Desk(Terms terms, fabric::SideNetwork& door, fabric::Clock& clock, std::vector<Station*> stations)
+Desk::Desk(Terms terms, fabric::Bootstrap& door, fabric::Clock& clock, std::vector<Station*> stations)
     : terms_(std::move(terms)), door_(door), clock_(clock), stations_(std::move(stations)) {}
 
 bool Desk::advance() {
-  const std::optional<fabric::SideEvent> event = door_.poll();
-  if (event && event->kind == fabric::SideEvent::Kind::Message) {
+  const std::optional<fabric::BootstrapEvent> event = door_.poll();
+  if (event && event->kind == fabric::BootstrapEvent::Kind::Message) {
     const Answer reply = answer(event->message);
     door_.reply(event->socket, encode(Opening{}, reply));
     // A rank keeps its socket, to see our end.

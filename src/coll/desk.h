@@ -21,7 +21,7 @@ class Desk {
     uint64_t memoryBytes = 0;
   };
 
-  Desk(Terms terms, fabric::SideNetwork& door, fabric::Clock& clock, std::vector<Station*> stations);
+  Desk(Terms terms, fabric::Bootstrap& door, fabric::Clock& clock, std::vector<Station*> stations);
 
   // Returns whether anyone knocked.
   bool advance();
@@ -32,7 +32,7 @@ class Desk {
   Answer refuse(Answer::Kind kind, std::string reason);
 
   const Terms terms_;
-  fabric::SideNetwork& door_;
+  fabric::Bootstrap& door_;
   fabric::Clock& clock_;
   const std::vector<Station*> stations_;
   std::optional<Time> warnedAt_;

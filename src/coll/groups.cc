@@ -76,10 +76,10 @@ Result<Member*> Groups::join(Invitation& invitation, Setup setup, std::span<cons
   return &members_.emplace_back(std::move(setup), std::move(board), std::move(inner), position, seat, ++joined_);
 }
 
-Activity Groups::serve() {
+Activity Groups::progressInBackground() {
   const std::scoped_lock lock(mutex_);
   Activity overall = Activity::Idle;
-  for (Member& member : members_) overall = std::max(overall, member.serve());
+  for (Member& member : members_) overall = std::max(overall, member.progressInBackground());
   disposeOfMembers();
   return overall;
 }

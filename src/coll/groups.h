@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "base/polite_mutex.h"
+#include "base/fair_lock.h"
 #include "coll/member.h"
 #include "coll/setup.h"
 
@@ -42,7 +42,7 @@ class Groups final : public Delivering {
   // There are at most kMaxRanks handles, and more than `rank`.
   Result<Member*> join(Invitation& invitation, Setup setup, std::span<const CollHandle> handles, uint32_t rank);
 
-  Activity serve() override;
+  Activity progressInBackground() override;
   Delivery delivery() override;
   bool hasUntendedRequests() override;
   void prepareToExit() override;
@@ -53,7 +53,7 @@ class Groups final : public Delivering {
  private:
   void disposeOfMembers();
 
-  base::PoliteMutex mutex_;
+  base::FairLock mutex_;
   std::list<Invitation> invitations_;
   std::list<Member> members_;
   uint64_t joined_ = 0;

@@ -39,7 +39,7 @@ void Line::connect() {
   const Status status = transport_.connect(this, *dialling_, out_);
   if (status != Status::Ok) fail({status, "cannot connect; an earlier warning there says why"});
   if (status != Status::Ok || out_ != nullptr) dialling_.reset();
-  if (out_ != nullptr) out_->takeOver();
+  if (out_ != nullptr) out_->makePassive();
 }
 
 void Line::flush() {

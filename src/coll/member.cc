@@ -121,7 +121,7 @@ Status Member::test(Call& call, bool& done, int* size) {
 }
 
 void Member::drive() {
-  attendance_.notePoll();
+  pollTracker_.notePoll();
   transport_.progress();
   change([&] { return membership_.advance(); });
 }
@@ -132,8 +132,8 @@ Status Member::reportEnding() {
   return base::report(status, "collnet: rank {} of {} cannot go on: {}", seat_.rank, seat_.ranks, reason);
 }
 
-Activity Member::serve() {
-  if (attendance_.wasAttended(mutex_)) return Activity::Attended;
+Activity Member::progressInBackground() {
+  if (pollTracker_.callersArePolling(mutex_)) return Activity::CallersArePolling;
   const std::scoped_lock lock(mutex_);
   return change([&] { return membership_.advance(); }) ? Activity::Moved : Activity::Idle;
 }

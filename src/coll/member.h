@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/attendance.h"
-#include "base/polite_mutex.h"
+#include "base/fair_lock.h"
+#include "base/poll_tracker.h"
 #include "coll/membership.h"
 #include "stats/counters.h"
 #include "weft/collective.h"
@@ -30,8 +30,8 @@ class Member final : public CollComm {
   Status flush(Registration* registration, Request*& request) override;
   void close() override;
 
-  // As Served::serve. The transport is served elsewhere.
-  Activity serve();
+  // As Progressable::serve. The transport is served elsewhere.
+  Activity progressInBackground();
   // As close does, but the comm stays.
   void depart();
   // Whether it has departed, and other ranks may still need it.
@@ -62,7 +62,7 @@ class Member final : public CollComm {
   Status reportEnding();
   Delivery checkDelivery();
 
-  base::PoliteMutex mutex_;
+  base::FairLock mutex_;
   Transport& transport_;
   fabric::Clock& clock_;
   const Seat seat_;
@@ -80,7 +80,7 @@ class Member final : public CollComm {
   bool endingReported_ = false;
   bool departed_ = false;
   bool closed_ = false;
-  base::Attendance attendance_;
+  base::PollTracker pollTracker_;
 };
 
 }  // namespace weft::coll

@@ -131,7 +131,7 @@ void Membership::on(const Muster& muster) {
 void Membership::on(const Verdict& verdict) {
   const bool embedded = verdict.aggregators.values.empty();
   std::vector<Scouts::Scout> chosen;
-  std::unique_ptr<fabric::SideNetwork> dialler;
+  std::unique_ptr<fabric::Bootstrap> dialler;
   if (scouts_) {
     chosen = scouts_->take(verdict.aggregators.values);
     dialler = scouts_->takeDialler();

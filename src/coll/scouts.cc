@@ -18,7 +18,7 @@ constexpr Time kPatienceForAggregators = std::chrono::seconds(10);
 Scouts::Scouts(const Setup& setup, Switchboard& board, const Seat& seat, std::span<const Site> sites,
                const Knock& knock)
     : setup_(setup), board_(board), seat_(seat), patience_(std::min(setup.patience, kPatienceForAggregators)) {
-  Result<std::unique_ptr<fabric::SideNetwork>> dialler = setup.openDialler();
+  Result<std::unique_ptr<fabric::Bootstrap>> dialler = setup.openDialler();
   if (dialler) dialler_ = std::move(*dialler);
   const std::vector<std::byte> greeting = encode(Opening{}, knock);
   for (const Site& site : sites) {
@@ -49,7 +49,8 @@ void Scouts::dismiss() {
 }
 
 bool Scouts::advance() {
-  while (const std::optional<fabric::SideEvent> event = dialler_ ? dialler_->poll() : std::nullopt) onEvent(*event);
+  while (const std::optional<fabric::BootstrapEvent> event = dialler_ ? dialler_->poll() : std::nullopt)
+    onEvent(*event);
   bool waiting = false;
   for (const Scout& scout : scouts_) {
     if (scout.line) scout.line->advance();
@@ -58,16 +59,16 @@ bool Scouts::advance() {
   return !waiting || setup_.clock->now() - startedAt_ >= patience_;
 }
 
-void Scouts::onEvent(const fabric::SideEvent& event) {
+void Scouts::onEvent(const fabric::BootstrapEvent& event) {
   const auto dial = dials_.extract(event.socket);
   if (!dial) return;
   Scout& scout = scouts_[dial.mapped()];
   if (scout.openDials == 0) return;
   --scout.openDials;
-  if (event.kind == fabric::SideEvent::Kind::Message) {
+  if (event.kind == fabric::BootstrapEvent::Kind::Message) {
     scout.socket = event.socket;
     onAnswer(scout, event.message);
-  } else if (event.kind == fabric::SideEvent::Kind::Refused) {
+  } else if (event.kind == fabric::BootstrapEvent::Kind::Refused) {
     if (scout.site.problem.empty()) scout.site.problem = "nothing listens there";
   } else {
     const bool stranger = event.error == 0 || event.error == EPROTO || event.error == ECONNRESET;

@@ -42,12 +42,12 @@ class Scouts {
   void describe(Report& report) const;
   // Those with these ids, or with none, all. Empty if one was not reached.
   std::vector<Scout> take(std::span<const AggregatorId> ids);
-  std::unique_ptr<fabric::SideNetwork> takeDialler() { return std::move(dialler_); }
+  std::unique_ptr<fabric::Bootstrap> takeDialler() { return std::move(dialler_); }
   // Tells the reducers that were not taken that nothing is wrong.
   void dismiss();
 
  private:
-  void onEvent(const fabric::SideEvent& event);
+  void onEvent(const fabric::BootstrapEvent& event);
   void onAnswer(Scout& scout, std::span<const std::byte> message);
 
   const Setup& setup_;
@@ -56,7 +56,7 @@ class Scouts {
   const Time patience_;
   const Time startedAt_ = setup_.clock->now();
   std::vector<Scout> scouts_;
-  std::unique_ptr<fabric::SideNetwork> dialler_;
+  std::unique_ptr<fabric::Bootstrap> dialler_;
   std::map<fabric::SocketId, size_t> dials_;
   bool wrongToken_ = false;
 };

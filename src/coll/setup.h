@@ -29,7 +29,7 @@ struct Site {
 struct Setup {
   Transport* transport = nullptr;
   fabric::Clock* clock = nullptr;
-  std::function<Result<std::unique_ptr<fabric::SideNetwork>>()> openDialler;
+  std::function<Result<std::unique_ptr<fabric::Bootstrap>>()> openDialler;
   std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();
 
   Join wishes;

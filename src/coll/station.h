@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "base/polite_mutex.h"
+#include "base/fair_lock.h"
 #include "coll/reducer.h"
 #include "coll/setup.h"
 #include "coll/switchboard.h"
@@ -53,7 +53,7 @@ class Station {
 
   bool serve(uint64_t group, Tenant& tenant);
 
-  base::PoliteMutex mutex_;
+  base::FairLock mutex_;
   Transport& transport_;
   fabric::Clock& clock_;
   std::map<uint64_t, Tenant> tenants_;

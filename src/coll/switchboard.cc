@@ -59,7 +59,7 @@ std::optional<Switchboard::Call> Switchboard::answer() {
 }
 
 void Switchboard::admit(RecvComm& comm) {
-  comm.takeOver();
+  comm.makePassive();
   Result<std::unique_ptr<Block>> block = Block::make(transport_, kShortNoteBytes);
   if (!block) return comm.close();
   const Extent space = (*block)->at(0, kShortNoteBytes);

@@ -10,7 +10,7 @@
 
 namespace weft::fabric {
 
-// Completions that wait for a later poll. They are added where nothing may fail, as when a port closes.
+// Completions that wait for a later poll. They are added where nothing may fail, as when an endpoint closes.
 class CompletionQueue {
  public:
   [[nodiscard]] bool empty() const { return waiting_.empty() && !lostSome_; }

@@ -33,7 +33,7 @@ class Entropy : public Interface {
 
 using SocketId = uint64_t;  // never reused
 
-struct SideEvent {
+struct BootstrapEvent {
   enum class Kind : uint8_t {
     Message,  // a greeting on a socket that someone dialled, or the reply on one that we dialled
     Refused,  // nothing listens there; the socket is gone
@@ -46,9 +46,9 @@ struct SideEvent {
   std::vector<std::byte> message;
 };
 
-// The side channel: sockets that each carry one greeting and one reply, and then stay open so that their end is seen.
-// An incoming socket stays unseen until it has delivered a whole greeting. No call blocks.
-class SideNetwork : public Interface {
+// The bootstrap channel: sockets that each carry one greeting and one reply, and then stay open so that their end is
+// seen. An incoming socket stays unseen until it has delivered a whole greeting. No call blocks.
+class Bootstrap : public Interface {
  public:
   static constexpr size_t kMaxMessageBytes = 4096;
 
@@ -58,11 +58,11 @@ class SideNetwork : public Interface {
 
   // `from` indexes interfaces(); without it the kernel chooses. Every failure, even an immediate one, is an event.
   virtual SocketId dial(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                        std::span<const std::byte> greeting) = 0;
+                        std::span<const std::byte> hello) = 0;
   virtual void reply(SocketId socket, std::span<const std::byte> message) = 0;
   // A reply given before this is still sent. No event follows. Closing a socket that is gone does nothing.
   virtual void close(SocketId socket) = 0;
-  virtual std::optional<SideEvent> poll() = 0;
+  virtual std::optional<BootstrapEvent> poll() = 0;
 };
 
 }  // namespace weft::fabric

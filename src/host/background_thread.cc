@@ -14,7 +14,7 @@ constexpr microseconds kLongestPause{10000};
 
 }  // namespace
 
-Result<void> BackgroundThread::add(Served& served) {
+Result<void> BackgroundThread::add(Progressable& served) {
   if (!thread_.running()) {
     if (auto started = thread_.start("weft-background", [this] { run(); }); !started) return started;
   }
@@ -41,7 +41,7 @@ void BackgroundThread::run() {
       case Activity::Moved:
         pause = microseconds::zero();
         break;
-      case Activity::Attended:
+      case Activity::CallersArePolling:
         pause = kAttendedPause;
         break;
       case Activity::Idle:
@@ -57,8 +57,8 @@ void BackgroundThread::run() {
 Activity BackgroundThread::serveAll() {
   const std::lock_guard lock(servedMutex_);
   Activity overall = Activity::Idle;
-  for (Served* served : served_) {
-    barrier_.run([&] { overall = std::max(overall, served->serve()); });
+  for (Progressable* served : served_) {
+    barrier_.run([&] { overall = std::max(overall, served->progressInBackground()); });
   }
   return overall;
 }

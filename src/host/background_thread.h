@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/polite_mutex.h"
+#include "base/fair_lock.h"
 #include "host/thread.h"
 #include "weft/status.h"
 #include "weft/transport.h"
@@ -21,7 +21,7 @@ class BackgroundThread {
   ~BackgroundThread() { stop(); }
 
   // The first one starts the thread. Each must live until stop() has returned.
-  Result<void> add(Served& served);
+  Result<void> add(Progressable& served);
   // Ends the thread and forgets what it served.
   void stop();
 
@@ -29,8 +29,8 @@ class BackgroundThread {
   void run();
   Activity serveAll();
 
-  base::PoliteMutex servedMutex_;
-  std::vector<Served*> served_;
+  base::FairLock servedMutex_;
+  std::vector<Progressable*> served_;
   ExceptionBarrier barrier_;
 
   std::mutex stopMutex_;

@@ -18,7 +18,7 @@
 namespace weft::host {
 namespace {
 
-using fabric::SideEvent;
+using fabric::BootstrapEvent;
 using fabric::SocketId;
 
 constexpr fabric::Time kUnclaimedLifetime = std::chrono::seconds(10);
@@ -27,7 +27,7 @@ constexpr fabric::Time kAcceptPause = std::chrono::milliseconds(100);
 constexpr int kEventsPerPoll = 64;
 constexpr int kAcceptsPerPoll = 16;  // well below kMaxUnclaimed, so that greetings are read before anyone is evicted
 
-class TcpSideNetwork final : public fabric::SideNetwork {
+class TcpSideNetwork final : public fabric::Bootstrap {
  public:
   TcpSideNetwork(Descriptor epoll, SideListeners listeners, fabric::Clock& clock)
       : epoll_(std::move(epoll)), listeners_(std::move(listeners)), clock_(clock) {}
@@ -58,7 +58,7 @@ class TcpSideNetwork final : public fabric::SideNetwork {
   }
 
   void close(SocketId socket) override {
-    std::erase_if(events_, [&](const SideEvent& event) { return event.socket == socket; });
+    std::erase_if(events_, [&](const BootstrapEvent& event) { return event.socket == socket; });
     const auto found = sockets_.find(socket);
     if (found == sockets_.end()) return;
     if (found->second.hasOutput() && found->second.role() == SideSocket::Role::Accepted) {
@@ -68,10 +68,10 @@ class TcpSideNetwork final : public fabric::SideNetwork {
     }
   }
 
-  std::optional<SideEvent> poll() override {
+  std::optional<BootstrapEvent> poll() override {
     if (events_.empty()) advance();
     if (events_.empty()) return std::nullopt;
-    SideEvent event = std::move(events_.front());
+    BootstrapEvent event = std::move(events_.front());
     events_.pop_front();
     return event;
   }
@@ -176,7 +176,7 @@ class TcpSideNetwork final : public fabric::SideNetwork {
     if (reading.end) return lose(id, *reading.end);
     if (!reading.message) return;
     unclaimed_.erase(id);
-    events_.push_back({SideEvent::Kind::Message, id, 0, std::move(*reading.message)});
+    events_.push_back({BootstrapEvent::Kind::Message, id, 0, std::move(*reading.message)});
   }
 
   void expire(fabric::Time now) {
@@ -188,7 +188,7 @@ class TcpSideNetwork final : public fabric::SideNetwork {
   }
 
   void lose(SocketId id, int error) {
-    const auto kind = error == ECONNREFUSED ? SideEvent::Kind::Refused : SideEvent::Kind::Lost;
+    const auto kind = error == ECONNREFUSED ? BootstrapEvent::Kind::Refused : BootstrapEvent::Kind::Lost;
     if (!unclaimed_.contains(id)) events_.push_back({kind, id, error, {}});
     drop(id);
   }
@@ -213,12 +213,12 @@ class TcpSideNetwork final : public fabric::SideNetwork {
   // Sockets that the caller does not know, oldest first, with their deadlines: those that have not greeted yet,
   // and those that it closed before their reply was out.
   std::map<SocketId, fabric::Time> unclaimed_;
-  std::deque<SideEvent> events_;
+  std::deque<BootstrapEvent> events_;
   std::optional<fabric::Time> resumeAcceptingAt_;
   bool warned_ = false;
 };
 
-Result<std::unique_ptr<fabric::SideNetwork>> networkOf(Result<SideListeners> listeners, fabric::Clock& clock) {
+Result<std::unique_ptr<fabric::Bootstrap>> networkOf(Result<SideListeners> listeners, fabric::Clock& clock) {
   if (!listeners) return failure(listeners.error());
   const auto cannotWatch = [](int error) {
     return failure(Status::SystemError, "cannot watch for connections: " + base::explainErrno(error));
@@ -232,17 +232,17 @@ Result<std::unique_ptr<fabric::SideNetwork>> networkOf(Result<SideListeners> lis
 
 }  // namespace
 
-Result<std::unique_ptr<fabric::SideNetwork>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
-                                                             fabric::Clock& clock) {
+Result<std::unique_ptr<fabric::Bootstrap>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
+                                                           fabric::Clock& clock) {
   return networkOf(SideListeners::open(interfaces.first(std::min(interfaces.size(), fabric::kMaxNics)), ports), clock);
 }
 
-Result<std::unique_ptr<fabric::SideNetwork>> openSideDoor(std::span<const base::IpAddress> addresses,
-                                                          const base::HostPort& name, fabric::Clock& clock) {
+Result<std::unique_ptr<fabric::Bootstrap>> openSideDoor(std::span<const base::IpAddress> addresses,
+                                                        const base::HostPort& name, fabric::Clock& clock) {
   return networkOf(SideListeners::openAt(addresses, name), clock);
 }
 
-Result<std::unique_ptr<fabric::SideNetwork>> openSideDialler(fabric::Clock& clock) {
+Result<std::unique_ptr<fabric::Bootstrap>> openSideDialler(fabric::Clock& clock) {
   return networkOf(SideListeners{}, clock);
 }
 

@@ -19,12 +19,12 @@ struct PortRange {
 
 // Listens on the addresses of `interfaces` and on no other; it is an error only if none of them can be bound.
 // The result is for one thread at a time, and `clock` outlives it.
-Result<std::unique_ptr<fabric::SideNetwork>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
-                                                             fabric::Clock& clock);
+Result<std::unique_ptr<fabric::Bootstrap>> openSideNetwork(std::span<const fabric::Nic> interfaces, PortRange ports,
+                                                           fabric::Clock& clock);
 // Listens where the user said: on `addresses`, which are those of its host.
-Result<std::unique_ptr<fabric::SideNetwork>> openSideDoor(std::span<const base::IpAddress> addresses,
-                                                          const base::HostPort& name, fabric::Clock& clock);
+Result<std::unique_ptr<fabric::Bootstrap>> openSideDoor(std::span<const base::IpAddress> addresses,
+                                                        const base::HostPort& name, fabric::Clock& clock);
 // Listens nowhere.
-Result<std::unique_ptr<fabric::SideNetwork>> openSideDialler(fabric::Clock& clock);
+Result<std::unique_ptr<fabric::Bootstrap>> openSideDialler(fabric::Clock& clock);
 
 }  // namespace weft::host

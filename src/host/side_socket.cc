@@ -68,12 +68,12 @@ std::optional<size_t> SideSocket::expectedBytes() const {
   if (input_.size() < kHeaderBytes) return kHeaderBytes;
   const size_t length =
       std::to_integer<size_t>(input_[sizeof magic]) | std::to_integer<size_t>(input_[sizeof magic + 1]) << 8;
-  if (length > fabric::SideNetwork::kMaxMessageBytes) return std::nullopt;
+  if (length > fabric::Bootstrap::kMaxMessageBytes) return std::nullopt;
   return kHeaderBytes + length;
 }
 
 SideSocket::Reading SideSocket::read() {
-  std::array<std::byte, fabric::SideNetwork::kMaxMessageBytes> chunk;
+  std::array<std::byte, fabric::Bootstrap::kMaxMessageBytes> chunk;
   for (;;) {
     const std::optional<size_t> expected = expectedBytes();
     if (!expected) return {std::nullopt, EPROTO};

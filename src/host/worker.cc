@@ -10,7 +10,7 @@ namespace weft::host {
 namespace {
 
 using fabric::Completion;
-using fabric::Posting;
+using fabric::PostResult;
 using fabric::Time;
 
 // How long the thread keeps polling after its last work. Waking it costs the next message tens of microseconds.
@@ -22,7 +22,7 @@ constexpr Time kLongestRetryPause = std::chrono::milliseconds(8);
 constexpr Time kNap = std::chrono::milliseconds(2);
 constexpr size_t kBatch = 64;
 
-Posting post(fabric::Port& port, const Worker::Command& command) {
+PostResult post(fabric::Endpoint& port, const Worker::Command& command) {
   using Kind = Worker::Command::Kind;
   switch (command.kind) {
     case Kind::Send:
@@ -36,7 +36,7 @@ Posting post(fabric::Port& port, const Worker::Command& command) {
     case Kind::ReceiveTagged:
       return port.receiveTagged(command.buffer, command.tag, *command.operation);
   }
-  return Posting::Failed;
+  return PostResult::Failed;
 }
 
 }  // namespace
@@ -59,15 +59,15 @@ void Worker::stop() {
   thread_.join();
 }
 
-Posting Worker::submit(const Command& command) {
+PostResult Worker::submit(const Command& command) {
   Line& line = *command.line;
   if (commands_.room() == 0 || line.submitted - line.dispatched.load(std::memory_order_relaxed) >= kCommands) {
-    return Posting::Busy;
+    return PostResult::Busy;
   }
   ++line.submitted;
   commands_.push(command);
   doorbell_.ring();
-  return Posting::Pending;
+  return PostResult::Pending;
 }
 
 size_t Worker::collect(std::span<Completion> completions) {
@@ -82,7 +82,7 @@ size_t Worker::collect(std::span<Completion> completions) {
   return filled;
 }
 
-void Worker::cancel(Line& line, std::optional<fabric::Route> route) {
+void Worker::cancel(Line& line, std::optional<fabric::PeerAddr> route) {
   spillCompletions();
   commands_.consume(kCommands, [this](const Command& command) { hold(command); });
   line.waiting.remove_if([&](const Command& command) {
@@ -143,10 +143,11 @@ bool Worker::step(Time now) {
 
 bool Worker::tryPost(const Command& command) try {
   if (completions_.room() == 0) return false;
-  const Posting posting = post(*command.line->port, command);
-  if (posting == Posting::Busy) return false;
+  const PostResult posting = post(*command.line->port, command);
+  if (posting == PostResult::Busy) return false;
   command.line->dispatched.fetch_add(1, std::memory_order_relaxed);
-  if (posting != Posting::Pending) completions_.push({command.operation, 0, posting == Posting::Failed ? EIO : 0});
+  if (posting != PostResult::Pending)
+    completions_.push({command.operation, 0, posting == PostResult::Failed ? EIO : 0});
   return true;
 } catch (const std::bad_alloc&) {
   outOfMemory_ = true;

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "base/polite_mutex.h"
+#include "base/fair_lock.h"
 #include "fabric/completion_queue.h"
 #include "fabric/fabric.h"
 #include "host/doorbell.h"
@@ -32,14 +32,14 @@ class Worker {
     Line* line = nullptr;
     fabric::Operation* operation = nullptr;
     fabric::Buffer buffer;
-    fabric::Route route = 0;
+    fabric::PeerAddr route = 0;
     uint64_t tag = 0;
     fabric::WriteTarget target;
   };
 
   // Commands for one inner port that are posted in order. One that is Busy holds up only its own line.
   struct Line {
-    fabric::Port* port = nullptr;
+    fabric::Endpoint* port = nullptr;
     size_t submitted = 0;  // the caller's
 
     alignas(kCacheLineBytes) std::atomic<size_t> dispatched{0};
@@ -58,14 +58,14 @@ class Worker {
   Result<void> start();
   void stop();
 
-  fabric::Posting submit(const Command& command);
+  fabric::PostResult submit(const Command& command);
   size_t collect(std::span<fabric::Completion> completions);
 
   // Keeps the thread away from the inner domain, without waking it. The calls below need it.
-  [[nodiscard]] std::unique_lock<base::PoliteMutex> lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<base::FairLock> lock() { return std::unique_lock(mutex_); }
   [[nodiscard]] fabric::Domain& inner() const { return *inner_; }
   // Completes, with an error, the commands of a line that are not posted yet: all, or those for one route.
-  void cancel(Line& line, std::optional<fabric::Route> route);
+  void cancel(Line& line, std::optional<fabric::PeerAddr> route);
   // Makes all that the inner domain has queued ready for collect(), however much that is.
   void drainInner();
 
@@ -96,7 +96,7 @@ class Worker {
   Doorbell doorbell_;
 
   // Under the lock, which the thread takes for each step.
-  alignas(kCacheLineBytes) base::PoliteMutex mutex_;
+  alignas(kCacheLineBytes) base::FairLock mutex_;
   std::vector<Line*> heldLines_;  // those with waiting commands
   SystemClock clock_;
 };

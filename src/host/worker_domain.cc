@@ -11,8 +11,8 @@ namespace {
 
 using fabric::Buffer;
 using fabric::Operation;
-using fabric::Posting;
-using fabric::Route;
+using fabric::PeerAddr;
+using fabric::PostResult;
 using Kind = Worker::Command::Kind;
 
 class WorkerRegion final : public fabric::Region {
@@ -31,9 +31,9 @@ class WorkerRegion final : public fabric::Region {
   std::unique_ptr<fabric::Region> inner_;
 };
 
-class WorkerPort final : public fabric::Port {
+class WorkerPort final : public fabric::Endpoint {
  public:
-  WorkerPort(Worker& worker, std::unique_ptr<fabric::Port> inner)
+  WorkerPort(Worker& worker, std::unique_ptr<fabric::Endpoint> inner)
       : worker_(worker), inner_(std::move(inner)), needsRegions_(worker.inner().traits().needsLocalRegion) {
     outgoing_.port = incoming_.port = inner_.get();
   }
@@ -48,35 +48,36 @@ class WorkerPort final : public fabric::Port {
 
   [[nodiscard]] const fabric::Address& address() const override { return inner_->address(); }
 
-  Result<Route> addRoute(const fabric::Address& remote) override {
+  Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
     const auto held = worker_.lock();
-    Result<Route> route = inner_->addRoute(remote);
+    Result<PeerAddr> route = inner_->insertAddress(remote);
     if (route) routes_.push_back(*route);
     return route;
   }
 
-  void removeRoute(Route route) override {
+  void removeAddress(PeerAddr route) override {
     const auto found = std::find(routes_.begin(), routes_.end(), route);
     if (found == routes_.end()) return;
     routes_.erase(found);
     const auto held = worker_.lock();
     if (std::find(routes_.begin(), routes_.end(), route) == routes_.end()) worker_.cancel(outgoing_, route);
-    inner_->removeRoute(route);
+    inner_->removeAddress(route);
   }
 
-  Posting send(Route to, const Buffer& message, Operation& operation) override {
+  PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
     return worker_.submit({Kind::Send, &outgoing_, &operation, unwrap(message), to, 0, {}});
   }
-  Posting receive(const Buffer& space, Operation& operation) override {
+  PostResult receive(const Buffer& space, Operation& operation) override {
     return worker_.submit({Kind::Receive, &incoming_, &operation, unwrap(space), 0, 0, {}});
   }
-  Posting write(Route to, const Buffer& source, const fabric::WriteTarget& target, Operation& operation) override {
+  PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
+                   Operation& operation) override {
     return worker_.submit({Kind::Write, &outgoing_, &operation, unwrap(source), to, 0, target});
   }
-  Posting sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) override {
+  PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
     return worker_.submit({Kind::SendTagged, &outgoing_, &operation, unwrap(message), to, tag, {}});
   }
-  Posting receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
+  PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
     return worker_.submit({Kind::ReceiveTagged, &incoming_, &operation, unwrap(space), 0, tag, {}});
   }
 
@@ -91,8 +92,8 @@ class WorkerPort final : public fabric::Port {
   Worker::Line outgoing_;
   Worker::Line incoming_;
   Worker& worker_;
-  std::unique_ptr<fabric::Port> inner_;
-  std::vector<Route> routes_;  // once per addRoute
+  std::unique_ptr<fabric::Endpoint> inner_;
+  std::vector<PeerAddr> routes_;  // once per insertAddress
   bool needsRegions_;
 };
 
@@ -106,10 +107,11 @@ class ThreadedDomain final : public WorkerDomain {
   [[nodiscard]] const fabric::Traits& traits() const override { return worker_.inner().traits(); }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return worker_.inner().nics(); }
 
-  Result<std::unique_ptr<fabric::Port>> openPort(size_t nic, std::span<const fabric::Address> retired) override {
+  Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic,
+                                                         std::span<const fabric::Address> retired) override {
     if (auto started = worker_.start(); !started) return failure(started.error());
     const auto held = worker_.lock();
-    auto port = worker_.inner().openPort(nic, retired);
+    auto port = worker_.inner().openEndpoint(nic, retired);
     if (!port) return port;
     return std::make_unique<WorkerPort>(worker_, std::move(*port));
   }

@@ -10,8 +10,9 @@
 
 namespace weft::host {
 
-// Posting only queues a command for the thread, and polling only collects what it finished. So a post is never Finished
-// or Failed: one that the inner port refuses for good completes with an error. The thread starts with the first port.
+// PostResult only queues a command for the thread, and polling only collects what it finished. So a post is never
+// Finished or Failed: one that the inner port refuses for good completes with an error. The thread starts with the
+// first port.
 class WorkerDomain : public fabric::Domain {
  public:
   // Ends the thread; from then on poll() does its work. Another thread may be posting or polling meanwhile.

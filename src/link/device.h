@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "fabric/key_pool.h"
-#include "link/control_port.h"
+#include "link/control_endpoint.h"
+#include "link/endpoints.h"
 #include "link/packet.h"
-#include "link/ports.h"
-#include "link/rota.h"
 #include "link/setup.h"
+#include "link/tick_scheduler.h"
 #include "link/timing.h"
 #include "link/wire.h"
 
@@ -22,7 +22,7 @@ namespace weft::link {
 
 // Tells when every completion that was queued at some moment has been handled. After a fence, that is when all that
 // landed has been counted.
-class Backlog {
+class PollEpoch {
  public:
   using Mark = uint64_t;
 
@@ -37,7 +37,7 @@ class Backlog {
 };
 
 // How many rails ask for heartbeats. The more there are, the slower each beats, which bounds the cost.
-struct BeatLoad {
+struct HeartbeatLoad {
   size_t inUse = 0;
   size_t hurried = 0;
 };
@@ -51,7 +51,7 @@ struct Device {
         clock(*given.clock),
         keys(traits.keyBytes, *given.entropy),
         packets(setup, keys),
-        ports(given) {}
+        endpoints(given) {}
 
   [[nodiscard]] Time now() const { return clock.now(); }
 
@@ -60,22 +60,22 @@ struct Device {
   const std::span<const fabric::Nic> nics;
   const bool failover;  // whether a lane is given up when its rail falls silent
 
-  WakingClock clock;
+  RunTimeClock clock;
   fabric::KeyPool keys;
   PacketPool packets;
-  Ports ports;
-  std::vector<std::unique_ptr<ControlPort>> controlPorts;  // one per NIC
-  Backlog backlog;
-  BeatLoad beatLoad;
-  Rota rota;
-  Card card;                                                    // without a token
+  Endpoints endpoints;
+  std::vector<std::unique_ptr<ControlEndpoint>> controlEndpoints;  // one per NIC
+  PollEpoch pollEpoch;
+  HeartbeatLoad heartbeatLoad;
+  TickScheduler scheduler;
+  PeerInfo info;                                                // without a token
   std::unordered_map<fabric::SocketId, uint64_t> socketOwners;  // to the token of a peer
 };
 
 // The state of one peer that all its parts share.
-class Standing : public base::Link<>, public Rota::Member {
+class PeerBase : public base::Link<>, public TickScheduler::Member {
  public:
-  Standing(Rota& rota, base::List<Standing>& awake) : Member(rota), awake_(awake) {}
+  PeerBase(TickScheduler& scheduler, base::List<PeerBase>& awake) : Member(scheduler), awake_(awake) {}
 
   // The peer as the log calls it.
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -97,7 +97,7 @@ class Standing : public base::Link<>, public Rota::Member {
   void setName(std::string name) { name_ = std::move(name); }
 
  private:
-  base::List<Standing>& awake_;
+  base::List<PeerBase>& awake_;
   std::string name_;
   std::optional<Error> error_;
 };

@@ -1,5 +1,5 @@
 // The link layer's part of a snapshot. It is written over the last one, so that it seldom allocates.
-#include "link/hub.h"
+#include "link/progress_engine.h"
 #include "stats/snapshot.h"
 
 namespace weft::link {
@@ -14,7 +14,7 @@ void Rails::measure(size_t rail, stats::Rail& into) const {
 }
 
 void Peer::measure(stats::Peer& into) const {
-  into.id = ownCard_.generation;
+  into.id = ownInfo_.generation;
   into.host = host_;
   into.address = address_;
   into.traffic = traffic_;
@@ -29,8 +29,8 @@ void Peer::addTo(stats::Traffic& traffic, stats::RailCounters& allRails) {
   for (size_t rail = 0; rail < rails_.count(); ++rail) allRails += rails_.counters(rail);
 }
 
-void Hub::measure(stats::Device& into) const {
-  into.port = device_.card.sidePort;
+void ProgressEngine::measure(stats::Device& into) const {
+  into.port = device_.info.bootstrapPort;
   into.traffic = pastTraffic_;
   into.allRails = pastRails_;
   into.peers.resize(peers_.size());

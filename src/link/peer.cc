@@ -25,34 +25,34 @@ std::string nameOf(const std::string& host, const IpAddresses& addresses) {
 
 }  // namespace
 
-Error dialectMismatch(const Card& ours, const Card& theirs) {
+Error dialectMismatch(const PeerInfo& ours, const PeerInfo& theirs) {
   if (ours.dialect == theirs.dialect) {
-    return {
-        Status::InvalidUsage,
-        base::format("{} runs NCCL with {}, but this rank runs it with {}, so they would plan collectives "
-                     "differently; give every rank the same kind of NIC, and the same OFI_NCCL_NET_LATENCY, "
-                     "NCCL_TUNER_PLUGIN, NCCL_MIN_NCHANNELS and NCCL_MIN_CTAS",
-                     nameOf(theirs.host, theirs.sideAddresses), base::printable(theirs.ncclInputs), ours.ncclInputs)};
+    return {Status::InvalidUsage,
+            base::format("{} runs NCCL with {}, but this rank runs it with {}, so they would plan collectives "
+                         "differently; give every rank the same kind of NIC, and the same OFI_NCCL_NET_LATENCY, "
+                         "NCCL_TUNER_PLUGIN, NCCL_MIN_NCHANNELS and NCCL_MIN_CTAS",
+                         nameOf(theirs.host, theirs.bootstrapAddresses), base::printable(theirs.ncclInputs),
+                         ours.ncclInputs)};
   }
   return {Status::InvalidUsage,
           base::format("{} runs {}, but this rank runs {}; give every rank the same WEFT_PROTOCOL and FI_PROVIDER, and "
                        "the same build of Weft",
-                       nameOf(theirs.host, theirs.sideAddresses), base::printable(theirs.dialect), ours.dialect)};
+                       nameOf(theirs.host, theirs.bootstrapAddresses), base::printable(theirs.dialect), ours.dialect)};
 }
 
-Peer::Peer(Device& device, base::List<Standing>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation)
-    : Standing(device.rota, awake),
+Peer::Peer(Device& device, base::List<PeerBase>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation)
+    : PeerBase(device.scheduler, awake),
       device_(device),
       remoteDevice_(remoteDevice),
-      ownCard_(device.card),
+      ownInfo_(device.info),
       createdAt_(device.now()),
-      side_(device, token),
+      bootstrap_(device, token),
       rails_(device, *this),
       channel_(device, *this, rails_),
       outLanes_(device, *this, rails_, channel_, base::IdTable<Peer>::indexOf(token)),
       inLanes_(device, *this, channel_, base::IdTable<Peer>::indexOf(token)) {
-  ownCard_.token = token;
-  ownCard_.generation = generation;
+  ownInfo_.token = token;
+  ownInfo_.generation = generation;
 }
 
 void Peer::identify(const std::string& host, const IpAddresses& addresses, uint16_t port) {
@@ -61,42 +61,42 @@ void Peer::identify(const std::string& host, const IpAddresses& addresses, uint1
   if (!addresses.empty()) address_ = base::HostPort{addresses[0].text(), port}.text();
 }
 
-void Peer::dial(const Invitation& invitation) {
-  identify(invitation.host, invitation.addresses, invitation.port);
-  side_.aim(invitation.addresses, invitation.port,
-            encodeSideMessage({kWireVersion, remoteDevice_, invitation.listener}, Greeting{0, ownCard_}));
-  side_.tick(false);
+void Peer::dial(const ListenHandle& target) {
+  identify(target.host, target.addresses, target.port);
+  bootstrap_.aim(target.addresses, target.port,
+                 encodeBootstrapMessage({kWireVersion, remoteDevice_, target.listener}, Hello{0, ownInfo_}));
+  bootstrap_.tick(false);
 }
 
-void Peer::onGreeting(fabric::SocketId socket, const Card& card, uint64_t listener) {
-  stir();
-  side_.adopt(socket);
+void Peer::onHello(fabric::SocketId socket, const PeerInfo& info, uint64_t listener) {
+  activate();
+  bootstrap_.adopt(socket);
   if (!rails_.settled() && listener != 0) soughtListener_ = listener;
-  learn(card);
+  learn(info);
 }
 
-void Peer::learn(const Card& card) {
-  if (remoteCard_) return;
-  remoteCard_ = card;
-  identify(card.host, card.sideAddresses, card.sidePort);
-  side_.aim(card.sideAddresses, card.sidePort,
-            encodeSideMessage({kWireVersion, remoteDevice_, 0}, Greeting{card.token, ownCard_}));
-  channel_.open(card.token);
-  rails_.open(*remoteCard_);
-  outLanes_.plan(card.workers);
+void Peer::learn(const PeerInfo& info) {
+  if (remoteInfo_) return;
+  remoteInfo_ = info;
+  identify(info.host, info.bootstrapAddresses, info.bootstrapPort);
+  bootstrap_.aim(info.bootstrapAddresses, info.bootstrapPort,
+                 encodeBootstrapMessage({kWireVersion, remoteDevice_, 0}, Hello{info.token, ownInfo_}));
+  channel_.open(info.token);
+  rails_.open(*remoteInfo_);
+  outLanes_.plan(info.workers);
 }
 
-void Peer::onSideEvent(const fabric::SideEvent& event) {
-  stir();
+void Peer::onBootstrapEvent(const fabric::BootstrapEvent& event) {
+  activate();
   switch (event.kind) {
-    case fabric::SideEvent::Kind::Message:
-      if (side_.isDial(event.socket)) onReply(event.socket, event.message);
+    case fabric::BootstrapEvent::Kind::Message:
+      if (bootstrap_.isDial(event.socket)) onReply(event.socket, event.message);
       return;
-    case fabric::SideEvent::Kind::Refused:
+    case fabric::BootstrapEvent::Kind::Refused:
       return onRefused(event.socket);
-    case fabric::SideEvent::Kind::Lost:
-      side_.onLost(event.socket, event.error);
-      if (!remoteCard_ && (event.error == EMFILE || event.error == ENFILE)) {
+    case fabric::BootstrapEvent::Kind::Lost:
+      bootstrap_.onLost(event.socket, event.error);
+      if (!remoteInfo_ && (event.error == EMFILE || event.error == ENFILE)) {
         fail({Status::SystemError, base::format("cannot connect to {}: {}", name(), base::explainErrno(event.error))});
       }
       return;
@@ -115,12 +115,12 @@ void Peer::onReply(fabric::SocketId socket, std::span<const std::byte> message) 
     case Reply::Verdict::Forgotten:
       return onForgotten();
     case Reply::Verdict::Mismatch:
-      return fail(dialectMismatch(ownCard_, reply->card));
+      return fail(dialectMismatch(ownInfo_, reply->info));
     case Reply::Verdict::Welcome:
-      if (remoteCard_ && reply->card.generation > remoteCard_->generation) return onForgotten();
-      side_.onWelcome(socket);
+      if (remoteInfo_ && reply->info.generation > remoteInfo_->generation) return onForgotten();
+      bootstrap_.onWelcome(socket);
       refusal_.reset();
-      return learn(reply->card);
+      return learn(reply->info);
   }
 }
 
@@ -133,25 +133,25 @@ void Peer::onForgotten() {
 }
 
 void Peer::onRefused(fabric::SocketId socket) {
-  const std::optional<base::IpAddress> address = side_.onRefused(socket);
+  const std::optional<base::IpAddress> address = bootstrap_.onRefused(socket);
   if (!address) return;
-  if (!remoteCard_ && side_.refusedEverywhere()) return failAsRefused(address->isLoopback());
-  const bool trusted = side_.hasReached(*address) || rails_.hasReached(*address) || side_.refusedEverywhere();
+  if (!remoteInfo_ && bootstrap_.refusedEverywhere()) return failAsRefused(address->isLoopback());
+  const bool trusted = bootstrap_.hasReached(*address) || rails_.hasReached(*address) || bootstrap_.refusedEverywhere();
   if (refusal_ || (!trusted && rails_.hasReachedAny())) return;
   refusal_ = {device_.now() + (trusted ? kRefusalGrace : kFirstContactGrace), rails_.echoes().round()};
 }
 
 void Peer::failAsRefused(bool onLoopback) {
   fail({Status::RemoteError,
-        base::format("{} refuses the connection (tried {}). Likely cause: {}", name(), side_.describeAttempts(),
+        base::format("{} refuses the connection (tried {}). Likely cause: {}", name(), bootstrap_.describeAttempts(),
                      onLoopback
                          ? "its process has ended, or it is on another host and uses only loopback (see WEFT_NICS)"
                          : "its process has ended, the handle is from an earlier run, or a firewall rejects it")});
 }
 
 void Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body) {
-  if (failed() || !remoteCard_) return;
-  stir();
+  if (failed() || !remoteInfo_) return;
+  activate();
   channel_.onAcknowledged(header.acknowledged);
   if (header.sequence == 0) return onLoosePacket(body);
   channel_.onSequenced(header.sequence, body, *this);
@@ -161,8 +161,8 @@ void Peer::onLoosePacket(std::span<const std::byte> body) {
   base::Reader reader(body);
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (type == Bundle::kType) return channel_.onBundle(reader, *this);
-  if (type != Beat::kType) return;
-  if (const std::optional<Beat> beat = reader.read<Beat>()) rails_.onBeat(*beat);
+  if (type != Heartbeat::kType) return;
+  if (const std::optional<Heartbeat> heartbeat = reader.read<Heartbeat>()) rails_.onHeartbeat(*heartbeat);
 }
 
 bool Peer::onMessage(uint8_t type, base::Reader& reader) {
@@ -190,15 +190,15 @@ Watch Peer::watch() const {
   return inUse_ || rails_.probedByPeer() ? Watch::Calm : Watch::None;
 }
 
-bool Peer::mayRest() const {
-  return device_.now() - busyAt_ > kQuietBeforeResting && rails_.atRest() && watch() != Watch::Close;
+bool Peer::mayPark() const {
+  return device_.now() - busyAt_ > kQuietBeforeResting && rails_.isIdle() && watch() != Watch::Close;
 }
 
 void Peer::tick() {
   if (failed()) return;
   if (watch() == Watch::Close || channel_.owesAcknowledgement()) busyAt_ = device_.now();
-  side_.tick(rails_.silence() > kSilenceBeforeDialling);
-  if (remoteCard_) {
+  bootstrap_.tick(rails_.silence() > kSilenceBeforeDialling);
+  if (remoteInfo_) {
     if (const RailSet lost = rails_.tick(watch()); lost.any()) {
       if (!refusal_) rails_.replaceBuffersOf(lost);  // the connections of a process that has ended do not hang
       channel_.onRailsLost(lost);
@@ -214,7 +214,7 @@ void Peer::tick() {
 }
 
 void Peer::service() {
-  if (failed() || !remoteCard_) return;
+  if (failed() || !remoteInfo_) return;
   if (rails_.hasBeatsDue()) rails_.sendBeats(channel_.looseHeader());
   if (inUse_) outLanes_.openWanted();
   session_->service();
@@ -226,7 +226,7 @@ void Peer::checkRefusal() {
   if (rails_.echoes().latest() > refusal_->round) {
     refusal_.reset();
   } else if (device_.now() > refusal_->believedAt) {
-    if (!remoteCard_) return failAsRefused(false);
+    if (!remoteInfo_) return failAsRefused(false);
     gone_ = true;
     fail({Status::RemoteError,
           base::format("{} is gone: its port refuses connections and its rails ({}) are silent. Likely cause: its "
@@ -252,11 +252,11 @@ void Peer::checkSilence() {
 }
 
 std::string Peer::explainSilence() const {
-  if (!remoteCard_) {
+  if (!remoteInfo_) {
     return base::format(
         "tried {}. Likely cause: its host is down, its process is stopped, or a firewall or missing route blocks "
         "the way; WEFT_NICS chooses the NICs",
-        side_.describeAttempts());
+        bootstrap_.describeAttempts());
   }
   std::string cause;
   if (!rails_.obstacle().empty()) {

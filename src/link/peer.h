@@ -8,13 +8,13 @@
 #include <span>
 #include <string>
 
-#include "link/channel.h"
+#include "link/bootstrap/connection.h"
+#include "link/bootstrap/listen_handle.h"
+#include "link/control/control_channel.h"
 #include "link/device.h"
-#include "link/handle.h"
-#include "link/in_lanes.h"
-#include "link/out_lanes.h"
-#include "link/rails.h"
-#include "link/side_link.h"
+#include "link/lane/in_lanes.h"
+#include "link/lane/out_lanes.h"
+#include "link/rail/rails.h"
 
 namespace weft::link {
 
@@ -29,16 +29,16 @@ class Session : public MessageSink {
   virtual void measure(stats::Peer& into) const = 0;
 };
 
-class Peer final : public Standing, private MessageSink {
+class Peer final : public PeerBase, private MessageSink {
  public:
-  Peer(Device& device, base::List<Standing>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation);
+  Peer(Device& device, base::List<PeerBase>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation);
 
   // ---- For the layer above.
 
   [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] Session& session() const { return *session_; }
   [[nodiscard]] Rails& rails() { return rails_; }
-  [[nodiscard]] Channel& channel() { return channel_; }
+  [[nodiscard]] ControlChannel& channel() { return channel_; }
   [[nodiscard]] OutLanes& outLanes() { return outLanes_; }
   [[nodiscard]] InLanes& inLanes() { return inLanes_; }
   [[nodiscard]] stats::Traffic& traffic() { return traffic_; }
@@ -53,18 +53,18 @@ class Peer final : public Standing, private MessageSink {
   // ---- For the hub.
 
   [[nodiscard]] uint64_t remoteDevice() const { return remoteDevice_; }
-  [[nodiscard]] const Card& ownCard() const { return ownCard_; }
-  [[nodiscard]] const Card* remoteCard() const { return remoteCard_ ? &*remoteCard_ : nullptr; }
+  [[nodiscard]] const PeerInfo& ownInfo() const { return ownInfo_; }
+  [[nodiscard]] const PeerInfo* remoteInfo() const { return remoteInfo_ ? &*remoteInfo_ : nullptr; }
   [[nodiscard]] bool drained() const { return channel_.drained() || failed() || seemsGone(); }
   [[nodiscard]] Watch watch() const;
-  [[nodiscard]] bool mayRest() const;
+  [[nodiscard]] bool mayPark() const;
   void measure(stats::Peer& into) const;
   void addTo(stats::Traffic& traffic, stats::RailCounters& allRails);
 
   void attach(std::unique_ptr<Session> session) { session_ = std::move(session); }
-  void dial(const Invitation& invitation);
-  void onGreeting(fabric::SocketId socket, const Card& card, uint64_t listener);
-  void onSideEvent(const fabric::SideEvent& event);
+  void dial(const ListenHandle& target);
+  void onHello(fabric::SocketId socket, const PeerInfo& info, uint64_t listener);
+  void onBootstrapEvent(const fabric::BootstrapEvent& event);
   void onPacket(const PacketHeader& header, std::span<const std::byte> body);
   void onForgotten();
   void tick();
@@ -83,7 +83,7 @@ class Peer final : public Standing, private MessageSink {
   [[gnu::noinline]] void onLoosePacket(std::span<const std::byte> body);
   [[gnu::noinline]] bool onLaneMessage(uint8_t type, base::Reader& reader);
   void identify(const std::string& host, const IpAddresses& addresses, uint16_t port);
-  void learn(const Card& card);
+  void learn(const PeerInfo& info);
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);
   void onRefused(fabric::SocketId socket);
   void failAsRefused(bool onLoopback);
@@ -93,8 +93,8 @@ class Peer final : public Standing, private MessageSink {
 
   Device& device_;
   uint64_t remoteDevice_;
-  Card ownCard_;
-  std::optional<Card> remoteCard_;
+  PeerInfo ownInfo_;
+  std::optional<PeerInfo> remoteInfo_;
   std::string host_;
   std::string address_;
   stats::Traffic traffic_;
@@ -106,14 +106,14 @@ class Peer final : public Standing, private MessageSink {
   bool gone_ = false;
   bool silenceReported_ = false;
 
-  SideLink side_;
+  BootstrapConnection bootstrap_;
   Rails rails_;
-  Channel channel_;
+  ControlChannel channel_;
   OutLanes outLanes_;
   InLanes inLanes_;
   std::unique_ptr<Session> session_;
 };
 
-Error dialectMismatch(const Card& ours, const Card& theirs);
+Error dialectMismatch(const PeerInfo& ours, const PeerInfo& theirs);
 
 }  // namespace weft::link

@@ -31,10 +31,10 @@ struct LowLatencyBuffers {
 struct Setup {
   fabric::Clock* clock = nullptr;
   fabric::Entropy* entropy = nullptr;
-  fabric::SideNetwork* sideNetwork = nullptr;
+  fabric::Bootstrap* bootstrap = nullptr;
   // Carries control and eager messages, and the lanes too if there are no workers.
   fabric::Domain* domain = nullptr;
-  // More domains over the same NICs, which then carry the lanes. Only with cheap ports and keys of our choosing.
+  // More domains over the same NICs, which then carry the lanes. Only with cheap endpoints and keys of our choosing.
   std::vector<fabric::Domain*> workers;
 
   // It can work only without workers, and with eager messages that one bulk transfer can carry.
@@ -54,7 +54,7 @@ struct Setup {
   // If set, sees each new buffer before it is used or registered.
   std::function<void(std::span<std::byte>)> placeBuffer;
 
-  // The longest that a control port takes.
+  // The longest that a control endpoint takes.
   [[nodiscard]] size_t packetBytes() const { return kMaxHeaderBytes + std::max(eagerBytes, kMaxReasonBytes); }
 };
 

@@ -14,9 +14,9 @@ using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace): 
 
 // Time that this process was there to see. A long gap between readings counts as a short one, so a process that was
 // stopped or starved does not blame its peers for the silence.
-class WakingClock {
+class RunTimeClock {
  public:
-  explicit WakingClock(fabric::Clock& source) : source_(source), lastReading_(source.now()) {}
+  explicit RunTimeClock(fabric::Clock& source) : source_(source), lastReading_(source.now()) {}
 
   [[nodiscard]] Time now() const { return now_; }
   Time refresh() { return advanceTo(source_.now(), true); }

@@ -47,9 +47,9 @@ inline constexpr size_t kMaxReasonBytes = 512;
 // Counters of 32 bits start here, so that every run crosses their wrap.
 inline constexpr uint32_t kCounterStart = UINT32_MAX - 2;
 
-using IpAddresses = base::Few<base::IpAddress, fabric::kMaxNics>;
+using IpAddresses = base::StaticVector<base::IpAddress, fabric::kMaxNics>;
 
-// ---- On the side channel: a Preamble, then a Greeting or a Reply.
+// ---- On the bootstrap channel: a Preamble, then a Hello or a Reply.
 
 // Its layout is the same in every version, so that unequal versions can name each other.
 struct Preamble {
@@ -61,7 +61,7 @@ struct Preamble {
 };
 
 // What one device tells another about itself.
-struct Card {
+struct PeerInfo {
   uint64_t device = 0;
   uint64_t token = 0;       // to be put on every packet sent to this device
   uint64_t generation = 0;  // orders the cards that this device gives one peer, should it start over
@@ -69,44 +69,44 @@ struct Card {
   std::string dialect;     // protocol, provider family and eager limit, which must be equal
   std::string ncclInputs;  // see Setup
   uint8_t workers = 0;
-  uint16_t sidePort = 0;
-  IpAddresses sideAddresses;
-  base::Few<fabric::Nic, fabric::kMaxNics> nics;
-  base::Few<fabric::Address, fabric::kMaxNics> controlPorts;  // one per NIC
+  uint16_t bootstrapPort = 0;
+  IpAddresses bootstrapAddresses;
+  base::StaticVector<fabric::Nic, fabric::kMaxNics> nics;
+  base::StaticVector<fabric::Address, fabric::kMaxNics> controlEndpoints;  // one per NIC
 
   static void fields(auto& self, auto& io) {
-    io(self.device, self.token, self.generation, self.host, self.dialect, self.ncclInputs, self.workers, self.sidePort,
-       self.sideAddresses, self.nics, self.controlPorts);
-    io.require(!self.nics.empty() && self.nics.size() == self.controlPorts.size());
+    io(self.device, self.token, self.generation, self.host, self.dialect, self.ncclInputs, self.workers,
+       self.bootstrapPort, self.bootstrapAddresses, self.nics, self.controlEndpoints);
+    io.require(!self.nics.empty() && self.nics.size() == self.controlEndpoints.size());
   }
 };
 
-struct Greeting {
-  uint64_t knownToken = 0;  // from the dialled device's card, if this only mends a lost socket
-  Card card;
+struct Hello {
+  uint64_t knownToken = 0;  // from the dialled device's PeerInfo, if this only mends a lost socket
+  PeerInfo info;
 
-  static void fields(auto& self, auto& io) { io(self.knownToken, self.card); }
+  static void fields(auto& self, auto& io) { io(self.knownToken, self.info); }
 };
 
 struct Reply {
   enum class Verdict : uint8_t {
     Welcome,
-    Stranger,   // some other device listens at this port now
+    Stranger,   // some other device listens at this endpoint now
     Forgotten,  // the dialled device has given up on the dialler
     Mismatch,   // the dialects differ
   };
 
   Verdict verdict = Verdict::Stranger;
-  Card card;  // with Welcome and Mismatch
+  PeerInfo info;  // with Welcome and Mismatch
 
   static void fields(auto& self, auto& io) {
     io(self.verdict);
     io.require(self.verdict <= Verdict::Mismatch);
-    if (self.verdict == Verdict::Welcome || self.verdict == Verdict::Mismatch) io(self.card);
+    if (self.verdict == Verdict::Welcome || self.verdict == Verdict::Mismatch) io(self.info);
   }
 };
 
-// ---- On the control ports: a PacketHeader and, unless the packet only acknowledges, a type byte and a message.
+// ---- On the control endpoints: a PacketHeader and, unless the packet only acknowledges, a type byte and a message.
 
 struct PacketHeader {
   static constexpr size_t kBytes = 24;
@@ -122,7 +122,7 @@ struct PacketHeader {
 inline constexpr uint8_t kFirstSessionType = 16;
 
 // A heartbeat. One round of them goes out on all rails at once.
-struct Beat {
+struct Heartbeat {
   static constexpr uint8_t kType = 1;
   enum class Urgency : uint8_t {
     None,    // itself only an answer
@@ -134,12 +134,12 @@ struct Beat {
   uint8_t fromNic = 0;
   uint8_t toNic = 0;
   Urgency urgency = Urgency::None;
-  uint16_t calmMs = 0;  // how seldom the sender wishes to be asked while nothing is in flight
+  uint16_t idleIntervalMs = 0;  // how seldom the sender wishes to be asked while nothing is in flight
   uint64_t round = 0;
-  base::Few<uint64_t, kMaxRails> echoes;  // the latest round heard on each of the receiver's rails
+  base::StaticVector<uint64_t, kMaxRails> echoes;  // the latest round heard on each of the receiver's rails
 
   static void fields(auto& self, auto& io) {
-    io(self.rail, self.fromNic, self.toNic, self.urgency, self.calmMs, self.round, self.echoes);
+    io(self.rail, self.fromNic, self.toNic, self.urgency, self.idleIntervalMs, self.round, self.echoes);
     io.require(self.rail < kMaxRails && self.fromNic < fabric::kMaxNics && self.urgency <= Urgency::Probe);
   }
 };
@@ -180,7 +180,7 @@ struct OpenLane {
 struct FenceLane {
   static constexpr uint8_t kType = 3;
   LaneName lane;
-  bool clean = false;  // all that was posted was delivered, so a shared port can stay open
+  bool clean = false;  // all that was posted was delivered, so a shared endpoint can stay open
 
   static void fields(auto& self, auto& io) { io(self.lane, self.clean); }
 };

@@ -13,10 +13,10 @@ namespace {
 
 using fabric::Buffer;
 using fabric::Operation;
-using fabric::Posting;
-using fabric::Route;
+using fabric::PeerAddr;
+using fabric::PostResult;
 
-class ConnectedPort final : public fabric::Port, public Attendant, public ConnectionWatcher {
+class ConnectedPort final : public fabric::Endpoint, public Attendant, public ConnectionWatcher {
  public:
   ConnectedPort(Engine& engine, const Offer& offer, size_t nic)
       : engine_(engine),
@@ -35,11 +35,11 @@ class ConnectedPort final : public fabric::Port, public Attendant, public Connec
   Result<void> listen(std::span<const fabric::Address> retired) { return connections_.listen(retired); }
 
   [[nodiscard]] const fabric::Address& address() const override { return connections_.address(); }
-  Result<Route> addRoute(const fabric::Address& remote) override { return connections_.addRoute(remote); }
+  Result<PeerAddr> insertAddress(const fabric::Address& remote) override { return connections_.insertAddress(remote); }
   // Closing now would lose what has not left yet. The connections end with the port at either end.
-  void removeRoute(Route /*route*/) override {}
+  void removeAddress(PeerAddr /*route*/) override {}
 
-  Posting send(Route to, const Buffer& message, Operation& operation) override {
+  PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
     const auto connection = connections_.reach(to, Purpose::Messages);
     if (!connection) return connection.error();
     if (message.bytes <= injectBytes_) return sendCopy(engine_, **connection, message.data, message.bytes);
@@ -48,22 +48,23 @@ class ConnectedPort final : public fabric::Port, public Attendant, public Connec
     });
   }
 
-  Posting receive(const Buffer& space, Operation& operation) override {
+  PostResult receive(const Buffer& space, Operation& operation) override {
     return engine_.post(receives_, operation, [&](Context* context) {
       return postReceive(Purpose::Messages, space.data, space.bytes, descriptorOf(space), context);
     });
   }
 
-  Posting write(Route to, const Buffer& source, const fabric::WriteTarget& target, Operation& operation) override {
+  PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
+                   Operation& operation) override {
     const auto connection = reachWith(source, to);
     if (!connection) return connection.error();
     return engine_.post(**connection, operation, [&](Context* context) {
-      return fi_writedata((*connection)->handle.get(), source.data, source.bytes, descriptorOf(source), target.notice,
-                          0, target.address, target.key, context);
+      return fi_writedata((*connection)->handle.get(), source.data, source.bytes, descriptorOf(source),
+                          target.immediate, 0, target.address, target.key, context);
     });
   }
 
-  Posting read(Route from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) override {
+  PostResult read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) override {
     const auto connection = reachWith(space, from);
     if (!connection) return connection.error();
     return engine_.post(**connection, operation, [&](Context* context) {
@@ -72,14 +73,14 @@ class ConnectedPort final : public fabric::Port, public Attendant, public Connec
     });
   }
 
-  Posting sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) override {
+  PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
     const auto connection = reachWith(message, to);
     return connection ? rendezvous_.send(**connection, message, tag, operation) : connection.error();
   }
 
-  Posting receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
+  PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
     rendezvous_.receive(space, tag, operation);
-    return Posting::Pending;
+    return PostResult::Pending;
   }
 
  private:
@@ -99,8 +100,8 @@ class ConnectedPort final : public fabric::Port, public Attendant, public Connec
   };
 
   // Hardware would break the connection over a transfer that is too large, and Soft-RoCE would let it pass.
-  tl::expected<Connection*, Posting> reachWith(const Buffer& bulk, Route route) {
-    return bulk.bytes <= maxBulkBytes_ ? connections_.reach(route, Purpose::Bulk) : tl::unexpected(Posting::Failed);
+  tl::expected<Connection*, PostResult> reachWith(const Buffer& bulk, PeerAddr route) {
+    return bulk.bytes <= maxBulkBytes_ ? connections_.reach(route, Purpose::Bulk) : tl::unexpected(PostResult::Failed);
   }
 
   void attend() override {
@@ -155,8 +156,8 @@ class ConnectedPort final : public fabric::Port, public Attendant, public Connec
 
 }  // namespace
 
-Result<std::unique_ptr<fabric::Port>> openConnectedPort(Engine& engine, const Offer& offer, size_t nic,
-                                                        std::span<const fabric::Address> retired) {
+Result<std::unique_ptr<fabric::Endpoint>> openConnectedPort(Engine& engine, const Offer& offer, size_t nic,
+                                                            std::span<const fabric::Address> retired) {
   auto port = std::make_unique<ConnectedPort>(engine, offer, nic);
   if (const Result<void> listening = port->listen(retired); !listening) return failure(listening.error());
   engine.attendTo(*port);

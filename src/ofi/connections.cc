@@ -35,15 +35,15 @@ Connection* connectionOf(const fid* endpoint) {
 
 }  // namespace
 
-fabric::Posting sendCopy(Engine& engine, Connection& connection, void* data, size_t bytes) {
-  if (!engine.hasRoom()) return fabric::Posting::Busy;
+fabric::PostResult sendCopy(Engine& engine, Connection& connection, void* data, size_t bytes) {
+  if (!engine.hasRoom()) return fabric::PostResult::Busy;
   const auto submit = [&](Context* context) {
     const iovec local{data, bytes};
     const fi_msg message{&local, nullptr, 1, 0, context, 0};
     return fi_sendmsg(connection.handle.get(), &message, FI_INJECT | FI_COMPLETION);
   };
-  const fabric::Posting posting = engine.post(connection, connection, submit, Outcome::KeptHere);
-  return posting == fabric::Posting::Pending ? fabric::Posting::Finished : posting;
+  const fabric::PostResult posting = engine.post(connection, connection, submit, Outcome::KeptHere);
+  return posting == fabric::PostResult::Pending ? fabric::PostResult::Finished : posting;
 }
 
 Connections::Connections(Engine& engine, const Offer& offer, const OfferedNic& nic, ConnectionWatcher& watcher)
@@ -114,7 +114,7 @@ void Connections::close(Connection& connection) {
   watcher_.onClosed(connection);
 }
 
-Result<fabric::Route> Connections::addRoute(const fabric::Address& remote) {
+Result<fabric::PeerAddr> Connections::insertAddress(const fabric::Address& remote) {
   const Result<fabric::Address> local = localize(remote, address(), nic_);
   if (!local) return failure(local.error());
   for (size_t route = 0; route < destinations_.size(); ++route) {
@@ -124,15 +124,15 @@ Result<fabric::Route> Connections::addRoute(const fabric::Address& remote) {
   return destinations_.size() - 1;
 }
 
-tl::expected<Connection*, fabric::Posting> Connections::reach(fabric::Route route, Purpose purpose) {
+tl::expected<Connection*, fabric::PostResult> Connections::reach(fabric::PeerAddr route, Purpose purpose) {
   Destination& destination = destinations_[route];
   Connection& connection = destination.byPurpose[static_cast<size_t>(purpose)];
   if (connection.isUsable() && engine_.hasRoom()) return &connection;
   const auto now = Connection::Clock::now();
-  if (connection.handle || now < connection.redialAt) return tl::unexpected(fabric::Posting::Busy);
+  if (connection.handle || now < connection.redialAt) return tl::unexpected(fabric::PostResult::Busy);
 
   const int code = dial(connection, destination.address, purpose);
-  if (code == 0) return tl::unexpected(fabric::Posting::Busy);
+  if (code == 0) return tl::unexpected(fabric::PostResult::Busy);
   connection.handle.reset();
   connection.redialAt = now + kRedialPause;
   return tl::unexpected(engine_.refusal(code));

@@ -41,7 +41,7 @@ struct Connection final : Poster, fabric::Operation {
 
 // Sends a message of up to inject_size bytes. Unlike fi_inject, it counts towards the engine's room, and a failure
 // marks the connection.
-fabric::Posting sendCopy(Engine& engine, Connection& connection, void* data, size_t bytes);
+fabric::PostResult sendCopy(Engine& engine, Connection& connection, void* data, size_t bytes);
 
 class ConnectionWatcher : public Interface {
  public:
@@ -65,10 +65,10 @@ class Connections {
   // Null after closeAll.
   [[nodiscard]] fid_ep* receiveQueue(Purpose purpose) const { return queues_[static_cast<size_t>(purpose)].get(); }
 
-  Result<fabric::Route> addRoute(const fabric::Address& remote);
+  Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote);
   // The route's connection if it is up, and otherwise what to tell the caller. It is dialled when first asked for,
   // and again after it has broken.
-  tl::expected<Connection*, fabric::Posting> reach(fabric::Route route, Purpose purpose);
+  tl::expected<Connection*, fabric::PostResult> reach(fabric::PeerAddr route, Purpose purpose);
   // Null if there is none of that name that works.
   Connection* accepted(uint64_t name);
 

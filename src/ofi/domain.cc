@@ -49,7 +49,8 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] const fabric::Traits& traits() const override { return offer_.traits; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
 
-  Result<std::unique_ptr<fabric::Port>> openPort(size_t nic, std::span<const fabric::Address> retired) override {
+  Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic,
+                                                         std::span<const fabric::Address> retired) override {
     if (nic >= nics_.size()) return failure(Status::InternalError, base::format("there is no NIC {}", nic));
     auto port = openPortOn(*engines_[engineOfNic_[nic]], nic, retired);
     if (!port) return failure(onNic("cannot open an endpoint on", nic, port.error()));
@@ -57,7 +58,7 @@ class Domain final : public fabric::Domain {
   }
 
   // Descriptors are given out lowest first, so the next one tells how many are in use.
-  [[nodiscard]] bool hasPortsToSpare() const override {
+  [[nodiscard]] bool hasEndpointsToSpare() const override {
     rlimit limit{};
     const int next = ListenerGuard::nextDescriptor();
     return next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(next) < limit.rlim_cur / 3;
@@ -123,10 +124,10 @@ class Domain final : public fabric::Domain {
   }
 
  private:
-  Result<std::unique_ptr<fabric::Port>> openPortOn(Engine& engine, size_t nic,
-                                                   std::span<const fabric::Address> retired) {
+  Result<std::unique_ptr<fabric::Endpoint>> openPortOn(Engine& engine, size_t nic,
+                                                       std::span<const fabric::Address> retired) {
     if (offer_.quirks.connected) return openConnectedPort(engine, offer_, nic, retired);
-    Result<Endpoint> endpoint = Endpoint::open(engine, offer_, offer_.nics[nic], retired);
+    Result<EndpointFids> endpoint = EndpointFids::open(engine, offer_, offer_.nics[nic], retired);
     if (!endpoint) return failure(endpoint.error());
     return std::make_unique<Port>(engine, offer_, boundRegions_, nic, std::move(*endpoint));
   }
@@ -171,7 +172,7 @@ class Domain final : public fabric::Domain {
 
 Result<std::unique_ptr<fabric::Domain>> openDomain(Offer offer, Waiting waiting) {
   // Other providers get no workers, and rxm's fi_trywait would use what its closed endpoints have freed.
-  if (!offer.traits.cheapPorts) waiting = Waiting::Never;
+  if (!offer.traits.cheapEndpoints) waiting = Waiting::Never;
   auto domain = std::make_unique<Domain>(std::move(offer));
   if (auto opened = domain->openEngines(waiting); !opened) return failure(opened.error());
   return domain;

@@ -10,7 +10,7 @@
 namespace weft::ofi {
 namespace {
 
-Result<void> enable(Endpoint& endpoint, const Engine& engine) {
+Result<void> enable(EndpointFids& endpoint, const Engine& engine) {
   fid_ep* handle = endpoint.handle.get();
   Result<void> step = attempt("fi_ep_bind", [&] {
     const int code = fi_ep_bind(handle, &endpoint.routes->fid, 0);
@@ -20,13 +20,13 @@ Result<void> enable(Endpoint& endpoint, const Engine& engine) {
   return step;
 }
 
-void addSalt(Endpoint& endpoint) {
+void addSalt(EndpointFids& endpoint) {
   endpoint.salt = std::random_device()();
   std::memcpy(&endpoint.address.bytes[endpoint.address.size], &endpoint.salt, sizeof endpoint.salt);
   endpoint.address.size += uint8_t{sizeof endpoint.salt};
 }
 
-Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const OfferedNic& nic) {
+Result<EndpointFids> openAnywhere(const Engine& engine, const Offer& offer, const OfferedNic& nic) {
   constexpr size_t kFewRoutes = 4;  // it grows, and most light endpoints serve one peer
   fi_av_attr routes{};
   routes.type = FI_AV_TABLE;
@@ -34,7 +34,7 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
   const Info info = offer.library->copy(nic.info.get());
   const int likelyListener = offer.quirks.exposedListener ? ListenerGuard::nextDescriptor() : -1;
 
-  Endpoint endpoint;
+  EndpointFids endpoint;
   Result<void> step = create(endpoint.routes, "fi_av_open",
                              [&](fid_av** made) { return fi_av_open(engine.domain(), &routes, made, nullptr); });
   if (step) {
@@ -56,8 +56,8 @@ Result<Endpoint> openAnywhere(const Engine& engine, const Offer& offer, const Of
 
 }  // namespace
 
-Result<Endpoint> Endpoint::open(Engine& engine, const Offer& offer, const OfferedNic& nic,
-                                std::span<const fabric::Address> retired) {
+Result<EndpointFids> EndpointFids::open(Engine& engine, const Offer& offer, const OfferedNic& nic,
+                                        std::span<const fabric::Address> retired) {
   return openAvoiding(retired, [&] { return openAnywhere(engine, offer, nic); });
 }
 

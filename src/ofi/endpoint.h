@@ -11,10 +11,10 @@
 
 namespace weft::ofi {
 
-struct Endpoint {
+struct EndpointFids {
   // It has none of the `retired` addresses.
-  static Result<Endpoint> open(Engine& engine, const Offer& offer, const OfferedNic& nic,
-                               std::span<const fabric::Address> retired);
+  static Result<EndpointFids> open(Engine& engine, const Offer& offer, const OfferedNic& nic,
+                                   std::span<const fabric::Address> retired);
 
   Fid<fid_av> routes;
   Fid<fid_ep> handle;

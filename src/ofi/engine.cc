@@ -64,13 +64,13 @@ Result<void> Engine::openQueue(const Offer& offer, Waiting waiting) {
   return attempt("FI_GETWAIT", [&] { return fi_control(&queue_->fid, FI_GETWAIT, &wakeDescriptor_); });
 }
 
-fabric::Posting Engine::refusal(ssize_t code) {
+fabric::PostResult Engine::refusal(ssize_t code) {
   if (code == -FI_EAGAIN && errno == ENOMEM) warnOnce("connect to a peer", errno);  // rxm gives no other sign
-  if (code == -FI_EAGAIN) return fabric::Posting::Busy;
+  if (code == -FI_EAGAIN) return fabric::PostResult::Busy;
   // The caller reports a route that fails, but cannot know that this host is to blame.
   const int error = toErrno(code);
   if (isOutOfDescriptors(error) || error == ENOMEM) warnOnce("reach a peer", error);
-  return fabric::Posting::Failed;
+  return fabric::PostResult::Failed;
 }
 
 size_t Engine::poll(std::span<fabric::Completion> completions) {

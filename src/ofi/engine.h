@@ -54,8 +54,8 @@ class Engine {
 
   // Calls `submit` with a context, which it passes to libfabric, and keeps that context if libfabric took the post.
   template <class Submit>
-  fabric::Posting post(Poster& poster, fabric::Operation& operation, Submit submit,
-                       Outcome outcome = Outcome::HandedUp) {
+  fabric::PostResult post(Poster& poster, fabric::Operation& operation, Submit submit,
+                          Outcome outcome = Outcome::HandedUp) {
     if (firstFree_ == nullptr) addContext();
     Context& context = *firstFree_;
     errno = 0;
@@ -65,10 +65,10 @@ class Engine {
     context.poster = &poster;
     context.outcome = outcome;
     ++pending_;
-    return fabric::Posting::Pending;
+    return fabric::PostResult::Pending;
   }
   // What an error code from a post means to the caller.
-  [[gnu::noinline]] fabric::Posting refusal(ssize_t code);
+  [[gnu::noinline]] fabric::PostResult refusal(ssize_t code);
   // For connections, which would together take more posts than the completion queue holds. Receives need not ask.
   [[nodiscard]] bool hasRoom() const { return pending_ < kMostPendingOnConnections; }
   // See fabric::Domain.

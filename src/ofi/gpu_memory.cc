@@ -79,11 +79,11 @@ Result<void> tryGpuMemory(const Offer& offer, const Memory& memory) {
   const auto domain = openDomain(offer, Waiting::Never);
   if (!domain) return failure(domain.error());
   // Bound memory is registered only once it has an endpoint.
-  std::vector<std::unique_ptr<fabric::Port>> ports;
+  std::vector<std::unique_ptr<fabric::Endpoint>> ports;
   for (size_t nic = 0; offer.bindsRegions() && nic < offer.nics.size(); ++nic) {
-    auto port = (*domain)->openPort(nic, {});
+    auto port = (*domain)->openEndpoint(nic, {});
     if (!port) return failure(port.error());
-    if (Result<void> exposed = ports.emplace_back(std::move(*port))->takeWrites(); !exposed) return exposed;
+    if (Result<void> exposed = ports.emplace_back(std::move(*port))->enableWrites(); !exposed) return exposed;
   }
   const auto region = (*domain)->registerMemory(memory, fabric::Access::RemoteWrite, 1);
   return region ? Result<void>() : failure(region.error());

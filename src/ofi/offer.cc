@@ -212,12 +212,13 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, Need need) {
   traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
   traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
   traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps;
-  traits.hasNotices = traits.hasWrites && !quirks.brokenNotices && info.domain_attr->cq_data_size >= sizeof(uint32_t);
+  traits.hasImmediateData =
+      traits.hasWrites && !quirks.brokenNotices && info.domain_attr->cq_data_size >= sizeof(uint32_t);
   // On connections, tags make all memory readable by peers, so only those who ask get them.
   traits.hasTags =
       quirks.connected ? need == Need::Tags && info.tx_attr->inject_size >= sizeof(Note) : (info.caps & FI_TAGGED) != 0;
-  traits.cheapPorts = quirks.lightEndpoints;
-  traits.queuePerRoute = quirks.connected;
+  traits.cheapEndpoints = quirks.lightEndpoints;
+  traits.queuePerPeer = quirks.connected;
   traits.cpuCopies = quirks.kernelSockets;
   return traits;
 }

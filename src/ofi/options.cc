@@ -34,7 +34,8 @@ void learnFrom(fid_ep* endpoint, fabric::Traits& traits, Need need) {
     base::warn("this EFA NIC has no RDMA writes, so libfabric emulates them, slowly. Unset WEFT_PROTOCOL");
   }
   // Tagged messages are read by the NIC even where it cannot write.
-  if (need == Need::Tags || (emulated && need == Need::WritesOrTags)) traits.hasWrites = traits.hasNotices = false;
+  if (need == Need::Tags || (emulated && need == Need::WritesOrTags))
+    traits.hasWrites = traits.hasImmediateData = false;
   if ((emulated && traits.hasWrites) || orderEach128Bytes(endpoint, traits) != 0) return;
   traits.landsWholeWords = traits.landsInOrder128 = true;
 }

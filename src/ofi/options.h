@@ -1,4 +1,4 @@
-// Endpoint options. They came with libfabric 1.18 to 1.22, so a build on older headers does without.
+// EndpointFids options. They came with libfabric 1.18 to 1.22, so a build on older headers does without.
 #pragma once
 
 #include <rdma/fi_endpoint.h>

@@ -13,10 +13,10 @@ namespace weft::ofi {
 
 using fabric::Buffer;
 using fabric::Operation;
-using fabric::Posting;
-using fabric::Route;
+using fabric::PeerAddr;
+using fabric::PostResult;
 
-Port::Port(Engine& engine, const Offer& offer, BoundRegions& boundRegions, size_t nic, Endpoint endpoint)
+Port::Port(Engine& engine, const Offer& offer, BoundRegions& boundRegions, size_t nic, EndpointFids endpoint)
     : engine_(engine),
       offer_(offer),
       boundRegions_(boundRegions),
@@ -40,7 +40,7 @@ Port::~Port() {
   if (noticeReceives_) engine_.keepPosted(nullptr);
 }
 
-Result<Route> Port::addRoute(const fabric::Address& remote) {
+Result<PeerAddr> Port::insertAddress(const fabric::Address& remote) {
   Result<fabric::Address> local = localize(remote, address(), offer_.nics[nic_]);
   if (!local) return failure(local.error());
   uint32_t salt = 0;
@@ -51,7 +51,7 @@ Result<Route> Port::addRoute(const fabric::Address& remote) {
   }
   const Result<fi_addr_t> entry = insert(*local);
   if (!entry) return failure(entry.error());
-  return Route{salt} << 32 | *entry;
+  return PeerAddr{salt} << 32 | *entry;
 }
 
 Result<fi_addr_t> Port::insert(const fabric::Address& address) {
@@ -69,7 +69,7 @@ Result<fi_addr_t> Port::insert(const fabric::Address& address) {
   return entry;
 }
 
-void Port::removeRoute(Route route) {
+void Port::removeAddress(PeerAddr route) {
   // On a NIC, a pending post must not lose its address, and nothing tells when the last inject has left.
   if (!offer_.quirks.kernelSockets) return;
   fi_addr_t entry = entryOf(route);
@@ -79,7 +79,7 @@ void Port::removeRoute(Route route) {
   fi_av_remove(endpoint_.routes.get(), &entry, 1, 0);
 }
 
-Result<void> Port::takeWrites() {
+Result<void> Port::enableWrites() {
   fid_ep* handle = endpoint_.handle.get();
   if (offer_.bindsRegions()) return boundRegions_.attach(nic_, engine_.domain(), handle, endpoint_.salt);
   if (!offer_.quirks.bareDevice) return {};
@@ -94,43 +94,43 @@ inline void* Port::descriptorOf(const Buffer& buffer) const {
   return wanted ? Region::descriptorOf(buffer, nic_) : nullptr;
 }
 
-Posting Port::send(Route to, const Buffer& message, Operation& operation) {
+PostResult Port::send(PeerAddr to, const Buffer& message, Operation& operation) {
   fid_ep* handle = endpoint_.handle.get();
   if (message.bytes <= injectBytes_) {
     errno = 0;
     const ssize_t code = fi_inject(handle, message.data, message.bytes, entryOf(to));
-    return code == 0 ? Posting::Finished : engine_.refusal(code);
+    return code == 0 ? PostResult::Finished : engine_.refusal(code);
   }
   return engine_.post(*this, operation, [&](Context* context) {
     return fi_send(handle, message.data, message.bytes, descriptorOf(message), entryOf(to), context);
   });
 }
 
-Posting Port::receive(const Buffer& space, Operation& operation) {
+PostResult Port::receive(const Buffer& space, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
     return fi_recv(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC, context);
   });
 }
 
-Posting Port::write(Route to, const Buffer& source, const fabric::WriteTarget& target, Operation& operation) {
+PostResult Port::write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
     const iovec local{source.data, source.bytes};
     const fi_rma_iov remote{target.address, source.bytes, target.key ^ saltOf(to)};
     void* descriptor = descriptorOf(source);
-    const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, target.notice};
-    const uint64_t notice = offer_.traits.hasNotices ? FI_REMOTE_CQ_DATA : 0;
+    const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, target.immediate};
+    const uint64_t notice = offer_.traits.hasImmediateData ? FI_REMOTE_CQ_DATA : 0;
     return fi_writemsg(endpoint_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | notice);
   });
 }
 
-Posting Port::read(Route from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) {
+PostResult Port::read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
     return fi_read(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), entryOf(from), source.address,
                    source.key ^ saltOf(from), context);
   });
 }
 
-Posting Port::sendTagged(Route to, const Buffer& message, uint64_t tag, Operation& operation) {
+PostResult Port::sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
     const iovec local{message.data, message.bytes};
     void* descriptor = descriptorOf(message);
@@ -139,7 +139,7 @@ Posting Port::sendTagged(Route to, const Buffer& message, uint64_t tag, Operatio
   });
 }
 
-Posting Port::receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) {
+PostResult Port::receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) {
   return engine_.post(*this, operation, [&](Context* context) {
     return fi_trecv(endpoint_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC,
                     tag ^ endpoint_.salt, 0, context);

@@ -26,7 +26,7 @@ Result<void> tryOut(const Offer& offer, size_t nic) {
   const auto domain = openDomain(narrow(offer, {&nic, 1}), Waiting::Never);
   if (!domain) return failure(domain.error());
   if (!offer.quirks.lightEndpoints && !offer.quirks.connected) return {};
-  if (const auto port = (*domain)->openPort(0, {}); !port) return failure(port.error());
+  if (const auto port = (*domain)->openEndpoint(0, {}); !port) return failure(port.error());
   return {};
 }
 
@@ -115,16 +115,16 @@ class ChosenProvider final : public Provider {
     for (const OfferedNic& offered : offer.nics) {
       device.nics.push_back(offered.nic);
       device.speedMbps += offered.nic.speedMbps;
-      if (offered.hasIp()) device.sideInterfaces.push_back(offered.nic);
+      if (offered.hasIp()) device.bootstrapInterfaces.push_back(offered.nic);
     }
-    if (device.sideInterfaces.empty()) {
+    if (device.bootstrapInterfaces.empty()) {
       const auto chosen = topo::chooseInterfaces(interfaces, {"", wishes.nics.socketIfname, wishes.nics.family});
       if (!chosen) {
         return failure(Status::SystemError, base::format("{} needs TCP to set up connections, but {}",
                                                          offer.traits.provider, chosen.error().message));
       }
-      for (const topo::ChosenInterface& interface : *chosen) device.sideInterfaces.push_back(toNic(interface));
-      device.sideInterfaces.resize(std::min(chosen->size(), fabric::kMaxNics));
+      for (const topo::ChosenInterface& interface : *chosen) device.bootstrapInterfaces.push_back(toNic(interface));
+      device.bootstrapInterfaces.resize(std::min(chosen->size(), fabric::kMaxNics));
     }
     footprints_.push_back({pciAddressesOf(offer), device.speedMbps});
     devices_.push_back(std::move(device));

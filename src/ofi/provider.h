@@ -35,16 +35,16 @@ struct Wishes {
 
 // The NICs that NCCL sees as one.
 struct Device {
-  std::string name;                         // of its first NIC
-  std::vector<fabric::Nic> nics;            // 1 to kMaxNics; an unknown speed is given as topo::kAssumedSpeedMbps
-  std::vector<fabric::Nic> sideInterfaces;  // where its side channel listens: the NICs themselves if they have IP
-  std::string pciPath;                      // of its first NIC, under /sys/devices; empty if it is not on PCI
-  uint32_t speedMbps = 0;                   // the sum over its NICs
+  std::string name;                              // of its first NIC
+  std::vector<fabric::Nic> nics;                 // 1 to kMaxNics; an unknown speed is given as topo::kAssumedSpeedMbps
+  std::vector<fabric::Nic> bootstrapInterfaces;  // where its side channel listens: the NICs themselves if they have IP
+  std::string pciPath;                           // of its first NIC, under /sys/devices; empty if it is not on PCI
+  uint32_t speedMbps = 0;                        // the sum over its NICs
 };
 
 enum class Waiting : uint8_t {
   Never,         // the cheapest polls
-  OnDescriptor,  // for a worker: has a wakeDescriptor() if the traits say cheapPorts
+  OnDescriptor,  // for a worker: has a wakeDescriptor() if the traits say cheapEndpoints
 };
 
 // Thread-safe. Its domains do not depend on it.

@@ -6,20 +6,20 @@
 
 namespace weft::ofi {
 
-using fabric::Posting;
+using fabric::PostResult;
 
-Posting Rendezvous::send(Connection& connection, const fabric::Buffer& message, uint64_t tag,
-                         fabric::Operation& operation) {
+PostResult Rendezvous::send(Connection& connection, const fabric::Buffer& message, uint64_t tag,
+                            fabric::Operation& operation) {
   Note note{.connection = connection.name,
             .ticket = ++lastTicket_,
             .tag = tag,
             .address = reinterpret_cast<uintptr_t>(message.data),
             .key = message.region != nullptr ? message.region->key(nic_) : 0,
             .bytes = static_cast<uint32_t>(message.bytes)};
-  const Posting posting = sendCopy(engine_, connection, &note, sizeof note);
-  if (posting != Posting::Finished) return posting;
+  const PostResult posting = sendCopy(engine_, connection, &note, sizeof note);
+  if (posting != PostResult::Finished) return posting;
   offered_.pushBack(offeredPool_.make(connection, note.ticket, operation));
-  return Posting::Pending;
+  return PostResult::Pending;
 }
 
 void Rendezvous::receive(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) {
@@ -49,17 +49,17 @@ void Rendezvous::onNote(const Note& note) {
 void Rendezvous::advance(Wanted& wanted) {
   Connection& connection = *wanted.connection;
   Note answer{.ticket = wanted.note.ticket, .error = wanted.note.error};
-  Posting posting = Posting::Failed;
+  PostResult posting = PostResult::Failed;
   if (connection.isUsable()) {
     posting = wanted.operation != nullptr ? read(wanted) : sendCopy(engine_, connection, &answer, sizeof answer);
   }
-  if (posting == Posting::Busy) return stalled_.pushFront(wanted);
-  if (posting == Posting::Failed) connection.sawError = true;
-  if (posting != Posting::Pending) abandon(wanted);
+  if (posting == PostResult::Busy) return stalled_.pushFront(wanted);
+  if (posting == PostResult::Failed) connection.sawError = true;
+  if (posting != PostResult::Pending) abandon(wanted);
 }
 
-Posting Rendezvous::read(Wanted& wanted) {
-  if (!engine_.hasRoom()) return Posting::Busy;
+PostResult Rendezvous::read(Wanted& wanted) {
+  if (!engine_.hasRoom()) return PostResult::Busy;
   return engine_.post(
       *wanted.connection, wanted,
       [&](Context* context) {

@@ -27,8 +27,8 @@ class Rendezvous {
   Rendezvous(Engine& engine, Connections& connections, size_t nic)
       : engine_(engine), connections_(connections), nic_(nic) {}
 
-  fabric::Posting send(Connection& connection, const fabric::Buffer& message, uint64_t tag,
-                       fabric::Operation& operation);
+  fabric::PostResult send(Connection& connection, const fabric::Buffer& message, uint64_t tag,
+                          fabric::Operation& operation);
   void receive(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation);
 
   void onNote(const Note& note);
@@ -64,7 +64,7 @@ class Rendezvous {
   void finish(Wanted& wanted, int error);
   void advance(Wanted& wanted);
   void abandon(Wanted& wanted);
-  fabric::Posting read(Wanted& wanted);
+  fabric::PostResult read(Wanted& wanted);
 
   Engine& engine_;
   Connections& connections_;

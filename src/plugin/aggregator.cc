@@ -130,7 +130,7 @@ class RunningAggregator final : public Aggregator {
 
   void attendDesk() {
     const auto advance = [&] {
-      publisher_->serve();
+      publisher_->progressInBackground();
       return desk_->advance();
     };
     repeat(advance, [&] { return stopping_.load(); });
@@ -166,7 +166,7 @@ class RunningAggregator final : public Aggregator {
   coll::Desk::Terms terms_;
   base::HostPort address_;
   std::unique_ptr<Runtime> runtime_;
-  std::unique_ptr<fabric::SideNetwork> door_;
+  std::unique_ptr<fabric::Bootstrap> door_;
   std::list<Post> posts_;
   std::optional<coll::Desk> desk_;
   std::optional<Publisher> publisher_;

@@ -13,8 +13,9 @@ struct NcclLibrary {
   // `function` is any of NCCL's own, such as its logger.
   static NcclLibrary identify(int netAbi, const void* function);
 
-  // Whether it takes one of the tuners that we export, unless it finds another.
-  [[nodiscard]] bool takesOurTuner() const { return netAbi > 8 || release >= 22200; }
+  // Whether it takes one of the tuners that we export for every communicator, unless it finds another.
+  // 2.26 loses the tuner for good when its last communicator ends. It shares version 10 of the net with 2.27.
+  [[nodiscard]] bool takesOurTuner() const { return netAbi == 10 ? release >= 22700 : netAbi > 8 || release >= 22200; }
   // Whether it calls init even for a communicator that names another network.
   [[nodiscard]] bool initsUnchosenPlugins() const { return release && *release < 22807; }
   // Whether it misreads the cost of -1, by which a tuner rules a choice out, as the lowest of all. 2.31 and 2.32 do.

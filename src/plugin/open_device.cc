@@ -46,14 +46,14 @@ Result<void> OpenDevice::openDomains(const Recipe& recipe) {
 
 Result<void> OpenDevice::openSideNetwork(const Recipe& recipe) {
   const ofi::Device& device = recipe.provider.devices()[recipe.device];
-  return keep(host::openSideNetwork(device.sideInterfaces, recipe.plan.sidePorts, clock_), sideNetwork_);
+  return keep(host::openSideNetwork(device.bootstrapInterfaces, recipe.plan.bootstrapPorts, clock_), bootstrap_);
 }
 
 Result<void> OpenDevice::openTransport(const Recipe& recipe) {
   link::Setup setup;
   setup.clock = &clock_;
   setup.entropy = &entropy_;
-  setup.sideNetwork = sideNetwork_.get();
+  setup.bootstrap = bootstrap_.get();
   setup.domain = domain_.get();
   for (const auto& worker : workers_) setup.workers.push_back(worker.get());
   setup.gpuDirect = recipe.gpuDirect;
@@ -63,7 +63,6 @@ Result<void> OpenDevice::openTransport(const Recipe& recipe) {
   setup.eagerBytes = recipe.plan.eagerBytes;
   setup.lowLatencyBuffers = recipe.plan.lowLatencyBuffers;
   setup.ncclInputs = recipe.plan.ncclInputs;
-  setup.leastStripeBytes = recipe.plan.leastStripeBytes;
   setup.sharesRegistrations = recipe.plan.sharesRegistrations;
   if (const int node = recipe.home.node; node >= 0) {
     setup.placeBuffer = [node](std::span<std::byte> fresh) { host::placeOnNode(fresh, node); };

@@ -45,7 +45,7 @@ class OpenDevice {
   host::SystemEntropy entropy_;
   std::unique_ptr<fabric::Domain> domain_;
   std::vector<std::unique_ptr<host::WorkerDomain>> workers_;
-  std::unique_ptr<fabric::SideNetwork> sideNetwork_;
+  std::unique_ptr<fabric::Bootstrap> bootstrap_;
   std::unique_ptr<Transport> transport_;  // last, since it points to all the others
 };
 

@@ -34,13 +34,13 @@ size_t eagerBytes(std::optional<size_t> asked, const fabric::Traits& traits) {
 }
 
 std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol, const fabric::Traits& traits) {
-  if (!traits.cpuCopies || !traits.cheapPorts || traits.providerPicksKeys) return 0;
+  if (!traits.cpuCopies || !traits.cheapEndpoints || traits.providerPicksKeys) return 0;
   if (protocol == Protocol::SendRecv) return std::min<size_t>(asked.value_or(0), 1);
   return asked;
 }
 
 // A firewall that was opened for libfabric's ports then lets the side channel through too.
-host::PortRange sidePorts(const base::Environment& environment) {
+host::PortRange bootstrapPorts(const base::Environment& environment) {
   const auto port = [&](std::string_view name) {
     const size_t number = base::positiveNumber(environment, name).value_or(0);
     return static_cast<uint16_t>(std::min<size_t>(number, std::numeric_limits<uint16_t>::max()));
@@ -85,7 +85,7 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
       .lowLatencyBuffers = lowLatencyBuffers(environment, surroundings.gpuVendor),
       .workers = workerCount(settings.workers, protocol, traits),
       .peerTimeout = settings.peerTimeout,
-      .sidePorts = sidePorts(environment),
+      .bootstrapPorts = bootstrapPorts(environment),
       .leastStripeBytes = settings.compat.minStripeSize.value_or(0),
       .sharesRegistrations = !settings.compat.mrCacheDisable,
       .deviceCopies = settings.compat.nicDupConns.value_or(1),

@@ -26,7 +26,7 @@ struct Plan {
   link::LowLatencyBuffers lowLatencyBuffers;
   std::optional<size_t> workers;  // per device; empty to follow this rank's share of the CPUs
   fabric::Time peerTimeout{};
-  host::PortRange sidePorts;
+  host::PortRange bootstrapPorts;
   size_t leastStripeBytes = 0;
   bool sharesRegistrations = true;
   size_t deviceCopies = 1;  // how many times NCCL is shown each device

@@ -57,7 +57,7 @@ void Publisher::add(size_t index, const std::string& name, Transport& transport)
   if (!sheet_) note(openSheet());
 }
 
-Activity Publisher::serve() {
+Activity Publisher::progressInBackground() {
   const std::scoped_lock lock(mutex_);
   const Clock::time_point now = Clock::now();
   if (now < dueAt_ || !sheet_) return Activity::Idle;

@@ -25,7 +25,7 @@ namespace weft::plugin {
 stats::Snapshot identifyJob(const base::Environment& environment);
 
 // Thread-safe. It never fails: a process that cannot publish says so once, and goes on without.
-class Publisher final : public Served {
+class Publisher final : public Progressable {
  public:
   // `measureGroups` adds to what it is given.
   Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups);
@@ -33,7 +33,7 @@ class Publisher final : public Served {
   // The transport must outlive the last serve.
   void add(size_t index, const std::string& name, Transport& transport);
   // Publishes if that is due.
-  Activity serve() override;
+  Activity progressInBackground() override;
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -3,23 +3,23 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "match/engine.h"
-#include "rdma/granter.h"
-#include "rdma/writer.h"
+#include "p2p/transport_impl.h"
+#include "stripe/receiver.h"
+#include "stripe/sender.h"
 
 namespace weft::rdma {
 namespace {
 
-class Mover final : public match::Mover {
+class Mover final : public p2p::Mover {
  public:
   Mover(link::Peer& peer, WriterPools& writerPools, GranterPools& granterPools)
       : writer_(peer, writerPools), granter_(peer, granterPools) {}
 
   void prepare() override { writer_.prepare(); }
-  match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms) override {
+  p2p::Departure* depart(p2p::Transfer& send, std::span<const std::byte> terms) override {
     return writer_.depart(send, terms);
   }
-  match::Landing& admit(match::Incoming& receive) override { return granter_.admit(receive); }
+  p2p::Landing& admit(p2p::Incoming& receive) override { return granter_.admit(receive); }
   void service() override {
     writer_.dispatch();
     granter_.service();
@@ -47,24 +47,24 @@ class Mover final : public match::Mover {
   Granter granter_;
 };
 
-class Protocol final : public match::Protocol {
+class Protocol final : public p2p::Protocol {
  public:
   explicit Protocol(const fabric::Traits& traits) : traits_(traits) {}
 
   [[nodiscard]] Facts facts() const override {
     const size_t largestBlock = std::min(traits_.maxBulkBytes, kMaxMessageBytes) / kBlockAlignment * kBlockAlignment;
-    return {traits_.hasNotices ? "protocol rdma" : "protocol rdma without notices", true, fabric::Access::RemoteWrite,
-            std::min(kMaxMessageBytes, largestBlock * kMaxBlocks), kBlankNotice};
+    return {traits_.hasImmediateData ? "protocol rdma" : "protocol rdma without notices", true,
+            fabric::Access::RemoteWrite, std::min(kMaxMessageBytes, largestBlock * kMaxBlocks), kIgnoredImmediate};
   }
 
-  std::unique_ptr<match::Mover> moverFor(link::Peer& peer) override {
+  std::unique_ptr<p2p::Mover> moverFor(link::Peer& peer) override {
     return std::make_unique<Mover>(peer, writerPools_, granterPools_);
   }
 
-  [[gnu::flatten]] void onNotice(uint32_t bits, size_t nic) override {
-    const Notice notice = Notice::unpack(bits);
-    Target* target = granterPools_.slots.find(notice.slot);
-    if (target != nullptr && notice.run.valid()) target->onLanded(notice.run, nic);
+  [[gnu::flatten]] void onImmediate(uint32_t bits, size_t nic) override {
+    const ImmediateData immediate = ImmediateData::unpack(bits);
+    Target* target = granterPools_.slots.find(immediate.slot);
+    if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, nic);
   }
 
  private:
@@ -82,7 +82,7 @@ Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup) {
                    base::format("provider {} cannot write {} bytes to remote memory; set WEFT_PROTOCOL=sendrecv",
                                 traits.provider, kSmallestBlock));
   }
-  return match::openEngine(setup, std::make_unique<Protocol>(traits));
+  return p2p::openEngine(setup, std::make_unique<Protocol>(traits));
 }
 
 }  // namespace weft::rdma

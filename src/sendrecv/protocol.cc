@@ -1,23 +1,23 @@
 #include "sendrecv/protocol.h"
 
 #include "base/text.h"
-#include "match/engine.h"
+#include "p2p/transport_impl.h"
 #include "sendrecv/receiver.h"
 #include "sendrecv/sender.h"
 
 namespace weft::sendrecv {
 namespace {
 
-class Mover final : public match::Mover {
+class Mover final : public p2p::Mover {
  public:
   Mover(link::Peer& peer, SenderPools& senderPools, ReceiverPools& receiverPools)
       : sender_(peer, senderPools), receiver_(peer, receiverPools) {}
 
   void prepare() override { sender_.prepare(); }
-  match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms) override {
+  p2p::Departure* depart(p2p::Transfer& send, std::span<const std::byte> terms) override {
     return sender_.depart(send, terms);
   }
-  match::Landing& admit(match::Incoming& receive) override { return receiver_.admit(receive); }
+  p2p::Landing& admit(p2p::Incoming& receive) override { return receiver_.admit(receive); }
   void service() override {
     sender_.dispatch();
     receiver_.service();
@@ -34,11 +34,11 @@ class Mover final : public match::Mover {
   Receiver receiver_;
 };
 
-class Protocol final : public match::Protocol {
+class Protocol final : public p2p::Protocol {
  public:
   [[nodiscard]] Facts facts() const override { return {"protocol sendrecv", false, fabric::Access::Local}; }
 
-  std::unique_ptr<match::Mover> moverFor(link::Peer& peer) override {
+  std::unique_ptr<p2p::Mover> moverFor(link::Peer& peer) override {
     return std::make_unique<Mover>(peer, senderPools_, receiverPools_);
   }
 
@@ -55,7 +55,7 @@ Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup) {
     return failure(Status::InvalidUsage,
                    base::format("provider {} has no tagged messages; set WEFT_PROTOCOL=rdma", traits.provider));
   }
-  return match::openEngine(setup, std::make_unique<Protocol>());
+  return p2p::openEngine(setup, std::make_unique<Protocol>());
 }
 
 }  // namespace weft::sendrecv

@@ -27,8 +27,8 @@ void Expected::expect() {
   receiver.postWaiting();
 }
 
-// Whatever the sender does, only closing the port takes a posted receive back.
-void Expected::cancel(match::Exposure /*exposure*/) {
+// Whatever the sender does, only closing the endpoint takes a posted receive back.
+void Expected::cancel(p2p::Exposure /*exposure*/) {
   link::InLanes& lanes = receiver.peer_.inLanes();
   const bool exposed = posted > arrived && !cutOff;
   receiver.forget(*this);
@@ -45,9 +45,9 @@ Receiver::Receiver(link::Peer& peer, ReceiverPools& pools) : peer_(peer), pools_
 }
 
 void Receiver::service() {
-  if (!cutOff_.empty() && !peer_.device().backlog.handled(cutOffAt_)) return peer_.wake();
+  if (!cutOff_.empty() && !peer_.device().pollEpoch.handled(cutOffAt_)) return peer_.wake();
   // Giving one up may close another lane, whose messages must wait in turn.
-  while (!cutOff_.empty() && peer_.device().backlog.handled(cutOffAt_)) startOver(*cutOff_.back());
+  while (!cutOff_.empty() && peer_.device().pollEpoch.handled(cutOffAt_)) startOver(*cutOff_.back());
   postWaiting();
 }
 
@@ -64,7 +64,7 @@ bool Receiver::post(Expected& message, link::InLane& lane) {
     const size_t bytes = message.cut.bytesOf(message.posted, message.receive.bytes);
     const fabric::Buffer space = message.receive.slice(message.cut.offsetOf(message.posted), bytes, lane.domain());
     PostedPiece& piece = pools_.pieces.make(pools_, message);
-    if (lane.port().receiveTagged(space, message.cut.tagOf(message.posted), piece) != fabric::Posting::Pending) {
+    if (lane.endpoint().receiveTagged(space, message.cut.tagOf(message.posted), piece) != fabric::PostResult::Pending) {
       pools_.pieces.destroy(piece);
       break;
     }
@@ -81,7 +81,7 @@ void Receiver::tellReady(Expected& message, const link::InLane& lane) {
     peer_.channel().send(Ready{message.cut.firstTag, lane.name(), message.firstPiece, message.posted});
     return;
   }
-  std::array<std::byte, match::kMaxTermsBytes> encoded{};
+  std::array<std::byte, p2p::kMaxTermsBytes> encoded{};
   base::Writer writer(encoded);
   writer(Terms{lane.name(), message.cut, message.posted});
   message.receive.grant(std::span(encoded).first(encoded.size() - writer.rest().size()));
@@ -111,7 +111,7 @@ void Receiver::onLaneClosed(const link::LaneName& /*lane*/) {
   while (Expected* message = posted_.front()) cutOff_.pushBack(*message);
   if (Expected* next = waiting_.front(); next != nullptr && next->posted > next->firstPiece) cutOff_.pushBack(*next);
   for (Expected& message : cutOff_) message.cutOff = true;
-  cutOffAt_ = peer_.device().backlog.mark();
+  cutOffAt_ = peer_.device().pollEpoch.mark();
   peer_.wake();
 }
 
@@ -125,8 +125,8 @@ void Receiver::startOver(Expected& message) {
 }
 
 void Receiver::giveUp(Expected& message) {
-  match::Incoming& receive = message.receive;
-  const match::SharedFault fault = match::makeFault(
+  p2p::Incoming& receive = message.receive;
+  const p2p::SharedFault fault = p2p::makeFault(
       {Status::SystemError,
        base::format("receiving {} bytes from {} has failed {} times in a row: {}. Likely cause: the NIC cannot write "
                     "to the buffer, or every data connection breaks; FI_LOG_LEVEL=warn may say more",

@@ -6,7 +6,7 @@
 
 #include "base/list.h"
 #include "base/pool.h"
-#include "match/mover.h"
+#include "p2p/bulk_protocol.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -15,14 +15,14 @@ class Receiver;
 struct ReceiverPools;
 
 // Nothing is posted before the announcement: a receive whose message went eagerly could not be taken back.
-struct Expected final : match::Landing, base::Link<> {
-  Expected(Receiver& owner, match::Incoming& incoming) : receiver(owner), receive(incoming) {}
+struct Expected final : p2p::Landing, base::Link<> {
+  Expected(Receiver& owner, p2p::Incoming& incoming) : receiver(owner), receive(incoming) {}
 
   void expect() override;
-  void cancel(match::Exposure exposure) override;
+  void cancel(p2p::Exposure exposure) override;
 
   Receiver& receiver;
-  match::Incoming& receive;
+  p2p::Incoming& receive;
   Cut cut;
   uint32_t pieces = 0;
   uint32_t firstPiece = 0;  // on the present lane; those before it have arrived, and count in the next two
@@ -55,7 +55,7 @@ class Receiver final : private link::InLaneObserver {
  public:
   Receiver(link::Peer& peer, ReceiverPools& pools);
 
-  match::Landing& admit(match::Incoming& receive) { return pools_.messages.make(*this, receive); }
+  p2p::Landing& admit(p2p::Incoming& receive) { return pools_.messages.make(*this, receive); }
   void service();
 
  private:
@@ -76,7 +76,7 @@ class Receiver final : private link::InLaneObserver {
   base::List<Expected> waiting_;  // with pieces still to post
   base::List<Expected> posted_;
   base::List<Expected> cutOff_;  // their lane has closed
-  link::Backlog::Mark cutOffAt_ = 0;
+  link::PollEpoch::Mark cutOffAt_ = 0;
   base::List<PostedPiece> pieces_;
   size_t openPieces_ = 0;
 };

@@ -9,7 +9,7 @@ void Outgoing::cancel() {
   const bool underWay = posted > completed;
   owner.forget(*this);
   if (underWay) owner.lane_->drop(link::Pending::Recall);
-  owner.peer_.device().ports.recallStrays();
+  owner.peer_.device().endpoints.cancelOrphanedPosts();
 }
 
 void SentPiece::complete(const fabric::Completion& completion) {
@@ -26,7 +26,7 @@ void Sender::prepare() {
   lane_->want();
 }
 
-match::Departure* Sender::depart(match::Transfer& send, std::span<const std::byte> terms) {
+p2p::Departure* Sender::depart(p2p::Transfer& send, std::span<const std::byte> terms) {
   const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
   if (!granted || granted->cut.pieceBytes > peer_.device().traits.maxBulkBytes) return nullptr;
   Outgoing& message = pools_.messages.make(*this, send, *granted);
@@ -52,7 +52,7 @@ bool Sender::post(Outgoing& message) {
       const fabric::Buffer bytes = message.send.slice(cut.offsetOf(message.posted),
                                                       cut.bytesOf(message.posted, message.send.bytes), lane.domain());
       SentPiece& piece = pools_.pieces.make(pools_, message);
-      if (lane.notePost(lane.port().sendTagged(lane.route(), bytes, cut.tagOf(message.posted), piece))) {
+      if (lane.notePost(lane.endpoint().sendTagged(lane.peerAddr(), bytes, cut.tagOf(message.posted), piece))) {
         inFlight_.pushBack(piece);
         ++message.posted;
         continue;

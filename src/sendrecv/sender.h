@@ -7,7 +7,7 @@
 
 #include "base/list.h"
 #include "base/pool.h"
-#include "match/mover.h"
+#include "p2p/bulk_protocol.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -15,14 +15,14 @@ namespace weft::sendrecv {
 class Sender;
 struct SenderPools;
 
-struct Outgoing final : match::Departure, base::Link<> {
-  Outgoing(Sender& owner, match::Transfer& transfer, const Terms& granted)
+struct Outgoing final : p2p::Departure, base::Link<> {
+  Outgoing(Sender& owner, p2p::Transfer& transfer, const Terms& granted)
       : sender(owner), send(transfer), terms(granted), pieces(granted.cut.piecesIn(transfer.bytes)) {}
 
   void cancel() override;
 
   Sender& sender;
-  match::Transfer& send;
+  p2p::Transfer& send;
   Terms terms;
   uint32_t pieces;
   uint32_t posted = 0;
@@ -49,7 +49,7 @@ class Sender final : private link::OutLaneObserver {
   Sender(link::Peer& peer, SenderPools& pools);
 
   void prepare();
-  match::Departure* depart(match::Transfer& send, std::span<const std::byte> terms);
+  p2p::Departure* depart(p2p::Transfer& send, std::span<const std::byte> terms);
   void dispatch();
   bool on(const Ready& ready);
   bool on(const Received& received);

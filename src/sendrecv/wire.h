@@ -12,7 +12,7 @@
 #include <cstdint>
 
 #include "fabric/fabric.h"
-#include "match/wire.h"
+#include "p2p/wire.h"
 
 namespace weft::sendrecv {
 
@@ -49,7 +49,7 @@ struct Terms {
 
 // Receiver to sender: more receives have been posted. If the lane is a new one, the sender goes back to `firstPiece`.
 struct Ready {
-  static constexpr uint8_t kType = match::kFirstMoverType;
+  static constexpr uint8_t kType = p2p::kFirstMoverType;
   uint64_t firstTag = 0;
   link::LaneName lane;
   uint32_t firstPiece = 0;   // that was posted on this lane

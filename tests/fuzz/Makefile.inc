@@ -5,7 +5,7 @@ FUZZ_TARGETS = tests/fuzz/aggregator tests/fuzz/collnet tests/fuzz/corpus tests/
   tests/fuzz/packet tests/fuzz/transport
 check_PROGRAMS += $(FUZZ_TARGETS)
 # Counting coverage is slow, so only what the fuzzers explore does it.
-$(foreach folder,link match rdma sendrecv coll,src/$(folder)/%.lo) tests/fuzz/%.o: override CXXFLAGS += -fsanitize=fuzzer-no-link
+$(foreach folder,link p2p stripe rdma sendrecv coll,src/$(folder)/%.lo) tests/fuzz/%.o: override CXXFLAGS += -fsanitize=fuzzer-no-link
 FUZZ_ENTRY = tests/fuzz/entry.cc tests/fuzz/target.h
 
 tests_fuzz_aggregator_SOURCES = tests/fuzz/aggregator.cc tests/fuzz/aggregator.h $(FUZZ_ENTRY)

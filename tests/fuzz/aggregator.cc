@@ -84,12 +84,12 @@ class Liars final : private fabric::Clock {
   sim::Host& ranks_ = cluster_.hosts[0];
   sim::Host& aggregator_ = cluster_.hosts[1];
   sim::Doors doors_{cluster_};
-  std::unique_ptr<fabric::SideNetwork> door_ = doors_.open(1, true);
-  std::unique_ptr<fabric::SideNetwork> dialler_ = doors_.open(0, false);
+  std::unique_ptr<fabric::Bootstrap> door_ = doors_.open(1, true);
+  std::unique_ptr<fabric::Bootstrap> dialler_ = doors_.open(0, false);
   coll::Station station_{aggregator_.transport(), *this};
   coll::Desk desk_{{1, kToken, kMemoryBytes}, *door_, *this, {&station_}};
   Handle handle_{};
-  std::unique_ptr<coll::Switchboard> board_ = std::move(coll::Switchboard::open(ranks_.transport()).value());
+  std::unique_ptr<coll::TcpNetwork> board_ = std::move(coll::TcpNetwork::open(ranks_.transport()).value());
   std::vector<std::shared_ptr<coll::Line>> lines_;
 };
 

@@ -4,8 +4,8 @@
 #include "coll/wire.h"
 #include "fuzz/aggregator.h"
 #include "fuzz/duel.h"
-#include "link/handle.h"
-#include "link/side_link.h"
+#include "link/bootstrap/connection.h"
+#include "link/bootstrap/listen_handle.h"
 
 namespace weft::fuzz {
 namespace {
@@ -20,7 +20,7 @@ void save(const char* target, Bytes bytes) {
 
 template <class... Parts>
 std::string textOf(const Parts&... parts) {
-  std::string bytes(fabric::SideNetwork::kMaxMessageBytes, 0);
+  std::string bytes(fabric::Bootstrap::kMaxMessageBytes, 0);
   base::Writer writer(std::as_writable_bytes(std::span(bytes)));
   writer(parts...);
   bytes.resize(bytes.size() - writer.rest().size());
@@ -29,23 +29,23 @@ std::string textOf(const Parts&... parts) {
 
 Bytes bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
 
-link::Card cardAt(std::initializer_list<const char*> addresses) {
-  link::Card card;
+link::PeerInfo cardAt(std::initializer_list<const char*> addresses) {
+  link::PeerInfo card;
   card.host = "host";
   card.dialect = "protocol rdma over sim with eager messages up to 64 bytes";
   for (const char* text : addresses) {
     const base::IpAddress address = base::IpAddress::parse(text).value();
-    card.sideAddresses.push(address);
+    card.bootstrapAddresses.push(address);
     card.nics.push({"nic", address, 24, 1000});
-    card.controlPorts.push({.size = sizeof(size_t)});
+    card.controlEndpoints.push({.size = sizeof(size_t)});
   }
   return card;
 }
 
-void saveIntroductions(const link::Card& card) {
-  save("handle", link::encodeHandle({1, 2, 3, card.sideAddresses, card.host}));
-  save("greeting", link::encodeSideMessage({}, link::Greeting{0, card}));
-  save("greeting", link::encodeSideMessage({}, link::Reply{link::Reply::Verdict::Welcome, card}));
+void saveIntroductions(const link::PeerInfo& card) {
+  save("handle", link::encodeHandle({1, 2, 3, card.bootstrapAddresses, card.host}));
+  save("greeting", link::encodeBootstrapMessage({}, link::Hello{0, card}));
+  save("greeting", link::encodeBootstrapMessage({}, link::Reply{link::Reply::Verdict::Welcome, card}));
   save("transport", bytesOf(textOf(uint8_t{0}, Move{static_cast<uint8_t>(Move::Kind::Greeting), textOf(card)})));
 }
 

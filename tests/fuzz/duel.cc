@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "link/handle.h"
-#include "link/side_link.h"
+#include "link/bootstrap/connection.h"
+#include "link/bootstrap/listen_handle.h"
 #include "sim/stream.h"
 
 namespace weft::fuzz {
@@ -17,8 +17,8 @@ constexpr std::array<size_t, 4> kSizes{0, kEagerBytes, 1000, 40'000};
 sim::Scenario scenarioFor(uint8_t setup) {
   sim::Scenario scenario = sim::streamOf(0, 0, 2, (setup & 1) != 0 ? sim::Protocol::SendRecv : sim::Protocol::Rdma);
   for (sim::HostPlan& host : scenario.hosts) host.eagerBytes = kEagerBytes;
-  scenario.traits.cheapPorts = (setup & 2) == 0;
-  scenario.traits.hasNotices = (setup & 4) == 0;
+  scenario.traits.cheapEndpoints = (setup & 2) == 0;
+  scenario.traits.hasImmediateData = (setup & 4) == 0;
   scenario.traits.needsLocalRegion = true;
   scenario.quirks.movesOnlyWhenPolled = false;
   scenario.quirks.peersLie = true;
@@ -28,13 +28,13 @@ sim::Scenario scenarioFor(uint8_t setup) {
 }  // namespace
 
 Duel::Duel(uint8_t setup) : cluster_(scenarioFor(setup)) {
-  cluster_.carrier.observe([this](auto& from, auto& to, Bytes packet) { observe(from, to, packet); });
+  cluster_.wire.observe([this](auto& from, auto& to, Bytes packet) { observe(from, to, packet); });
   require(outbound_.establish() && inbound_.establish(), "the duel could not be connected");
   postAll(victimSide_, victim_, *outbound_.sender, *inbound_.receiver);
   peerPackets_.clear();
 }
 
-void Duel::observe(const sim::Endpoint& from, const sim::Endpoint& to, Bytes packet) {
+void Duel::observe(const sim::EndpointState& from, const sim::EndpointState& to, Bytes packet) {
   const link::PacketHeader header = base::Reader(packet).read<link::PacketHeader>().value();
   if (from.link->host == victim_.index()) {
     heard_ = std::max(heard_, header.sequence);
@@ -71,7 +71,7 @@ void Duel::inject(uint64_t sequence, Bytes body) {
   base::Writer writer(packet);
   writer(link::PacketHeader{token_, sequence, heard_});
   writer.raw(body.data(), body.size());
-  cluster_.carrier.find(controlPort_)->deliver(packet);
+  cluster_.wire.find(controlPort_)->deliver(packet);
 }
 
 void Duel::play(const Move& move) {
@@ -88,15 +88,15 @@ void Duel::play(const Move& move) {
       inject(sent_ + 2 + move.kind / Move::kKinds, bytes);
       break;
     case Move::Kind::Notice:
-      cluster_.carrier.find(controlPort_)->complete(nullptr, number, 0);
+      cluster_.wire.find(controlPort_)->complete(nullptr, number, 0);
       break;
     case Move::Kind::Greeting: {
-      const link::Invitation invitation = link::decodeHandle(inbound_.handle).value();
+      const link::ListenHandle invitation = link::decodeHandle(inbound_.handle).value();
       std::vector<std::byte> greeting =
-          link::encodeSideMessage({link::kWireVersion, invitation.device, invitation.listener}, uint64_t{0});
+          link::encodeBootstrapMessage({link::kWireVersion, invitation.device, invitation.listener}, uint64_t{0});
       greeting.insert(greeting.end(), bytes.begin(), bytes.end());
-      greeting.resize(std::min(greeting.size(), fabric::SideNetwork::kMaxMessageBytes));
-      peer_.sideNetwork().dial(std::nullopt, invitation.addresses[0], invitation.port, greeting);
+      greeting.resize(std::min(greeting.size(), fabric::Bootstrap::kMaxMessageBytes));
+      peer_.bootstrap().dial(std::nullopt, invitation.addresses[0], invitation.port, greeting);
       return wait(10ms);
     }
     case Move::Kind::Wait:

@@ -41,7 +41,7 @@ class Duel {
     std::vector<Request*> requests;
   };
 
-  void observe(const sim::Endpoint& from, const sim::Endpoint& to, Bytes packet);
+  void observe(const sim::EndpointState& from, const sim::EndpointState& to, Bytes packet);
   void inject(uint64_t sequence, Bytes body);
   static void postAll(Side& side, sim::Host& host, SendComm& sender, RecvComm& receiver);
   void wait(sim::Time span);

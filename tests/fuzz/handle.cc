@@ -1,5 +1,5 @@
 // Any 112 bytes as a handle.
-#include "link/handle.h"
+#include "link/bootstrap/listen_handle.h"
 
 #include "base/text.h"
 #include "fuzz/target.h"
@@ -18,11 +18,11 @@ void mendChecksum(Handle& handle) {
 }
 
 void decode(const Handle& handle) {
-  const Result<link::Invitation> read = link::decodeHandle(handle);
+  const Result<link::ListenHandle> read = link::decodeHandle(handle);
   if (!read) return require(!read.error().message.empty(), "a handle was refused without a reason");
   require(!read->addresses.empty() && read->host == base::printable(read->host), "a bad invitation was accepted");
 
-  const Result<link::Invitation> again = link::decodeHandle(link::encodeHandle(*read));
+  const Result<link::ListenHandle> again = link::decodeHandle(link::encodeHandle(*read));
   require(
       again && again->device == read->device && again->listener == read->listener && again->port == read->port &&
           again->host == read->host &&

@@ -1,9 +1,9 @@
 // Any bytes as a control packet, through the decoder of whichever message has its type.
 #include "fuzz/target.h"
 #include "link/wire.h"
-#include "match/wire.h"
-#include "rdma/wire.h"
+#include "p2p/wire.h"
 #include "sendrecv/wire.h"
+#include "stripe/wire.h"
 
 namespace weft::fuzz {
 namespace {
@@ -23,7 +23,7 @@ void decodeAsAny(uint8_t type, const base::Reader& reader) {
 }
 
 void decodeTerms(base::Reader reader) {
-  if (!reader.read<match::Grant>()) return;
+  if (!reader.read<p2p::Grant>()) return;
   base::Reader copy = reader;
   readAndWriteBack<rdma::Terms>(reader);
   readAndWriteBack<sendrecv::Terms>(copy);

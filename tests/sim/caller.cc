@@ -14,19 +14,19 @@ constexpr Time kLongestPause = 4s;  // longer than the shortest peer timeout
 
 }  // namespace
 
-Caller::Caller(Cluster& cluster, Saboteur& saboteur, Flow& flow, const CallerPlan& plan, Time healsAt)
+Caller::Caller(Cluster& cluster, FaultInjector& faultInjector, Flow& flow, const CallerPlan& plan, Time healsAt)
     : world_(cluster.world),
-      saboteur_(saboteur),
+      faultInjector_(faultInjector),
       flow_(flow),
       plan_(plan),
       host_(cluster.hosts[plan.host]),
-      carrier_(cluster.carrier),
+      wire_(cluster.wire),
       healsAt_(healsAt),
       registrations_(plan.registers == Registers::EachBuffer ? flow.messages.size() : 1 + Gpus::kCount) {
   world_.after(plan.start, [this] { tick(); });
-  if (!plan.ambushes) return;
+  if (!plan.waitsForLanding) return;
   world_.after(plan.quitsAt, [this] {
-    carrier_.ambush(plan_.host, [this] {
+    wire_.triggerOnLanding(plan_.host, [this] {
       if (!over() && host_.running()) end(plan_.ending == Ending::Abort);
     });
   });
@@ -42,13 +42,13 @@ void Caller::tick() {
 Time Caller::nextWait(bool moved) {
   Random& random = world_.random();
   wait_ = moved ? random.spread(200ns, 20us) : std::min(2 * wait_, kLongestWait);
-  if (!moved || !random.chance(carrier_.hazards().callerPause)) return wait_;
+  if (!moved || !random.chance(wire_.hazards().callerPause)) return wait_;
   return random.chance(0.1) ? kLongestPause : random.spread(1ms, 1s);
 }
 
 bool Caller::step() {
   const bool quits = finished_ >= plan_.quitsAfter || world_.now() >= plan_.quitsAt;
-  if (plan_.ending != Ending::Finish && !plan_.ambushes && quits) {
+  if (plan_.ending != Ending::Finish && !plan_.waitsForLanding && quits) {
     end(plan_.ending == Ending::Abort);
     return true;
   }
@@ -164,7 +164,7 @@ void Caller::conclude(std::span<Message> messages) {
 }
 
 void Caller::fail(const Open& open, Status status) {
-  if (open.flushes && status == Status::SystemError && saboteur_.excusesFailedFlush(plan_.host)) {
+  if (open.flushes && status == Status::SystemError && faultInjector_.excusesFailedFlush(plan_.host)) {
     noteError(status, true);
   } else {
     noteFailedRequest(status, open.messages);
@@ -176,12 +176,12 @@ void Caller::fail(const Open& open, Status status) {
 
 void Caller::noteFailedRequest(Status status, std::span<Message> messages) {
   world_.record("h{} fails m{}", plan_.host, messages[0].name);
-  const bool hostsExcuse = saboteur_.excusesFailure(flow_.plan.sender.host, flow_.plan.receiver.host);
+  const bool hostsExcuse = faultInjector_.excusesFailure(flow_.plan.sender.host, flow_.plan.receiver.host);
   const bool oversize = std::any_of(messages.begin(), messages.end(),
                                     [](const Message& message) { return message.plan.bytes > message.plan.room; });
   if (oversize && status == Status::InvalidUsage) world_.mark(Mark::OversizeReported);
   if (hostsExcuse && status == Status::RemoteError) world_.mark(Mark::PeerLossReported);
-  const bool nicIsBroken = carrier_.quirks().readsFail || carrier_.quirks().taggedReceivesFail;
+  const bool nicIsBroken = wire_.quirks().readsFail || wire_.quirks().taggedReceivesFail;
   noteError(status, hostsExcuse || flow_.hasOversize || nicIsBroken || peerExcuses(messages));
   retire(messages, Block::State::Released);
 }
@@ -200,7 +200,7 @@ void Caller::retire(std::span<Message> messages, Block::State state) {
     Block& block = blockOf(message);
     if (block.state == Block::State::Unused || block.state == Block::State::Released) continue;
     host_.arena().retire(block, state);
-    carrier_.checkLetGo(block, plan_.host);
+    wire_.checkLetGo(block, plan_.host);
   }
 }
 

@@ -12,7 +12,7 @@ namespace weft::sim {
 // answers.
 class Caller : public Interface {
  public:
-  Caller(Cluster& cluster, Saboteur& saboteur, Flow& flow, const CallerPlan& plan, Time healsAt);
+  Caller(Cluster& cluster, FaultInjector& faultInjector, Flow& flow, const CallerPlan& plan, Time healsAt);
 
   // Deregisters, frees and closes, whatever is in flight.
   void quit();
@@ -47,7 +47,7 @@ class Caller : public Interface {
   [[nodiscard]] size_t openRequests() const { return open_.size(); }
 
   World& world_;
-  Saboteur& saboteur_;
+  FaultInjector& faultInjector_;
   Flow& flow_;
   const CallerPlan& plan_;
   Host& host_;
@@ -74,7 +74,7 @@ class Caller : public Interface {
   void end(bool deregisters);
   void checkDeregistrationEnded(const Open& open);
 
-  Carrier& carrier_;
+  Wire& wire_;
   Time healsAt_;
   std::vector<Open> open_;
   std::vector<Registration*> registrations_;  // for the host and each GPU, or for each message

@@ -21,10 +21,10 @@ size_t memoryFor(const Scenario& scenario, size_t host) {
 Cluster::Cluster(const Scenario& scenario, bool tracing)
     : world(scenario.seed, tracing),
       network(world, scenario),
-      carrier(world, network, scenario),
-      switchboard(world, network) {
+      wire(world, network, scenario),
+      tcpNetwork(world, network) {
   for (const HostPlan& plan : scenario.hosts) {
-    hosts.emplace_back(carrier, switchboard, hosts.size(), plan, memoryFor(scenario, hosts.size()));
+    hosts.emplace_back(wire, tcpNetwork, hosts.size(), plan, memoryFor(scenario, hosts.size()));
   }
 }
 

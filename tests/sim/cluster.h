@@ -15,8 +15,8 @@ struct Cluster {
 
   World world;
   Network network;
-  Carrier carrier;
-  Switchboard switchboard;
+  Wire wire;
+  TcpNetwork tcpNetwork;
   std::deque<Host> hosts;
 };
 

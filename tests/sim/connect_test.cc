@@ -1,8 +1,8 @@
 // Connections that must not come about, and what the user is told.
 #include <catch2/catch.hpp>
 
-#include "link/handle.h"
-#include "link/side_link.h"
+#include "link/bootstrap/connection.h"
+#include "link/bootstrap/listen_handle.h"
 #include "sim/connection.h"
 
 namespace weft::sim {
@@ -15,7 +15,7 @@ std::string onlyWarning(const Host& host) {
   return host.warnings().front();
 }
 
-link::Invitation invitationOf(const Connection& connection) { return link::decodeHandle(connection.handle).value(); }
+link::ListenHandle invitationOf(const Connection& connection) { return link::decodeHandle(connection.handle).value(); }
 
 std::string ourVersion() { return base::format("version {};", link::kWireVersion); }
 
@@ -31,17 +31,17 @@ TEST_CASE("a handle of another wire version is refused at once, with both versio
 TEST_CASE("a greeting of another wire version fails the accept, and is told our version") {
   Cluster cluster({});
   Connection connection(cluster, 0, 1);
-  const link::Invitation invitation = invitationOf(connection);
-  SideNetwork& dialler = cluster.hosts[0].sideNetwork();
+  const link::ListenHandle invitation = invitationOf(connection);
+  Bootstrap& dialler = cluster.hosts[0].bootstrap();
   cluster.hosts[0].addStops(1);
   dialler.dial(std::nullopt, invitation.addresses[0], invitation.port,
-               link::encodeSideMessage({999, invitation.device, invitation.listener}, uint8_t{0}));
+               link::encodeBootstrapMessage({999, invitation.device, invitation.listener}, uint8_t{0}));
   CHECK_FALSE(connection.establish());
   CHECK(connection.acceptStatus == Status::InvalidUsage);
   CHECK_THAT(onlyWarning(cluster.hosts[1]), Contains("version 999") && Contains(ourVersion()));
 
   cluster.world.runFor(10ms);
-  const fabric::SideEvent reply = dialler.poll().value();
+  const fabric::BootstrapEvent reply = dialler.poll().value();
   CHECK(base::Reader(reply.message).read<link::Preamble>().value().version == link::kWireVersion);
 }
 
@@ -61,7 +61,7 @@ TEST_CASE("ranks with different protocols both fail, and name both protocols") {
 TEST_CASE("a stale handle fails promptly and leaves the listener at its port alone") {
   Cluster cluster({});
   Connection connection(cluster, 0, 1);
-  link::Invitation stale = invitationOf(connection);
+  link::ListenHandle stale = invitationOf(connection);
   std::string cause;
   SECTION("from an earlier run") {
     ++stale.device;
@@ -98,7 +98,7 @@ TEST_CASE("a connect to a silent peer ends at the peer timeout, and not before")
 TEST_CASE("a peer that was given up while it was stopped can connect again, and be connected to") {
   Scenario scenario;
   for (HostPlan& host : scenario.hosts) host.peerTimeout = 2s;
-  scenario.traits.cheapPorts = GENERATE(true, false);
+  scenario.traits.cheapEndpoints = GENERATE(true, false);
   Cluster cluster(scenario);
   REQUIRE(Connection(cluster, 0, 1).establish());
   cluster.hosts[1].addStops(1);

@@ -18,8 +18,8 @@ std::string describe(const fabric::Traits& traits) {
   return base::format(
       "traits: cheapPorts {}, hasNotices {}, providerPicksKeys {}, virtualAddresses {}, needsLocalRegion {}, "
       "keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
-      traits.cheapPorts, traits.hasNotices, traits.providerPicksKeys, traits.virtualAddresses, traits.needsLocalRegion,
-      traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes, traits.takesGpuMemory);
+      traits.cheapEndpoints, traits.hasImmediateData, traits.providerPicksKeys, traits.virtualAddresses,
+      traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes, traits.takesGpuMemory);
 }
 
 std::string describe(const Quirks& quirks) {
@@ -60,7 +60,7 @@ std::string describe(const Fault& fault) {
   const char* kind = nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage",
                                          "side reset", "side blackout", "stop", "kill", "power off", "exit"});
   return base::format("fault: {} of h{} nic{} at {} s for {} s{}\n", kind, fault.host, fault.nic, seconds(fault.start),
-                      seconds(fault.length), fault.ambushes ? ", in ambush" : "");
+                      seconds(fault.length), fault.waitsForLanding ? ", in ambush" : "");
 }
 
 }  // namespace

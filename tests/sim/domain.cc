@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "sim/allocations.h"
-#include "sim/carrier.h"
-#include "sim/port.h"
+#include "sim/endpoint.h"
+#include "sim/wire.h"
 
 namespace weft::sim {
 
@@ -41,12 +41,12 @@ std::byte* Region::find(uint64_t address, size_t bytes) const {
   return inside ? domain_.gpus_.resolve(memory_.data + offset) : nullptr;
 }
 
-Domain::Domain(Carrier& carrier, size_t host, Arena& arena, Gpus& gpus, bool isWorker)
-    : carrier_(carrier), world_(carrier.world()), host_(host), arena_(arena), gpus_(gpus), isWorker_(isWorker) {
-  for (const Link* link : carrier.network().fabricLinks(host)) nics_.push_back(link->nic);
+Domain::Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, bool isWorker)
+    : wire_(wire), world_(wire.world()), host_(host), arena_(arena), gpus_(gpus), isWorker_(isWorker) {
+  for (const Link* link : wire.network().fabricLinks(host)) nics_.push_back(link->nic);
 }
 
-const fabric::Traits& Domain::traits() const { return carrier_.traits(); }
+const fabric::Traits& Domain::traits() const { return wire_.traits(); }
 
 bool Domain::refuses(double probability, Mark mark) {
   if (!world_.random().chance(probability)) return false;
@@ -56,13 +56,13 @@ bool Domain::refuses(double probability, Mark mark) {
   return true;
 }
 
-Result<std::unique_ptr<fabric::Port>> Domain::openPort(size_t nic, std::span<const fabric::Address> retired) {
+Result<std::unique_ptr<fabric::Endpoint>> Domain::openEndpoint(size_t nic, std::span<const fabric::Address> retired) {
   const Running running(Running::Code::Simulator);
   if (!world_.check(nic < nics_.size(), "a port was opened on NIC {} of {}", nic, nics_.size()) ||
-      refuses(carrier_.hazards().refusedPort, Mark::PortRefused)) {
+      refuses(wire_.hazards().refusedPort, Mark::PortRefused)) {
     return failure(Status::SystemError, "the simulator refused a port");
   }
-  return std::make_unique<Port>(carrier_, carrier_.open(*this, *carrier_.network().fabricLinks(host_)[nic], retired));
+  return std::make_unique<Endpoint>(wire_, wire_.open(*this, *wire_.network().fabricLinks(host_)[nic], retired));
 }
 
 std::vector<uint64_t> Domain::keysFor(uint64_t requested) {
@@ -86,7 +86,7 @@ Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& mem
   const bool onGpu = memory.kind == MemoryKind::Gpu;
   world_.check(Gpus::holderOf(memory.data) == (onGpu ? std::optional(memory.gpu) : std::nullopt),
                "memory was registered as being where it is not");
-  if (refuses(carrier_.hazards().refusedRegistration, Mark::RegistrationRefused)) {
+  if (refuses(wire_.hazards().refusedRegistration, Mark::RegistrationRefused)) {
     return failure(Status::SystemError, "the simulator refused a registration");
   }
   return std::make_unique<Region>(*this, memory, access, keysFor(key));
@@ -98,7 +98,7 @@ size_t Domain::poll(std::span<fabric::Completion> completions) {
   const size_t queuedBefore = queue_.size();
   drive();
   const size_t available =
-      world_.random().chance(carrier_.hazards().shortPoll) ? withholdSome(queuedBefore) : queue_.size();
+      world_.random().chance(wire_.hazards().shortPoll) ? withholdSome(queuedBefore) : queue_.size();
   const size_t count = std::min(available, completions.size());
   for (fabric::Completion& completion : completions.first(count)) {
     completion = queue_.front().completion;
@@ -116,7 +116,7 @@ size_t Domain::withholdSome(size_t queuedBefore) {
 }
 
 void Domain::complete(const fabric::Completion& completion, size_t port) {
-  const Time lag = carrier_.quirks().workersLagBy;
+  const Time lag = wire_.quirks().workersLagBy;
   if (completion.operation != nullptr || !isWorker_ || lag == 0s) return queue_.push_back({completion, port});
   if (lagging_.empty()) world_.after(world_.random().upTo(lag), [this] { catchUp(); });
   lagging_.push_back({completion, port});
@@ -128,7 +128,7 @@ void Domain::catchUp() {
   lagging_.clear();
 }
 
-bool Domain::hasPortsToSpare() const { return carrier_.openPorts(host_) < carrier_.quirks().portsToSpare; }
+bool Domain::hasEndpointsToSpare() const { return wire_.openPorts(host_) < wire_.quirks().portsToSpare; }
 
 void Domain::loseSomeNotices(size_t port) {
   catchUp();
@@ -142,7 +142,7 @@ void Domain::loseSomeNotices(size_t port) {
 
 void Domain::whenDriven(Action action) {
   undriven_.push_back(std::move(action));
-  if (!carrier_.quirks().movesOnlyWhenPolled) drive();
+  if (!wire_.quirks().movesOnlyWhenPolled) drive();
 }
 
 void Domain::drive() {

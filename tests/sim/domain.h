@@ -13,7 +13,7 @@
 
 namespace weft::sim {
 
-class Carrier;
+class Wire;
 class Domain;
 
 class Region final : public fabric::Region {
@@ -40,16 +40,16 @@ class Region final : public fabric::Region {
 // The simulated fabric::Domain: its regions and its completion queue.
 class Domain final : public fabric::Domain {
  public:
-  Domain(Carrier& carrier, size_t host, Arena& arena, Gpus& gpus, bool isWorker);
+  Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, bool isWorker);
 
   [[nodiscard]] const fabric::Traits& traits() const override;
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
-  Result<std::unique_ptr<fabric::Port>> openPort(size_t nic, std::span<const fabric::Address> retired) override;
+  Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic, std::span<const fabric::Address> retired) override;
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
   void catchUp() override;
-  [[nodiscard]] bool hasPortsToSpare() const override;
+  [[nodiscard]] bool hasEndpointsToSpare() const override;
 
   Arena& arena() { return arena_; }
   Gpus& gpus() { return gpus_; }
@@ -79,7 +79,7 @@ class Domain final : public fabric::Domain {
   void drive();
   size_t withholdSome(size_t queuedBefore);
 
-  Carrier& carrier_;
+  Wire& wire_;
   World& world_;
   size_t host_;
   Arena& arena_;

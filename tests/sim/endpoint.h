@@ -1,42 +1,47 @@
 #pragma once
 
-#include <cstdint>
-#include <deque>
-#include <optional>
-#include <span>
 #include <vector>
 
-#include "sim/domain.h"
+#include "fabric/fabric.h"
+#include "sim/wire.h"
 
 namespace weft::sim {
 
-// The network's side of a port. It outlives the port, since transfers go on arriving.
-struct Endpoint {
-  struct Receive {
-    fabric::Buffer space;
-    fabric::Operation* operation = nullptr;
-    uint64_t tag = 0;
+// The simulated fabric::Endpoint. It checks each call against the contract and leaves the rest to the wire.
+class Endpoint final : public fabric::Endpoint {
+ public:
+  Endpoint(Wire& wire, EndpointState& endpoint) : wire_(wire), world_(wire.world()), endpoint_(endpoint) {}
+  ~Endpoint() override;
+
+  [[nodiscard]] const fabric::Address& address() const override { return endpoint_.address; }
+  Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote) override;
+  void removeAddress(fabric::PeerAddr route) override;
+  Result<void> enableWrites() override;
+
+  fabric::PostResult send(fabric::PeerAddr to, const fabric::Buffer& message, fabric::Operation& operation) override;
+  fabric::PostResult receive(const fabric::Buffer& space, fabric::Operation& operation) override;
+  fabric::PostResult write(fabric::PeerAddr to, const fabric::Buffer& source, const fabric::WriteTarget& target,
+                           fabric::Operation& operation) override;
+  fabric::PostResult read(fabric::PeerAddr from, const fabric::Buffer& space, const fabric::ReadSource& source,
+                          fabric::Operation& operation) override;
+  fabric::PostResult sendTagged(fabric::PeerAddr to, const fabric::Buffer& message, uint64_t tag,
+                                fabric::Operation& operation) override;
+  fabric::PostResult receiveTagged(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) override;
+
+ private:
+  struct RouteEntry {
+    fabric::Address address;
+    size_t uses = 0;
   };
 
-  size_t id = 0;
-  Domain* domain = nullptr;
-  Link* link = nullptr;
-  fabric::Address address;
-  bool open = true;
-  bool takesWrites = false;
-  bool inheritedAddress = false;  // so it may get what was meant for an earlier port
-  size_t pendingPosts = 0;
-  Time busyUntil{};
-  std::deque<Receive> receives;
-  std::vector<Receive> taggedReceives;
-  std::deque<std::vector<std::byte>> unexpected;
+  bool checkRoute(fabric::PeerAddr route);
+  void checkTag(uint64_t tag);
+  fabric::PostResult post(fabric::PeerAddr to, const fabric::Buffer& given, size_t limit, const Posted& posted);
 
-  // Hands an untagged message to the oldest receive, or keeps it for the next.
-  void deliver(std::span<const std::byte> message);
-  void post(const Receive& receive);
-  std::optional<Receive> takeTagged(uint64_t tag);
-  void complete(fabric::Operation* operation, size_t value, int error) const;
-  void close();
+  Wire& wire_;
+  World& world_;
+  EndpointState& endpoint_;
+  std::vector<RouteEntry> routes_;
 };
 
 }  // namespace weft::sim

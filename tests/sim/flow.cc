@@ -15,7 +15,7 @@ Flow::Flow(Cluster& cluster, const FlowPlan& flowPlan, size_t number) : plan(flo
   Arena& targets = cluster.hosts[plan.receiver.host].arena();
   for (Message& each : messages) each.source = &sources.allocate(each.plan.bytes, each.name, each.plan.bytes, false);
   for (Message& each : messages) each.target = &targets.allocate(each.plan.room, each.name, each.plan.bytes, true);
-  if (!cluster.carrier.traits().takesGpuMemory) return;
+  if (!cluster.wire.traits().takesGpuMemory) return;
   for (Message& each : messages) {
     each.source->gpu = each.plan.sourceGpu;
     each.target->gpu = each.plan.targetGpu;

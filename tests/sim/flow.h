@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "sim/saboteur.h"
+#include "sim/fault_injector.h"
 
 namespace weft::sim {
 

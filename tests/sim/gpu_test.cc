@@ -11,7 +11,7 @@ Scenario streamToGpu(size_t bytes, size_t rails, std::optional<int> sourceGpu) {
   constexpr int kMessages = 120;
   Scenario scenario = streamOf(kMessages, bytes, rails, Protocol::Rdma);
   scenario.traits.takesGpuMemory = true;
-  scenario.traits.cheapPorts = false;
+  scenario.traits.cheapEndpoints = false;
   scenario.flows[0].sender.pace = 60ms;
   scenario.healsAt = 4s;
   for (std::vector<MessagePlan>& group : scenario.flows[0].groups) {
@@ -80,11 +80,11 @@ TEST_CASE("a NIC that cannot reach its GPU ends in one error that says so") {
 
 TEST_CASE("a flush reads only on the NICs that wrote") {
   Scenario scenario = streamToGpu(8, 4, 0);
-  scenario.traits.hasNotices = GENERATE(true, false);
+  scenario.traits.hasImmediateData = GENERATE(true, false);
   scenario.flows[0].receiver.window = 1;
   Simulation simulation(scenario);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
-  CHECK(simulation.cluster().carrier.readsPosted() == simulation.flow(0).groups());
+  CHECK(simulation.cluster().wire.readsPosted() == simulation.flow(0).groups());
 }
 
 TEST_CASE("where reads flush nothing, invisible writes are caught") {

@@ -5,17 +5,17 @@
 
 namespace weft::sim {
 
-Host::Host(Carrier& carrier, Switchboard& switchboard, size_t index, const HostPlan& plan, size_t memoryBytes)
-    : world_(carrier.world()),
-      carrier_(carrier),
+Host::Host(Wire& wire, TcpNetwork& tcpNetwork, size_t index, const HostPlan& plan, size_t memoryBytes)
+    : world_(wire.world()),
+      wire_(wire),
       index_(index),
       plan_(plan),
       bootTime_(world_.random().oneOf<Time>({0s, 1000h})),
       entropy_(world_.random().next()),
       arena_(world_, memoryBytes),
-      sideNetwork_(switchboard, index) {
+      bootstrap_(tcpNetwork, index) {
   base::setLogSink(log);
-  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(carrier, index, arena_, gpus_, i > 0);
+  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(wire, index, arena_, gpus_, i > 0);
   open();
 }
 
@@ -23,14 +23,14 @@ void Host::open() {
   link::Setup setup;
   setup.clock = this;
   setup.entropy = this;
-  setup.sideNetwork = &sideNetwork_;
+  setup.bootstrap = &bootstrap_;
   setup.domain = &domains_.front();
   for (size_t i = 1; i < domains_.size(); ++i) setup.workers.push_back(&domains_[i]);
   setup.hostName = base::format("host{}", index_);
   setup.peerTimeout = plan_.peerTimeout;
   setup.eagerBytes = plan_.eagerBytes;
   setup.lowLatencyBuffers.llBytes = 8 * plan_.eagerBytes;
-  if (carrier_.traits().takesGpuMemory) setup.gpuDirect = {&gpus_, true, true, plan_.flushing, ""};
+  if (wire_.traits().takesGpuMemory) setup.gpuDirect = {&gpus_, true, true, plan_.flushing, ""};
 
   const auto openTransport = plan_.protocol == Protocol::Rdma ? rdma::openTransport : sendrecv::openTransport;
   Result<std::unique_ptr<Transport>> opened = call([&] { return openTransport(setup); });
@@ -44,7 +44,7 @@ void Host::open() {
 
 void Host::serve() {
   if (!alive_) return;
-  const bool moved = running() && call([&] { return transport_->serve(); }) == Activity::Moved;
+  const bool moved = running() && call([&] { return transport_->progressInBackground(); }) == Activity::Moved;
   world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms), [this] { serve(); });
 }
 
@@ -71,15 +71,15 @@ size_t Host::userRegions() const {
 void Host::kill() {
   world_.record("h{} ends", index_);
   alive_ = false;
-  carrier_.closeAll(index_);
-  sideNetwork_.shutDown();
+  wire_.closeAll(index_);
+  bootstrap_.shutDown();
 }
 
 void Host::tearDown() {
   alive_ = false;
   call([&] { transport_.reset(); });
-  world_.check(carrier_.openPorts(index_) == 0, "h{} leaked a port", index_);
-  world_.check(sideNetwork_.openSockets() == 0, "h{} leaked a socket", index_);
+  world_.check(wire_.openPorts(index_) == 0, "h{} leaked a port", index_);
+  world_.check(bootstrap_.openSockets() == 0, "h{} leaked a socket", index_);
   for (const Domain& domain : domains_) world_.check(domain.regions() == 0, "h{} leaked a region", index_);
 }
 

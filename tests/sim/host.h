@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "sim/allocations.h"
-#include "sim/carrier.h"
-#include "sim/side_network.h"
+#include "sim/bootstrap.h"
+#include "sim/wire.h"
 #include "weft/transport.h"
 
 namespace weft::sim {
@@ -16,7 +16,7 @@ namespace weft::sim {
 // A machine with one process, which runs the shipped transport and serves it as the background thread would.
 class Host final : private fabric::Clock, private fabric::Entropy {
  public:
-  Host(Carrier& carrier, Switchboard& switchboard, size_t index, const HostPlan& plan, size_t memoryBytes);
+  Host(Wire& wire, TcpNetwork& tcpNetwork, size_t index, const HostPlan& plan, size_t memoryBytes);
 
   // Every call into the transport goes through here, so that its log lines and allocations are put down to this host.
   template <class Function>
@@ -31,7 +31,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   Transport& transport() { return *transport_; }
   Arena& arena() { return arena_; }
   Gpus& gpus() { return gpus_; }
-  SideNetwork& sideNetwork() { return sideNetwork_; }
+  Bootstrap& bootstrap() { return bootstrap_; }
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   [[nodiscard]] size_t railsRegained() const { return railsRegained_; }
   [[nodiscard]] size_t refusals() const;
@@ -55,7 +55,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   static inline Host* current = nullptr;
 
   World& world_;
-  Carrier& carrier_;
+  Wire& wire_;
   size_t index_;
   HostPlan plan_;
   Time bootTime_;
@@ -66,7 +66,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   size_t railsRegained_ = 0;
   Arena arena_;
   Gpus gpus_{world_, arena_, plan_.driverFlushes};
-  SideNetwork sideNetwork_;
+  Bootstrap bootstrap_;
   std::deque<Domain> domains_;
   std::unique_ptr<Transport> transport_;
 };

@@ -90,12 +90,12 @@ class Exchange {
 
 TEST_CASE("a failed allocation fails requests, and leaves none waiting") {
   Scenario scenario = streamOf(0, 0, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
-  scenario.traits.cheapPorts = GENERATE(true, false);
+  scenario.traits.cheapEndpoints = GENERATE(true, false);
   for (HostPlan& host : scenario.hosts) host.peerTimeout = 0s;  // so that no timeout ends a request that was forgotten
   const bool lasts = GENERATE(false, true);
   size_t failures = 0;
   for (size_t spared = 0;; ++spared) {
-    CAPTURE(scenario.hosts[0].protocol, scenario.traits.cheapPorts, lasts, spared);
+    CAPTURE(scenario.hosts[0].protocol, scenario.traits.cheapEndpoints, lasts, spared);
     Cluster cluster(scenario);
     Connection connection(cluster, 0, 1);
     REQUIRE(connection.establish());

@@ -1,21 +1,21 @@
-// The part of Carrier that lets a NIC read its own host's memory. A NIC whose link is down cannot do even that.
+// The part of Wire that lets a NIC read its own host's memory. A NIC whose link is down cannot do even that.
 #include <cerrno>
 
-#include "sim/carrier.h"
+#include "sim/wire.h"
 
 namespace weft::sim {
 
-using fabric::Posting;
+using fabric::PostResult;
 
-Posting Carrier::postRead(Endpoint& from, const fabric::Address& to, std::span<std::byte> space,
+PostResult Wire::postRead(EndpointState& from, const fabric::Address& to, std::span<std::byte> space,
                           const fabric::ReadSource& source, fabric::Operation& operation) {
-  Endpoint* target = find(to);
+  EndpointState* target = find(to);
   if (!world_.check(target != nullptr && target->open && target->takesWrites && target->link == from.link,
                     "p{} reads from a port that is not its own NIC's inbound one", from.id)) {
-    return Posting::Failed;
+    return PostResult::Failed;
   }
-  if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return Posting::Failed;
-  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return Posting::Busy;
+  if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return PostResult::Failed;
+  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
 
   const auto read = std::make_shared<Read>(Read{launched_++, &from, target, &operation, space, source});
   world_.record("t{}: p{} reads {} bytes from p{}", read->id, from.id, space.size(), target->id);
@@ -23,10 +23,10 @@ Posting Carrier::postRead(Endpoint& from, const fabric::Address& to, std::span<s
   ++readsPosted_;
   reads_.push_back(read);
   readAfter(2us + jitter(), read);
-  return Posting::Pending;
+  return PostResult::Pending;
 }
 
-void Carrier::readAfter(Time delay, const ReadPtr& read) {
+void Wire::readAfter(Time delay, const ReadPtr& read) {
   world_.after(delay, [this, read] {
     if (read->operation == nullptr) return;
     if (read->from->link->loudCuts > 0) return endRead(read, ENETDOWN);
@@ -35,7 +35,7 @@ void Carrier::readAfter(Time delay, const ReadPtr& read) {
   });
 }
 
-void Carrier::readPiece(const ReadPtr& read) {
+void Wire::readPiece(const ReadPtr& read) {
   if (read->operation == nullptr || !read->to->open) return;
   if (quirks_.readsFail || world_.random().chance(hazards_.brokenConnection)) return endRead(read, ECONNRESET);
   Domain& domain = *read->to->domain;
@@ -61,7 +61,7 @@ void Carrier::readPiece(const ReadPtr& read) {
   endRead(read, world_.random().chance(hazards_.falseFailure) ? ECONNABORTED : 0);
 }
 
-void Carrier::endRead(const ReadPtr& read, int error) {
+void Wire::endRead(const ReadPtr& read, int error) {
   world_.record("t{} completes with error {}", read->id, error);
   if (error == ECANCELED) world_.mark(Mark::ReadStoppedByFence);
   --read->from->pendingPosts;

@@ -19,8 +19,8 @@ void Receiver::listen() {
 // A listener waits for ever for a connection that is not made. One that was made is due once it carries a message.
 bool Receiver::mayNeverAccept() {
   const size_t sender = flow_.plan.sender.host;
-  if (!flow_.senderLeft && saboteur_.isAlive(sender)) return false;
-  return saboteur_.excusesFailure(sender, plan_.host) ||
+  if (!flow_.senderLeft && faultInjector_.isAlive(sender)) return false;
+  return faultInjector_.excusesFailure(sender, plan_.host) ||
          std::none_of(flow_.messages.begin(), flow_.messages.end(),
                       [](const Message& message) { return message.reportedSent; });
 }
@@ -31,7 +31,7 @@ bool Receiver::establish() {
     return true;
   }
   const Status status = host_.call([&] { return listener_->accept(recvComm_); });
-  if (status != Status::Ok) noteError(status, saboteur_.excusesFailedConnect(plan_.host, flow_.plan.sender.host));
+  if (status != Status::Ok) noteError(status, faultInjector_.excusesFailedConnect(plan_.host, flow_.plan.sender.host));
   if (status != Status::Ok || recvComm_ == nullptr) {
     if (status != Status::Ok || mayNeverAccept()) quit();
     return over();

@@ -13,8 +13,8 @@ constexpr size_t kKiB = 1024;
 
 fabric::Traits drawTraits(Random& random) {
   fabric::Traits traits = tcpLikeTraits();
-  traits.cheapPorts = random.chance(0.6);
-  traits.hasNotices = random.chance(0.6);
+  traits.cheapEndpoints = random.chance(0.6);
+  traits.hasImmediateData = random.chance(0.6);
   traits.providerPicksKeys = random.chance(0.3);
   traits.virtualAddresses = random.chance(0.5);
   traits.needsLocalRegion = random.chance(0.4);
@@ -25,7 +25,7 @@ fabric::Traits drawTraits(Random& random) {
 
 Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protocol) {
   Quirks quirks;
-  quirks.connects = traits.cheapPorts || random.chance(0.5);
+  quirks.connects = traits.cheapEndpoints || random.chance(0.5);
   quirks.movesOnlyWhenPolled = random.chance(0.5);
   quirks.sendsFinishEarly = random.chance(0.5);
   quirks.keysOutliveRegions = random.chance(0.5);
@@ -33,7 +33,7 @@ Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protoco
   quirks.copiedAtOnceBytes = random.oneOf<size_t>({0, 64, 128, 4096});
   quirks.queueDepth = random.oneOf<size_t>({2, 16, 256, 256});
   if (random.chance(0.3)) quirks.givesUpAfter = random.spread(20ms, 2s);
-  if (traits.cheapPorts && protocol == Protocol::Rdma && random.chance(0.5)) quirks.staysStuckFor = 100s;
+  if (traits.cheapEndpoints && protocol == Protocol::Rdma && random.chance(0.5)) quirks.staysStuckFor = 100s;
   return quirks;
 }
 
@@ -78,7 +78,7 @@ std::vector<HostPlan> drawHosts(Random& random, const fabric::Traits& traits, co
   const bool uneven = random.chance(0.6);
   for (HostPlan& host : hosts) {
     host.nics = drawNics(random, random.chance(0.7) ? usualNics : random.spread(1, fabric::kMaxNics), uneven);
-    if (traits.cheapPorts && !traits.providerPicksKeys && random.chance(0.35)) host.workers = random.between(1, 3);
+    if (traits.cheapEndpoints && !traits.providerPicksKeys && random.chance(0.35)) host.workers = random.between(1, 3);
   }
   return hosts;
 }
@@ -167,11 +167,11 @@ Fault drawFault(Random& random, const Scenario& scenario) {
 }
 
 // Left to the clock, few faults and aborts would meet a transfer halfway.
-void setAmbushes(Random& random, Scenario& scenario) {
-  for (Fault& fault : scenario.faults) fault.ambushes = random.chance(0.6);
+void setTriggers(Random& random, Scenario& scenario) {
+  for (Fault& fault : scenario.faults) fault.waitsForLanding = random.chance(0.6);
   for (FlowPlan& flow : scenario.flows) {
     for (CallerPlan* caller : {&flow.sender, &flow.receiver}) {
-      caller->ambushes = caller->ending != CallerPlan::Ending::Finish && random.chance(0.7);
+      caller->waitsForLanding = caller->ending != CallerPlan::Ending::Finish && random.chance(0.7);
     }
   }
 }
@@ -195,7 +195,7 @@ void raiseStorm(Random& random, Scenario& scenario) {
   scenario.hazards.falseFailure = random.oneOf({0.02, 0.1, 0.3});
   scenario.hazards.brokenConnection = random.oneOf({0.0, 0.03});
   scenario.healsAt = std::max<Time>(scenario.healsAt, 1s);
-  const bool takesWorkers = scenario.traits.cheapPorts && !scenario.traits.providerPicksKeys;
+  const bool takesWorkers = scenario.traits.cheapEndpoints && !scenario.traits.providerPicksKeys;
   for (HostPlan& host : scenario.hosts) host.workers = takesWorkers ? random.below(3) : 0;
   for (FlowPlan& flow : scenario.flows) {
     for (std::vector<MessagePlan>& group : flow.groups) {
@@ -244,7 +244,7 @@ void useGpus(Random& random, Scenario& scenario) {
 // New draws go at the end, where they leave most of what a known seed means as it was.
 void addTwists(Random& random, Scenario& scenario) {
   const HostPlan common = scenario.hosts[0];
-  if (random.chance(0.5)) setAmbushes(random, scenario);
+  if (random.chance(0.5)) setTriggers(random, scenario);
   if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
   if (common.eagerBytes == link::kMaxEagerBytes) flood(random, scenario.flows[0]);
   scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
@@ -271,9 +271,9 @@ fabric::Traits tcpLikeTraits() {
           .maxSendBytes = link::kMaxEagerBytes + link::kMaxHeaderBytes,
           .maxBulkBytes = kMaxMessageBytes,
           .hasWrites = true,
-          .hasNotices = true,
+          .hasImmediateData = true,
           .hasTags = true,
-          .cheapPorts = true,
+          .cheapEndpoints = true,
           .cpuCopies = true};
 }
 

@@ -93,7 +93,7 @@ struct Fault {
   size_t nic = 0;
   Time start{};
   Time length{};
-  bool ambushes = false;  // begins only when, after `start`, bulk data lands; it ends no later for that
+  bool waitsForLanding = false;  // begins only when, after `start`, bulk data lands; it ends no later for that
 };
 
 struct MessagePlan {
@@ -122,7 +122,7 @@ struct CallerPlan {
   Ending ending = Ending::Finish;
   size_t quitsAfter = 0;
   Time quitsAt{};
-  bool ambushes = false;          // quits instead when, after `quitsAt`, bulk data lands
+  bool waitsForLanding = false;   // quits instead when, after `quitsAt`, bulk data lands
   bool pollsHostBuffers = false;  // and says so, as NCCL does for LL and LL128
 };
 

@@ -7,13 +7,13 @@ namespace weft::sim {
 bool Sender::establish() {
   const size_t receiver = flow_.plan.receiver.host;
   if (!flow_.handle) {
-    if (flow_.receiverLeft || !saboteur_.isAlive(receiver)) quit();
+    if (flow_.receiverLeft || !faultInjector_.isAlive(receiver)) quit();
     return over();
   }
   const Status status = host_.call([&] { return host_.transport().connect(this, *flow_.handle, sendComm_); });
   if (status != Status::Ok) {
     world_.mark(Mark::ConnectFailed);
-    noteError(status, flow_.receiverLeft || saboteur_.excusesFailedConnect(plan_.host, receiver));
+    noteError(status, flow_.receiverLeft || faultInjector_.excusesFailedConnect(plan_.host, receiver));
     quit();
     return true;
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "rdma/wire.h"
 #include "sim/receiver.h"
 #include "sim/sender.h"
+#include "stripe/wire.h"
 
 namespace weft::sim {
 namespace {
@@ -17,18 +17,18 @@ constexpr Time kPatience = 15s;
 Simulation::Simulation(Scenario scenario, bool tracing)
     : scenario_(std::move(scenario)),
       cluster_(scenario_, tracing),
-      saboteur_(cluster_, scenario_, [this](size_t host) { quitAllOn(host); }) {
-  cluster_.carrier.observe([this](auto& /*from*/, auto& /*to*/, auto packet) { onPacket(packet); });
+      faultInjector_(cluster_, scenario_, [this](size_t host) { quitAllOn(host); }) {
+  cluster_.wire.observe([this](auto& /*from*/, auto& /*to*/, auto packet) { onPacket(packet); });
   for (const FlowPlan& plan : scenario_.flows) {
     Flow& flow = flows_.emplace_back(cluster_, plan, flows_.size());
-    callers_.push_back(std::make_unique<Sender>(cluster_, saboteur_, flow, plan.sender, scenario_.healsAt));
-    callers_.push_back(std::make_unique<Receiver>(cluster_, saboteur_, flow, plan.receiver, scenario_.healsAt));
+    callers_.push_back(std::make_unique<Sender>(cluster_, faultInjector_, flow, plan.sender, scenario_.healsAt));
+    callers_.push_back(std::make_unique<Receiver>(cluster_, faultInjector_, flow, plan.receiver, scenario_.healsAt));
   }
 }
 
 Simulation::~Simulation() {
   for (const Host& host : cluster_.hosts) quitAllOn(host.index());
-  cluster_.carrier.observe(nullptr);
+  cluster_.wire.observe(nullptr);
 }
 
 void Simulation::onPacket(std::span<const std::byte> packet) {
@@ -37,8 +37,8 @@ void Simulation::onPacket(std::span<const std::byte> packet) {
   uint8_t type = 0;
   reader(header, type);
   world_.record("  packet {} of type {}, acknowledging {}", header.sequence, type, header.acknowledged);
-  if (type == match::Pull::kType) world_.mark(Mark::CreditRanOut);
-  if (type == match::Withdraw::kType) world_.mark(Mark::SendWithdrawn);
+  if (type == p2p::Pull::kType) world_.mark(Mark::CreditRanOut);
+  if (type == p2p::Withdraw::kType) world_.mark(Mark::SendWithdrawn);
   if (scenario_.hosts[0].protocol != Protocol::Rdma) return;
   if (type == rdma::Query::kType) world_.mark(Mark::StripeQueried);
   if (type == rdma::Doubt::kType) world_.mark(Mark::NoticesDoubted);

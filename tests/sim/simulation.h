@@ -36,7 +36,7 @@ class Simulation {
   Scenario scenario_;
   Cluster cluster_;
   World& world_ = cluster_.world;
-  Saboteur saboteur_;
+  FaultInjector faultInjector_;
   std::deque<Flow> flows_;
   std::vector<std::unique_ptr<Caller>> callers_;
 };

@@ -35,9 +35,9 @@ TEST_CASE("a lost rail stalls traffic for less than a second, with one warning t
   const size_t rail = GENERATE(0U, 1U);
   const size_t bytes = GENERATE(size_t{8}, kLarge);
   Scenario scenario = pacedStream(2s, bytes, 2);
-  scenario.traits.cheapPorts = GENERATE(true, false);
+  scenario.traits.cheapEndpoints = GENERATE(true, false);
   scenario.faults = {{kind, 0, rail, 500ms, 3500ms}};
-  CAPTURE(kind, rail, bytes, scenario.traits.cheapPorts);
+  CAPTURE(kind, rail, bytes, scenario.traits.cheapEndpoints);
 
   Simulation simulation(scenario);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
@@ -104,7 +104,7 @@ TEST_CASE("a killed peer is reported within five seconds even with no timeout") 
 
 TEST_CASE("on shared ports, a peer that is lost in mid-transfer neither fails nor holds up another") {
   Scenario scenario = pacedStream(6s, kLarge, 1, GENERATE(Protocol::Rdma, Protocol::SendRecv));
-  scenario.traits.cheapPorts = false;
+  scenario.traits.cheapEndpoints = false;
   scenario.traits.maxBulkBytes = kLarge / 4;
   scenario.quirks.queueDepth = GENERATE(2U, 256U);
   const Time timeout = GENERATE(Time(3s), Time(30s));
@@ -143,9 +143,9 @@ TEST_CASE("the peers of a host that has many ask it for few heartbeats") {
   std::deque<Connection> connections;
   for (size_t peer = 1; peer <= kPeers; ++peer) REQUIRE(connections.emplace_back(cluster, peer, 0).establish());
   cluster.world.runFor(3s);
-  const size_t before = cluster.carrier.launched();
+  const size_t before = cluster.wire.launched();
   cluster.world.runFor(10s);
-  const size_t perSecond = (cluster.carrier.launched() - before) / 10;
+  const size_t perSecond = (cluster.wire.launched() - before) / 10;
   CHECK(perSecond > 50);
   CHECK(perSecond < 250);
 }
@@ -238,14 +238,14 @@ TEST_CASE("small sends that are posted together share a system call, and have le
     return host.call([&] { return request->test(done, nullptr); }) == Status::Ok && done;
   };
 
-  const size_t before = cluster.carrier.launched();
+  const size_t before = cluster.wire.launched();
   std::array<Request*, kSends> sends{};
   for (size_t i = 0; i < kSends; ++i) {
     const SendBuffer source{reinterpret_cast<const std::byte*>(&i), sizeof i};
     REQUIRE(connection.sendingHost.call([&] { return connection.sender->send(source, sends[i]); }) == Status::Ok);
   }
   for (Request* send : sends) CHECK(finishes(connection.sendingHost, send));
-  CHECK(cluster.carrier.launched() - before == (scenario.traits.cpuCopies ? 1 : kSends));
+  CHECK(cluster.wire.launched() - before == (scenario.traits.cpuCopies ? 1 : kSends));
 
   cluster.world.runFor(100ms);
   for (size_t i = 0; i < kSends; ++i) {
@@ -265,9 +265,9 @@ TEST_CASE("messages in a steady state allocate nothing") {
   std::vector<std::byte> source(bytes + 1);
   std::vector<std::byte> target(kLarge);
   Scenario scenario = streamOf(0, 0, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
-  scenario.traits.hasNotices = GENERATE(true, false);
+  scenario.traits.hasImmediateData = GENERATE(true, false);
   scenario.quirks.movesOnlyWhenPolled = false;
-  CAPTURE(bytes, scenario.hosts[0].protocol, scenario.traits.hasNotices);
+  CAPTURE(bytes, scenario.hosts[0].protocol, scenario.traits.hasImmediateData);
   Cluster cluster(scenario);
   Connection connection(cluster, 0, 1);
   REQUIRE(connection.establish());

@@ -16,7 +16,7 @@ struct Sample {
   uint64_t large = 0;
   bool flag = false;
   std::string text;
-  Few<int32_t, 3> numbers;
+  StaticVector<int32_t, 3> numbers;
 
   static void fields(auto& self, auto& io) { io(self.small, self.large, self.flag, self.text, self.numbers); }
 };
@@ -86,8 +86,8 @@ TEST_CASE("the encoding is little-endian and has no padding") {
 TEST_CASE("a flag or a count out of range is malformed") {
   const std::array<std::byte, 32> bytes{std::byte{4}};
   CHECK_FALSE(Reader(bytes).read<bool>().has_value());
-  CHECK_FALSE(Reader(bytes).read<Few<int32_t, 3>>().has_value());
-  CHECK(Reader(bytes).read<Few<int32_t, 4>>().has_value());
+  CHECK_FALSE(Reader(bytes).read<StaticVector<int32_t, 3>>().has_value());
+  CHECK(Reader(bytes).read<StaticVector<int32_t, 4>>().has_value());
 }
 
 }  // namespace

@@ -9,9 +9,9 @@
 namespace weft::test {
 namespace {
 
-using fabric::SideEvent;
+using fabric::BootstrapEvent;
 using Bytes = std::vector<std::byte>;
-using Kind = SideEvent::Kind;
+using Kind = BootstrapEvent::Kind;
 using namespace std::chrono_literals;
 
 struct ManualClock final : fabric::Clock {
@@ -31,18 +31,18 @@ struct Node {
   [[nodiscard]] base::SocketAddress address() const { return {network->interfaces()[0].ip, network->port()}; }
 
   ManualClock clock;
-  std::unique_ptr<fabric::SideNetwork> network;
-  std::deque<SideEvent> events;
+  std::unique_ptr<fabric::Bootstrap> network;
+  std::deque<BootstrapEvent> events;
 };
 
 struct TwoNodes {
-  SideEvent next(Node& node, Kind kind) {
+  BootstrapEvent next(Node& node, Kind kind) {
     REQUIRE(eventually([&] {
       caller.poll();
       if (server.network) server.poll();
       return !node.events.empty();
     }));
-    SideEvent event = std::move(node.events.front());
+    BootstrapEvent event = std::move(node.events.front());
     node.events.pop_front();
     REQUIRE(event.kind == kind);
     return event;
@@ -56,15 +56,15 @@ struct TwoNodes {
 };
 
 TEST_CASE_METHOD(TwoNodes, "a greeting and a reply cross, and the end is seen") {
-  const size_t size = GENERATE(size_t{0}, size_t{300}, fabric::SideNetwork::kMaxMessageBytes);
+  const size_t size = GENERATE(size_t{0}, size_t{300}, fabric::Bootstrap::kMaxMessageBytes);
   const fabric::SocketId dialled = dial(Bytes(size, std::byte{1}));
-  const SideEvent greeting = next(server, Kind::Message);
+  const BootstrapEvent greeting = next(server, Kind::Message);
   CHECK(greeting.message == Bytes(size, std::byte{1}));
 
   server.network->reply(greeting.socket, Bytes(size, std::byte{2}));
   server.network->close(greeting.socket);
   server.network->close(greeting.socket);
-  const SideEvent reply = next(caller, Kind::Message);
+  const BootstrapEvent reply = next(caller, Kind::Message);
   CHECK(reply.socket == dialled);
   CHECK(reply.message == Bytes(size, std::byte{2}));
   CHECK(next(caller, Kind::Lost).error == 0);
@@ -80,7 +80,7 @@ TEST_CASE_METHOD(TwoNodes, "every failure to dial is an event, unless the socket
   caller.network->close(caller.network->dial(0, gone.ip(), gone.port(), {}));
   const fabric::SocketId mismatched = caller.network->dial(0, ip("::1"), gone.port(), {});
   CHECK(next(caller, Kind::Lost).socket == mismatched);
-  caller.network->dial(0, gone.ip(), gone.port(), Bytes(fabric::SideNetwork::kMaxMessageBytes + 1));
+  caller.network->dial(0, gone.ip(), gone.port(), Bytes(fabric::Bootstrap::kMaxMessageBytes + 1));
   CHECK(next(caller, Kind::Lost).error == EMSGSIZE);
 }
 
@@ -138,7 +138,7 @@ TEST_CASE_METHOD(TwoNodes, "silent strays make way for a real peer, and expire")
     server.poll();
   }
   dial();
-  const SideEvent greeting = next(server, Kind::Message);
+  const BootstrapEvent greeting = next(server, Kind::Message);
   CHECK(eventually([&] { return strays.front().wasClosed(); }));
   CHECK_FALSE(strays.back().wasClosed());
 

@@ -6,7 +6,7 @@
 #include <deque>
 #include <thread>
 
-#include "base/attendance.h"
+#include "base/poll_tracker.h"
 #include "host/background_thread.h"
 #include "host/worker_domain.h"
 #include "unit/system_support.h"
@@ -14,13 +14,13 @@
 namespace weft::test {
 namespace {
 
-using fabric::Posting;
+using fabric::PostResult;
 using namespace std::chrono_literals;
 
 // Route n answers every write with answers[n], and completes it at the next poll with its notice as the value.
 class ScriptedDomain final : public fabric::Domain {
  public:
-  std::array<std::atomic<Posting>, 3> answers{};
+  std::array<std::atomic<PostResult>, 3> answers{};
   std::atomic<size_t> polls{0};
   std::atomic<size_t> attempts{0};
 
@@ -29,7 +29,7 @@ class ScriptedDomain final : public fabric::Domain {
   [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return {}; }
   [[nodiscard]] int wakeDescriptor() const override { return silent_.get(); }
-  Result<std::unique_ptr<fabric::Port>> openPort(size_t, std::span<const fabric::Address>) override {
+  Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t, std::span<const fabric::Address>) override {
     return std::make_unique<Port>(*this);
   }
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory&, fabric::Access, uint64_t) override {
@@ -47,22 +47,23 @@ class ScriptedDomain final : public fabric::Domain {
   }
 
  private:
-  struct Port final : fabric::Port {
+  struct Port final : fabric::Endpoint {
     using Buffer = fabric::Buffer;
     using Operation = fabric::Operation;
 
     explicit Port(ScriptedDomain& owner) : domain(owner) {}
     [[nodiscard]] const fabric::Address& address() const override { return name; }
-    Result<fabric::Route> addRoute(const fabric::Address& remote) override { return remote.size; }
-    void removeRoute(fabric::Route) override {}
-    Posting send(fabric::Route, const Buffer&, Operation&) override { return Posting::Failed; }
-    Posting receive(const Buffer&, Operation&) override { return Posting::Failed; }
-    Posting sendTagged(fabric::Route, const Buffer&, uint64_t, Operation&) override { return Posting::Failed; }
-    Posting receiveTagged(const Buffer&, uint64_t, Operation&) override { return Posting::Failed; }
-    Posting write(fabric::Route to, const Buffer&, const fabric::WriteTarget& target, Operation& operation) override {
+    Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote) override { return remote.size; }
+    void removeAddress(fabric::PeerAddr) override {}
+    PostResult send(fabric::PeerAddr, const Buffer&, Operation&) override { return PostResult::Failed; }
+    PostResult receive(const Buffer&, Operation&) override { return PostResult::Failed; }
+    PostResult sendTagged(fabric::PeerAddr, const Buffer&, uint64_t, Operation&) override { return PostResult::Failed; }
+    PostResult receiveTagged(const Buffer&, uint64_t, Operation&) override { return PostResult::Failed; }
+    PostResult write(fabric::PeerAddr to, const Buffer&, const fabric::WriteTarget& target,
+                     Operation& operation) override {
       ++domain.attempts;
-      const Posting answer = domain.answers.at(to);
-      if (answer == Posting::Pending) domain.queued_.push_back({&operation, target.notice, 0});
+      const PostResult answer = domain.answers.at(to);
+      if (answer == PostResult::Pending) domain.queued_.push_back({&operation, target.immediate, 0});
       return answer;
     }
 
@@ -80,7 +81,7 @@ struct WorkerRig : fabric::Operation {
     auto owned = std::make_unique<ScriptedDomain>();
     script = owned.get();
     domain = take(host::makeWorkerDomain(std::move(owned), 0));
-    port = take(domain->openPort(0, {}));
+    port = take(domain->openEndpoint(0, {}));
   }
 
   void complete(const fabric::Completion& completion) override {
@@ -98,8 +99,8 @@ struct WorkerRig : fabric::Operation {
     }
     return values.size() + errors;
   }
-  bool write(fabric::Port& through, fabric::Route route, uint32_t value) {
-    return through.write(route, {}, {0, 0, value}, *this) == Posting::Pending;
+  bool write(fabric::Endpoint& through, fabric::PeerAddr route, uint32_t value) {
+    return through.write(route, {}, {0, 0, value}, *this) == PostResult::Pending;
   }
   [[nodiscard]] bool fallsAsleep() const {
     return eventually([&] {
@@ -111,14 +112,14 @@ struct WorkerRig : fabric::Operation {
 
   ScriptedDomain* script;
   std::unique_ptr<host::WorkerDomain> domain;
-  std::unique_ptr<fabric::Port> port;
+  std::unique_ptr<fabric::Endpoint> port;
   std::vector<uint32_t> values;
   size_t errors = 0;
 };
 
 TEST_CASE_METHOD(WorkerRig, "a busy port keeps its order and holds up no other", "[threads]") {
-  const auto other = take(domain->openPort(0, {}));
-  script->answers[1] = Posting::Busy;
+  const auto other = take(domain->openEndpoint(0, {}));
+  script->answers[1] = PostResult::Busy;
   REQUIRE((write(*port, 1, 1) && write(*port, 0, 2) && write(*other, 0, 3)));
   REQUIRE(eventually([&] { return drain() == 1; }));
 
@@ -128,14 +129,14 @@ TEST_CASE_METHOD(WorkerRig, "a busy port keeps its order and holds up no other",
   const size_t retries = script->attempts - attempts;
   CHECK(retries < 20 + static_cast<size_t>((std::chrono::steady_clock::now() - start) / 2ms));
 
-  script->answers[1] = Posting::Pending;
+  script->answers[1] = PostResult::Pending;
   REQUIRE(eventually([&] { return drain() == 3; }));
   CHECK(values == std::vector<uint32_t>{3, 1, 2});
 }
 
 TEST_CASE_METHOD(WorkerRig, "catching up yields the notice that a worker still has in hand", "[threads]") {
   script->noticeToLand = 7;
-  script->answers[1] = Posting::Busy;
+  script->answers[1] = PostResult::Busy;
   REQUIRE(write(*port, 1, 0));  // keeps the worker polling
   REQUIRE(eventually([&] { return script->noticeToLand == 0; }));
 
@@ -146,19 +147,19 @@ TEST_CASE_METHOD(WorkerRig, "catching up yields the notice that a worker still h
 }
 
 TEST_CASE_METHOD(WorkerRig, "a refused post completes with an error", "[threads]") {
-  script->answers[1] = Posting::Failed;
+  script->answers[1] = PostResult::Failed;
   REQUIRE(write(*port, 1, 0));
   CHECK(eventually([&] { return drain() == 1 && errors == 1; }));
 }
 
 TEST_CASE_METHOD(WorkerRig, "the last removal of a route cancels what waits for it", "[threads]") {
-  script->answers[1] = Posting::Busy;
-  const fabric::Route route = take(port->addRoute({1, {}}));
-  REQUIRE(take(port->addRoute({1, {}})) == route);
+  script->answers[1] = PostResult::Busy;
+  const fabric::PeerAddr route = take(port->insertAddress({1, {}}));
+  REQUIRE(take(port->insertAddress({1, {}})) == route);
   REQUIRE((write(*port, route, 1) && write(*port, 0, 2)));
-  port->removeRoute(route);
+  port->removeAddress(route);
   CHECK(drain() == 0);
-  port->removeRoute(route);
+  port->removeAddress(route);
   CHECK(eventually([&] { return drain() == 2; }));
   CHECK(values == std::vector<uint32_t>{2});
 }
@@ -187,7 +188,7 @@ TEST_CASE_METHOD(WorkerRig, "an idle worker sleeps through registrations, and wa
 
 TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
   domain->stop();
-  const auto late = take(domain->openPort(0, {}));
+  const auto late = take(domain->openEndpoint(0, {}));
   REQUIRE(write(*late, 0, 1));
   std::this_thread::sleep_for(20ms);
   CHECK(script->attempts == 0);
@@ -195,11 +196,11 @@ TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
 }
 
 TEST_CASE("callers get help unless they poll often, or are in the middle of a long call") {
-  base::PoliteMutex mutex;
-  base::Attendance attendance;
+  base::FairLock mutex;
+  base::PollTracker pollTracker;
   const auto attendedAfter = [&](int polls) {
-    for (int poll = 0; poll < polls; ++poll) attendance.notePoll();
-    return attendance.wasAttended(mutex);
+    for (int poll = 0; poll < polls; ++poll) pollTracker.notePoll();
+    return pollTracker.callersArePolling(mutex);
   };
   CHECK(attendedAfter(100));
   CHECK_FALSE(attendedAfter(0));
@@ -213,8 +214,8 @@ TEST_CASE("callers get help unless they poll often, or are in the middle of a lo
   CHECK(attendedAfter(1));
 }
 
-struct CountingTransport final : Served {
-  Activity serve() override {
+struct CountingTransport final : Progressable {
+  Activity progressInBackground() override {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, nullptr, &mask);
     takesSignals = sigismember(&mask, SIGTERM) == 0;
@@ -234,7 +235,7 @@ TEST_CASE("the background thread serves every transport, whatever the others do"
   CountingTransport broken;
   CountingTransport sound;
   broken.throws = true;
-  sound.answer = GENERATE(Activity::Idle, Activity::Moved, Activity::Attended);
+  sound.answer = GENERATE(Activity::Idle, Activity::Moved, Activity::CallersArePolling);
   host::BackgroundThread background;
   REQUIRE(background.add(broken));
   REQUIRE(background.add(sound));

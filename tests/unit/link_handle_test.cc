@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <string>
 
-#include "link/handle.h"
+#include "link/bootstrap/listen_handle.h"
 #include "unit/property.h"
 
 namespace weft::link {
@@ -12,8 +12,9 @@ using test::checkProperty;
 using test::draw;
 using test::drawBits;
 
-Invitation drawInvitation(IpAddress::Family family) {
-  Invitation invitation{drawBits(), drawBits(), static_cast<uint16_t>(drawBits()), {}, std::string(draw(0, 255), 'h')};
+ListenHandle drawHandle(IpAddress::Family family) {
+  ListenHandle invitation{
+      drawBits(), drawBits(), static_cast<uint16_t>(drawBits()), {}, std::string(draw(0, 255), 'h')};
   for (size_t count = draw(1, fabric::kMaxNics); count > 0; --count) {
     IpAddress address{family};
     const size_t bytes = family == IpAddress::Family::V4 ? 4 : address.bytes.size();
@@ -26,8 +27,8 @@ Invitation drawInvitation(IpAddress::Family family) {
 TEST_CASE("a handle keeps all IPv4 addresses, the first few IPv6 ones, and the start of the host name") {
   checkProperty([] {
     const bool v4 = draw(0, 1) == 0;
-    const Invitation given = drawInvitation(v4 ? IpAddress::Family::V4 : IpAddress::Family::V6);
-    const Invitation read = decodeHandle(encodeHandle(given)).value();
+    const ListenHandle given = drawHandle(v4 ? IpAddress::Family::V4 : IpAddress::Family::V6);
+    const ListenHandle read = decodeHandle(encodeHandle(given)).value();
     RC_ASSERT(read.device == given.device && read.listener == given.listener && read.port == given.port);
     RC_ASSERT(read.addresses.size() >= std::min<size_t>(given.addresses.size(), v4 ? fabric::kMaxNics : 4));
     RC_ASSERT(std::equal(read.addresses.begin(), read.addresses.end(), given.addresses.begin()));
@@ -38,7 +39,7 @@ TEST_CASE("a handle keeps all IPv4 addresses, the first few IPv6 ones, and the s
 
 TEST_CASE("a handle with any one byte changed is refused") {
   checkProperty([] {
-    Handle handle = encodeHandle(drawInvitation(IpAddress::Family::V4));
+    Handle handle = encodeHandle(drawHandle(IpAddress::Family::V4));
     const size_t position = draw(0, handle.size() - 1);
     handle[position] ^= static_cast<std::byte>(draw(1, 255));
     RC_ASSERT(!decodeHandle(handle).has_value());

@@ -2,7 +2,7 @@
 #include <set>
 #include <vector>
 
-#include "link/pairing.h"
+#include "link/rail/pairing.h"
 #include "link/wire.h"
 #include "unit/property.h"
 

@@ -13,7 +13,9 @@ TEST_CASE("a short send finishes at once", "[threads][ports]") {
   Pair pair(Driver::Caller);
   Bytes message = pattern(8);
   Tally sent;
-  CHECK(pair.insist([&] { return pair.from.port->send(pair.route, {message.data(), 8}, sent); }) == Posting::Finished);
+  CHECK(pair.insist([&] {
+    return pair.from.port->send(pair.route, {message.data(), 8}, sent);
+  }) == PostResult::Finished);
   pair.pollFor(20ms);
   CHECK(sent.total() == 0);
 }
@@ -26,7 +28,7 @@ TEST_CASE("IPv6 works, and refuses an IPv4 address", "[threads]") {
   }
   Pair pair(Driver::Caller, base::IpAddress::Family::V6);
   pair.exchange(1000);
-  CHECK_FALSE(pair.from.port->addRoute(Side(Driver::Caller).port->address()));
+  CHECK_FALSE(pair.from.port->insertAddress(Side(Driver::Caller).port->address()));
 }
 
 TEST_CASE("a write is in place when it completes, and brings its notice", "[threads][ports]") {
@@ -40,7 +42,7 @@ TEST_CASE("a write is in place when it completes, and brings its notice", "[thre
   REQUIRE(pair.pollUntil([&] { return written.total() == 1; }));
   REQUIRE(written.successes == 1);
 
-  const bool notifies = pair.to.domain->traits().hasNotices;
+  const bool notifies = pair.to.domain->traits().hasImmediateData;
   CHECK(pair.pollUntil([&] { return pair.to.notices == std::vector<uint32_t>(notifies ? 1 : 0, 0xfeedbeef); }));
   CHECK(pair.from.notices.empty());
   pair.to.port.reset();
@@ -58,7 +60,7 @@ TEST_CASE("one operation can stand for many posts", "[threads][ports]") {
   const fabric::Buffer local = pair.from.buffer(source);
   for (size_t i = 0; i < kWrites; ++i)
     pair.insist([&] { return pair.from.port->write(pair.route, local, place, written); });
-  const size_t notices = pair.to.domain->traits().hasNotices ? kWrites : 0;
+  const size_t notices = pair.to.domain->traits().hasImmediateData ? kWrites : 0;
   CHECK(pair.pollUntil([&] { return written.successes == kWrites && pair.to.notices.size() == notices; }));
 }
 
@@ -72,8 +74,8 @@ TEST_CASE("tagged messages meet the receive with their tag", "[threads][ports]")
   Tally sent;
   Tally smallReceived;
   Tally largeReceived;
-  REQUIRE(pair.to.port->receiveTagged(pair.to.buffer(smallSpace), 1, smallReceived) == Posting::Pending);
-  REQUIRE(pair.to.port->receiveTagged(pair.to.buffer(largeSpace), kHighTag, largeReceived) == Posting::Pending);
+  REQUIRE(pair.to.port->receiveTagged(pair.to.buffer(smallSpace), 1, smallReceived) == PostResult::Pending);
+  REQUIRE(pair.to.port->receiveTagged(pair.to.buffer(largeSpace), kHighTag, largeReceived) == PostResult::Pending);
   const fabric::Buffer largeSource = pair.from.buffer(large);
   const fabric::Buffer smallSource = pair.from.buffer(small);
   pair.insist([&] { return pair.from.port->sendTagged(pair.route, largeSource, kHighTag, sent); });
@@ -87,12 +89,12 @@ TEST_CASE("tagged messages meet the receive with their tag", "[threads][ports]")
 TEST_CASE("destroying a port fails each of its posts once, and no other port's", "[threads][ports]") {
   Bytes space(64);
   Pair pair(EITHER_DRIVER);
-  auto doomed = take(pair.to.domain->openPort(0, {}));
+  auto doomed = take(pair.to.domain->openEndpoint(0, {}));
   const fabric::Buffer buffer = pair.to.buffer(space);
   Tally cancelled;
   for (uint64_t i = 0; i < 150; ++i) {
-    REQUIRE(doomed->receive(buffer, cancelled) == Posting::Pending);
-    REQUIRE(doomed->receiveTagged(buffer, i, cancelled) == Posting::Pending);
+    REQUIRE(doomed->receive(buffer, cancelled) == PostResult::Pending);
+    REQUIRE(doomed->receiveTagged(buffer, i, cancelled) == PostResult::Pending);
     if (i == 100) pair.pollFor(5ms);  // a worker has now posted some, and still holds others
   }
   doomed.reset();
@@ -128,7 +130,7 @@ TEST_CASE("a destroyed port completes writes that could not even start", "[threa
   Tally written;
   size_t accepted = 0;
   const fabric::Buffer local = pair.from.buffer(bytes);
-  while (pair.from.port->write(pair.route, local, {}, written) == Posting::Pending && accepted < 100'000) ++accepted;
+  while (pair.from.port->write(pair.route, local, {}, written) == PostResult::Pending && accepted < 100'000) ++accepted;
   CHECK(accepted < 100'000);
   pair.from.port.reset();
   pair.from.pollUntilShort();
@@ -141,7 +143,7 @@ TEST_CASE("a new port avoids retired addresses", "[threads][ports]") {
   for (int round = 0; round < 7; ++round) {
     retired.push_back(side.port->address());
     side.port.reset();
-    side.port = take(side.domain->openPort(0, retired));
+    side.port = take(side.domain->openEndpoint(0, retired));
     CHECK(std::count(retired.begin(), retired.end(), side.port->address()) == 0);
   }
 }
@@ -154,18 +156,18 @@ TEST_CASE("addresses off the wire are checked", "[threads][ports]") {
   SECTION("longer than its storage") { bad.size = 255; }
   SECTION("of no family") { bad.bytes.fill(std::byte{0xee}); }
   SECTION("without a port") { bad.bytes[2] = bad.bytes[3] = std::byte{0}; }
-  const auto route = pair.from.port->addRoute(bad);
+  const auto route = pair.from.port->insertAddress(bad);
   REQUIRE_FALSE(route);
   CHECK(route.error().status == Status::RemoteError);
 }
 
 TEST_CASE("a route added twice takes two removals, and can come back", "[threads][ports]") {
   Pair pair(EITHER_DRIVER);
-  CHECK(take(pair.from.port->addRoute(pair.to.port->address())) == pair.route);
-  pair.from.port->removeRoute(pair.route);
+  CHECK(take(pair.from.port->insertAddress(pair.to.port->address())) == pair.route);
+  pair.from.port->removeAddress(pair.route);
   pair.exchange(200);
-  pair.from.port->removeRoute(pair.route);
-  pair.route = take(pair.from.port->addRoute(pair.to.port->address()));
+  pair.from.port->removeAddress(pair.route);
+  pair.route = take(pair.from.port->insertAddress(pair.to.port->address()));
   pair.exchange(200);
 }
 

@@ -45,15 +45,15 @@ TEST_CASE("loading libfabric leaves signals and the environment alone") {
   const bool layered = filter == "tcp;ofi_rxm";
   CHECK(traits.provider == (layered ? filter : provider->libraryVersion() == "1.17" ? "net" : "tcp"));
   CHECK(traits.wireFamily == (layered ? filter : "tcp"));
-  CHECK(traits.hasNotices == !layered);
-  CHECK(traits.cheapPorts == !layered);
+  CHECK(traits.hasImmediateData == !layered);
+  CHECK(traits.cheapEndpoints == !layered);
   CHECK((traits.hasWrites && traits.hasTags && traits.cpuCopies && !traits.landsWholeWords));
 
   REQUIRE(provider->devices().size() == 1);
   const ofi::Device& device = provider->devices().front();
   CHECK(device.name == "lo");
   CHECK(device.nics.at(0).ip == ip("127.0.0.1"));
-  CHECK(device.sideInterfaces.at(0).ip == ip("127.0.0.1"));
+  CHECK(device.bootstrapInterfaces.at(0).ip == ip("127.0.0.1"));
   CHECK_FALSE(provider->openDomain(1, ofi::Waiting::Never));
 }
 

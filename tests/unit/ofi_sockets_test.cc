@@ -13,16 +13,16 @@ TEST_CASE("a domain that was busy can sleep again, and is woken") {
   Pair pair(Driver::Caller);
   pair.to.port.reset();
   pair.to.domain = take(provider->openDomain(0, ofi::Waiting::OnDescriptor));
-  REQUIRE((pair.to.domain->wakeDescriptor() >= 0) == provider->traits().cheapPorts);
-  if (!provider->traits().cheapPorts) return;
-  pair.to.port = take(pair.to.domain->openPort(0, {}));
-  pair.route = take(pair.from.port->addRoute(pair.to.port->address()));
+  REQUIRE((pair.to.domain->wakeDescriptor() >= 0) == provider->traits().cheapEndpoints);
+  if (!provider->traits().cheapEndpoints) return;
+  pair.to.port = take(pair.to.domain->openEndpoint(0, {}));
+  pair.route = take(pair.from.port->insertAddress(pair.to.port->address()));
   pair.exchange(1000);
   REQUIRE(pair.pollUntil([&] { return pair.to.domain->prepareToSleep(); }));
 
   Bytes message = pattern(8);
   Tally sent;
-  REQUIRE(pair.from.port->send(pair.route, {message.data(), 8}, sent) == Posting::Finished);
+  REQUIRE(pair.from.port->send(pair.route, {message.data(), 8}, sent) == PostResult::Finished);
   pollfd wake{pair.to.domain->wakeDescriptor(), POLLIN, 0};
   CHECK(poll(&wake, 1, 30'000) == 1);
 }
@@ -36,7 +36,7 @@ TEST_CASE("a sleeping worker takes a long write that brings it no completion unt
   const fabric::Buffer local = pair.from.buffer(source);
   std::this_thread::sleep_for(50ms);
   Tally written;
-  REQUIRE(pair.from.port->write(pair.route, local, place, written) == Posting::Pending);
+  REQUIRE(pair.from.port->write(pair.route, local, place, written) == PostResult::Pending);
   CHECK(pair.pollUntil([&] { return written.successes == 1; }));
 }
 
@@ -65,8 +65,8 @@ TEST_CASE("a port can be destroyed while connections to it are half made") {
     const Client silent(side.socketAddress());
     const Client brief(side.socketAddress(), "x");
     for (int i = 0; i < polls; ++i) side.poll();
-    side.port = take(side.domain->openPort(0, {}));
-    if (side.domain->traits().cheapPorts) CHECK(openDescriptors() == descriptors + 2);  // only the clients' ends
+    side.port = take(side.domain->openEndpoint(0, {}));
+    if (side.domain->traits().cheapEndpoints) CHECK(openDescriptors() == descriptors + 2);  // only the clients' ends
     silent.say("late");
     side.poll();
     CHECK(eventually([&] { return silent.wasClosed() && brief.wasClosed(); }, 3s));
@@ -80,17 +80,17 @@ TEST_CASE("running out of descriptors names the limit") {
   const Client waiting(pair.to.socketAddress(), "x");
   const CapturedWarnings warnings;
   Tally sent;
-  Result<std::unique_ptr<fabric::Port>> port;
-  Posting posting = Posting::Pending;
+  Result<std::unique_ptr<fabric::Endpoint>> port;
+  PostResult posting = PostResult::Pending;
   {
     const DescriptorsExhausted exhausted;
-    port = pair.from.domain->openPort(0, {});
+    port = pair.from.domain->openEndpoint(0, {});
     posting = pair.from.port->send(pair.route, {message.data(), 8}, sent);
     pair.pollFor(30ms);
   }
   REQUIRE_FALSE(port);
   CHECK_THAT(port.error().message, Catch::Contains("RLIMIT_NOFILE"));
-  CHECK(posting == Posting::Failed);
+  CHECK(posting == PostResult::Failed);
   CHECK(warnings.containing("reach a peer") == 1);
   CHECK(warnings.containing("accept") == 1);
   CHECK(warnings.containing("RLIMIT_NOFILE") == 2);

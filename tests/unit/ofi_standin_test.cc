@@ -7,8 +7,8 @@ namespace weft::test {
 namespace {
 
 void admitWrites(Pair& pair) {
-  REQUIRE(pair.to.port->takeWrites());
-  take(pair.to.port->addRoute(pair.from.port->address()));
+  REQUIRE(pair.to.port->enableWrites());
+  take(pair.to.port->insertAddress(pair.from.port->address()));
 }
 
 TEST_CASE("a write from before a fence does not land in the next port at that address", "[.cxi]") {
@@ -19,7 +19,7 @@ TEST_CASE("a write from before a fence does not land in the next port at that ad
   const fabric::WriteTarget place = pair.to.expose(target, 0, 0);
   const fabric::Address fenced = pair.to.port->address();
   pair.to.port.reset();
-  pair.to.port = take(pair.to.domain->openPort(0, {}));
+  pair.to.port = take(pair.to.domain->openEndpoint(0, {}));
   admitWrites(pair);
   REQUIRE(std::memcmp(fenced.bytes.data(), pair.to.port->address().bytes.data(), 8) == 0);
 
@@ -30,7 +30,7 @@ TEST_CASE("a write from before a fence does not land in the next port at that ad
   CHECK((target == Bytes(256)));
 
   // The grant is still good for a writer that knows of the fence.
-  const fabric::Route fresh = take(pair.from.port->addRoute(pair.to.port->address()));
+  const fabric::PeerAddr fresh = take(pair.from.port->insertAddress(pair.to.port->address()));
   pair.insist([&] { return pair.from.port->write(fresh, pair.from.buffer(source), place, written); });
   REQUIRE(pair.pollUntil([&] { return written.successes == 1; }));
   CHECK((target == source));
@@ -43,7 +43,7 @@ size_t flood(Pair& pair, Bytes& source, Bytes& target, Tally& written, size_t wr
   const fabric::Buffer local = pair.from.buffer(source);
   size_t posted = 0;
   auto finishesAnother = [&, seen = size_t{0}]() mutable {
-    while (posted < writes && pair.from.port->write(pair.route, local, place, written) == Posting::Pending) ++posted;
+    while (posted < writes && pair.from.port->write(pair.route, local, place, written) == PostResult::Pending) ++posted;
     pair.from.poll();
     return std::exchange(seen, written.total()) != written.total();
   };

@@ -11,7 +11,7 @@
 
 namespace weft::test {
 
-using fabric::Posting;
+using fabric::PostResult;
 using Bytes = std::vector<std::byte>;
 using namespace std::chrono_literals;
 
@@ -57,7 +57,7 @@ struct Tally final : fabric::Operation {
 
 struct Side {
   explicit Side(Driver driver, base::IpAddress::Family family = {})
-      : domain(openLoopback(driver, family)), port(take(domain->openPort(0, {}))) {}
+      : domain(openLoopback(driver, family)), port(take(domain->openEndpoint(0, {}))) {}
 
   // Returns whether the poll was short.
   bool poll() {
@@ -91,13 +91,13 @@ struct Side {
 
   std::unique_ptr<fabric::Domain> domain;
   std::vector<std::unique_ptr<fabric::Region>> regions;
-  std::unique_ptr<fabric::Port> port;
+  std::unique_ptr<fabric::Endpoint> port;
   std::vector<uint32_t> notices;
 };
 
 struct Pair {
   explicit Pair(Driver driver, base::IpAddress::Family family = {})
-      : from(driver, family), to(driver, family), route(take(from.port->addRoute(to.port->address()))) {}
+      : from(driver, family), to(driver, family), route(take(from.port->insertAddress(to.port->address()))) {}
 
   template <class Condition>
   bool pollUntil(Condition condition, std::chrono::milliseconds limit = 30s) {
@@ -107,10 +107,10 @@ struct Pair {
     pollUntil([] { return false; }, time);
   }
   template <class Post>
-  Posting insist(Post post) {
-    Posting posting = Posting::Busy;
-    REQUIRE(pollUntil([&] { return (posting = post()) != Posting::Busy; }));
-    REQUIRE(posting != Posting::Failed);
+  PostResult insist(Post post) {
+    PostResult posting = PostResult::Busy;
+    REQUIRE(pollUntil([&] { return (posting = post()) != PostResult::Busy; }));
+    REQUIRE(posting != PostResult::Failed);
     return posting;
   }
 
@@ -120,8 +120,8 @@ struct Pair {
     Tally sent;
     Tally received;
     const fabric::Buffer source = from.buffer(message);
-    REQUIRE(to.port->receive(to.buffer(space), received) == Posting::Pending);
-    const size_t expected = insist([&] { return from.port->send(route, source, sent); }) == Posting::Pending ? 1 : 0;
+    REQUIRE(to.port->receive(to.buffer(space), received) == PostResult::Pending);
+    const size_t expected = insist([&] { return from.port->send(route, source, sent); }) == PostResult::Pending ? 1 : 0;
     REQUIRE(pollUntil([&] { return received.total() == 1 && sent.total() == expected; }));
     REQUIRE(sent.errors + received.errors == 0);
     REQUIRE(received.value == size);
@@ -130,7 +130,7 @@ struct Pair {
 
   Side from;
   Side to;
-  fabric::Route route;
+  fabric::PeerAddr route;
 };
 
 #define EITHER_DRIVER (onVerbs() ? Driver::Caller : GENERATE(Driver::Caller, Driver::Worker))

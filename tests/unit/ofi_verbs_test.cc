@@ -19,7 +19,7 @@ TEST_CASE("an endpoint that has sent and received costs well under 100 MB", "[.v
   Pair pair(Driver::Caller);
   pair.exchange(1000);
   std::swap(pair.from, pair.to);
-  pair.route = take(pair.from.port->addRoute(pair.to.port->address()));
+  pair.route = take(pair.from.port->insertAddress(pair.to.port->address()));
   pair.exchange(1000);
   const double each = (megabytesOf("VmRSS:") - resident) / 2;
   WARN("each endpoint: " << each << " MB resident, " << megabytesOf("VmPin:") / 2 << " MB locked");
@@ -37,13 +37,13 @@ TEST_CASE("either end can close while completions are unread, and each post comp
   for (unsigned round = 0; round < 8; ++round) {
     Tally posts;
     for (uint64_t tag = 0; tag < kEach; ++tag) {
-      REQUIRE(pair.to.port->receive(far, posts) == Posting::Pending);
-      REQUIRE(pair.to.port->receiveTagged(far, tag, posts) == Posting::Pending);
+      REQUIRE(pair.to.port->receive(far, posts) == PostResult::Pending);
+      REQUIRE(pair.to.port->receiveTagged(far, tag, posts) == PostResult::Pending);
       pair.insist([&] { return pair.from.port->send(pair.route, local, posts); });
       pair.insist([&] { return pair.from.port->write(pair.route, local, place, posts); });
     }
     for (uint64_t tag = 0; tag < kEach; ++tag) {
-      REQUIRE(pair.from.port->sendTagged(pair.route, local, tag, posts) == Posting::Pending);
+      REQUIRE(pair.from.port->sendTagged(pair.route, local, tag, posts) == PostResult::Pending);
     }
     if ((round & 1) != 0) pair.to.poll();
     if ((round & 2) != 0) std::this_thread::sleep_for(50ms);
@@ -52,11 +52,11 @@ TEST_CASE("either end can close while completions are unread, and each post comp
     if (targetFirst) REQUIRE(pair.pollUntil([&] { return posts.total() == 5 * kEach; }));
     pair.pollFor(20ms);
     for (Side* side : {&pair.from, &pair.to}) {
-      side->port = take(side->domain->openPort(0, {}));
+      side->port = take(side->domain->openEndpoint(0, {}));
       side->pollUntilShort();
     }
     REQUIRE(posts.total() == 5 * kEach);
-    pair.route = take(pair.from.port->addRoute(pair.to.port->address()));
+    pair.route = take(pair.from.port->insertAddress(pair.to.port->address()));
   }
   pair.exchange(source.size());
 }
@@ -67,8 +67,8 @@ TEST_CASE("a transfer above the NIC's limit is refused", "[.verbs]") {
   REQUIRE(pair.from.domain->traits().maxBulkBytes == 8 * kMiB);
   const fabric::Buffer tooLarge{nullptr, 8 * kMiB + 1};
   Tally posts;
-  CHECK(pair.from.port->write(pair.route, tooLarge, {}, posts) == Posting::Failed);
-  CHECK(pair.from.port->sendTagged(pair.route, tooLarge, 0, posts) == Posting::Failed);
+  CHECK(pair.from.port->write(pair.route, tooLarge, {}, posts) == PostResult::Failed);
+  CHECK(pair.from.port->sendTagged(pair.route, tooLarge, 0, posts) == PostResult::Failed);
 }
 
 TEST_CASE("a tagged message fails if it is too long or unexpected, and its connection comes back", "[.verbs]") {
@@ -84,8 +84,8 @@ TEST_CASE("a tagged message fails if it is too long or unexpected, and its conne
     pair.insist([&] { return pair.from.port->sendTagged(pair.route, local, tag, sent); });
     REQUIRE(pair.pollUntil([&] { return sent.total() > before; }));
   };
-  REQUIRE(pair.to.port->receiveTagged({far.data, 999, far.region}, 1, received) == Posting::Pending);
-  REQUIRE(pair.to.port->receiveTagged(far, 2, received) == Posting::Pending);
+  REQUIRE(pair.to.port->receiveTagged({far.data, 999, far.region}, 1, received) == PostResult::Pending);
+  REQUIRE(pair.to.port->receiveTagged(far, 2, received) == PostResult::Pending);
   send(1);
   send(3);
   CHECK((sent.errors == 2 && received.errors == 1 && space == Bytes(space.size())));
@@ -102,7 +102,7 @@ TEST_CASE("more tagged messages than a connection holds all arrive", "[.verbs]")
   const fabric::Buffer far = pair.to.buffer(space);
   Tally posts;
   for (uint64_t tag = 0; tag < kMessages; ++tag) {
-    REQUIRE(pair.to.port->receiveTagged({far.data + tag, 1, far.region}, tag, posts) == Posting::Pending);
+    REQUIRE(pair.to.port->receiveTagged({far.data + tag, 1, far.region}, tag, posts) == PostResult::Pending);
   }
   for (uint64_t tag = 0; tag < kMessages; ++tag) {
     const auto post = [&] {
@@ -112,7 +112,7 @@ TEST_CASE("more tagged messages than a connection holds all arrive", "[.verbs]")
     if (tag == 0) {
       pair.insist(post);
     } else {
-      REQUIRE(eventually([&] { return pair.from.poll(), post() == Posting::Pending; }));
+      REQUIRE(eventually([&] { return pair.from.poll(), post() == PostResult::Pending; }));
     }
   }
   CHECK(pair.pollUntil([&] { return posts.successes == 2 * kMessages; }));

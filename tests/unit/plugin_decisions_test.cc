@@ -15,13 +15,13 @@ fabric::Traits tcp() {
   fabric::Traits traits;
   traits.provider = "tcp";
   traits.maxSendBytes = size_t{1} << 40;
-  traits.hasWrites = traits.hasTags = traits.cheapPorts = traits.cpuCopies = true;
+  traits.hasWrites = traits.hasTags = traits.cheapEndpoints = traits.cpuCopies = true;
   return traits;
 }
 
 fabric::Traits hardware() {
   fabric::Traits traits = tcp();
-  traits.cheapPorts = traits.cpuCopies = false;
+  traits.cheapEndpoints = traits.cpuCopies = false;
   traits.providerPicksKeys = traits.landsWholeWords = true;
   return traits;
 }
@@ -133,10 +133,10 @@ TEST_CASE("workers run only where they help") {
 
 TEST_CASE("the side channel keeps to libfabric's port range") {
   const host::PortRange ports =
-      planFor({{"FI_TCP_PORT_LOW_RANGE", "5000"}, {"FI_TCP_PORT_HIGH_RANGE", "5100"}}, tcp()).sidePorts;
+      planFor({{"FI_TCP_PORT_LOW_RANGE", "5000"}, {"FI_TCP_PORT_HIGH_RANGE", "5100"}}, tcp()).bootstrapPorts;
   CHECK(ports.low == 5000);
   CHECK(ports.high == 5100);
-  CHECK(planFor({{"FI_TCP_PORT_LOW_RANGE", "5000"}}, tcp()).sidePorts.high == 0);
+  CHECK(planFor({{"FI_TCP_PORT_LOW_RANGE", "5000"}}, tcp()).bootstrapPorts.high == 0);
 }
 
 }  // namespace

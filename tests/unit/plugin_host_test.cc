@@ -197,7 +197,7 @@ TEST_CASE("a worker runs on its device's CPUs, and the caller stays where it was
   const auto provider = take(ofi::chooseProvider({"tcp", {"=lo", "", {}}}));
   const auto worker =
       take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::Waiting::OnDescriptor)), 9, {0, home}));
-  const auto port = take(worker->openPort(0, {}));
+  const auto port = take(worker->openEndpoint(0, {}));
   const pid_t thread = threadNamed("weft-worker-9");
   REQUIRE(thread != 0);
   CHECK(test::eventually([&] { return cpusOf(thread) == home; }));

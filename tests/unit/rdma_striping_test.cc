@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "link/timing.h"
-#include "rdma/block_set.h"
-#include "rdma/striping.h"
-#include "rdma/wire.h"
+#include "stripe/block_set.h"
+#include "stripe/lane_meter.h"
+#include "stripe/wire.h"
 #include "unit/property.h"
 
 namespace weft::rdma {
@@ -83,7 +83,7 @@ TEST_CASE("a notice survives its 32 bits") {
     const auto slot = static_cast<uint32_t>(draw(0, kMaxSlots - 1));
     const auto count = static_cast<uint32_t>(draw(1, kMaxRunBlocks));
     const Run run{static_cast<uint32_t>(draw(0, kMaxBlocks - count)), count};
-    const Notice read = Notice::unpack(Notice{slot, run}.pack());
+    const ImmediateData read = ImmediateData::unpack(ImmediateData{slot, run}.pack());
     RC_ASSERT(read.slot == slot && read.run == run && run.valid());
   });
 }

@@ -3,10 +3,10 @@
 #include <csignal>
 
 #include "base/log.h"
+#include "base/try.h"
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/json.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "cli/bench/collective/workload.h"
 #include "cli/bench/lineup.h"
 #include "cli/bench/local_aggregators.h"
@@ -12,7 +13,6 @@
 #include "cli/launch/launch.h"
 #include "cli/net/plugin_path.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/environment.h"
+#include "base/try.h"
 #include "cli/bench/collective/collectives.h"
 #include "cli/bench/collective/offload.h"
 #include "cli/bench/collective/ring.h"
@@ -11,7 +12,6 @@
 #include "cli/environment.h"
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 

@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "base/environment.h"
+#include "base/try.h"
 #include "cli/aggregator/aggregator.h"
 #include "cli/environment.h"
-#include "cli/try.h"
 #include "host/system.h"
 
 namespace weft::cli {

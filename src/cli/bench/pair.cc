@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/try.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

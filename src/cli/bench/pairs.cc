@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 

@@ -2,9 +2,9 @@
 
 #include <sys/socket.h>
 
+#include "base/try.h"
 #include "cli/check/probe.h"
 #include "cli/environment.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "cli/check/crew.h"
 #include "cli/check/report.h"
 #include "cli/console.h"
@@ -9,7 +10,6 @@
 #include "cli/json.h"
 #include "cli/launch/launch.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

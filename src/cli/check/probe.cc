@@ -4,12 +4,12 @@
 #include <set>
 
 #include "base/environment.h"
+#include "base/try.h"
 #include "cli/bench/pair.h"
 #include "cli/console.h"
 #include "cli/net/memory.h"
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
-#include "cli/try.h"
 #include "plugin/runtime.h"
 
 namespace weft::cli {
@@ -35,7 +35,7 @@ Result<Answer> survey() {
   for (const ofi::Device& device : runtime->provider().devices()) {
     for (const fabric::Nic& nic : device.nics) {
       if (answer.nics.size() == Answer::kMaxNics || !seen.insert(nic.name).second) continue;
-      answer.nics.push({nic.name, subnetOf(nic), nic.speedMbps});
+      answer.nics.push(NicFacts{nic.name, subnetOf(nic), nic.speedMbps});
     }
   }
   return answer;

@@ -56,7 +56,7 @@ struct Answer {
 
   std::string host{};
   std::string error{};  // empty on success
-  base::Few<NicFacts, kMaxNics> nics{};
+  base::StaticVector<NicFacts, kMaxNics> nics{};
   std::string handle{};
   uint64_t bitsPerSecond = 0;  // that arrived here
 };

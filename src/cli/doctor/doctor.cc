@@ -4,12 +4,12 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "base/try.h"
 #include "cli/console.h"
 #include "cli/doctor/nccl_view.h"
 #include "cli/doctor/pitfalls.h"
 #include "cli/environment.h"
 #include "cli/json.h"
-#include "cli/try.h"
 #include "gpu/driver.h"
 #include "plugin/runtime.h"
 

@@ -7,9 +7,9 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/try.h"
 #include "cli/environment.h"
 #include "cli/net/plugin_path.h"
-#include "cli/try.h"
 #include "plugin/network_name.h"
 
 namespace weft::cli {

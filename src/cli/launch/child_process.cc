@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/try.h"
 #include "cli/clock.h"
 #include "cli/console.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/try.h"
 #include "cli/launch/watchdog.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

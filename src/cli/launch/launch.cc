@@ -1,10 +1,10 @@
 #include "cli/launch/launch.h"
 
+#include "base/try.h"
 #include "cli/environment.h"
 #include "cli/launch/placement.h"
 #include "cli/launch/rendezvous.h"
 #include "cli/launch/watchdog.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include <cstring>
 #include <thread>
 
+#include "base/try.h"
 #include "cli/launch/child_process.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <climits>
 #include <initializer_list>
 
+#include "base/try.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "base/try.h"
 #include "cli/launch/tcp.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -5,11 +5,11 @@
 #include <map>
 #include <thread>
 
+#include "base/try.h"
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/launch/pmi.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include <cerrno>
 
 #include "base/ip_address.h"
-#include "cli/try.h"
+#include "base/try.h"
 #include "host/resolver.h"
 
 namespace weft::cli {

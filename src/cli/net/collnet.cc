@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/try.h"
 #include "cli/net/connection.h"
 #include "cli/net/nccl_result.h"
-#include "cli/try.h"
 #include "weft/collective.h"
 
 namespace weft::cli {

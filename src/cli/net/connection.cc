@@ -1,6 +1,6 @@
 #include "cli/net/connection.h"
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 

@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/try.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 namespace {

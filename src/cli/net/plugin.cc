@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 
 #include "base/environment.h"
+#include "base/try.h"
 #include "cli/net/nccl_result.h"
-#include "cli/try.h"
 #include "nccl/net.h"
 
 namespace weft::cli {

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "cli/try.h"
+#include "base/try.h"
 #include "host/descriptor.h"
 
 namespace weft::cli {

@@ -1,8 +1,8 @@
 #include "cli/settings/settings.h"
 
+#include "base/try.h"
 #include "cli/console.h"
 #include "cli/json.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

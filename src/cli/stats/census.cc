@@ -13,9 +13,9 @@
 #include <thread>
 
 #include "base/file.h"
+#include "base/try.h"
 #include "cli/clock.h"
 #include "cli/numbers.h"
-#include "cli/try.h"
 #include "host/descriptor.h"
 #include "stats/sheet.h"
 

@@ -5,13 +5,13 @@
 
 #include <thread>
 
+#include "base/try.h"
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/json.h"
 #include "cli/stats/census.h"
 #include "cli/stats/prometheus.h"
 #include "cli/stats/table.h"
-#include "cli/try.h"
 
 namespace weft::cli {
 namespace {

@@ -189,9 +189,10 @@ void addGpuVerdictScenarios(Scenarios& scenarios) {
   }
   add("one-allocation", allocatesOncePerProcess);
   add("protocols/old-nccl", [](Rank&) { narrowsProtocols(8, Vendor::Cuda, "Simple"); });
-  add("protocols/tuner-v3", [](Rank&) { narrowsProtocols(10, Vendor::Cuda, ""); });
+  add("protocols/tuner-v3", [](Rank&) { narrowsProtocols(9, Vendor::Cuda, ""); });
+  add("protocols/nccl-2.26", [](Rank&) { narrowsProtocols(10, Vendor::Cuda, "Simple"); });
   add("protocols/tuner-v5", [](Rank&) { narrowsProtocols(11, Vendor::Cuda, ""); });
-  add("protocols/rccl", [](Rank&) { narrowsProtocols(10, Vendor::Hip, "Simple"); });
+  add("protocols/rccl", [](Rank&) { narrowsProtocols(9, Vendor::Hip, "Simple"); });
   add("protocols/warning", warnsOfAnUnsafeNcclProto);
   add("float8/cuda", [](Rank&) { declinesFloat8(Vendor::Cuda); });
   add("float8/hip", [](Rank&) { declinesFloat8(Vendor::Hip); });

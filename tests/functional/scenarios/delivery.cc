@@ -43,7 +43,7 @@ void deliversAfterAnOutage(Rank& self, Ending ending) {
 }
 
 // The receiver has its message, and the sender must get to know that.
-void confirmsAfterAnOutage(Rank& self) {
+void confirmsAfterAnOutage(Rank& self, Ending ending) {
   setVariable("OFI_NCCL_EAGER_MAX_SIZE", "-1");
   const Network network(self, rails(self, 1));
   Comm comm = connectRanks(self, 0, 1);
@@ -63,6 +63,7 @@ void confirmsAfterAnOutage(Rank& self) {
     self.tell(0);
     last.finish();
   }
+  if (ending == Ending::Exit) std::exit(0);
   comm.close();
   _exit(0);
 }
@@ -139,9 +140,22 @@ void doesNotHoldUpAnAbort(Rank& self, bool cancelsFirst) {
       space.end();
       ends.back.close();
     }
+    const Log log;
     checkPromise("closing took", ends.closeSenders(), 1);
+    // Until it has cancelled a request, this process may not be aborting after all.
+    CHECK_EQ(log.warnings({"may be lost"}).size(), cancelsFirst ? 0 : 1);
   }
   self.barrier();
+}
+
+// The receiver is gone before its next tick, at which it would have acknowledged.
+void doesNotWarnOfAPeerThatExitsAtOnce(Rank& self) {
+  Comm comm = connectRanks(self, 0, 1);
+  Transfer(comm, messagesOf({8})).finish();
+  if (self.index() == 1) std::exit(0);
+  const Log log;
+  comm.close();
+  log.checkNoWarning();
 }
 
 void warnsOfAPeerThatDied(Rank& self) {
@@ -171,7 +185,9 @@ void addDeliveryScenarios(Scenarios& scenarios) {
   add("close-and-exit", AnyProtocol, [](Rank& self) { deliversAfterAnOutage(self, Ending::CloseAndExit); });
   add("close-and-_exit", AnyMode, [](Rank& self) { deliversAfterAnOutage(self, Ending::CloseAndVanish); });
   add("exit-without-closing", AnyRdma, [](Rank& self) { deliversAfterAnOutage(self, Ending::Exit); });
-  add("receiver-leaves", Rdma, confirmsAfterAnOutage);
+  add("receiver-closes", Rdma, [](Rank& self) { confirmsAfterAnOutage(self, Ending::CloseAndVanish); });
+  add("receiver-exits", Rdma, [](Rank& self) { confirmsAfterAnOutage(self, Ending::Exit); });
+  add("prompt-exit", Rdma, doesNotWarnOfAPeerThatExitsAtOnce);
   add("group", Rdma, deliversCollectivesAfterAnOutage);
   add("timeout", Rdma, waitsOneTimeoutInAllAndWarns);
   add("abort-after-cancel", Rdma, [](Rank& self) { doesNotHoldUpAnAbort(self, true); });

@@ -4,7 +4,7 @@
 
 namespace weft::sim {
 
-class Doors::End final : public fabric::SideNetwork {
+class Doors::End final : public fabric::Bootstrap {
  public:
   End(Doors& doors, size_t host, bool listens) : doors_(doors), host_(host) {
     if (listens) doors.listeners_[host] = inbox_;
@@ -20,12 +20,12 @@ class Doors::End final : public fabric::SideNetwork {
     return doors_.calls_.size() - 1;
   }
   void reply(fabric::SocketId socket, std::span<const std::byte> message) override {
-    doors_.answer({fabric::SideEvent::Kind::Message, socket, 0, {message.begin(), message.end()}});
+    doors_.answer({fabric::BootstrapEvent::Kind::Message, socket, 0, {message.begin(), message.end()}});
   }
   void close(fabric::SocketId /*socket*/) override {}
-  std::optional<fabric::SideEvent> poll() override {
+  std::optional<fabric::BootstrapEvent> poll() override {
     if (inbox_->empty()) return std::nullopt;
-    fabric::SideEvent event = std::move(inbox_->front());
+    fabric::BootstrapEvent event = std::move(inbox_->front());
     inbox_->pop_front();
     return event;
   }
@@ -41,7 +41,7 @@ coll::Site Doors::siteOf(size_t host) {
   return {.name = base::format("h{}", host), .addresses = {address}, .port = 1, .problem = {}};
 }
 
-std::unique_ptr<fabric::SideNetwork> Doors::open(size_t host, bool listens) {
+std::unique_ptr<fabric::Bootstrap> Doors::open(size_t host, bool listens) {
   return std::make_unique<End>(*this, host, listens);
 }
 
@@ -49,22 +49,22 @@ void Doors::knock(fabric::SocketId socket, std::vector<std::byte> greeting) {
   whenConnected(calls_[socket], [this, socket, greeting = std::move(greeting)] {
     const size_t to = calls_[socket].to;
     const std::shared_ptr<Inbox> door = cluster_.hosts[to].alive() ? listeners_[to].lock() : nullptr;
-    if (!door) return answer({fabric::SideEvent::Kind::Refused, socket, ECONNREFUSED, {}});
-    door->push_back({fabric::SideEvent::Kind::Message, socket, 0, greeting});
+    if (!door) return answer({fabric::BootstrapEvent::Kind::Refused, socket, ECONNREFUSED, {}});
+    door->push_back({fabric::BootstrapEvent::Kind::Message, socket, 0, greeting});
   });
 }
 
-void Doors::answer(fabric::SideEvent event) {
+void Doors::answer(fabric::BootstrapEvent event) {
   const Call& call = calls_[event.socket];
   whenConnected(call, [this, &call, event = std::move(event)] {
     if (const std::shared_ptr<Inbox> inbox = call.dialler.lock()) inbox->push_back(event);
-    if (event.kind == fabric::SideEvent::Kind::Message) watch(event.socket);
+    if (event.kind == fabric::BootstrapEvent::Kind::Message) watch(event.socket);
   });
 }
 
 void Doors::watch(fabric::SocketId socket) {
   if (calls_[socket].dialler.expired()) return;
-  if (!cluster_.hosts[calls_[socket].to].alive()) return answer({fabric::SideEvent::Kind::Lost, socket, 0, {}});
+  if (!cluster_.hosts[calls_[socket].to].alive()) return answer({fabric::BootstrapEvent::Kind::Lost, socket, 0, {}});
   cluster_.world.after(20ms, [this, socket] { watch(socket); });
 }
 

@@ -15,11 +15,11 @@ class Doors {
   explicit Doors(Cluster& cluster) : cluster_(cluster) {}
 
   static coll::Site siteOf(size_t host);
-  std::unique_ptr<fabric::SideNetwork> open(size_t host, bool listens);
+  std::unique_ptr<fabric::Bootstrap> open(size_t host, bool listens);
 
  private:
   class End;
-  using Inbox = std::deque<fabric::SideEvent>;
+  using Inbox = std::deque<fabric::BootstrapEvent>;
 
   struct Call {
     size_t from;
@@ -28,7 +28,7 @@ class Doors {
   };
 
   void knock(fabric::SocketId socket, std::vector<std::byte> greeting);
-  void answer(fabric::SideEvent event);
+  void answer(fabric::BootstrapEvent event);
   void watch(fabric::SocketId socket);
   void whenConnected(const Call& call, Action action);
 

@@ -60,7 +60,7 @@ void doomAggregators(Random& random, GroupPlan& plan) {
     }
     if (timeout > 0s && timeout < 10s && random.chance(0.5)) fault.kind = Fault::Kind::PowerOff;
     fault.length = scenario.healsAt - fault.start;
-    fault.ambushes = random.chance(0.6);
+    fault.waitsForLanding = random.chance(0.6);
     scenario.faults.push_back(fault);
   }
 }

@@ -22,13 +22,14 @@ void Rank::begin(coll::Setup setup, std::vector<coll::CollHandle> handles, std::
   };
   onError_ = std::move(onError);
   world_.after(plan_.start, [this] { tick(); });
-  serve();
+  progressInBackground();
 }
 
-void Rank::serve() {
+void Rank::progressInBackground() {
   if (!host_.alive()) return;
-  const bool moved = host_.running() && host_.call([&] { return groups_->serve(); }) == Activity::Moved;
-  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms), [this] { serve(); });
+  const bool moved = host_.running() && host_.call([&] { return groups_->progressInBackground(); }) == Activity::Moved;
+  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms),
+               [this] { progressInBackground(); });
 }
 
 void Rank::tick() {

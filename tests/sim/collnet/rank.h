@@ -38,7 +38,7 @@ class Rank {
     Request* request = nullptr;
   };
 
-  void serve();
+  void progressInBackground();
   void tick();
   bool step();
   bool startNext();

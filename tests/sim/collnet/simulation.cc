@@ -21,7 +21,9 @@ GroupSimulation::Aggregator::Aggregator(Host& machine, Doors& doors, fabric::Clo
       desk({machine.index(), kToken, memoryBytes}, *door, clock, {&station}) {}
 
 GroupSimulation::GroupSimulation(GroupPlan plan, bool tracing)
-    : plan_(std::move(plan)), cluster_(plan_.scenario, tracing), saboteur_(cluster_, plan_.scenario, [](size_t) {}) {
+    : plan_(std::move(plan)),
+      cluster_(plan_.scenario, tracing),
+      faultInjector_(cluster_, plan_.scenario, [](size_t) {}) {
   if (!world_.failure().empty()) return;
   std::vector<coll::CollHandle> handles;
   for (Host& host : cluster_.hosts) {
@@ -90,7 +92,8 @@ bool GroupSimulation::ranksExcuse(bool formed) {
       const size_t from = rank.host().index();
       const size_t to = other.host().index();
       const bool connecting = (!formed || !aggregators_.empty()) && other.host().alive();
-      if (connecting ? saboteur_.excusesFailedConnect(from, to) : saboteur_.excusesFailure(from, to)) return true;
+      if (connecting ? faultInjector_.excusesFailedConnect(from, to) : faultInjector_.excusesFailure(from, to))
+        return true;
     }
   }
   return false;
@@ -100,8 +103,8 @@ bool GroupSimulation::aggregatorsExcuseConnect() {
   const auto outOfReach = [&](const Aggregator& aggregator) {
     const auto cutOff = [&](const Rank& rank) {
       const size_t from = rank.host().index();
-      return saboteur_.excusesFailure(from, aggregator.host.index()) ||
-             (rank.host().alive() && saboteur_.excusesFailedConnect(from, aggregator.host.index()));
+      return faultInjector_.excusesFailure(from, aggregator.host.index()) ||
+             (rank.host().alive() && faultInjector_.excusesFailedConnect(from, aggregator.host.index()));
     };
     // Ranks wait less for an aggregator than for a peer, and finding a rail can take most of that.
     const bool slowed = plan_.scenario.healsAt > 3s ||

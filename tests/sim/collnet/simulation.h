@@ -8,7 +8,7 @@
 #include "coll/desk.h"
 #include "sim/collnet/doors.h"
 #include "sim/collnet/rank.h"
-#include "sim/saboteur.h"
+#include "sim/fault_injector.h"
 
 namespace weft::sim {
 
@@ -39,7 +39,7 @@ class GroupSimulation {
     Aggregator(Host& machine, Doors& doors, fabric::Clock& clock, uint64_t memoryBytes);
 
     Host& host;
-    std::unique_ptr<fabric::SideNetwork> door;
+    std::unique_ptr<fabric::Bootstrap> door;
     coll::Station station;
     coll::Desk desk;
     Time wait = 10us;
@@ -59,7 +59,7 @@ class GroupSimulation {
   Cluster cluster_;
   World& world_ = cluster_.world;
   WorldClock clock_{world_};
-  Saboteur saboteur_;
+  FaultInjector faultInjector_;
   Doors doors_{cluster_};
   std::deque<Aggregator> aggregators_;
   std::deque<Rank> ranks_;

@@ -1,6 +1,6 @@
 #include "cli/bench/collective/offload.h"
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/try.h"
+#include "base/try.h"
 
 namespace weft::cli {
 namespace {

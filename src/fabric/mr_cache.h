@@ -1,0 +1,89 @@
+// The registration cache. Callers that register the same memory, or a part of it, share one set of regions.
+//
+// Nothing outlives its last holder: the plugin cannot see memory being unmapped, so a kept region could go stale.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/list.h"
+#include "base/pool.h"
+#include "fabric/fabric.h"
+#include "fabric/key_pool.h"
+
+namespace weft::fabric {
+
+class MrCache;
+
+struct SharedRegions {
+  Memory memory;
+  uint64_t key = 0;
+  std::vector<std::unique_ptr<Region>> regions;  // one per domain
+  size_t holders = 0;
+  size_t wholeHolders = 0;  // those that asked for all of `memory`, and so vouch that it is still mapped
+};
+
+// What one caller registered.
+class MrHandle final : public Registration, public base::Link<> {
+ public:
+  MrHandle(const MrCache& mrCache, const Memory& memory, SharedRegions* shared)
+      : mrCache_(mrCache), memory_(memory), shared_(shared) {}
+
+  [[nodiscard]] const MrCache& mrCache() const { return mrCache_; }
+  [[nodiscard]] const Memory& memory() const { return memory_; }
+  [[nodiscard]] bool isOnGpu() const { return memory_.kind == MemoryKind::Gpu; }
+  // How many registered bytes there are from `data` on.
+  [[nodiscard]] size_t bytesFrom(const std::byte* data) const;
+
+  // These two need a binding that is not empty.
+  [[nodiscard]] const Region& region(size_t domain) const { return *shared_->regions[domain]; }
+  [[nodiscard]] uint64_t offsetOf(const std::byte* data) const {
+    return static_cast<uint64_t>(data - shared_->memory.data);
+  }
+
+  void addUser() { ++users_; }
+  void removeUser() { --users_; }
+  [[nodiscard]] bool hasUsers() const { return users_ > 0; }
+
+ private:
+  friend class MrCache;
+
+  const MrCache& mrCache_;
+  Memory memory_;
+  SharedRegions* shared_;  // null if there are no bytes
+  size_t users_ = 0;       // unfinished requests
+};
+
+class MrCache {
+ public:
+  MrCache(std::vector<Domain*> domains, Access access, KeyPool& keys, bool shares = true);
+  MrCache(const MrCache&) = delete;
+  MrCache& operator=(const MrCache&) = delete;
+  ~MrCache();
+
+  Result<MrHandle*> bind(const Memory& memory);
+  void unbind(MrHandle& mr);
+
+ private:
+  using Range = std::pair<uintptr_t, uintptr_t>;
+
+  static Range rangeOf(const Memory& memory);
+  [[nodiscard]] SharedRegions* findCovering(const Memory& memory) const;
+  Result<SharedRegions*> registerAnew(const Memory& memory);
+  void dispose(SharedRegions& shared);
+
+  std::vector<Domain*> domains_;
+  Access access_;
+  KeyPool& keys_;
+  bool shares_;
+  base::Pool<SharedRegions> sharedPool_;
+  base::Pool<MrHandle> handlePool_;
+  base::List<MrHandle> handles_;
+  std::map<Range, SharedRegions*> shareable_;
+};
+
+}  // namespace weft::fabric

@@ -1,0 +1,124 @@
+// Messages that connect comms and match sends with receives. Each names the comm by its id at the addressee.
+//
+// Every send puts exactly one Eager or one Announce on the channel, so the receiver does all matching, in order.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/codec.h"
+#include "link/wire.h"
+
+namespace weft::p2p {
+
+// Types from here on belong to the protocol that moves bulk data.
+inline constexpr uint8_t kFirstMoverType = 48;
+inline constexpr size_t kMaxTermsBytes = 96;
+
+// ---- Connecting. NCCL may begin several connects and abandon all but one, so only a Commit makes one visible.
+
+struct Connect {
+  static constexpr uint8_t kType = link::kFirstSessionType;
+  uint64_t listener = 0;
+  uint64_t sender = 0;
+
+  static void fields(auto& self, auto& io) { io(self.listener, self.sender); }
+};
+
+struct Accept {
+  static constexpr uint8_t kType = 17;
+  uint64_t comm = 0;
+  uint64_t receiver = 0;  // zero if there is no such listener
+
+  static void fields(auto& self, auto& io) { io(self.comm, self.receiver); }
+};
+
+template <uint8_t Type>
+struct CommSignal {
+  static constexpr uint8_t kType = Type;
+  uint64_t comm = 0;
+
+  static void fields(auto& self, auto& io) { io(self.comm); }
+};
+
+using Commit = CommSignal<18>;
+using SenderClosed = CommSignal<19>;    // follows a Withdraw for each unfinished send
+using ReceiverClosed = CommSignal<20>;  // follows a Refuse for each unfinished receive that the sender may know of
+
+// ---- Matching. The n-th send with a tag meets the n-th buffer with that tag.
+
+struct MessageId {
+  uint64_t comm = 0;
+  int32_t tag = 0;
+  uint32_t ordinal = 0;
+
+  static void fields(auto& self, auto& io) { io(self.comm, self.tag, self.ordinal); }
+};
+
+// Whether ordinal `a` comes before `b`, across the wrap too.
+inline bool precedes(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
+
+template <uint8_t Type>
+struct MessageSignal {
+  static constexpr uint8_t kType = Type;
+  MessageId id;
+
+  static void fields(auto& self, auto& io) { io(self.id); }
+};
+
+// Sender to receiver.
+using Eager = MessageSignal<21>;     // the message follows
+using Pulled = MessageSignal<22>;    // the message follows, in answer to a Pull
+using Withdraw = MessageSignal<23>;  // follows the fence of every lane that carried a part of it
+
+// A message that cannot go eagerly, or that lacks the credit.
+struct Announce {
+  static constexpr uint8_t kType = 24;
+  MessageId id;
+  uint32_t bytes = 0;
+  bool bulk = false;  // it is large or lies on a GPU, so it needs a Grant; otherwise a Pull
+
+  static void fields(auto& self, auto& io) {
+    io(self.id, self.bytes, self.bulk);
+    io.require(self.bytes > 0 || !self.bulk);
+  }
+};
+
+// Receiver to sender.
+using Pull = MessageSignal<25>;  // a buffer waits for this small message
+
+// Leave to fill a buffer. The bulk protocol's terms follow. It may come before the send, and is dropped if that
+// goes eagerly.
+struct Grant {
+  static constexpr uint8_t kType = 26;
+  MessageId id;
+  uint32_t capacity = 0;
+
+  static void fields(auto& self, auto& io) { io(self.id, self.capacity); }
+};
+
+// Ends the send, or takes back the grant for it.
+struct Refuse {
+  static constexpr uint8_t kType = 27;
+  MessageId id;
+  bool tooLarge = false;  // otherwise the receive has failed
+  uint32_t capacity = 0;
+
+  static void fields(auto& self, auto& io) { io(self.id, self.tooLarge, self.capacity); }
+};
+
+struct Credit {
+  static constexpr uint8_t kType = 28;
+  uint64_t comm = 0;
+  uint32_t cost = 0;  // of the eager messages that have left the receiver's buffers
+
+  static void fields(auto& self, auto& io) { io(self.comm, self.cost); }
+};
+
+// Eager messages that have met no receive wait at the receiver, up to this cost per comm and per peer. Beyond it they
+// are announced instead of held up, since a tag that runs ahead must not block the one that its group waits for.
+inline constexpr size_t kCommWindow = size_t{1} << 20;
+inline constexpr size_t kPeerWindow = size_t{32} << 20;
+constexpr size_t eagerCost(size_t bytes) { return bytes + 512; }
+
+}  // namespace weft::p2p

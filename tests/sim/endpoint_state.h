@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sim/domain.h"
+
+namespace weft::sim {
+
+// The network's side of a port. It outlives the port, since transfers go on arriving.
+struct EndpointState {
+  struct Receive {
+    fabric::Buffer space;
+    fabric::Operation* operation = nullptr;
+    uint64_t tag = 0;
+  };
+
+  size_t id = 0;
+  Domain* domain = nullptr;
+  Link* link = nullptr;
+  fabric::Address address;
+  bool open = true;
+  bool takesWrites = false;
+  bool inheritedAddress = false;  // so it may get what was meant for an earlier port
+  size_t pendingPosts = 0;
+  Time busyUntil{};
+  std::deque<Receive> receives;
+  std::vector<Receive> taggedReceives;
+  std::deque<std::vector<std::byte>> unexpected;
+
+  // Hands an untagged message to the oldest receive, or keeps it for the next.
+  void deliver(std::span<const std::byte> message);
+  void post(const Receive& receive);
+  std::optional<Receive> takeTagged(uint64_t tag);
+  void complete(fabric::Operation* operation, size_t value, int error) const;
+  void close();
+};
+
+}  // namespace weft::sim

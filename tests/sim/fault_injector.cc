@@ -1,0 +1,134 @@
+#include "sim/fault_injector.h"
+
+#include <algorithm>
+
+namespace weft::sim {
+namespace {
+
+constexpr Time kLinger = 500ms;
+
+}  // namespace
+
+FaultInjector::FaultInjector(Cluster& cluster, const Scenario& scenario, std::function<void(size_t)> quit)
+    : cluster_(cluster),
+      world_(cluster.world),
+      quit_(std::move(quit)),
+      hosts_(cluster.hosts.size()),
+      pairs_(hosts_.size() * hosts_.size()),
+      timeToFindPath_(scenario.layout == Layout::RoutedPlanes ? 6s : 1500ms) {
+  cluster_.wire.hazards() = scenario.hazards;
+  world_.after(scenario.healsAt, [this] {
+    world_.record("the hazards end");
+    cluster_.wire.hazards() = {};
+  });
+  for (const Fault& fault : scenario.faults) {
+    world_.after(fault.start, [this, fault] {
+      fault.waitsForLanding ? cluster_.wire.triggerOnLanding(fault.host, [this, fault] { begin(fault); })
+                            : begin(fault);
+    });
+  }
+}
+
+void FaultInjector::begin(const Fault& fault) {
+  const Time left = fault.start + fault.length - world_.now();
+  if (left < 0s) return;
+  apply(fault, 1);
+  world_.after(left, [this, fault] { apply(fault, -1); });
+}
+
+// `count` is 1 when the fault begins and -1 when it ends.
+void FaultInjector::apply(const Fault& fault, int count) {
+  using enum Fault::Kind;
+  account();
+  Host& host = cluster_.hosts[fault.host];
+  const bool begins = count > 0;
+  if (begins) world_.record("a fault begins at h{} nic{}", fault.host, fault.nic);
+  if (!begins) world_.record("a fault ends at h{} nic{}", fault.host, fault.nic);
+
+  if (fault.kind == SideBlackout || (fault.kind == PowerOff && begins)) host.bootstrap().addBlackouts(count);
+  if (fault.kind == Stop) host.addStops(count);
+  if (fault.kind != PowerOff || begins) cut(fault, count);
+  if (begins && host.alive()) {
+    if (fault.kind == SideReset) host.bootstrap().resetAll();
+    if (fault.kind == Exit) exit(fault.host, 0s);
+    if (fault.kind == Kill || fault.kind == PowerOff) {
+      hosts_[fault.host].crashed = true;
+      host.kill();
+    }
+  }
+  cluster_.network.announceChange();
+}
+
+void FaultInjector::cut(const Fault& fault, int count) {
+  using enum Fault::Kind;
+  const bool everyNic = fault.kind == Outage || fault.kind == PowerOff;
+  const bool bothWays = everyNic || fault.kind == LoudCut || fault.kind == SilentCut;
+  for (Link* link : cluster_.network.fabricLinks(fault.host)) {
+    if (!everyNic && link->index != fault.nic) continue;
+    if (bothWays || fault.kind == OutboundCut) link->outboundCuts += count;
+    if (bothWays || fault.kind == InboundCut) link->inboundCuts += count;
+    if (fault.kind == LoudCut) link->loudCuts += count;
+  }
+}
+
+void FaultInjector::exit(size_t index, Time lingered) {
+  Host& host = cluster_.hosts[index];
+  if (!host.alive()) return;
+  if (host.running()) {
+    quit_(index);
+    const bool drained = host.call([&] { return host.transport().drained(); });
+    const bool delivering = host.call([&] { return host.transport().delivery(); }) != Delivery::Done;
+    if (drained || (!delivering && lingered >= kLinger)) {
+      account();
+      hosts_[index].crashed = !drained;
+      return host.kill();
+    }
+  }
+  world_.after(2ms, [this, index, lingered] { exit(index, lingered + 2ms); });
+}
+
+void FaultInjector::account() {
+  const Time span = world_.now() - std::exchange(accountedUntil_, world_.now());
+  const Network& network = cluster_.network;
+  for (Host& host : cluster_.hosts) {
+    for (Host& other : cluster_.hosts) {
+      const bool stopped = (host.alive() && !host.running()) || (other.alive() && !other.running());
+      const bool silent = stopped || !network.someRailWorks(host.index(), other.index());
+      PairRecord& record = pair(host.index(), other.index());
+      if (silent) record.silent += span;
+      if (silent || !network.allRailsWork(host.index(), other.index())) record.someRailSilent += span;
+      if (silent || host.bootstrap().blackedOut() || other.bootstrap().blackedOut()) record.hampered += span;
+    }
+  }
+}
+
+// A connection may take as long again to notice that its path has healed.
+bool FaultInjector::mayTimeOut(size_t host, Time silence) const {
+  const Time timeout = cluster_.hosts[host].plan().peerTimeout;
+  return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
+}
+
+bool FaultInjector::excusesFailure(size_t host, size_t other) {
+  account();
+  const auto excuses = [&](size_t end) {
+    const Host& machine = cluster_.hosts[end];
+    if (hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent)) return true;
+    // SENDRECV keeps its data on one rail. The plugin gives it no second NIC, so this adds nothing for real setups.
+    const Time timeout = machine.plan().peerTimeout;
+    return machine.plan().protocol == Protocol::SendRecv && timeout > 0s &&
+           2 * pair(host, other).someRailSilent >= timeout;
+  };
+  return excuses(host) || excuses(other);
+}
+
+// Only the NIC that wrote can prove a flush, unless the driver can.
+bool FaultInjector::excusesFailedFlush(size_t host) {
+  account();
+  return !cluster_.hosts[host].plan().driverFlushes && mayTimeOut(host, pair(host, host).someRailSilent);
+}
+
+bool FaultInjector::excusesFailedConnect(size_t host, size_t other) {
+  return excusesFailure(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).hampered);
+}
+
+}  // namespace weft::sim

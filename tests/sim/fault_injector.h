@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "sim/cluster.h"
+
+namespace weft::sim {
+
+// Carries out a scenario's faults, and knows which errors they excuse.
+class FaultInjector {
+ public:
+  // `quit` makes all callers on a host abort.
+  FaultInjector(Cluster& cluster, const Scenario& scenario, std::function<void(size_t host)> quit);
+
+  [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
+  [[nodiscard]] bool excusesFailure(size_t host, size_t other);
+  [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
+  bool excusesFailedFlush(size_t host);
+
+ private:
+  struct HostRecord {
+    bool crashed = false;  // ended before all that it had sent was acknowledged
+  };
+  struct PairRecord {
+    Time silent{};
+    Time someRailSilent{};
+    Time hampered{};  // for a side channel, which has only so many sockets and retries slowly
+  };
+
+  void begin(const Fault& fault);
+  void apply(const Fault& fault, int count);
+  void cut(const Fault& fault, int count);
+  void exit(size_t index, Time lingered);
+  void account();
+  PairRecord& pair(size_t host, size_t other) { return pairs_[host * hosts_.size() + other]; }
+  [[nodiscard]] bool mayTimeOut(size_t host, Time silence) const;
+
+  Cluster& cluster_;
+  World& world_;
+  std::function<void(size_t)> quit_;
+  std::vector<HostRecord> hosts_;
+  std::vector<PairRecord> pairs_;
+  Time timeToFindPath_;
+  Time accountedUntil_{};
+};
+
+}  // namespace weft::sim

@@ -1,0 +1,203 @@
+#include "sim/wire.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+namespace weft::sim {
+namespace {
+
+using fabric::Address;
+using fabric::PostResult;
+using Kind = Posted::Kind;
+
+Address addressNumber(size_t number) {
+  Address address{.size = sizeof number};
+  std::memcpy(address.bytes.data(), &number, sizeof number);
+  return address;
+}
+
+size_t numberOf(const Address& address) {
+  size_t number = 0;
+  std::memcpy(&number, address.bytes.data(), sizeof number);
+  return number;
+}
+
+}  // namespace
+
+Address Wire::chooseAddress(const Link& link, std::span<const Address> retired) {
+  if (quirks_.reusesAddresses) {
+    for (const EndpointState* last : latestAtAddress_) {
+      const bool isRetired = std::find(retired.begin(), retired.end(), last->address) != retired.end();
+      if (!last->open && last->link == &link && !isRetired) return last->address;
+    }
+  }
+  latestAtAddress_.push_back(nullptr);
+  return addressNumber(latestAtAddress_.size() - 1);
+}
+
+EndpointState& Wire::open(Domain& domain, Link& link, std::span<const Address> retired) {
+  EndpointState& endpoint = endpoints_.emplace_back();
+  endpoint.id = endpoints_.size() - 1;
+  endpoint.domain = &domain;
+  endpoint.link = &link;
+  endpoint.address = chooseAddress(link, retired);
+  endpoint.inheritedAddress = std::exchange(latestAtAddress_[numberOf(endpoint.address)], &endpoint) != nullptr;
+  if (endpoint.inheritedAddress) world_.mark(Mark::AddressReused);
+  world_.record("h{} opens p{} on nic{} at address {}", link.host, endpoint.id, link.index, numberOf(endpoint.address));
+  return endpoint;
+}
+
+void Wire::close(EndpointState& endpoint) {
+  if (!endpoint.open) return;
+  world_.record("h{} closes p{}", endpoint.link->host, endpoint.id);
+  endpoint.close();
+  for (const ReadPtr& read : std::vector(reads_)) {
+    if (read->from == &endpoint) endRead(read, ECANCELED);
+  }
+  for (const TransferPtr& transfer : std::vector(transfers_.begin(), transfers_.end())) {
+    if (transfer->to == &endpoint && transfer->receiver != nullptr) {
+      endpoint.complete(std::exchange(transfer->receiver, nullptr), 0, ECANCELED);
+    }
+    if (transfer->from == &endpoint) giveUp(transfer, ECANCELED);
+    // A host that no longer polls still has a kernel, which turns away what was waiting for a poll.
+    if (transfer->to == &endpoint && !transfer->arrived) travelAfter(world_.random().spread(10us, 100ms), transfer);
+  }
+}
+
+void Wire::closeAll(size_t host) {
+  for (EndpointState& endpoint : endpoints_) {
+    if (endpoint.link->host == host) close(endpoint);
+  }
+}
+
+size_t Wire::openPorts(size_t host) const {
+  return static_cast<size_t>(std::count_if(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
+    return endpoint.open && endpoint.link->host == host;
+  }));
+}
+
+bool Wire::anyTakesWrites(const Link& link) const {
+  return std::any_of(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
+    return endpoint.open && endpoint.takesWrites && endpoint.link == &link;
+  });
+}
+
+EndpointState* Wire::find(const Address& address) {
+  return numberOf(address) < latestAtAddress_.size() ? latestAtAddress_[numberOf(address)] : nullptr;
+}
+
+bool Wire::isBusy(EndpointState& endpoint) {
+  if (world_.now() < endpoint.busyUntil) return true;
+  if (!world_.random().chance(hazards_.busyBurst)) return false;
+  endpoint.busyUntil = world_.now() + world_.random().spread(1us, 50ms);
+  return true;
+}
+
+PostResult Wire::post(EndpointState& from, const Address& to, std::span<const std::byte> source, const Posted& posted) {
+  EndpointState* target = find(to);
+  if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) return PostResult::Failed;
+  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
+
+  const TransferPtr transfer = launch(from, *target, source, posted);
+  if (posted.kind == Kind::Message) return postMessage(transfer);
+  checkAim(*transfer);
+  return PostResult::Pending;
+}
+
+bool Wire::connect(EndpointState& from, EndpointState& to) {
+  if (!quirks_.connects) return true;
+  Connection& connection = connections_[std::minmax(from.id, to.id)];
+  if (connection.state == Connection::State::Down && to.open) {
+    connection.state = Connection::State::Dialling;
+    launch(from, to, {}, {});
+  }
+  return connection.state == Connection::State::Up;
+}
+
+Wire::TransferPtr Wire::launch(EndpointState& from, EndpointState& to, std::span<const std::byte> source,
+                               const Posted& posted) {
+  auto transfer = std::make_shared<Transfer>();
+  static_cast<Posted&>(*transfer) = posted;
+  transfer->id = launched_++;
+  transfer->from = &from;
+  transfer->to = &to;
+  transfer->connection = &connections_[std::minmax(from.id, to.id)];
+  transfer->source = source;
+  transfer->place = transfers_.insert(transfers_.end(), transfer);
+  if (posted.operation != nullptr) ++from.pendingPosts;
+  const Time queueing = network_.reserve(*from.link, *to.link, source.size());
+  travelAfter(queueing + Network::latency(*from.link, *to.link) + jitter(), transfer);
+  return transfer;
+}
+
+PostResult Wire::postMessage(const TransferPtr& transfer) {
+  const std::span<const std::byte> message = transfer->source;
+  world_.record("t{}: p{} sends {} bytes to p{}", transfer->id, transfer->from->id, message.size(), transfer->to->id);
+  if (observer_) observer_(*transfer->from, *transfer->to, message);
+  transfer->copy.assign(message.begin(), message.end());
+  if (message.size() <= quirks_.copiedAtOnceBytes) {
+    transfer->operation = nullptr;
+    --transfer->from->pendingPosts;
+    return PostResult::Finished;
+  }
+  if (quirks_.sendsFinishEarly) {
+    world_.after(jitter(), [this, transfer] { report(*transfer, 0); });
+  }
+  return PostResult::Pending;
+}
+
+// An endpoint that was closed or replaced may be aimed at in good faith; any other has asked for what it gets.
+void Wire::checkAim(Transfer& transfer) {
+  const EndpointState& to = *transfer.to;
+  const bool asked = to.open && !to.inheritedAddress && !quirks_.peersLie;
+  if (transfer.kind == Kind::Tagged) {
+    world_.record("t{}: p{} sends {} bytes to p{} with tag {:x}", transfer.id, transfer.from->id,
+                  transfer.source.size(), to.id, transfer.tag);
+    if (!tagsSent_.emplace(to.link->host, transfer.tag).second) world_.mark(Mark::PieceResent);
+    const bool awaited =
+        std::any_of(to.taggedReceives.begin(), to.taggedReceives.end(),
+                    [&](const EndpointState::Receive& receive) { return receive.tag == transfer.tag; });
+    world_.check(awaited || !asked, "tag {:x} was sent before its receive was posted", transfer.tag);
+    return;
+  }
+  world_.record("t{}: p{} writes {} bytes to p{} with notice {:x}", transfer.id, transfer.from->id,
+                transfer.source.size(), to.id, transfer.target.immediate);
+  const Region* region = to.domain->regionWith(transfer.target.key, to.link->index);
+  if (region != nullptr) transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
+  world_.check(!asked || to.takesWrites, "t{} is aimed at a port that takes no writes", transfer.id);
+  world_.check(!asked || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed", transfer.id);
+  world_.check(!asked || region == nullptr || transfer.destination != nullptr, "t{} misses its region", transfer.id);
+}
+
+bool Wire::canLand(const Transfer& transfer) const {
+  if (transfer.arrived || !accepts(transfer)) return false;
+  return transfer.kind != Kind::Write || transfer.landed > 0 || quirks_.keysOutliveRegions ||
+         transfer.to->domain->regionWith(transfer.target.key, transfer.to->link->index) != nullptr;
+}
+
+void Wire::checkLetGo(const Block& block, size_t host) {
+  for (const TransferPtr& transfer : transfers_) {
+    const size_t bytes = transfer->source.size();
+    if (transfer->destination != nullptr && block.overlaps(transfer->destination, bytes)) {
+      world_.check(!canLand(*transfer), "late write: t{} can still land in m{}", transfer->id, block.name);
+    }
+    if (transfer->operation != nullptr && block.overlaps(transfer->source.data(), bytes)) {
+      world_.check(transfer->arrived || (block.state == Block::State::Finished && !canLand(*transfer)),
+                   "late read: t{} can still read m{}", transfer->id, block.name);
+    }
+  }
+  for (const ReadPtr& read : reads_) {
+    world_.check(!block.overlaps(read->space.data(), read->space.size()), "late write: t{} can still land in m{}",
+                 read->id, block.name);
+  }
+  for (const EndpointState* endpoint : latestAtAddress_) {
+    if (endpoint->link->host != host) continue;
+    for (const EndpointState::Receive& receive : endpoint->taggedReceives) {
+      world_.check(!block.overlaps(receive.space.data, receive.space.bytes),
+                   "late write: a tagged receive into m{} is still posted", block.name);
+    }
+  }
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "sim/endpoint_state.h"
+#include "sim/network.h"
+
+namespace weft::sim {
+
+struct Posted {
+  enum class Kind : uint8_t { Dial, Message, Write, Tagged };
+
+  Kind kind = Kind::Dial;
+  fabric::Operation* operation = nullptr;  // null once the sender has its completion
+  fabric::WriteTarget target{};
+  uint64_t tag = 0;
+};
+
+// Moves messages and writes between endpoints, as badly as the contract in fabric.h allows. A transfer travels piece by
+// piece, each read from the source at the last moment, and then its acknowledgement travels back.
+class Wire {
+ public:
+  using Observer =
+      std::function<void(const EndpointState& from, const EndpointState& to, std::span<const std::byte> message)>;
+
+  Wire(World& world, Network& network, const Scenario& scenario)
+      : world_(world), network_(network), traits_(scenario.traits), quirks_(scenario.quirks) {}
+
+  World& world() { return world_; }
+  Network& network() { return network_; }
+  [[nodiscard]] const fabric::Traits& traits() const { return traits_; }
+  [[nodiscard]] const Quirks& quirks() const { return quirks_; }
+  Hazards& hazards() { return hazards_; }
+
+  EndpointState& open(Domain& domain, Link& link, std::span<const fabric::Address> retired);
+  void close(EndpointState& endpoint);
+  void closeAll(size_t host);
+  [[nodiscard]] size_t openPorts(size_t host) const;
+  [[nodiscard]] bool anyTakesWrites(const Link& link) const;
+  EndpointState* find(const fabric::Address& address);
+
+  bool isBusy(EndpointState& endpoint);
+  fabric::PostResult post(EndpointState& from, const fabric::Address& to, std::span<const std::byte> source,
+                          const Posted& posted);
+  fabric::PostResult postRead(EndpointState& from, const fabric::Address& to, std::span<std::byte> space,
+                              const fabric::ReadSource& source, fabric::Operation& operation);
+  [[nodiscard]] size_t launched() const { return launched_; }
+  [[nodiscard]] size_t readsPosted() const { return readsPosted_; }
+  // Shows `observer` each untagged message that is posted.
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
+  // Runs `action` once, just after the next piece of a bulk transfer to or from this host has landed.
+  void triggerOnLanding(size_t host, Action action) { ambushes_.emplace(host, std::move(action)); }
+
+  // Checks that nothing under way can still touch a block whose request has just ended.
+  void checkLetGo(const Block& block, size_t host);
+
+ private:
+  // Shared by both directions, as in TCP.
+  struct Connection {
+    enum class State : uint8_t { Down, Dialling, Up };
+
+    State state = State::Down;
+    std::optional<Time> blockedSince;
+    Time stuckUntil{};
+  };
+
+  struct Transfer : Posted {
+    size_t id = 0;
+    EndpointState* from = nullptr;
+    EndpointState* to = nullptr;
+    Connection* connection = nullptr;
+    std::span<const std::byte> source;
+    std::vector<std::byte> copy;
+    size_t landed = 0;
+    std::byte* destination = nullptr;
+    fabric::Operation* receiver = nullptr;  // of a tagged transfer, from its first piece to its last
+    bool arrived = false;
+    bool givenUp = false;
+    bool doomed = false;  // a failure is scheduled
+    bool over = false;
+    std::list<std::shared_ptr<Transfer>>::iterator place;
+  };
+  using TransferPtr = std::shared_ptr<Transfer>;
+
+  struct Read {
+    size_t id = 0;
+    EndpointState* from = nullptr;
+    EndpointState* to = nullptr;
+    fabric::Operation* operation = nullptr;  // null once it is over
+    std::span<std::byte> space;
+    fabric::ReadSource source;
+    size_t landed = 0;
+  };
+  using ReadPtr = std::shared_ptr<Read>;
+
+  // wire.cc: ports and posts
+  fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
+  bool connect(EndpointState& from, EndpointState& to);
+  TransferPtr launch(EndpointState& from, EndpointState& to, std::span<const std::byte> source, const Posted& posted);
+  fabric::PostResult postMessage(const TransferPtr& transfer);
+  void checkAim(Transfer& transfer);
+  [[nodiscard]] bool canLand(const Transfer& transfer) const;
+
+  // journey.cc: the way of a transfer
+  void travelAfter(Time delay, const TransferPtr& transfer);
+  void travel(const TransferPtr& transfer);
+  void block(const TransferPtr& transfer);
+  void unblock(const TransferPtr& transfer);
+  [[nodiscard]] bool passes(const Transfer& transfer) const;
+  [[nodiscard]] bool accepts(const Transfer& transfer) const;
+  void arrive(const TransferPtr& transfer);
+  bool findDestination(Transfer& transfer);
+  void landPiece(const TransferPtr& transfer);
+  void springAmbush(size_t host);
+  void landMessage(const TransferPtr& transfer);
+  void acknowledge(Transfer& transfer);
+  void report(Transfer& transfer, int error);
+  void giveUp(const TransferPtr& transfer, int error);
+  void giveUpAfter(Time delay, const TransferPtr& transfer, int error);
+  void breakConnection(Connection& connection);
+  void end(Transfer& transfer);
+  Time jitter();
+
+  // reads.cc
+  void readAfter(Time delay, const ReadPtr& read);
+  void readPiece(const ReadPtr& read);
+  void endRead(const ReadPtr& read, int error);
+
+  World& world_;
+  Network& network_;
+  fabric::Traits traits_;
+  Quirks quirks_;
+  Hazards hazards_;
+  Observer observer_;
+  std::multimap<size_t, Action> ambushes_;
+  std::deque<EndpointState> endpoints_;
+  std::vector<EndpointState*> latestAtAddress_;
+  std::map<std::pair<size_t, size_t>, Connection> connections_;
+  std::list<TransferPtr> transfers_;
+  std::vector<ReadPtr> reads_;
+  std::set<std::pair<size_t, uint64_t>> tagsSent_;  // with the host that they were for
+  size_t readsPosted_ = 0;
+  size_t launched_ = 0;
+};
+
+}  // namespace weft::sim
