@@ -143,6 +143,8 @@ class Delivering : public Progressable {
   virtual Delivery delivery() = 0;
   // Whether some comm has requests that nobody tests any more, which is how an abort looks before that comm closes.
   virtual bool hasUntendedRequests() = 0;
+  // The caller stops waiting because of such requests, though `delivery` is not Done. They may be no abort after all.
+  virtual void warnOfUndelivered() = 0;
   // From now on, `delivery` counts the open comms as closed.
   virtual void prepareToExit() = 0;
 };

@@ -1,7 +1,7 @@
-// The seam between the protocols and the network. libfabric stands behind it in the product, a simulator in tests.
+// What the protocols need from a network. libfabric stands behind it in the product (src/ofi), a simulator in tests.
 //
-// A domain, its endpoints and its regions are used by one thread at a time. Endpoints and regions die before their
-// domain. The network promises no order, neither between messages nor between a message and a write.
+// A domain, with its endpoints and regions, is used by one thread at a time, and outlives them.
+// The network promises no order, neither between messages nor between a message and a write.
 #pragma once
 
 #include <array>
@@ -31,21 +31,21 @@ struct Nic {
   uint32_t speedMbps = 0;
 };
 
-// What the provider under a domain can do.
+// What the provider under a domain can do. A bulk transfer is one RMA write or tagged send.
 struct Traits {
   std::string provider;
   std::string wireFamily;          // hosts can talk only if this is equal
   size_t maxSendBytes = 0;         // in one untagged send
-  size_t maxBulkBytes = 0;         // in one write or tagged send
+  size_t maxBulkBytes = 0;         // in one bulk transfer
   size_t keyBytes = 8;             // width of a memory key
-  bool providerPicksKeys = false;  // if so, a region's key differs from NIC to NIC
-  bool virtualAddresses = false;   // writes aim at addresses, not at offsets into the region
-  bool needsLocalRegion = false;   // even the source of a transfer must be registered
+  bool providerPicksKeys = false;  // FI_MR_PROV_KEY; a region's key then differs from NIC to NIC
+  bool virtualAddresses = false;   // FI_MR_VIRT_ADDR: writes aim at addresses, not at offsets into the region
+  bool needsLocalRegion = false;   // FI_MR_LOCAL: even the source of a transfer must be registered
   bool hasWrites = false;
-  bool hasImmediateData = false;  // a write can carry 32 bits to the target's completions
+  bool hasImmediateData = false;  // a write can carry 32 bits to the target's completion queue
   bool hasTags = false;
-  bool takesGpuMemory = false;    // it may be asked to register some, and then has reads too
-  bool cheapEndpoints = false;    // an endpoint per peer is affordable, and opening one gives a fresh connection
+  bool takesGpuMemory = false;    // FI_HMEM; it then has RMA reads too
+  bool cheapEndpoints = false;    // an endpoint per peer is affordable, and a new one makes a new connection
   bool queuePerPeer = false;      // posts that wait for one peer take no room from those for another
   bool cpuCopies = false;         // the polling thread moves the bytes, so more threads give more bandwidth
   bool landsWholeWords = false;   // each aligned 8 bytes of a bulk transfer appear at once
@@ -53,7 +53,7 @@ struct Traits {
   bool tearsWordsOnGpus = false;  // even a small message may reach a GPU's memory in less than whole words
 };
 
-// An endpoint's name on the network. Unused bytes are zero.
+// An endpoint's name on the network, as fi_getname gives it. Unused bytes are zero.
 struct Address {
   uint8_t size = 0;
   std::array<std::byte, 63> bytes{};
@@ -61,113 +61,114 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-// An endpoint's local name for a remote address.
+// An endpoint's own number for a remote address, like fi_addr_t.
 using PeerAddr = uint64_t;
 
 struct Completion;
 
-// A posted operation. The fabric only hands the pointer back; one object may stand for several posts at once.
+// The context of a post. The fabric only hands the pointer back; one object may stand for several posts at once.
 class Operation : public Interface {
  public:
   virtual void complete(const Completion& completion) = 0;
 };
 
 struct Completion {
-  Operation* operation = nullptr;  // null for the immediate of a remote write, which has then landed in full
-  uint32_t value = 0;              // the immediate, or the length of a received message
+  Operation* operation = nullptr;  // null if it reports a remote write, which has then landed in full
+  uint32_t value = 0;              // that write's immediate data, or the length of a received message
   int error = 0;                   // an errno value; a send or write that failed may still land
   uint8_t nic = 0;                 // where it happened; given only if the traits say takesGpuMemory
 };
 
-// Memory registered with every NIC of a domain. Destroying it does not stop a write that is under way.
+// Memory that is registered with every NIC of a domain. Destroying it does not stop a write that is under way.
 class Region : public Interface {
  public:
   [[nodiscard]] virtual uint64_t key(size_t nic) const = 0;
 };
 
-// Local bytes. The region may be null for host memory, unless the traits say needsLocalRegion.
+// The local side of a post. The region may be null for host memory, unless the traits say needsLocalRegion.
 struct Buffer {
   std::byte* data = nullptr;
   size_t bytes = 0;
   const Region* region = nullptr;
 };
 
-// What others call the byte at `data`, which lies `offset` into its region.
+// The address by which an RMA operation names the byte at `data`, which lies `offset` into its region.
 inline uint64_t remoteAddress(const Traits& traits, const std::byte* data, uint64_t offset) {
   return traits.virtualAddresses ? reinterpret_cast<uintptr_t>(data) : offset;
 }
 
 struct WriteTarget {
-  uint64_t address = 0;  // an offset unless the traits say virtualAddresses
+  uint64_t address = 0;  // see remoteAddress
   uint64_t key = 0;
   uint32_t immediate = 0;  // ignored unless the traits say hasImmediateData
 };
 
 struct ReadSource {
-  uint64_t address = 0;  // as for a write
+  uint64_t address = 0;  // see remoteAddress
   uint64_t key = 0;
 };
 
 enum class PostResult : uint8_t {
   Pending,   // exactly one completion will follow
-  Finished,  // a short untagged send that was copied at once; no completion follows
-  Busy,      // not taken: full, or still connecting. This can last for ever
-  Failed,    // not taken, and this route will not work as it is
+  Finished,  // a short untagged send that was injected; no completion follows
+  Busy,      // not taken: the queue is full, or the connection is not made yet. This can last for ever
+  Failed,    // not taken, and this endpoint will not reach that peer
 };
 
-// An endpoint. Destroying it is the fence: from then on nothing lands through it and its buffers are not read.
-// Its pending operations then complete with an error, and everything that it will ever report is already queued
-// (see Domain::poll). Notices not yet polled may be lost. Writes that it had sent may still land at their target.
+// Like fid_ep. Destroying an endpoint is the only fence: afterwards no remote write lands through it, and it reads none
+// of our buffers. Its pending posts then complete with an error, and those completions are queued at once.
+// Two things are not promised: immediate data that had not been polled may be lost, and a write that this endpoint had
+// already sent may still land at its target.
 class Endpoint : public Interface {
  public:
   [[nodiscard]] virtual const Address& address() const = 0;
-  // Checks the address, which came off the wire. Adding one address twice is allowed, and takes two removals.
+  // Checks the address, which came off the wire. Inserting one address twice is allowed, and takes two removals.
   virtual Result<PeerAddr> insertAddress(const Address& remote) = 0;
-  virtual void removeAddress(PeerAddr peerAddr) = 0;
-  // Comes before the first write to, or read from, this endpoint. Without cheap endpoints, only one endpoint per NIC
-  // takes writes at a time.
+  virtual void removeAddress(PeerAddr peer) = 0;
+  // Must be called before a peer writes or reads through this endpoint. Without cheapEndpoints, only one endpoint per
+  // NIC is enabled at a time.
   virtual Result<void> enableWrites() { return {}; }
 
   // A send's completion says only that the buffer is free again. Messages can be lost when a connection breaks.
   virtual PostResult send(PeerAddr to, const Buffer& message, Operation& operation) = 0;
   virtual PostResult receive(const Buffer& space, Operation& operation) = 0;
-  // Success means that the bytes are in the target's memory.
+  // A completion without error means that the bytes are in the target's memory (FI_DELIVERY_COMPLETE).
   virtual PostResult write(PeerAddr to, const Buffer& source, const WriteTarget& target, Operation& operation) = 0;
-  // Only if the traits say takesGpuMemory. A read of GPU memory pushes ahead of it all that the target's NIC has
-  // written to that GPU; until then such writes may be invisible to the GPU, even though they have completed.
+  // Only if the traits say takesGpuMemory. A NIC's writes to a GPU may be invisible to that GPU even after they have
+  // completed. A read of the GPU's memory through the same NIC makes them visible.
   virtual PostResult read(PeerAddr /*from*/, const Buffer& /*space*/, const ReadSource& /*source*/,
                           Operation& /*operation*/) {
     return PostResult::Failed;
   }
-  // Tags have 48 bits. The receive must be posted before the send. Success means delivered, where the provider can
-  // tell.
+  // Tags have 48 bits. The receive must be posted before the send. A completion without error means delivered, where
+  // the provider can tell.
   virtual PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
   virtual PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
 };
 
-// What others may do. GPU memory can always be read as well.
+// What peers may do with a region. GPU memory can always be read as well.
 enum class Access : uint8_t { Local, RemoteWrite, RemoteRead };
 
-// A device's NICs as one thread drives them, with one stream of completions.
+// All NICs of a device as one thread drives them: like fid_domain, together with its completion queue.
 class Domain : public Interface {
  public:
   [[nodiscard]] virtual const Traits& traits() const = 0;
   [[nodiscard]] virtual std::span<const Nic> nics() const = 0;
 
-  // The new endpoint has none of the `retired` addresses, at which a sender may still be aiming.
+  // The new endpoint gets none of the `retired` addresses, to which a sender may still be writing.
   virtual Result<std::unique_ptr<Endpoint>> openEndpoint(size_t nic, std::span<const Address> retired) = 0;
-  // False if endpoints that are merely nice to have would crowd out those that are needed.
+  // False if descriptors are so few that endpoints which only add speed should not be opened.
   [[nodiscard]] virtual bool hasEndpointsToSpare() const { return true; }
   // Names the limit, if a connection has failed for lack of descriptors or locked memory. Otherwise empty.
   [[nodiscard]] virtual std::string shortage() const { return {}; }
   // `key` is unique in this domain, and ignored if the traits say providerPicksKeys.
   virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory, Access access, uint64_t key) = 0;
 
-  // Drives the network: nothing need move between polls. A poll that does not fill `completions` has handed over
-  // all that was queued before it began.
+  // Drives the network: nothing need move between polls. If a poll does not fill `completions`, it has handed over
+  // every completion that was queued before it began.
   virtual size_t poll(std::span<Completion> completions) = 0;
-  // Where another thread drives the network, a writer can learn of a delivery before its immediate is queued here.
-  // This queues all such immediates.
+  // Where a worker thread or the NIC drives the network, a write can be complete at its sender before its immediate
+  // data counts as queued here. After this call, the immediate data of every such write is queued.
   virtual void catchUp() {}
 
   // For a thread that wants to sleep: a descriptor to watch, edge-triggered, for input. -1 if there is none.

@@ -1,4 +1,4 @@
-// The seam between the protocols and the GPUs. CUDA or HIP stands behind it in the product, the simulator in tests.
+// What the protocols need from the GPUs. CUDA or HIP stands behind it in the product, the simulator in tests.
 #pragma once
 
 #include <cstddef>
@@ -35,7 +35,7 @@ struct GpuDirect {
   bool byPointer = false;
   bool byDmaBuf = false;
   Flushing flushing = Flushing::ByReading;
-  std::string obstacle = "this process uses no GPU";  // to whichever way does not work; follows "since"
+  std::string obstacle = "this process uses no GPU";  // why a way does not work; it follows "since" in messages
 
   [[nodiscard]] bool works() const { return byPointer || byDmaBuf; }
 };

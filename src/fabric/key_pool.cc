@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/try.h"
 
 namespace weft::fabric {
 namespace {
@@ -22,13 +22,9 @@ KeyPool::KeyPool(size_t keyBytes, Entropy& entropy)
 
 Result<uint64_t> KeyPool::take() {
   const std::optional<uint32_t> index = indexes_.take();
-  if (!index) {
-    return failure(
-        Status::SystemError,
-        base::format(
-            "all {} memory keys are in use. If OFI_NCCL_MR_KEY_SIZE or OFI_NCCL_MR_CACHE_DISABLE is set, unset it",
-            indexMask_));
-  }
+  if (!index)
+    return fail(Status::SystemError, "all {} memory keys are in use. If OFI_NCCL_MR_CACHE_DISABLE is set, unset it",
+                indexMask_);
   return (entropy_.next() & keyMask_ & ~uint64_t{indexMask_}) | *index;
 }
 

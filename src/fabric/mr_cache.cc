@@ -2,7 +2,8 @@
 
 #include <iterator>
 
-#include "base/text.h"
+#include "base/log.h"
+#include "base/try.h"
 
 namespace weft::fabric {
 
@@ -15,10 +16,10 @@ MrCache::MrCache(std::vector<Domain*> domains, Access access, KeyPool& keys, boo
     : domains_(std::move(domains)), access_(access), keys_(keys), shares_(shares) {}
 
 MrCache::~MrCache() {
-  while (MrHandle* mr = handles_.front()) unbind(*mr);
+  while (MrHandle* mr = handles_.front()) release(*mr);
 }
 
-Result<MrHandle*> MrCache::bind(const Memory& memory) {
+Result<MrHandle*> MrCache::acquire(const Memory& memory) {
   const Range range = rangeOf(memory);
   if (range.second < range.first || (memory.data == nullptr && memory.bytes > 0)) {
     return failure(Status::InvalidArgument,
@@ -27,11 +28,7 @@ Result<MrHandle*> MrCache::bind(const Memory& memory) {
   SharedRegions* shared = nullptr;
   if (memory.bytes > 0) {
     shared = findCovering(memory);
-    if (shared == nullptr) {
-      const Result<SharedRegions*> made = registerAnew(memory);
-      if (!made) return failure(made.error());
-      shared = *made;
-    }
+    if (shared == nullptr) shared = WEFT_TRY(registerAnew(memory));
     ++shared->holders;
     if (memory.bytes == shared->memory.bytes) ++shared->wholeHolders;
   }
@@ -40,9 +37,9 @@ Result<MrHandle*> MrCache::bind(const Memory& memory) {
   return &mr;
 }
 
-void MrCache::unbind(MrHandle& mr) {
+void MrCache::release(MrHandle& mr) {
   if (SharedRegions* shared = mr.shared_) {
-    // Once only parts are held, the rest may be remapped, and a newcomer must not be given the old pages.
+    // Once only parts of the range are held, the rest may be remapped. So a later regMr must not share these regions.
     const bool whole = mr.memory_.bytes == shared->memory.bytes;
     if (whole && --shared->wholeHolders == 0) {
       const auto entry = shareable_.find(rangeOf(shared->memory));
@@ -51,6 +48,10 @@ void MrCache::unbind(MrHandle& mr) {
     if (--shared->holders == 0) dispose(*shared);
   }
   handlePool_.destroy(mr);
+}
+
+Status MrCache::reportForeignHandle() {
+  return base::report(Status::InvalidArgument, "the memory handle was made by regMr on a comm of another device");
 }
 
 MrCache::Range MrCache::rangeOf(const Memory& memory) {
@@ -69,14 +70,13 @@ SharedRegions* MrCache::findCovering(const Memory& memory) const {
 }
 
 Result<SharedRegions*> MrCache::registerAnew(const Memory& memory) {
-  const Result<uint64_t> key = keys_.take();
-  if (!key) return failure(key.error());
+  const uint64_t key = WEFT_TRY(keys_.take());
   SharedRegions& shared = sharedPool_.make();
   shared.memory = memory;
-  shared.key = *key;
+  shared.key = key;
   shared.regions.reserve(domains_.size());
   for (Domain* domain : domains_) {
-    Result<std::unique_ptr<Region>> region = domain->registerMemory(memory, access_, *key);
+    Result<std::unique_ptr<Region>> region = domain->registerMemory(memory, access_, key);
     if (!region) {
       dispose(shared);
       return failure(region.error());

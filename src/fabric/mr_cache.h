@@ -1,6 +1,7 @@
 // The registration cache. Callers that register the same memory, or a part of it, share one set of regions.
 //
-// Nothing outlives its last holder: the plugin cannot see memory being unmapped, so a kept region could go stale.
+// A region is closed as soon as its last handle is released: the plugin cannot see memory being unmapped, so a kept
+// region could go stale.
 #pragma once
 
 #include <cstddef>
@@ -27,22 +28,21 @@ struct SharedRegions {
   size_t wholeHolders = 0;  // those that asked for all of `memory`, and so vouch that it is still mapped
 };
 
-// What one caller registered.
+// What one call of regMr gave out.
 class MrHandle final : public Registration, public base::Link<> {
  public:
-  MrHandle(const MrCache& mrCache, const Memory& memory, SharedRegions* shared)
-      : mrCache_(mrCache), memory_(memory), shared_(shared) {}
+  MrHandle(const MrCache& cache, const Memory& memory, SharedRegions* shared)
+      : cache_(cache), memory_(memory), shared_(shared) {}
 
-  [[nodiscard]] const MrCache& mrCache() const { return mrCache_; }
   [[nodiscard]] const Memory& memory() const { return memory_; }
   [[nodiscard]] bool isOnGpu() const { return memory_.kind == MemoryKind::Gpu; }
   // How many registered bytes there are from `data` on.
   [[nodiscard]] size_t bytesFrom(const std::byte* data) const;
 
-  // These two need a binding that is not empty.
+  // These two are for a handle of at least one byte.
   [[nodiscard]] const Region& region(size_t domain) const { return *shared_->regions[domain]; }
-  [[nodiscard]] uint64_t offsetOf(const std::byte* data) const {
-    return static_cast<uint64_t>(data - shared_->memory.data);
+  [[nodiscard]] uint64_t remoteAddressOf(const Traits& traits, const std::byte* data) const {
+    return remoteAddress(traits, data, static_cast<uint64_t>(data - shared_->memory.data));
   }
 
   void addUser() { ++users_; }
@@ -52,10 +52,22 @@ class MrHandle final : public Registration, public base::Link<> {
  private:
   friend class MrCache;
 
-  const MrCache& mrCache_;
+  const MrCache& cache_;
   Memory memory_;
   SharedRegions* shared_;  // null if there are no bytes
   size_t users_ = 0;       // unfinished requests
+};
+
+// Bytes of a caller's, with the registration that covers them.
+struct LocalBuffer {
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  MrHandle* mr = nullptr;  // null if the caller gave none
+
+  [[nodiscard]] bool isOnGpu() const { return mr != nullptr && mr->isOnGpu(); }
+  [[nodiscard]] Buffer slice(size_t offset, size_t length, size_t domain) const {
+    return {data + offset, length, mr != nullptr ? &mr->region(domain) : nullptr};
+  }
 };
 
 class MrCache {
@@ -65,12 +77,18 @@ class MrCache {
   MrCache& operator=(const MrCache&) = delete;
   ~MrCache();
 
-  Result<MrHandle*> bind(const Memory& memory);
-  void unbind(MrHandle& mr);
+  Result<MrHandle*> acquire(const Memory& memory);
+  void release(MrHandle& mr);
+  // Null for a null handle. Fails if another cache, and so another device, gave it out.
+  Status resolve(Registration* registration, MrHandle*& mr) const {
+    mr = static_cast<MrHandle*>(registration);
+    return mr == nullptr || &mr->cache_ == this ? Status::Ok : reportForeignHandle();
+  }
 
  private:
   using Range = std::pair<uintptr_t, uintptr_t>;
 
+  [[gnu::cold, gnu::noinline]] static Status reportForeignHandle();
   static Range rangeOf(const Memory& memory);
   [[nodiscard]] SharedRegions* findCovering(const Memory& memory) const;
   Result<SharedRegions*> registerAnew(const Memory& memory);

@@ -1,39 +1,39 @@
 #include "gpudirect/copier.h"
 
-namespace weft::p2p {
+namespace weft::gpudirect {
 
-Result<Landing*> GpuCopier::start(Incoming& receive, std::span<const std::byte> message) {
+Result<Copier::Copy*> Copier::start(std::span<const std::byte> message, const fabric::LocalBuffer& to,
+                                    CopyObserver& observer) {
   link::Packet* staged = localRdma_.staging().copyOf(message);
   if (staged == nullptr) return failure(localRdma_.staging().shortage());
-  Copy& copy = copies_.make(*this, receive, *staged);
-  copy.immediate = ignoredImmediate_;
-  if (ignoredImmediate_) {
-    copy.near = staged->buffer();
-    copy.far = &receive.mr->region(0);
-    copy.farAddress = fabric::remoteAddress(localRdma_.traits(), receive.data, receive.mr->offsetOf(receive.data));
+  Copy& copy = copies_.make(*this, observer, *staged);
+  copy.immediate = writeImmediate_;
+  if (writeImmediate_) {
+    copy.local = staged->buffer();
+    copy.remoteRegion = &to.mr->region(0);
+    copy.remoteAddress = to.mr->remoteAddressOf(localRdma_.traits(), to.data);
   } else {
-    copy.near = receive.slice(0, message.size(), 0);
-    copy.far = staged->region;
-    copy.farAddress = fabric::remoteAddress(localRdma_.traits(), staged->data, staged->offset);
+    copy.local = to.slice(0, message.size(), 0);
+    copy.remoteRegion = staged->region;
+    copy.remoteAddress = fabric::remoteAddress(localRdma_.traits(), staged->data, staged->offset);
   }
   localRdma_.start(copy);
   return &copy;
 }
 
-void GpuCopier::Copy::cancel(Exposure /*exposure*/) {
-  copier.localRdma_.cancel(*this);
-  copier.copies_.destroy(*this);
+void Copier::Copy::cancel() {
+  copier_.localRdma_.cancel(*this);
+  copier_.copies_.destroy(*this);
 }
 
-void GpuCopier::Copy::onDone(size_t byNic) {
-  receive.wroteThrough |= fabric::nicBit(byNic);
-  receive.finish();
-  copier.copies_.destroy(*this);
+void Copier::Copy::onDone(size_t byNic) {
+  observer_.onCopied(byNic);
+  copier_.copies_.destroy(*this);
 }
 
-void GpuCopier::Copy::onFailed(const SharedFault& fault) {
-  receive.fail(fault);
-  copier.copies_.destroy(*this);
+void Copier::Copy::onFailed(const base::SharedFault& fault) {
+  observer_.onCopyFailed(fault);
+  copier_.copies_.destroy(*this);
 }
 
-}  // namespace weft::p2p
+}  // namespace weft::gpudirect

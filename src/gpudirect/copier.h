@@ -1,8 +1,8 @@
-// Puts a small message, which arrives in host memory, into a buffer on a GPU. Its sender cannot know that it should
-// have waited for a grant, and with NCCL's LL protocol this is the usual case.
+// Puts a small message, which has arrived in host memory, into a buffer on a GPU. Its sender could not know where the
+// buffer lies, and with NCCL's LL protocol this is the usual case.
 //
-// The copy is a write if the protocol writes, and otherwise a read, as tagged messages are inside a NIC. So what the
-// traits promise about the order in which bulk data lands holds for it too.
+// The copy is a write if the bulk protocol writes. Otherwise it is a read, which is how a NIC moves tagged messages. So
+// what the traits promise about the order in which bulk data lands holds for the copy too.
 #pragma once
 
 #include <cstddef>
@@ -12,37 +12,50 @@
 
 #include "base/pool.h"
 #include "gpudirect/local_rdma.h"
-#include "p2p/bulk_protocol.h"
 
-namespace weft::p2p {
+namespace weft::gpudirect {
 
-class GpuCopier {
+// One of these is called, in a later poll, unless the copy is cancelled. The copy is gone afterwards.
+class CopyObserver {
  public:
-  GpuCopier(LocalRdma& localRdma, std::optional<uint32_t> ignoredImmediate)
-      : localRdma_(localRdma), ignoredImmediate_(ignoredImmediate) {}
+  virtual void onCopied(size_t nic) = 0;
+  virtual void onCopyFailed(const base::SharedFault& fault) = 0;
 
-  // Takes a copy of the message. The receive is finished, or failed, in a later poll.
-  Result<Landing*> start(Incoming& receive, std::span<const std::byte> message);
+ protected:
+  ~CopyObserver() = default;
+};
 
- private:
-  struct Copy final : Landing, LocalRdma::LocalOp {
-    Copy(GpuCopier& owner, Incoming& incoming, link::Packet& message)
-        : copier(owner), receive(incoming), staged(message) {}
-    ~Copy() override { staged.release(); }
+class Copier {
+ public:
+  class Copy final : public LocalRdma::Op {
+   public:
+    Copy(Copier& copier, CopyObserver& observer, link::Packet& staged)
+        : copier_(copier), observer_(observer), staged_(staged) {}
+    ~Copy() { staged_.release(); }
 
-    void expect() override {}
-    void cancel(Exposure exposure) override;
+    // On return nothing more lands in the buffer, and the copy is gone.
+    void cancel();
+
+   private:
     void onDone(size_t byNic) override;
-    void onFailed(const SharedFault& fault) override;
+    void onFailed(const base::SharedFault& fault) override;
 
-    GpuCopier& copier;
-    Incoming& receive;
-    link::Packet& staged;
+    Copier& copier_;
+    CopyObserver& observer_;
+    link::Packet& staged_;
   };
 
+  // With `writeImmediate` it writes, and gives its writes that immediate data.
+  Copier(LocalRdma& localRdma, std::optional<uint32_t> writeImmediate)
+      : localRdma_(localRdma), writeImmediate_(writeImmediate) {}
+
+  // `message` need not outlive the call.
+  Result<Copy*> start(std::span<const std::byte> message, const fabric::LocalBuffer& to, CopyObserver& observer);
+
+ private:
   LocalRdma& localRdma_;
-  std::optional<uint32_t> ignoredImmediate_;
+  std::optional<uint32_t> writeImmediate_;
   base::Pool<Copy> copies_;
 };
 
-}  // namespace weft::p2p
+}  // namespace weft::gpudirect

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
-#include "p2p/device_comms.h"
+#include "base/try.h"
 
-namespace weft::p2p {
+namespace weft::gpudirect {
 namespace {
+
+using Lock = link::ProgressEngine::Lock;
 
 // Null unless it has registered bytes on a GPU.
 const fabric::MrHandle* gpuMrOf(const ReceiveBuffer& buffer) {
@@ -16,11 +18,11 @@ const fabric::MrHandle* gpuMrOf(const ReceiveBuffer& buffer) {
 }  // namespace
 
 void FlushRead::onDone(size_t /*byNic*/) {
-  tally.flushed = std::max(tally.flushed, covers);
+  count.flushed = std::max(count.flushed, covers);
   flush.flusher.readPool_.destroy(*this);
 }
 
-void FlushRead::onFailed(const SharedFault& fault) {
+void FlushRead::onFailed(const base::SharedFault& fault) {
   Flush& failed = flush;
   failed.flusher.readPool_.destroy(*this);
   failed.fault = fault;
@@ -28,8 +30,8 @@ void FlushRead::onFailed(const SharedFault& fault) {
 }
 
 Status Flush::test(bool& done, int* /*sizes*/) {
-  const Lock lock(flusher.device_.mutex);
-  if (!reads.empty()) flusher.device_.poll();
+  const Lock lock(flusher.engine_.mutex());
+  if (!reads.empty()) flusher.engine_.poll();
   flusher.tryDriverInstead(*this);
   done = reads.empty() && !fault;
   if (fault) return fault->report();
@@ -38,22 +40,18 @@ Status Flush::test(bool& done, int* /*sizes*/) {
 }
 
 void Flush::cancel() {
-  while (FlushRead* read = reads.front()) {
-    flusher.device_.localRdma.cancel(*read);
-    flusher.readPool_.destroy(*read);
-  }
+  while (FlushRead* read = reads.front()) flusher.cancel(*read);
 }
 
 Status Flusher::flush(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request) {
   request = nullptr;
   for (const ReceiveBuffer& buffer : buffers) {
-    if (fabric::MrHandle* mr = nullptr; !device_.resolve(buffer.registration, mr)) {
-      return reportForeignRegistration();
-    }
+    fabric::MrHandle* mr = nullptr;
+    WEFT_TRY(engine_.mrCache().resolve(buffer.registration, mr));
   }
   if (std::none_of(buffers.begin(), buffers.end(), gpuMrOf)) return Status::Ok;
 
-  const fabric::GpuDirect& direct = device_.engine.device().setup.gpuDirect;
+  const fabric::GpuDirect& direct = engine_.setup().gpuDirect;
   if (direct.flushing == fabric::Flushing::ByReading) return startReads(owner, buffers, request);
   if (direct.flushing == fabric::Flushing::Never) return Status::Ok;
   const Result<void> flushed = direct.gpus->flushWrites();
@@ -61,8 +59,8 @@ Status Flusher::flush(Owner owner, std::span<const ReceiveBuffer> buffers, Reque
 }
 
 Status Flusher::startReads(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request) {
-  const Lock lock(device_.mutex);
-  link::PacketPool& staging = device_.localRdma.staging();
+  const Lock lock(engine_.mutex());
+  link::PacketPool& staging = localRdma_.staging();
   if (sink_ == nullptr) sink_ = staging.take(1);
   if (sink_ == nullptr) return base::report(staging.shortage());
 
@@ -84,40 +82,47 @@ void Flusher::readOnEachNicThatWrote(Flush& flush, const fabric::MrHandle& mr) {
   const auto onSameGpu = [&](const FlushRead& read) { return read.mr.memory().gpu == memory.gpu; };
   if (flush.reads.find(onSameGpu) != nullptr) return;
 
-  const link::Device& device = device_.engine.device();
-  auto& tallies = gpus_.at(memory.gpu).tallies;
-  for (size_t nic = 0; nic < device.nics.size(); ++nic) {
-    if (tallies[nic].flushed == tallies[nic].written) continue;
-    FlushRead& read = readPool_.make(flush, mr, tallies[nic]);
-    read.near = sink_->buffer();
-    read.far = &mr.region(0);
-    read.farAddress = fabric::remoteAddress(device.traits, memory.data, mr.offsetOf(memory.data));
+  auto& writes = gpus_.at(memory.gpu).writes;
+  for (size_t nic = 0; nic < engine_.nics().size(); ++nic) {
+    if (writes[nic].flushed == writes[nic].written) continue;
+    FlushRead& read = readPool_.make(flush, mr, writes[nic]);
+    read.local = sink_->buffer();
+    read.remoteRegion = &mr.region(0);
+    read.remoteAddress = mr.remoteAddressOf(engine_.traits(), memory.data);
     read.nic = nic;
     flush.reads.pushBack(read);
-    device_.localRdma.start(read);
+    localRdma_.start(read);
   }
 }
 
 // The driver flushes the GPU of the calling thread, so this is done in the caller's test, not in a poll.
 void Flusher::tryDriverInstead(Flush& flush) {
-  const auto isHeldUp = [&](const FlushRead& read) { return device_.localRdma.isFaulty(*read.nic); };
+  const auto isHeldUp = [&](const FlushRead& read) { return localRdma_.isHeldUp(read); };
   if (flush.reads.find(isHeldUp) == nullptr) return;
-  fabric::Gpus& gpus = *device_.engine.device().setup.gpuDirect.gpus;
+  fabric::Gpus& gpus = *engine_.setup().gpuDirect.gpus;
   if (!gpus.canFlush() || !gpus.flushWrites()) return;
-  for (const FlushRead& read : flush.reads) read.tally.flushed = std::max(read.tally.flushed, read.covers);
-  flush.cancel();
+  // Cancelling a read closes its endpoint, so those on healthy NICs are left to finish.
+  while (FlushRead* read = flush.reads.find(isHeldUp)) {
+    read->count.flushed = std::max(read->count.flushed, read->covers);
+    cancel(*read);
+  }
+}
+
+void Flusher::cancel(FlushRead& read) {
+  localRdma_.cancel(read);
+  readPool_.destroy(read);
 }
 
 void Flusher::noteWrites(const fabric::MrHandle& mr, fabric::NicSet nics) {
-  auto& tallies = gpus_.at(mr.memory().gpu).tallies;
-  for (size_t nic = 0; nic < tallies.size(); ++nic) {
-    if ((nics & fabric::nicBit(nic)) != 0) ++tallies[nic].written;
+  auto& writes = gpus_.at(mr.memory().gpu).writes;
+  for (size_t nic = 0; nic < writes.size(); ++nic) {
+    if ((nics & fabric::nicBit(nic)) != 0) ++writes[nic].written;
   }
 }
 
 void Flusher::onRegistered(const fabric::MrHandle& mr) { ++gpus_[mr.memory().gpu].registrations; }
 
-void Flusher::onDeregistered(const fabric::MrHandle& mr, const SharedFault& fault) {
+void Flusher::onDeregistered(const fabric::MrHandle& mr, const base::SharedFault& fault) {
   for (Flush& flush : flushes_) {
     if (flush.reads.find([&](const FlushRead& read) { return &read.mr == &mr; }) == nullptr) continue;
     flush.fault = fault;
@@ -126,11 +131,11 @@ void Flusher::onDeregistered(const fabric::MrHandle& mr, const SharedFault& faul
   if (--gpus_.at(mr.memory().gpu).registrations == 0) gpus_.erase(mr.memory().gpu);
 }
 
-void Flusher::dropThoseOf(Owner owner) {
+void Flusher::dropFlushesOf(Owner owner) {
   while (Flush* flush = flushes_.find([&](const Flush& candidate) { return candidate.owner == owner; })) {
     flush->cancel();
     flushPool_.destroy(*flush);
   }
 }
 
-}  // namespace weft::p2p
+}  // namespace weft::gpudirect

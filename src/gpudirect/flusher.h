@@ -17,31 +17,30 @@
 #include "fabric/mr_cache.h"
 #include "gpudirect/local_rdma.h"
 
-namespace weft::p2p {
+namespace weft::gpudirect {
 
 class Flusher;
-struct DeviceComms;
 struct Flush;
 struct OfFlush;
 
 // Counts the receives that one NIC has written to one GPU. The count is not kept by buffer, because the pointers that
 // NCCL flushes are not always those that it received into.
-struct WriteTally {
+struct WriteCount {
   uint64_t written = 0;
   uint64_t flushed = 0;
 };
 
-struct FlushRead final : LocalRdma::LocalOp, base::Link<OfFlush> {
-  FlushRead(Flush& owner, const fabric::MrHandle& of, WriteTally& counts)
-      : flush(owner), mr(of), tally(counts), covers(counts.written) {}
+struct FlushRead final : LocalRdma::Op, base::Link<OfFlush> {
+  FlushRead(Flush& owner, const fabric::MrHandle& of, WriteCount& writes)
+      : flush(owner), mr(of), count(writes), covers(writes.written) {}
 
   void onDone(size_t byNic) override;
-  void onFailed(const SharedFault& fault) override;
+  void onFailed(const base::SharedFault& fault) override;
 
   Flush& flush;
   const fabric::MrHandle& mr;
-  WriteTally& tally;
-  uint64_t covers;
+  WriteCount& count;
+  uint64_t covers;  // the writes that had been counted when it began
 };
 
 struct Flush final : Request, base::Link<> {
@@ -53,21 +52,21 @@ struct Flush final : Request, base::Link<> {
   Flusher& flusher;
   Owner owner;
   base::List<FlushRead, OfFlush> reads;
-  SharedFault fault;
+  base::SharedFault fault;
 };
 
 class Flusher {
  public:
-  explicit Flusher(DeviceComms& device) : device_(device) {}
+  Flusher(link::ProgressEngine& engine, LocalRdma& localRdma) : engine_(engine), localRdma_(localRdma) {}
 
-  // Takes the lock, unlike the others.
+  // Takes the device's lock, which the others require.
   Status flush(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request);
 
   void noteWrites(const fabric::MrHandle& mr, fabric::NicSet nics);
   // These two are for GPU memory.
   void onRegistered(const fabric::MrHandle& mr);
-  void onDeregistered(const fabric::MrHandle& mr, const SharedFault& fault);
-  void dropThoseOf(Owner owner);
+  void onDeregistered(const fabric::MrHandle& mr, const base::SharedFault& fault);
+  void dropFlushesOf(Owner owner);
 
  private:
   friend struct Flush;
@@ -76,19 +75,21 @@ class Flusher {
   Status startReads(Owner owner, std::span<const ReceiveBuffer> buffers, Request*& request);
   void readOnEachNicThatWrote(Flush& flush, const fabric::MrHandle& mr);
   void tryDriverInstead(Flush& flush);
+  void cancel(FlushRead& read);
 
-  // It goes with the GPU's last registration, so that a NIC which died under one job does not fail the next.
+  // It is erased with the GPU's last registration, so that a NIC which died under one job does not fail the next.
   struct Gpu {
     size_t registrations = 0;
-    std::array<WriteTally, fabric::kMaxNics> tallies;  // by NIC
+    std::array<WriteCount, fabric::kMaxNics> writes;  // by NIC
   };
 
-  DeviceComms& device_;
+  link::ProgressEngine& engine_;
+  LocalRdma& localRdma_;
   std::map<int, Gpu> gpus_;
   link::Packet* sink_ = nullptr;  // for all that is read; nobody looks at it
   base::Pool<Flush> flushPool_;
   base::Pool<FlushRead> readPool_;
-  base::List<Flush> flushes_;  // until tested; failed ones until their owner leaves
+  base::List<Flush> flushes_;  // until tested; failed ones until dropFlushesOf
 };
 
-}  // namespace weft::p2p
+}  // namespace weft::gpudirect

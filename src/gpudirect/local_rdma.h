@@ -1,113 +1,103 @@
 // Has this device's NICs read and write this process's own memory, which is how bytes reach or leave a GPU without
 // the CPU.
-//
-// An errand starts from an endpoint that nothing else uses, so closing that stops a read and disturbs nobody. It aims
-// at the NIC's inbound endpoint, since some providers expose memory through that one only. Only closing that one stops
-// a write.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "base/fault.h"
 #include "base/list.h"
 #include "base/pool.h"
-#include "link/device.h"
-#include "p2p/fault.h"
+#include "link/loopback.h"
 
-namespace weft::p2p {
+namespace weft::gpudirect {
 
-class LocalRdma {
+using link::Time;
+
+class LocalRdma final : private link::PollHook {
   struct Attempt;
 
  public:
   // One read or write. It is tried until it succeeds or the peer timeout runs out, on any NIC unless it names one.
   // Neither callback comes from within start.
-  class LocalOp : public base::Link<> {
+  class Op : public base::Link<> {
    public:
-    fabric::Buffer near;
-    const fabric::Region* far = nullptr;
-    uint64_t farAddress = 0;
-    std::optional<uint32_t> immediate;  // makes it a write, from near to far
-    std::optional<size_t> nic;          // if it matters which one does it
+    fabric::Buffer local;
+    const fabric::Region* remoteRegion = nullptr;  // "remote" as the NIC sees it
+    uint64_t remoteAddress = 0;
+    std::optional<uint32_t> immediate;  // makes it a write
+    std::optional<size_t> nic;
 
     virtual void onDone(size_t byNic) = 0;
-    virtual void onFailed(const SharedFault& fault) = 0;
+    virtual void onFailed(const base::SharedFault& fault) = 0;
 
    protected:
-    ~LocalOp() = default;
+    ~Op() = default;
 
    private:
     friend class LocalRdma;
 
     Attempt* attempt_ = nullptr;
-    link::Time startedAt_{};
+    Time startedAt_{};
   };
 
-  LocalRdma(link::Device& device, fabric::Access stagingAccess);
+  LocalRdma(link::ProgressEngine& engine, fabric::Access stagingAccess);
 
-  [[nodiscard]] const fabric::Traits& traits() const { return device_.traits; }
+  [[nodiscard]] const fabric::Traits& traits() const { return engine_.traits(); }
   // Registered host memory.
   [[nodiscard]] link::PacketPool& staging() { return staging_; }
 
-  void start(LocalOp& op);
+  void start(Op& op);
   // On return nothing more of it lands. No callback follows.
-  void cancel(LocalOp& op);
-
-  // Whether the last errand on that NIC has failed.
-  [[nodiscard]] bool isFaulty(size_t nic) const { return pairs_[nic].faults > 0; }
-  [[nodiscard]] bool busy() const { return unfinished_ > 0; }
-  // Due after each poll while it is busy.
-  void service();
+  void cancel(Op& op);
+  // For an operation that names its NIC: whether that NIC has failed since it started, or is pausing after a failure.
+  [[nodiscard]] bool isHeldUp(const Op& op) const;
 
  private:
-  // One NIC's pair of endpoints.
-  struct EndpointPair final : link::EndpointUser {
+  struct Nic final : link::Loopback {
     void onEndpointClosed(const fabric::Address& /*address*/) override { owner->close(*this); }
+    [[nodiscard]] bool isFaulty() const { return reopenBackoff.failures() > 0; }
+    [[nodiscard]] Time timeout() const;
 
     LocalRdma* owner = nullptr;
-    size_t nic = 0;
-    std::shared_ptr<link::LaneEndpoint> target;
-    std::unique_ptr<fabric::Endpoint> origin;
-    fabric::PeerAddr toTarget = 0;
-    fabric::PeerAddr toOrigin = 0;  // some providers answer only addresses that they know
-    base::List<LocalOp> posted;
+    size_t index = 0;
+    base::List<Op> posted;
     size_t postedCount = 0;
-    link::Backoff backoff;
-    link::Time progressAt{};
-    link::Time reopenAt{};
-    unsigned faults = 0;  // since the last success
+    Time progressAt{};
+    Time faultAt{};
+    base::Backoff postBackoff = link::kPostBackoff;
+    base::Backoff reopenBackoff{std::chrono::milliseconds(1), std::chrono::milliseconds(512)};  // reset by a success
   };
 
-  // One post. It lives until its completion, which may come after the errand has gone elsewhere.
+  // One post. It lives until its completion, which may come after the operation has been posted elsewhere.
   struct Attempt final : fabric::Operation {
-    Attempt(EndpointPair& on, LocalOp& of) : way(on), op(&of) {}
+    Attempt(Nic& on, Op& of) : nic(on), op(&of) {}
     void complete(const fabric::Completion& completion) override;
 
-    EndpointPair& way;
-    LocalOp* op;
+    Nic& nic;
+    Op* op;
   };
 
-  void tryToPost(LocalOp& op);
-  Result<void> open(EndpointPair& way);
-  void close(EndpointPair& way);
-  void onCompletion(EndpointPair& way, LocalOp& op, int error);
-  void onFault(EndpointPair& way, const std::string& cause);
+  void afterPoll() override;
+  void tryToPost(Op& op);
+  void close(Nic& nic);
+  void remove(Op& op);
+  void onCompletion(Nic& nic, Op& op, int error);
+  void onFault(Nic& nic, const std::string& cause);
   void giveUpIfStuck();
-  [[nodiscard]] static link::Time patienceWith(const EndpointPair& way);
 
-  link::Device& device_;
+  link::ProgressEngine& engine_;
   link::PacketPool staging_;
   base::Pool<Attempt> attempts_;
-  std::array<EndpointPair, fabric::kMaxNics> pairs_;
-  base::List<LocalOp> waiting_;
+  std::array<Nic, fabric::kMaxNics> nics_;
+  base::List<Op> waiting_;
   size_t unfinished_ = 0;
   size_t preferredNic_ = 0;
-  link::Time progressAt_{};
+  Time progressAt_{};
   std::string lastFault_;
 };
 
-}  // namespace weft::p2p
+}  // namespace weft::gpudirect

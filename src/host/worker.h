@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/fair_lock.h"
-#include "fabric/completion_queue.h"
 #include "fabric/fabric.h"
+#include "fabric/pending_completions.h"
 #include "host/doorbell.h"
 #include "host/handoff_ring.h"
 #include "host/numa.h"
@@ -86,7 +86,7 @@ class Worker {
   HandoffRing<fabric::Completion, kCompletions> completions_;
 
   // Written by the caller, or seldom.
-  alignas(kCacheLineBytes) fabric::CompletionQueue spilled_;  // older than anything in the ring
+  alignas(kCacheLineBytes) fabric::PendingCompletions spilled_;  // older than anything in the ring
   std::string name_;
   NumaHome home_;
   std::unique_ptr<fabric::Domain> inner_;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/try.h"
+
 namespace weft::link {
 namespace {
 
-// Peers that were given up while silent never answer. The oldest of their addresses make room in the end.
+// The address of a peer that was given up while silent is never reinstated, so in the end the oldest must make room.
 constexpr size_t kMostRetired = 4096;
 
 }  // namespace
@@ -27,17 +29,14 @@ Result<std::unique_ptr<fabric::Endpoint>> Endpoints::openInControlDomain(size_t 
   return controlDomain_.openEndpoint(nic, retired_);
 }
 
-Result<std::shared_ptr<LaneEndpoint>> Endpoints::forLane(Direction direction, size_t nic, size_t spread) {
+Result<std::shared_ptr<LaneEndpoint>> Endpoints::forLane(Direction direction, size_t nic, size_t workerHint) {
   std::shared_ptr<LaneEndpoint>& shared = (direction == Direction::Inbound ? sharedInbound_ : sharedOutbound_).at(nic);
   if (shared && shared->isOpen()) return shared;
 
-  const size_t domain = spread % laneDomains_.size();
-  Result<std::unique_ptr<fabric::Endpoint>> endpoint = laneDomains_[domain]->openEndpoint(nic, retired_);
-  if (!endpoint) return failure(endpoint.error());
-  if (direction == Direction::Inbound) {
-    if (const Result<void> exposed = (*endpoint)->enableWrites(); !exposed) return failure(exposed.error());
-  }
-  auto laneEndpoint = std::make_shared<LaneEndpoint>(std::move(*endpoint), domain);
+  const size_t domain = workerHint % laneDomains_.size();
+  std::unique_ptr<fabric::Endpoint> endpoint = WEFT_TRY(laneDomains_[domain]->openEndpoint(nic, retired_));
+  if (direction == Direction::Inbound) WEFT_TRY(endpoint->enableWrites());
+  auto laneEndpoint = std::make_shared<LaneEndpoint>(std::move(endpoint), domain);
   if (areShared()) shared = laneEndpoint;
   return laneEndpoint;
 }

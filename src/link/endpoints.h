@@ -1,8 +1,8 @@
-// A device's endpoints other than its control endpoints.
+// A device's endpoints for lanes.
 //
-// Where endpoints are cheap each lane has its own, and a fence touches nothing else. Elsewhere all peers share two per
-// NIC, one for each direction: closing the inbound one then never forces the outbound one shut, so a fence does not
-// spread from host to host.
+// Where endpoints are cheap each lane has its own, and closing it touches nothing else. Elsewhere all lanes share two
+// per NIC, one for each direction. With a single one, a fence here would break our outgoing lanes too, their receivers
+// would fence in turn, and so on from host to host.
 #pragma once
 
 #include <array>
@@ -17,10 +17,10 @@
 
 namespace weft::link {
 
-// A lane's hold on its endpoint.
+// A lane, or a loopback connection, that uses a LaneEndpoint.
 class EndpointUser : public Interface, public base::Link<> {
  public:
-  // The endpoint has been closed for another tenant's sake.
+  // Someone else has closed the endpoint, which had this address.
   virtual void onEndpointClosed(const fabric::Address& address) = 0;
 };
 
@@ -30,14 +30,14 @@ class LaneEndpoint {
       : endpoint_(std::move(endpoint)), domain_(domain) {}
 
   [[nodiscard]] bool isOpen() const { return endpoint_ != nullptr; }
-  [[nodiscard]] fabric::Endpoint& endpoint() const { return *endpoint_; }
-  [[nodiscard]] size_t domain() const { return domain_; }  // among the lane domains
+  [[nodiscard]] fabric::Endpoint& get() const { return *endpoint_; }
+  [[nodiscard]] size_t domain() const { return domain_; }  // an index into Endpoints::laneDomains
 
-  void admit(EndpointUser& user) { users_.pushBack(user); }
-  // The fence.
+  void addUser(EndpointUser& user) { users_.pushBack(user); }
+  // The fence: see fabric::Endpoint. Tells every user.
   void close();
 
-  // Posts of a lane that was given up are still pending here, and may yet read their source.
+  // Orphaned posts are those of a dropped lane that are still pending here. They may yet read their source.
   void markOrphanedPosts() { hasOrphanedPosts_ = true; }
   [[nodiscard]] bool hasOrphanedPosts() const { return hasOrphanedPosts_; }
 
@@ -54,17 +54,18 @@ class Endpoints {
  public:
   explicit Endpoints(const Setup& setup);
 
+  // The workers' domains, or without workers the one that carries control packets.
   [[nodiscard]] const std::vector<fabric::Domain*>& laneDomains() const { return laneDomains_; }
   [[nodiscard]] bool areShared() const { return !controlDomain_.traits().cheapEndpoints; }
 
   Result<std::unique_ptr<fabric::Endpoint>> openInControlDomain(size_t nic);
-  // Consecutive values of `spread` get different workers.
-  Result<std::shared_ptr<LaneEndpoint>> forLane(Direction direction, size_t nic, size_t spread);
-  // After this, no post that was given up reads its source any more.
+  // Consecutive values of `workerHint` get different workers.
+  Result<std::shared_ptr<LaneEndpoint>> forLane(Direction direction, size_t nic, size_t workerHint);
+  // Closes the shared endpoints that have orphaned posts, which is the only way to cancel those.
   void cancelOrphanedPosts();
 
-  // tcp reconnects by itself, so a sender that does not yet know of a fence could write into a new endpoint that
-  // happened to get the old address. Such an address is retired until the sender has answered.
+  // tcp reconnects by itself. So if we close a lane's endpoint before its sender knows, the sender's writes could land
+  // through a new endpoint that happens to get the old address. A retired address is given to no new endpoint.
   void retire(const fabric::Address& address);
   void reinstate(const fabric::Address& address);
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/try.h"
 
 namespace weft::link {
 namespace {
@@ -45,12 +45,10 @@ Result<void> PacketPool::grow(size_t sizeClass, size_t count) {
 
   Slab slab;
   slab.memory.reset(static_cast<std::byte*>(std::aligned_alloc(page, bytes)));
-  if (!slab.memory) return failure(Status::SystemError, base::format("out of memory for {} bytes of packets", bytes));
+  if (!slab.memory) return fail(Status::SystemError, "out of memory for {} bytes of packets", bytes);
   if (setup_.placeBuffer) setup_.placeBuffer({slab.memory.get(), bytes});
   if (setup_.domain->traits().needsLocalRegion || access_ != fabric::Access::Local) {
-    Result<std::unique_ptr<fabric::Region>> region = registerSlab({slab.memory.get(), bytes});
-    if (!region) return failure(region.error());
-    slab.region = std::move(*region);
+    slab.region = WEFT_TRY(registerSlab({slab.memory.get(), bytes}));
   }
   slab.packets = std::vector<Packet>(count);
   Slab& added = slabs_.emplace_back(std::move(slab));
@@ -66,10 +64,9 @@ Result<void> PacketPool::grow(size_t sizeClass, size_t count) {
 }
 
 Result<std::unique_ptr<fabric::Region>> PacketPool::registerSlab(const Memory& memory) {
-  const Result<uint64_t> key = keys_.take();
-  if (!key) return failure(key.error());
-  Result<std::unique_ptr<fabric::Region>> region = setup_.domain->registerMemory(memory, access_, *key);
-  if (!region) keys_.give(*key);
+  const uint64_t key = WEFT_TRY(keys_.take());
+  Result<std::unique_ptr<fabric::Region>> region = setup_.domain->registerMemory(memory, access_, key);
+  if (!region) keys_.give(key);
   return region;
 }
 

@@ -21,8 +21,8 @@
 
 namespace weft::link {
 
-// Goes back to its pool when the last holder lets go, and must be in no list by then. A pending send is a holder, so a
-// packet that was replayed and acknowledged over one rail stays intact while a stuck rail may still read it.
+// Counts its holders, and goes back to its pool when the last lets go; by then it must be in no list. A pending send
+// is a holder. So a packet that was acknowledged over one rail stays intact while a send on a stuck rail may read it.
 struct Packet final : fabric::Operation, base::Link<> {
   std::byte* data = nullptr;
   size_t bytes = 0;
@@ -32,7 +32,7 @@ struct Packet final : fabric::Operation, base::Link<> {
   Packet* nextFree = nullptr;
   unsigned holders = 0;
 
-  // For the channel.
+  // For the control channel.
   uint64_t sequence = 0;
   fabric::Time sentAt{};
   size_t rail = 0;
@@ -62,13 +62,13 @@ class PacketPool {
     return packet;
   }
   Packet* copyOf(std::span<const std::byte> bytes);
-  // Has the next `count` of that size, if they are many, come from one slab. Their headers then spread over the sets of
-  // the CPU's caches, where those of many small slabs would compete for a few. False if memory ran out.
+  // Puts the next `count` packets of that size into one slab. Slabs begin on page boundaries, so the first bytes of the
+  // packets of many small slabs would compete for the same few sets of the CPU's cache. False if memory ran out.
   bool reserve(size_t bytes, size_t count);
   [[nodiscard]] const Error& shortage() const { return shortage_; }
 
  private:
-  // A class holds a payload that is a power of two, as most are, and its headers.
+  // Each size class has room for the headers and a payload that is a power of two, as most payloads are.
   static constexpr size_t kSizeClasses = 10;
   static constexpr size_t kSmallestPayload = 128;
   static_assert(kSmallestPayload << (kSizeClasses - 1) == kMaxEagerBytes);

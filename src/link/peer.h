@@ -1,119 +1,123 @@
 // Another device, or this one, as the link layer knows it. All comms to it share its rails, channel and lanes.
+// The public part is all that upper layers see of it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
+#include <utility>
 
-#include "link/bootstrap/connection.h"
-#include "link/bootstrap/listen_handle.h"
 #include "link/control/control_channel.h"
-#include "link/device.h"
+#include "link/handshake.h"
 #include "link/lane/in_lanes.h"
 #include "link/lane/out_lanes.h"
-#include "link/rail/rails.h"
+#include "link/liveness.h"
+#include "link/peer_base.h"
 
 namespace weft::link {
 
-// The layer above's state for one peer.
-class Session : public MessageSink {
+class Peer final : public PeerBase {
  public:
-  virtual void tick() = 0;
-  // Follows each tick, and each poll in which the peer was woken.
-  virtual void service() = 0;
-  // The session is destroyed next. This must not allocate.
-  virtual void onFailed(Error error) = 0;
-  virtual void measure(stats::Peer& into) const = 0;
-};
+  Peer(DeviceState& device, PeerInfo own, uint64_t remoteDevice);
 
-class Peer final : public PeerBase, private MessageSink {
- public:
-  Peer(Device& device, base::List<PeerBase>& awake, uint64_t remoteDevice, uint64_t token, uint64_t generation);
+  // The client gets the messages for that addressee, and lives as long as the peer.
+  template <class Client, class... Args>
+  Client& addClient(Addressee addressee, Args&&... arguments) {
+    std::unique_ptr<PeerClient>& client = clients_[static_cast<size_t>(addressee)];
+    client = std::make_unique<Client>(*this, std::forward<Args>(arguments)...);
+    return static_cast<Client&>(*client);
+  }
+  [[nodiscard]] PeerClient& client(Addressee addressee) const { return *clients_[static_cast<size_t>(addressee)]; }
 
-  // ---- For the layer above.
+  // ---- Control messages. Each is copied, gets the next sequence number, and arrives once and in order.
 
-  [[nodiscard]] Device& device() const { return device_; }
-  [[nodiscard]] Session& session() const { return *session_; }
-  [[nodiscard]] Rails& rails() { return rails_; }
-  [[nodiscard]] ControlChannel& channel() { return channel_; }
+  // False if the peer has failed, perhaps by this very call.
+  template <class Message>
+  bool send(const Message& message, std::span<const std::byte> payload = {}) {
+    return channel_.send(message, payload);
+  }
+  // The same, but the message may wait until the next poll, to share a system call with later ones.
+  template <class Message>
+  bool sendSoon(const Message& message, std::span<const std::byte> payload = {}) {
+    return channel_.send(message, payload, true);
+  }
+  // Ends that wait, if it is for this message or an earlier one.
+  void flushThrough(uint64_t sequence) { channel_.flushThrough(sequence); }
+  [[nodiscard]] uint64_t latestSequence() const { return channel_.latestSequence(); }
+  [[nodiscard]] bool isAcknowledged(uint64_t sequence) const { return channel_.isAcknowledged(sequence); }
+  // Whether as much is queued as an exiting process can expect to deliver. The peer is woken when that ends.
+  [[nodiscard]] bool isChannelFull() const { return channel_.isFull(); }
+  // For a message whose sender is waiting: acknowledges it at the end of this poll, not at the next tick.
+  void acknowledgeSoon() { channel_.acknowledgeSoon(); }
+
+  // ---- Bulk data.
+
   [[nodiscard]] OutLanes& outLanes() { return outLanes_; }
   [[nodiscard]] InLanes& inLanes() { return inLanes_; }
-  [[nodiscard]] stats::Traffic& traffic() { return traffic_; }
-  // A peer that is not in use is not watched, and its silence is no fault.
+  // Makes a source buffer safe to free: on return, the provider reads it no more. `pendingOn` names the open lanes that
+  // have posts from it pending, and these are dropped. Posts on lanes that were dropped earlier need not be named.
+  void releaseSource(LaneMask pendingOn = {});
+
+  // ---- Its health.
+
+  // A peer that is not in use gets no heartbeats, and its silence is no fault.
   void setInUse(bool inUse) { inUse_ = inUse; }
-  // Its port refuses connections. That becomes a failure unless its rails show life.
-  [[nodiscard]] bool seemsGone() const { return refusal_.has_value(); }
-  // The listener for whose sake the peer dialled us, or zero. It is owed an error if the peer fails.
+  [[nodiscard]] bool seemsGone() const { return liveness_.seemsGone(); }
+  // When we sent the latest heartbeat that the peer has echoed.
+  [[nodiscard]] Time heardUpTo() const { return rails_.heartbeats().monitor().heardUpTo(); }
+  // The listener that the peer's Hello named, or zero. If the peer fails before it connects, accept reports that there.
   [[nodiscard]] uint64_t soughtListener() const { return soughtListener_; }
   void forgetSoughtListener() { soughtListener_ = 0; }
+  [[nodiscard]] stats::Traffic& traffic() { return traffic_; }
 
-  // ---- For the hub.
+  // ---- Its device.
 
-  [[nodiscard]] uint64_t remoteDevice() const { return remoteDevice_; }
-  [[nodiscard]] const PeerInfo& ownInfo() const { return ownInfo_; }
-  [[nodiscard]] const PeerInfo* remoteInfo() const { return remoteInfo_ ? &*remoteInfo_ : nullptr; }
-  [[nodiscard]] bool drained() const { return channel_.drained() || failed() || seemsGone(); }
-  [[nodiscard]] Watch watch() const;
+  [[nodiscard]] const fabric::Traits& traits() const { return device_.traits; }
+  [[nodiscard]] size_t localNics() const { return device_.nics.size(); }
+  [[nodiscard]] RunTimeClock& clock() const { return device_.clock; }
+  [[nodiscard]] PollEpoch& pollEpoch() const { return device_.pollEpoch; }
+
+ private:
+  friend class PeerTable;
+  friend class ProgressEngine;
+
+  void onHello(fabric::SocketId socket, const PeerInfo& info, uint64_t listener);
+  void onBootstrapEvent(const fabric::BootstrapEvent& event);
+  void openIfKnown();
+
+  // Returns false for a routine heartbeat.
+  bool onPacket(const PacketHeader& header, std::span<const std::byte> body);
+  [[gnu::noinline]] bool onUnsequenced(std::span<const std::byte> body);
+  void onSequenced(uint64_t sequence, std::span<const std::byte> message);
+  void dispatch(std::span<const std::byte> message);
+  [[gnu::noinline]] void dispatchHeldBack(Packet& packet);
+  [[gnu::noinline]] bool onLaneMessage(uint8_t type, base::Reader& reader);
+  [[gnu::cold, gnu::noinline]] void onBadMessage(uint8_t type);
+
+  [[nodiscard]] ProbeRate probeRate() const;
   [[nodiscard]] bool mayPark() const;
+  [[nodiscard]] bool drained() const;
+  void tick();
+  void onRailsLost(RailMask lost);
+  void service();
+  // For a peer that has failed: tells its clients, and makes every buffer safe.
+  void tearDown();
   void measure(stats::Peer& into) const;
   void addTo(stats::Traffic& traffic, stats::RailCounters& allRails);
 
-  void attach(std::unique_ptr<Session> session) { session_ = std::move(session); }
-  void dial(const ListenHandle& target);
-  void onHello(fabric::SocketId socket, const PeerInfo& info, uint64_t listener);
-  void onBootstrapEvent(const fabric::BootstrapEvent& event);
-  void onPacket(const PacketHeader& header, std::span<const std::byte> body);
-  void onForgotten();
-  void tick();
-  void service();
-  // For a peer that has failed: makes every buffer safe and tells the session.
-  void tearDown();
-
- private:
-  // The peer's port refused us while its rails were at this round.
-  struct Refusal {
-    Time believedAt;
-    uint64_t round;
-  };
-
-  bool onMessage(uint8_t type, base::Reader& reader) override;
-  [[gnu::noinline]] void onLoosePacket(std::span<const std::byte> body);
-  [[gnu::noinline]] bool onLaneMessage(uint8_t type, base::Reader& reader);
-  void identify(const std::string& host, const IpAddresses& addresses, uint16_t port);
-  void learn(const PeerInfo& info);
-  void onReply(fabric::SocketId socket, std::span<const std::byte> message);
-  void onRefused(fabric::SocketId socket);
-  void failAsRefused(bool onLoopback);
-  void checkRefusal();
-  void checkSilence();
-  [[nodiscard]] std::string explainSilence() const;
-
-  Device& device_;
-  uint64_t remoteDevice_;
-  PeerInfo ownInfo_;
-  std::optional<PeerInfo> remoteInfo_;
-  std::string host_;
-  std::string address_;
   stats::Traffic traffic_;
-  Time createdAt_;
   Time busyAt_{};
   uint64_t soughtListener_ = 0;
   bool inUse_ = false;
-  std::optional<Refusal> refusal_;
-  bool gone_ = false;
-  bool silenceReported_ = false;
 
   BootstrapConnection bootstrap_;
-  Rails rails_;
-  ControlChannel channel_;
+  Rails rails_{device_, *this};
+  Liveness liveness_{device_, *this, bootstrap_, rails_};
+  Handshake handshake_;
+  ControlChannel channel_{device_, *this, rails_};
   OutLanes outLanes_;
   InLanes inLanes_;
-  std::unique_ptr<Session> session_;
 };
-
-Error dialectMismatch(const PeerInfo& ours, const PeerInfo& theirs);
 
 }  // namespace weft::link

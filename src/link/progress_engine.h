@@ -1,88 +1,120 @@
-// One device's link layer: it makes peers, polls the network, routes what arrives and keeps the time.
-// It owns no thread and no lock.
+// One device's link layer: it polls the network, routes what arrives, and keeps the time. It has no thread of its own.
+//
+// Its mutex is the device's lock. Every entry point of the layers above takes it, and all else here requires it.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <mutex>
 #include <span>
-#include <string_view>
-#include <unordered_map>
+#include <string>
 #include <vector>
 
-#include "base/id_table.h"
-#include "link/bootstrap/listen_handle.h"
-#include "link/device.h"
-#include "link/peer.h"
+#include "base/fair_lock.h"
+#include "base/poll_tracker.h"
+#include "fabric/mr_cache.h"
+#include "link/peer_table.h"
 
 namespace weft::link {
 
-class Client : public Interface {
+class ImmediateSink : public Interface {
  public:
-  virtual std::unique_ptr<Session> openSession(Peer& peer) = 0;
-  // A remote write has landed.
+  // A remote write has landed through that NIC. Nothing but its immediate data says which write it was.
   virtual void onImmediate(uint32_t immediate, size_t nic) = 0;
-  // Someone who holds this listener's handle had to be turned away.
-  virtual void onTurnedAway(uint64_t listener, const Error& error) = 0;
 };
 
-class ProgressEngine final : private PacketSink {
+class PollHook : public Interface {
  public:
-  ProgressEngine(const Setup& setup, bool failover, Client& client);
-  ~ProgressEngine() override;
+  virtual void afterPoll() = 0;
+};
 
-  Result<void> open(std::string_view protocol);
-  // Ends every session. The hub is of no use afterwards.
+// What the link layer must know about the protocol that moves bulk data.
+struct ProtocolInfo {
+  std::string name;
+  bool failover = false;                          // whether it can finish a transfer on another rail
+  fabric::Access access = fabric::Access::Local;  // what peers do with registered memory
+  ImmediateSink* immediates = nullptr;
+};
+
+class ProgressEngine {
+ public:
+  using Lock = std::lock_guard<base::FairLock>;
+
+  ProgressEngine(const Setup& setup, ProtocolInfo protocol, DeviceClient& client);
+  ProgressEngine(const ProgressEngine&) = delete;
+  ProgressEngine& operator=(const ProgressEngine&) = delete;
+  ~ProgressEngine() { shutDown(); }
+
+  Result<void> open();
+  // Fails and removes every peer. The engine is of no use afterwards.
   void shutDown();
 
-  [[nodiscard]] Device& device() { return device_; }
-  [[nodiscard]] const Device& device() const { return device_; }
-  [[nodiscard]] Handle handleFor(uint64_t listener) const;
-  // The peer behind an invitation. If it is new, it is being dialled.
-  Result<Peer*> reach(const ListenHandle& target);
+  // These two need no lock.
+  [[nodiscard]] base::FairLock& mutex() { return mutex_; }
+  [[nodiscard]] bool callersArePolling() { return pollTracker_.callersArePolling(mutex_); }
 
-  // Returns whether anything moved, heartbeats aside.
-  [[gnu::flatten]] bool poll();
+  [[nodiscard]] const Setup& setup() const { return device_.setup; }
+  [[nodiscard]] const fabric::Traits& traits() const { return device_.traits; }
+  [[nodiscard]] std::span<const fabric::Nic> nics() const { return device_.nics; }
+  [[nodiscard]] Time now() const { return device_.now(); }
+  Time refreshClock() { return device_.clock.refresh(); }
+
+  [[nodiscard]] Handle handleFor(uint64_t listener) const;
+  Result<Peer*> connect(const ListenHandle& target) { return peers_.connect(target); }
+
+  [[nodiscard]] PacketPool& packets() { return device_.packets; }
+  [[nodiscard]] PacketPool makePacketPool(fabric::Access access) { return {device_.setup, device_.keys, access}; }
+  [[nodiscard]] fabric::MrCache& mrCache() { return mrCache_; }
+  // For memory that may have been sent from. No request may use it any more. On return it is safe to free.
+  void deregister(fabric::MrHandle& mr);
+
+  // Both return whether anything moved, routine heartbeats aside. `poll` is for a caller who is waiting, and keeps the
+  // background thread away.
+  bool poll() {
+    pollTracker_.notePoll();
+    return drive();
+  }
+  [[gnu::flatten]] bool drive();
+  // The bootstrap sockets are otherwise read only at each tick.
+  void pollBootstrap();
+  // Null for none.
+  void setPollHook(PollHook* hook) { pollHook_ = hook; }
   // An allocation has failed in the middle of some step, which may have lost a message or a completion. So every peer
   // fails, and with it every request that might otherwise wait for ever.
   [[gnu::cold, gnu::noinline]] void onOutOfMemory() noexcept;
-  // The bootstrap channel is otherwise read only at each tick.
-  void pollBootstrap();
+
+  // For a process that is about to exit, and so may not reach the next tick.
+  void acknowledgeAllSoon();
+  // Whether living peers have acknowledged all that we sent, and no acknowledgement of ours is due.
   [[nodiscard]] bool drained() const;
-  void measure(stats::Device& into) const;
+  void measure(stats::Device& into) const { peers_.measure(into); }
 
  private:
+  friend class Loopback;
+
   static constexpr size_t kBatch = 64;
 
-  [[gnu::flatten]] void onPacket(std::span<const std::byte> packet) override;
   template <class Step>
   void guarded(Step step);
+  // Returns whether it emptied the completion queue.
   bool pollDomain(fabric::Domain& domain);
+  [[gnu::flatten, gnu::noinline]] void onPacket(PostedPacket& packet);
   [[gnu::noinline]] void tick();
-  [[gnu::noinline]] void flushAwake();
-  [[gnu::noinline]] void serviceAwake();
-  void onHello(fabric::SocketId socket, std::span<const std::byte> message);
-  void turnAway(fabric::SocketId socket, Reply::Verdict verdict);
-  [[nodiscard]] Peer* findLiving(uint64_t remoteDevice) const;
-  Result<Peer*> addPeer(uint64_t remoteDevice);
-  void remove(Peer& peer);
+  [[gnu::noinline]] void flushAwakePeers();
+  [[gnu::noinline]] void serviceAwakePeers();
 
-  Client& client_;
-  Device device_;
+  base::FairLock mutex_;
+  base::PollTracker pollTracker_;
+  ProtocolInfo protocol_;
+  DeviceState device_;
+  fabric::MrCache mrCache_;
+  PeerTable peers_;
   std::vector<fabric::Domain*> domains_;
   std::array<fabric::Completion, kBatch> completions_;
+  PollHook* pollHook_ = nullptr;
   Time nextTickAt_{};
   size_t events_ = 0;  // since the last poll
-
-  base::List<PeerBase> awake_;
-  base::IdTable<Peer> byToken_;
-  std::unordered_map<uint64_t, Peer*> byDevice_;
-  std::vector<std::unique_ptr<Peer>> peers_;
-  uint64_t generation_ = 0;
-  // Of the peers that are gone.
-  stats::Traffic pastTraffic_;
-  stats::RailCounters pastRails_;
 };
 
 }  // namespace weft::link

@@ -34,10 +34,10 @@ struct Setup {
   fabric::Bootstrap* bootstrap = nullptr;
   // Carries control and eager messages, and the lanes too if there are no workers.
   fabric::Domain* domain = nullptr;
-  // More domains over the same NICs, which then carry the lanes. Only with cheap endpoints and keys of our choosing.
+  // One domain for each worker thread, over the same NICs. They need cheapEndpoints, and keys that we pick.
   std::vector<fabric::Domain*> workers;
 
-  // It can work only without workers, and with eager messages that one bulk transfer can carry.
+  // GPUDirect needs a setup without workers, and eager messages that fit in one bulk transfer.
   fabric::GpuDirect gpuDirect;
 
   std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();
@@ -49,12 +49,11 @@ struct Setup {
   LowLatencyBuffers lowLatencyBuffers;
   // Describes what we tell NCCL that bears on its plans. Peers must agree on it, unless one of them leaves it empty.
   std::string ncclInputs;
-  size_t leastStripeBytes = 0;  // of a message on one lane, before another lane gets any of it
   bool sharesRegistrations = true;
   // If set, sees each new buffer before it is used or registered.
   std::function<void(std::span<std::byte>)> placeBuffer;
 
-  // The longest that a control endpoint takes.
+  // The size of the longest packet.
   [[nodiscard]] size_t packetBytes() const { return kMaxHeaderBytes + std::max(eagerBytes, kMaxReasonBytes); }
 };
 

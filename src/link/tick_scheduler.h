@@ -1,5 +1,5 @@
-// Whose turn it is at a tick. Merely looking at hundreds of peers that have nothing to do would be most of what an idle
-// process costs, so those rest in a queue until they are stirred or their time is up.
+// Which peers are ticked. Merely looking at hundreds of idle peers would be most of what an idle process costs, so
+// those are parked until a set time, or until something activates them.
 #pragma once
 
 #include <cstddef>
@@ -17,9 +17,9 @@ class TickScheduler {
     explicit Member(TickScheduler& scheduler) : scheduler_(scheduler) { scheduler.active_.pushBack(*this); }
     ~Member() { scheduler_.parkedRails_ -= parkedRails_; }
 
-    // Has it ticked from now on, until it rests again.
+    // Has the member ticked from now on, until it is parked again.
     void activate() {
-      if (parked_) [[unlikely]]
+      if (isParked_) [[unlikely]]
         scheduler_.unpark(*this);
     }
 
@@ -27,12 +27,12 @@ class TickScheduler {
     friend class TickScheduler;
 
     TickScheduler& scheduler_;
-    bool parked_ = false;
+    bool isParked_ = false;
     size_t parkedRails_ = 0;
     Time parkedUntil_{};
   };
 
-  // `tick` may stir any member, and may let its own rest.
+  // `tick` may activate any member, and may park the one that it is given.
   template <class Tick>
   void tickActive(Time now, Tick tick) {
     while (!parked_.empty() && parked_.front()->parkedUntil_ <= now) unpark(*parked_.front());
@@ -44,19 +44,20 @@ class TickScheduler {
     }
   }
 
-  // Members get up in the order in which they lay down.
+  // The queue is not sorted: a member is unparked no sooner than those that were parked before it.
   void park(Member& member, Time until, size_t railsInUse) {
-    member.parked_ = true;
+    member.isParked_ = true;
     member.parkedUntil_ = until;
     member.parkedRails_ = railsInUse;
     parkedRails_ += railsInUse;
     parked_.pushBack(member);
   }
+  // The parked members' rails still send heartbeats, and so count towards the device's load.
   [[nodiscard]] size_t parkedRails() const { return parkedRails_; }
 
  private:
   [[gnu::noinline]] void unpark(Member& member) {
-    member.parked_ = false;
+    member.isParked_ = false;
     parkedRails_ -= std::exchange(member.parkedRails_, 0);
     active_.pushBack(member);
   }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <optional>
 
+#include "base/backoff.h"
 #include "fabric/host.h"
 
 namespace weft::link {
@@ -12,8 +12,8 @@ using fabric::seconds;
 using fabric::Time;
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace): made to be used this way
 
-// Time that this process was there to see. A long gap between readings counts as a short one, so a process that was
-// stopped or starved does not blame its peers for the silence.
+// The time for which this process has been running. A long gap between two readings counts as a short one, so a
+// process that was stopped or starved does not blame its peers for the silence. now() is the last reading.
 class RunTimeClock {
  public:
   explicit RunTimeClock(fabric::Clock& source) : source_(source), lastReading_(source.now()) {}
@@ -22,9 +22,9 @@ class RunTimeClock {
   Time refresh() { return advanceTo(source_.now(), true); }
   // An exact reading costs as much as all the rest of an idle poll, and timeouts need none.
   Time refreshRoughly() { return advanceTo(source_.roughNow(), false); }
-  // Has the next exactNow read the clock.
-  void doubt() { exact_ = false; }
+  // Reads the clock only if the last reading was rough, or has been invalidated.
   Time exactNow() { return exact_ ? now_ : refresh(); }
+  void invalidate() { exact_ = false; }
 
  private:
   static constexpr Time kLongestStep = 100ms;
@@ -42,29 +42,12 @@ class RunTimeClock {
   Time now_ = 24h;  // so that a time of zero means "long ago"
 };
 
-// Paces posts that the fabric refuses. On tcp, each try at a dead address opens a socket.
-class Backoff {
- public:
-  [[nodiscard]] bool due(Time now) const { return now >= nextTry_; }
-  [[nodiscard]] Time refusedFor(Time now) const { return since_ ? now - *since_ : Time{}; }
-  // Whether the refusal is fresh enough to be retried at every poll, not just at every tick.
-  [[nodiscard]] bool fresh(Time now) const { return since_ && refusedFor(now) < kFreshFor; }
+// Paces posts that the provider refuses. On tcp, each try at a dead address opens a socket.
+inline constexpr base::Backoff kPostBackoff{1us, 50ms};
 
-  void refused(Time now) {
-    if (!since_) since_ = now;
-    nextTry_ = now + std::min(refusedFor(now) / 8, kLongestPause);
-  }
-  void reset() {
-    since_.reset();
-    nextTry_ = {};
-  }
-
- private:
-  static constexpr Time kFreshFor = 100ms;
-  static constexpr Time kLongestPause = 50ms;
-
-  std::optional<Time> since_;
-  Time nextTry_{};
-};
+// A post that has been refused only briefly is tried again at every poll. After that, every tick is enough.
+inline bool retriesAtEachPoll(const base::Backoff& posts, Time now) {
+  return posts.failures() > 0 && posts.failingFor(now) < 100ms;
+}
 
 }  // namespace weft::link

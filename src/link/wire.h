@@ -49,25 +49,34 @@ inline constexpr uint32_t kCounterStart = UINT32_MAX - 2;
 
 using IpAddresses = base::StaticVector<base::IpAddress, fabric::kMaxNics>;
 
-// ---- On the bootstrap channel: a Preamble, then a Hello or a Reply.
+// ---- On the bootstrap channel: a Preamble, then a Hello or a HelloReply.
 
 // Its layout is the same in every version, so that unequal versions can name each other.
 struct Preamble {
   uint16_t version = kWireVersion;
-  uint64_t device = 0;    // the device that was dialled; only those who were given its handle know it
-  uint64_t listener = 0;  // the listener that the dialler is after
+  uint64_t device = 0;    // the random id of the device that listens; only those who were given its handle know it
+  uint64_t listener = 0;  // the listener that the connecting side is after, or zero
 
   static void fields(auto& self, auto& io) { io(self.version, self.device, self.listener); }
 };
 
-// What one device tells another about itself.
+// What two devices must agree on before they talk.
+struct WireConfig {
+  std::string protocol;
+  std::string provider;  // its wire family
+  uint32_t eagerBytes = 0;
+  std::string ncclInputs;  // see Setup
+
+  static void fields(auto& self, auto& io) { io(self.protocol, self.provider, self.eagerBytes, self.ncclInputs); }
+};
+
+// What one device tells a peer about itself.
 struct PeerInfo {
   uint64_t device = 0;
-  uint64_t token = 0;       // to be put on every packet sent to this device
-  uint64_t generation = 0;  // orders the cards that this device gives one peer, should it start over
+  uint64_t cookie = 0;      // random; the peer puts it on every packet, which says whom the packet is from
+  uint64_t generation = 0;  // grows when the device gives up on a peer and later meets it again
   std::string host;
-  std::string dialect;     // protocol, provider family and eager limit, which must be equal
-  std::string ncclInputs;  // see Setup
+  WireConfig config;
   uint8_t workers = 0;
   uint16_t bootstrapPort = 0;
   IpAddresses bootstrapAddresses;
@@ -75,34 +84,34 @@ struct PeerInfo {
   base::StaticVector<fabric::Address, fabric::kMaxNics> controlEndpoints;  // one per NIC
 
   static void fields(auto& self, auto& io) {
-    io(self.device, self.token, self.generation, self.host, self.dialect, self.ncclInputs, self.workers,
-       self.bootstrapPort, self.bootstrapAddresses, self.nics, self.controlEndpoints);
+    io(self.device, self.cookie, self.generation, self.host, self.config, self.workers, self.bootstrapPort,
+       self.bootstrapAddresses, self.nics, self.controlEndpoints);
     io.require(!self.nics.empty() && self.nics.size() == self.controlEndpoints.size());
   }
 };
 
 struct Hello {
-  uint64_t knownToken = 0;  // from the dialled device's PeerInfo, if this only mends a lost socket
+  uint64_t knownCookie = 0;  // the listening device's, if the two are connected and this only replaces a lost socket
   PeerInfo info;
 
-  static void fields(auto& self, auto& io) { io(self.knownToken, self.info); }
+  static void fields(auto& self, auto& io) { io(self.knownCookie, self.info); }
 };
 
-struct Reply {
-  enum class Verdict : uint8_t {
-    Welcome,
-    Stranger,   // some other device listens at this endpoint now
-    Forgotten,  // the dialled device has given up on the dialler
-    Mismatch,   // the dialects differ
+struct HelloReply {
+  enum class Outcome : uint8_t {
+    Accepted,
+    WrongDevice,  // some other device listens at this TCP port now
+    GivenUp,      // the listening device has declared the connecting one failed
+    Mismatch,     // their WireConfigs differ
   };
 
-  Verdict verdict = Verdict::Stranger;
-  PeerInfo info;  // with Welcome and Mismatch
+  Outcome outcome = Outcome::WrongDevice;
+  PeerInfo info;  // with Accepted and Mismatch
 
   static void fields(auto& self, auto& io) {
-    io(self.verdict);
-    io.require(self.verdict <= Verdict::Mismatch);
-    if (self.verdict == Verdict::Welcome || self.verdict == Verdict::Mismatch) io(self.info);
+    io(self.outcome);
+    io.require(self.outcome <= Outcome::Mismatch);
+    if (self.outcome == Outcome::Accepted || self.outcome == Outcome::Mismatch) io(self.info);
   }
 };
 
@@ -111,30 +120,36 @@ struct Reply {
 struct PacketHeader {
   static constexpr size_t kBytes = 24;
 
-  uint64_t token = 0;
-  uint64_t sequence = 0;      // from 1; 0 for a packet that is not replayed
+  uint64_t cookie = 0;
+  uint64_t sequence = 0;      // from 1; 0 for a packet that is neither acknowledged nor sent again
   uint64_t acknowledged = 0;  // every packet up to this one has arrived
 
-  static void fields(auto& self, auto& io) { io(self.token, self.sequence, self.acknowledged); }
+  static void fields(auto& self, auto& io) { io(self.cookie, self.sequence, self.acknowledged); }
 };
 
-// Types below this belong to the link layer.
-inline constexpr uint8_t kFirstSessionType = 16;
+// The high four bits of a message's type say whom it is for: the link layer, or one of a peer's clients.
+enum class Addressee : uint8_t { Link, Comms, BulkSender, BulkReceiver };
+inline constexpr size_t kAddressees = 4;
 
-// A heartbeat. One round of them goes out on all rails at once.
+constexpr uint8_t messageType(Addressee to, uint8_t number) {
+  return static_cast<uint8_t>(static_cast<unsigned>(to) << 4 | number);
+}
+constexpr size_t addresseeOf(uint8_t type) { return type >> 4; }
+
+// Heartbeats go out in numbered rounds, one on every rail at once.
 struct Heartbeat {
   static constexpr uint8_t kType = 1;
   enum class Urgency : uint8_t {
-    None,    // itself only an answer
+    None,    // it needs no answer, being one itself
     Answer,  // answer with a round, at the usual pace
-    Probe,   // answer at once: this rail is waiting to be put to use
+    Probe,   // answer at once: the sender cannot use this rail until it has the echo
   };
 
-  uint8_t rail = 0;  // in the sender's numbering, which the receiver need not understand
+  uint8_t rail = 0;  // in the sender's numbering; the receiver only echoes it
   uint8_t fromNic = 0;
   uint8_t toNic = 0;
   Urgency urgency = Urgency::None;
-  uint16_t idleIntervalMs = 0;  // how seldom the sender wishes to be asked while nothing is in flight
+  uint16_t idleIntervalMs = 0;  // the least time that the sender wants between rounds while nothing is in flight
   uint64_t round = 0;
   base::StaticVector<uint64_t, kMaxRails> echoes;  // the latest round heard on each of the receiver's rails
 
@@ -144,7 +159,7 @@ struct Heartbeat {
   }
 };
 
-// Messages with consecutive sequence numbers in one packet, which itself has none. Each follows, behind its length.
+// Messages with consecutive sequence numbers in one packet, which itself has none. Each follows, after its length.
 struct Bundle {
   static constexpr uint8_t kType = 6;
   using Length = uint32_t;
@@ -153,12 +168,12 @@ struct Bundle {
   static void fields(auto& self, auto& io) { io(self.firstSequence); }
 };
 
-// One life of one lane. Lanes run one way; the sender numbers them.
-struct LaneName {
+// Lanes run one way, and their sender numbers them. The epoch grows each time that the lane is opened again.
+struct LaneId {
   uint8_t index = 0;
   uint32_t epoch = 0;
 
-  bool operator==(const LaneName&) const = default;
+  bool operator==(const LaneId&) const = default;
   static void fields(auto& self, auto& io) {
     io(self.index, self.epoch);
     io.require(self.index < kMaxLanes);
@@ -168,19 +183,20 @@ struct LaneName {
 // Sender to receiver.
 struct OpenLane {
   static constexpr uint8_t kType = 2;
-  LaneName lane;
+  LaneId lane;
   uint8_t nic = 0;  // the receiver's
   fabric::Address sender;
-  bool extra = false;  // only for speed, so the receiver may decline it
+  bool extra = false;  // the rail has a lane already, so the receiver may decline this one
 
   static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender, self.extra); }
 };
 
-// Sender to receiver: nothing more will be posted. The receiver fences before it reads the next message.
+// Sender to receiver: nothing more will be posted on the lane. The receiver closes the lane's endpoint before it
+// reads the next message.
 struct FenceLane {
   static constexpr uint8_t kType = 3;
-  LaneName lane;
-  bool clean = false;  // all that was posted was delivered, so a shared endpoint can stay open
+  LaneId lane;
+  bool clean = false;  // every post was delivered, so an endpoint that other lanes share can stay open
 
   static void fields(auto& self, auto& io) { io(self.lane, self.clean); }
 };
@@ -188,16 +204,16 @@ struct FenceLane {
 // Receiver to sender.
 struct LaneReady {
   static constexpr uint8_t kType = 4;
-  LaneName lane;
+  LaneId lane;
   fabric::Address receiver;
 
   static void fields(auto& self, auto& io) { io(self.lane, self.receiver); }
 };
 
-// Receiver to sender: it has fenced the lane, declines it, or could not open it.
+// Receiver to sender: it has closed the lane's endpoint, declines the lane, or could not open it.
 struct LaneLost {
   static constexpr uint8_t kType = 5;
-  LaneName lane;
+  LaneId lane;
   std::string reason;  // why it could not be opened
 
   static void fields(auto& self, auto& io) { io(self.lane, self.reason); }

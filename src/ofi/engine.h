@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/list.h"
-#include "fabric/completion_queue.h"
 #include "fabric/fabric.h"
+#include "fabric/pending_completions.h"
 #include "ofi/notice_receives.h"
 #include "ofi/offer.h"
 
@@ -114,7 +114,7 @@ class Engine {
   std::deque<Context> contexts_;
   Context* firstFree_ = nullptr;
   size_t pending_ = 0;
-  fabric::CompletionQueue backlog_;
+  fabric::PendingCompletions backlog_;
   std::array<fi_cq_data_entry, kBatch> entries_{};
   size_t entriesPerRead_ = kBatch;
   std::vector<int> reportedErrors_;

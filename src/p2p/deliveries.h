@@ -1,16 +1,17 @@
-// What closed comms have put on the channel, and their peers have not acknowledged yet. See base/delivery.h.
+// What closed comms have sent on the control channel, and their peers have not acknowledged yet. See base/delivery.h.
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "base/delivery.h"
-#include "link/peer.h"
-#include "p2p/fault.h"
+#include "base/fault.h"
+#include "link/progress_engine.h"
 
 namespace weft::p2p {
 
-// A point in a peer's channel, up to which the peer must acknowledge.
+// The control message up to which a peer must acknowledge.
 struct DeliveryMark {
   uint64_t sequence = 0;
   base::LastReport report;
@@ -23,29 +24,35 @@ class Deliveries {
     Confirmation,  // of messages that we have received; without it their sender fails, and says so itself
   };
 
-  explicit Deliveries(const link::Device& device) : device_(device), cancellations_(*device.setup.cancellations) {}
+  explicit Deliveries(const link::ProgressEngine& engine)
+      : engine_(engine), cancellations_(*engine.setup().cancellations) {}
 
-  [[nodiscard]] DeliveryMark markNow(link::Peer& peer) const {
-    return {peer.channel().latest(), {device_.now(), cancellations_.count()}};
+  [[nodiscard]] DeliveryMark markNow(const link::Peer& peer) const {
+    return {peer.latestSequence(), {engine_.now(), cancellations_.count()}};
   }
   void noteCancellation() { cancellations_.note(); }
 
-  void add(link::Peer& peer, const DeliveryMark& mark, Content content);
-  void onPeerFailed(const link::Peer& peer, Fault& fault);
-  // Warns that messages up to `mark` went down with their peer, unless the caller has aborted since.
-  void reportLoss(const DeliveryMark& mark, Fault& fault) const;
+  void add(const link::Peer& peer, const DeliveryMark& mark, Content content) noexcept;
+  void onPeerFailed(const link::Peer& peer, base::Fault& fault);
+  // Warns that messages up to `mark` were lost with their peer, unless the caller has aborted since.
+  void reportLoss(const DeliveryMark& mark, base::Fault& fault) const noexcept;
+  // These two are as in Delivering.
   Delivery check();
+  void warnOfUndelivered();
 
  private:
   struct Entry {
-    link::Peer* peer;
+    const link::Peer* peer;
     DeliveryMark mark;
     Content content;
+    bool warnedOf = false;
   };
 
   void dropAcknowledged();
+  // One warning stands for all of a peer's entries.
+  void warnOnce(Entry& entry, std::string_view when);
 
-  const link::Device& device_;
+  const link::ProgressEngine& engine_;
   base::Cancellations& cancellations_;
   std::vector<Entry> entries_;
 };

@@ -1,95 +1,50 @@
 #include "p2p/device_comms.h"
 
-#include <utility>
+#include "base/try.h"
+#include "p2p/comm_base.h"
 
 namespace weft::p2p {
 namespace {
 
+// Below this, going past the caches gains nothing.
+constexpr size_t kLeastStreamedBytes = size_t{8} * 1024;
+
 Result<Memory> locate(Memory memory, const fabric::GpuDirect& direct) {
   if (memory.kind == MemoryKind::Host) return memory;
   if (!direct.works()) {
-    return failure(
-        Status::InvalidArgument,
-        base::format("cannot register GPU memory: this device takes only host memory, since {}", direct.obstacle));
+    return fail(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory, since {}",
+                direct.obstacle);
   }
   if (!(memory.dmaBuf ? direct.byDmaBuf : direct.byPointer)) {
-    return failure(Status::InvalidArgument,
-                   base::format("cannot register GPU memory {}, since {}",
-                                memory.dmaBuf ? "as a dma-buf" : "by its address", direct.obstacle));
+    return fail(Status::InvalidArgument, "cannot register GPU memory {}, since {}",
+                memory.dmaBuf ? "as a dma-buf" : "by its address", direct.obstacle);
   }
-  if (memory.bytes == 0) return memory;
-  const Result<int> gpu = direct.gpus->locate(memory.data);
-  if (!gpu) return failure(gpu.error());
-  memory.gpu = *gpu;
+  if (memory.bytes > 0) memory.gpu = WEFT_TRY(direct.gpus->locate(memory.data));
   return memory;
 }
 
 }  // namespace
 
-CommBase::CommBase(DeviceComms& device, Partner& partner, uint64_t id) : device_(device), partner_(&partner), id_(id) {
-  device.comms.pushBack(*this);
-  partner.comms.pushBack(*this);
-  partner.peer.setInUse(true);
-}
+DeviceComms::DeviceComms(const link::Setup& setup, const BulkProtocol& protocol, link::DeviceClient& client)
+    : engine(setup, protocol.info, client),
+      localRdma(engine, protocol.ignoredImmediate ? fabric::Access::Local : fabric::Access::RemoteRead),
+      copier(localRdma, protocol.ignoredImmediate),
+      eagerBytes(setup.eagerBytes),
+      mediumAbove(setup.workers.empty() ? SIZE_MAX : eagerBytes / 2),
+      streamedFrom(engine.traits().cpuCopies ? kLeastStreamedBytes : SIZE_MAX),
+      maxMessageBytes(protocol.maxMessageBytes) {}
 
-CommBase::~CommBase() { leavePartner(); }
-
-void CommBase::leavePartner() {
-  if (partner_ == nullptr) return;
-  Link<OfPeer>::unlink();
-  partner_->peer.setInUse(!partner_->comms.empty());
-  partner_ = nullptr;
-}
-
-void CommBase::onPeerFailed(const SharedFault& fault) {
-  if (!fault_) fault_ = fault;
-  endAllRequests(fault);
-  leavePartner();
-}
-
-SharedFault CommBase::faultFor(Error error) {
-  if (!lastFault_ || lastFault_->error().message != error.message) lastFault_ = makeFault(std::move(error));
-  return lastFault_;
-}
-
-// A request under another registration goes on: NCCL's registrations nest and overlap, and end independently.
-bool CommBase::CancelFilter::hits(const Transfer& transfer) const {
-  if (transfer.mr != nullptr) return transfer.mr == &mr;
-  return wholeRange && transfer.bytes > 0 && mr.bytesFrom(transfer.data) >= transfer.bytes;
-}
-
-bool CommBase::hasUntendedRequests() const {
-  return !passive_ && hasRequests() && device_.engine.device().now() - tendedAt_ >= base::kDeliveryGrace;
-}
-
-Status CommBase::report(const SharedFault& fault) {
-  if (!passive_) return fault->report();
-  keptFault_ = fault;
-  return fault->error().status;
-}
-
-void CommBase::handOver() {
-  const Lock lock(device_.mutex);
-  passive_ = true;
-}
-
-bool CommBase::isOver() {
-  const Lock lock(device_.mutex);
-  return hasFailed();
-}
-
-Error CommBase::keptError() {
-  const Lock lock(device_.mutex);
-  if (!keptFault_) keptFault_ = fault_;
-  return keptFault_ ? keptFault_->error() : Error{Status::InternalError, "a call was refused; see the warning above"};
+ListenerImpl* DeviceComms::findListener(uint64_t id) const {
+  const auto found = listeners.find(id);
+  return found != listeners.end() ? found->second : nullptr;
 }
 
 Status DeviceComms::registerMemory(const Memory& memory, Registration*& registration) {
   registration = nullptr;
-  const Result<Memory> located = locate(memory, engine.device().setup.gpuDirect);
+  const Result<Memory> located = locate(memory, engine.setup().gpuDirect);
   if (!located) return base::report(located.error());
-  const Lock lock(mutex);
-  const Result<fabric::MrHandle*> mr = mrCache.bind(*located);
+  const Lock lock(engine.mutex());
+  const Result<fabric::MrHandle*> mr = engine.mrCache().acquire(*located);
   if (!mr) return base::report(mr.error());
   if ((*mr)->isOnGpu()) flusher.onRegistered(**mr);
   registration = *mr;
@@ -97,24 +52,19 @@ Status DeviceComms::registerMemory(const Memory& memory, Registration*& registra
 }
 
 void DeviceComms::deregisterMemory(Registration* registration, CommBase* through) {
-  const Lock lock(mutex);
+  const Lock lock(engine.mutex());
   fabric::MrHandle* mr = nullptr;
-  if (!resolve(registration, mr)) return static_cast<void>(reportForeignRegistration());
-  if (mr == nullptr) return;
+  if (engine.mrCache().resolve(registration, mr) != Status::Ok || mr == nullptr) return;
 
-  const SharedFault fault = makeFault({Status::InvalidUsage, "a request's memory was deregistered before it finished"});
-  if (through != nullptr) through->endRequests({*mr, true}, fault);
+  const base::SharedFault fault =
+      base::makeFault({Status::InvalidUsage, "a request's memory was deregistered before it finished"});
+  if (through != nullptr) through->cancelRequests({*mr, true}, fault);
   for (CommBase& other : comms) {
     if (!mr->hasUsers()) break;
-    other.endRequests({*mr, false}, fault);
+    other.cancelRequests({*mr, false}, fault);
   }
   if (mr->isOnGpu()) flusher.onDeregistered(*mr, fault);
-  engine.device().endpoints.cancelOrphanedPosts();
-  mrCache.unbind(*mr);
-}
-
-Status reportForeignRegistration() {
-  return base::report(Status::InvalidArgument, "the memory handle was made by regMr on a comm of another device");
+  engine.deregister(*mr);
 }
 
 }  // namespace weft::p2p

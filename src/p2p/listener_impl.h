@@ -14,37 +14,34 @@ class ListenerImpl final : public Listener {
   // It lives until it is closed.
   static ListenerImpl& open(DeviceComms& device, Owner owner);
 
-  [[nodiscard]] uint64_t nonce() const { return nonce_; }
+  [[nodiscard]] uint64_t id() const { return id_; }
   [[nodiscard]] Owner owner() const { return owner_; }
 
   Status accept(RecvComm*& comm) override;
   void close() override;
   // The caller holds the lock.
-  void dispose();
+  void destroy();
 
   void onConnecting(Receiver& receiver) { connecting_.pushBack(receiver); }
   void onCommitted(Receiver& receiver) { committed_.pushBack(receiver); }
-  // A peer that was on its way here has failed.
-  void onPeerFailed(const SharedFault& fault);
+  // A peer that was connecting to it has failed.
+  void onPeerFailed(const base::SharedFault& fault);
 
  private:
-  ListenerImpl(DeviceComms& device, Owner owner, uint64_t nonce) : device_(device), owner_(owner), nonce_(nonce) {}
+  ListenerImpl(DeviceComms& device, Owner owner, uint64_t id) : device_(device), owner_(owner), id_(id) {}
   ~ListenerImpl() override = default;
 
   void warnOfLongWait();
 
   DeviceComms& device_;
   Owner owner_;
-  uint64_t nonce_;
+  uint64_t id_;
   base::List<Receiver, OfListener> connecting_;
   base::List<Receiver, OfListener> committed_;
-  SharedFault fault_;
+  base::SharedFault fault_;
   link::Time waitingSince_{};
   link::Time lastPolledAt_{};
   bool waitReported_ = false;
 };
-
-// Null if it has been closed, or never was.
-ListenerImpl* findListener(const DeviceComms& device, uint64_t nonce);
 
 }  // namespace weft::p2p

@@ -10,7 +10,7 @@ namespace {
 constexpr link::Time kCreditInterval = std::chrono::milliseconds(100);
 
 template <class Message>
-uint64_t addresseeOf(const Message& message) {
+uint64_t commOf(const Message& message) {
   if constexpr (requires { message.id; }) {
     return message.id.comm;
   } else {
@@ -21,15 +21,15 @@ uint64_t addresseeOf(const Message& message) {
 }  // namespace
 
 template <class End>
-End* Session::find(const base::IdTable<End>& ends, uint64_t id) const {
+End* PeerComms::find(const base::IdTable<End>& ends, uint64_t id) const {
   End* end = ends.find(id);
-  return end != nullptr && end->belongsTo(partner_) ? end : nullptr;
+  return end != nullptr && end->belongsTo(*this) ? end : nullptr;
 }
 
 template <class Message, class End>
-bool Session::peerAddr(base::Reader& reader, const base::IdTable<End>& ends) {
+bool PeerComms::forward(base::Reader& reader, const base::IdTable<End>& ends) {
   return base::decodeInto<Message>(reader, [&](const Message& message) {
-    End* end = find(ends, addresseeOf(message));
+    End* end = find(ends, commOf(message));
     if (end == nullptr) return true;
     if constexpr (requires { end->on(message, reader.rest()); }) {
       return end->on(message, reader.rest());
@@ -39,30 +39,33 @@ bool Session::peerAddr(base::Reader& reader, const base::IdTable<End>& ends) {
   });
 }
 
-bool Session::onMessage(uint8_t type, base::Reader& reader) {
-  return type == Eager::kType ? peerAddr<Eager>(reader, device_.receivers) : onControlMessage(type, reader);
+bool PeerComms::onMessage(uint8_t type, base::Reader& reader) {
+  return type == Eager::kType ? forward<Eager>(reader, device_.receivers) : onOtherMessage(type, reader);
 }
 
-bool Session::onControlMessage(uint8_t type, base::Reader& reader) {
+bool PeerComms::onOtherMessage(uint8_t type, base::Reader& reader) {
   const auto own = [&](const auto& message) { return this->on(message); };
   switch (type) {
     case Announce::kType:
-      return peerAddr<Announce>(reader, device_.receivers);
+      return forward<Announce>(reader, device_.receivers);
     case Pulled::kType:
-      return peerAddr<Pulled>(reader, device_.receivers);
+      return forward<Pulled>(reader, device_.receivers);
     case Withdraw::kType:
-      return peerAddr<Withdraw>(reader, device_.receivers);
+      return forward<Withdraw>(reader, device_.receivers);
     case Grant::kType:
-      return peerAddr<Grant>(reader, device_.senders);
+      return forward<Grant>(reader, device_.senders);
     case Pull::kType:
-      return peerAddr<Pull>(reader, device_.senders);
+      return forward<Pull>(reader, device_.senders);
     case Refuse::kType:
-      return peerAddr<Refuse>(reader, device_.senders);
+      return forward<Refuse>(reader, device_.senders);
     case Credit::kType:
-      return peerAddr<Credit>(reader, device_.senders);
+      return forward<Credit>(reader, device_.senders);
     case ReceiverClosed::kType:
-      partner_.peer.channel().acknowledgeSoon();
-      return peerAddr<ReceiverClosed>(reader, device_.senders);
+      peer.acknowledgeSoon();
+      return forward<ReceiverClosed>(reader, device_.senders);
+    case AllReceived::kType:
+      peer.acknowledgeSoon();
+      return forward<AllReceived>(reader, device_.senders);
     case Connect::kType:
       return base::decodeInto<Connect>(reader, own);
     case Accept::kType:
@@ -70,72 +73,76 @@ bool Session::onControlMessage(uint8_t type, base::Reader& reader) {
     case Commit::kType:
       return base::decodeInto<Commit>(reader, own);
     case SenderClosed::kType:
-      partner_.peer.channel().acknowledgeSoon();
+      peer.acknowledgeSoon();
       return base::decodeInto<SenderClosed>(reader, own);
     default:
-      return type >= kFirstMoverType && partner_.mover->onMessage(type, reader);
+      return false;
   }
 }
 
-bool Session::on(const Connect& message) {
-  if (partner_.peer.soughtListener() == message.listener) partner_.peer.forgetSoughtListener();
-  ListenerImpl* listener = findListener(device_, message.listener);
-  Receiver* receiver = listener != nullptr ? Receiver::open(device_, pools_, partner_, message) : nullptr;
+bool PeerComms::on(const Connect& message) {
+  if (peer.soughtListener() == message.listener) peer.forgetSoughtListener();
+  ListenerImpl* listener = device_.findListener(message.listener);
+  Receiver* receiver = listener != nullptr ? Receiver::open(device_, *this, message) : nullptr;
   if (receiver != nullptr) listener->onConnecting(*receiver);
-  partner_.peer.channel().send(Accept{message.sender, receiver != nullptr ? receiver->id() : 0});
+  peer.send(Accept{message.sender, receiver != nullptr ? receiver->id() : 0});
   return true;
 }
 
-bool Session::on(const Accept& message) {
+bool PeerComms::on(const Accept& message) {
   if (Sender* sender = find(device_.senders, message.comm)) return sender->on(message);
-  if (message.receiver != 0) partner_.peer.channel().send(SenderClosed{message.receiver});
+  if (message.receiver != 0) peer.send(SenderClosed{message.receiver});
   return true;
 }
 
-bool Session::on(const Commit& message) {
+bool PeerComms::on(const Commit& message) {
   Receiver* receiver = find(device_.receivers, message.comm);
   if (receiver == nullptr) return true;
-  ListenerImpl* listener = findListener(device_, receiver->listener());
+  ListenerImpl* listener = device_.findListener(receiver->listener());
   if (listener == nullptr) return false;
   receiver->onCommitted();
   listener->onCommitted(*receiver);
   return true;
 }
 
-bool Session::on(const SenderClosed& message) {
+bool PeerComms::on(const SenderClosed& message) {
   Receiver* receiver = find(device_.receivers, message.comm);
   if (receiver == nullptr) return true;
   if (receiver->listener() == 0) return receiver->on(message);
-  receiver->dispose();
+  receiver->destroy();
   return true;
 }
 
-void Session::tick() {
-  const link::Time now = partner_.peer.device().now();
+void PeerComms::tick() {
+  const link::Time now = peer.clock().now();
   if (now - creditReturnedAt_ < kCreditInterval) return;
   creditReturnedAt_ = now;
-  while (Receiver* receiver = partner_.owingCredit.front()) receiver->returnCredit();
+  while (Receiver* receiver = owingCredit.front()) receiver->returnCredit();
 }
 
-void Session::service() {
-  Sender::answerPulls(partner_);
-  partner_.mover->service();
-}
+void PeerComms::service() { Sender::answerPulls(*this); }
 
-void Session::onFailed(Error error) {
-  const SharedFault& fault = fault_;
-  *fault = Fault(std::move(error));
-  device_.deliveries.onPeerFailed(partner_.peer, *fault);
-  const auto disappoint = [&](uint64_t nonce) {
-    if (ListenerImpl* listener = findListener(device_, nonce)) listener->onPeerFailed(fault);
+void PeerComms::onPeerFailed(const base::SharedFault& fault) {
+  device_.deliveries.onPeerFailed(peer, *fault);
+  const auto failListener = [&](uint64_t id) {
+    if (ListenerImpl* listener = device_.findListener(id)) listener->onPeerFailed(fault);
   };
-  disappoint(partner_.peer.soughtListener());
+  failListener(peer.soughtListener());
   device_.receivers.forEach([&](Receiver& receiver) {
-    if (!receiver.belongsTo(partner_) || receiver.listener() == 0) return;
-    disappoint(receiver.listener());
-    receiver.dispose();
+    if (!receiver.belongsTo(*this) || receiver.listener() == 0) return;
+    failListener(receiver.listener());
+    receiver.destroy();
   });
-  while (CommBase* comm = partner_.comms.front()) comm->onPeerFailed(fault);
+  while (CommBase* comm = comms.front()) comm->onPeerFailed(fault);
+}
+
+void PeerComms::measure(stats::Peer& into) const {
+  into.comms = 0;
+  into.oldestSend = into.oldestReceive = 0;
+  for (const CommBase& comm : comms) {
+    ++into.comms;
+    comm.measure(into);
+  }
 }
 
 }  // namespace weft::p2p

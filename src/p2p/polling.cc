@@ -1,62 +1,36 @@
 #include "p2p/polling.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <bit>
-#include <cstdlib>
-#include <utility>
-
-#include "base/text.h"
-#include "base/word_copy.h"
+#include "base/log.h"
 
 namespace weft::p2p {
 
-BounceBuffers::Buffer::~Buffer() {
-  if (mr != nullptr) mrCache.unbind(*mr);
-  std::free(data);
+PollingRules::Unit PollingRules::unitOf(size_t registeredBytes, bool marked) const {
+  if (registeredBytes == sizes_.ll128Bytes) return Unit::Line;
+  if (registeredBytes == sizes_.llBytes) return Unit::Word;
+  return marked || registeredBytes < sizes_.llBytes ? Unit::Line : Unit::None;
 }
 
-void BounceBuffers::Buffer::finish() {
-  base::copyWholeWords(receive->data, {data, bytes});
-  std::exchange(receive, nullptr)->finish();
+bool PollingRules::needsBounceBuffer(const PostedBuffer& buffer) const {
+  constexpr size_t kNcclSteps = 8;  // into which NCCL cuts a protocol's buffer; it receives one at a time
+  const Unit unit = unitOf(buffer);
+  if (unit == Unit::None || buffer.isOnGpu()) return false;
+  if (!buffer.markedPolled && buffer.capacity * kNcclSteps > buffer.mr->memory().bytes) return false;
+  return !(unit == Unit::Word ? traits_.landsWholeWords : traits_.landsInOrder128);
 }
 
-void BounceBuffers::Buffer::fail(const SharedFault& cause) { std::exchange(receive, nullptr)->fail(cause); }
-
-void BounceBuffers::Buffer::cancel(Exposure exposure) {
-  landing->cancel(exposure);
-  receive = nullptr;
-}
-
-Result<Landing*> BounceBuffers::admit(Mover& mover, Incoming& receive) {
-  const Result<Buffer*> taken = take(receive.bytes);
-  if (!taken) return failure(taken.error());
-  Buffer& buffer = **taken;
-  buffer.bytes = receive.bytes;
-  buffer.receive = &receive;
-  buffer.landing = &mover.admit(buffer);
-  return &buffer;
-}
-
-Result<BounceBuffers::Buffer*> BounceBuffers::take(size_t bytes) {
-  const auto isFree = [](const Buffer& buffer) { return buffer.receive == nullptr; };
-  if (const auto free = std::find_if(buffers_.begin(), buffers_.end(), isFree); free != buffers_.end()) {
-    if (free->mr != nullptr && free->mr->memory().bytes >= bytes) return &*free;
-    buffers_.erase(free);
-  }
-  // Whole pages: a forked child may lose those that are registered, and must not lose its heap with them.
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t capacity = std::max(page, std::bit_ceil(bytes));
-  Buffer& buffer = buffers_.emplace_back(mrCache_);
-  buffer.data = static_cast<std::byte*>(std::aligned_alloc(page, capacity));
-  if (buffer.data == nullptr) {
-    return failure(Status::SystemError, base::format("out of memory for a bounce buffer of {} bytes", capacity));
-  }
-  const Result<fabric::MrHandle*> mr = mrCache_.bind({buffer.data, capacity});
-  if (!mr) return failure(mr.error());
-  buffer.mr = *mr;
-  return &buffer;
+// A refusal ends the job, so without NCCL's mark both the size and the order of registration must fit.
+Status PollingRules::checkOnGpu(const fabric::MrHandle& mr, bool marked) const {
+  const size_t bytes = mr.memory().bytes;
+  const bool recognised =
+      (&mr == first_[0] && bytes == sizes_.llBytes) || (&mr == first_[1] && bytes == sizes_.ll128Bytes);
+  if (!marked && !recognised) return Status::Ok;
+  const bool isLl = unitOf(bytes, true) == Unit::Word;
+  if (isLl ? !traits_.tearsWordsOnGpus : traits_.landsInOrder128) return Status::Ok;
+  return base::report(Status::InvalidUsage,
+                      "NCCL has chosen its {} protocol, which would give wrong results: provider {} does not promise "
+                      "that {} in GPU memory. Unset NCCL_PROTO, or set it to Simple",
+                      isLl ? "LL" : "LL128", traits_.provider,
+                      isLl ? "each 8 bytes land at once" : "each 128 bytes land in order");
 }
 
 }  // namespace weft::p2p

@@ -5,60 +5,48 @@
 // a bounce buffer and is copied from there. GPU memory cannot be copied to like that, so there the receive is refused.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <list>
-#include <span>
 
 #include "fabric/mr_cache.h"
 #include "link/setup.h"
-#include "p2p/bulk_protocol.h"
+#include "p2p/receive.h"
 
 namespace weft::p2p {
 
-enum class Polling : uint8_t {
-  None,
-  Words,  // LL: each 8 bytes hold their own flag
-  Lines,  // LL128: the last 8 of each 128 bytes are the flag
-};
-
-// How a buffer in a registration of this size may be polled. Where that is not certain, the stricter way.
-// From 2.24 on NCCL marks such receives, unless it is told not to.
-inline Polling pollingOf(size_t registeredBytes, bool marked, const link::LowLatencyBuffers& sizes) {
-  if (registeredBytes == sizes.ll128Bytes) return Polling::Lines;
-  if (registeredBytes == sizes.llBytes) return Polling::Words;
-  return marked || registeredBytes < sizes.llBytes ? Polling::Lines : Polling::None;
-}
-
-// One comm's bounce buffers. They are made as needed, and kept until it closes.
-class BounceBuffers {
+// Works out which of one comm's buffers are polled. From 2.24 on NCCL marks such receives, unless it is told not to.
+// Otherwise only the sizes and the order of its registrations tell.
+class PollingRules {
  public:
-  explicit BounceBuffers(fabric::MrCache& mrCache) : mrCache_(mrCache) {}
+  PollingRules(const fabric::Traits& traits, const link::LowLatencyBuffers& sizes) : traits_(traits), sizes_(sizes) {}
 
-  // As Mover::admit, for a receive whose size is known.
-  Result<Landing*> admit(Mover& mover, Incoming& receive);
+  void onRegistered(const Registration* registration) {
+    if (registrations_ < first_.size()) first_[registrations_++] = registration;
+  }
+  [[nodiscard]] bool mayBePolled(const PostedBuffer& buffer) const { return unitOf(buffer) != Unit::None; }
+  [[nodiscard]] bool needsBounceBuffer(const PostedBuffer& buffer) const;
+  [[gnu::noinline]] Status checkOnGpu(const fabric::MrHandle& mr, bool marked) const;
 
  private:
-  // To the mover it is the receive, and to the receive it is the mover's side.
-  struct Buffer final : Incoming, Landing {
-    explicit Buffer(fabric::MrCache& owner) : mrCache(owner) {}
-    ~Buffer() override;
-
-    void grant(std::span<const std::byte> terms) override { receive->grant(terms); }
-    void finish() override;
-    void fail(const SharedFault& cause) override;
-    void expect() override { landing->expect(); }
-    void cancel(Exposure exposure) override;
-
-    fabric::MrCache& mrCache;
-    Incoming* receive = nullptr;  // null while the buffer is free
-    Landing* landing = nullptr;
+  // What one flag vouches for.
+  enum class Unit : uint8_t {
+    None,
+    Word,  // LL: each 8 bytes hold their own flag
+    Line,  // LL128: the last 8 of each 128 bytes are the flag
   };
 
-  Result<Buffer*> take(size_t bytes);
+  // Where that is not certain, the stricter answer.
+  [[nodiscard]] Unit unitOf(size_t registeredBytes, bool marked) const;
+  [[nodiscard]] Unit unitOf(const PostedBuffer& buffer) const {
+    return unitOf(buffer.mr != nullptr ? buffer.mr->memory().bytes : 0, buffer.markedPolled);
+  }
 
-  fabric::MrCache& mrCache_;
-  std::list<Buffer> buffers_;
+  const fabric::Traits& traits_;
+  const link::LowLatencyBuffers& sizes_;
+  // NCCL registers the buffers of a collective's comm in the order LL, LL128, Simple.
+  std::array<const Registration*, 2> first_{};
+  size_t registrations_ = 0;
 };
 
 }  // namespace weft::p2p

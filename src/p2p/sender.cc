@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/try.h"
+
 namespace weft::p2p {
 namespace {
 
@@ -13,101 +15,96 @@ constexpr unsigned kSendsPerPoll = 16;
 
 Status EagerSend::test(bool& done, int* sizes) {
   Sender& comm = sender;
-  const Lock lock(comm.device_.mutex);
+  const Lock lock(comm.device_.engine.mutex());
   done = true;
-  if (comm.partner_ != nullptr) comm.partner_->peer.channel().flushThrough(packet);  // the caller may not poll again
-  comm.retire(bytes, sizes);
-  comm.pools_.eagerSends.destroy(*this);
+  if (comm.peerComms_ != nullptr) comm.peer().flushThrough(sequence);  // the caller may not poll again
+  comm.reportDone(bytes, sizes);
+  comm.device_.eagerSendPool.destroy(*this);
   return Status::Ok;
 }
 
 Status Send::test(bool& done, int* sizes) {
   Sender& comm = sender;
-  const Lock lock(comm.device_.mutex);
-  if (unfinished()) comm.await();
+  const Lock lock(comm.device_.engine.mutex());
+  if (unfinished()) comm.makeProgress();
   done = !unfinished() && !fault;
   if (fault) return comm.report(fault);
   if (!done) return Status::Ok;
   // The receiver may still need the announcement, or the message itself if it was pulled.
-  if (comm.partner_ != nullptr) comm.reportedAsSent_ = comm.device_.deliveries.markNow(comm.partner_->peer);
-  comm.retire(bytes, sizes);
-  comm.pools_.sends.destroy(*this);
+  if (comm.peerComms_ != nullptr) comm.reportedAsSent_ = comm.device_.deliveries.markNow(comm.peer());
+  comm.reportDone(source.bytes, sizes);
+  comm.device_.sendPool.destroy(*this);
   return Status::Ok;
 }
 
 void Send::finish() {
-  // Registered memory is safe from orphaned posts until it is deregistered. Other memory may be freed next.
-  if (mr == nullptr) sender.device_.engine.device().endpoints.cancelOrphanedPosts();
-  sender.settle(*this);
+  // Registered memory stays valid until it is deregistered. Other memory may be freed as soon as this send is tested.
+  if (source.mr == nullptr) sender.peer().releaseSource();
+  bulk = nullptr;
+  sender.markFinished(*this);
 }
 
-void Send::fail(const SharedFault& cause) {
-  departure = nullptr;
-  sender.abort(*this, cause);
-}
-
-Sender::Sender(DeviceComms& device, SendPools& pools, Partner& partner, uint64_t id)
-    : CommBase(device, partner, id), pools_(pools) {
+Sender::Sender(DeviceComms& device, PeerComms& peerComms, uint64_t id) : CommImpl(device, peerComms, id) {
   device.senders.bind(id, *this);
 }
 
-Result<Sender*> Sender::open(DeviceComms& device, SendPools& pools, Partner& partner, uint64_t listener) {
+Result<Sender*> Sender::open(DeviceComms& device, PeerComms& peerComms, uint64_t listener) {
   const std::optional<uint64_t> id = device.senders.reserve(++device.commsMade);
-  if (!id) return failure(Status::SystemError, base::format("a device takes at most {} comms", device.senders.size()));
-  auto* sender = new Sender(device, pools, partner, *id);
-  sender->tell(Connect{listener, *id});
+  if (!id) return weft::fail(Status::SystemError, "a device takes at most {} comms", device.senders.size());
+  auto* sender = new Sender(device, peerComms, *id);
+  sender->sendToPeer(Connect{listener, *id});
   return sender;
 }
 
 Status Sender::commit(bool& connected) {
   connected = false;
   if (fault_) return report(fault_);
-  if (remoteId_ != 0) connected = tell(Commit{remoteId_});
+  if (remoteId_ != 0) connected = sendToPeer(Commit{remoteId_});
   return Status::Ok;
 }
 
 Status Sender::send(const SendBuffer& buffer, Request*& request) {
   request = nullptr;
-  const Lock lock(device_.mutex);
+  const Lock lock(device_.engine.mutex());
   fabric::MrHandle* mr = nullptr;
-  if (!device_.resolve(buffer.registration, mr)) return reportForeignRegistration();
+  WEFT_TRY(device_.engine.mrCache().resolve(buffer.registration, mr));
   // Only a NIC can read GPU memory, however little.
-  bool bulk = buffer.bytes > (mr != nullptr && mr->isOnGpu() ? 0 : device_.eagerBytes);
-  if (const Status status = check(buffer, mr, bulk); status != Status::Ok) return status;
-  if (!bulk && device_.isMedium(buffer.bytes)) bulk = isGranted(buffer, mr);
-  const auto mayGoEagerly = [&] { return !bulk && hasCreditFor(buffer.bytes); };
-  bool eager = mayGoEagerly();
-  if (partner_ != nullptr && (partner_->peer.failed() || (!bulk && !eager))) [[unlikely]] {
-    device_.poll();
-    eager = mayGoEagerly();
+  bool isBulk = buffer.bytes > (mr != nullptr && mr->isOnGpu() ? 0 : device_.eagerBytes);
+  WEFT_TRY(check(buffer, mr, isBulk));
+  if (!isBulk && device_.isMedium(buffer.bytes)) isBulk = isGranted(buffer, mr);
+  const auto mayGoEagerly = [&] { return !isBulk && hasCreditFor(buffer.bytes); };
+  bool isEager = mayGoEagerly();
+  if (peerComms_ != nullptr && (peer().failed() || (!isBulk && !isEager))) [[unlikely]] {
+    device_.engine.poll();
+    isEager = mayGoEagerly();
   }
   if (fault_) return report(fault_);
   if (openSends_ == kMaxSends) return Status::Ok;
-  request = post(buffer, eager, bulk);
+  request = post(buffer, isEager, isBulk);
   if (++sendsSincePoll_ >= kSendsPerPoll) {
     sendsSincePoll_ = 0;
-    device_.poll();
+    device_.engine.poll();
   }
   return Status::Ok;
 }
 
-Request* Sender::post(const SendBuffer& buffer, bool eager, bool bulk) try {
+Request* Sender::post(const SendBuffer& buffer, bool isEager, bool isBulk) try {
   Stream& stream = streams_[buffer.tag];
   const uint32_t ordinal = stream.nextOrdinal++;
   EarlyGrant* grant = stream.grants.front();
   if (grant != nullptr && grant->ordinal != ordinal) grant = nullptr;
   ++openSends_;
-  Request* posted = eager ? sendEagerly(buffer, ordinal) : nullptr;
-  if (posted == nullptr) posted = announce(buffer, ordinal, bulk, grant);
+  Request* posted = isEager ? sendEagerly(buffer, ordinal) : nullptr;
+  if (posted == nullptr) posted = announce(buffer, ordinal, isBulk, grant);
   if (grant != nullptr) dropGrant(*grant);
   return posted;
 } catch (const std::bad_alloc&) {
   device_.engine.onOutOfMemory();
-  device_.drive();  // which lets go of the buffer
+  device_.engine.drive();  // which tears the peer down, and so lets go of the buffer
   throw;
 }
 
-Status Sender::check(const SendBuffer& buffer, const fabric::MrHandle* mr, bool bulk) const {
+Status Sender::check(const SendBuffer& buffer, const fabric::MrHandle* mr, bool isBulk) const {
   if (buffer.bytes > device_.maxMessageBytes) {
     return base::report(Status::InvalidArgument, "cannot send {} bytes: the limit for one message is {}", buffer.bytes,
                         device_.maxMessageBytes);
@@ -115,9 +112,9 @@ Status Sender::check(const SendBuffer& buffer, const fabric::MrHandle* mr, bool 
   if (buffer.data == nullptr && buffer.bytes > 0) {
     return base::report(Status::InvalidArgument, "cannot send {} bytes from a null pointer", buffer.bytes);
   }
-  if (!bulk) return Status::Ok;
+  if (!isBulk) return Status::Ok;
   const bool covered =
-      mr != nullptr ? mr->bytesFrom(buffer.data) >= buffer.bytes : !device_.engine.device().traits.needsLocalRegion;
+      mr != nullptr ? mr->bytesFrom(buffer.data) >= buffer.bytes : !device_.engine.traits().needsLocalRegion;
   if (covered) return Status::Ok;
   return base::report(Status::InvalidArgument,
                       "cannot send {} bytes: they are not all within the memory handle's range", buffer.bytes);
@@ -126,85 +123,84 @@ Status Sender::check(const SendBuffer& buffer, const fabric::MrHandle* mr, bool 
 bool Sender::isGranted(const SendBuffer& buffer, const fabric::MrHandle* mr) {
   if (mr == nullptr || mr->bytesFrom(buffer.data) < buffer.bytes) return false;
   const Stream& stream = streams_[buffer.tag];
-  if (stream.grants.empty()) device_.poll();
+  if (stream.grants.empty()) device_.engine.poll();
   const EarlyGrant* grant = stream.grants.front();
   return grant != nullptr && grant->ordinal == stream.nextOrdinal && grant->capacity >= buffer.bytes;
 }
 
 bool Sender::hasCreditFor(size_t bytes) const {
-  return partner_ != nullptr && eagerCost_ + eagerCost(bytes) <= kCommWindow &&
-         partner_->eagerCost + eagerCost(bytes) <= kPeerWindow && !partner_->peer.channel().full();
+  return peerComms_ != nullptr && eagerCost_ + eagerCost(bytes) <= kCommWindow &&
+         peerComms_->eagerCost + eagerCost(bytes) <= kPeerWindow && !peer().isChannelFull();
 }
 
 // Null if the peer has failed.
 Request* Sender::sendEagerly(const SendBuffer& buffer, uint32_t ordinal) {
-  Partner& partner = *partner_;
+  PeerComms& peerComms = *peerComms_;
+  link::Peer& peer = peerComms.peer;
   const size_t bytes = buffer.bytes;
-  link::ControlChannel& channel = partner.peer.channel();
-  if (!channel.sendSoon(Eager{{remoteId_, buffer.tag, ordinal}}, {buffer.data, bytes})) return nullptr;
+  if (!peer.sendSoon(Eager{{remoteId_, buffer.tag, ordinal}}, {buffer.data, bytes})) return nullptr;
   eagerCost_ += eagerCost(bytes);
-  partner.eagerCost += eagerCost(bytes);
-  EagerSend& send = pools_.eagerSends.make(*this, bytes, channel.latest());
+  peerComms.eagerCost += eagerCost(bytes);
+  EagerSend& send = device_.eagerSendPool.make(*this, bytes, peer.latestSequence());
   eagerSends_.pushBack(send);
-  reportedAsSent_ = device_.deliveries.markNow(partner.peer);
+  reportedAsSent_ = device_.deliveries.markNow(peer);
   tendedAt_ = reportedAsSent_.report.at;
   return &send;
 }
 
-Request* Sender::announce(const SendBuffer& buffer, uint32_t ordinal, bool bulk, const EarlyGrant* grant) {
-  Send& send = pools_.sends.make(*this);
-  send.data = const_cast<std::byte*>(buffer.data);  // only ever read
-  send.bytes = buffer.bytes;
-  send.mr = static_cast<fabric::MrHandle*>(buffer.registration);
+Request* Sender::announce(const SendBuffer& buffer, uint32_t ordinal, bool isBulk, const EarlyGrant* grant) {
+  Send& send = device_.sendPool.make(*this);
+  // The source is only ever read.
+  send.source = {const_cast<std::byte*>(buffer.data), buffer.bytes,
+                 static_cast<fabric::MrHandle*>(buffer.registration)};
   send.tag = buffer.tag;
   send.ordinal = ordinal;
-  send.bulk = bulk;
-  send.postedAt = tendedAt_ = device_.engine.device().now();
+  send.isBulk = isBulk;
+  send.postedAt = tendedAt_ = device_.engine.now();
   sends_.pushBack(send);
   streams_[send.tag].unfinished.pushBack(send);
-  if (send.mr != nullptr) send.mr->addUser();
-  if (bulk) partner_->mover->prepare();
+  if (send.source.mr != nullptr) send.source.mr->addUser();
+  if (isBulk) peerComms_->bulk.sender.prepare();
   // The data first: the receiver needs the announcement only when all of it has landed.
-  if (bulk && grant != nullptr && !start(send, grant->capacity, std::span(grant->terms).first(grant->termsBytes))) {
-    partner_->peer.fail({Status::RemoteError, peerName() + " sent a malformed grant"});
+  if (isBulk && grant != nullptr && !startBulk(send, grant->capacity, std::span(grant->body).first(grant->bodyBytes))) {
+    peer().fail({Status::RemoteError, peerName() + " sent a malformed grant"});
   }
-  tellSoon(Announce{idOf(send), static_cast<uint32_t>(send.bytes), bulk});
+  sendToPeerSoon(Announce{idOf(send), static_cast<uint32_t>(buffer.bytes), isBulk});
   return &send;
 }
 
-void Sender::retire(size_t bytes, int* sizes) {
-  if (sizes != nullptr) *sizes = static_cast<int>(bytes);
-  if (partner_ != nullptr) partner_->peer.traffic().sent.count(bytes);
-  --openSends_;
-}
-
-bool Sender::start(Send& send, uint32_t capacity, std::span<const std::byte> terms) {
-  if (send.bytes > capacity) return true;  // the receiver refuses it, on seeing the announcement
-  send.departure = partner_->mover->depart(send, terms);
-  if (send.departure == nullptr) return false;
-  partner_->mover->service();
+bool Sender::startBulk(Send& send, uint32_t capacity, std::span<const std::byte> grantBody) {
+  if (send.source.bytes > capacity) return true;  // the receiver refuses it, on seeing the announcement
+  send.bulk = peerComms_->bulk.sender.makeSend(send, grantBody);
+  if (send.bulk == nullptr) return false;
+  send.bulk->start();
   return true;
 }
 
-void Sender::settle(Send& send) {
+// On return the source is read no more.
+void Sender::markFinished(Send& send) {
   send.base::Link<>::unlink();
   send.base::Link<WasPulled>::unlink();
-  send.departure = nullptr;
-  if (send.mr != nullptr) std::exchange(send.mr, nullptr)->removeUser();
+  if (send.bulk != nullptr) std::exchange(send.bulk, nullptr)->cancel();
+  if (send.source.mr != nullptr) std::exchange(send.source.mr, nullptr)->removeUser();
 }
 
-void Sender::abort(Send& send, const SharedFault& fault) {
-  Departure* departure = send.departure;
-  settle(send);
+// The Withdraw follows the lanes' fences, so when the receiver reads it, nothing of this send can land any more.
+void Sender::fail(Send& send, const base::SharedFault& fault) {
   send.fault = fault;
   --openSends_;
-  noteIfCancelling();
-  if (departure != nullptr) departure->cancel();
-  tell(Withdraw{idOf(send)});
+  markFinished(send);
+  sendToPeer(Withdraw{idOf(send)});
+}
+
+void Sender::reportDone(size_t bytes, int* sizes) {
+  if (sizes != nullptr) *sizes = static_cast<int>(bytes);
+  if (peerComms_ != nullptr) peer().traffic().sent.count(bytes);
+  --openSends_;
 }
 
 void Sender::dropGrant(EarlyGrant& grant) {
-  pools_.grants.destroy(grant);
+  device_.grantPool.destroy(grant);
   --earlyGrants_;
 }
 
@@ -216,26 +212,27 @@ bool Sender::on(const Accept& message) {
   if (remoteId_ != 0) return false;
   remoteId_ = message.receiver;
   if (remoteId_ != 0) return true;
-  fault_ = makeFault({Status::RemoteError, base::format("{} has no listener for this handle: it has been closed, or "
-                                                        "the handle is stale",
-                                                        peerName())});
+  fault_ = base::makeFault(Status::RemoteError,
+                           "{} has no listener for this handle: it has been closed, or "
+                           "the handle is stale",
+                           peerName());
   return true;
 }
 
-bool Sender::on(const Grant& message, std::span<const std::byte> terms) {
-  if (terms.size() > kMaxTermsBytes) return false;
+bool Sender::on(const Grant& message, std::span<const std::byte> body) {
+  if (body.size() > Grant::kMaxBodyBytes) return false;
   Stream& stream = streams_[message.id.tag];
   if (precedes(message.id.ordinal, stream.nextOrdinal)) {
     Send* send = findUnfinished(message.id);
-    if (send == nullptr || !send->bulk) return true;
-    return send->departure == nullptr && start(*send, message.capacity, terms);
+    if (send == nullptr || !send->isBulk) return true;
+    return send->bulk == nullptr && startBulk(*send, message.capacity, body);
   }
   if (earlyGrants_ == kMaxSends) return false;
-  EarlyGrant& grant = pools_.grants.make();
+  EarlyGrant& grant = device_.grantPool.make();
   grant.ordinal = message.id.ordinal;
   grant.capacity = message.capacity;
-  grant.termsBytes = terms.size();
-  std::copy(terms.begin(), terms.end(), grant.terms.begin());
+  grant.bodyBytes = body.size();
+  std::copy(body.begin(), body.end(), grant.body.begin());
   stream.grants.pushBack(grant);
   ++earlyGrants_;
   return true;
@@ -244,17 +241,17 @@ bool Sender::on(const Grant& message, std::span<const std::byte> terms) {
 bool Sender::on(const Pull& message) {
   Send* send = findUnfinished(message.id);
   if (send == nullptr) return true;
-  if (send->bulk) return false;
-  partner_->pulled.pushBack(*send);
-  partner_->peer.wake();
+  if (send->isBulk) return false;
+  peerComms_->pulled.pushBack(*send);
+  peer().wake();
   return true;
 }
 
-void Sender::answerPulls(Partner& partner) {
-  while (!partner.pulled.empty() && !partner.peer.channel().full()) {
-    Send& send = *partner.pulled.popFront();
+void Sender::answerPulls(PeerComms& peerComms) {
+  while (!peerComms.pulled.empty() && !peerComms.peer.isChannelFull()) {
+    Send& send = *peerComms.pulled.popFront();
     Sender& sender = send.sender;
-    if (sender.tell(Pulled{sender.idOf(send)}, {send.data, send.bytes})) sender.settle(send);
+    if (sender.sendToPeer(Pulled{sender.idOf(send)}, {send.source.data, send.source.bytes})) sender.markFinished(send);
   }
 }
 
@@ -264,14 +261,14 @@ bool Sender::on(const Refuse& message) {
   Send* send = findUnfinished(message.id);
   if (send == nullptr) return true;
   if (message.tooLarge) {
-    abort(*send, makeFault({Status::InvalidUsage,
-                            base::format("a send of {} bytes (tag {}) is larger than its receive of {} at {}",
-                                         send->bytes, send->tag, message.capacity, peerName())}));
+    fail(*send,
+         base::makeFault(Status::InvalidUsage, "a send of {} bytes (tag {}) is larger than its receive of {} at {}",
+                         send->source.bytes, send->tag, message.capacity, peerName()));
   } else {
-    abort(*send,
-          faultFor({Status::RemoteError,
-                    base::format("{} gave up the receive for a send. Likely cause: that rank is aborting; see its log",
-                                 peerName())}));
+    fail(*send,
+         faultFor({Status::RemoteError,
+                   base::format("{} gave up the receive for a send. Likely cause: that rank is aborting; see its log",
+                                peerName())}));
   }
   return true;
 }
@@ -279,71 +276,74 @@ bool Sender::on(const Refuse& message) {
 bool Sender::on(const Credit& message) {
   if (message.cost > eagerCost_) return false;
   eagerCost_ -= message.cost;
-  partner_->eagerCost -= message.cost;
+  peerComms_->eagerCost -= message.cost;
   return true;
 }
 
-// A send that is under way and was not refused has been received, and only its confirmation is still to come.
+bool Sender::on(const AllReceived& /*message*/) {
+  for (Send& send : sends_) send.hasArrived = send.bulk != nullptr;
+  return true;
+}
+
 bool Sender::on(const ReceiverClosed& /*message*/) {
-  fault_ = makeFault({Status::RemoteError, base::format("{} has closed its end of the connection. Likely cause: that "
-                                                        "rank aborted or finished early; see its log",
-                                                        peerName())});
+  fault_ = otherEndClosed();
   receiverClosed_ = true;
-  partner_->eagerCost -= std::exchange(eagerCost_, 0);
+  peerComms_->eagerCost -= std::exchange(eagerCost_, 0);
+  on(AllReceived{});
   for (Send& send : sends_) {
-    if (send.unfinished() && send.departure == nullptr) abort(send, fault_);
+    if (send.unfinished() && !send.hasArrived) fail(send, fault_);
   }
   return true;
 }
 
-void Sender::endRequests(const CancelFilter& filter, const SharedFault& fault) {
+void Sender::cancelRequests(const CancelFilter& filter, const base::SharedFault& fault) {
   for (Send& send : sends_) {
-    if (send.unfinished() && filter.hits(send)) abort(send, fault);
+    if (!send.unfinished() || !filter.matches(send.source)) continue;
+    noteIfCancelling();
+    fail(send, fault);
   }
 }
 
-// What outlived the receiver's close has arrived, even if the peer is gone before the fabric confirms it.
-void Sender::endAllRequests(const SharedFault& fault) {
+void Sender::failAllRequests(const base::SharedFault& fault) {
   for (Send& send : sends_) {
     if (!send.unfinished()) continue;
-    if (Departure* departure = receiverClosed_ ? send.departure : nullptr) {
-      settle(send);
-      departure->cancel();
+    if (send.hasArrived) {
+      markFinished(send);
     } else {
-      abort(send, fault);
+      fail(send, fault);
     }
   }
 }
 
-void Sender::close() {
-  const Lock lock(device_.mutex);
-  dispose();
-}
-
-void Sender::onPeerFailed(const SharedFault& fault) {
-  lostMessages_ = !receiverClosed_ && !partner_->peer.channel().isAcknowledged(reportedAsSent_.sequence);
+void Sender::onPeerFailed(const base::SharedFault& fault) {
+  lostMessages_ = !receiverClosed_ && !peer().isAcknowledged(reportedAsSent_.sequence);
   CommBase::onPeerFailed(fault);
 }
 
-void Sender::handOverDelivery() {
+void Sender::prepareToExit() {
   noteIfCancelling();
-  if (isPassive() || receiverClosed_) return;
+  if (passive_ || receiverClosed_) return;
   if (lostMessages_) device_.deliveries.reportLoss(reportedAsSent_, *fault_);
-  if (partner_ != nullptr) device_.deliveries.add(partner_->peer, reportedAsSent_, Deliveries::Content::Messages);
+  if (peerComms_ != nullptr) device_.deliveries.add(peer(), reportedAsSent_, Deliveries::Content::Messages);
 }
 
-void Sender::dispose() {
-  handOverDelivery();
-  endAllRequests(device_.closed);
-  if (remoteId_ != 0) tell(SenderClosed{remoteId_});
-  if (partner_ != nullptr) partner_->eagerCost -= eagerCost_;
-  while (EagerSend* send = eagerSends_.front()) pools_.eagerSends.destroy(*send);
-  while (Send* send = sends_.front()) pools_.sends.destroy(*send);
+void Sender::destroy() {
+  prepareToExit();  // the process may end next
+  failAllRequests(device_.closed);
+  if (remoteId_ != 0) sendToPeer(SenderClosed{remoteId_});
+  if (peerComms_ != nullptr) peerComms_->eagerCost -= eagerCost_;
+  while (EagerSend* send = eagerSends_.front()) device_.eagerSendPool.destroy(*send);
+  while (Send* send = sends_.front()) device_.sendPool.destroy(*send);
   for (auto& [tag, stream] : streams_) {
     while (EarlyGrant* grant = stream.grants.front()) dropGrant(*grant);
   }
   device_.senders.erase(id_);
   delete this;
+}
+
+void Sender::measure(stats::Peer& into) const {
+  const Send* oldest = sends_.find([](const Send& send) { return send.unfinished(); });
+  if (oldest != nullptr) keepOldest(into.oldestSend, oldest->postedAt);
 }
 
 }  // namespace weft::p2p

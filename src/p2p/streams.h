@@ -4,7 +4,8 @@
 
 namespace weft::p2p {
 
-// A comm's state for each tag. NCCL uses one tag, or a few, so the last one is remembered.
+// A comm's state for each tag, whose messages form one ordered stream. NCCL uses one tag, or a few, so the last one is
+// remembered.
 template <class Stream>
 class Streams {
  public:

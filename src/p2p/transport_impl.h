@@ -9,7 +9,7 @@
 namespace weft::p2p {
 
 // A transport that connects comms, matches sends with receives and carries small messages itself.
-// Large ones it leaves to `protocol`.
-Result<std::unique_ptr<Transport>> openEngine(const link::Setup& setup, std::unique_ptr<Protocol> protocol);
+// Bulk messages it leaves to `protocol`.
+Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup, std::unique_ptr<BulkProtocol> protocol);
 
 }  // namespace weft::p2p

@@ -1,8 +1,11 @@
+// A grant carries a stripe::RemoteBuffer, and the stripe engine does the rest.
 #include "rdma/protocol.h"
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/try.h"
+#include "p2p/receive.h"
+#include "p2p/send.h"
 #include "p2p/transport_impl.h"
 #include "stripe/receiver.h"
 #include "stripe/sender.h"
@@ -10,79 +13,112 @@
 namespace weft::rdma {
 namespace {
 
-class Mover final : public p2p::Mover {
+class StripedSend final : public p2p::BulkSend, public stripe::Transfer {
  public:
-  Mover(link::Peer& peer, WriterPools& writerPools, GranterPools& granterPools)
-      : writer_(peer, writerPools), granter_(peer, granterPools) {}
+  StripedSend(stripe::Sender& sender, base::Pool<StripedSend>& pool, p2p::Send& send, const stripe::RemoteBuffer& to)
+      : Transfer(send.source, to), sender_(sender), pool_(pool), send_(send) {}
 
-  void prepare() override { writer_.prepare(); }
-  p2p::Departure* depart(p2p::Transfer& send, std::span<const std::byte> terms) override {
-    return writer_.depart(send, terms);
-  }
-  p2p::Landing& admit(p2p::Incoming& receive) override { return granter_.admit(receive); }
-  void service() override {
-    writer_.dispatch();
-    granter_.service();
-  }
-
-  bool onMessage(uint8_t type, base::Reader& reader) override {
-    const auto toWriter = [&](const auto& message) { return writer_.on(message); };
-    const auto toGranter = [&](const auto& message) { return granter_.on(message); };
-    switch (type) {
-      case Done::kType:
-        return base::decodeInto<Done>(reader, toGranter);
-      case Query::kType:
-        return base::decodeInto<Query>(reader, toGranter);
-      case Verdict::kType:
-        return base::decodeInto<Verdict>(reader, toWriter);
-      case Doubt::kType:
-        return base::decodeInto<Doubt>(reader, toWriter);
-      default:
-        return false;
-    }
+  void start() override { sender_.start(*this); }
+  void cancel() override {
+    sender_.cancel(*this);
+    pool_.destroy(*this);
   }
 
  private:
-  Writer writer_;
-  Granter granter_;
+  void onDelivered() override {
+    send_.finish();
+    pool_.destroy(*this);
+  }
+
+  stripe::Sender& sender_;
+  base::Pool<StripedSend>& pool_;
+  p2p::Send& send_;
 };
 
-class Protocol final : public p2p::Protocol {
+class StripedRecv final : public p2p::BulkRecv, public stripe::Target {
  public:
-  explicit Protocol(const fabric::Traits& traits) : traits_(traits) {}
+  StripedRecv(stripe::Receiver& receiver, base::Pool<StripedRecv>& pool, p2p::PostedBuffer& buffer)
+      : Target(receiver, buffer.target.data, *buffer.target.mr), pool_(pool), buffer_(buffer) {}
 
-  [[nodiscard]] Facts facts() const override {
-    const size_t largestBlock = std::min(traits_.maxBulkBytes, kMaxMessageBytes) / kBlockAlignment * kBlockAlignment;
-    return {traits_.hasImmediateData ? "protocol rdma" : "protocol rdma without notices", true,
-            fabric::Access::RemoteWrite, std::min(kMaxMessageBytes, largestBlock * kMaxBlocks), kIgnoredImmediate};
-  }
-
-  std::unique_ptr<p2p::Mover> moverFor(link::Peer& peer) override {
-    return std::make_unique<Mover>(peer, writerPools_, granterPools_);
-  }
-
-  [[gnu::flatten]] void onImmediate(uint32_t bits, size_t nic) override {
-    const ImmediateData immediate = ImmediateData::unpack(bits);
-    Target* target = granterPools_.slots.find(immediate.slot);
-    if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, nic);
+  void grantEarly() override { receiver_.exposeEarly(*this); }
+  void expect() override { receiver_.expect(*this, buffer_.target.bytes); }
+  void cancel(p2p::SenderMayWrite mayWrite) override {
+    receiver_.cancel(*this, mayWrite == p2p::SenderMayWrite::Yes);
+    pool_.destroy(*this);
   }
 
  private:
-  const fabric::Traits& traits_;
-  WriterPools writerPools_;
-  GranterPools granterPools_;
+  void onExposed(const stripe::RemoteBuffer& remote) override { buffer_.grant(remote); }
+  void onFilled(fabric::NicSet nics) override {
+    buffer_.finish(nics);
+    pool_.destroy(*this);
+  }
+
+  base::Pool<StripedRecv>& pool_;
+  p2p::PostedBuffer& buffer_;
+};
+
+// One for the device.
+struct Pools {
+  base::Pool<StripedSend> sends;
+  base::Pool<StripedRecv> receives;
+  base::Pool<stripe::Stripe> stripes;
+  stripe::Slots slots;
+};
+
+class Sender final : public stripe::Sender, public p2p::BulkSender {
+ public:
+  Sender(link::Peer& peer, Pools& pools) : stripe::Sender(peer, pools.stripes), sends_(pools.sends) {}
+
+  void prepare() override { openLane(); }
+  p2p::BulkSend* makeSend(p2p::Send& send, std::span<const std::byte> grantBody) override {
+    const std::optional<stripe::RemoteBuffer> remote = base::Reader(grantBody).read<stripe::RemoteBuffer>();
+    return remote ? &sends_.make(*this, sends_, send, *remote) : nullptr;
+  }
+
+ private:
+  base::Pool<StripedSend>& sends_;
+};
+
+class Receiver final : public stripe::Receiver, public p2p::BulkReceiver {
+ public:
+  Receiver(link::Peer& peer, Pools& pools) : stripe::Receiver(peer, pools.slots), receives_(pools.receives) {}
+
+  p2p::BulkRecv& makeRecv(p2p::PostedBuffer& buffer) override { return receives_.make(*this, receives_, buffer); }
+
+ private:
+  base::Pool<StripedRecv>& receives_;
+};
+
+class Protocol final : public p2p::BulkProtocol {
+ public:
+  explicit Protocol(const fabric::Traits& traits) {
+    info = {traits.hasImmediateData ? "rdma" : "rdma without immediate data", true, fabric::Access::RemoteWrite,
+            &pools_.slots};
+    const size_t largestBlock =
+        std::min(traits.maxBulkBytes, kMaxMessageBytes) / stripe::kBlockAlignment * stripe::kBlockAlignment;
+    maxMessageBytes = std::min(kMaxMessageBytes, largestBlock * stripe::kMaxBlocks);
+    ignoredImmediate = stripe::kIgnoredImmediate;
+  }
+
+  p2p::BulkClients addClients(link::Peer& peer) override {
+    return {peer.addClient<Sender>(link::Addressee::BulkSender, pools_),
+            peer.addClient<Receiver>(link::Addressee::BulkReceiver, pools_)};
+  }
+
+ private:
+  Pools pools_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup) {
   const fabric::Traits& traits = setup.domain->traits();
-  if (!traits.hasWrites || traits.maxBulkBytes < kSmallestBlock) {
-    return failure(Status::InvalidUsage,
-                   base::format("provider {} cannot write {} bytes to remote memory; set WEFT_PROTOCOL=sendrecv",
-                                traits.provider, kSmallestBlock));
+  if (!traits.hasWrites || traits.maxBulkBytes < stripe::kSmallestBlock) {
+    return fail(Status::InvalidUsage, "provider {} cannot write {} bytes to remote memory; set WEFT_PROTOCOL=sendrecv",
+                traits.provider, stripe::kSmallestBlock);
   }
-  return p2p::openEngine(setup, std::make_unique<Protocol>(traits));
+  return p2p::openTransport(setup, std::make_unique<Protocol>(traits));
 }
 
 }  // namespace weft::rdma

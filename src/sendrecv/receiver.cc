@@ -1,7 +1,6 @@
 #include "sendrecv/receiver.h"
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <utility>
 
@@ -18,21 +17,21 @@ constexpr unsigned kMostFaultsInARow = 32;
 
 }  // namespace
 
-void Expected::expect() {
+void TaggedRecv::expect() {
   ReceiverPools& pools = receiver.pools_;
-  cut = {pools.nextTag, static_cast<uint32_t>(std::min(kPieceBytes, receiver.peer_.device().traits.maxBulkBytes))};
-  pieces = cut.piecesIn(receive.bytes);
-  pools.nextTag = cut.tagOf(pieces);
+  layout = {pools.nextTag, static_cast<uint32_t>(std::min(kPieceBytes, receiver.peer_.traits().maxBulkBytes))};
+  pieces = layout.piecesIn(buffer.target.bytes);
+  pools.nextTag = layout.tagOf(pieces);
   receiver.waiting_.pushBack(*this);
   receiver.postWaiting();
 }
 
-// Whatever the sender does, only closing the endpoint takes a posted receive back.
-void Expected::cancel(p2p::Exposure /*exposure*/) {
+// Whatever the sender does, only closing the endpoint cancels a posted receive.
+void TaggedRecv::cancel(p2p::SenderMayWrite /*mayWrite*/) {
   link::InLanes& lanes = receiver.peer_.inLanes();
-  const bool exposed = posted > arrived && !cutOff;
+  const bool hasPosted = posted > arrived && !cutOff;
   receiver.forget(*this);
-  if (exposed) lanes.fenceAll();
+  if (hasPosted) lanes.fenceAll();
 }
 
 void PostedPiece::complete(const fabric::Completion& completion) {
@@ -40,14 +39,10 @@ void PostedPiece::complete(const fabric::Completion& completion) {
   pools.pieces.destroy(*this);
 }
 
-Receiver::Receiver(link::Peer& peer, ReceiverPools& pools) : peer_(peer), pools_(pools) {
-  peer.inLanes().observe(*this);
-}
-
 void Receiver::service() {
-  if (!cutOff_.empty() && !peer_.device().pollEpoch.handled(cutOffAt_)) return peer_.wake();
+  if (!cutOff_.empty() && !peer_.pollEpoch().handled(cutOffAt_)) return peer_.wake();
   // Giving one up may close another lane, whose messages must wait in turn.
-  while (!cutOff_.empty() && peer_.device().pollEpoch.handled(cutOffAt_)) startOver(*cutOff_.back());
+  while (!cutOff_.empty() && peer_.pollEpoch().handled(cutOffAt_)) startOver(*cutOff_.back());
   postWaiting();
 }
 
@@ -58,13 +53,15 @@ void Receiver::postWaiting() {
 }
 
 // True once all its pieces are posted.
-bool Receiver::post(Expected& message, link::InLane& lane) {
+bool Receiver::post(TaggedRecv& message, link::InLane& lane) {
   const uint32_t before = message.posted;
   while (message.posted < message.pieces && openPieces_ < kMostOpenPieces) {
-    const size_t bytes = message.cut.bytesOf(message.posted, message.receive.bytes);
-    const fabric::Buffer space = message.receive.slice(message.cut.offsetOf(message.posted), bytes, lane.domain());
+    const size_t bytes = message.layout.bytesOf(message.posted, message.buffer.target.bytes);
+    const fabric::Buffer space =
+        message.buffer.target.slice(message.layout.offsetOf(message.posted), bytes, lane.domain());
     PostedPiece& piece = pools_.pieces.make(pools_, message);
-    if (lane.endpoint().receiveTagged(space, message.cut.tagOf(message.posted), piece) != fabric::PostResult::Pending) {
+    if (lane.endpoint().receiveTagged(space, message.layout.tagOf(message.posted), piece) !=
+        fabric::PostResult::Pending) {
       pools_.pieces.destroy(piece);
       break;
     }
@@ -72,70 +69,67 @@ bool Receiver::post(Expected& message, link::InLane& lane) {
     ++openPieces_;
     ++message.posted;
   }
-  if (message.posted > before) tellReady(message, lane);
+  if (message.posted > before) sendReady(message, lane);
   return message.posted == message.pieces;
 }
 
-void Receiver::tellReady(Expected& message, const link::InLane& lane) {
+void Receiver::sendReady(TaggedRecv& message, const link::InLane& lane) {
   if (std::exchange(message.granted, true)) {
-    peer_.channel().send(Ready{message.cut.firstTag, lane.name(), message.firstPiece, message.posted});
+    peer_.send(Ready{message.layout.firstTag, lane.id(), message.firstPiece, message.posted});
     return;
   }
-  std::array<std::byte, p2p::kMaxTermsBytes> encoded{};
-  base::Writer writer(encoded);
-  writer(Terms{lane.name(), message.cut, message.posted});
-  message.receive.grant(std::span(encoded).first(encoded.size() - writer.rest().size()));
+  message.buffer.grant(GrantBody{lane.id(), message.layout, message.posted});
 }
 
 void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& completion) {
   piece.unlink();
   --openPieces_;
   if (!waiting_.empty()) peer_.wake();
-  Expected& message = *piece.message;
-  if (completion.error != 0 || completion.value != message.cut.bytesOf(piece.index, message.receive.bytes)) {
+  TaggedRecv& message = *piece.message;
+  if (completion.error != 0 || completion.value != message.layout.bytesOf(piece.index, message.buffer.target.bytes)) {
     message.firstLost = std::min(message.firstLost, piece.index);
     if (message.cutOff) return;
     ++message.faults;
     message.lastError = completion.error != 0 ? completion.error : EMSGSIZE;
     return peer_.inLanes().fenceAll();
   }
-  message.receive.wroteThrough |= fabric::nicBit(completion.nic);
+  message.nics |= fabric::nicBit(completion.nic);
   if (++message.arrived < message.pieces) return;
-  peer_.channel().sendSoon(Received{message.cut.firstTag});
-  message.receive.finish();
+  peer_.sendSoon(Received{message.layout.firstTag});
+  message.buffer.finish(message.nics);
   forget(message);
 }
 
-// A message may be whole already, with its completions still queued. Its fate waits until they have been read.
-void Receiver::onLaneClosed(const link::LaneName& /*lane*/) {
-  while (Expected* message = posted_.front()) cutOff_.pushBack(*message);
-  if (Expected* next = waiting_.front(); next != nullptr && next->posted > next->firstPiece) cutOff_.pushBack(*next);
-  for (Expected& message : cutOff_) message.cutOff = true;
-  cutOffAt_ = peer_.device().pollEpoch.mark();
+// A message may be whole already, with its completions still queued. So it starts over only after they have been read.
+void Receiver::onInLaneClosed() {
+  while (TaggedRecv* message = posted_.front()) cutOff_.pushBack(*message);
+  if (TaggedRecv* next = waiting_.front(); next != nullptr && next->posted > next->firstPiece) cutOff_.pushBack(*next);
+  for (TaggedRecv& message : cutOff_) message.cutOff = true;
+  cutOffAt_ = peer_.pollEpoch().mark();
   peer_.wake();
 }
 
-void Receiver::startOver(Expected& message) {
-  const uint32_t firstLacking = std::min(std::exchange(message.firstLost, UINT32_MAX), message.posted);
-  if (firstLacking > message.firstPiece) message.faults = 0;
+void Receiver::startOver(TaggedRecv& message) {
+  const uint32_t firstMissing = std::min(std::exchange(message.firstLost, UINT32_MAX), message.posted);
+  if (firstMissing > message.firstPiece) message.faults = 0;
   if (message.faults == kMostFaultsInARow) return giveUp(message);
-  message.firstPiece = message.posted = message.arrived = firstLacking;
+  message.firstPiece = message.posted = message.arrived = firstMissing;
   message.cutOff = false;
   waiting_.pushFront(message);
 }
 
-void Receiver::giveUp(Expected& message) {
-  p2p::Incoming& receive = message.receive;
-  const p2p::SharedFault fault = p2p::makeFault(
-      {Status::SystemError,
-       base::format("receiving {} bytes from {} has failed {} times in a row: {}. Likely cause: the NIC cannot write "
-                    "to the buffer, or every data connection breaks; FI_LOG_LEVEL=warn may say more",
-                    receive.bytes, peer_.name(), message.faults, base::explainErrno(message.lastError))});
+void Receiver::giveUp(TaggedRecv& message) {
+  p2p::PostedBuffer& buffer = message.buffer;
+  const base::SharedFault fault =
+      base::makeFault(Status::SystemError,
+                      "receiving {} bytes from {} has failed {} times in a row: {}. Likely cause: the NIC cannot write "
+                      "to the buffer, or every data connection breaks; FI_LOG_LEVEL=warn may say more",
+                      buffer.target.bytes, peer_.name(), message.faults, base::explainErrno(message.lastError));
   forget(message);
-  receive.fail(fault);
+  buffer.fail(fault);
 }
 
-void Receiver::forget(Expected& message) {
+void Receiver::forget(TaggedRecv& message) {
   while (PostedPiece* piece = pieces_.find([&](const PostedPiece& p) { return p.message == &message; })) {
     piece->message = nullptr;
     piece->unlink();

@@ -6,7 +6,7 @@
 
 #include "base/list.h"
 #include "base/pool.h"
-#include "p2p/bulk_protocol.h"
+#include "p2p/receive.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -14,16 +14,17 @@ namespace weft::sendrecv {
 class Receiver;
 struct ReceiverPools;
 
-// Nothing is posted before the announcement: a receive whose message went eagerly could not be taken back.
-struct Expected final : p2p::Landing, base::Link<> {
-  Expected(Receiver& owner, p2p::Incoming& incoming) : receiver(owner), receive(incoming) {}
+struct TaggedRecv final : p2p::BulkRecv, base::Link<> {
+  TaggedRecv(Receiver& owner, p2p::PostedBuffer& of) : receiver(owner), buffer(of) {}
 
+  // If the message then went eagerly, a posted receive could be cancelled only by closing the lane.
+  void grantEarly() override {}
   void expect() override;
-  void cancel(p2p::Exposure exposure) override;
+  void cancel(p2p::SenderMayWrite mayWrite) override;
 
   Receiver& receiver;
-  p2p::Incoming& receive;
-  Cut cut;
+  p2p::PostedBuffer& buffer;
+  PieceLayout layout;
   uint32_t pieces = 0;
   uint32_t firstPiece = 0;  // on the present lane; those before it have arrived, and count in the next two
   uint32_t posted = 0;
@@ -31,51 +32,54 @@ struct Expected final : p2p::Landing, base::Link<> {
   uint32_t firstLost = UINT32_MAX;
   unsigned faults = 0;  // lanes that were closed over an error of its own, since it last got further
   int lastError = 0;
+  fabric::NicSet nics = 0;
   bool granted = false;
-  bool cutOff = false;
+  bool cutOff = false;  // its lane has closed
 };
 
 struct PostedPiece final : fabric::Operation, base::Link<> {
-  PostedPiece(ReceiverPools& home, Expected& of) : pools(home), message(&of), index(of.posted) {}
+  PostedPiece(ReceiverPools& home, TaggedRecv& of) : pools(home), message(&of), index(of.posted) {}
 
   void complete(const fabric::Completion& completion) override;
 
   ReceiverPools& pools;
-  Expected* message;  // null once that has been cancelled
+  TaggedRecv* message;  // null once that has been cancelled
   uint32_t index;
 };
 
 struct ReceiverPools {
-  base::Pool<Expected> messages;
+  base::Pool<TaggedRecv> messages;
   base::Pool<PostedPiece> pieces;
   uint64_t nextTag = kTagMask - 2;  // near the wrap, so that every run crosses it
 };
 
-class Receiver final : private link::InLaneObserver {
+class Receiver final : public link::PeerClient, public p2p::BulkReceiver {
  public:
-  Receiver(link::Peer& peer, ReceiverPools& pools);
+  Receiver(link::Peer& peer, ReceiverPools& pools) : peer_(peer), pools_(pools) {}
 
-  p2p::Landing& admit(p2p::Incoming& receive) { return pools_.messages.make(*this, receive); }
-  void service();
+  p2p::BulkRecv& makeRecv(p2p::PostedBuffer& buffer) override { return pools_.messages.make(*this, buffer); }
 
  private:
-  friend struct Expected;
+  friend struct TaggedRecv;
   friend struct PostedPiece;
 
+  bool onMessage(uint8_t /*type*/, base::Reader& /*reader*/) override { return false; }
+  void service() override;
+  void onInLaneClosed() override;
+
   void postWaiting();
-  bool post(Expected& message, link::InLane& lane);
-  void tellReady(Expected& message, const link::InLane& lane);
+  bool post(TaggedRecv& message, link::InLane& lane);
+  void sendReady(TaggedRecv& message, const link::InLane& lane);
   void onCompletion(PostedPiece& piece, const fabric::Completion& completion);
-  void onLaneClosed(const link::LaneName& lane) override;
-  void startOver(Expected& message);
-  void giveUp(Expected& message);
-  void forget(Expected& message);
+  void startOver(TaggedRecv& message);
+  void giveUp(TaggedRecv& message);
+  void forget(TaggedRecv& message);
 
   link::Peer& peer_;
   ReceiverPools& pools_;
-  base::List<Expected> waiting_;  // with pieces still to post
-  base::List<Expected> posted_;
-  base::List<Expected> cutOff_;  // their lane has closed
+  base::List<TaggedRecv> waiting_;  // with pieces still to post
+  base::List<TaggedRecv> posted_;
+  base::List<TaggedRecv> cutOff_;
   link::PollEpoch::Mark cutOffAt_ = 0;
   base::List<PostedPiece> pieces_;
   size_t openPieces_ = 0;

@@ -4,12 +4,18 @@
 
 namespace weft::sendrecv {
 
-void Outgoing::cancel() {
+void TaggedSend::start() {
+  (sender.isCurrent(grant.lane) ? sender.messages_ : sender.stalled_).pushBack(*this);
+  sender.lanes_.setBusy(true);
+  sender.service();
+}
+
+void TaggedSend::cancel() {
   Sender& owner = sender;
-  const bool underWay = posted > completed;
+  link::LaneMask pendingOn;
+  pendingOn[owner.lane_->id().index] = posted > completed;
   owner.forget(*this);
-  if (underWay) owner.lane_->drop(link::Pending::Recall);
-  owner.peer_.device().endpoints.cancelOrphanedPosts();
+  owner.peer_.releaseSource(pendingOn);
 }
 
 void SentPiece::complete(const fabric::Completion& completion) {
@@ -17,76 +23,75 @@ void SentPiece::complete(const fabric::Completion& completion) {
   pools.pieces.destroy(*this);
 }
 
-Sender::Sender(link::Peer& peer, SenderPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {
-  lanes_.observe(*this);
-}
-
 void Sender::prepare() {
-  if (lane_ == nullptr) lane_ = &lanes_[peer_.rails().likeliest()];
+  if (lane_ == nullptr) lane_ = &lanes_.likeliest();
   lane_->want();
 }
 
-p2p::Departure* Sender::depart(p2p::Transfer& send, std::span<const std::byte> terms) {
-  const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
-  if (!granted || granted->cut.pieceBytes > peer_.device().traits.maxBulkBytes) return nullptr;
-  Outgoing& message = pools_.messages.make(*this, send, *granted);
-  (isCurrent(granted->lane) ? messages_ : stalled_).pushBack(message);
-  lanes_.setBusy(true);
-  return &message;
+p2p::BulkSend* Sender::makeSend(p2p::Send& send, std::span<const std::byte> grantBody) {
+  const std::optional<GrantBody> grant = base::Reader(grantBody).read<GrantBody>();
+  if (!grant || grant->layout.pieceBytes > peer_.traits().maxBulkBytes) return nullptr;
+  return &pools_.messages.make(*this, send, *grant);
 }
 
-void Sender::dispatch() {
+void Sender::service() {
   // The receiver posts in the order of its grants, so the first message that is not ready holds up the rest anyway.
-  for (Outgoing& message : messages_) {
+  for (TaggedSend& message : messages_) {
     if (!post(message)) break;
   }
-  while (Outgoing* message = arrived_.front()) finish(*message);
+  while (TaggedSend* message = arrived_.front()) finish(*message);
 }
 
 // False if the lane takes no more. It may then have been dropped, and the message with it.
-bool Sender::post(Outgoing& message) {
+bool Sender::post(TaggedSend& message) {
   link::OutLane& lane = *lane_;
-  const Cut& cut = message.terms.cut;
-  while (message.posted < std::min(message.pieces, message.terms.readyPieces)) {
-    if (lane.canPost(peer_.device().now())) {
-      const fabric::Buffer bytes = message.send.slice(cut.offsetOf(message.posted),
-                                                      cut.bytesOf(message.posted, message.send.bytes), lane.domain());
+  const PieceLayout& layout = message.grant.layout;
+  while (message.posted < std::min(message.pieces, message.grant.readyPieces)) {
+    if (lane.canPost(peer_.clock().now())) {
+      const fabric::Buffer bytes = message.send.source.slice(
+          layout.offsetOf(message.posted), layout.bytesOf(message.posted, message.send.source.bytes), lane.domain());
       SentPiece& piece = pools_.pieces.make(pools_, message);
-      if (lane.notePost(lane.endpoint().sendTagged(lane.peerAddr(), bytes, cut.tagOf(message.posted), piece))) {
+      if (lane.sendTagged(bytes, layout.tagOf(message.posted), piece)) {
         inFlight_.pushBack(piece);
         ++message.posted;
         continue;
       }
       pools_.pieces.destroy(piece);
     }
-    if (lanes_.anyConnecting()) peer_.wake();
+    if (lanes_.anyRetrying()) peer_.wake();
     return false;
   }
   return true;
 }
 
-Outgoing* Sender::find(uint64_t firstTag) const {
-  const auto named = [&](const Outgoing& message) { return message.terms.cut.firstTag == firstTag; };
-  Outgoing* message = messages_.find(named);
+TaggedSend* Sender::find(uint64_t firstTag) const {
+  const auto named = [&](const TaggedSend& message) { return message.grant.layout.firstTag == firstTag; };
+  TaggedSend* message = messages_.find(named);
   return message != nullptr ? message : stalled_.find(named);
 }
 
+bool Sender::onMessage(uint8_t type, base::Reader& reader) {
+  const auto handle = [&](const auto& message) { return this->on(message); };
+  if (type == Ready::kType) return base::decodeInto<Ready>(reader, handle);
+  return type == Received::kType && base::decodeInto<Received>(reader, handle);
+}
+
 bool Sender::on(const Ready& ready) {
-  Outgoing* message = find(ready.firstTag);
+  TaggedSend* message = find(ready.firstTag);
   if (message == nullptr) return true;
-  if (ready.lane != message->terms.lane) {
-    if (isCurrent(message->terms.lane) || ready.firstPiece >= message->pieces) return false;
-    message->terms.lane = ready.lane;
+  if (ready.lane != message->grant.lane) {
+    if (isCurrent(message->grant.lane) || ready.firstPiece >= message->pieces) return false;
+    message->grant.lane = ready.lane;
     message->posted = message->completed = ready.firstPiece;
     if (isCurrent(ready.lane)) messages_.pushBack(*message);
   }
-  message->terms.readyPieces = ready.readyPieces;
+  message->grant.readyPieces = ready.readyPieces;
   peer_.wake();
   return true;
 }
 
 bool Sender::on(const Received& received) {
-  Outgoing* message = find(received.firstTag);
+  TaggedSend* message = find(received.firstTag);
   if (message == nullptr) return true;
   if (message->posted < message->pieces) return false;
   message->received = true;
@@ -95,28 +100,29 @@ bool Sender::on(const Received& received) {
 }
 
 void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion) {
-  Outgoing& message = *piece.message;
-  if (!lane_->noteCompletion(completion, message.terms.cut.bytesOf(message.completed, message.send.bytes))) return;
+  TaggedSend& message = *piece.message;
+  if (!lane_->noteCompletion(completion, message.grant.layout.bytesOf(message.completed, message.send.source.bytes)))
+    return;
   piece.unlink();
   peer_.wake();
   if (++message.completed == message.pieces && message.received) finish(message);
 }
 
-// Those that have arrived finish in a later dispatch, where no caller is in the middle of using them.
-void Sender::onLaneDropped(size_t /*lane*/) {
+// Those that have arrived finish in the next service, since this may be called while a caller is using them.
+void Sender::onOutLaneDropped(size_t /*lane*/) {
   while (SentPiece* piece = inFlight_.popFront()) piece->message = nullptr;
-  while (Outgoing* message = messages_.front()) {
+  while (TaggedSend* message = messages_.front()) {
     message->completed = message->posted;
     (message->received ? arrived_ : stalled_).pushBack(*message);
   }
 }
 
-void Sender::finish(Outgoing& message) {
+void Sender::finish(TaggedSend& message) {
   message.send.finish();
   forget(message);
 }
 
-void Sender::forget(Outgoing& message) {
+void Sender::forget(TaggedSend& message) {
   pools_.messages.destroy(message);
   lanes_.setBusy(!messages_.empty() || !stalled_.empty());
 }

@@ -7,7 +7,7 @@
 
 #include "base/list.h"
 #include "base/pool.h"
-#include "p2p/bulk_protocol.h"
+#include "p2p/send.h"
 #include "sendrecv/wire.h"
 
 namespace weft::sendrecv {
@@ -15,15 +15,16 @@ namespace weft::sendrecv {
 class Sender;
 struct SenderPools;
 
-struct Outgoing final : p2p::Departure, base::Link<> {
-  Outgoing(Sender& owner, p2p::Transfer& transfer, const Terms& granted)
-      : sender(owner), send(transfer), terms(granted), pieces(granted.cut.piecesIn(transfer.bytes)) {}
+struct TaggedSend final : p2p::BulkSend, base::Link<> {
+  TaggedSend(Sender& owner, p2p::Send& request, const GrantBody& body)
+      : sender(owner), send(request), grant(body), pieces(body.layout.piecesIn(request.source.bytes)) {}
 
+  void start() override;
   void cancel() override;
 
   Sender& sender;
-  p2p::Transfer& send;
-  Terms terms;
+  p2p::Send& send;
+  GrantBody grant;  // kept up to date by each Ready
   uint32_t pieces;
   uint32_t posted = 0;
   uint32_t completed = 0;
@@ -31,48 +32,51 @@ struct Outgoing final : p2p::Departure, base::Link<> {
 };
 
 struct SentPiece final : fabric::Operation, base::Link<> {
-  SentPiece(SenderPools& home, Outgoing& of) : pools(home), message(&of) {}
+  SentPiece(SenderPools& home, TaggedSend& of) : pools(home), message(&of) {}
 
   void complete(const fabric::Completion& completion) override;
 
   SenderPools& pools;
-  Outgoing* message;  // null once the lane has been dropped
+  TaggedSend* message;  // null once the lane has been dropped
 };
 
+// They belong to the device, since a piece's completion can come after its peer is gone.
 struct SenderPools {
-  base::Pool<Outgoing> messages;
+  base::Pool<TaggedSend> messages;
   base::Pool<SentPiece> pieces;
 };
 
-class Sender final : private link::OutLaneObserver {
+class Sender final : public link::PeerClient, public p2p::BulkSender {
  public:
-  Sender(link::Peer& peer, SenderPools& pools);
+  Sender(link::Peer& peer, SenderPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {}
 
-  void prepare();
-  p2p::Departure* depart(p2p::Transfer& send, std::span<const std::byte> terms);
-  void dispatch();
-  bool on(const Ready& ready);
-  bool on(const Received& received);
+  void prepare() override;
+  p2p::BulkSend* makeSend(p2p::Send& send, std::span<const std::byte> grantBody) override;
 
  private:
-  friend struct Outgoing;
+  friend struct TaggedSend;
   friend struct SentPiece;
 
-  [[nodiscard]] bool isCurrent(const link::LaneName& name) const { return lane_->isOpen() && lane_->name() == name; }
-  [[nodiscard]] Outgoing* find(uint64_t firstTag) const;
-  bool post(Outgoing& message);
+  bool onMessage(uint8_t type, base::Reader& reader) override;
+  void service() override;
+  void onOutLaneDropped(size_t lane) override;
+
+  bool on(const Ready& ready);
+  bool on(const Received& received);
+  [[nodiscard]] bool isCurrent(const link::LaneId& id) const { return lane_->isOpen() && lane_->id() == id; }
+  [[nodiscard]] TaggedSend* find(uint64_t firstTag) const;
+  bool post(TaggedSend& message);
   void onCompletion(SentPiece& piece, const fabric::Completion& completion);
-  void onLaneDropped(size_t lane) override;
-  void finish(Outgoing& message);
-  void forget(Outgoing& message);
+  void finish(TaggedSend& message);
+  void forget(TaggedSend& message);
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
   link::OutLane* lane_ = nullptr;  // chosen for good at the first large message
   SenderPools& pools_;
-  base::List<Outgoing> messages_;  // granted on the lane that is open
-  base::List<Outgoing> stalled_;   // their lane has closed, and the receiver has yet to say what it lacks
-  base::List<Outgoing> arrived_;   // their lane closed after that, with completions outstanding
+  base::List<TaggedSend> messages_;  // granted on the lane that is open
+  base::List<TaggedSend> stalled_;   // their lane has closed, and the receiver has yet to say what it lacks
+  base::List<TaggedSend> arrived_;   // Received has come, but their lane closed before their completions did
   base::List<SentPiece> inFlight_;
 };
 

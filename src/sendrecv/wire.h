@@ -11,15 +11,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fabric/fabric.h"
-#include "p2p/wire.h"
+#include "link/wire.h"
 
 namespace weft::sendrecv {
 
 inline constexpr uint64_t kTagMask = (uint64_t{1} << 48) - 1;
 
-// How a message is cut. The receiver chooses.
-struct Cut {
+// How a message is cut into pieces. The receiver chooses. The first tag also names the message.
+struct PieceLayout {
   uint64_t firstTag = 0;
   uint32_t pieceBytes = 0;
 
@@ -38,29 +37,29 @@ struct Cut {
   }
 };
 
-// The terms of a grant.
-struct Terms {
-  link::LaneName lane;  // where the receives are posted
-  Cut cut;
+// What follows a p2p::Grant.
+struct GrantBody {
+  link::LaneId lane;  // where the receives are posted
+  PieceLayout layout;
   uint32_t readyPieces = 0;
 
-  static void fields(auto& self, auto& io) { io(self.lane, self.cut, self.readyPieces); }
+  static void fields(auto& self, auto& io) { io(self.lane, self.layout, self.readyPieces); }
 };
 
-// Receiver to sender: more receives have been posted. If the lane is a new one, the sender goes back to `firstPiece`.
+// More receives have been posted. If the lane is a new one, the sender goes back to `firstPiece`.
 struct Ready {
-  static constexpr uint8_t kType = p2p::kFirstMoverType;
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 0);
   uint64_t firstTag = 0;
-  link::LaneName lane;
+  link::LaneId lane;
   uint32_t firstPiece = 0;   // that was posted on this lane
   uint32_t readyPieces = 0;  // counted from the start of the message
 
   static void fields(auto& self, auto& io) { io(self.firstTag, self.lane, self.firstPiece, self.readyPieces); }
 };
 
-// Receiver to sender: all of it has arrived.
+// All of the message has arrived.
 struct Received {
-  static constexpr uint8_t kType = 49;
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 1);
   uint64_t firstTag = 0;
 
   static void fields(auto& self, auto& io) { io(self.firstTag); }

@@ -7,13 +7,13 @@
 
 #include "stripe/wire.h"
 
-namespace weft::rdma {
+namespace weft::stripe {
 
-// Some of a message's blocks.
+// Some of a transfer's blocks.
 class BlockSet {
  public:
   // The run is valid, and may overlap earlier ones.
-  void add(const Run& run) {
+  void add(const BlockRun& run) {
     static_assert(kMaxRunBlocks <= kWordBits, "so that a run touches at most two words");
     const uint64_t ones = UINT64_MAX >> (kWordBits - run.count);
     const uint32_t word = run.first / kWordBits;
@@ -42,4 +42,4 @@ class BlockSet {
   uint32_t end_ = 0;
 };
 
-}  // namespace weft::rdma
+}  // namespace weft::stripe

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace weft::rdma {
+namespace weft::stripe {
 namespace {
 
 using fabric::seconds;
@@ -48,7 +48,7 @@ void LaneMeter::History::derive() {
 
 void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {
   // The first stripe may have waited for its connection, which says nothing about the rate.
-  if (proven_ > 0) {
+  if (delivered_ > 0) {
     History& history = *history_;
     const double kept = now == history.updatedAt
                             ? 1
@@ -59,9 +59,9 @@ void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {
     history.updatedAt = now;
   }
   inFlight_ -= bytes;
-  proven_ += bytes;
+  delivered_ += bytes;
   deliveredAt_ = now;
-  quickest_ = std::min(quickest_.value_or(Time::max()), now - postedAt);
+  shortestRoundTrip_ = std::min(shortestRoundTrip_.value_or(Time::max()), now - postedAt);
   outdated_ = true;
 }
 
@@ -73,9 +73,9 @@ bool LaneMeter::update() {
 }
 
 void LaneMeter::onDropped() {
-  inFlight_ = proven_ = 0;
+  inFlight_ = delivered_ = 0;
   deliveredAt_ = {};
-  quickest_.reset();
+  shortestRoundTrip_.reset();
   sizeWindow();
 }
 
@@ -83,9 +83,10 @@ void LaneMeter::sizeWindow() {
   const auto stripe = toDouble(stripeBytes());
   const double largest = std::max(kLargestWindow, kLeastStripesInLargestWindow * stripe);
   const double forPauses = std::clamp(rate() * kWindowSeconds, 2 * stripe, largest);
-  const double forRoundTrips = kRoundTripsInWindow * rate() * seconds(quickest_.value_or(Time{}));
-  const double earned = kLargestStripe + toDouble(proven_);
-  window_ = static_cast<size_t>(std::min(std::max(forPauses, forRoundTrips), earned));
+  const double forRoundTrips = kRoundTripsInWindow * rate() * seconds(shortestRoundTrip_.value_or(Time{}));
+  // As in TCP's slow start, a new lane's window grows with what it has delivered.
+  const double slowStart = kLargestStripe + toDouble(delivered_);
+  window_ = static_cast<size_t>(std::min(std::max(forPauses, forRoundTrips), slowStart));
 }
 
 bool LaneMeter::isStale(Time now) const {
@@ -94,7 +95,8 @@ bool LaneMeter::isStale(Time now) const {
          seconds(passedOver) * rate() > kStaleAfterStripes * kSmallestStripe;
 }
 
-std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usable, const Demand& demand, Time now) {
+std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, link::LaneMask usable, const Demand& demand,
+                                   Time now) {
   const size_t fewestBytes = demand.fewestBlocks * demand.blockBytes;
   const size_t mostBytes = demand.mostBlocks * demand.blockBytes;
   const auto bytesFor = [&](const LaneMeter& lane) { return std::clamp(lane.stripeBytes(), fewestBytes, mostBytes); };
@@ -128,4 +130,4 @@ std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usa
   return choose(best);
 }
 
-}  // namespace weft::rdma
+}  // namespace weft::stripe

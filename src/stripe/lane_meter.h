@@ -1,7 +1,6 @@
 // Which lane gets the next stripe, and how much. Lanes are judged by what they deliver, not by the speed they report.
 #pragma once
 
-#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,10 +8,9 @@
 #include <span>
 #include <utility>
 
-#include "fabric/host.h"
-#include "link/wire.h"
+#include "link/lane/out_lanes.h"
 
-namespace weft::rdma {
+namespace weft::stripe {
 
 using fabric::Time;
 
@@ -45,7 +43,7 @@ class LaneMeter {
 
  private:
   struct History {
-    double bytes;  // this and the next fade with time
+    double bytes;  // this and the next are sums that decay with time
     double seconds;
     double largestStripe;
     Time updatedAt{};
@@ -63,14 +61,13 @@ class LaneMeter {
   std::shared_ptr<History> history_;
   size_t inFlight_ = 0;
   size_t window_ = 0;
-  size_t proven_ = 0;  // delivered since it was opened
+  size_t delivered_ = 0;  // since the lane was opened
   Time deliveredAt_{};
-  std::optional<Time> quickest_;
+  std::optional<Time> shortestRoundTrip_;
   bool outdated_ = false;
 };
 
-using LaneSet = std::bitset<link::kMaxLanes>;
-
+// What there is to post next.
 struct Demand {
   size_t blockBytes = 0;
   uint32_t fewestBlocks = 1;
@@ -84,6 +81,7 @@ struct Choice {
 };
 
 // Picks the lane that would finish the stripe first. Nothing, if it is better to wait for a lane that is full now.
-std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, LaneSet usable, const Demand& demand, Time now);
+std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, link::LaneMask usable, const Demand& demand,
+                                   Time now);
 
-}  // namespace weft::rdma
+}  // namespace weft::stripe

@@ -1,78 +1,104 @@
-// Grants buffers to one peer and keeps count of what has landed in them.
+// Exposes buffers to one peer's writes, and keeps count of what has landed in them.
 //
-// A block is resent only after we have said, behind a fence, that it is lacking. So when the last block is counted,
+// A block is resent only after we have said, behind a fence, that it is missing. So when the last block is counted,
 // no second copy of any block is on its way, and the buffer can be handed back.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <optional>
 
 #include "base/list.h"
-#include "base/pool.h"
-#include "p2p/bulk_protocol.h"
+#include "fabric/mr_cache.h"
+#include "link/peer.h"
 #include "stripe/block_set.h"
 #include "stripe/slots.h"
 #include "stripe/wire.h"
 
-namespace weft::rdma {
+namespace weft::stripe {
 
-class Granter;
+class Receiver;
 
-struct Target final : p2p::Landing, base::Link<> {
-  Target(Granter& owner, p2p::Incoming& incoming) : granter(owner), receive(incoming) {}
+// One buffer to be written. The engine's user derives from it, and keeps it alive until it is filled or cancelled.
+class Target : public base::Link<> {
+ protected:
+  // `mr` covers the buffer that starts at `data`.
+  Target(Receiver& receiver, const std::byte* data, const fabric::MrHandle& mr)
+      : receiver_(receiver), data_(data), mr_(mr) {}
+  ~Target() = default;
 
-  void expect() override;
-  void cancel(p2p::Exposure exposure) override;
-  void onLanded(const Run& run, size_t nic);
+  // Pass this on to the sender.
+  virtual void onExposed(const RemoteBuffer& remote) = 0;
+  // All of it has landed, through these NICs. Nothing more will, and the receiver has forgotten it.
+  virtual void onFilled(fabric::NicSet nics) = 0;
 
-  Granter& granter;
-  p2p::Incoming& receive;
-  std::optional<TargetId> target_id;
-  uint32_t blocks = 0;  // zero until the size is announced, which may be after the data has landed
-  bool doubted = false;
-  BlockSet landed;
-};
-
-struct GranterPools {
-  base::Pool<Target> targets;
-  Slots slots;
-};
-
-class Granter final : private link::InLaneObserver {
- public:
-  Granter(link::Peer& peer, GranterPools& pools);
-
-  p2p::Landing& admit(p2p::Incoming& receive);
-  void service() {
-    if (!queries_.empty() || !awaitingSlot_.empty()) catchUp();
-  }
-
-  bool on(const Query& query);
-  bool on(const Done& done);
+  Receiver& receiver_;
 
  private:
-  friend struct Target;
+  friend class Receiver;
+  friend class Slots;
+
+  void onLanded(const BlockRun& run, size_t nic);
+
+  const std::byte* data_;
+  const fabric::MrHandle& mr_;
+  std::optional<TargetId> id_;  // once it is exposed
+  uint32_t blocks_ = 0;         // zero until its size is known, which may be after the data has landed
+  bool mayHaveLostImmediates_ = false;
+  fabric::NicSet nics_ = 0;
+  BlockSet landed_;
+};
+
+class Receiver : public link::PeerClient {
+ public:
+  Receiver(link::Peer& peer, Slots& slots) : peer_(peer), slots_(slots) {}
+  ~Receiver() override;
+
+  // Exposes a buffer that may never be written, unless slots are short.
+  void exposeEarly(Target& target);
+  // Says how many bytes will come, at least one. The buffer is exposed as soon as it can be, or may be filled already.
+  void expect(Target& target, size_t bytes);
+  // On return nothing more lands. Without `fence`, the caller knows that the sender has no write under way and will
+  // start none. With it, see InLanes::fenceAll.
+  void cancel(Target& target, bool fence);
+
+ private:
+  friend class Target;
 
   struct OpenQuery {
-    Query query;
-    link::PollEpoch::Mark askedAt;
+    StripeQuery query;
+    link::PollEpoch::Mark receivedAt;
   };
 
-  void catchUp();
-  bool grant(Target& target);
-  void finishIfWhole(Target& target);
+  bool onMessage(uint8_t type, base::Reader& reader) override;
+  void service() override;
+  void onInLaneClosed() override;
+
+  bool expose(Target& target);
+  void finishIfFilled(Target& target);
   [[gnu::noinline]] void finish(Target& target);
   void forget(Target& target);
-  void onLaneClosed(const link::LaneName& lane) override;
-  [[nodiscard]] Target* find(TargetId target_id) const;
-  [[nodiscard]] bool lacks(const Query& query) const;
+  bool on(const StripeQuery& query);
+  bool on(const TransferDone& done);
+  [[nodiscard]] Target* find(TargetId id) const;
+  [[nodiscard]] bool isMissing(const StripeQuery& query) const;
 
   link::Peer& peer_;
-  GranterPools& pools_;
-  base::List<Target> granted_;
+  Slots& slots_;
+  base::List<Target> exposed_;
   base::List<Target> awaitingSlot_;
   std::deque<OpenQuery> queries_;
 };
 
-}  // namespace weft::rdma
+inline void Target::onLanded(const BlockRun& run, size_t nic) {
+  nics_ |= fabric::nicBit(nic);
+  landed_.add(run);
+  receiver_.finishIfFilled(*this);
+}
+
+inline void Receiver::finishIfFilled(Target& target) {
+  if (target.blocks_ != 0 && target.landed_.isAllOf(target.blocks_)) finish(target);
+}
+
+}  // namespace weft::stripe

@@ -1,147 +1,120 @@
 #include "stripe/sender.h"
 
-#include <algorithm>
 #include <utility>
 
-namespace weft::rdma {
+namespace weft::stripe {
 namespace {
 
-// Messages go in order, which keeps NCCL's pipeline moving, but a huge one steps back after this much.
+// Transfers go in order, which keeps NCCL's pipeline moving, but a huge one goes to the back after this much.
 constexpr size_t kTurnBytes = size_t{4} << 20;
-// NCCL keeps few messages in flight and waits for each, so even one message is shared out among all lanes.
+// NCCL keeps few messages in flight and waits for each, so even one transfer is shared out among all lanes.
 constexpr size_t kSmallestShare = size_t{64} * 1024;
 
 }  // namespace
 
-void Message::cancel() { writer.cancel(*this); }
-
 void Stripe::complete(const fabric::Completion& completion) {
-  if (message != nullptr) message->writer.onCompletion(*this, completion);
-  pools.stripes.destroy(*this);
+  if (transfer != nullptr) sender.onCompletion(*this, completion);
+  pool.destroy(*this);
 }
 
-Writer::Writer(link::Peer& peer, WriterPools& pools) : peer_(peer), lanes_(peer.outLanes()), pools_(pools) {
-  lanes_.observe(*this);
+Sender::~Sender() {
+  WEFT_ASSERT(transfers_.empty(), "a failed peer's transfers are cancelled");
+  while (Stripe* stripe = queried_.front()) stripes_.destroy(*stripe);
 }
 
-Writer::~Writer() {
-  while (Stripe* stripe = askedAbout_.front()) pools_.stripes.destroy(*stripe);
+void Sender::openLane() {
+  if (meters_.empty()) makeMeters();
+  if (!lanes_.anyOpen()) lanes_.likeliest().want();
 }
 
-void Writer::prepare() {
-  if (meters_.empty()) meterLanes();
-  if (!lanes_.anyOpen()) lanes_[peer_.rails().likeliest()].want();
-}
-
-void Writer::meterLanes() {
-  const link::Rails& rails = peer_.rails();
-  const double lanesPerRail = static_cast<double>(lanes_.count()) / static_cast<double>(rails.count());
+void Sender::makeMeters() {
+  const double lanesPerRail = static_cast<double>(lanes_.count()) / static_cast<double>(lanes_.railCount());
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
-    // Each rail's first lane has the rail's own number.
     const size_t rail = lanes_[lane].rail();
-    meters_.push_back(lane == rail ? LaneMeter(rails.speedMbps(rail) * 1e6 / 8 / lanesPerRail, lanes_.count() == 1)
-                                   : meters_[rail].sibling());
+    const double guess = lanes_[lane].railSpeedMbps() * 1e6 / 8 / lanesPerRail;
+    meters_.push_back(lane == rail ? LaneMeter(guess, lanes_.count() == 1) : meters_[rail].sibling());
   }
 }
 
-p2p::Departure* Writer::depart(p2p::Transfer& send, std::span<const std::byte> terms) {
-  const std::optional<Terms> granted = base::Reader(terms).read<Terms>();
-  if (!granted) return nullptr;
-  Message& message = pools_.messages.make(*this, send, *granted);
-  message.wantsDone = !peer_.device().traits.hasImmediateData;
-  message.longestRun =
-      static_cast<uint32_t>(std::min<size_t>(kMaxRunBlocks, peer_.device().traits.maxBulkBytes / message.blockBytes));
-  message.usualRun =
-      static_cast<uint32_t>(divideUp(std::max(kSmallestShare, send.bytes / lanes_.count()), message.blockBytes));
-  messages_.pushBack(message);
-  queue_.pushBack(message);
-  backlogBytes_ += send.bytes;
+void Sender::start(Transfer& transfer) {
+  const fabric::Traits& traits = peer_.traits();
+  const size_t share =
+      divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanes_.count()), transfer.blockBytes_);
+  transfer.blocksPerStripe_ =
+      static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
+  transfer.needsTransferDone_ = !traits.hasImmediateData;
+  transfers_.pushBack(transfer);
+  queue_.pushBack(transfer);
+  backlogBytes_ += transfer.source_.bytes;
   lanes_.setBusy(true);
-  peer_.device().clock.doubt();  // the caller may not have polled for long
-  return &message;
+  peer_.clock().invalidate();  // the caller may not have polled for long
+  Sender::service();
 }
 
-void Writer::updateMeters() {
+void Sender::service() {
   for (size_t lane = 0; lane < meters_.size(); ++lane) {
-    if (meters_[lane].update()) peer_.rails().noteRate(lanes_[lane].rail(), meters_[lane].rate());
+    if (meters_[lane].update()) lanes_[lane].noteRate(meters_[lane].rate());
   }
+  if (backlogBytes_ > 0) postBacklog();
 }
 
-void Writer::dispatch() {
-  updateMeters();
-  if (backlogBytes_ > 0) dispatchBacklog();
-}
-
-void Writer::dispatchBacklog() {
-  const Time now = peer_.device().clock.exactNow();
-  LaneSet usable;
+void Sender::postBacklog() {
+  const Time now = peer_.clock().exactNow();
+  link::LaneMask usable;
   for (size_t lane = 0; lane < lanes_.count(); ++lane) usable[lane] = lanes_[lane].canPost(now);
-  while (backlogBytes_ > 0 && dispatchOne(usable, now)) {
+  while (backlogBytes_ > 0 && postNext(usable, now)) {
   }
   if (backlogBytes_ == 0) return;
   // The first lane is given the chance to open before others are asked for.
   if (lanes_.anyOpening() && !lanes_.anyOpen()) return;
   lanes_.wantAll();
-  if (lanes_.anyConnecting()) peer_.wake();
+  if (lanes_.anyRetrying()) peer_.wake();
 }
 
-Demand Writer::demandOf(const Message& message, size_t owedBytes) const {
-  const uint32_t longest = std::min(message.blocks - message.postedBlocks, message.longestRun);
-  const uint32_t least =
-      owedBytes == 0 ? 1 : std::min(static_cast<uint32_t>(divideUp(owedBytes, message.blockBytes)), longest);
-  return {message.blockBytes, least, std::clamp(message.usualRun, least, longest), backlogBytes_};
-}
-
-// False if it is better to wait.
-bool Writer::dispatchOne(LaneSet& usable, Time now) {
-  Stripe* repeat = toResend_.front();
-  Message& message = repeat != nullptr ? *repeat->message : *queue_.front();
-  // The least stripe may be longer than one write can be.
-  const bool continues = repeat == nullptr && message.owedToLane > 0 && usable[message.lane];
-  const size_t owed =
-      continues ? message.owedToLane : std::min(peer_.device().setup.leastStripeBytes, message.send.bytes);
-  const Demand demand = repeat != nullptr
-                            ? Demand{message.blockBytes, repeat->run.count, repeat->run.count, backlogBytes_}
-                            : demandOf(message, owed);
-  const std::optional<Choice> choice =
-      continues ? Choice{message.lane, demand.fewestBlocks} : chooseStripe(meters_, usable, demand, now);
+// False if it is better to wait. A stripe that is resent keeps its run, since the receiver is asked about whole runs.
+bool Sender::postNext(link::LaneMask& usable, Time now) {
+  Stripe* resend = toResend_.front();
+  Transfer& transfer = resend != nullptr ? *resend->transfer : *queue_.front();
+  const uint32_t most = resend != nullptr
+                            ? resend->run.count
+                            : std::min(transfer.blocksPerStripe_, transfer.blocks_ - transfer.postedBlocks_);
+  const Demand demand{transfer.blockBytes_, resend != nullptr ? most : 1, most, backlogBytes_};
+  const std::optional<Choice> choice = chooseStripe(meters_, usable, demand, now);
   if (!choice) return false;
   if (meters_[choice->lane].inFlight() > 0) lanes_.wantAll();
 
-  const Run run = repeat != nullptr ? repeat->run : Run{message.postedBlocks, choice->blocks};
-  if (!post(message, run, choice->lane, now)) {
+  const BlockRun run = resend != nullptr ? resend->run : BlockRun{transfer.postedBlocks_, choice->blocks};
+  if (!post(transfer, run, choice->lane, now)) {
     usable.reset(choice->lane);
     return true;
   }
-  const size_t bytes = message.bytesOf(run);
+  const size_t bytes = transfer.bytesOf(run);
   backlogBytes_ -= bytes;
-  if (repeat != nullptr) {
-    pools_.stripes.destroy(*repeat);
+  if (resend != nullptr) {
+    stripes_.destroy(*resend);
   } else {
-    message.postedBlocks += run.count;
-    message.lane = choice->lane;
-    message.owedToLane = owed - std::min(owed, bytes);
-    takeTurns(message, bytes);
+    transfer.postedBlocks_ += run.count;
+    takeTurns(transfer, bytes);
   }
   return true;
 }
 
-bool Writer::post(Message& message, const Run& run, size_t lane, Time now) {
-  link::OutLane& way = lanes_[lane];
-  if (!way.canPost(now)) return false;
-  const size_t offset = run.first * message.blockBytes;
-  const size_t bytes = message.bytesOf(run);
-  const Terms& terms = message.terms;
-  const size_t remoteNic = peer_.rails().path(way.rail()).remote;
-  const fabric::WriteTarget target{terms.address + offset, terms.keys[remoteNic < terms.keys.size() ? remoteNic : 0],
-                                   ImmediateData{slotOf(terms.target_id), run}.pack()};
-  Stripe& stripe = pools_.stripes.make(pools_, &message, run);
-  if (!way.notePost(
-          way.endpoint().write(way.peerAddr(), message.send.slice(offset, bytes, way.domain()), target, stripe))) {
-    pools_.stripes.destroy(stripe);
+bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now) {
+  WEFT_ASSERT(run.valid() && run.first + run.count <= transfer.blocks_, "a stripe lies within its transfer");
+  link::OutLane& outLane = lanes_[lane];
+  if (!outLane.canPost(now)) return false;
+  const size_t offset = run.first * transfer.blockBytes_;
+  const size_t bytes = transfer.bytesOf(run);
+  const RemoteBuffer& remote = transfer.remote_;
+  const size_t nic = outLane.remoteNic();
+  const fabric::WriteTarget target{remote.address + offset, remote.keys[nic < remote.keys.size() ? nic : 0],
+                                   ImmediateData{slotOf(remote.target), run}.pack()};
+  Stripe& stripe = stripes_.make(*this, stripes_, &transfer, run);
+  if (!outLane.write(transfer.source_.slice(offset, bytes, outLane.domain()), target, stripe)) {
+    stripes_.destroy(stripe);
     return false;
   }
-  message.remoteNics |= fabric::nicBit(remoteNic);
+  transfer.remoteNics_ |= fabric::nicBit(nic);
   stripe.lane = lane;
   stripe.postedAt = now;
   inFlight_[lane].pushBack(stripe);
@@ -149,103 +122,110 @@ bool Writer::post(Message& message, const Run& run, size_t lane, Time now) {
   return true;
 }
 
-void Writer::takeTurns(Message& message, size_t bytes) {
+void Sender::takeTurns(Transfer& transfer, size_t bytes) {
   turnBytes_ += bytes;
-  const bool allPosted = message.postedBlocks == message.blocks;
+  const bool allPosted = transfer.postedBlocks_ == transfer.blocks_;
   if (!allPosted && turnBytes_ < kTurnBytes) return;
   turnBytes_ = 0;
-  message.base::Link<Queued>::unlink();
-  if (!allPosted) queue_.pushBack(message);
+  transfer.base::Link<InQueue>::unlink();
+  if (!allPosted) queue_.pushBack(transfer);
 }
 
-void Writer::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
-  link::OutLane& way = lanes_[stripe.lane];
-  const size_t bytes = stripe.message->bytesOf(stripe.run);
-  if (!way.noteCompletion(completion, bytes)) return;
+void Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
+  const size_t bytes = stripe.transfer->bytesOf(stripe.run);
+  if (!lanes_[stripe.lane].noteCompletion(completion, bytes)) return;
   stripe.unlink();
-  meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.device().clock.exactNow());
+  meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
-  onDelivered(*stripe.message, stripe.run);
+  onDelivered(*stripe.transfer, stripe.run);
 }
 
-void Writer::onDelivered(Message& message, const Run& run) {
-  message.deliveredBlocks += run.count;
-  if (message.deliveredBlocks == message.blocks) finish(message);
+void Sender::onDelivered(Transfer& transfer, const BlockRun& run) {
+  transfer.deliveredBlocks_ += run.count;
+  WEFT_ASSERT(transfer.deliveredBlocks_ <= transfer.postedBlocks_, "no block is delivered twice");
+  if (transfer.deliveredBlocks_ == transfer.blocks_) finish(transfer);
 }
 
-void Writer::finish(Message& message) {
-  if (message.wantsDone) peer_.channel().send(Done{message.terms.target_id, message.remoteNics});
-  message.send.finish();
-  forget(message);
+void Sender::finish(Transfer& transfer) {
+  if (transfer.needsTransferDone_) peer_.send(TransferDone{transfer.remote_.target, transfer.remoteNics_});
+  forget(transfer);
+  transfer.onDelivered();
 }
 
-void Writer::onLaneDropped(size_t lane) {
+void Sender::forget(Transfer& transfer) {
+  transfer.base::Link<>::unlink();
+  transfer.base::Link<InQueue>::unlink();
+  lanes_.setBusy(!transfers_.empty());
+}
+
+// The stripe object stays with the provider until its completion comes, so the query gets another.
+void Sender::onOutLaneDropped(size_t lane) {
+  WEFT_ASSERT(!lanes_[lane].isOpen(), "a stripe is queried only after its lane has been fenced");
   meters_[lane].onDropped();
   while (Stripe* lost = inFlight_[lane].popFront()) {
-    Message* message = std::exchange(lost->message, nullptr);
-    if (message == nullptr || peer_.failed()) continue;
-    Stripe& doubtful = pools_.stripes.make(pools_, message, lost->run);
-    doubtful.lane = lane;
-    askedAbout_.pushBack(doubtful);
-    peer_.channel().send(Query{message->terms.target_id, lost->run});
+    Transfer* transfer = std::exchange(lost->transfer, nullptr);
+    if (transfer == nullptr || peer_.failed()) continue;
+    Stripe& queried = stripes_.make(*this, stripes_, transfer, lost->run);
+    queried.lane = lane;
+    queried_.pushBack(queried);
+    peer_.send(StripeQuery{transfer->remote_.target, lost->run});
   }
 }
 
-bool Writer::on(const Verdict& verdict) {
-  Stripe* stripe = askedAbout_.popFront();
+bool Sender::onMessage(uint8_t type, base::Reader& reader) {
+  const auto handle = [&](const auto& message) { return this->on(message); };
+  if (type == StripeStatus::kType) return base::decodeInto<StripeStatus>(reader, handle);
+  return type == ImmediatesLost::kType && base::decodeInto<ImmediatesLost>(reader, handle);
+}
+
+bool Sender::on(const StripeStatus& status) {
+  Stripe* stripe = queried_.popFront();
   if (stripe == nullptr) return false;
-  if (stripe->message != nullptr && verdict.lacking) {
-    ++peer_.rails().counters(lanes_[stripe->lane].rail()).retransmissions;
+  if (stripe->transfer != nullptr && status.missing) {
+    lanes_[stripe->lane].countRetransmission();
     toResend_.pushBack(*stripe);
-    backlogBytes_ += stripe->message->bytesOf(stripe->run);
+    backlogBytes_ += stripe->transfer->bytesOf(stripe->run);
     peer_.wake();
     return true;
   }
-  if (stripe->message != nullptr) onDelivered(*stripe->message, stripe->run);
-  pools_.stripes.destroy(*stripe);
+  if (stripe->transfer != nullptr) onDelivered(*stripe->transfer, stripe->run);
+  stripes_.destroy(*stripe);
   return true;
 }
 
-// A message that we no longer know has either been delivered, or was withdrawn before this answer.
-bool Writer::on(const Doubt& doubt) {
-  if (Message* message = messages_.find([&](const Message& m) { return m.terms.target_id == doubt.target_id; })) {
-    message->wantsDone = true;
+// A transfer that we no longer know has been delivered, or else cancelled. In that case the engine's user has queued a
+// message that makes the receiver cancel its target, so our answer will find no target and be ignored.
+bool Sender::on(const ImmediatesLost& lost) {
+  if (Transfer* transfer = transfers_.find([&](const Transfer& t) { return t.remote_.target == lost.target; })) {
+    transfer->needsTransferDone_ = true;
   } else {
-    peer_.channel().send(Done{doubt.target_id, fabric::kAllNics});
+    peer_.send(TransferDone{lost.target, fabric::kAllNics});
   }
   return true;
 }
 
-void Writer::cancel(Message& message) {
-  const auto disown = [&](base::List<Stripe>& stripes) {
+void Sender::cancel(Transfer& transfer) {
+  const auto detachFrom = [&](base::List<Stripe>& stripes) {
     bool any = false;
     for (Stripe& stripe : stripes) {
-      if (stripe.message != &message) continue;
-      stripe.message = nullptr;
+      if (stripe.transfer != &transfer) continue;
+      stripe.transfer = nullptr;
       any = true;
     }
     return any;
   };
-  LaneSet carrying;
-  for (size_t lane = 0; lane < lanes_.count(); ++lane) carrying[lane] = disown(inFlight_[lane]);
-  disown(askedAbout_);
-  // A stray on a shared endpoint can read its source even after the verdict on it.
-  peer_.device().endpoints.cancelOrphanedPosts();
-  for (size_t lane = 0; lane < lanes_.count(); ++lane) {
-    if (carrying[lane]) lanes_[lane].drop(link::Pending::Recall);
+  link::LaneMask pendingOn;
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) pendingOn[lane] = detachFrom(inFlight_[lane]);
+  detachFrom(queried_);
+  peer_.releaseSource(pendingOn);
+  while (Stripe* stripe = toResend_.find([&](const Stripe& s) { return s.transfer == &transfer; })) {
+    backlogBytes_ -= transfer.bytesOf(stripe->run);
+    stripes_.destroy(*stripe);
   }
-  while (Stripe* stripe = toResend_.find([&](const Stripe& s) { return s.message == &message; })) {
-    backlogBytes_ -= message.bytesOf(stripe->run);
-    pools_.stripes.destroy(*stripe);
+  if (transfer.postedBlocks_ < transfer.blocks_) {
+    backlogBytes_ -= transfer.source_.bytes - transfer.postedBlocks_ * transfer.blockBytes_;
   }
-  if (message.postedBlocks < message.blocks)
-    backlogBytes_ -= message.send.bytes - message.postedBlocks * message.blockBytes;
-  forget(message);
+  forget(transfer);
 }
 
-void Writer::forget(Message& message) {
-  pools_.messages.destroy(message);
-  lanes_.setBusy(!messages_.empty());
-}
-
-}  // namespace weft::rdma
+}  // namespace weft::stripe

@@ -1,116 +1,115 @@
-// Writes granted messages to one peer, in stripes over all lanes.
+// Writes ranges of bytes to one peer's exposed buffers, in stripes over all lanes, each byte exactly once.
 //
 // A stripe on a lane that was dropped may have landed, may land yet, or may be lost. It is never simply sent again,
-// for the receive may have finished. We ask, behind the lane's fence, and resend only what the receiver lacks.
+// for the receiver may have handed the buffer back. We ask, behind the lane's fence, and resend only what is missing.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "base/list.h"
 #include "base/pool.h"
-#include "p2p/bulk_protocol.h"
+#include "fabric/mr_cache.h"
+#include "link/peer.h"
 #include "stripe/lane_meter.h"
 #include "stripe/wire.h"
 
-namespace weft::rdma {
+namespace weft::stripe {
 
-class Writer;
-struct Queued;
-struct WriterPools;
+class Sender;
+struct InQueue;
 
-struct Message final : p2p::Departure, base::Link<>, base::Link<Queued> {
-  Message(Writer& owner, p2p::Transfer& transfer, const Terms& granted)
-      : writer(owner),
-        send(transfer),
-        terms(granted),
-        blockBytes(blockBytesFor(transfer.bytes)),
-        blocks(blocksIn(transfer.bytes)) {}
+// One range to write. The engine's user derives from it, and keeps it alive until it is delivered or cancelled.
+class Transfer : public base::Link<>, public base::Link<InQueue> {
+ protected:
+  // `source` has at least one byte.
+  Transfer(const fabric::LocalBuffer& source, const RemoteBuffer& remote)
+      : source_(source), remote_(remote), blockBytes_(blockBytesFor(source.bytes)), blocks_(blocksIn(source.bytes)) {}
+  ~Transfer() = default;
 
-  void cancel() override;
-  [[nodiscard]] size_t bytesOf(const Run& run) const {
-    return std::min(send.bytes, (run.first + run.count) * blockBytes) - run.first * blockBytes;
+  // All of it is in the remote buffer, and the sender has forgotten it. Before a source without a registration is
+  // freed, call Peer::releaseSource.
+  virtual void onDelivered() = 0;
+
+ private:
+  friend class Sender;
+
+  [[nodiscard]] size_t bytesOf(const BlockRun& run) const {
+    return std::min(source_.bytes, (run.first + run.count) * blockBytes_) - run.first * blockBytes_;
   }
 
-  Writer& writer;
-  p2p::Transfer& send;
-  Terms terms;
-  size_t blockBytes;
-  uint32_t blocks;
-  uint32_t longestRun = 0;  // that the provider and an immediate allow
-  uint32_t usualRun = 0;    // a lane's share
-  uint32_t postedBlocks = 0;
-  uint32_t deliveredBlocks = 0;
-  size_t lane = 0;        // of its latest run
-  size_t owedToLane = 0;  // bytes that must follow there, to make up the least stripe
-  fabric::NicSet remoteNics = 0;
-  bool wantsDone = false;
+  fabric::LocalBuffer source_;
+  RemoteBuffer remote_;
+  size_t blockBytes_;
+  uint32_t blocks_;
+  uint32_t blocksPerStripe_ = 0;  // at most
+  uint32_t postedBlocks_ = 0;
+  uint32_t deliveredBlocks_ = 0;
+  fabric::NicSet remoteNics_ = 0;
+  bool needsTransferDone_ = false;
 };
 
-// A run of a message: in flight on a lane, asked about, or to be sent again.
+// A run of a transfer: in flight on a lane, queried, or waiting to be sent again.
 struct Stripe final : fabric::Operation, base::Link<> {
-  Stripe(WriterPools& home, Message* of, const Run& blocks) : pools(home), message(of), run(blocks) {}
+  Stripe(Sender& owner, base::Pool<Stripe>& home, Transfer* of, const BlockRun& blocks)
+      : sender(owner), pool(home), transfer(of), run(blocks) {}
 
   [[gnu::flatten]] void complete(const fabric::Completion& completion) override;
 
-  WriterPools& pools;
-  Message* message;  // null once its completion, or its verdict, no longer matters
-  Run run;
+  Sender& sender;
+  base::Pool<Stripe>& pool;
+  Transfer* transfer;  // null once its completion or its status no longer matters; the sender may be gone then
+  BlockRun run;
   size_t lane = 0;
   Time postedAt{};
 };
 
-// Belongs to the device, since a stripe's completion can come after its peer is gone.
-struct WriterPools {
-  base::Pool<Message> messages;
-  base::Pool<Stripe> stripes;
-};
-
-class Writer final : private link::OutLaneObserver {
+class Sender : public link::PeerClient {
  public:
-  Writer(link::Peer& peer, WriterPools& pools);
-  ~Writer() override;
+  // The pool belongs to the device, since a stripe's completion can come after its peer is gone.
+  Sender(link::Peer& peer, base::Pool<Stripe>& stripes) : peer_(peer), lanes_(peer.outLanes()), stripes_(stripes) {}
+  ~Sender() override;
 
-  void prepare();
-  p2p::Departure* depart(p2p::Transfer& send, std::span<const std::byte> terms);
-  void dispatch();
-
-  bool on(const Verdict& verdict);
-  bool on(const Doubt& doubt);
+  // Has a lane opened. Call it as soon as a transfer is foreseen, and before each start.
+  void openLane();
+  void start(Transfer& transfer);
+  // On return the source is read no more, and each lane on which a stripe may still land has its FenceLane queued.
+  void cancel(Transfer& transfer);
 
  private:
-  friend struct Message;
   friend struct Stripe;
 
-  [[nodiscard]] Demand demandOf(const Message& message, size_t owedBytes) const;
-  void updateMeters();
-  [[gnu::flatten, gnu::noinline]] void dispatchBacklog();
-  bool dispatchOne(LaneSet& usable, Time now);
-  bool post(Message& message, const Run& run, size_t lane, Time now);
-  void takeTurns(Message& message, size_t bytes);
+  bool onMessage(uint8_t type, base::Reader& reader) override;
+  void service() override;
+  void onOutLaneDropped(size_t lane) override;
+
+  void makeMeters();
+  [[gnu::flatten, gnu::noinline]] void postBacklog();
+  bool postNext(link::LaneMask& usable, Time now);
+  bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now);
+  void takeTurns(Transfer& transfer, size_t bytes);
   void onCompletion(Stripe& stripe, const fabric::Completion& completion);
-  void onDelivered(Message& message, const Run& run);
-  [[gnu::noinline]] void finish(Message& message);
-  void onLaneDropped(size_t lane) override;
-  void cancel(Message& message);
-  void forget(Message& message);
-  void meterLanes();
+  void onDelivered(Transfer& transfer, const BlockRun& run);
+  [[gnu::noinline]] void finish(Transfer& transfer);
+  void forget(Transfer& transfer);
+  bool on(const StripeStatus& status);
+  bool on(const ImmediatesLost& lost);
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
-  WriterPools& pools_;
-  std::vector<LaneMeter> meters_;
+  base::Pool<Stripe>& stripes_;
+  std::vector<LaneMeter> meters_;  // by lane
 
-  base::List<Message> messages_;
-  base::List<Message, Queued> queue_;  // those with blocks that were never posted
+  base::List<Transfer> transfers_;
+  base::List<Transfer, InQueue> queue_;  // those with blocks that were never posted
   std::array<base::List<Stripe>, link::kMaxLanes> inFlight_;
-  base::List<Stripe> askedAbout_;
+  base::List<Stripe> queried_;
   base::List<Stripe> toResend_;
-  size_t backlogBytes_ = 0;
+  size_t backlogBytes_ = 0;  // in queue_ and toResend_
   size_t turnBytes_ = 0;
 };
 
-}  // namespace weft::rdma
+}  // namespace weft::stripe

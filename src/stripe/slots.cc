@@ -1,6 +1,8 @@
 #include "stripe/slots.h"
 
-namespace weft::rdma {
+#include "stripe/receiver.h"
+
+namespace weft::stripe {
 
 std::optional<TargetId> Slots::take(Target& target, const link::PollEpoch& pollEpoch) {
   uint32_t slot = oldestFree_;
@@ -12,17 +14,25 @@ std::optional<TargetId> Slots::take(Target& target, const link::PollEpoch& pollE
   } else {
     return std::nullopt;
   }
+  WEFT_ASSERT(find(slot) == nullptr && pollEpoch.handled(slots_[slot].freedAt), "no old immediate names a new target");
   slots_[slot].target = &target;
   ++taken_;
-  return ++grants_ * kMaxSlots + slot;
+  return ++uses_ * kMaxSlots + slot;
 }
 
-void Slots::give(TargetId target_id, link::PollEpoch& pollEpoch) {
-  const uint32_t slot = slotOf(target_id);
+void Slots::give(TargetId id, link::PollEpoch& pollEpoch) {
+  const uint32_t slot = slotOf(id);
+  WEFT_ASSERT(find(slot) != nullptr, "a slot is freed once");
   slots_[slot] = {nullptr, pollEpoch.mark(), 0};
   const bool noneFree = taken_-- == slots_.size();
   (noneFree ? oldestFree_ : slots_[newestFree_].nextFree) = slot;
   newestFree_ = slot;
 }
 
-}  // namespace weft::rdma
+void Slots::onImmediate(uint32_t bits, size_t nic) {
+  const ImmediateData immediate = ImmediateData::unpack(bits);
+  Target* target = find(immediate.slot);
+  if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, nic);
+}
+
+}  // namespace weft::stripe

@@ -5,22 +5,25 @@
 #include <optional>
 #include <vector>
 
-#include "link/device.h"
+#include "link/poll_epoch.h"
+#include "link/progress_engine.h"
 #include "stripe/wire.h"
 
-namespace weft::rdma {
+namespace weft::stripe {
 
-struct Target;
+class Target;
 
-// A device's granted buffers, by the slot number that immediates carry. An immediate has no room to say which grant it
-// means, so a slot is given out again only after all that was queued when it was freed has been read.
-class Slots {
+// A device's exposed buffers, by the slot number that immediate data carries. That has no room to say which use of the
+// slot it means. So a freed slot is given out again only after every completion that was queued then has been handled.
+class Slots final : public link::ImmediateSink {
  public:
+  // Nothing if every slot is taken, or was freed too recently.
   std::optional<TargetId> take(Target& target, const link::PollEpoch& pollEpoch);
-  void give(TargetId target_id, link::PollEpoch& pollEpoch);
+  void give(TargetId id, link::PollEpoch& pollEpoch);
 
   [[nodiscard]] Target* find(uint32_t slot) const { return slot < slots_.size() ? slots_[slot].target : nullptr; }
   [[nodiscard]] size_t taken() const { return taken_; }
+  [[gnu::flatten]] void onImmediate(uint32_t bits, size_t nic) override;
 
  private:
   struct Slot {
@@ -33,7 +36,7 @@ class Slots {
   size_t taken_ = 0;
   uint32_t oldestFree_ = 0;
   uint32_t newestFree_ = 0;
-  uint64_t grants_ = 0;
+  uint64_t uses_ = 0;
 };
 
-}  // namespace weft::rdma
+}  // namespace weft::stripe

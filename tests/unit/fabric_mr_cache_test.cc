@@ -60,7 +60,7 @@ class Ledger final : public Domain {
 struct Cache {
   explicit Cache(size_t keyBytes = 8) : keys(keyBytes, entropy) {}
 
-  MrHandle& bind(size_t offset, size_t bytes) { return *registry.bind({&memory[offset], bytes}).value(); }
+  MrHandle& acquire(size_t offset, size_t bytes) { return *registry.acquire({&memory[offset], bytes}).value(); }
 
   std::array<std::byte, 512> memory{};
   std::array<Ledger, 2> domains;
@@ -119,12 +119,12 @@ TEST_CASE("every binding lies in a live region of each domain, and no region out
       if (step > 0 && (bindings.empty() || draw(0, 4) < 3)) {
         const size_t offset = 32 * draw(0, 5);
         cache.domains[1].refuses = draw(0, 9) == 9;
-        const Result<MrHandle*> bound = cache.registry.bind({&cache.memory[offset], 32 * draw(0, 5)});
+        const Result<MrHandle*> bound = cache.registry.acquire({&cache.memory[offset], 32 * draw(0, 5)});
         RC_ASSERT(bound || cache.domains[1].refuses);
         if (bound) bindings.push_back(*bound);
       } else {
         std::swap(bindings[draw(0, bindings.size() - 1)], bindings.back());
-        cache.registry.unbind(*bindings.back());
+        cache.registry.release(*bindings.back());
         bindings.pop_back();
       }
       std::set<uint64_t> keysInUse;
@@ -139,26 +139,26 @@ TEST_CASE("every binding lies in a live region of each domain, and no region out
 
 TEST_CASE("a repeat or a part shares a region, but not once only parts vouch for it") {
   Cache cache;
-  MrHandle& whole = cache.bind(0, 256);
-  MrHandle& repeat = cache.bind(0, 256);
-  const MrHandle& part = cache.bind(64, 32);
+  MrHandle& whole = cache.acquire(0, 256);
+  MrHandle& repeat = cache.acquire(0, 256);
+  const MrHandle& part = cache.acquire(64, 32);
   CHECK(cache.domains[0].regions.size() == 1);
 
-  cache.registry.unbind(whole);
-  cache.registry.unbind(repeat);
-  CHECK(&cache.bind(0, 256).region(0) != &part.region(0));
+  cache.registry.release(whole);
+  cache.registry.release(repeat);
+  CHECK(&cache.acquire(0, 256).region(0) != &part.region(0));
 }
 
 TEST_CASE("a refused registration gives its key back") {
   Cache cache(1);
   cache.domains[1].refuses = true;
-  for (int i = 0; i < 300; ++i) REQUIRE(cache.registry.bind({cache.memory.data(), 8}).error().message == "refused");
+  for (int i = 0; i < 300; ++i) REQUIRE(cache.registry.acquire({cache.memory.data(), 8}).error().message == "refused");
 }
 
 TEST_CASE("a range that is not memory is refused") {
   Cache cache;
-  CHECK(cache.registry.bind({nullptr, 8}).error().status == Status::InvalidArgument);
-  CHECK(cache.registry.bind({cache.memory.data(), SIZE_MAX}).error().status == Status::InvalidArgument);
+  CHECK(cache.registry.acquire({nullptr, 8}).error().status == Status::InvalidArgument);
+  CHECK(cache.registry.acquire({cache.memory.data(), SIZE_MAX}).error().status == Status::InvalidArgument);
 }
 
 }  // namespace

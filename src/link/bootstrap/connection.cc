@@ -10,17 +10,17 @@ namespace weft::link {
 namespace {
 
 constexpr Time kHeadStart = 100ms;  // of the likeliest path, which nearly always works
-constexpr Time kRedialInterval = 1500ms;
-constexpr size_t kMostSockets = 2 * fabric::kMaxNics + 4;  // one attempt on all paths, and a few
+constexpr Time kReconnectInterval = 1500ms;
+constexpr size_t kMostSockets = 2 * fabric::kMaxNics + 4;  // one round on all paths, and a few
 
 }  // namespace
 
 BootstrapConnection::~BootstrapConnection() {
-  hangUpDials();
+  closeAttempts();
   for (const fabric::SocketId socket : sockets_) close(socket);
 }
 
-void BootstrapConnection::aim(const IpAddresses& addresses, uint16_t port, std::vector<std::byte> hello) {
+void BootstrapConnection::setTarget(const IpAddresses& addresses, uint16_t port, std::vector<std::byte> hello) {
   addresses_.clear();
   for (const base::IpAddress& address : addresses) {
     if (std::find(addresses_.begin(), addresses_.end(), address) == addresses_.end()) addresses_.push_back(address);
@@ -29,56 +29,56 @@ void BootstrapConnection::aim(const IpAddresses& addresses, uint16_t port, std::
   hello_ = std::move(hello);
 }
 
-void BootstrapConnection::tick(bool doubt) {
-  if ((!sockets_.empty() && !doubt) || device_.now() < nextAttemptAt_ || addresses_.empty()) return;
-  if (attempts_ == 0) {
-    dialLikeliest();
+void BootstrapConnection::tick(bool socketsMayBeDead) {
+  if ((!sockets_.empty() && !socketsMayBeDead) || device_.now() < nextRoundAt_ || addresses_.empty()) return;
+  if (rounds_ == 0) {
+    connectOnLikeliestPath();
   } else {
-    if (attempts_ > 1) hangUpDials();
-    dialEverywhere();
+    if (rounds_ > 1) closeAttempts();
+    connectOnAllPaths();
   }
-  nextAttemptAt_ = device_.now() + (attempts_++ == 0 ? kHeadStart : kRedialInterval);
+  nextRoundAt_ = device_.now() + (rounds_++ == 0 ? kHeadStart : kReconnectInterval);
 }
 
-void BootstrapConnection::dialLikeliest() {
+void BootstrapConnection::connectOnLikeliestPath() {
   const std::vector<Path> paths = planPaths(device_.setup.bootstrap->interfaces(), addresses_);
-  if (!paths.empty()) dial(paths.front().local, addresses_[paths.front().remote]);
+  if (!paths.empty()) connect(paths.front().local, addresses_[paths.front().remote]);
 }
 
 // From each interface, since the kernel's own choice may be the dead one; and with the kernel's choice, since the
 // way to the peer may lead through none of ours.
-void BootstrapConnection::dialEverywhere() {
+void BootstrapConnection::connectOnAllPaths() {
   std::vector<Path> paths = planPaths(device_.setup.bootstrap->interfaces(), addresses_);
-  aimPaths(paths, attempts_ - 1);
-  for (const Path& path : paths) dial(path.local, addresses_[path.remote]);
-  for (const base::IpAddress& address : addresses_) dial(std::nullopt, address);
+  aimPaths(paths, rounds_ - 1);
+  for (const Path& path : paths) connect(path.local, addresses_[path.remote]);
+  for (const base::IpAddress& address : addresses_) connect(std::nullopt, address);
 }
 
-void BootstrapConnection::dial(std::optional<size_t> from, const base::IpAddress& to) {
+void BootstrapConnection::connect(std::optional<size_t> from, const base::IpAddress& to) {
   const fabric::SocketId socket = device_.setup.bootstrap->dial(from, to, port_, hello_);
-  device_.socketOwners[socket] = token_;
-  dials_.push_back({socket, to});
+  device_.socketOwners[socket] = cookie_;
+  attempts_.push_back({socket, to});
 }
 
 void BootstrapConnection::adopt(fabric::SocketId socket) {
-  device_.socketOwners[socket] = token_;
+  device_.socketOwners[socket] = cookie_;
   sockets_.push_back(socket);
-  // The dialler hangs up those that it does not need. Only ones that died in silence pile up.
+  // The side that connects closes the sockets that it does not need, so only those that died in silence pile up.
   if (sockets_.size() <= kMostSockets) return;
   close(sockets_.front());
   sockets_.erase(sockets_.begin());
 }
 
-void BootstrapConnection::onWelcome(fabric::SocketId socket) {
-  const auto welcomed = std::find_if(dials_.begin(), dials_.end(), [&](const Dial& d) { return d.socket == socket; });
-  reached_ = welcomed->address;
-  dials_.erase(welcomed);
-  hangUpDials();
+void BootstrapConnection::onAccepted(fabric::SocketId socket) {
+  const auto accepted = std::ranges::find(attempts_, socket, &Attempt::socket);
+  reached_ = accepted->address;
+  attempts_.erase(accepted);
+  closeAttempts();
   if (ownSocket_ && std::erase(sockets_, *ownSocket_) > 0) close(*ownSocket_);
   ownSocket_ = socket;
   adopt(socket);
-  attempts_ = 0;
-  nextAttemptAt_ = device_.now() + kRedialInterval;
+  rounds_ = 0;
+  nextRoundAt_ = device_.now() + kReconnectInterval;
   refusing_.clear();
 }
 
@@ -93,20 +93,20 @@ std::optional<base::IpAddress> BootstrapConnection::onRefused(fabric::SocketId s
 std::optional<base::IpAddress> BootstrapConnection::onLost(fabric::SocketId socket, int error) {
   close(socket);
   if (std::erase(sockets_, socket) > 0 && sockets_.empty()) {
-    attempts_ = 0;
-    nextAttemptAt_ = std::min(nextAttemptAt_, device_.now() + kHeadStart);
+    rounds_ = 0;
+    nextRoundAt_ = std::min(nextRoundAt_, device_.now() + kHeadStart);
   }
-  const auto lost = std::find_if(dials_.begin(), dials_.end(), [&](const Dial& d) { return d.socket == socket; });
-  if (lost == dials_.end()) return std::nullopt;
+  const auto lost = std::ranges::find(attempts_, socket, &Attempt::socket);
+  if (lost == attempts_.end()) return std::nullopt;
   const base::IpAddress address = lost->address;
-  dials_.erase(lost);
+  attempts_.erase(lost);
   if (error != 0) lastError_ = error;
-  if (attempts_ == 1) nextAttemptAt_ = {};
+  if (rounds_ == 1) nextRoundAt_ = {};
   return address;
 }
 
-bool BootstrapConnection::isDial(fabric::SocketId socket) const {
-  return std::any_of(dials_.begin(), dials_.end(), [&](const Dial& d) { return d.socket == socket; });
+bool BootstrapConnection::isAttempt(fabric::SocketId socket) const {
+  return std::ranges::find(attempts_, socket, &Attempt::socket) != attempts_.end();
 }
 
 std::string BootstrapConnection::describeAttempts() const {
@@ -119,8 +119,8 @@ std::string BootstrapConnection::describeAttempts() const {
                       lastError_ != 0 ? ": " + base::explainErrno(lastError_) : "");
 }
 
-void BootstrapConnection::hangUpDials() {
-  for (const Dial& pending : std::exchange(dials_, {})) close(pending.socket);
+void BootstrapConnection::closeAttempts() {
+  for (const Attempt& attempt : std::exchange(attempts_, {})) close(attempt.socket);
 }
 
 void BootstrapConnection::close(fabric::SocketId socket) {

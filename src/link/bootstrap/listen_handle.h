@@ -1,5 +1,5 @@
-// The handle that NCCL carries from a listener to whoever is to connect. It says where the bootstrap channel listens;
-// everything else is learnt there.
+// The handle that NCCL carries from a listener to whoever is to connect. It says where the device listens for
+// TCP connections; the handshake brings everything else.
 #pragma once
 
 #include <cstdint>

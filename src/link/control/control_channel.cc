@@ -1,13 +1,12 @@
 #include "link/control/control_channel.h"
 
-#include "base/text.h"
-
 namespace weft::link {
 namespace {
 
 constexpr size_t kAcknowledgementsPerWindow = 4;
 
-// Beyond this, the system call that company would save counts for little beside the copy.
+// Packets wait to be bundled only up to this size. Beyond it, the system call that is saved costs little beside the
+// copy.
 constexpr size_t kMostWaitingBytes = size_t{32} * 1024;
 
 std::span<const std::byte> messageOf(const Packet& packet) { return packet.span().subspan(PacketHeader::kBytes); }
@@ -24,14 +23,14 @@ ControlChannel::~ControlChannel() {
 
 bool ControlChannel::enqueue(Packet* packet, bool mayWait) {
   if (packet == nullptr) {
-    onShortage();
+    onOutOfPackets();
     return false;
   }
   peer_.activate();
-  packet->sequence = ++numbered_;
+  packet->sequence = ++latestSequence_;
   unacknowledged_.pushBack(*packet);
   queuedBytes_ += packet->bytes;
-  if (unposted_ == nullptr) unposted_ = packet;
+  if (firstUnsent_ == nullptr) firstUnsent_ = packet;
   if (mayWait && device_.traits.cpuCopies && queuedBytes_ - bytesInFlight_ < kMostWaitingBytes) {
     peer_.wake();
   } else {
@@ -40,49 +39,50 @@ bool ControlChannel::enqueue(Packet* packet, bool mayWait) {
   return true;
 }
 
-void ControlChannel::onShortage() { peer_.fail(device_.packets.shortage()); }
+void ControlChannel::onOutOfPackets() { peer_.fail(device_.packets.shortage()); }
 
 bool ControlChannel::windowAdmits(const Packet& packet, size_t bytesAhead) const {
   return packet.sequence - acknowledged_ <= kWindowPackets && bytesInFlight_ + bytesAhead < kWindowBytes;
 }
 
 void ControlChannel::flush() {
-  if (!rails_.settled() || !rails_.preferred()) return;
-  const size_t rail = *rails_.preferred();
-  ControlPath& controlPath = rails_.controlPath(rail);
+  if (!rails_.ready() || !rails_.table().controlRail()) return;
+  const size_t rail = *rails_.table().controlRail();
+  ControlPath& path = rails_.controlPaths()[rail];
   const Time now = device_.now();
-  while (unposted_ != nullptr && windowAdmits(*unposted_, 0)) {
-    const bool together = device_.traits.cpuCopies && unposted_->sequence < numbered_;
-    size_t posted = together ? postTogether(controlPath) : postAlone(controlPath);
+  while (firstUnsent_ != nullptr && windowAdmits(*firstUnsent_, 0)) {
+    const bool bundles = device_.traits.cpuCopies && firstUnsent_->sequence < latestSequence_;
+    size_t posted = bundles ? postBundle(path) : postAlone(path);
     if (posted == 0) {
-      if (controlPath.backoff().fresh(now)) peer_.wake();
+      if (retriesAtEachPoll(path.backoff(), now)) peer_.wake();
       return;
     }
     for (; posted > 0; --posted) {
-      unposted_->rail = rail;
-      unposted_->sentAt = now;
-      bytesInFlight_ += unposted_->bytes;
-      unposted_ = unacknowledged_.after(*unposted_);
+      firstUnsent_->rail = rail;
+      firstUnsent_->sentAt = now;
+      bytesInFlight_ += firstUnsent_->bytes;
+      firstUnsent_ = unacknowledged_.after(*firstUnsent_);
     }
   }
 }
 
-size_t ControlChannel::postAlone(ControlPath& controlPath) {
-  Packet& packet = *unposted_;
-  // An earlier post may still be reading the packet; an old acknowledgement does no harm.
+size_t ControlChannel::postAlone(ControlPath& path) {
+  Packet& packet = *firstUnsent_;
+  // While an earlier send of this packet is pending, the provider may read it. Then its header stays as it is, with an
+  // old acknowledgement.
   const bool restamped = packet.holders == 1;
-  if (restamped) base::encodeInto(packet.span(), PacketHeader{remoteToken_, packet.sequence, received_});
-  if (!controlPath.send(packet, device_.now())) return 0;
+  if (restamped) base::encodeInto(packet.span(), PacketHeader{remoteCookie_, packet.sequence, received_});
+  if (!path.send(packet, device_.now())) return 0;
   if (restamped) noteAcknowledgementSent();
   return 1;
 }
 
-size_t ControlChannel::postTogether(ControlPath& controlPath) {
-  if (!controlPath.backoff().due(device_.now())) return 0;
+size_t ControlChannel::postBundle(ControlPath& path) {
+  if (!path.backoff().due(device_.now())) return 0;
   size_t count = 0;
   size_t bytes = base::encodedBytes(PacketHeader{}, Bundle::kType, Bundle{});
   size_t bytesAhead = 0;
-  for (Packet* next = unposted_; next != nullptr && windowAdmits(*next, bytesAhead);
+  for (Packet* next = firstUnsent_; next != nullptr && windowAdmits(*next, bytesAhead);
        next = unacknowledged_.after(*next)) {
     const size_t grown = bytes + sizeof(Bundle::Length) + messageOf(*next).size();
     if (grown > device_.setup.packetBytes()) break;
@@ -91,28 +91,29 @@ size_t ControlChannel::postTogether(ControlPath& controlPath) {
     ++count;
   }
   Packet* bundle = count > 1 ? device_.packets.take(bytes) : nullptr;
-  if (bundle == nullptr) return postAlone(controlPath);
+  if (bundle == nullptr) return postAlone(path);
 
   base::Writer writer(bundle->span());
-  writer(looseHeader(), Bundle::kType, Bundle{unposted_->sequence});
-  for (Packet* next = unposted_; !writer.rest().empty(); next = unacknowledged_.after(*next)) {
+  writer(unsequencedHeader(), Bundle::kType, Bundle{firstUnsent_->sequence});
+  for (Packet* next = firstUnsent_; !writer.rest().empty(); next = unacknowledged_.after(*next)) {
     const std::span<const std::byte> message = messageOf(*next);
     writer(static_cast<Bundle::Length>(message.size()));
     writer.raw(message.data(), message.size());
   }
-  const bool taken = controlPath.send(*bundle, device_.now());
+  const bool taken = path.send(*bundle, device_.now());
   bundle->release();
   if (taken) noteAcknowledgementSent();
   return taken ? count : 0;
 }
 
 void ControlChannel::onAcknowledged(uint64_t sequence) {
-  if (sequence <= acknowledged_ || sequence > numbered_) return;
-  if (backedUp() || full()) peer_.wake();
+  if (sequence <= acknowledged_ || sequence > latestSequence_) return;
+  if (hasUnsent() || isFull()) peer_.wake();
   for (; acknowledged_ < sequence; ++acknowledged_) {
     Packet& packet = *unacknowledged_.front();
-    if (&packet == unposted_) {
-      unposted_ = unacknowledged_.after(packet);
+    WEFT_ASSERT(packet.sequence == acknowledged_ + 1, "every packet is kept until it is acknowledged");
+    if (&packet == firstUnsent_) {
+      firstUnsent_ = unacknowledged_.after(packet);
     } else {
       bytesInFlight_ -= packet.bytes;
       rails_.noteDelivery(packet.rail, packet.bytes);
@@ -123,52 +124,21 @@ void ControlChannel::onAcknowledged(uint64_t sequence) {
   }
 }
 
-void ControlChannel::onSequenced(uint64_t sequence, std::span<const std::byte> message, MessageSink& sink) {
+bool ControlChannel::accept(uint64_t sequence, std::span<const std::byte> message) {
   ++owedPackets_;
   owedBytes_ += message.size();
-  if (sequence == received_ + 1) {
-    deliver(message, sink);
-    if (!heldBack_.empty()) deliverHeldBack(sink);
-  } else if (sequence > received_ && sequence - received_ <= kWindowPackets) {
-    holdBack(sequence, message);
-  }
   if (owedPackets_ >= kWindowPackets / kAcknowledgementsPerWindow ||
       owedBytes_ >= kWindowBytes / kAcknowledgementsPerWindow) {
     acknowledgeSoon();
   }
-}
-
-void ControlChannel::onBundle(base::Reader& reader, MessageSink& sink) {
-  uint64_t sequence = reader.read<Bundle>().value_or(Bundle{}).firstSequence;
-  while (const std::optional<Bundle::Length> length = reader.read<Bundle::Length>()) {
-    const std::span<const std::byte> rest = reader.rest();
-    if (*length > rest.size()) return;
-    onSequenced(sequence++, rest.first(*length), sink);
-    reader = base::Reader(rest.subspan(*length));
+  if (sequence != received_ + 1) {
+    if (sequence > received_ && sequence - received_ <= kWindowPackets) holdBack(sequence, message);
+    return false;
   }
-}
-
-void ControlChannel::deliver(std::span<const std::byte> message, MessageSink& sink) {
-  if (peer_.failed()) return;
   ++received_;
-  rails_.noteLife();  // a peer that cannot hear us soon runs out of window
-  base::Reader reader(message);
-  const uint8_t type = reader.read<uint8_t>().value_or(0);
-  if (!sink.onMessage(type, reader)) onBreach(type);
-}
-
-void ControlChannel::deliverHeldBack(MessageSink& sink) {
-  while (!heldBack_.empty() && heldBack_.front()->sequence == received_ + 1) {
-    Packet& packet = *heldBack_.popFront();
-    deliver(packet.span(), sink);
-    packet.release();
-  }
-}
-
-void ControlChannel::onBreach(uint8_t type) {
-  peer_.fail({Status::RemoteError, base::format("{} sent a message (type {}) that breaks the protocol; this is a bug "
-                                                "in Weft, or the network corrupts data",
-                                                peer_.name(), type)});
+  // This cannot hide a cut in our direction for long: without our acknowledgements, the peer's window fills.
+  rails_.heartbeats().noteSignOfLife();
+  return true;
 }
 
 void ControlChannel::holdBack(uint64_t sequence, std::span<const std::byte> message) {
@@ -176,7 +146,7 @@ void ControlChannel::holdBack(uint64_t sequence, std::span<const std::byte> mess
   while (earlier != nullptr && earlier->sequence > sequence) earlier = heldBack_.before(*earlier);
   if (earlier != nullptr && earlier->sequence == sequence) return;
   Packet* copy = device_.packets.copyOf(message);
-  if (copy == nullptr) return;  // it will be replayed
+  if (copy == nullptr) return;  // the peer will send it again
   copy->sequence = sequence;
   if (earlier != nullptr) {
     heldBack_.insertAfter(*earlier, *copy);
@@ -185,38 +155,40 @@ void ControlChannel::holdBack(uint64_t sequence, std::span<const std::byte> mess
   }
 }
 
-void ControlChannel::onRailsLost(RailSet rails) {
-  for (Packet* packet = unacknowledged_.front(); packet != unposted_; packet = unacknowledged_.after(*packet)) {
-    if (rails.test(packet->rail)) return replay();
+void ControlChannel::onRailsLost(RailMask rails) {
+  for (Packet* packet = unacknowledged_.front(); packet != firstUnsent_; packet = unacknowledged_.after(*packet)) {
+    if (rails.test(packet->rail)) return retransmitAll();
   }
 }
 
-void ControlChannel::replay() {
-  for (Packet* packet = unacknowledged_.front(); packet != unposted_; packet = unacknowledged_.after(*packet)) {
-    ++rails_.counters(packet->rail).retransmissions;
+void ControlChannel::retransmitAll() {
+  for (Packet* packet = unacknowledged_.front(); packet != firstUnsent_; packet = unacknowledged_.after(*packet)) {
+    ++rails_.table().counters(packet->rail).retransmissions;
   }
-  unposted_ = unacknowledged_.front();
+  firstUnsent_ = unacknowledged_.front();
   bytesInFlight_ = 0;
   peer_.wake();
 }
 
 void ControlChannel::tick() {
   const Packet* oldest = unacknowledged_.front();
-  if (oldest != unposted_ && rails_.echoes().heardUpTo(oldest->rail) - oldest->sentAt > kOvertakenBy) replay();
+  if (oldest != firstUnsent_ && rails_.heartbeats().monitor().heardUpTo(oldest->rail) - oldest->sentAt > kOvertakenBy)
+    retransmitAll();
   if (owedPackets_ > 0) acknowledgementDue_ = true;
 }
 
 void ControlChannel::service() {
-  if (backedUp()) flush();
+  if (hasUnsent()) flush();
   if (acknowledgementDue_) sendAcknowledgement();
 }
 
 void ControlChannel::sendAcknowledgement() {
-  if (!rails_.preferred()) return;
+  const std::optional<size_t> rail = rails_.table().controlRail();
+  if (!rail) return;
   Packet* packet = device_.packets.take(PacketHeader::kBytes);
   if (packet == nullptr) return;
-  base::encodeInto(packet->span(), looseHeader());
-  if (rails_.controlPath(*rails_.preferred()).send(*packet, device_.now())) noteAcknowledgementSent();
+  base::encodeInto(packet->span(), unsequencedHeader());
+  if (rails_.controlPaths()[*rail].send(*packet, device_.now())) noteAcknowledgementSent();
   packet->release();
 }
 

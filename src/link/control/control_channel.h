@@ -1,7 +1,7 @@
 // The control channel to one peer: every message arrives once and in order, over whichever rail works.
 //
 // Packets are numbered and kept until acknowledged. Acknowledgements ride on other packets, so a message that is
-// answered costs one send. Where a send is a system call, packets that wait together leave as one bundle.
+// answered costs one send. Where a send is a system call, packets that wait together leave as one Bundle.
 #pragma once
 
 #include <cstddef>
@@ -9,64 +9,60 @@
 #include <span>
 
 #include "base/list.h"
-#include "link/device.h"
 #include "link/rail/rails.h"
 
 namespace weft::link {
 
-class MessageSink : public Interface {
- public:
-  // False if the message makes no sense.
-  virtual bool onMessage(uint8_t type, base::Reader& reader) = 0;
-};
-
 class ControlChannel {
  public:
-  ControlChannel(Device& device, PeerBase& peer, Rails& rails) : device_(device), peer_(peer), rails_(rails) {}
+  ControlChannel(DeviceState& device, PeerBase& peer, Rails& rails) : device_(device), peer_(peer), rails_(rails) {}
   ControlChannel(const ControlChannel&) = delete;
   ControlChannel& operator=(const ControlChannel&) = delete;
   ~ControlChannel();
 
-  // Messages queue up until the peer's token is known and its rails have settled.
-  void open(uint64_t remoteToken) { remoteToken_ = remoteToken; }
+  // Messages queue up until this has been called and the rails are ready.
+  void open(uint64_t remoteCookie) { remoteCookie_ = remoteCookie; }
 
-  // Copies the message. False if the peer has failed, perhaps by this very call.
+  // ---- Sending. These are described at Peer, which offers them to its clients.
+
   template <class Message>
-  bool send(const Message& message, std::span<const std::byte> payload = {}) {
-    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload), false);
-  }
-  // The same, but the message may wait for company until the next poll or flush.
-  template <class Message>
-  bool sendSoon(const Message& message, std::span<const std::byte> payload = {}) {
-    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload), true);
+  bool send(const Message& message, std::span<const std::byte> payload = {}, bool mayWait = false) {
+    return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload), mayWait);
   }
   // Posts what waits, as far as the window and the rail allow.
   void flush();
   void flushThrough(uint64_t sequence) {
-    if (unposted_ != nullptr && unposted_->sequence <= sequence) flush();
+    if (firstUnsent_ != nullptr && firstUnsent_->sequence <= sequence) flush();
   }
-  [[nodiscard]] uint64_t latest() const { return numbered_; }
+  [[nodiscard]] uint64_t latestSequence() const { return latestSequence_; }
   [[nodiscard]] bool isAcknowledged(uint64_t sequence) const { return sequence <= acknowledged_; }
-  // For a message whose sender is waiting: acknowledges at the end of this poll, not at the next tick.
+  [[nodiscard]] bool allAcknowledged() const { return unacknowledged_.empty(); }
+  [[nodiscard]] bool hasUnsent() const { return firstUnsent_ != nullptr; }
+  [[nodiscard]] bool isFull() const { return queuedBytes_ >= kWindowBytes; }
+  void onAcknowledged(uint64_t sequence);
+  void onRailsLost(RailMask rails);
+
+  // ---- Receiving.
+
+  // True if this message is the next in order. One that is early is copied and held back; a repeated one is dropped.
+  bool accept(uint64_t sequence, std::span<const std::byte> message);
+  // The held-back message that is next in order now, if any. The caller releases it.
+  Packet* takeHeldBack() {
+    if (heldBack_.empty() || heldBack_.front()->sequence != received_ + 1) return nullptr;
+    ++received_;
+    return heldBack_.popFront();
+  }
+  [[nodiscard]] bool owesAcknowledgement() const { return owedPackets_ > 0; }
+  [[nodiscard]] bool isAcknowledgementDue() const { return acknowledgementDue_; }
   void acknowledgeSoon() {
     acknowledgementDue_ = true;
     peer_.wake();
   }
+  // For a packet that is neither acknowledged nor sent again.
+  [[nodiscard]] PacketHeader unsequencedHeader() const { return {remoteCookie_, 0, received_}; }
 
-  void onAcknowledged(uint64_t sequence);
-  void onSequenced(uint64_t sequence, std::span<const std::byte> message, MessageSink& sink);
-  void onBundle(base::Reader& reader, MessageSink& sink);
-  void onRailsLost(RailSet rails);
   void tick();
   void service();
-
-  // For a packet that is not replayed.
-  [[nodiscard]] PacketHeader looseHeader() const { return {remoteToken_, 0, received_}; }
-  [[nodiscard]] bool drained() const { return unacknowledged_.empty(); }
-  [[nodiscard]] bool owesAcknowledgement() const { return owedPackets_ > 0; }
-  [[nodiscard]] bool backedUp() const { return unposted_ != nullptr; }
-  // Whether it holds as much as an exiting process can expect to deliver. The peer is woken when that ends.
-  [[nodiscard]] bool full() const { return queuedBytes_ >= kWindowBytes; }
 
  private:
   // The window bounds what a receiver may have to hold back, and how long a heartbeat can queue behind data.
@@ -76,30 +72,27 @@ class ControlChannel {
   [[gnu::flatten]] bool enqueue(Packet* packet, bool mayWait);
   [[nodiscard]] bool windowAdmits(const Packet& packet, size_t bytesAhead) const;
   // These two return how many packets have left.
-  size_t postAlone(ControlPath& controlPath);
-  [[gnu::noinline]] size_t postTogether(ControlPath& controlPath);
-  void replay();
+  size_t postAlone(ControlPath& path);
+  [[gnu::noinline]] size_t postBundle(ControlPath& path);
+  void retransmitAll();
   void sendAcknowledgement();
-  [[gnu::noinline]] void holdBack(uint64_t sequence, std::span<const std::byte> message);
-  void deliver(std::span<const std::byte> message, MessageSink& sink);
-  [[gnu::noinline]] void deliverHeldBack(MessageSink& sink);
-  [[gnu::cold, gnu::noinline]] void onBreach(uint8_t type);
-  [[gnu::cold, gnu::noinline]] void onShortage();
   void noteAcknowledgementSent();
+  [[gnu::noinline]] void holdBack(uint64_t sequence, std::span<const std::byte> message);
+  [[gnu::cold, gnu::noinline]] void onOutOfPackets();
 
-  Device& device_;
+  DeviceState& device_;
   PeerBase& peer_;
   Rails& rails_;
-  uint64_t remoteToken_ = 0;
+  uint64_t remoteCookie_ = 0;
 
   base::List<Packet> unacknowledged_;
-  Packet* unposted_ = nullptr;  // the first of those that is not on its way
-  uint64_t numbered_ = 0;
+  Packet* firstUnsent_ = nullptr;  // in that list; those before it are in flight
+  uint64_t latestSequence_ = 0;
   uint64_t acknowledged_ = 0;
   size_t queuedBytes_ = 0;
   size_t bytesInFlight_ = 0;
 
-  base::List<Packet> heldBack_;  // arrived ahead of their turn, in order
+  base::List<Packet> heldBack_;  // by sequence number
   uint64_t received_ = 0;
   size_t owedPackets_ = 0;  // received since we last acknowledged
   size_t owedBytes_ = 0;

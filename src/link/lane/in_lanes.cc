@@ -2,17 +2,16 @@
 
 #include <utility>
 
+#include "base/try.h"
+
 namespace weft::link {
 
 Result<void> InLane::open(const OpenLane& request) {
-  Result<std::shared_ptr<LaneEndpoint>> endpoint =
-      lanes_.device_.endpoints.forLane(Direction::Inbound, request.nic, lanes_.spread_ + name_.index);
-  if (!endpoint) return failure(endpoint.error());
-  const Result<fabric::PeerAddr> sender = (*endpoint)->endpoint().insertAddress(request.sender);
-  if (!sender) return failure(sender.error());
-  endpoint_ = std::move(*endpoint);
-  endpoint_->admit(*this);
-  sender_ = *sender;
+  std::shared_ptr<LaneEndpoint> endpoint =
+      WEFT_TRY(lanes_.device_.endpoints.forLane(Direction::Inbound, request.nic, lanes_.firstWorker_ + id_.index));
+  sender_ = WEFT_TRY(endpoint->get().insertAddress(request.sender));
+  endpoint_ = std::move(endpoint);
+  endpoint_->addUser(*this);
   return {};
 }
 
@@ -21,21 +20,21 @@ void InLane::onFence(bool clean) {
   if (!endpoint_) return;
   const std::shared_ptr<LaneEndpoint> endpoint = std::move(endpoint_);
   unlink();
-  // Without failover there are receives posted on the endpoint, which only closing takes back.
+  // The protocol without failover posts tagged receives on the endpoint, and only closing it cancels those.
   if (clean && lanes_.device_.endpoints.areShared() && lanes_.device_.failover) {
-    endpoint->endpoint().removeAddress(sender_);
+    endpoint->get().removeAddress(sender_);
     return;
   }
   endpoint->close();
-  lanes_.observer_->onLaneClosed(name_);
+  lanes_.tellClientsOfClose();
 }
 
 void InLane::onEndpointClosed(const fabric::Address& address) {
   endpoint_.reset();
   retired_ = address;
   lanes_.device_.endpoints.retire(address);
-  lanes_.channel_.send(LaneLost{name_, {}});
-  lanes_.observer_->onLaneClosed(name_);
+  lanes_.channel_.send(LaneLost{id_, {}});
+  lanes_.tellClientsOfClose();
 }
 
 InLane* InLanes::firstOpen() const {
@@ -49,7 +48,7 @@ bool InLanes::onOpen(const OpenLane& message) {
   while (lanes_.size() <= message.lane.index) lanes_.push_back(std::make_unique<InLane>(*this));
   InLane& lane = *lanes_[message.lane.index];
   if (message.nic >= device_.nics.size() || lane.endpoint_ || lane.retired_) return false;
-  lane.name_ = message.lane;
+  lane.id_ = message.lane;
   if (message.extra && !device_.setup.domain->hasEndpointsToSpare()) {
     channel_.send(LaneLost{message.lane, {}});
     return true;
@@ -64,7 +63,7 @@ bool InLanes::onOpen(const OpenLane& message) {
 }
 
 bool InLanes::onFence(const FenceLane& message) {
-  if (message.lane.index >= lanes_.size() || lanes_[message.lane.index]->name_ != message.lane) return false;
+  if (message.lane.index >= lanes_.size() || lanes_[message.lane.index]->id_ != message.lane) return false;
   lanes_[message.lane.index]->onFence(message.clean);
   return true;
 }
@@ -73,15 +72,24 @@ void InLanes::fenceAll() {
   for (const auto& lane : lanes_) {
     if (const std::shared_ptr<LaneEndpoint> endpoint = lane->endpoint_) endpoint->close();
   }
+  WEFT_ASSERT(firstOpen() == nullptr, "no lane is open after a fence");
 }
 
-// Cancelling the receives has closed every endpoint through which something could land. One that is still open has no
-// grant of this peer's behind it, so if others share it, it can stay.
-void InLanes::abandon(bool peerIsGone) {
+void InLanes::catchUp() {
+  for (fabric::Domain* domain : device_.endpoints.laneDomains()) domain->catchUp();
+}
+
+void InLanes::tellClientsOfClose() {
+  peer_.forEachClient([](PeerClient& client) { client.onInLaneClosed(); });
+}
+
+// Cancelling a granted receive fences. So if an endpoint is still open, this peer has no buffer to write to through it,
+// and other peers can go on sharing it. Retired addresses stay so while the peer may live, and wake up and write.
+void InLanes::abandon() {
   if (!device_.endpoints.areShared()) fenceAll();
   for (const auto& lane : lanes_) {
     if (lane->endpoint_ && lane->endpoint_->isOpen()) lane->endpoint().removeAddress(lane->sender_);
-    if (lane->retired_ && peerIsGone) device_.endpoints.reinstate(*lane->retired_);
+    if (lane->retired_ && peer_.state() == PeerState::Gone) device_.endpoints.reinstate(*lane->retired_);
   }
   lanes_.clear();
 }

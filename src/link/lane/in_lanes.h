@@ -1,5 +1,5 @@
-// The lanes on which one peer sends bulk data to this device. Closing their endpoints is the only way to be sure that
-// nothing more lands: not the sender's word, an error, a timeout or the end of a registration.
+// The lanes on which one peer sends bulk data to this device. Closing their endpoints, which is called a fence, is the
+// only way to be sure that nothing more lands. An error, a timeout or the end of a registration proves nothing.
 #pragma once
 
 #include <cstddef>
@@ -8,16 +8,9 @@
 #include <vector>
 
 #include "link/control/control_channel.h"
-#include "link/device.h"
 #include "link/endpoints.h"
 
 namespace weft::link {
-
-class InLaneObserver : public Interface {
- public:
-  // Nothing more lands from that lane. Notices of what did land may still be queued, or may be lost.
-  virtual void onLaneClosed(const LaneName& lane) = 0;
-};
 
 class InLanes;
 
@@ -25,8 +18,8 @@ class InLane final : private EndpointUser {
  public:
   explicit InLane(InLanes& lanes) : lanes_(lanes) {}
 
-  [[nodiscard]] const LaneName& name() const { return name_; }
-  [[nodiscard]] fabric::Endpoint& endpoint() const { return endpoint_->endpoint(); }
+  [[nodiscard]] const LaneId& id() const { return id_; }
+  [[nodiscard]] fabric::Endpoint& endpoint() const { return endpoint_->get(); }
   [[nodiscard]] size_t domain() const { return endpoint_->domain(); }
 
  private:
@@ -37,38 +30,39 @@ class InLane final : private EndpointUser {
   void onEndpointClosed(const fabric::Address& address) override;
 
   InLanes& lanes_;
-  LaneName name_;
+  LaneId id_;
   std::shared_ptr<LaneEndpoint> endpoint_;
-  fabric::PeerAddr sender_ = 0;  // some providers take writes only from addresses that they know
-  std::optional<fabric::Address> retired_;
+  fabric::PeerAddr sender_ = 0;             // some providers take writes only from addresses that they know
+  std::optional<fabric::Address> retired_;  // of the endpoint that we closed, until the sender's FenceLane comes
 };
 
 class InLanes {
  public:
-  InLanes(Device& device, PeerBase& peer, ControlChannel& channel, size_t spread)
-      : device_(device), peer_(peer), channel_(channel), spread_(spread) {}
-
-  void observe(InLaneObserver& observer) { observer_ = &observer; }
+  InLanes(DeviceState& device, PeerBase& peer, ControlChannel& channel, size_t firstWorker)
+      : device_(device), peer_(peer), channel_(channel), firstWorker_(firstWorker) {}
 
   // Null if none is open.
   [[nodiscard]] InLane* firstOpen() const;
-
-  bool onOpen(const OpenLane& message);
-  bool onFence(const FenceLane& message);
-
-  // On return nothing more lands from this peer, until it has heard all that the channel holds by the next poll.
+  // Closes every lane, so that no write under way can land. The peer may open new lanes and write again, but only after
+  // it has read every control message that we queue before the next poll. So queue the one that tells it not to.
   void fenceAll();
-  // For a peer that has failed and whose receives have been cancelled. Unless it is gone, it may wake up and write.
-  void abandon(bool peerIsGone);
+  // See fabric::Domain::catchUp.
+  void catchUp();
 
  private:
   friend class InLane;
+  friend class Peer;
 
-  Device& device_;
+  bool onOpen(const OpenLane& message);
+  bool onFence(const FenceLane& message);
+  // For a peer that has failed, and whose receives have been cancelled.
+  void abandon();
+  void tellClientsOfClose();
+
+  DeviceState& device_;
   PeerBase& peer_;
   ControlChannel& channel_;
-  size_t spread_;
-  InLaneObserver* observer_ = nullptr;
+  size_t firstWorker_;
   std::vector<std::unique_ptr<InLane>> lanes_;
 };
 

@@ -8,48 +8,49 @@
 namespace weft::link {
 namespace {
 
-constexpr Time kFirstReopenPause = 2ms;
-constexpr unsigned kMostPauseDoublings = 9;
 constexpr Time kDeclinedPause = 10s;
-// For one connection that hangs while its rail works. It doubles each time it runs out, so that the
-// slowest lane gets through. Other faults say nothing about a lane's speed.
-constexpr Time kFirstPatience = 2s;
-constexpr unsigned kMostPatienceDoublings = 4;
-// Posts for a peer that is cut off can fill a shared endpoint's queue for good.
-constexpr Time kCloggedByStraysAfter = 400ms;
+// For one connection that hangs while its rail works. It doubles each time that it runs out, so that even the slowest
+// lane gets through.
+constexpr Time kFirstTimeout = 2s;
+constexpr Time kLongestTimeout = 32s;
+// Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
+constexpr Time kCloggedAfter = 400ms;
 constexpr Time kShortestDeliveryTimeout = 10s;
 constexpr unsigned kFaultsBeforeGivingUp = 6;
-
-Time doubled(Time time, unsigned times, unsigned atMost) { return time * (int64_t{1} << std::min(times, atMost)); }
 
 }  // namespace
 
 OutLane::OutLane(OutLanes& lanes, size_t index, size_t rail)
-    : lanes_(lanes), name_{static_cast<uint8_t>(index), kCounterStart}, rail_(rail) {}
+    : lanes_(lanes), id_{static_cast<uint8_t>(index), kCounterStart}, rail_(rail) {}
 
 void OutLane::want() {
   if (!std::exchange(wanted_, true)) lanes_.openWanted();
 }
 
+uint32_t OutLane::railSpeedMbps() const { return lanes_.rails_.table().speedMbps(rail_); }
+void OutLane::noteRate(double bytesPerSecond) { lanes_.rails_.table().noteRate(rail_, bytesPerSecond); }
+void OutLane::countRetransmission() { ++lanes_.rails_.table().counters(rail_).retransmissions; }
+
 void OutLane::open() {
-  const bool extra = name_.index >= lanes_.rails_.count();
+  const bool extra = id_.index >= lanes_.railCount();
   if (extra && !lanes_.device_.setup.domain->hasEndpointsToSpare()) {
-    reopenAt_ = lanes_.device_.now() + kDeclinedPause;
+    declinedUntil_ = lanes_.device_.now() + kDeclinedPause;
     return;
   }
-  const Path& path = lanes_.rails_.path(rail_);
+  const Path& path = lanes_.rails_.table().path(rail_);
   Result<std::shared_ptr<LaneEndpoint>> endpoint =
-      lanes_.device_.endpoints.forLane(Direction::Outbound, path.local, lanes_.spread_ + name_.index);
+      lanes_.device_.endpoints.forLane(Direction::Outbound, path.local, lanes_.firstWorker_ + id_.index);
   if (!endpoint) return lanes_.onCannotOpen(*this, endpoint.error());
   endpoint_ = std::move(*endpoint);
-  endpoint_->admit(*this);
+  endpoint_->addUser(*this);
+  remoteNic_ = path.remote;
   state_ = State::Opening;
-  ++name_.epoch;
-  lanes_.channel_.send(OpenLane{name_, path.remote, endpoint_->endpoint().address(), extra});
+  ++id_.epoch;
+  lanes_.channel_.send(OpenLane{id_, path.remote, endpoint_->get().address(), extra});
 }
 
 void OutLane::onReady(const fabric::Address& receiver) {
-  const Result<fabric::PeerAddr> peerAddr = endpoint().insertAddress(receiver);
+  const Result<fabric::PeerAddr> peerAddr = endpoint_->get().insertAddress(receiver);
   if (!peerAddr) return lanes_.onCannotOpen(*this, peerAddr.error());
   peerAddr_ = *peerAddr;
   state_ = State::Open;
@@ -59,61 +60,62 @@ void OutLane::onReady(const fabric::Address& receiver) {
 void OutLane::onRefused(fabric::PostResult result) {
   const Time now = lanes_.device_.now();
   if (result != fabric::PostResult::Busy) {
-    onFault("the provider refused to send", Pending::Leave);
-  } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > kCloggedByStraysAfter && endpoint_->hasOrphanedPosts()) {
+    onFault("the provider refused to send", PendingPosts::Orphan);
+  } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > kCloggedAfter && endpoint_->hasOrphanedPosts()) {
     lanes_.device_.endpoints.cancelOrphanedPosts();
-  } else if (unconfirmed_ == 0 && backoff_.refusedFor(now) > patience() && lanes_.device_.failover) {
-    losePatience("no connection came about");
+  } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > timeout() && lanes_.device_.failover) {
+    onTimeout("no connection came about");
   } else {
-    backoff_.refused(now);
+    postBackoff_.noteFailure(now);
   }
 }
 
-void OutLane::onFailed(int error) { onFault(base::explainErrno(error), Pending::Leave); }
+void OutLane::onError(int error) { onFault(base::explainErrno(error), PendingPosts::Orphan); }
 
 void OutLane::checkProgress() {
-  if (unconfirmed_ > 0 && lanes_.device_.now() - progressAt_ > patience()) losePatience("nothing arrives");
+  if (pendingPosts_ > 0 && lanes_.device_.now() - progressAt_ > timeout()) onTimeout("nothing arrives");
 }
 
-Time OutLane::patience() const { return doubled(kFirstPatience, timeouts_, kMostPatienceDoublings); }
+Time OutLane::timeout() const { return base::Backoff::doubled(kFirstTimeout, timeouts_, kLongestTimeout); }
 
-void OutLane::losePatience(std::string cause) {
+void OutLane::onTimeout(std::string cause) {
   ++timeouts_;
-  onFault(std::move(cause), Pending::Recall);
+  onFault(std::move(cause), PendingPosts::Cancel);
 }
 
-void OutLane::onFault(std::string cause, Pending pending) {
+void OutLane::onFault(std::string cause, PendingPosts pending) {
   lanes_.lastFault_ = std::move(cause);
-  reopenAt_ = lanes_.device_.now() + doubled(kFirstReopenPause, faults_++, kMostPauseDoublings);
+  reopenBackoff_.noteFailure(lanes_.device_.now());
   drop(pending);
 }
 
-void OutLane::drop(Pending pending) {
+void OutLane::drop(PendingPosts pending) {
   if (std::exchange(state_, State::Closed) == State::Closed) return;
-  const bool clean = std::exchange(unconfirmed_, 0) == 0;
+  const bool clean = std::exchange(pendingPosts_, 0) == 0;
   const std::shared_ptr<LaneEndpoint> endpoint = std::move(endpoint_);
   const std::optional<fabric::PeerAddr> peerAddr = std::exchange(peerAddr_, std::nullopt);
-  backoff_.reset();
+  postBackoff_.reset();
   unlink();
-  // Without failover, the receiver may be waiting for this lane before it grants.
+  // Without failover the lane stays wanted: the receiver needs it to post its receives on, before it can grant.
   if (lanes_.device_.failover) wanted_ = lanes_.allWanted_ = false;
-  lanes_.channel_.send(FenceLane{name_, clean});
+  lanes_.channel_.send(FenceLane{id_, clean});
 
-  if (!lanes_.device_.endpoints.areShared() || (!clean && pending == Pending::Recall)) {
+  if (!lanes_.device_.endpoints.areShared() || (!clean && pending == PendingPosts::Cancel)) {
     endpoint->close();
   } else if (!clean) {
-    endpoint->markOrphanedPosts();  // they keep the route, too
+    endpoint->markOrphanedPosts();  // the peer's address stays inserted for them
   } else if (peerAddr && endpoint->isOpen()) {
-    endpoint->endpoint().removeAddress(*peerAddr);
+    endpoint->get().removeAddress(*peerAddr);
   }
-  lanes_.observer_->onLaneDropped(name_.index);
+  WEFT_ASSERT(clean || !endpoint->isOpen() || endpoint->hasOrphanedPosts(), "releaseSource finds every pending post");
+  lanes_.peer_.forEachClient([&](PeerClient& client) { client.onOutLaneDropped(id_.index); });
   lanes_.peer_.wake();
 }
 
-void OutLane::onEndpointClosed(const fabric::Address& /*address*/) { drop(Pending::Leave); }
+void OutLane::onEndpointClosed(const fabric::Address& /*address*/) { drop(PendingPosts::Orphan); }
 
 void OutLanes::plan(size_t remoteWorkers) {
-  const size_t rails = rails_.count();
+  const size_t rails = railCount();
   if (rails == 0) return;
   const size_t workers = std::clamp(std::max(device_.setup.workers.size(), remoteWorkers), size_t{1}, kMaxWorkers);
   const size_t perRail = device_.endpoints.areShared() ? 1 : (workers + rails - 1) / rails;
@@ -141,8 +143,8 @@ bool OutLanes::anyOpening() const {
   return any([](const OutLane& lane) { return lane.state_ == OutLane::State::Opening; });
 }
 
-bool OutLanes::anyConnecting() const {
-  return any([&](const OutLane& lane) { return lane.backoff_.fresh(device_.now()); });
+bool OutLanes::anyRetrying() const {
+  return any([&](const OutLane& lane) { return retriesAtEachPoll(lane.postBackoff_, device_.now()); });
 }
 
 void OutLanes::setBusy(bool busy) {
@@ -150,10 +152,10 @@ void OutLanes::setBusy(bool busy) {
   if (busy && !busySince_) busySince_ = device_.now();
 }
 
-OutLane* OutLanes::find(const LaneName& name) const {
-  if (name.index >= count()) return nullptr;
-  OutLane& lane = *lanes_[name.index];
-  return lane.name_ == name && lane.state_ != OutLane::State::Closed ? &lane : nullptr;
+OutLane* OutLanes::find(const LaneId& id) const {
+  if (id.index >= count()) return nullptr;
+  OutLane& lane = *lanes_[id.index];
+  return lane.id_ == id && lane.state_ != OutLane::State::Closed ? &lane : nullptr;
 }
 
 bool OutLanes::onReady(const LaneReady& message) {
@@ -168,8 +170,8 @@ bool OutLanes::onLost(const LaneLost& message) {
   OutLane* lane = find(message.lane);
   if (lane == nullptr) return true;
   if (message.reason.empty()) {
-    if (!lane->isOpen()) lane->reopenAt_ = device_.now() + kDeclinedPause;
-    lane->drop(Pending::Leave);
+    if (!lane->isOpen()) lane->declinedUntil_ = device_.now() + kDeclinedPause;
+    lane->drop(OutLane::PendingPosts::Orphan);
   } else {
     onCannotOpen(*lane, {Status::RemoteError, "the peer reports: " + base::printable(message.reason)});
   }
@@ -177,28 +179,28 @@ bool OutLanes::onLost(const LaneLost& message) {
 }
 
 void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
-  lane.onFault(error.message, Pending::Leave);
-  if (lane.faults_ < kFaultsBeforeGivingUp) return;
+  lane.onFault(error.message, OutLane::PendingPosts::Orphan);
+  if (lane.reopenBackoff_.failures() < kFaultsBeforeGivingUp) return;
   if (!anyOpen()) {
     peer_.fail({error.status, base::format("cannot open a data connection to {}: {}", peer_.name(), error.message)});
   } else if (!std::exchange(shortageReported_, true)) {
     base::warn("traffic to {} is slower than it could be, since a connection on rail {} cannot be opened: {}",
-               peer_.name(), rails_.describe(lane.rail_), error.message);
+               peer_.name(), rails_.table().describe(lane.rail_), error.message);
   }
 }
 
 // Without failover a lane may wait for its rail, unless its posts take up an endpoint that others need.
-void OutLanes::onRailsLost(RailSet rails) {
+void OutLanes::onRailsLost(RailMask rails) {
   if (!device_.failover && !device_.endpoints.areShared()) return;
   for (const auto& lane : lanes_) {
-    if (rails.test(lane->rail_)) lane->drop(Pending::Leave);
+    if (rails.test(lane->rail_)) lane->drop(OutLane::PendingPosts::Orphan);
   }
 }
 
 void OutLanes::tick() {
   if (!busy()) return;
   // Silence on the rails has its own timeout.
-  if (!rails_.preferred()) busySince_ = device_.now();
+  if (!rails_.table().controlRail()) busySince_ = device_.now();
   checkDelivery();
   if (!device_.failover) return;
   for (const auto& lane : lanes_) lane->checkProgress();
@@ -217,21 +219,23 @@ void OutLanes::checkDelivery() {
   peer_.fail(
       {Status::RemoteError,
        base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: {}",
-                    peer_.name(), rails_.describeAll(), seconds(waited),
+                    peer_.name(), rails_.table().describeAll(), seconds(waited),
                     lastFault_.empty() ? "nothing arrives" : lastFault_, cause)});
 }
 
 void OutLanes::openWanted() {
   for (const auto& lane : lanes_) {
-    if (lane->wanted_ && lane->state_ == OutLane::State::Closed && rails_.isUp(lane->rail_) &&
-        device_.now() >= lane->reopenAt_ && !peer_.failed()) {
+    if (lane->wanted_ && lane->state_ == OutLane::State::Closed && rails_.table().isUp(lane->rail_) &&
+        lane->reopenBackoff_.due(device_.now()) && device_.now() >= lane->declinedUntil_ && !peer_.failed()) {
       lane->open();
     }
   }
 }
 
-void OutLanes::dropAll() {
-  for (const auto& lane : lanes_) lane->drop(Pending::Recall);
+void OutLanes::cancelPosts(LaneMask lanes) {
+  for (const auto& lane : lanes_) {
+    if (lanes[lane->id_.index]) lane->drop(OutLane::PendingPosts::Cancel);
+  }
 }
 
 }  // namespace weft::link

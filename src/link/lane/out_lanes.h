@@ -1,6 +1,7 @@
-// The lanes on which this device sends bulk data to one peer.
+// The lanes on which this device sends bulk data to one peer. A lane is a one-way connection on one rail.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,24 +10,11 @@
 #include <vector>
 
 #include "link/control/control_channel.h"
-#include "link/device.h"
 #include "link/endpoints.h"
-#include "link/rail/rails.h"
 
 namespace weft::link {
 
-class OutLaneObserver : public Interface {
- public:
-  // The lane's unconfirmed posts may or may not land, until the peer reads the fence that has just been queued on the
-  // channel. Their completions will still come, and mean nothing.
-  virtual void onLaneDropped(size_t lane) = 0;
-};
-
-// What becomes of the pending posts of a lane that is dropped.
-enum class Pending : uint8_t {
-  Leave,   // their source stays valid for now, so a shared endpoint need not close
-  Recall,  // their source must not be read again
-};
+using LaneMask = std::bitset<kMaxLanes>;
 
 class OutLanes;
 
@@ -34,99 +22,116 @@ class OutLane final : private EndpointUser {
  public:
   OutLane(OutLanes& lanes, size_t index, size_t rail);
 
-  [[nodiscard]] const LaneName& name() const { return name_; }
-  [[nodiscard]] size_t rail() const { return rail_; }
+  [[nodiscard]] const LaneId& id() const { return id_; }
   [[nodiscard]] bool isOpen() const { return state_ == State::Open; }
-  [[nodiscard]] bool canPost(Time now) const { return isOpen() && backoff_.due(now); }
-
-  // While it is open.
-  [[nodiscard]] fabric::Endpoint& endpoint() const { return endpoint_->endpoint(); }
-  [[nodiscard]] size_t domain() const { return endpoint_->domain(); }
-  [[nodiscard]] fabric::PeerAddr peerAddr() const { return *peerAddr_; }
-
   // Has the lane opened as soon as its rail is up. With failover, one that was dropped must be wanted again.
   void want();
-  // Takes the outcome of a post. True if it is pending; if it failed, the lane is dropped.
-  bool notePost(fabric::PostResult result);
+
+  [[nodiscard]] bool canPost(Time now) const { return isOpen() && postBackoff_.due(now); }
+  // While it is open: the domain whose regions its posts need.
+  [[nodiscard]] size_t domain() const { return endpoint_->domain(); }
+  // Both return true if the post is pending. Otherwise the lane is busy, or has been dropped.
+  bool write(const fabric::Buffer& source, const fabric::WriteTarget& target, fabric::Operation& operation) {
+    return notePost(endpoint_->get().write(*peerAddr_, source, target, operation));
+  }
+  bool sendTagged(const fabric::Buffer& source, uint64_t tag, fabric::Operation& operation) {
+    return notePost(endpoint_->get().sendTagged(*peerAddr_, source, tag, operation));
+  }
   // Takes the completion of a pending post. True if it was delivered; otherwise the lane is dropped.
   bool noteCompletion(const fabric::Completion& completion, size_t bytes);
-  void drop(Pending pending);
+
+  // Its rail. The first lane of each rail has that rail's index.
+  [[nodiscard]] size_t rail() const { return rail_; }
+  [[nodiscard]] size_t remoteNic() const { return remoteNic_; }  // while it is open
+  [[nodiscard]] uint32_t railSpeedMbps() const;
+  void noteRate(double bytesPerSecond);
+  void countRetransmission();
 
  private:
   friend class OutLanes;
+
   enum class State : uint8_t { Closed, Opening, Open };
+  // What becomes of the pending posts of a lane that is dropped.
+  enum class PendingPosts : uint8_t {
+    Orphan,  // their source stays valid for now, so a shared endpoint need not close
+    Cancel,  // their source must not be read again
+  };
+  static constexpr base::Backoff kReopenBackoff{2ms, 1024ms};
 
   void open();
   void onReady(const fabric::Address& receiver);
+  bool notePost(fabric::PostResult result);
   void onRefused(fabric::PostResult result);
-  void onFailed(int error);
-  void onFault(std::string cause, Pending pending);
+  void onError(int error);
   void checkProgress();
-  [[nodiscard]] Time patience() const;
-  void losePatience(std::string cause);
+  [[nodiscard]] Time timeout() const;
+  void onTimeout(std::string cause);
+  void onFault(std::string cause, PendingPosts pending);
+  void drop(PendingPosts pending);
   void onEndpointClosed(const fabric::Address& address) override;
 
   OutLanes& lanes_;
-  LaneName name_;
+  LaneId id_;
   size_t rail_;
+  uint8_t remoteNic_ = 0;
   State state_ = State::Closed;
   bool wanted_ = false;
   std::shared_ptr<LaneEndpoint> endpoint_;
   std::optional<fabric::PeerAddr> peerAddr_;
-  size_t unconfirmed_ = 0;
+  size_t pendingPosts_ = 0;
   Time progressAt_{};
-  Backoff backoff_;
-  unsigned faults_ = 0;    // since the last delivery
-  unsigned timeouts_ = 0;  // among those
-  Time reopenAt_{};
+  base::Backoff postBackoff_ = kPostBackoff;
+  base::Backoff reopenBackoff_ = kReopenBackoff;  // counts the faults since the last delivery
+  unsigned timeouts_ = 0;                         // among those faults
+  Time declinedUntil_{};                          // either side is short of endpoints
 };
 
 class OutLanes {
  public:
-  OutLanes(Device& device, PeerBase& peer, Rails& rails, ControlChannel& channel, size_t spread)
-      : device_(device), peer_(peer), rails_(rails), channel_(channel), spread_(spread) {}
-
-  // Lays the lanes out over the rails, enough for the side with more workers. None is opened yet.
-  void plan(size_t remoteWorkers);
-  void observe(OutLaneObserver& observer) { observer_ = &observer; }
+  OutLanes(DeviceState& device, PeerBase& peer, Rails& rails, ControlChannel& channel, size_t firstWorker)
+      : device_(device), peer_(peer), rails_(rails), channel_(channel), firstWorker_(firstWorker) {}
 
   [[nodiscard]] size_t count() const { return lanes_.size(); }
+  [[nodiscard]] size_t railCount() const { return rails_.table().count(); }
   [[nodiscard]] OutLane& operator[](size_t lane) const { return *lanes_[lane]; }
+  // The lane that is likeliest to work.
+  [[nodiscard]] OutLane& likeliest() const { return *lanes_[rails_.table().likeliest()]; }
   void wantAll() {
     if (!allWanted_) wantEach();
   }
   [[nodiscard]] bool anyOpen() const;
   [[nodiscard]] bool anyOpening() const;
   // Whether a lane has just refused a post, and is worth trying again at the next poll.
-  [[nodiscard]] bool anyConnecting() const;
-
+  [[nodiscard]] bool anyRetrying() const;
   // Whether the protocol has data to deliver. If none arrives for too long, the peer fails.
   void setBusy(bool busy);
-  [[nodiscard]] bool busy() const { return busySince_.has_value(); }
-
-  bool onReady(const LaneReady& message);
-  bool onLost(const LaneLost& message);
-  void onRailsLost(RailSet rails);
-  void tick();
-  void openWanted();
-  void dropAll();
 
  private:
   friend class OutLane;
+  friend class Peer;
 
-  [[nodiscard]] OutLane* find(const LaneName& name) const;
+  // Lays the lanes out over the rails, enough for the side with more workers. None is opened yet.
+  void plan(size_t remoteWorkers);
+  [[nodiscard]] bool busy() const { return busySince_.has_value(); }
+  bool onReady(const LaneReady& message);
+  bool onLost(const LaneLost& message);
+  void onRailsLost(RailMask rails);
+  void tick();
+  void openWanted();
+  void cancelPosts(LaneMask lanes);
+
+  [[nodiscard]] OutLane* find(const LaneId& id) const;
   template <class Predicate>
   [[nodiscard]] bool any(Predicate holds) const;
   void wantEach();
   void onCannotOpen(OutLane& lane, const Error& error);
   void checkDelivery();
 
-  Device& device_;
+  DeviceState& device_;
   PeerBase& peer_;
   Rails& rails_;
   ControlChannel& channel_;
-  size_t spread_;
-  OutLaneObserver* observer_ = nullptr;
+  size_t firstWorker_;
   std::vector<std::unique_ptr<OutLane>> lanes_;
   std::optional<Time> busySince_;  // or since the last delivery
   std::string lastFault_;
@@ -139,19 +144,21 @@ inline bool OutLane::notePost(fabric::PostResult result) {
     onRefused(result);
     return false;
   }
-  if (unconfirmed_++ == 0) progressAt_ = lanes_.device_.now();
-  backoff_.reset();
+  if (pendingPosts_++ == 0) progressAt_ = lanes_.device_.now();
+  postBackoff_.reset();
   return true;
 }
 
 inline bool OutLane::noteCompletion(const fabric::Completion& completion, size_t bytes) {
+  WEFT_ASSERT(isOpen() && pendingPosts_ > 0, "the completions of a dropped lane are ignored");
   if (completion.error != 0) {
-    onFailed(completion.error);
+    onError(completion.error);
     return false;
   }
-  --unconfirmed_;
-  faults_ = timeouts_ = 0;
-  backoff_.reset();
+  --pendingPosts_;
+  timeouts_ = 0;
+  reopenBackoff_.reset();
+  postBackoff_.reset();
   progressAt_ = lanes_.device_.now();
   if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
   lanes_.rails_.noteDelivery(rail_, bytes);

@@ -2,14 +2,15 @@
 
 #include <utility>
 
+#include "base/try.h"
+
 namespace weft::link {
 
 Result<void> ControlPath::open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target) {
-  const Result<fabric::PeerAddr> peerAddr = tx->endpoint->insertAddress(target);
-  if (!peerAddr) return failure(peerAddr.error());
+  const fabric::PeerAddr peerAddr = WEFT_TRY(tx->endpoint->insertAddress(target));
   close();
   tx_ = std::move(tx);
-  peerAddr_ = *peerAddr;
+  peerAddr_ = peerAddr;
   return {};
 }
 
@@ -17,28 +18,28 @@ bool ControlPath::send(Packet& packet, Time now) {
   if (!tx_ || !backoff_.due(now)) return false;
   const fabric::PostResult result = tx_->endpoint->send(peerAddr_, packet.buffer(), packet);
   if (result == fabric::PostResult::Busy || result == fabric::PostResult::Failed) {
-    backoff_.refused(now);
+    backoff_.noteFailure(now);
     if (!tx_->refusingSince) tx_->refusingSince = now;
     return false;
   }
   if (result == fabric::PostResult::Pending) ++packet.holders;
   backoff_.reset();
-  tx_->hasTaken = true;
+  tx_->hasTakenAPacket = true;
   tx_->refusingSince.reset();
   if (!connectedAt_) connectedAt_ = now;
   return true;
 }
 
-bool ControlPath::sendProbe(Packet& packet, Time now) {
-  if ((probe_ != nullptr && probe_->holders > 1) || !send(packet, now)) return false;
-  if (probe_ != nullptr) probe_->release();
-  probe_ = &packet;
+bool ControlPath::sendUnlessOneIsPending(Packet& packet, Time now) {
+  if ((lastProbe_ != nullptr && lastProbe_->holders > 1) || !send(packet, now)) return false;
+  if (lastProbe_ != nullptr) lastProbe_->release();
+  lastProbe_ = &packet;
   ++packet.holders;
   return true;
 }
 
 void ControlPath::close() {
-  if (probe_ != nullptr) std::exchange(probe_, nullptr)->release();
+  if (lastProbe_ != nullptr) std::exchange(lastProbe_, nullptr)->release();
   if (tx_.use_count() > 1) tx_->endpoint->removeAddress(peerAddr_);
   tx_.reset();
   connectedAt_.reset();

@@ -24,8 +24,8 @@ std::vector<Path> pathPerLocalNic(std::span<const fabric::Nic> local, std::span<
   const auto neighbours = [&](const fabric::Nic& nic) {
     return maskWhere(remote, [&](const base::IpAddress& ip) { return nic.ip.sharesPrefix(ip, nic.prefixBits); });
   };
-  unsigned spokenFor = 0;
-  for (const fabric::Nic& nic : local) spokenFor |= neighbours(nic);
+  unsigned inSomeSubnet = 0;
+  for (const fabric::Nic& nic : local) inSomeSubnet |= neighbours(nic);
 
   std::vector<Path> paths;
   for (size_t i = 0; i < local.size(); ++i) {
@@ -34,7 +34,7 @@ std::vector<Path> pathPerLocalNic(std::span<const fabric::Nic> local, std::span<
       return ip.family == own.family && ip.isLoopback() == own.isLoopback();
     };
     unsigned candidates = neighbours(local[i]);
-    if (candidates == 0) candidates = maskWhere(remote, routable) & ~spokenFor;
+    if (candidates == 0) candidates = maskWhere(remote, routable) & ~inSomeSubnet;
     if (candidates != 0) paths.push_back({static_cast<uint8_t>(i), 0, static_cast<uint8_t>(candidates)});
   }
   return paths;

@@ -1,7 +1,8 @@
-// Judges rails by the heartbeats that the peer says it heard.
+// The failure detector for one peer's rails. It works from echoes: the peer's reports of the latest round of our
+// heartbeats that reached it on each rail.
 //
-// A rail is measured against the other rails, not against the clock: it is late by as much as the peer heard later
-// rounds elsewhere. A peer that is slow to answer therefore makes no rail look dead.
+// A rail is measured against the other rails, not against the clock. Its lag is how much later we sent the newest round
+// that crossed any rail than the first round that has not crossed this one. A slow peer therefore makes no rail lag.
 #pragma once
 
 #include <array>
@@ -16,40 +17,41 @@ namespace weft::link {
 
 class RailMonitor {
  public:
-  // Returns the new round's number. They count from 1.
-  uint64_t startRound(Time now);
+  // Rounds count from 1.
+  void startRound(Time now) { sentAt_[++round_ % kRoundsKept] = now; }
   [[nodiscard]] uint64_t round() const { return round_; }
 
-  // Takes the peer's report. True if it tells of a newer round than any before.
+  // True if the echoes tell of a newer round than any before.
   bool record(std::span<const uint64_t> echoes);
+  // Delivered data shows that a rail works, even while heartbeats queue behind that data.
   void noteDelivery(size_t rail, Time now) { rails_[rail].deliveredAt = now; }
-  // The rail was given up, but turned out to be only slow.
-  void pardon(size_t rail);
+  // For a rail that was declared down and turned out to be only slow.
+  void raiseThreshold(size_t rail);
 
-  [[nodiscard]] uint64_t latest() const { return latest_; }
-  [[nodiscard]] uint64_t latest(size_t rail) const { return rails_[rail].echo; }
-  // When the newest round that crossed this rail was sent.
+  // The newest round that has been echoed, on any rail or on one; and when we sent that round.
+  [[nodiscard]] uint64_t latestEcho() const { return latestEcho_; }
+  [[nodiscard]] uint64_t latestEcho(size_t rail) const { return rails_[rail].echo; }
+  [[nodiscard]] Time heardUpTo() const { return timeOf(latestEcho_); }
   [[nodiscard]] Time heardUpTo(size_t rail) const { return timeOf(rails_[rail].echo); }
-  [[nodiscard]] Time heardUpTo() const { return timeOf(latest_); }
   [[nodiscard]] Time lag(size_t rail) const;
-  // Whether the rail has been too late in two reports.
-  bool convict(size_t rail);
+  // True once the rail's lag has been over its threshold in two reports.
+  bool detectFailure(size_t rail);
 
  private:
   static constexpr size_t kRoundsKept = 64;
 
   struct Record {
     uint64_t echo = 0;
-    uint64_t accusedAt = 0;  // the latest round when it was first too late
+    uint64_t suspectedAt = 0;  // latestEcho_ when its lag first passed the threshold, or zero
     Time deliveredAt{};
-    Time worstLag{};  // of late, while it worked
+    Time worstLag{};  // recently, while it worked
   };
 
   [[nodiscard]] Time timeOf(uint64_t round) const;
 
   uint64_t round_ = 0;
-  uint64_t latest_ = 0;
-  std::array<Time, kRoundsKept> times_{};
+  uint64_t latestEcho_ = 0;
+  std::array<Time, kRoundsKept> sentAt_{};
   std::array<Record, kMaxRails> rails_{};
 };
 

@@ -11,7 +11,7 @@
 namespace weft::fabric {
 
 // Completions that wait for a later poll. They are added where nothing may fail, as when an endpoint closes.
-class CompletionQueue {
+class PendingCompletions {
  public:
   [[nodiscard]] bool empty() const { return waiting_.empty() && !lostSome_; }
   [[nodiscard]] size_t size() const { return waiting_.size(); }

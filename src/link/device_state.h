@@ -1,0 +1,67 @@
+// What all the peers of one device share. It is private to the link layer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "fabric/key_pool.h"
+#include "link/control_endpoint.h"
+#include "link/endpoints.h"
+#include "link/packet.h"
+#include "link/poll_epoch.h"
+#include "link/setup.h"
+#include "link/tick_scheduler.h"
+#include "link/timing.h"
+#include "link/wire.h"
+
+namespace weft::link {
+
+class PeerBase;
+
+// How many of the device's rails send heartbeats. The more there are, the less often each does, which bounds the cost.
+struct HeartbeatLoad {
+  size_t rails = 0;
+  size_t fastRails = 0;  // those that send them at the pace for traffic in flight
+};
+
+struct DeviceState {
+  DeviceState(const Setup& given, bool withFailover)
+      : setup(given),
+        traits(given.domain->traits()),
+        nics(given.domain->nics()),
+        failover(withFailover),
+        clock(*given.clock),
+        keys(traits.keyBytes, *given.entropy),
+        packets(setup, keys),
+        endpoints(given) {}
+
+  [[nodiscard]] Time now() const { return clock.now(); }
+  // A wait that must fit `times` times into the peer timeout, if there is one.
+  [[nodiscard]] Time withinTimeout(Time wait, int times) const {
+    return setup.peerTimeout > Time{} ? std::min(wait, setup.peerTimeout / times) : wait;
+  }
+
+  const Setup setup;
+  const fabric::Traits& traits;
+  const std::span<const fabric::Nic> nics;
+  const bool failover;  // whether a lane is dropped when its rail fails
+
+  RunTimeClock clock;
+  fabric::KeyPool keys;
+  PacketPool packets;
+  Endpoints endpoints;
+  base::List<PostedPacket> arrivedPackets;
+  std::vector<std::unique_ptr<ControlEndpoint>> controlEndpoints;  // one per NIC
+  PollEpoch pollEpoch;
+  HeartbeatLoad heartbeatLoad;
+  TickScheduler scheduler;
+  base::List<PeerBase> awakePeers;
+  PeerInfo info;                                                // without a cookie or a generation
+  std::unordered_map<fabric::SocketId, uint64_t> socketOwners;  // the cookie of each bootstrap socket's peer
+};
+
+}  // namespace weft::link

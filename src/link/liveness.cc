@@ -1,0 +1,98 @@
+#include "link/liveness.h"
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace weft::link {
+namespace {
+
+// A firewall can refuse too, so a refusal is believed only if the rails then stay silent for this long.
+constexpr Time kRefusalGrace = 1s;
+// An address that never led to the peer may be another host's, so the other addresses get this long to answer.
+constexpr Time kFirstContactGrace = 3500ms;
+constexpr Time kSilenceWorthAWarning = 60s;
+
+}  // namespace
+
+void Liveness::onGivenUp() {
+  peer_.fail({Status::RemoteError,
+              base::format("{} has given up on this rank; its log says why. Likely cause: this process was stopped or "
+                           "cut off for longer than WEFT_PEER_TIMEOUT",
+                           peer_.name())},
+             PeerState::Gone);
+}
+
+void Liveness::onRefused(const base::IpAddress& address) {
+  if (isConnecting() && connection_.refusedEverywhere()) return failAsRefused(address.isLoopback());
+  const bool isThePeers =
+      connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere();
+  if (refusal_ || (!isThePeers && rails_.table().hasReachedAny())) return;
+  refusal_ = {device_.now() + (isThePeers ? kRefusalGrace : kFirstContactGrace), rails_.heartbeats().monitor().round()};
+}
+
+void Liveness::failAsRefused(bool onLoopback) {
+  const char* cause = onLoopback
+                          ? "its process has ended, or it is on another host and uses only loopback (see WEFT_NICS)"
+                          : "its process has ended, the handle is from an earlier run, or a firewall rejects it";
+  peer_.fail({Status::RemoteError, base::format("{} refuses the connection (tried {}). Likely cause: {}", peer_.name(),
+                                                connection_.describeAttempts(), cause)});
+}
+
+void Liveness::tick() {
+  if (refusal_) checkRefusal();
+  checkSilence();
+}
+
+void Liveness::checkRefusal() {
+  if (latestEcho() > refusal_->round) return refusal_.reset();
+  if (device_.now() <= refusal_->believedAt) return;
+  if (isConnecting()) return failAsRefused(false);
+  peer_.fail({Status::RemoteError,
+              base::format("{} is gone: its port refuses connections and its rails ({}) are silent. Likely cause: its "
+                           "process exited, crashed or was killed; see that rank's log",
+                           peer_.name(), rails_.table().describeAll())},
+             PeerState::Gone);
+}
+
+void Liveness::checkSilence() {
+  const Time timeout = device_.setup.peerTimeout;
+  const Time silence = latestEcho() == 0 ? device_.now() - createdAt_ : rails_.heartbeats().silence();
+  if (timeout == Time{}) {
+    const bool isLong = silence > kSilenceWorthAWarning;
+    if (!std::exchange(silenceReported_, isLong) && isLong) {
+      base::warn("no answer from {} for {:.0f} s, and WEFT_PEER_TIMEOUT=0 waits for ever; {}", peer_.name(),
+                 seconds(silence), explainSilence());
+    }
+  } else if (silence >= timeout) {
+    peer_.fail({Status::RemoteError, base::format("no answer from {} within WEFT_PEER_TIMEOUT ({:g} s); {}",
+                                                  peer_.name(), seconds(timeout), explainSilence())});
+  }
+}
+
+std::string Liveness::explainSilence() const {
+  if (isConnecting()) {
+    return base::format(
+        "tried {}. Likely cause: its host is down, its process is stopped, or a firewall or missing route blocks "
+        "the way; WEFT_NICS chooses the NICs",
+        connection_.describeAttempts());
+  }
+  const Heartbeats& heartbeats = rails_.heartbeats();
+  std::string cause;
+  if (!rails_.table().obstacle().empty()) {
+    cause = rails_.table().obstacle();
+  } else if (const std::string shortage = device_.setup.domain->shortage(); !shortage.empty()) {
+    cause = shortage;
+  } else if (device_.now() - heartbeats.lastHeardAt() < heartbeats.silence() / 2) {
+    cause = "packets pass only from it to us; check routes, firewalls and security groups for that direction";
+  } else if (latestEcho() == 0) {
+    cause =
+        "a firewall or security group lets the handshake through but not libfabric's traffic, or a rank is out of "
+        "descriptors or locked memory (ulimit -n, -l)";
+  } else {
+    cause = "the network or its host is down, or its process is stopped (under a debugger, set WEFT_PEER_TIMEOUT=0)";
+  }
+  return base::format("tried rails {}. Likely cause: {}", rails_.table().describeAll(), cause);
+}
+
+}  // namespace weft::link

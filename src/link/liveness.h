@@ -1,0 +1,50 @@
+// Decides when to give up on a peer, and says why: soon if its TCP port refuses connections, which means that its
+// process has ended, and otherwise when it has been silent for the peer timeout.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "link/bootstrap/connection.h"
+#include "link/rail/rails.h"
+
+namespace weft::link {
+
+class Liveness {
+ public:
+  Liveness(const DeviceState& device, PeerBase& peer, const BootstrapConnection& connection, const Rails& rails)
+      : device_(device), peer_(peer), connection_(connection), rails_(rails), createdAt_(device.now()) {}
+
+  // Its port has refused a connection. That becomes a failure unless a heartbeat is echoed first.
+  [[nodiscard]] bool seemsGone() const { return refusal_.has_value(); }
+
+  void onRefused(const base::IpAddress& address);
+  void onAccepted() { refusal_.reset(); }
+  // The peer has declared us failed.
+  void onGivenUp();
+  void tick();
+
+ private:
+  struct Refusal {
+    Time believedAt;
+    uint64_t round;  // of our heartbeats, when it came
+  };
+
+  void failAsRefused(bool onLoopback);
+  void checkRefusal();
+  void checkSilence();
+  [[nodiscard]] std::string explainSilence() const;
+  [[nodiscard]] bool isConnecting() const { return peer_.state() == PeerState::Connecting; }
+  [[nodiscard]] uint64_t latestEcho() const { return rails_.heartbeats().monitor().latestEcho(); }
+
+  const DeviceState& device_;
+  PeerBase& peer_;
+  const BootstrapConnection& connection_;
+  const Rails& rails_;
+  Time createdAt_;
+  std::optional<Refusal> refusal_;
+  bool silenceReported_ = false;
+};
+
+}  // namespace weft::link

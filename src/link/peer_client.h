@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/codec.h"
+#include "base/fault.h"
+#include "weft/interface.h"
+
+namespace weft::stats {
+struct Peer;
+}
+
+namespace weft::link {
+
+// An upper layer's state for one peer. The peer owns its clients, and calls them under the device's lock.
+class PeerClient : public Interface {
+ public:
+  // Control messages come once each, and in order. False means that this one breaks the protocol, and fails the peer.
+  virtual bool onMessage(uint8_t type, base::Reader& reader) = 0;
+  // Every few milliseconds, unless the peer is idle.
+  virtual void tick() {}
+  // After each tick, and at the end of each poll in which the peer was woken.
+  virtual void service() {}
+  // The lane's unconfirmed posts may have landed, may land yet, or may be lost. A FenceLane has just been queued, so
+  // the peer closes its end before it reads any message that is sent from now on. Ignore those posts' completions.
+  virtual void onOutLaneDropped(size_t /*lane*/) {}
+  // Nothing more lands from that lane. The immediate data of what did land may still be queued, or may be lost.
+  virtual void onInLaneClosed() {}
+  // The client is destroyed next. This must not allocate, since the cause may be a lack of memory.
+  virtual void onPeerFailed(const base::SharedFault& /*fault*/) {}
+  virtual void measure(stats::Peer& /*into*/) const {}
+};
+
+}  // namespace weft::link

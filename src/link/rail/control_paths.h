@@ -1,0 +1,41 @@
+// The control path of each of a peer's rails, and how one that does not work is replaced.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "link/rail/control_path.h"
+#include "link/rail/rail_table.h"
+
+namespace weft::link {
+
+// A TCP connection that gets no answer backs off for minutes, so a rail that is not up gets a new one this often.
+inline constexpr Time kProbeInterval = 2s;
+
+class ControlPaths {
+ public:
+  ControlPaths(DeviceState& device, RailTable& rails) : device_(device), rails_(rails) {}
+
+  [[nodiscard]] ControlPath& operator[](size_t rail) { return paths_[rail]; }
+
+  Result<void> openAll();
+  // For a rail that is not up. Where endpoints are cheap, reopening gives it an endpoint, and so a connection, of its
+  // own.
+  [[nodiscard]] bool isDueToReopen(size_t rail) const;
+  void reopen(size_t rail);
+  // For shared endpoints. `lastHeardAt` is when the peer's last heartbeat came.
+  void replaceCloggedEndpoints(Time lastHeardAt);
+
+ private:
+  Result<void> openShared(size_t rail);
+  Result<void> openOwn(size_t rail);
+
+  DeviceState& device_;
+  RailTable& rails_;
+  std::array<ControlPath, kMaxRails> paths_;
+  std::array<Time, kMaxRails> openedAt_{};
+  int64_t endpointsReplaced_ = 0;
+};
+
+}  // namespace weft::link

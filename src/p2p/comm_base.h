@@ -1,0 +1,120 @@
+// What the two ends of a comm have in common.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "p2p/device_comms.h"
+#include "p2p/peer_comms.h"
+#include "stats/snapshot.h"
+
+namespace weft::p2p {
+
+// The caller holds the lock.
+class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
+ public:
+  // Which requests a deregistration cancels.
+  struct CancelFilter {
+    const fabric::MrHandle& mr;
+    bool wholeRange;  // also those that lie within it and have no registration
+
+    [[nodiscard]] bool matches(const fabric::LocalBuffer& buffer) const;
+  };
+
+  [[nodiscard]] uint64_t id() const { return id_; }
+  [[nodiscard]] bool hasFailed() const { return fault_ != nullptr; }
+  [[nodiscard]] bool belongsTo(const PeerComms& peerComms) const { return peerComms_ == &peerComms; }
+  [[nodiscard]] bool hasUntendedRequests() const;
+
+  virtual void cancelRequests(const CancelFilter& filter, const base::SharedFault& fault) = 0;
+  // Fails what is unfinished, and lets go of the peer.
+  virtual void onPeerFailed(const base::SharedFault& fault);
+  // The process is exiting with this comm open. Tells Deliveries what to wait for, or that requests are abandoned.
+  virtual void prepareToExit() = 0;
+  // Closes the comm.
+  virtual void destroy() = 0;
+  virtual void measure(stats::Peer& into) const = 0;
+
+ protected:
+  CommBase(DeviceComms& device, PeerComms& peerComms, uint64_t id);
+  ~CommBase() { leavePeer(); }
+
+  virtual void failAllRequests(const base::SharedFault& fault) = 0;
+  // Open or failed ones.
+  [[nodiscard]] virtual bool hasRequests() const = 0;
+  // A sign that the process is aborting. The user of a passive comm always has requests open, and judges aborts itself.
+  void noteIfCancelling() {
+    if (!passive_ && hasRequests()) device_.deliveries.noteCancellation();
+  }
+
+  // Requests that fail one after another for one reason share a fault, and so one line in the log.
+  base::SharedFault faultFor(Error error);
+  [[nodiscard]] base::SharedFault otherEndClosed() const;
+  [[gnu::cold, gnu::noinline]] Status report(const base::SharedFault& fault);
+  // The caller is testing a request that is unfinished.
+  void makeProgress() {
+    if (!passive_) device_.engine.poll();
+    tendedAt_ = device_.engine.now();
+  }
+  void keepOldest(stats::Nanoseconds& age, link::Time postedAt) const;
+
+  // As Peer::send and sendSoon.
+  template <class Message>
+  [[gnu::noinline]] bool sendToPeer(const Message& message, std::span<const std::byte> payload = {}) {
+    return peerComms_ != nullptr && peer().send(message, payload);
+  }
+  template <class Message>
+  bool sendToPeerSoon(const Message& message, std::span<const std::byte> payload = {}) {
+    return peerComms_ != nullptr && peer().sendSoon(message, payload);
+  }
+  [[nodiscard]] link::Peer& peer() const { return peerComms_->peer; }
+  [[nodiscard]] std::string peerName() const { return peerComms_ != nullptr ? peer().name() : "the peer"; }
+
+  DeviceComms& device_;
+  PeerComms* peerComms_;  // null once the peer has failed
+  uint64_t id_;
+  uint64_t remoteId_ = 0;
+  base::SharedFault fault_;          // set once the other end is closed or gone
+  link::Time tendedAt_{};            // when a request was last posted, or an unfinished one tested
+  bool passive_ = false;             // see Comm::makePassive
+  base::SharedFault reportedFault_;  // by a passive comm, which does not log it
+
+ private:
+  void leavePeer();
+
+  base::SharedFault lastFault_;
+};
+
+// The entry points that are the same for a SendComm and a RecvComm.
+template <class PublicComm>
+class CommImpl : public PublicComm, public CommBase {
+ public:
+  Status registerMemory(const Memory& memory, Registration*& registration) override {
+    return device_.registerMemory(memory, registration);
+  }
+  void deregisterMemory(Registration* registration) final { device_.deregisterMemory(registration, this); }
+  void close() final {
+    const Lock lock(device_.engine.mutex());
+    destroy();
+  }
+  void makePassive() final {
+    const Lock lock(device_.engine.mutex());
+    passive_ = true;
+  }
+  [[nodiscard]] bool hasEnded() final {
+    const Lock lock(device_.engine.mutex());
+    return hasFailed();
+  }
+  [[nodiscard]] Error lastError() final {
+    const Lock lock(device_.engine.mutex());
+    const base::SharedFault& fault = reportedFault_ ? reportedFault_ : fault_;
+    return fault ? fault->error() : Error{Status::InternalError, "a call was refused; see the warning above"};
+  }
+
+ protected:
+  CommImpl(DeviceComms& device, PeerComms& peerComms, uint64_t id) : CommBase(device, peerComms, id) {}
+};
+
+}  // namespace weft::p2p
