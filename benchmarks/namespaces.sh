@@ -20,7 +20,8 @@ need() {
   local program
   for program; do command -v "$program" >/dev/null || die "cannot find $program"; done
 }
-need "$weft" ip unshare
+command -v "$weft" >/dev/null || die "cannot find $weft; run this in the build folder, after \`make\`, or name the program"
+need ip unshare
 
 # The namespaces are named in a private /run, so they vanish with the script, however it ends.
 if [[ -z ${SHAPED_LINKS_ISOLATED:-} ]]; then

@@ -47,7 +47,7 @@ void readAll(const Inputs& inputs) {
   asm volatile("" : : "r"(total));
 }
 
-struct Contender {
+struct Candidate {
   std::string name;
   void (*read)(const Inputs&) = nullptr;
   const Kernel* kernel = nullptr;
@@ -67,8 +67,8 @@ struct Contender {
   }
 };
 
-std::vector<Contender> contenders() {
-  std::vector<Contender> all{{"read in turn", readAll<1, 0>},
+std::vector<Candidate> candidates() {
+  std::vector<Candidate> all{{"read in turn", readAll<1, 0>},
                              {"read in turn, prefetching", readAll<1, 2048>},
                              {"read side by side", readAll<kInputs, 0>},
                              {"read side by side, prefetching", readAll<kInputs, 512>}};
@@ -95,20 +95,20 @@ void run() {
     output = std::exchange(next, next + kStride);
   }
 
-  std::vector<Contender> all = contenders();
+  std::vector<Candidate> all = candidates();
   for (int round = 0; round < kRounds; ++round) {
-    for (Contender& contender : all) contender.time(shards);
+    for (Candidate& candidate : all) candidate.time(shards);
   }
 
   double bestRead = 0;
-  for (const Contender& contender : all) {
-    if (contender.read != nullptr) bestRead = std::max(bestRead, cli::median(contender.rates));
+  for (const Candidate& candidate : all) {
+    if (candidate.read != nullptr) bestRead = std::max(bestRead, cli::median(candidate.rates));
   }
   std::printf("%zu shards of %zu inputs of %zu KiB, medians of %d rounds\n", kShards, kInputs, kInputBytes >> 10,
               kRounds);
-  for (const Contender& contender : all) {
-    const double rate = cli::median(contender.rates);
-    std::printf("%-32s %6.1f GB/s %4.0f%% of the best read\n", contender.name.c_str(), rate, 100 * rate / bestRead);
+  for (const Candidate& candidate : all) {
+    const double rate = cli::median(candidate.rates);
+    std::printf("%-32s %6.1f GB/s %4.0f%% of the best read\n", candidate.name.c_str(), rate, 100 * rate / bestRead);
   }
 }
 

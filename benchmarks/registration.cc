@@ -10,7 +10,7 @@
 #include "cli/clock.h"
 #include "cli/console.h"
 #include "cli/environment.h"
-#include "cli/net/memory.h"
+#include "cli/net/connection.h"
 #include "cli/net/plugin.h"
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
@@ -74,27 +74,27 @@ Result<void> printRow(const char* title, std::vector<double> microseconds) {
 
 // Every phase visits the buffers in a new random order, which no sorted or recently-used list favours.
 Result<void> measure(Registrations& registrations) {
-  std::vector<size_t> order(kLive);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<size_t> task(kLive);
+  std::iota(task.begin(), task.end(), 0);
   std::mt19937_64 random(kLive);
   std::vector<double> added(kLive);
   std::vector<double> removed(kLive);
   WEFT_TRY(printLine(base::format("{:<28} {:>8} {:>8} {:>8}", "us per call", "mean", "median", "99%")));
 
-  std::shuffle(order.begin(), order.end(), random);
-  for (const size_t i : order) added[i] = WEFT_TRY(registrations.add(i));
+  std::shuffle(task.begin(), task.end(), random);
+  for (const size_t i : task) added[i] = WEFT_TRY(registrations.add(i));
   WEFT_TRY(printRow("regMr, filling up", added));
 
-  std::shuffle(order.begin(), order.end(), random);
-  for (const size_t i : order) {
+  std::shuffle(task.begin(), task.end(), random);
+  for (const size_t i : task) {
     removed[i] = registrations.remove(i);
     added[i] = WEFT_TRY(registrations.add(i));
   }
   WEFT_TRY(printRow("regMr, all others live", added));
   WEFT_TRY(printRow("deregMr, all others live", removed));
 
-  std::shuffle(order.begin(), order.end(), random);
-  for (const size_t i : order) removed[i] = registrations.remove(i);
+  std::shuffle(task.begin(), task.end(), random);
+  for (const size_t i : task) removed[i] = registrations.remove(i);
   return printRow("deregMr, emptying", removed);
 }
 
@@ -104,11 +104,11 @@ Result<void> run(std::span<char*> arguments) {
   }
   preferLoopback();
   const std::string path = WEFT_TRY(arguments.empty() ? findOwnPlugin() : Result<std::string>(arguments[0]));
-  const auto plugin = WEFT_TRY(NetPlugin::load(path, makePluginLogger(0, false)));
+  const auto plugin = WEFT_TRY(NetPlugin::load(path, makePluginLogger("rank 0", PluginLog::Warnings)));
   const Memory memory = WEFT_TRY(Memory::allocate(kLive * kStride));
   const Loop loop = WEFT_TRY(connectToSelf(*plugin));
   WEFT_TRY(printLine(base::format("{} registrations of {} in {}", kLive, formatSize(kBufferBytes), path)));
-  Registrations registrations(*plugin, loop.recvComm.get(), memory.bytes());
+  Registrations registrations(*plugin, loop.recvComm.get(), memory.bytes);
   return measure(registrations);
 }
 

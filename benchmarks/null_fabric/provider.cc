@@ -1,5 +1,5 @@
 // A libfabric provider, "null", whose NICs do nothing: every post completes at once, a send delivers only its first
-// bytes, and a write only its notice. It serves one device that talks to itself, and checks nothing.
+// bytes, and a write only its immediate data. It serves one device that talks to itself, and checks nothing.
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -45,7 +45,7 @@ struct Space {
 };
 
 struct Endpoint : fid_ep {
-  fi_addr_t address = 0;  // and every route to it
+  fi_addr_t address = 0;  // what fi_av_insert returns for it, at every endpoint
   Queue* queue = nullptr;
   Ring<Space> receives;
 };
@@ -143,10 +143,10 @@ int openQueue(fid_domain* /*domain*/, fi_cq_attr* /*attributes*/, fid_cq** made,
   return 0;
 }
 
-int openRoutes(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** made, void* /*context*/) {
+int openAddressVector(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** made, void* /*context*/) {
   static fi_ops_av calls{};
-  calls.insert = [](fid_av*, const void* address, size_t, fi_addr_t* route, uint64_t, void*) {
-    std::memcpy(route, address, sizeof *route);
+  calls.insert = [](fid_av*, const void* address, size_t, fi_addr_t* result, uint64_t, void*) {
+    std::memcpy(result, address, sizeof *result);
     return 1;
   };
   open<fid_av>(made, FI_CLASS_AV).ops = &calls;
@@ -156,7 +156,7 @@ int openRoutes(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** made
 int openDomain(fid_fabric* /*fabric*/, fi_info* /*info*/, fid_domain** made, void* /*context*/) {
   static fi_ops_domain calls{};
   static fi_ops_mr registrations{};
-  calls.av_open = openRoutes;
+  calls.av_open = openAddressVector;
   calls.cq_open = openQueue;
   calls.endpoint = openEndpoint;
   registrations.reg = [](fid*, const void*, size_t, uint64_t, uint64_t, uint64_t key, uint64_t, fid_mr** region,

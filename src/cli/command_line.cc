@@ -7,7 +7,6 @@
 
 #include "base/settings.h"
 #include "base/try.h"
-#include "cli/choices.h"
 #include "cli/help.h"
 #include "cli/numbers.h"
 #include "config.h"
@@ -21,36 +20,6 @@ constexpr double kDaySeconds = 86400;
 constexpr int kMaxCount = 100000;
 constexpr size_t kMaxAggregatorMemory = size_t{1} << 46;
 
-// Numbers are read here because CLI11 takes "010" as octal, lets "nan" through a range and calls "x" out of range.
-template <class Target, class Number>
-CLI::Option* addCount(CLI::App& app, const std::string& name, Target& target, Number lowest, Number highest,
-                      const std::string& help) {
-  const auto read = [=, &target](const std::string& text) {
-    const auto count = parseUnsigned(text);
-    if (!count || std::cmp_less(*count, lowest) || std::cmp_greater(*count, highest)) {
-      throw CLI::ValidationError(name, base::format("'{}' is not a whole number from {} to {}", text, lowest, highest));
-    }
-    target = static_cast<Number>(*count);
-  };
-  return app.add_option_function<std::string>(name, read, help)->type_name("N");
-}
-
-CLI::Option* addSeconds(CLI::App& app, const std::string& name, Seconds& target, double lowest,
-                        const std::string& help) {
-  const auto read = [=, &target](const std::string& text) {
-    char* end = nullptr;
-    const double seconds = std::strtod(text.c_str(), &end);
-    if (*end != '\0' || !(seconds >= lowest && seconds <= kDaySeconds)) {
-      throw CLI::ValidationError(
-          name, base::format("'{}' is not a number of seconds from {} to {}", text, lowest, kDaySeconds));
-    }
-    target = Seconds(seconds);
-  };
-  return app.add_option_function<std::string>(name, read, help)
-      ->type_name("SECONDS")
-      ->default_str(base::format("{}", target.count()));
-}
-
 // `parse` turns the text into a Result.
 template <class Target, class Parse>
 CLI::Option* addParsed(CLI::App& app, const std::string& name, Target& target, Parse parse, const std::string& help) {
@@ -60,6 +29,58 @@ CLI::Option* addParsed(CLI::App& app, const std::string& name, Target& target, P
     target = std::move(*parsed);
   };
   return app.add_option_function<std::string>(name, read, help);
+}
+
+// Numbers are read here because CLI11 takes "010" as octal, lets "nan" through a range and calls "x" out of range.
+template <class Target, class Number>
+CLI::Option* addCount(CLI::App& app, const std::string& name, Target& target, Number lowest, Number highest,
+                      const std::string& help) {
+  const auto parse = [=](const std::string& text) -> Result<Number> {
+    const auto count = parseUnsigned(text);
+    if (count && std::cmp_greater_equal(*count, lowest) && std::cmp_less_equal(*count, highest))
+      return static_cast<Number>(*count);
+    return fail(Status::InvalidArgument, "'{}' is not a whole number from {} to {}", text, lowest, highest);
+  };
+  return addParsed(app, name, target, parse, help)->type_name("N");
+}
+
+CLI::Option* addSeconds(CLI::App& app, const std::string& name, Seconds& target, double lowest,
+                        const std::string& help) {
+  const auto parse = [=](const std::string& text) -> Result<Seconds> {
+    char* end = nullptr;
+    const double seconds = std::strtod(text.c_str(), &end);
+    if (*end == '\0' && seconds >= lowest && seconds <= kDaySeconds) return Seconds(seconds);
+    return fail(Status::InvalidArgument, "'{}' is not a number of seconds from {} to {}", text, lowest, kDaySeconds);
+  };
+  return addParsed(app, name, target, parse, help)
+      ->type_name("SECONDS")
+      ->default_str(base::format("{}", target.count()));
+}
+
+// "a, b or c".
+std::string listOfChoices(std::span<const std::string_view> names) {
+  return base::format("{} or {}", base::join(std::vector<std::string>(names.begin(), names.end() - 1)), names.back());
+}
+
+// `names` is indexed by Enum. Case, hyphens and underscores do not matter, so that NCCL's "AllReduce" is "all-reduce".
+template <class Enum>
+Result<Enum> parseChoice(std::string_view text, std::span<const std::string_view> names) {
+  const auto lettersOf = [](std::string_view word) {
+    std::string letters = base::lowercase(word);
+    std::erase_if(letters, [](char c) { return c == '-' || c == '_'; });
+    return letters;
+  };
+  for (size_t index = 0; index < names.size(); ++index) {
+    if (lettersOf(text) == lettersOf(names[index])) return static_cast<Enum>(index);
+  }
+  return fail(Status::InvalidArgument, "'{}' is not {}", text, listOfChoices(names));
+}
+
+Result<std::vector<Method>> parseMethods(std::string_view list) {
+  std::vector<Method> methods;
+  for (const auto text : base::split(list, ',')) methods.push_back(WEFT_TRY(parseChoice<Method>(text, kMethodNames)));
+  if (methods.empty()) return fail(Status::InvalidArgument, "the list is empty; name {}", listOfChoices(kMethodNames));
+  return methods;
 }
 
 void addSizes(CLI::App& app, std::vector<size_t>& sizes) {
@@ -84,12 +105,11 @@ void addLaunchOptions(CLI::App& app, LaunchOptions& options, const std::string& 
 
 void addCollectiveOptions(CLI::App& app, BenchOptions& options) {
   const auto readOperation = [](std::string_view text) { return parseChoice<Operation>(text, kOperationNames); };
-  const auto readMethods = [](std::string_view list) { return parseChoices<Method>(list, kMethodNames); };
   for (CLI::Option* option :
        {addParsed(app, "--operation", options.operation, readOperation, listOfChoices(kOperationNames))
             ->type_name("NAME")
             ->default_str(std::string(nameOf(options.operation))),
-        addParsed(app, "--methods", options.methods, readMethods, "Run only these: " + listOfChoices(kMethodNames))
+        addParsed(app, "--methods", options.methods, parseMethods, "Run only these: " + listOfChoices(kMethodNames))
             ->type_name("LIST"),
         addCount(app, "--aggregators", options.aggregators, 1, static_cast<int>(base::kMaxAggregators),
                  "How many to start for local ranks, instead of using WEFT_AGGREGATORS")
@@ -103,13 +123,13 @@ void checkCollectiveOptions(const BenchOptions& options) {
     if (options.methods.empty() && !options.aggregators) return;
     throw CLI::ValidationError("--methods and --aggregators need a collective, such as --operation all-reduce");
   }
-  if (*std::max_element(options.sizes.begin(), options.sizes.end()) > BenchOptions::kMaxCollectiveBytes) {
+  if (options.largestSize() > BenchOptions::kMaxCollectiveBytes) {
     throw CLI::ValidationError("--sizes",
                                "a collective takes at most " + formatSize(BenchOptions::kMaxCollectiveBytes));
   }
 }
 
-// The options last as long as the parser, and end up in `chosen` if the command is.
+// The parser keeps the options alive, and copies them to `chosen` if the command line names this command.
 template <class Options>
 void addCommand(CLI::App& program, std::optional<Command>& chosen, const CommandHelp& help,
                 void (*addOptions)(CLI::App&, Options&)) {
@@ -127,10 +147,10 @@ void addCommand(CLI::App& program, std::optional<Command>& chosen, const Command
 void addBenchOptions(CLI::App& app, BenchOptions& options) {
   addCollectiveOptions(app, options);
   addSizes(app, options.sizes);
-  addCount(app, "--in-flight", options.pace.inFlight, 1, nccl::kMaxRequests,
+  addCount(app, "--in-flight", options.pass.inFlight, 1, nccl::kMaxRequests,
            "Operations in flight when measuring bandwidth")
-      ->default_str(std::to_string(options.pace.inFlight));
-  addSeconds(app, "--time", options.pace.time, 0.001, "How long to time each figure of each size, per repetition");
+      ->default_str(std::to_string(options.pass.inFlight));
+  addSeconds(app, "--time", options.pass.time, 0.001, "How long to time each figure of each size, per repetition");
   addCount(app, "--repetitions", options.repetitions, 1, kMaxCount, "How many measurements each median is taken from")
       ->default_str(std::to_string(options.repetitions));
   addCount(app, "--device", options.device, 0, kMaxCount, "The plugin's device")

@@ -3,12 +3,12 @@
 #include <string>
 #include <variant>
 
-#include "cli/aggregator/options.h"
-#include "cli/bench/options.h"
-#include "cli/check/options.h"
+#include "cli/aggregator/aggregator.h"
+#include "cli/bench/bench.h"
+#include "cli/check/check.h"
 #include "cli/doctor/doctor.h"
 #include "cli/settings/settings.h"
-#include "cli/stats/options.h"
+#include "cli/stats/stats.h"
 #include "weft/status.h"
 
 namespace weft::cli {

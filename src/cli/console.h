@@ -14,15 +14,22 @@ enum class Style : uint8_t { Bold = 1, Red = 31, Green = 32, Yellow = 33 };
 
 std::string styled(std::string_view text, Style style, FILE* destination = stdout);
 
-// Broken into lines at spaces, each indented by that many.
+// Breaks `text` into lines, and indents each by `indent` spaces.
 std::string wrapped(std::string_view text, size_t indent);
 
-// The line appears at once, also through a pipe.
+// Flushes, so that the line appears at once even through a pipe.
 Result<void> printLine(std::string_view line);
 
 void printNote(std::string_view message);
 void printWarning(std::string_view message);
 void printError(std::string_view message);
+
+// Puts "CONTEXT: " in front of the message of an error.
+template <class T>
+Result<T> withContext(const std::string& context, Result<T> result) {
+  if (!result) result.error().message.insert(0, context + ": ");
+  return result;
+}
 
 // Shows the warnings of the library code in this program, and its INFO lines too if `verbose`.
 void showLog(bool verbose);

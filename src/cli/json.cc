@@ -19,8 +19,10 @@ using Json = nlohmann::ordered_json;
 constexpr int kOneLine = -1;
 constexpr int kIndent = 2;
 
-// Paths and device names need not be valid UTF-8.
-std::string dump(const Json& document, int indent = kIndent) {
+// Invalid UTF-8 is replaced, since paths and device names may hold any bytes.
+std::string dump(const Json& fields, int indent = kIndent) {
+  Json document = {{"weft_version", WEFT_VERSION}};
+  document.update(fields);
   return document.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -32,9 +34,9 @@ Json describe(const BenchReport::Plugin& plugin) {
           {"device", {{"index", device.index}, {"name", device.name}, {"speed_gbit_s", device.speedMbps / 1000.0}}}};
 }
 
-Json describe(const BenchRow& row, const BenchReport::Contender& contender) {
-  Json result = {{"bytes", row.bytes}, {"plugin", contender.plugin}};
-  if (contender.method) result["method"] = nameOf(*contender.method);
+Json describe(const BenchRow& row, const BenchReport::Candidate& candidate) {
+  Json result = {{"bytes", row.bytes}, {"plugin", candidate.plugin}};
+  if (candidate.method) result["method"] = nameOf(*candidate.method);
   result.update({{"latency_us", row.latencyUs.median},
                  {"bandwidth_gbit_s", row.bandwidthGbit.median},
                  {"latency_ratio", row.latencyUs.ratio},
@@ -104,7 +106,7 @@ Json describe(const DoctorReport::Device& device) {
           {"nics", nics}};
 }
 
-// A part of a process's snapshot, with the rates since the earlier one.
+// A process's snapshot, with the rates since the earlier one. Each of() describes one part of it.
 class StatsJson {
  public:
   explicit StatsJson(const WatchedProcess& process) : process_(process) {}
@@ -222,15 +224,14 @@ Json describeEach(const std::vector<Item>& items) {
 std::string toJson(const BenchReport& report) {
   const BenchOptions& options = report.options;
   Json results = Json::array();
-  for (const BenchRow& row : report.rows) results.push_back(describe(row, report.contenders[row.contender]));
+  for (const BenchRow& row : report.rows) results.push_back(describe(row, report.candidates[row.candidate]));
   const bool inPairs = options.operation == Operation::Send;
-  return dump({{"weft_version", WEFT_VERSION},
-               {"operation", nameOf(options.operation)},
+  return dump({{"operation", nameOf(options.operation)},
                {"ranks", report.hosts.size()},
                {inPairs ? "pairs" : "aggregators", inPairs ? report.hosts.size() / 2 : report.aggregators},
                {"hosts", report.hosts},
-               {"in_flight", options.pace.inFlight},
-               {"time_s", options.pace.time.count()},
+               {"in_flight", options.pass.inFlight},
+               {"time_s", options.pass.time.count()},
                {"repetitions", options.repetitions},
                {"plugins", describeEach(report.plugins)},
                {"results", results}});
@@ -252,11 +253,7 @@ std::string toJson(const CheckReport& report) {
                       {"nic", orNull(fault.nic)},
                       {"message", fault.message}});
   }
-  return dump({{"weft_version", WEFT_VERSION},
-               {"ok", report.faults.empty()},
-               {"rails", report.rails},
-               {"hosts", hosts},
-               {"faults", faults}});
+  return dump({{"ok", report.faults.empty()}, {"rails", report.rails}, {"hosts", hosts}, {"faults", faults}});
 }
 
 std::string toJson(const DoctorReport& report) {
@@ -267,8 +264,7 @@ std::string toJson(const DoctorReport& report) {
     providers = describeEach(survey->verdicts);
   }
   return dump(
-      {{"weft_version", WEFT_VERSION},
-       {"ok", report.canStart()},
+      {{"ok", report.canStart()},
        {"host", report.host},
        {"plugin_path", orNull(report.pluginPath)},
        {"libfabric", libfabric},
@@ -288,20 +284,17 @@ std::string toJson(const DoctorReport& report) {
 }
 
 std::string toJson(const SettingsReport& report) {
-  return dump(
-      {{"weft_version", WEFT_VERSION}, {"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
+  return dump({{"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
 }
 
 std::string toJson(const StatsReport& report, bool onOneLine) {
-  return dump(
-      {{"weft_version", WEFT_VERSION}, {"processes", describeEach(report.processes)}, {"warnings", report.warnings}},
-      onOneLine ? kOneLine : kIndent);
+  return dump({{"processes", describeEach(report.processes)}, {"warnings", report.warnings}},
+              onOneLine ? kOneLine : kIndent);
 }
 
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {
   const base::HostPort address = aggregator.address();
-  return dump({{"weft_version", WEFT_VERSION},
-               {"status", status},
+  return dump({{"status", status},
                {"address", address.text()},
                {"host", address.host},
                {"port", address.port},

@@ -20,7 +20,7 @@ std::string toJson(const CheckReport& report);
 std::string toJson(const DoctorReport& report);
 std::string toJson(const SettingsReport& report);
 std::string toJson(const StatsReport& report, bool onOneLine);
-// On one line, since more output may never come.
+// On one line, so that a script can read it while the aggregator keeps running.
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);
 
 }  // namespace weft::cli

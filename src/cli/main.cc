@@ -1,12 +1,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "cli/aggregator/aggregator.h"
-#include "cli/bench/bench.h"
-#include "cli/check/check.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
-#include "cli/stats/stats.h"
 
 namespace weft::cli {
 namespace {

@@ -52,10 +52,7 @@ Result<size_t> parseSize(std::string_view text, size_t lowest, size_t limit) {
 
 Result<std::vector<size_t>> parseSizes(std::string_view list, size_t limit) {
   std::vector<size_t> sizes;
-  for (const std::string_view text : base::split(list, ',')) {
-    const size_t size = WEFT_TRY(parseSize(text, 1, limit));
-    sizes.push_back(size);
-  }
+  for (const std::string_view text : base::split(list, ',')) sizes.push_back(WEFT_TRY(parseSize(text, 1, limit)));
   if (sizes.empty()) return fail(Status::InvalidArgument, "the list of sizes is empty; write one like 8,64K,1M");
   return sizes;
 }

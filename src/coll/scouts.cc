@@ -27,7 +27,7 @@ Scouts::Scouts(const Setup& setup, Switchboard& board, const Seat& seat, std::sp
     if (!dialler) scout.site.problem = dialler.error().message;
     if (!dialler) continue;
     for (const base::IpAddress& address : site.addresses) {
-      dials_.emplace(dialler_->dial(std::nullopt, address, site.port, greeting), scouts_.size() - 1);
+      dials_.emplace(dialler_->connect(std::nullopt, address, site.port, greeting), scouts_.size() - 1);
       ++scout.openDials;
     }
   }

@@ -57,8 +57,8 @@ class Bootstrap : public Interface {
   [[nodiscard]] virtual uint16_t port() const = 0;
 
   // `from` indexes interfaces(); without it the kernel chooses. Every failure, even an immediate one, is an event.
-  virtual SocketId dial(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                        std::span<const std::byte> hello) = 0;
+  virtual SocketId connect(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
+                           std::span<const std::byte> hello) = 0;
   virtual void reply(SocketId socket, std::span<const std::byte> message) = 0;
   // A reply given before this is still sent. No event follows. Closing a socket that is gone does nothing.
   virtual void close(SocketId socket) = 0;

@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "coll/desk.h"
 #include "coll/station.h"
+#include "host/bootstrap.h"
 #include "host/resolver.h"
-#include "host/side_network.h"
 #include "host/thread.h"
 #include "plugin/collnet.h"
 #include "plugin/runtime.h"
@@ -93,7 +93,7 @@ class RunningAggregator final : public Aggregator {
     if (!runtime) return failure(std::move(runtime.error()));
     runtime_ = std::move(*runtime);
 
-    auto door = host::openSideDoor(*addresses, options.listen, clock_);
+    auto door = host::openBootstrapAt(*addresses, options.listen, clock_);
     if (!door) return failure(std::move(door.error()));
     door_ = std::move(*door);
     address_ = {options.listen.host, door_->port()};

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "host/bootstrap.h"
 #include "host/resolver.h"
-#include "host/side_network.h"
 #include "host/system.h"
 
 namespace weft::plugin {
@@ -61,7 +61,7 @@ Result<std::string> readToken(const base::Settings& settings) {
 coll::Setup planGroup(const base::Settings& settings) {
   coll::Setup setup;
   setup.clock = &systemClock();
-  setup.openDialler = [] { return host::openSideDialler(systemClock()); };
+  setup.openDialler = [] { return host::openOutgoingBootstrap(systemClock()); };
   setup.wishes.mode = settings.collNet;
   setup.wishes.knowsAggregators = !settings.aggregators.empty();
   setup.groupId = host::SystemEntropy().next();

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "host/side_network.h"
+#include "host/bootstrap.h"
 #include "link/setup.h"
 #include "rdma/protocol.h"
 #include "sendrecv/protocol.h"
@@ -46,7 +46,7 @@ Result<void> OpenDevice::openDomains(const Recipe& recipe) {
 
 Result<void> OpenDevice::openSideNetwork(const Recipe& recipe) {
   const ofi::Device& device = recipe.provider.devices()[recipe.device];
-  return keep(host::openSideNetwork(device.bootstrapInterfaces, recipe.plan.bootstrapPorts, clock_), bootstrap_);
+  return keep(host::openBootstrap(device.bootstrapInterfaces, recipe.plan.bootstrapPorts, clock_), bootstrap_);
 }
 
 Result<void> OpenDevice::openTransport(const Recipe& recipe) {

@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "fabric/fabric.h"
 #include "fabric/host.h"
-#include "host/side_network.h"
+#include "host/bootstrap.h"
 #include "link/setup.h"
 #include "ofi/provider.h"
 #include "plugin/tuning.h"

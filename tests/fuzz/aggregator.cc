@@ -58,7 +58,7 @@ class Liars final : private fabric::Clock {
 
  private:
   fabric::Time now() override { return cluster_.world.now(); }
-  void knock(Bytes greeting) { dialler_->dial(std::nullopt, sim::Doors::siteOf(1).addresses[0], 0, greeting); }
+  void knock(Bytes greeting) { dialler_->connect(std::nullopt, sim::Doors::siteOf(1).addresses[0], 0, greeting); }
 
   void step() {
     cluster_.world.runFor(5ms);

@@ -96,7 +96,7 @@ void Duel::play(const Move& move) {
           link::encodeBootstrapMessage({link::kWireVersion, invitation.device, invitation.listener}, uint64_t{0});
       greeting.insert(greeting.end(), bytes.begin(), bytes.end());
       greeting.resize(std::min(greeting.size(), fabric::Bootstrap::kMaxMessageBytes));
-      peer_.bootstrap().dial(std::nullopt, invitation.addresses[0], invitation.port, greeting);
+      peer_.bootstrap().connect(std::nullopt, invitation.addresses[0], invitation.port, greeting);
       return wait(10ms);
     }
     case Move::Kind::Wait:

@@ -96,8 +96,8 @@ const Link* Bootstrap::sourceFor(std::optional<size_t> from, const Link* target)
   return nullptr;
 }
 
-SocketId Bootstrap::dial(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                         std::span<const std::byte> greeting) {
+SocketId Bootstrap::connect(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
+                            std::span<const std::byte> greeting) {
   world_.check(greeting.size() <= kMaxMessageBytes, "a greeting of {} bytes is too long", greeting.size());
   const Link* far = tcpNetwork_.network_.find(to);
   const Link* near = sourceFor(from, far);

@@ -34,8 +34,8 @@ TEST_CASE("a greeting of another wire version fails the accept, and is told our 
   const link::ListenHandle invitation = invitationOf(connection);
   Bootstrap& dialler = cluster.hosts[0].bootstrap();
   cluster.hosts[0].addStops(1);
-  dialler.dial(std::nullopt, invitation.addresses[0], invitation.port,
-               link::encodeBootstrapMessage({999, invitation.device, invitation.listener}, uint8_t{0}));
+  dialler.connect(std::nullopt, invitation.addresses[0], invitation.port,
+                  link::encodeBootstrapMessage({999, invitation.device, invitation.listener}, uint8_t{0}));
   CHECK_FALSE(connection.establish());
   CHECK(connection.acceptStatus == Status::InvalidUsage);
   CHECK_THAT(onlyWarning(cluster.hosts[1]), Contains("version 999") && Contains(ourVersion()));

@@ -28,19 +28,19 @@ struct Cluster {
   }
 
   Texts faults() {
-    Ledger ledger(findRails(nics), 0.7);
+    TrialResults results(findRails(nics), 0.7);
     for (bool tried = true; std::exchange(tried, false); rounds += tried ? 1 : 0) {
       REQUIRE(rounds < 20);
       for (size_t rail = 0; rail < rates.size(); ++rail) {
         std::set<int> busy;
-        for (const RankPair& pair : ledger.nextPairs(rail)) {
+        for (const RankPair& pair : results.nextPairs(rail)) {
           tried = true;
           REQUIRE((busy.insert(pair.first).second && busy.insert(pair.second).second));
-          ledger.record(rail, trial(rail, pair));
+          results.record(rail, trial(rail, pair));
         }
       }
     }
-    report = judge(names, ledger);
+    report = buildReport(names, results);
     Texts found;
     for (const auto& fault : report.faults)
       found.push_back(base::format("{} {} {}", fault.kind, fault.rank, fault.nic));
@@ -49,7 +49,7 @@ struct Cluster {
   }
 
   std::vector<std::vector<double>> rates;  // by rail and rank
-  std::map<int, std::vector<NicFacts>> nics;
+  std::map<int, std::vector<NicInfo>> nics;
   std::vector<CheckReport::Host> names;
   RankPair brokenPath{-1, -1};
   int rounds = 0;
@@ -91,14 +91,14 @@ TEST_CASE("three hosts are enough to tell which end is bad") {
   }
 }
 
-TEST_CASE("of two hosts both ends are named, with the doubt") {
+TEST_CASE("of two hosts both ends are named, with a caveat") {
   Cluster cluster(2, 3);
   cluster.rates[1][0] = 20;
   CHECK(cluster.faults() == Texts{"slow 0 eth1", "slow 1 eth1"});
   CHECK_THAT(cluster.report.faults[0].message, Catch::Contains("may lie elsewhere"));
 }
 
-TEST_CASE("a rail that claims less is not held to the others") {
+TEST_CASE("a rail that claims less is not compared with the others") {
   Cluster cluster(4, 3);
   cluster.rates[2].assign(4, 10);
   for (auto& [rank, nics] : cluster.nics) nics[2].speedMbps = 10'000;
@@ -115,7 +115,7 @@ TEST_CASE("a missing NIC is found by subnet or by name, and does not shift the o
   for (const bool oneSubnet : {false, true}) {
     Cluster cluster(4, 3);
     for (auto& [rank, nics] : cluster.nics) {
-      for (NicFacts& nic : nics) nic.subnet = oneSubnet ? "10.0.0.0/8" : nic.subnet;
+      for (NicInfo& nic : nics) nic.subnet = oneSubnet ? "10.0.0.0/8" : nic.subnet;
     }
     if (!oneSubnet) cluster.nics[3][0].name = "odd";
     cluster.nics[2].erase(cluster.nics[2].begin() + 1);

@@ -13,8 +13,8 @@ Result<Placement> place(Environment environment, const LaunchOptions& options = 
   return findPlacement(options, [&](const char* name) { return environment[name]; });
 }
 
-Membership memberIn(const Environment& environment, const LaunchOptions& options = {}) {
-  return std::get<Membership>(place(environment, options).value());
+JobMember memberIn(const Environment& environment, const LaunchOptions& options = {}) {
+  return std::get<JobMember>(place(environment, options).value());
 }
 
 std::string errorIn(const Environment& environment, const LaunchOptions& options = {}) {
@@ -35,13 +35,13 @@ Environment slurmStep() {
 
 TEST_CASE("an address is a host and a port") {
   for (const std::string text : {"node1:7400", "10.0.0.1:1", "[fd00::1]:65535", "[fe80::1%eth0]:80"}) {
-    CHECK(Address::parse(text).value().text() == text);
+    CHECK(CoordinatorAddress::parse(text).value().text() == text);
   }
-  CHECK(Address::parse("[::1]:80").value().hosts == Hosts{"::1"});
+  CHECK(CoordinatorAddress::parse("[::1]:80").value().hosts == Hosts{"::1"});
   for (const std::string bad :
        {"", "node1", ":80", "a:", "a:0", "a:65536", "a:8x", "::1", "fd00::1:80", "[::1]", "[]:80"}) {
     CAPTURE(bad);
-    CHECK_FALSE(Address::parse(bad));
+    CHECK_FALSE(CoordinatorAddress::parse(bad));
   }
 }
 
@@ -61,7 +61,7 @@ TEST_CASE("without a launcher the ranks are local") {
 }
 
 TEST_CASE("flags override a launcher and must be complete") {
-  const Membership member = memberIn(slurmStep(), {1, 2, "a:5"});
+  const JobMember member = memberIn(slurmStep(), {1, 2, "a:5"});
   CHECK(member.rank == 1);
   CHECK(member.ranks == 2);
   CHECK(memberIn(slurmStep(), {{}, {}, "a:5"}).coordinator.text() == "a:5");
@@ -72,7 +72,7 @@ TEST_CASE("flags override a launcher and must be complete") {
 }
 
 TEST_CASE("srun's ranks meet on the step's first node, at a port of the step's own") {
-  const Membership member = memberIn(slurmStep());
+  const JobMember member = memberIn(slurmStep());
   CHECK(member.rank == 3);
   CHECK(member.ranks == 4);
   CHECK(member.coordinator.hosts == Hosts{"n05"});
@@ -83,7 +83,7 @@ TEST_CASE("srun's ranks meet on the step's first node, at a port of the step's o
 TEST_CASE("torchrun's ranks avoid its own port, also under srun") {
   const Environment torchrun =
       with({{"RANK", "9"}, {"WORLD_SIZE", "32"}, {"MASTER_ADDR", "head"}, {"MASTER_PORT", "29500"}}, slurmStep());
-  const Membership member = memberIn(torchrun);
+  const JobMember member = memberIn(torchrun);
   CHECK(member.rank == 9);
   CHECK(member.coordinator.hosts == Hosts{"head"});
   CHECK(member.coordinator.port != 29500);
@@ -105,7 +105,7 @@ TEST_CASE("Open MPI's ranks meet where mpirun is") {
 TEST_CASE("MPICH's ranks ask the launcher, but srun's need not") {
   const Environment pmi = with({{"PMI_RANK", "1"}, {"PMI_SIZE", "8"}, {"PMI_FD", "6"}}, slurmStep());
   CHECK_FALSE(memberIn(pmi).pmiDescriptor);
-  const Membership member = memberIn(with({{"MPI_LOCALNRANKS", "2"}}, pmi));
+  const JobMember member = memberIn(with({{"MPI_LOCALNRANKS", "2"}}, pmi));
   CHECK(member.ranks == 8);
   CHECK(member.pmiDescriptor == 6);
 }

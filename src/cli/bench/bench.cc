@@ -1,12 +1,7 @@
 #include "cli/bench/bench.h"
 
-#include <algorithm>
-
-#include "base/try.h"
-#include "cli/bench/collective/workload.h"
-#include "cli/bench/lineup.h"
 #include "cli/bench/local_aggregators.h"
-#include "cli/bench/table.h"
+#include "cli/bench/setup.h"
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/json.h"
@@ -17,12 +12,12 @@
 namespace weft::cli {
 namespace {
 
-// What all ranks must have been asked for.
+// The options that must be the same on all ranks.
 std::string describePlan(const BenchOptions& options, size_t plugins) {
   std::vector<std::string> sizes(options.sizes.size());
   std::transform(options.sizes.begin(), options.sizes.end(), sizes.begin(), formatSize);
   return base::format("sizes {}; {}; {} in flight; {} x {} s; {} plugin(s)", base::join(sizes),
-                      nameOf(options.operation), options.pace.inFlight, options.repetitions, options.pace.time.count(),
+                      nameOf(options.operation), options.pass.inFlight, options.repetitions, options.pass.time.count(),
                       plugins);
 }
 
@@ -36,17 +31,18 @@ size_t aggregatorsListed() { return base::split(variable("WEFT_AGGREGATORS"), ',
 // One rank's part. All ranks take the same steps and learn all figures; rank 0 prints them.
 class Bench {
  public:
-  Bench(const BenchOptions& options, Group& group)
-      : options_(options), group_(group), report_{options}, lineup_(group, report_) {}
+  Bench(const BenchOptions& options, RankGroup& group)
+      : options_(options), group_(group), report_{options}, setup_(group, report_) {}
 
   Result<void> run(const std::vector<std::string>& plugins) {
     WEFT_TRY(group_.agreeOn("options", describePlan(options_, plugins.size())));
     report_.hosts = WEFT_TRY(group_.allGather(hostName()));
     if (options_.wants(Method::Aggregators)) report_.aggregators = aggregatorsListed();
-    WEFT_TRY(lineup_.assemble(plugins));
+    WEFT_TRY(setup_.connect(plugins));
     WEFT_TRY(show(tableHeading(report_)));
     for (const size_t bytes : options_.sizes) WEFT_TRY(measureSize(usableSize(bytes)));
-    return options_.json && group_.rank() == 0 ? printLine(toJson(report_)) : show(tableFooter());
+    return options_.json && group_.rank() == 0 ? printLine(toJson(report_))
+                                               : show("\n" + styled("Data checked: no errors.", Style::Green));
   }
 
  private:
@@ -55,15 +51,15 @@ class Bench {
     return Workload::fit(options_.operation, group_.rank(), group_.size(), bytes).bytes();
   }
 
-  // Contenders take turns within each repetition, so that a change in the machine's load hits all alike.
+  // Candidates take turns within each repetition, so that a change in the machine's load hits all alike.
   Result<void> measureSize(size_t bytes) {
     std::vector<BenchRow> rows;
-    rows.reserve(report_.contenders.size());
-    for (size_t contender = 0; contender < report_.contenders.size(); ++contender) rows.push_back({bytes, contender});
+    rows.reserve(report_.candidates.size());
+    for (size_t candidate = 0; candidate < report_.candidates.size(); ++candidate) rows.push_back({bytes, candidate});
     for (int repetition = 0; repetition < options_.repetitions; ++repetition) {
       for (BenchRow& row : rows) {
-        WEFT_TRY(addSample(row, &Contender::latency, row.latencyUs));
-        WEFT_TRY(addSample(row, &Contender::bandwidth, row.bandwidthGbit));
+        WEFT_TRY(addSample(row, &Candidate::latency, row.latencyUs));
+        WEFT_TRY(addSample(row, &Candidate::bandwidth, row.bandwidthGbit));
       }
     }
     for (BenchRow& row : rows) {
@@ -75,13 +71,10 @@ class Bench {
     return {};
   }
 
-  Result<void> addSample(const BenchRow& row, Result<double> (Contender::*measure)(size_t), Series& series) {
-    const Result<double> figure = (lineup_.contender(row.contender).*measure)(row.bytes);
-    if (!figure) {
-      return fail(figure.error().status, "{}, {} of {}: {}", report_.labelOf(row.contender), nameOf(options_.operation),
-                  formatSize(row.bytes), figure.error().message);
-    }
-    series.samples.push_back(*figure);
+  Result<void> addSample(const BenchRow& row, Result<double> (Candidate::*measure)(size_t), Series& series) {
+    const std::string context =
+        base::format("{}, {} of {}", report_.labelOf(row.candidate), nameOf(options_.operation), formatSize(row.bytes));
+    series.samples.push_back(WEFT_TRY(withContext(context, (setup_.candidate(row.candidate).*measure)(row.bytes))));
     return {};
   }
 
@@ -90,14 +83,13 @@ class Bench {
   }
 
   const BenchOptions& options_;
-  Group& group_;
+  RankGroup& group_;
   BenchReport report_;
-  Lineup lineup_;
+  BenchSetup setup_;
 };
 
-// How many this process has to start.
 Result<int> aggregatorsToStart(const BenchOptions& options, bool withWeft) {
-  const bool local = WEFT_TRY(startsLocalRanks(options.launch));
+  const bool local = std::holds_alternative<LocalJob>(WEFT_TRY(findPlacement(options.launch, variable)));
   if (options.aggregators && !local) {
     return fail(Status::InvalidUsage,
                 "--aggregators is for local ranks; across hosts, start `weft aggregator` and set WEFT_AGGREGATORS");
@@ -116,11 +108,11 @@ Result<void> run(const BenchOptions& options) {
   const std::vector<std::string> plugins = WEFT_TRY(choosePlugins(options.plugins, !options.withoutWeft));
   const int toStart = WEFT_TRY(aggregatorsToStart(options, std::any_of(plugins.begin(), plugins.end(), isOwnPlugin)));
   raiseDescriptorLimit();
-  LocalAggregators aggregators;
-  if (toStart > 0) WEFT_TRY(aggregators.start(toStart, options.verbose, options.launch.timeout));
-  return launch(options.launch, [&](Group& group) -> Result<void> {
+  std::vector<std::unique_ptr<ChildProcess>> aggregators;
+  if (toStart > 0) aggregators = WEFT_TRY(startLocalAggregators(toStart, options.verbose, options.launch.timeout));
+  return launch(options.launch, [&](RankGroup& group) -> Result<void> {
     Bench bench(options, group);
-    // The others must hear the cause before the comms close, or they would report only the closing.
+    // Abort while the comms are still open, or the other ranks would report a closed comm instead of the cause.
     if (const auto result = bench.run(plugins); !result) return failure(group.abort(result.error()));
     return {};
   });

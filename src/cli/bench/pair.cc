@@ -13,18 +13,18 @@ constexpr size_t kSlotAlignment = 128;
 constexpr size_t kOutSlot = 0;  // of a round trip
 constexpr size_t kInSlot = 1;
 constexpr double kUntimedShare = 0.25;
-constexpr size_t kMaxRoundTrips = size_t{1} << 24;  // each is remembered
+constexpr size_t kMaxRoundTrips = size_t{1} << 24;  // bounds the memory for their times
 
 size_t slotBytes(size_t messageBytes) { return (messageBytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment; }
 
 }  // namespace
 
-size_t Pair::memoryNeeded(size_t largestMessage, Pace pace) {
-  return slotBytes(largestMessage) * std::max(static_cast<size_t>(pace.inFlight), kInSlot + 1);
+size_t Pair::memoryNeeded(size_t largestMessage, PassOptions options) {
+  return slotBytes(largestMessage) * std::max(static_cast<size_t>(options.inFlight), kInSlot + 1);
 }
 
-Pair::Pair(Connection& connection, Bytes memory, Pace pace, bool leads, uint64_t seed)
-    : connection_(connection), memory_(memory), pace_(pace), leads_(leads) {
+Pair::Pair(Connection& connection, Bytes memory, PassOptions options, bool leads, uint64_t seed)
+    : connection_(connection), memory_(memory), options_(options), leads_(leads) {
   pass_.background = scramble(seed);
 }
 
@@ -35,9 +35,9 @@ Result<Pair::Figure> Pair::bandwidth(size_t bytes) {
 }
 
 Result<Pair::Figure> Pair::measure(Role role, size_t bytes) {
-  pass_ = {bytes, Coverage::Whole, pace_.time * kUntimedShare, scramble(pass_.background)};
+  pass_ = {bytes, Coverage::Whole, options_.time * kUntimedShare, scramble(pass_.background)};
   WEFT_TRY((this->*role)());
-  pass_ = {bytes, Coverage::Stamps, pace_.time, scramble(pass_.background)};
+  pass_ = {bytes, Coverage::Samples, options_.time, scramble(pass_.background)};
   return (this->*role)();
 }
 
@@ -80,7 +80,7 @@ Result<Pair::Figure> Pair::pong() {
 }
 
 Result<Pair::Figure> Pair::sendStream() {
-  const auto window = static_cast<size_t>(pace_.inFlight);
+  const auto window = static_cast<size_t>(options_.inFlight);
   writeBackground(window);
   WEFT_TRY(awaitFollower());
   const Stopwatch pass;
@@ -98,9 +98,9 @@ Result<Pair::Figure> Pair::sendStream() {
   return Figure();
 }
 
-// The receiver holds the clock, because a finished send may only mean that the local kernel has the bytes.
+// The receiver measures the time, because a finished send may only mean that the local kernel has the bytes.
 Result<Pair::Figure> Pair::receiveStream() {
-  const auto window = static_cast<size_t>(pace_.inFlight);
+  const auto window = static_cast<size_t>(options_.inFlight);
   const Stopwatch pass = WEFT_TRY(releaseLeader());
   for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.startReceive(slot(i)));
   Seconds lastArrival{};
@@ -112,29 +112,26 @@ Result<Pair::Figure> Pair::receiveStream() {
     WEFT_TRY(check(slot(count % window), arrived, count));
     WEFT_TRY(connection_.startReceive(slot(count % window)));
   }
-  for (size_t i = 1; i < window; ++i) {
-    const size_t arrived = WEFT_TRY(connection_.finishReceive());
-    WEFT_TRY(expectSize(arrived, 0));
-  }
+  for (size_t i = 1; i < window; ++i) WEFT_TRY(finishEmptyReceive());
   WEFT_TRY(connection_.finishSend());
   WEFT_TRY(checkBackground(0, window));
   return Figure(static_cast<double>(count * pass_.bytes) * 8 / lastArrival.count() / 1e9);
 }
 
-// A pass opens with an empty message each way, so that neither side times the other's preparations.
+// A pass opens with an empty message each way, so that neither end times the other's preparations.
 Result<void> Pair::awaitFollower() {
   WEFT_TRY(connection_.startSend(memory_.first(0)));
   WEFT_TRY(connection_.startReceive(slot(0)));
   WEFT_TRY(connection_.finishSend());
-  const size_t arrived = WEFT_TRY(connection_.finishReceive());
-  return expectSize(arrived, 0);
+  return finishEmptyReceive();
 }
 
-// Returns a clock that started before the leader could. The caller finishes the send.
+Result<void> Pair::finishEmptyReceive() { return expectSize(WEFT_TRY(connection_.finishReceive()), 0); }
+
+// Lets the leader begin, and returns a clock that started before that. The caller must finish the send.
 Result<Stopwatch> Pair::releaseLeader() {
   WEFT_TRY(connection_.startReceive(slot(0)));
-  const size_t arrived = WEFT_TRY(connection_.finishReceive());
-  WEFT_TRY(expectSize(arrived, 0));
+  WEFT_TRY(finishEmptyReceive());
   const Stopwatch clock;
   WEFT_TRY(connection_.startSend(memory_.first(0)));
   return clock;
@@ -162,7 +159,8 @@ Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const 
 Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
   if (pass_.coverage == Coverage::Whole) return {};
   for (size_t i = firstSlot; i < firstSlot + slots; ++i) {
-    writePattern(slot(i), pass_.background, Coverage::Stamps);  // over those that were checked on arrival
+    writePattern(slot(i), pass_.background,
+                 Coverage::Samples);  // the samples were checked on arrival, so overwrite them
     if (const auto offset = findMismatch(slot(i), pass_.background, Coverage::Whole)) {
       return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages", *offset);
     }

@@ -1,28 +1,25 @@
 // The traffic between two ranks. Each figure takes two passes: an untimed one that warms up and checks every byte, and
-// a timed one that checks the stamps of every message and, once the clock has stopped, every byte of the last ones.
+// a timed one that checks the samples of every message and, once the clock has stopped, every byte of the last ones.
 //
-// A pass lasts for a time, not for a count. The leader watches the clock and ends it with empty messages.
+// A pass lasts for a time, not for a count. The leader, which sends first, watches the clock
+// and ends it with empty messages.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
-#include "cli/bench/options.h"
+#include "cli/bench/bench.h"
 #include "cli/bench/pattern.h"
 #include "cli/net/connection.h"
-#include "weft/status.h"
 
 namespace weft::cli {
 
-// One side of a pair. Both sides make the same calls; the figure comes out on one of them.
+// One end of a pair. Both ends make the same calls, and one of them gets the result.
 class Pair {
  public:
   using Figure = std::optional<double>;
 
-  static size_t memoryNeeded(size_t largestMessage, Pace pace);
+  static size_t memoryNeeded(size_t largestMessage, PassOptions options);
 
-  // The seed picks the contents of the messages. It is the same on both sides, and new for every Pair.
-  Pair(Connection& connection, Bytes memory, Pace pace, bool leads, uint64_t seed);
+  // The seed picks the contents of the messages. It is the same at both ends, and new for every Pair.
+  Pair(Connection& connection, Bytes memory, PassOptions options, bool leads, uint64_t seed);
 
   // Half of the median round trip, in microseconds.
   Result<Figure> latency(size_t bytes);
@@ -36,7 +33,7 @@ class Pair {
     size_t bytes = 0;
     Coverage coverage = Coverage::Whole;
     Seconds duration{};
-    uint64_t background = 0;  // the number of the pattern between the stamps; messages count on from it
+    uint64_t background = 0;  // the pattern between the samples; message n has this number plus n + 1
   };
 
   Result<Figure> measure(Role role, size_t bytes);
@@ -46,6 +43,7 @@ class Pair {
   Result<Figure> receiveStream();
 
   Result<void> awaitFollower();
+  Result<void> finishEmptyReceive();
   Result<Stopwatch> releaseLeader();
 
   [[nodiscard]] Bytes slot(uint64_t index) const;
@@ -56,7 +54,7 @@ class Pair {
 
   Connection& connection_;
   Bytes memory_;
-  Pace pace_;
+  PassOptions options_;
   bool leads_;
   Pass pass_;
 };

@@ -7,13 +7,13 @@ namespace weft::cli {
 namespace {
 
 constexpr size_t kWordBytes = sizeof(uint64_t);
-constexpr size_t kStampSpacing = size_t{16} << 10;
+constexpr size_t kSampleSpacing = size_t{16} << 10;
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 class Pattern {
  public:
   Pattern(size_t bytes, uint64_t number, Coverage coverage)
-      : step(coverage == Coverage::Whole ? kWordBytes : kStampSpacing),
+      : step(coverage == Coverage::Whole ? kWordBytes : kSampleSpacing),
         tail(bytes - std::min(bytes, kWordBytes + bytes % kWordBytes)),
         key_(scramble(number)) {}
 

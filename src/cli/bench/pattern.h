@@ -9,9 +9,10 @@
 
 namespace weft::cli {
 
+// Which bytes of a message are written or checked.
 enum class Coverage : uint8_t {
-  Whole,
-  Stamps,  // one word in every 16 KiB, and the last bytes: cheap enough to use while the clock runs
+  Whole,    // every byte
+  Samples,  // one word in every 16 KiB, and the last bytes: cheap enough to use while the clock runs
 };
 
 // A number that looks unrelated to `value`.

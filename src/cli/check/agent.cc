@@ -1,54 +1,137 @@
 #include "cli/check/agent.h"
 
-#include <sys/socket.h>
+#include <set>
 
-#include "base/try.h"
-#include "cli/check/probe.h"
+#include "base/environment.h"
+#include "cli/bench/pair.h"
+#include "cli/console.h"
 #include "cli/environment.h"
+#include "cli/net/plugin_log.h"
+#include "cli/net/plugin_path.h"
+#include "plugin/runtime.h"
 
 namespace weft::cli {
+namespace {
 
-Answer Agent::carryOut(const Order& order) {
-  if (order.kind != Order::Kind::Run) probe_.reset();
-  if (order.kind == Order::Kind::Wait) return {};
-  Result<Answer> answer = askProbe(order);
-  if (!answer) answer = Answer{.error = answer.error().message};
-  answer->host = hostName();
-  return *std::move(answer);
+// Enough in flight for the fastest NICs, and little enough for a crawling one to finish.
+constexpr size_t kMessageBytes = size_t{256} << 10;
+constexpr int kInFlight = 8;
+
+std::string subnetOf(const fabric::Nic& nic) {
+  if (nic.ip.family == base::IpAddress::Family::None) return {};
+  base::IpAddress network = nic.ip;
+  for (size_t bit = nic.prefixBits; bit < network.bytes.size() * 8; ++bit) {
+    network.bytes[bit / 8] &= static_cast<uint8_t>(~(0x80U >> bit % 8));
+  }
+  return base::format("{}/{}", network.text(), nic.prefixBits);
 }
 
-Result<void> Agent::obey(Channel& rankZero, Seconds timeout) {
-  for (Seconds limit = timeout + kAnswerMargin;;) {
-    const std::optional<Order> order = decoded<Order>(rankZero.await(limit));
-    if (!order) {
+Result<Reply> listNics() {
+  const auto runtime = WEFT_TRY(plugin::Runtime::discover(base::currentEnvironment()));
+  Reply reply;
+  std::set<std::string> seen;
+  for (const ofi::Device& device : runtime->provider().devices()) {
+    for (const fabric::Nic& nic : device.nics) {
+      if (reply.nics.size() == Reply::kMaxNics || !seen.insert(nic.name).second) continue;
+      reply.nics.push(NicInfo{nic.name, subnetOf(nic), nic.speedMbps});
+    }
+  }
+  return reply;
+}
+
+// One host's end of a trial. The plugin is given only the NIC under test, or it would fail over to another.
+class TrialEnd {
+ public:
+  Result<Reply> listen(const Task& task, bool verbose) {
+    base::setVariable("WEFT_NICS", "=" + task.text);
+    const std::string path = WEFT_TRY(findOwnPlugin());
+    plugin_ = WEFT_TRY(
+        NetPlugin::load(path, makePluginLogger(hostName(), verbose ? PluginLog::WarningsAndInfo : PluginLog::Nothing)));
+    memory_ = WEFT_TRY(Memory::allocate(Pair::memoryNeeded(kMessageBytes, {kInFlight})));
+    connection_ = std::make_unique<Connection>(*plugin_, Deadline(task.patience(), "--patience"), memory_.bytes);
+    const ListenHandle handle = WEFT_TRY(connection_->listen(0));
+    return Reply{.handle = {handle.data(), handle.size()}};
+  }
+
+  Result<Reply> run(const Task& task) {
+    ListenHandle peer{};
+    task.text.copy(peer.data(), peer.size());
+    WEFT_TRY(connection_->connect(0, peer));
+    Reply reply;
+    for (const bool firstHalf : {true, false}) {
+      Pair pair(*connection_, memory_.bytes, {kInFlight, task.time()}, firstHalf == task.leads,
+                task.seed + (firstHalf ? 0 : 1));
+      const Pair::Figure gbit = WEFT_TRY(pair.bandwidth(kMessageBytes));
+      if (gbit) reply.bitsPerSecond = static_cast<uint64_t>(*gbit * 1e9);
+    }
+    return reply;
+  }
+
+ private:
+  std::unique_ptr<NetPlugin> plugin_;
+  Memory memory_;
+  std::unique_ptr<Connection> connection_;
+};
+
+// The plugin's own warning says more than the code that it returned.
+std::string encodedReply(const Result<Reply>& result) {
+  if (result) return encoded(*result);
+  const std::string warning = lastPluginWarning();
+  return encoded(Reply{.error = result.error().message + (warning.empty() ? "" : " (" + warning + ")")});
+}
+
+// The child process. It performs a ListNics, or a Listen and then the Run that comes from `parent`.
+Result<void> childMain(const Task& first, MessageSocket& parent, bool verbose) {
+  if (first.kind == Task::Kind::ListNics) {
+    if (verbose) showLog(true);
+    parent.send(kDataFrame, encodedReply(listNics()));
+    return {};
+  }
+  TrialEnd end;
+  parent.send(kDataFrame, encodedReply(end.listen(first, verbose)));
+  const std::optional<Task> second = decoded<Task>(parent.await(2 * first.limit() + kReplyMargin));
+  if (!second) return {};
+  parent.send(kDataFrame, encodedReply(end.run(*second)));
+  parent.await(2 * first.limit() + kReplyMargin);  // keeps the comms open for the other host, until it is killed
+  return {};
+}
+
+}  // namespace
+
+Reply Agent::perform(const Task& task) {
+  if (task.kind != Task::Kind::Run) child_.reset();
+  if (task.kind == Task::Kind::Heartbeat) return {};
+  Result<Reply> reply = askChild(task);
+  if (!reply) reply = Reply{.error = reply.error().message};
+  reply->host = hostName();
+  return *std::move(reply);
+}
+
+Result<void> Agent::serve(MessageSocket& rankZero, Seconds timeout) {
+  for (Seconds limit = timeout + kReplyMargin;;) {
+    const std::optional<Task> task = decoded<Task>(rankZero.await(limit));
+    if (!task) {
       return fail(Status::RemoteError, "rank 0 {}",
-                  rankZero.ended() ? "is gone, or has given this rank up" : "has gone silent: it is stuck or cut off");
+                  rankZero.end() ? "is gone, or has given this rank up" : "has gone silent: it is stuck or cut off");
     }
-    if (order->kind == Order::Kind::Finish) {
-      if (order->text.empty()) return {};
-      return failure(Status::RemoteError, base::printable(order->text));
+    if (task->kind == Task::Kind::Finish) {
+      if (task->text.empty()) return {};
+      return failure(Status::RemoteError, base::printable(task->text));
     }
-    rankZero.send(Frame::Kind::Data, encoded(carryOut(*order)));
-    limit = order->limit() + kAnswerMargin + timeout;
+    rankZero.send(kDataFrame, encoded(perform(*task)));
+    limit = task->limit() + kReplyMargin + timeout;
   }
 }
 
-Result<Answer> Agent::askProbe(const Order& order) {
-  if (order.kind != Order::Kind::Run) probe_ = WEFT_TRY(startProbe(order));
-  if (!probe_) return fail(Status::InvalidUsage, "it was told to run a trial without listening first");
-  if (order.kind == Order::Kind::Run) probe_->channel.send(Frame::Kind::Data, encoded(order));
-  if (std::optional<Answer> answer = decoded<Answer>(probe_->channel.await(order.limit()))) return *std::move(answer);
-  if (probe_->channel.ended()) return fail(Status::SystemError, "the process that used the NIC crashed");
-  return fail(Status::SystemError, "it did not finish within {:g} s (see --patience)", order.limit().count());
-}
-
-Result<Agent::Probe> Agent::startProbe(const Order& order) const {
-  SocketPair ends = WEFT_TRY(makeSocketPair(SOCK_STREAM));
-  ChildProcess process = WEFT_TRY(ChildProcess::start([&] {
-    Channel parent(std::move(ends.far));
-    return runProbe(order, parent, verbose_);
-  }));
-  return Probe{std::move(process), Channel(std::move(ends.near))};
+Result<Reply> Agent::askChild(const Task& task) {
+  if (task.kind != Task::Kind::Run) {
+    child_ = WEFT_TRY(ChildProcess::start([&](MessageSocket& parent) { return childMain(task, parent, verbose_); }));
+  }
+  if (!child_) return fail(Status::InvalidUsage, "it was told to run a trial without listening first");
+  if (task.kind == Task::Kind::Run) child_->socket.send(kDataFrame, encoded(task));
+  if (std::optional<Reply> reply = decoded<Reply>(child_->socket.await(task.limit()))) return *std::move(reply);
+  if (child_->socket.end()) return fail(Status::SystemError, "the process that used the NIC crashed");
+  return fail(Status::SystemError, "it did not finish within {:g} s (see --patience)", task.limit().count());
 }
 
 }  // namespace weft::cli

@@ -1,12 +1,8 @@
-// Carries out rank 0's orders on one host, each within its limit.
+// Carries out rank 0's tasks on one host. NICs are touched only in a child process, which is killed if a driver blocks.
 #pragma once
 
-#include <optional>
-
 #include "cli/check/wire.h"
-#include "cli/launch/channel.h"
 #include "cli/launch/child_process.h"
-#include "weft/status.h"
 
 namespace weft::cli {
 
@@ -14,21 +10,15 @@ class Agent {
  public:
   explicit Agent(bool verbose) : verbose_(verbose) {}
 
-  Answer carryOut(const Order& order);
-  // What ranks other than 0 do. It fails if the check does not finish, or finds fault with this host.
-  Result<void> obey(Channel& rankZero, Seconds timeout);
+  Reply perform(const Task& task);
+  // The main loop of the ranks other than 0. It fails if the check does not finish, or finds a fault on this host.
+  Result<void> serve(MessageSocket& rankZero, Seconds timeout);
 
  private:
-  struct Probe {
-    ChildProcess process;
-    Channel channel;
-  };
-
-  Result<Answer> askProbe(const Order& order);
-  [[nodiscard]] Result<Probe> startProbe(const Order& order) const;
+  Result<Reply> askChild(const Task& task);
 
   bool verbose_;
-  std::optional<Probe> probe_;
+  std::unique_ptr<ChildProcess> child_;
 };
 
 }  // namespace weft::cli

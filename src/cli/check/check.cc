@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "cli/check/crew.h"
+#include "cli/check/agent.h"
 #include "cli/check/report.h"
 #include "cli/console.h"
 #include "cli/environment.h"
@@ -14,90 +14,127 @@
 namespace weft::cli {
 namespace {
 
-// Rank 0's part. Rails take turns, so that NICs which share a bus do not slow each other down.
-class Inspection {
+uint32_t inMilliseconds(Seconds time) {
+  return static_cast<uint32_t>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
+}
+
+// Rank 0's part. Rails take turns, so that NICs which share a bus do not slow each other down. A host that does not
+// reply in time is given up, and the rest go on.
+class Controller {
  public:
-  Inspection(Star star, const CheckOptions& options)
-      : options_(options), hosts_(static_cast<size_t>(star.size)), crew_(std::move(star), options) {}
+  Controller(JobSockets job, const CheckOptions& options)
+      : options_(options),
+        hosts_(static_cast<size_t>(job.size)),
+        sockets_(std::move(job.sockets)),
+        ownAgent_(options.verbose) {
+    for (int rank = 1; rank < job.size; ++rank) {
+      if (!isLost(rank)) continue;
+      hostOf(rank).error =
+          base::format("it did not reach rank 0 within {:g} s (--timeout): it never started, or is cut off",
+                       options.launch.timeout.count());
+    }
+  }
 
   Result<void> run() {
-    Ledger ledger(survey(), options_.slowBelowPercent / 100.0);
+    TrialResults results(listNics(), options_.slowBelowPercent / 100.0);
     printNote(
-        base::format("checking {} on {}", counted(ledger.rails().size(), "rail"), counted(hosts_.size(), "host")));
-    for (int round = 1; runRound(ledger, round);) ++round;
-    for (const auto& [rank, why] : crew_.lost()) hostOf(rank).error = why;
+        base::format("checking {} on {}", counted(results.rails().size(), "rail"), counted(hosts_.size(), "host")));
+    for (int round = 1; runRound(results, round);) ++round;
 
-    const CheckReport report = judge(hosts_, ledger);
+    const CheckReport report = buildReport(hosts_, results);
     Result<void> printed = printLine(options_.json ? toJson(report) : tableOf(report));
     std::map<int, std::string> faults;
     for (const CheckReport::Fault& fault : report.faults) faults.emplace(fault.rank, fault.message);
-    crew_.dismiss(faults);
+    for (auto& [rank, socket] : sockets_) socket.send(kDataFrame, encoded(Task{Task::Kind::Finish, faults[rank]}));
     if (report.faults.empty()) return printed;
     return fail(Status::RemoteError, "the check found {}", counted(report.faults.size(), "fault"));
   }
 
  private:
-  std::vector<Rail> survey() {
-    std::map<int, Order> orders;
-    for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) orders[rank] = {Order::Kind::Survey};
-    std::map<int, std::vector<NicFacts>> nics;
-    for (const auto& [rank, answer] : crew_.command(orders)) {
-      hostOf(rank).name = base::printable(answer.host);
-      if (!answer.error.empty()) hostOf(rank).error = "the plugin cannot start: " + base::printable(answer.error);
-      nics[rank].assign(answer.nics.begin(), answer.nics.end());
+  // All hosts work at once, and those without a task get a heartbeat. Both maps go by rank. A lost host has no reply.
+  std::map<int, Reply> runTasks(std::map<int, Task> tasks) {
+    for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) {
+      tasks[rank].timeMs = inMilliseconds(options_.time);
+      tasks[rank].patienceMs = inMilliseconds(options_.patience);
+    }
+    for (auto& [rank, socket] : sockets_) socket.send(kDataFrame, encoded(tasks[rank]));
+    const Stopwatch waited;
+    std::map<int, Reply> replies{{0, ownAgent_.perform(tasks[0])}};
+    for (auto& [rank, socket] : sockets_) {
+      if (auto reply = decoded<Reply>(socket.await(tasks[0].limit() + kReplyMargin - waited.elapsed()))) {
+        replies[rank] = *std::move(reply);
+      } else {
+        hostOf(rank).error = socket.end() ? "its process ended during the check"
+                                          : "it stopped answering during the check: it is stuck, stopped or cut off";
+      }
+    }
+    std::erase_if(sockets_, [&](const auto& entry) { return !replies.contains(entry.first); });
+    return replies;
+  }
+
+  std::vector<Rail> listNics() {
+    std::map<int, Task> tasks;
+    for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) tasks[rank] = {Task::Kind::ListNics};
+    std::map<int, std::vector<NicInfo>> nics;
+    for (const auto& [rank, reply] : runTasks(tasks)) {
+      hostOf(rank).name = base::printable(reply.host);
+      if (!reply.error.empty()) hostOf(rank).error = "the plugin cannot start: " + base::printable(reply.error);
+      nics[rank].assign(reply.nics.begin(), reply.nics.end());
     }
     return findRails(nics);
   }
 
   // Whether there was anything to try.
-  bool runRound(Ledger& ledger, int round) {
+  bool runRound(TrialResults& results, int round) {
     bool tried = false;
-    for (size_t rail = 0; rail < ledger.rails().size(); ++rail) {
-      const std::vector<RankPair> pairs = ledger.nextPairs(rail);
+    for (size_t rail = 0; rail < results.rails().size(); ++rail) {
+      const std::vector<RankPair> pairs = results.nextPairs(rail);
       if (pairs.empty()) continue;
       tried = true;
-      const std::vector<Trial> trials = runTrials(ledger, rail, pairs);
-      for (const Trial& trial : trials) ledger.record(rail, trial);
-      for (const auto& [rank, why] : crew_.lost()) ledger.retire(rank);
-      printNote(base::format("round {}, {}: {}", round, ledger.rails()[rail].name, progressOf(pairs.size(), trials)));
+      const std::vector<Trial> trials = runTrials(results, rail, pairs);
+      for (const Trial& trial : trials) results.record(rail, trial);
+      for (int rank = 1; std::cmp_less(rank, hosts_.size()); ++rank) {
+        if (isLost(rank)) results.retire(rank);
+      }
+      printNote(base::format("round {}, {}: {}", round, results.rails()[rail].name, progressOf(pairs.size(), trials)));
     }
     return tried;
   }
 
   // Leaves out the pairs of which a host is lost or cannot open its NIC.
-  std::vector<Trial> runTrials(Ledger& ledger, size_t rail, std::vector<RankPair> pairs) {
-    std::map<int, Order> orders;
+  std::vector<Trial> runTrials(TrialResults& results, size_t rail, std::vector<RankPair> pairs) {
+    std::map<int, Task> tasks;
     for (const auto& [first, second] : pairs) {
       for (const int rank : {first, second})
-        orders[rank] = {Order::Kind::Listen, ledger.rails()[rail].nics.at(rank).name};
+        tasks[rank] = {Task::Kind::Listen, results.rails()[rail].nics.at(rank).name};
     }
-    std::map<int, Answer> answers = crew_.command(orders);
-    for (const auto& [rank, answer] : answers) {
-      if (!answer.error.empty()) ledger.recordBroken(rail, rank, base::printable(answer.error));
+    std::map<int, Reply> replies = runTasks(tasks);
+    for (const auto& [rank, reply] : replies) {
+      if (!reply.error.empty()) results.recordBroken(rail, rank, base::printable(reply.error));
     }
-    std::erase_if(answers, [](const auto& entry) { return !entry.second.error.empty(); });
-    const auto isBrokenUp = [&](RankPair pair) {
-      return !answers.contains(pair.first) || !answers.contains(pair.second);
+    std::erase_if(replies, [](const auto& entry) { return !entry.second.error.empty(); });
+    const auto lacksReply = [&](RankPair pair) {
+      return !replies.contains(pair.first) || !replies.contains(pair.second);
     };
-    std::erase_if(pairs, isBrokenUp);
+    std::erase_if(pairs, lacksReply);
 
-    orders.clear();
+    tasks.clear();
     for (const auto& [first, second] : pairs) {
       seed_ += 2;
-      orders[first] = {Order::Kind::Run, answers[second].handle, true, seed_};
-      orders[second] = {Order::Kind::Run, answers[first].handle, false, seed_};
+      tasks[first] = {Task::Kind::Run, replies[second].handle, true, seed_};
+      tasks[second] = {Task::Kind::Run, replies[first].handle, false, seed_};
     }
-    answers = crew_.command(orders);
-    std::erase_if(pairs, isBrokenUp);
+    replies = runTasks(tasks);
+    std::erase_if(pairs, lacksReply);
 
     std::vector<Trial> trials;
     trials.reserve(pairs.size());
-    for (const RankPair& pair : pairs) trials.push_back(trialOf(pair, answers[pair.first], answers[pair.second]));
+    for (const RankPair& pair : pairs) trials.push_back(trialOf(pair, replies[pair.first], replies[pair.second]));
     return trials;
   }
 
-  // When one end meets wrong data and stops, the other only times out.
-  static Trial trialOf(RankPair ranks, const Answer& first, const Answer& second) {
+  // Of two errors it prefers "wrong data": the end that meets that stops, and then the other end only times out.
+  static Trial trialOf(RankPair ranks, const Reply& first, const Reply& second) {
     const bool secondKnowsMore = first.error.empty() || second.error.starts_with("wrong data");
     return {ranks, static_cast<double>(std::min(first.bitsPerSecond, second.bitsPerSecond)) / 1e9,
             base::printable(secondKnowsMore ? second.error : first.error)};
@@ -114,11 +151,13 @@ class Inspection {
     return base::format("{}, at {} to {} Gbit/s", text, formatFigure(*slowest), formatFigure(*fastest));
   }
 
+  [[nodiscard]] bool isLost(int rank) const { return !sockets_.contains(rank); }
   CheckReport::Host& hostOf(int rank) { return hosts_[static_cast<size_t>(rank)]; }
 
   const CheckOptions& options_;
   std::vector<CheckReport::Host> hosts_;
-  Crew crew_;
+  std::map<int, MessageSocket> sockets_;  // by rank
+  Agent ownAgent_;
   uint64_t seed_ = 0;
 };
 
@@ -126,9 +165,9 @@ class Inspection {
 
 Result<void> run(const CheckOptions& options) {
   raiseDescriptorLimit();
-  return launchStar(options.launch, Absentees::AreLeftOut, [&](Star star) {
-    if (star.rank == 0) return Inspection(std::move(star), options).run();
-    return Agent(options.verbose).obey(star.channels.at(0), options.launch.timeout);
+  return launchWithSockets(options.launch, MissingRanks::AreLeftOut, [&](JobSockets job) {
+    if (job.rank == 0) return Controller(std::move(job), options).run();
+    return Agent(options.verbose).serve(job.sockets.at(0), options.launch.timeout);
   });
 }
 

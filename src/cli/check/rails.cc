@@ -5,11 +5,11 @@
 namespace weft::cli {
 namespace {
 
-using NicsByRank = std::map<int, std::vector<NicFacts>>;
-using KeyOf = std::string (*)(const NicFacts& nic, size_t place);
+using NicsByRank = std::map<int, std::vector<NicInfo>>;
+using KeyOf = std::string (*)(const NicInfo& nic, size_t place);
 
-// Nothing if a key fails to tell a host's NICs apart.
-std::optional<std::vector<Rail>> lineUp(const NicsByRank& nicsByRank, KeyOf keyOf) {
+// One rail per key. Empty if a NIC has no key, or two NICs of one host have the same.
+std::optional<std::vector<Rail>> groupBy(const NicsByRank& nicsByRank, KeyOf keyOf) {
   std::vector<Rail> rails;
   std::map<std::string, size_t> railOfKey;
   for (const auto& [rank, nics] : nicsByRank) {
@@ -23,7 +23,7 @@ std::optional<std::vector<Rail>> lineUp(const NicsByRank& nicsByRank, KeyOf keyO
   return rails;
 }
 
-// If no name is shared, the rail's place stands in.
+// The name that most NICs on the rail have, or "rail N" if no two share one.
 std::string commonName(const Rail& rail, size_t place) {
   std::map<std::string, size_t> uses;
   for (const auto& [rank, nic] : rail.nics) ++uses[nic.name];
@@ -36,13 +36,13 @@ std::string commonName(const Rail& rail, size_t place) {
 
 std::vector<Rail> findRails(const NicsByRank& nicsByRank) {
   constexpr std::array<KeyOf, 3> kKeys{
-      [](const NicFacts& nic, size_t) { return nic.subnet; },
-      [](const NicFacts& nic, size_t) { return nic.name; },
-      [](const NicFacts&, size_t place) { return std::to_string(place); },
+      [](const NicInfo& nic, size_t) { return nic.subnet; },
+      [](const NicInfo& nic, size_t) { return nic.name; },
+      [](const NicInfo&, size_t place) { return std::to_string(place); },
   };
   std::vector<Rail> fewest;
   for (const KeyOf keyOf : kKeys) {
-    std::optional<std::vector<Rail>> rails = lineUp(nicsByRank, keyOf);
+    std::optional<std::vector<Rail>> rails = groupBy(nicsByRank, keyOf);
     if (rails && (fewest.empty() || rails->size() < fewest.size())) fewest = *std::move(rails);
   }
   for (size_t place = 0; place < fewest.size(); ++place) fewest[place].name = commonName(fewest[place], place);

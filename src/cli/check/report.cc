@@ -9,57 +9,58 @@
 namespace weft::cli {
 namespace {
 
-class Judge {
+class ReportBuilder {
  public:
-  explicit Judge(CheckReport& report) : report_(report) {}
+  explicit ReportBuilder(CheckReport& report) : report_(report) {}
 
-  void judgeRail(const Ledger& ledger, size_t index) {
-    const Rail& rail = ledger.rails()[index];
-    const std::map<int, Standing> standings = ledger.standings(index);
+  void addRail(const TrialResults& results, size_t index) {
+    const Rail& rail = results.rails()[index];
+    const std::map<int, NicResult> resultsOfNics = results.resultsOfNics(index);
     const auto working = std::count_if(report_.hosts.begin(), report_.hosts.end(),
                                        [](const CheckReport::Host& host) { return host.error.empty(); });
     report_.rails.push_back(rail.name);
     for (int rank = 0; std::cmp_less(rank, report_.hosts.size()); ++rank) {
       CheckReport::Host& host = report_.hosts[static_cast<size_t>(rank)];
       if (rail.nics.contains(rank)) {
-        host.nics.push_back(judgeNic(rank, rail.nics.at(rank).name, standings.at(rank)));
+        host.nics.push_back(describeNic(rank, rail.nics.at(rank).name, resultsOfNics.at(rank)));
       } else if (host.error.empty() && std::cmp_greater_equal(2 * rail.nics.size(), working)) {
         host.nics.push_back({"", "missing"});
-        blame("missing", rank, rail.name,
-              "is missing: it is down, has no address, or is slower than the host's others. Run `weft doctor` there");
+        addFault(
+            "missing", rank, rail.name,
+            "is missing: it is down, has no address, or is slower than the host's others. Run `weft doctor` there");
       } else {
         host.nics.push_back({"", "none"});
       }
     }
-    for (const Trial& trial : ledger.unexplainedFailures(index)) {
+    for (const Trial& trial : results.unexplainedFailures(index)) {
       const auto [rank, partner] = trial.ranks;
-      blame("path", rank, rail.nics.at(rank).name,
-            base::format("failed with {} {}, though both passed other trials: {}", report_.labelOf(partner),
-                         rail.nics.at(partner).name, trial.error));
+      addFault("path", rank, rail.nics.at(rank).name,
+               base::format("failed with {} {}, though both passed other trials: {}", report_.labelOf(partner),
+                            rail.nics.at(partner).name, trial.error));
     }
   }
 
  private:
-  CheckReport::Nic judgeNic(int rank, const std::string& name, const Standing& standing) {
-    const std::string_view doubt = standing.certain ? "" : ". It met no good partner, so the fault may lie elsewhere";
-    switch (standing.health) {
+  CheckReport::Nic describeNic(int rank, const std::string& name, const NicResult& result) {
+    const std::string_view caveat = result.certain ? "" : ". It met no good partner, so the fault may lie elsewhere";
+    switch (result.health) {
       case Health::Good:
-        return {name, "ok", standing.gbit};
+        return {name, "ok", result.gbit};
       case Health::Slow:
-        blame("slow", rank, name,
-              base::format("is slow: {} Gbit/s, where {} is usual{}", formatFigure(standing.gbit),
-                           formatFigure(standing.usualGbit), doubt));
-        return {name, "slow", standing.gbit};
+        addFault("slow", rank, name,
+                 base::format("is slow: {} Gbit/s, where {} is usual{}", formatFigure(result.gbit),
+                              formatFigure(result.usualGbit), caveat));
+        return {name, "slow", result.gbit};
       case Health::Dead:
-        blame("dead", rank, name, base::format("is dead: {}{}", standing.error, doubt));
+        addFault("dead", rank, name, base::format("is dead: {}{}", result.error, caveat));
         return {name, "dead"};
       default:
         return {name, "untested"};
     }
   }
 
-  void blame(std::string_view kind, int rank, const std::string& nic, std::string_view predicate) {
-    report_.faults.push_back({kind, rank, nic, base::format("{} {} {}", report_.labelOf(rank), nic, predicate)});
+  void addFault(std::string_view kind, int rank, const std::string& nic, std::string_view problem) {
+    report_.faults.push_back({kind, rank, nic, base::format("{} {} {}", report_.labelOf(rank), nic, problem)});
   }
 
   CheckReport& report_;
@@ -83,14 +84,14 @@ std::string CheckReport::labelOf(int rank) const {
   return namesakes > 1 ? base::format("{} (rank {})", name, rank) : name;
 }
 
-CheckReport judge(std::vector<CheckReport::Host> hosts, const Ledger& ledger) {
+CheckReport buildReport(std::vector<CheckReport::Host> hosts, const TrialResults& results) {
   CheckReport report{std::move(hosts)};
   for (int rank = 0; std::cmp_less(rank, report.hosts.size()); ++rank) {
     const std::string& error = report.hosts[static_cast<size_t>(rank)].error;
     if (error.empty()) continue;
     report.faults.push_back({"host", rank, "", base::format("{} is out: {}", report.labelOf(rank), error)});
   }
-  for (size_t rail = 0; rail < ledger.rails().size(); ++rail) Judge(report).judgeRail(ledger, rail);
+  for (size_t rail = 0; rail < results.rails().size(); ++rail) ReportBuilder(report).addRail(results, rail);
   return report;
 }
 

@@ -1,12 +1,7 @@
 // What a check found, as the table and the JSON both show it.
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "cli/check/ledger.h"
+#include "cli/check/results.h"
 
 namespace weft::cli {
 
@@ -30,7 +25,7 @@ struct CheckReport {
     std::string message;
   };
 
-  // Its name, and its rank if that is not enough.
+  // A host's name, and its rank if that is not enough.
   [[nodiscard]] std::string labelOf(int rank) const;
 
   std::vector<Host> hosts;  // by rank
@@ -38,8 +33,8 @@ struct CheckReport {
   std::vector<Fault> faults{};
 };
 
-// Of `hosts`, the names and the errors are given.
-CheckReport judge(std::vector<CheckReport::Host> hosts, const Ledger& ledger);
+// `hosts` come with their names and errors. This adds their NICs.
+CheckReport buildReport(std::vector<CheckReport::Host> hosts, const TrialResults& results);
 
 // For people: hosts by rails, and then the faults.
 std::string tableOf(const CheckReport& report);

@@ -1,39 +1,33 @@
-// What rank 0 tells a host to do, and what it hears back. Each order gets one answer.
+// The tasks that rank 0 gives a host, and its replies. Each task gets one reply.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-
 #include "base/codec.h"
-#include "cli/clock.h"
-#include "cli/launch/channel.h"
+#include "cli/launch/message_socket.h"
 
 namespace weft::cli {
 
-// What rank 0 allows beyond an order's limit, so that a host whose probe has hung can still say so.
-inline constexpr Seconds kAnswerMargin{2};
+// How long rank 0 waits beyond a task's limit, so that a host whose child process hangs can still report that.
+inline constexpr Seconds kReplyMargin{2};
 
-struct Order {
+struct Task {
   enum class Kind : uint8_t {
-    Wait,    // it only shows that rank 0 lives
-    Survey,  // list your NICs
+    Heartbeat,  // nothing to do; it shows that rank 0 is alive
+    ListNics,
     Listen,  // on the NIC named in `text`
     Run,     // a trial with the listener whose handle is in `text`
-    Finish,  // `text` says what is wrong with your host, if anything; this one needs no answer
+    Finish,  // `text` says what is wrong with the host, if anything; this one gets no reply
   };
 
   [[nodiscard]] Seconds time() const { return std::chrono::milliseconds(timeMs); }
   [[nodiscard]] Seconds patience() const { return std::chrono::milliseconds(patienceMs); }
-  // For carrying it out.
+  // The time that a host has for the task.
   [[nodiscard]] Seconds limit() const { return 4 * patience() + 3 * time(); }
 
   static void fields(auto& self, auto& io) {
     io(self.kind, self.text, self.leads, self.seed, self.timeMs, self.patienceMs);
   }
 
-  Kind kind = Kind::Wait;
+  Kind kind = Kind::Heartbeat;
   std::string text{};
   bool leads = false;  // sends first
   uint64_t seed = 0;
@@ -41,7 +35,7 @@ struct Order {
   uint32_t patienceMs = 0;
 };
 
-struct NicFacts {
+struct NicInfo {
   static void fields(auto& self, auto& io) { io(self.name, self.subnet, self.speedMbps); }
 
   std::string name;
@@ -49,16 +43,16 @@ struct NicFacts {
   uint32_t speedMbps = 0;
 };
 
-struct Answer {
+struct Reply {
   static constexpr size_t kMaxNics = 128;
 
   static void fields(auto& self, auto& io) { io(self.host, self.error, self.nics, self.handle, self.bitsPerSecond); }
 
   std::string host{};
   std::string error{};  // empty on success
-  base::StaticVector<NicFacts, kMaxNics> nics{};
+  base::StaticVector<NicInfo, kMaxNics> nics{};
   std::string handle{};
-  uint64_t bitsPerSecond = 0;  // that arrived here
+  uint64_t bitsPerSecond = 0;  // as measured by this host, while it received
 };
 
 template <class Message>
@@ -71,8 +65,8 @@ std::string encoded(const Message& message) {
 }
 
 template <class Message>
-std::optional<Message> decoded(const std::optional<Frame>& frame) {
-  if (!frame || frame->kind != Frame::Kind::Data) return std::nullopt;
+std::optional<Message> decoded(const std::optional<host::Frame>& frame) {
+  if (!frame || frame->tag != kDataFrame) return std::nullopt;
   return base::Reader(std::as_bytes(std::span(frame->payload))).read<Message>();
 }
 

@@ -16,7 +16,8 @@
 namespace weft::cli {
 namespace {
 
-// The library's messages end in a sentence of advice, where it knows one. Only the reasons of further providers follow.
+// Splits a message of the library into the problem and its fix. The fix, if there is one, is the last sentence. Only
+// the reasons why other providers were not used ("; each of ...") may follow it.
 Problem problemFrom(bool fatal, const std::string& text) {
   constexpr std::array<std::string_view, 10> kAdvice{"Bring ", "Change ", "Check ", "Install ", "Put ",
                                                      "Raise ", "Run ",    "Set ",   "Unset ",   "Use "};
@@ -29,26 +30,20 @@ Problem problemFrom(bool fatal, const std::string& text) {
   return {fatal, text, "mend the cause that is named; FI_LOG_LEVEL=warn shows what libfabric has to say of it"};
 }
 
-// Keeps the library's warnings, from any of its threads.
-class WarningLog {
- public:
-  static void start() { base::setLogSink(keep); }
+// The library's warnings, from any of its threads.
+std::mutex warningsMutex;
+std::vector<std::string> keptWarnings;
 
-  static void moveTo(DoctorReport& report) {
-    base::setLogSink(nullptr);
-    const std::scoped_lock lock(mutex);
-    for (const std::string& line : lines) report.problems.push_back(problemFrom(false, line));
-  }
+void keepWarning(base::LogLevel level, const char* line) {
+  const std::scoped_lock lock(warningsMutex);
+  if (level == base::LogLevel::Warn && std::count(keptWarnings.begin(), keptWarnings.end(), line) == 0)
+    keptWarnings.emplace_back(line);
+}
 
- private:
-  static void keep(base::LogLevel level, const char* line) {
-    const std::scoped_lock lock(mutex);
-    if (level == base::LogLevel::Warn && std::count(lines.begin(), lines.end(), line) == 0) lines.emplace_back(line);
-  }
-
-  static inline std::mutex mutex;
-  static inline std::vector<std::string> lines;
-};
+void reportWarnings(DoctorReport& report) {
+  const std::scoped_lock lock(warningsMutex);
+  for (const std::string& line : keptWarnings) report.problems.push_back(problemFrom(false, line));
+}
 
 DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index, bool hasGpu) {
   const ofi::Device& found = runtime.provider().devices()[index];
@@ -79,7 +74,7 @@ void describeDevices(const plugin::Runtime& runtime, bool hasGpu, DoctorReport& 
 }
 
 // Goes as far as a rank would before it connects. Returns whether the provider uses sockets.
-Result<bool> rehearseStart(const base::Environment& environment, DoctorReport& report) {
+Result<bool> tryStart(const base::Environment& environment, DoctorReport& report) {
   const bool hasGpu = gpu::startFirstGpu();
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
   describeDevices(*runtime, hasGpu, report);
@@ -90,9 +85,10 @@ Result<bool> rehearseStart(const base::Environment& environment, DoctorReport& r
 void examinePlugin(const base::Environment& environment, DoctorReport& report) {
   const Result<base::Settings> settings = base::readSettings(environment);
   report.gpuDirect = report.dmaBuf = {false, "the plugin cannot start"};
-  WarningLog::start();
-  const Result<bool> overSockets = rehearseStart(environment, report);
-  WarningLog::moveTo(report);
+  base::setLogSink(keepWarning);
+  const Result<bool> overSockets = tryStart(environment, report);
+  base::setLogSink(nullptr);
+  reportWarnings(report);
   if (!settings) {
     report.problems.push_back(
         {true, settings.error().message, "correct or unset it; `weft settings` explains them all"});

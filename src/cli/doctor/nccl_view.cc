@@ -15,7 +15,7 @@
 namespace weft::cli {
 namespace {
 
-// What is set already wins.
+// Sets the variables of one configuration file, except those that are set already.
 void applyFile(const std::string& path) {
   const std::string text = base::readFile(path);
   for (const std::string_view line : base::split(text, '\n')) {
@@ -26,7 +26,7 @@ void applyFile(const std::string& path) {
   }
 }
 
-// As recent releases of NCCL try them.
+// The files that recent releases of NCCL try for this value of NCCL_NET_PLUGIN, in order.
 std::vector<std::string> filesToTry(std::string_view setting) {
   if (setting.empty()) return {"libnccl-net.so"};
   std::vector<std::string> files;
@@ -51,7 +51,7 @@ struct Loaded {
   bool isWeft = false;
 };
 
-// Any copy of Weft, under any file name, answers to the name that it was linked with.
+// Weft is recognised by its soname, which every copy has under any file name.
 Result<Loaded> loadAsNcclWould(std::string_view setting) {
   if (base::lowercase(setting) == "none") return fail(Status::InvalidUsage, "NCCL_NET_PLUGIN=none turns plugins off");
   std::string cause = "it names no file";

@@ -1,4 +1,4 @@
-// What lets the plugin start, but will hurt later.
+// Problems that do not keep the plugin from starting, but will slow or break a job.
 #pragma once
 
 #include "base/environment.h"

@@ -44,30 +44,30 @@ class DoctorText {
       const bool namesNode = branch.numaNode != topo::kNoNumaNode && !branch.place.starts_with("NUMA");
       lines_.push_back("  " + branch.place + (namesNode ? base::format(", NUMA node {}", branch.numaNode) : ""));
       size_t left = branch.gpus.size() + branch.devices.size();
-      for (const std::string& gpu : branch.gpus) addTwig("  ", --left, "GPU " + gpu);
+      for (const std::string& gpu : branch.gpus) addTreeLine("  ", --left, "GPU " + gpu);
       for (const size_t device : branch.devices) addDevice(device, --left);
     }
   }
 
   void addDevice(size_t index, size_t siblingsLeft) {
     const DoctorReport::Device& device = report_.devices[index];
-    addTwig("  ", siblingsLeft,
-            base::format("device {}: {}, {:g} Gbit/s{}", index, device.name, device.speedMbps / 1000.0,
-                         device.gpuDirect.works ? ", GPUDirect" : ""));
+    addTreeLine("  ", siblingsLeft,
+                base::format("device {}: {}, {:g} Gbit/s{}", index, device.name, device.speedMbps / 1000.0,
+                             device.gpuDirect.works ? ", GPUDirect" : ""));
     size_t left = device.nics.size();
     for (const DoctorReport::Nic& nic : device.nics) {
       std::vector<std::string> facts{"NIC " + nic.name, nic.address, nic.pciAddress,
                                      base::format("{:g} Gbit/s", nic.speedMbps / 1000.0)};
       std::erase(facts, "");
-      addTwig(siblingsLeft > 0 ? "  |   " : "      ", --left, base::join(facts));
+      addTreeLine(siblingsLeft > 0 ? "  |   " : "      ", --left, base::join(facts));
     }
   }
 
   void addHost() {
     addHeading("This host and environment");
-    addFact("GPUDirect", verdictOn(report_.gpuDirect, "works", "off"));
-    addFact("dma-buf", verdictOn(report_.dmaBuf, "works", "off"));
-    addFact("NCCL", verdictOn(report_.foundByNccl, "would load " + report_.ncclLoads, "would not use Weft"));
+    addFact("GPUDirect", describe(report_.gpuDirect, "works", "off"));
+    addFact("dma-buf", describe(report_.dmaBuf, "works", "off"));
+    addFact("NCCL", describe(report_.foundByNccl, "would load " + report_.ncclLoads, "would not use Weft"));
     addFact("locked memory", report_.lockedBytes ? formatSize(*report_.lockedBytes) +
                                                        " (tcp locks none; RDMA NICs need `ulimit -l unlimited`)"
                                                  : "unlimited");
@@ -87,7 +87,7 @@ class DoctorText {
                                    warnings == 0 ? Style::Green : Style::Yellow));
   }
 
-  static std::string verdictOn(const Capability& capability, const std::string& yes, std::string_view no) {
+  static std::string describe(const Capability& capability, const std::string& yes, std::string_view no) {
     return capability.works ? styled(yes, Style::Green) : base::format("{}, since {}", no, capability.reason);
   }
 
@@ -95,8 +95,8 @@ class DoctorText {
   void addFact(std::string_view name, std::string_view value) {
     lines_.push_back(base::format("  {:<14} {}", name, value));
   }
-  void addTwig(std::string_view stem, size_t siblingsLeft, std::string_view text) {
-    lines_.push_back(base::format("{}{} {}", stem, siblingsLeft > 0 ? "|--" : "`--", text));
+  void addTreeLine(std::string_view indent, size_t siblingsLeft, std::string_view text) {
+    lines_.push_back(base::format("{}{} {}", indent, siblingsLeft > 0 ? "|--" : "`--", text));
   }
 
   const DoctorReport& report_;

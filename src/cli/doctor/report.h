@@ -47,7 +47,7 @@ struct DoctorReport {
   std::string host;
   std::string pluginPath;  // of the one that belongs to this program; empty if it is missing
   std::optional<ofi::Survey> libfabric;
-  std::string provider;  // this and all about devices is empty if the plugin cannot start
+  std::string provider;  // this and the next three are empty if the plugin cannot start
   std::string protocol;
   std::vector<Device> devices;
   std::vector<topo::Branch> layout;
@@ -55,7 +55,7 @@ struct DoctorReport {
   Capability dmaBuf;
   Capability foundByNccl;
   std::string ncclLoads;                // the path of whichever plugin NCCL would take; empty for none
-  std::optional<uint64_t> lockedBytes;  // both limits are empty if there is none
+  std::optional<uint64_t> lockedBytes;  // both are empty if unlimited
   std::optional<uint64_t> openFiles;
   std::vector<Problem> problems;
 };

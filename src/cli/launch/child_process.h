@@ -1,11 +1,11 @@
-// Children that run a function of this program. None outlives its parent. Start them before any thread.
+// Child processes that run a function of this program. None outlives its parent. Start them before any thread.
 #pragma once
 
-#include <sys/types.h>
-
+#include <array>
 #include <functional>
-#include <utility>
+#include <memory>
 
+#include "cli/launch/message_socket.h"
 #include "weft/status.h"
 
 namespace weft::cli {
@@ -13,22 +13,23 @@ namespace weft::cli {
 // Like fork, for a child that is killed when its parent ends.
 Result<pid_t> forkDependent();
 
+// A fork closes every host::Descriptor in the child, so the ends are plain numbers until adopt() is called after it.
+using SocketPair = std::array<int, 2>;
+Result<SocketPair> makeSocketPair(int type);
+host::Descriptor adopt(int descriptor);
+
 // Kills the child when it is destroyed.
 class ChildProcess {
  public:
-  // If `body` fails, the child prints the error.
-  static Result<ChildProcess> start(const std::function<Result<void>()>& body);
+  // `body` gets the other end of `socket`. If it fails, the child prints the error.
+  static Result<std::unique_ptr<ChildProcess>> start(const std::function<Result<void>(MessageSocket&)>& body);
 
-  ChildProcess(ChildProcess&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
-  ChildProcess& operator=(ChildProcess&& other) noexcept {
-    std::swap(pid_, other.pid_);
-    return *this;
-  }
+  ChildProcess(pid_t pid, host::Descriptor end) : socket(std::move(end)), pid_(pid) {}
   ~ChildProcess();
 
- private:
-  explicit ChildProcess(pid_t pid) : pid_(pid) {}
+  MessageSocket socket;
 
+ private:
   pid_t pid_;
 };
 

@@ -1,21 +1,19 @@
-// The way in for every command that runs on several ranks.
+// The entry point of every command that runs on several ranks. Call it before any thread is started, since it may fork.
 #pragma once
 
-#include "cli/launch/group.h"
-#include "cli/launch/local_ranks.h"
-#include "cli/launch/options.h"
-#include "weft/status.h"
+#include <functional>
+
+#include "cli/launch/rank_group.h"
+#include "cli/launch/rendezvous.h"
 
 namespace weft::cli {
 
-Result<bool> startsLocalRanks(const LaunchOptions& options);
+// Runs `rankMain` as this process's rank of a larger job or, if there is no such job, in child processes that use
+// loopback. It succeeds only if all ranks do.
+using SocketsMain = std::function<Result<void>(JobSockets)>;
+Result<void> launchWithSockets(const LaunchOptions& options, MissingRanks ifMissing, const SocketsMain& rankMain);
 
-// Runs `starMain` as this process's rank of a larger job or, if there is no such job, on local ranks over loopback.
-// It succeeds only if all ranks do.
-Result<void> launchStar(const LaunchOptions& options, Absentees absentees, const StarMain& starMain);
-
-// The same, for ranks that work as a group.
-using RankMain = std::function<Result<void>(Group&)>;
-Result<void> launch(const LaunchOptions& options, const RankMain& rankMain);
+// The same, for ranks that all take the same steps.
+Result<void> launch(const LaunchOptions& options, const std::function<Result<void>(RankGroup&)>& rankMain);
 
 }  // namespace weft::cli

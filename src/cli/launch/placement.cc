@@ -4,6 +4,7 @@
 #include <climits>
 #include <initializer_list>
 
+#include "base/host_port.h"
 #include "base/try.h"
 #include "cli/numbers.h"
 
@@ -100,7 +101,7 @@ uint64_t stableHash(std::string_view text) {
   return hash;
 }
 
-// Below both torchrun's usual ports and the kernel's ephemeral ones.
+// A port that is below both torchrun's usual ports and the kernel's ephemeral ones.
 uint16_t portOfJob(uint64_t job) { return static_cast<uint16_t>(20000 + job % 9000); }
 
 Result<Placement> placeByHand(int rank, const LaunchOptions& options) {
@@ -110,8 +111,8 @@ Result<Placement> placeByHand(int rank, const LaunchOptions& options) {
   if (rank >= *options.ranks) {
     return fail(Status::InvalidUsage, "--rank {} is not below --ranks {}; ranks count from 0", rank, *options.ranks);
   }
-  Address coordinator = WEFT_TRY(Address::parse(*options.coordinator));
-  return Membership{rank, *options.ranks, 0, std::move(coordinator), std::nullopt};
+  CoordinatorAddress coordinator = WEFT_TRY(CoordinatorAddress::parse(*options.coordinator));
+  return JobMember{rank, *options.ranks, 0, std::move(coordinator), std::nullopt};
 }
 
 Result<Placement> placeLocally(const LaunchOptions& options) {
@@ -123,7 +124,7 @@ Result<Placement> placeLocally(const LaunchOptions& options) {
 }
 
 Result<Placement> placeUnder(const Launcher& launcher, const LaunchOptions& options, const Variables& variables) {
-  Membership member;
+  JobMember member;
   member.ranks = WEFT_TRY(numberIn(variables, launcher.sizeVariable, 1, kMaxRanks));
   member.rank = WEFT_TRY(numberIn(variables, launcher.rankVariable, 0, member.ranks - 1));
   if (member.ranks == 1) return placeLocally(options);  // such as a shell from srun --pty
@@ -131,7 +132,7 @@ Result<Placement> placeUnder(const Launcher& launcher, const LaunchOptions& opti
     return fail(Status::InvalidUsage, "--ranks contradicts the launcher's {}={}", launcher.sizeVariable, member.ranks);
   }
   if (options.coordinator) {
-    member.coordinator = WEFT_TRY(Address::parse(*options.coordinator));
+    member.coordinator = WEFT_TRY(CoordinatorAddress::parse(*options.coordinator));
   } else if (launcher.speaksPmi) {
     member.pmiDescriptor = WEFT_TRY(numberIn(variables, "PMI_FD", 0, INT_MAX));
   } else if (!launcher.hosts.empty()) {
@@ -147,6 +148,51 @@ Result<Placement> placeUnder(const Launcher& launcher, const LaunchOptions& opti
 }
 
 }  // namespace
+
+Result<CoordinatorAddress> CoordinatorAddress::parse(std::string_view text) {
+  const base::HostPort parsed = WEFT_TRY(base::HostPort::parse(text));
+  return CoordinatorAddress{{parsed.host}, parsed.port};
+}
+
+std::string CoordinatorAddress::text() const {
+  std::vector<std::string> forms;
+  forms.reserve(hosts.size());
+  for (const std::string& host : hosts) forms.push_back(base::HostPort{host, port}.text());
+  return base::join(forms, " or ");
+}
+
+std::string firstSlurmHost(std::string_view nodeList) {
+  enum class Place : uint8_t { Name, FirstNumber, RestOfRange };
+  Place place = Place::Name;
+  std::string host;
+  for (const char c : nodeList) {
+    if (place == Place::Name && c == ',') break;
+    if (c == '[' || c == ']') {
+      place = c == '[' ? Place::FirstNumber : Place::Name;
+    } else if (place == Place::FirstNumber && (c == '-' || c == ',')) {
+      place = Place::RestOfRange;
+    } else if (place != Place::RestOfRange) {
+      host += c;
+    }
+  }
+  return host;
+}
+
+std::vector<std::string> hostsInOpenMpiUri(std::string_view uri) {
+  constexpr std::string_view kAfterScheme = "://";
+  std::vector<std::string> hosts;
+  for (std::string_view contact : base::split(uri, ';')) {
+    const size_t scheme = contact.find(kAfterScheme);
+    if (!contact.starts_with("tcp") || scheme == std::string_view::npos) continue;
+    contact.remove_prefix(scheme + kAfterScheme.size());
+    for (std::string_view host : base::split(contact.substr(0, contact.rfind(':')), ',')) {
+      if (host.starts_with('[')) host.remove_prefix(1);
+      if (host.ends_with(']')) host.remove_suffix(1);
+      hosts.emplace_back(host);
+    }
+  }
+  return hosts;
+}
 
 Result<Placement> findPlacement(const LaunchOptions& options, const Variables& variables) {
   if (options.rank) return placeByHand(*options.rank, options);

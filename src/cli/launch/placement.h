@@ -5,13 +5,34 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
+#include <vector>
 
-#include "cli/launch/address.h"
-#include "cli/launch/options.h"
+#include "cli/clock.h"
 #include "weft/status.h"
 
 namespace weft::cli {
+
+constexpr int kMaxRanks = 65536;
+
+// The flags of every command that runs on several ranks.
+struct LaunchOptions {
+  std::optional<int> rank{};
+  std::optional<int> ranks{};
+  std::optional<std::string> coordinator{};  // HOST:PORT
+  Seconds timeout{60};                       // bounds every wait
+};
+
+// Where rank 0 listens.
+struct CoordinatorAddress {
+  std::vector<std::string> hosts;  // names or IP addresses of one machine, to be tried in turn
+  uint16_t port = 0;
+
+  // HOST:PORT, with an IPv6 address in brackets.
+  static Result<CoordinatorAddress> parse(std::string_view text);
+  [[nodiscard]] std::string text() const;
+};
 
 // Nobody else starts ranks, so this process does.
 struct LocalJob {
@@ -19,18 +40,23 @@ struct LocalJob {
 };
 
 // This process is one of several that a launcher or the user started.
-struct Membership {
+struct JobMember {
   int rank = 0;
   int ranks = 0;
-  uint64_t job = 0;  // keeps apart two jobs that happen on one port
-  Address coordinator;
-  std::optional<int> pmiDescriptor;  // if set, the coordinator's address travels through this instead
+  uint64_t job = 0;  // an id, which tells apart two jobs that happen to choose the same port
+  CoordinatorAddress coordinator;
+  std::optional<int> pmiDescriptor;  // if set, `coordinator` is empty, and rank 0 publishes its address through PMI
 };
 
-using Placement = std::variant<LocalJob, Membership>;
+using Placement = std::variant<LocalJob, JobMember>;
 // Gives an environment variable, or an empty string.
 using Variables = std::function<std::string(const char* name)>;
 
 Result<Placement> findPlacement(const LaunchOptions& options, const Variables& variables);
+
+// "gpu[07-09,12],login" gives "gpu07".
+std::string firstSlurmHost(std::string_view nodeList);
+// "17.0;tcp://10.0.0.1,10.1.0.1:4000;tcp6://[fd00::1]:4001" gives its three IP addresses.
+std::vector<std::string> hostsInOpenMpiUri(std::string_view uri);
 
 }  // namespace weft::cli

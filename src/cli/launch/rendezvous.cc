@@ -1,8 +1,9 @@
 #include "cli/launch/rendezvous.h"
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <list>
-#include <map>
 #include <thread>
 
 #include "base/try.h"
@@ -10,6 +11,7 @@
 #include "cli/environment.h"
 #include "cli/launch/pmi.h"
 #include "cli/numbers.h"
+#include "host/resolver.h"
 
 namespace weft::cli {
 namespace {
@@ -17,51 +19,97 @@ namespace {
 constexpr int kProtocolVersion = 1;
 constexpr size_t kMaxStrangers = 64;
 constexpr size_t kMaxRanksListed = 8;
-constexpr Seconds kDialLimit{2};
-constexpr Seconds kRedialPause{0.1};
+constexpr Seconds kConnectLimit{2};
+constexpr Seconds kRetryPause{0.1};
 
-// A hello is the caller's rank, a space, and this.
-std::string describeRun(const Membership& member) {
+// A hello is the client's rank, a space, and this.
+std::string describeRun(const JobMember& member) {
   return base::format("{} ranks, job {:x}, protocol {}", member.ranks, member.job, kProtocolVersion);
 }
 
-// Rank 0's side. Callers are served side by side, so one that says nothing holds up nobody.
-class Reception {
- public:
-  Reception(const Membership& self, Socket listener) : self_(self), listener_(std::move(listener)) {}
+Result<host::Descriptor> listenAt(const std::string& ip, uint16_t port) {
+  const base::SocketAddress address = WEFT_TRY(host::resolve(ip, port)).front();
+  host::Descriptor listener = host::openTcpSocket(address.family());
+  if (!listener) return failure(Status::SystemError, base::explainErrno(errno));
+  if (address.family() == AF_INET6) host::setOption(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (const int error = host::listenOn(listener, address))
+    return failure(Status::SystemError, base::explainErrno(error));
+  return listener;
+}
 
-  Result<Star> admitAll(Seconds timeout, Absentees absentees) {
+// Listens at exactly that address if it is an IP address or localhost. Otherwise listens on all interfaces, because a
+// host often resolves its own name to a loopback address. Port 0 takes a free one.
+Result<host::Descriptor> listenAt(const CoordinatorAddress& address) {
+  const std::string name = address.hosts.front() == "localhost" ? "127.0.0.1" : address.hosts.front();
+  const bool exact = address.hosts.size() == 1 && base::IpAddress::parse(name);
+  auto listener = listenAt(exact ? name : "::", address.port);
+  if (!listener && !exact) listener = listenAt("0.0.0.0", address.port);
+  if (listener) return listener;
+  return fail(Status::SystemError,
+              "rank 0 cannot listen at {}: {}; pass --coordinator HOST:PORT with its own address and a free port",
+              address.text(), listener.error().message);
+}
+
+// Tries each address of the host once, for at most `limit` each.
+Result<MessageSocket> connectTo(const std::string& name, uint16_t port, Seconds limit) {
+  const std::vector<base::SocketAddress> addresses = WEFT_TRY(host::resolve(name, port));
+  Error last;
+  for (const base::SocketAddress& address : addresses) {
+    host::Descriptor socket = host::openTcpSocket(address.family());
+    int error = socket ? 0 : errno;
+    if (socket) {
+      host::setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // or its own port could keep rank 0 from listening there
+      error = host::startConnecting(socket, address);
+    }
+    if (error == 0 && !await({socket.get(), POLLOUT, 0}, limit)) error = ETIMEDOUT;
+    socklen_t size = sizeof error;
+    if (error == 0) getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+    if (error == 0) return MessageSocket(std::move(socket));
+    last = {socket ? Status::RemoteError : Status::SystemError, base::explainErrno(error)};
+  }
+  return failure(last);
+}
+
+// Rank 0's part. It serves all clients at once, so a silent one holds up nobody.
+class RankAcceptor {
+ public:
+  RankAcceptor(const JobMember& self, host::Descriptor listener) : self_(self), listener_(std::move(listener)) {}
+
+  Result<JobSockets> admitAll(Seconds timeout, MissingRanks ifMissing) {
     const Stopwatch waited;
     while (missingCount() > 0) {
       if (waited.elapsed() > timeout) {
-        if (absentees == Absentees::AreLeftOut) break;
+        if (ifMissing == MissingRanks::AreLeftOut) break;
         return giveUp(timeout);
       }
       std::vector<pollfd> events{{listener_.get(), POLLIN, 0}};
-      for (const Channel& caller : callers_) events.push_back(caller.event());
+      for (const MessageSocket& client : clients_) events.push_back(client.event());
       awaitAny(events, timeout - waited.elapsed());
-      Socket accepted = WEFT_TRY(acceptFrom(listener_));
-      if (accepted) callers_.emplace_back(std::move(accepted));
-      callers_.remove_if([this](Channel& caller) { return serve(caller); });
-      if (callers_.size() > missingCount() + kMaxStrangers) callers_.pop_front();
+      if (host::Descriptor accepted = host::acceptFrom(listener_)) {
+        clients_.emplace_back(std::move(accepted));
+      } else if (errno == EMFILE || errno == ENFILE) {
+        return fail(Status::SystemError, "cannot accept another rank: {}", base::explainErrno(errno));
+      }
+      clients_.remove_if([this](MessageSocket& client) { return serve(client); });
+      if (clients_.size() > missingCount() + kMaxStrangers) clients_.pop_front();
     }
-    return Star{0, self_.ranks, std::move(admitted_)};
+    return JobSockets{0, self_.ranks, std::move(admitted_)};
   }
 
  private:
   [[nodiscard]] size_t missingCount() const { return static_cast<size_t>(self_.ranks) - 1 - admitted_.size(); }
 
-  // Whether the caller has been dealt with.
-  bool serve(Channel& caller) {
-    const auto frame = caller.receive();
-    if (!frame) return caller.ended();
-    if (frame->kind != Frame::Kind::Hello) return true;
+  // Whether the client is done with: admitted, refused or gone.
+  bool serve(MessageSocket& client) {
+    const auto frame = client.receive();
+    if (!frame) return client.end().has_value();
+    if (frame->tag != kHelloFrame) return true;
     if (const auto rank = checkHello(frame->payload)) {
-      caller.send(Frame::Kind::Welcome);
-      admitted_.emplace(*rank, std::move(caller));
+      client.send(kWelcomeFrame);
+      admitted_.emplace(*rank, std::move(client));
     } else {
       printWarning("turned a caller away: " + rank.error().message);
-      caller.send(Frame::Kind::Abort, rank.error().message);
+      client.send(kAbortFrame, rank.error().message);
     }
     return true;
   }
@@ -90,72 +138,65 @@ class Reception {
     const std::string message = base::format(
         "rank {} did not reach rank 0 at {} within {} s (--timeout); check that all ranks started and the port is open",
         base::join(missing), self_.coordinator.text(), timeout.count());
-    for (auto& [rank, channel] : admitted_) channel.send(Frame::Kind::Abort, message);
+    for (auto& [rank, socket] : admitted_) socket.send(kAbortFrame, message);
     return failure(Status::RemoteError, message);
   }
 
-  const Membership& self_;
-  Socket listener_;
-  std::list<Channel> callers_;  // oldest first
-  std::map<int, Channel> admitted_;
+  const JobMember& self_;
+  host::Descriptor listener_;
+  std::list<MessageSocket> clients_;  // oldest first
+  std::map<int, MessageSocket> admitted_;
 };
 
-// One attempt. A RemoteError may pass; any other error is final.
-Result<Channel> call(const Membership& self, const std::string& host, Seconds limit) {
+// After a RemoteError another attempt may succeed. Any other error is final.
+Result<MessageSocket> tryToJoin(const JobMember& self, const std::string& name, Seconds limit) {
   const Stopwatch waited;
-  Socket socket = WEFT_TRY(dial(host, self.coordinator.port, std::min(limit, kDialLimit)));
-  Channel channel(std::move(socket));
-  channel.send(Frame::Kind::Hello, base::format("{} {}", self.rank, describeRun(self)));
-  const std::optional<Frame> reply = channel.await(limit - waited.elapsed());
-  if (reply && reply->kind == Frame::Kind::Welcome) return channel;
-  if (reply && reply->kind == Frame::Kind::Abort) {
+  MessageSocket socket = WEFT_TRY(connectTo(name, self.coordinator.port, std::min(limit, kConnectLimit)));
+  socket.send(kHelloFrame, base::format("{} {}", self.rank, describeRun(self)));
+  const std::optional<host::Frame> reply = socket.await(limit - waited.elapsed());
+  if (reply && reply->tag == kWelcomeFrame) return socket;
+  if (reply && reply->tag == kAbortFrame) {
     return fail(Status::InvalidUsage, "it was turned away: {}", base::printable(reply->payload));
   }
   return fail(Status::RemoteError, "what listens there does not answer like rank 0");
 }
 
-Result<Channel> callUntilAdmitted(const Membership& self, Seconds timeout) {
+Result<MessageSocket> joinRankZero(JobMember& self, Seconds timeout) {
+  if (self.pmiDescriptor) {
+    const std::string published = WEFT_TRY(broadcastOverPmi(*self.pmiDescriptor, {}, timeout));
+    self.coordinator = WEFT_TRY(CoordinatorAddress::parse(published));
+  }
   const Stopwatch waited;
   const std::vector<std::string>& hosts = self.coordinator.hosts;
   for (size_t attempt = 0;; ++attempt) {
-    auto channel = call(self, hosts[attempt % hosts.size()], std::max(timeout - waited.elapsed(), kRedialPause));
-    if (channel) return channel;
-    const Error& error = channel.error();
+    auto socket = tryToJoin(self, hosts[attempt % hosts.size()], std::max(timeout - waited.elapsed(), kRetryPause));
+    if (socket) return socket;
+    const Error& error = socket.error();
     const std::string what = base::format("rank {} cannot join rank 0 at {}", self.rank, self.coordinator.text());
     if (error.status != Status::RemoteError) return fail(error.status, "{}: {}", what, error.message);
     if (waited.elapsed() > timeout) {
       return fail(error.status, "{} within {} s (--timeout): {}; check that it runs, or pass another --coordinator",
                   what, timeout.count(), error.message);
     }
-    std::this_thread::sleep_for(kRedialPause);
+    std::this_thread::sleep_for(kRetryPause);
   }
-}
-
-Result<Star> meetAsRankZero(Membership& self, Seconds timeout, Absentees absentees) {
-  if (self.pmiDescriptor) {
-    self.coordinator.hosts = {variable("MPI_LOCALNRANKS") == std::to_string(self.ranks) ? "127.0.0.1" : hostName()};
-  }
-  Socket listener = WEFT_TRY(listenAt(self.coordinator));
-  self.coordinator.port = portOf(listener);
-  if (self.pmiDescriptor) WEFT_TRY(broadcastOverPmi(*self.pmiDescriptor, self.coordinator.text(), timeout));
-  return Reception(self, std::move(listener)).admitAll(timeout, absentees);
-}
-
-Result<Star> meetAsOtherRank(Membership& self, Seconds timeout) {
-  if (self.pmiDescriptor) {
-    const std::string published = WEFT_TRY(broadcastOverPmi(*self.pmiDescriptor, {}, timeout));
-    self.coordinator = WEFT_TRY(Address::parse(published));
-  }
-  Channel channel = WEFT_TRY(callUntilAdmitted(self, timeout));
-  Star star{self.rank, self.ranks};
-  star.channels.emplace(0, std::move(channel));
-  return star;
 }
 
 }  // namespace
 
-Result<Star> meet(Membership member, Seconds timeout, Absentees absentees) {
-  return member.rank == 0 ? meetAsRankZero(member, timeout, absentees) : meetAsOtherRank(member, timeout);
+Result<JobSockets> connectRanks(JobMember self, Seconds timeout, MissingRanks ifMissing) {
+  if (self.rank != 0) {
+    JobSockets job{self.rank, self.ranks};
+    job.sockets.emplace(0, WEFT_TRY(joinRankZero(self, timeout)));
+    return job;
+  }
+  if (self.pmiDescriptor) {
+    self.coordinator.hosts = {variable("MPI_LOCALNRANKS") == std::to_string(self.ranks) ? "127.0.0.1" : hostName()};
+  }
+  host::Descriptor listener = WEFT_TRY(listenAt(self.coordinator));
+  if (const auto bound = base::SocketAddress::boundTo(listener.get())) self.coordinator.port = bound->port();
+  if (self.pmiDescriptor) WEFT_TRY(broadcastOverPmi(*self.pmiDescriptor, self.coordinator.text(), timeout));
+  return RankAcceptor(self, std::move(listener)).admitAll(timeout, ifMissing);
 }
 
 }  // namespace weft::cli

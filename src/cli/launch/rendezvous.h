@@ -1,13 +1,14 @@
-// Brings together ranks that were started separately, in any order: rank 0 listens and the others call it.
+// Connects ranks that were started separately, in any order: rank 0 listens, and the others connect to it.
 #pragma once
 
-#include "cli/clock.h"
+#include "cli/launch/message_socket.h"
 #include "cli/launch/placement.h"
-#include "cli/launch/star.h"
-#include "weft/status.h"
 
 namespace weft::cli {
 
-Result<Star> meet(Membership member, Seconds timeout, Absentees absentees);
+// What rank 0 does about ranks that have not connected in time.
+enum class MissingRanks : uint8_t { FailTheRun, AreLeftOut };
+
+Result<JobSockets> connectRanks(JobMember self, Seconds timeout, MissingRanks ifMissing);
 
 }  // namespace weft::cli

@@ -1,10 +1,23 @@
 #include "cli/net/connection.h"
 
-#include "base/try.h"
+#include <sys/mman.h>
+
+#include <system_error>
+
+#include "cli/numbers.h"
 
 namespace weft::cli {
 
-Result<std::vector<ListenHandle>> exchangeHandles(Group& group, const ListenHandle& own) {
+Result<Memory> Memory::allocate(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    const std::string reason = std::generic_category().message(errno);
+    return fail(Status::SystemError, "cannot map {} for messages: {}", formatSize(size), reason);
+  }
+  return Memory{{static_cast<std::byte*>(pages), size}, {pages, [size](void* start) { munmap(start, size); }}};
+}
+
+Result<std::vector<ListenHandle>> exchangeHandles(RankGroup& group, const ListenHandle& own) {
   const std::vector<std::string> texts = WEFT_TRY(group.allGather({own.data(), own.size()}));
   std::vector<ListenHandle> handles(texts.size());
   for (size_t rank = 0; rank < texts.size(); ++rank) texts[rank].copy(handles[rank].data(), own.size());
@@ -28,23 +41,11 @@ Result<void> Connection::connect(int device, ListenHandle peer) {
     if (!receives_.comm) receives_.comm = WEFT_TRY(plugin_.accept(listener_.get()));
     return sends_.comm && receives_.comm;
   };
-  WEFT_TRY(pacer_.until("the connection", connectBothWays));
+  WEFT_TRY(deadline_.pollUntil("the connection", connectBothWays));
   listener_.reset();
   sends_.registration = WEFT_TRY(plugin_.registerMemory(sends_.comm.get(), memory_));
   receives_.registration = WEFT_TRY(plugin_.registerMemory(receives_.comm.get(), memory_));
   return {};
-}
-
-Result<void> Connection::finishSend() {
-  WEFT_TRY(finish(sends_, receives_, "a send to finish"));
-  return {};
-}
-
-Result<size_t> Connection::finishReceive() { return finish(receives_, sends_, "a message to arrive"); }
-
-Result<bool> Connection::pollSend() {
-  const std::optional<size_t> moved = WEFT_TRY(poll(sends_));
-  return moved.has_value();
 }
 
 Result<void> Connection::start(Direction& direction, Bytes bytes) {
@@ -61,27 +62,23 @@ Result<void> Connection::postWaiting(Direction& direction) {
   return {};
 }
 
-// Whether the oldest transfer is done.
-Result<bool> Connection::advance(Direction& direction) {
+// Returns the size of the oldest transfer, if that is done.
+Result<std::optional<size_t>> Connection::advance(Direction& direction) {
   WEFT_TRY(postWaiting(direction));
-  if (direction.posted == 0) return false;
+  if (direction.posted == 0) return std::optional<size_t>();
   Transfer& oldest = direction.transfers.front();
-  if (!oldest.done) {
-    const std::optional<size_t> moved = WEFT_TRY(plugin_.test(oldest.request));
-    oldest.done = moved.has_value();
-    oldest.moved = moved.value_or(0);
-  }
-  return oldest.done;
+  if (!oldest.moved) oldest.moved = WEFT_TRY(plugin_.test(oldest.request));
+  return oldest.moved;
 }
 
-// Retires the oldest transfer if it is done, and returns the bytes that it moved.
+// Like advance, but also removes that transfer.
 Result<std::optional<size_t>> Connection::poll(Direction& direction) {
-  const bool done = WEFT_TRY(advance(direction));
-  if (!done) return std::optional<size_t>();
-  const size_t moved = direction.transfers.front().moved;
-  direction.transfers.pop_front();
-  --direction.posted;
-  return std::optional(moved);
+  const std::optional<size_t> moved = WEFT_TRY(advance(direction));
+  if (moved) {
+    direction.transfers.pop_front();
+    --direction.posted;
+  }
+  return moved;
 }
 
 // Some plugins move a request only while it is being tested, so both directions are polled.
@@ -92,7 +89,7 @@ Result<size_t> Connection::finish(Direction& direction, Direction& opposite, con
     if (!moved) WEFT_TRY(advance(opposite));
     return moved.has_value();
   };
-  WEFT_TRY(pacer_.until(awaited, advanceBoth));
+  WEFT_TRY(deadline_.pollUntil(awaited, advanceBoth));
   return moved.value_or(0);
 }
 

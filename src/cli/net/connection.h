@@ -2,25 +2,30 @@
 #pragma once
 
 #include <deque>
-#include <optional>
-#include <vector>
 
-#include "cli/launch/group.h"
-#include "cli/net/pacer.h"
+#include "cli/net/deadline.h"
 #include "cli/net/plugin.h"
-#include "weft/status.h"
 
 namespace weft::cli {
 
+// Zeroed, page-aligned host memory for messages.
+struct Memory {
+  static Result<Memory> allocate(size_t size);
+
+  Bytes bytes;
+  std::shared_ptr<void> mapping;  // unmaps `bytes`
+};
+
 // Every rank's handle, by rank.
-Result<std::vector<ListenHandle>> exchangeHandles(Group& group, const ListenHandle& own);
+Result<std::vector<ListenHandle>> exchangeHandles(RankGroup& group, const ListenHandle& own);
 
 Result<void> expectSize(size_t arrived, size_t sent);
 
 class Connection {
  public:
   // All messages must lie in `memory`, which must outlive the connection.
-  Connection(NetPlugin& plugin, Pacer pacer, Bytes memory) : plugin_(plugin), memory_(memory), pacer_(pacer) {}
+  Connection(NetPlugin& plugin, Deadline deadline, Bytes memory)
+      : plugin_(plugin), memory_(memory), deadline_(deadline) {}
 
   // First listen, then carry the handle to the peer and bring back the peer's, then connect.
   Result<ListenHandle> listen(int device);
@@ -29,13 +34,12 @@ class Connection {
   Result<void> startSend(Bytes message) { return start(sends_, message); }
   Result<void> startReceive(Bytes buffer) { return start(receives_, buffer); }
 
-  // These two wait for the oldest transfer of their kind, of which there must be one.
-  Result<void> finishSend();
-  // Returns the size of the message.
-  Result<size_t> finishReceive();
+  // These two wait for the oldest transfer of their kind, of which there must be one, and return its size.
+  Result<size_t> finishSend() { return finish(sends_, receives_, "a send to finish"); }
+  Result<size_t> finishReceive() { return finish(receives_, sends_, "a message to arrive"); }
 
-  // The same, without waiting.
-  Result<bool> pollSend();
+  // The same without waiting: empty if it is not done.
+  Result<std::optional<size_t>> pollSend() { return poll(sends_); }
   Result<std::optional<size_t>> pollReceive() { return poll(receives_); }
 
   [[nodiscard]] size_t openSends() const { return sends_.transfers.size(); }
@@ -45,8 +49,7 @@ class Connection {
   struct Transfer {
     Bytes bytes;
     void* request = nullptr;
-    bool done = false;
-    size_t moved = 0;
+    std::optional<size_t> moved{};  // set once it is done
   };
 
   struct Direction {
@@ -59,13 +62,13 @@ class Connection {
 
   Result<void> start(Direction& direction, Bytes bytes);
   Result<void> postWaiting(Direction& direction);
-  Result<bool> advance(Direction& direction);
+  Result<std::optional<size_t>> advance(Direction& direction);
   Result<std::optional<size_t>> poll(Direction& direction);
   Result<size_t> finish(Direction& direction, Direction& opposite, const char* awaited);
 
   NetPlugin& plugin_;
   Bytes memory_;
-  Pacer pacer_;
+  Deadline deadline_;
   PluginObject listener_;
   Direction sends_{&NetPlugin::isend};
   Direction receives_{&NetPlugin::irecv};

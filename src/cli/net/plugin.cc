@@ -2,18 +2,45 @@
 
 #include <dlfcn.h>
 
+#include <tuple>
+
 #include "base/environment.h"
 #include "base/try.h"
-#include "cli/net/nccl_result.h"
+#include "cli/console.h"
 #include "nccl/net.h"
 
 namespace weft::cli {
 namespace {
 
 constexpr int kTag = 0;
+constexpr uint64_t kCommId = 0;
+
+// Calls a plugin's function. An argument may be a tuple, which stands for its elements: see argumentIf.
+template <class Function, class... Arguments>
+Result<void> call(const char* name, Function function, Arguments... arguments) {
+  return checkCall(name, std::apply(function, std::tuple_cat(std::tuple(arguments)...)));
+}
+
+// An argument of call() that only some versions of the ABI take.
+template <bool Taken, class T>
+auto argumentIf(T argument) {
+  if constexpr (Taken) {
+    return std::tuple(argument);
+  } else {
+    return std::tuple();
+  }
+}
 
 template <class Table>
 class VersionedPlugin final : public NetPlugin {
+  static constexpr int kVersion = Table::kVersion;
+  using MessageSize = std::conditional_t<kVersion >= 9, size_t, int>;
+
+  template <int Version>
+  static auto since(auto argument) {
+    return argumentIf<kVersion >= Version>(argument);
+  }
+
  public:
   VersionedPlugin(const std::string& path, const Table& table)
       : NetPlugin({path, table.name == nullptr ? "unnamed" : table.name, kVersion}), table_(table) {}
@@ -25,59 +52,39 @@ class VersionedPlugin final : public NetPlugin {
   }
 
   Result<void> init(nccl::Logger logger) {
-    if constexpr (kVersion >= 11) {
-      WEFT_TRY(checkCall("init", table_.init(&context_, 0, &config_, logger, nullptr)));
-    } else if constexpr (kVersion == 10) {
-      WEFT_TRY(checkCall("init", table_.init(logger, nullptr)));
-    } else {
-      WEFT_TRY(checkCall("init", table_.init(logger)));
-    }
+    WEFT_TRY(call("init", table_.init, since<11>(&context_), since<11>(kCommId), since<11>(&config_), logger,
+                  since<10>(nullptr)));
     initialised_ = true;
     return {};
   }
 
   Result<DeviceInfo> device(int index) override {
     int count = 0;
-    WEFT_TRY(checkCall("devices", table_.devices(&count)));
+    WEFT_TRY(call("devices", table_.devices, &count));
     if (index >= count) {
       return fail(Status::InvalidArgument, "there is no device {}; it has {}, counted from 0", index, count);
     }
     typename Table::Properties properties{};
-    WEFT_TRY(checkCall("getProperties", table_.getProperties(index, &properties)));
+    WEFT_TRY(call("getProperties", table_.getProperties, index, &properties));
     return DeviceInfo{index, properties.name == nullptr ? "unnamed" : properties.name, properties.speed};
   }
 
   Result<PluginObject> listen(int device, ListenHandle& handle) override {
     void* listener = nullptr;
-    if constexpr (kVersion >= 11) {
-      WEFT_TRY(checkCall("listen", table_.listen(context_, device, handle.data(), &listener)));
-    } else {
-      WEFT_TRY(checkCall("listen", table_.listen(device, handle.data(), &listener)));
-    }
+    WEFT_TRY(call("listen", table_.listen, since<11>(context_), device, handle.data(), &listener));
     return PluginObject(listener, table_.closeListen);
   }
 
   Result<PluginObject> connect(int device, ListenHandle& handle) override {
     void* comm = nullptr;
-    if constexpr (kVersion >= 11) {
-      WEFT_TRY(checkCall("connect", table_.connect(context_, device, handle.data(), &comm, &deviceHandle_)));
-    } else if constexpr (kVersion == 10) {
-      WEFT_TRY(checkCall("connect", table_.connect(device, &config_, handle.data(), &comm, &deviceHandle_)));
-    } else if constexpr (kVersion >= 7) {
-      WEFT_TRY(checkCall("connect", table_.connect(device, handle.data(), &comm, &deviceHandle_)));
-    } else {
-      WEFT_TRY(checkCall("connect", table_.connect(device, handle.data(), &comm)));
-    }
+    WEFT_TRY(call("connect", table_.connect, since<11>(context_), device, argumentIf<kVersion == 10>(&config_),
+                  handle.data(), &comm, since<7>(&deviceHandle_)));
     return PluginObject(comm, table_.closeSend);
   }
 
   Result<PluginObject> accept(void* listener) override {
     void* comm = nullptr;
-    if constexpr (kVersion >= 7) {
-      WEFT_TRY(checkCall("accept", table_.accept(listener, &comm, &deviceHandle_)));
-    } else {
-      WEFT_TRY(checkCall("accept", table_.accept(listener, &comm)));
-    }
+    WEFT_TRY(call("accept", table_.accept, listener, &comm, since<7>(&deviceHandle_)));
     return PluginObject(comm, table_.closeRecv);
   }
 
@@ -88,18 +95,14 @@ class VersionedPlugin final : public NetPlugin {
     }
     void* registration = nullptr;
     const auto size = static_cast<Size>(memory.size());
-    WEFT_TRY(checkCall("regMr", table_.regMr(comm, memory.data(), size, nccl::kPtrHost, &registration)));
+    WEFT_TRY(call("regMr", table_.regMr, comm, memory.data(), size, nccl::kPtrHost, &registration));
     return PluginObject(registration, [deregMr = table_.deregMr, comm](void* ended) { deregMr(comm, ended); });
   }
 
   Result<void*> isend(void* comm, Bytes message, void* registration) override {
     void* request = nullptr;
     const auto size = static_cast<MessageSize>(message.size());
-    if constexpr (kVersion >= 10) {
-      WEFT_TRY(checkCall("isend", table_.isend(comm, message.data(), size, kTag, registration, nullptr, &request)));
-    } else {
-      WEFT_TRY(checkCall("isend", table_.isend(comm, message.data(), size, kTag, registration, &request)));
-    }
+    WEFT_TRY(call("isend", table_.isend, comm, message.data(), size, kTag, registration, since<10>(nullptr), &request));
     return request;
   }
 
@@ -108,26 +111,19 @@ class VersionedPlugin final : public NetPlugin {
     void* data = buffer.data();
     auto size = static_cast<MessageSize>(buffer.size());
     int tag = kTag;
-    if constexpr (kVersion >= 10) {
-      void* profile = nullptr;
-      WEFT_TRY(checkCall("irecv", table_.irecv(comm, 1, &data, &size, &tag, &registration, &profile, &request)));
-    } else {
-      WEFT_TRY(checkCall("irecv", table_.irecv(comm, 1, &data, &size, &tag, &registration, &request)));
-    }
+    void* profile = nullptr;
+    WEFT_TRY(call("irecv", table_.irecv, comm, 1, &data, &size, &tag, &registration, since<10>(&profile), &request));
     return request;
   }
 
   Result<std::optional<size_t>> test(void* request) override {
     int done = 0;
     int size = 0;
-    WEFT_TRY(checkCall("test", table_.test(request, &done, &size)));
+    WEFT_TRY(call("test", table_.test, request, &done, &size));
     return done != 0 ? std::optional(static_cast<size_t>(size)) : std::nullopt;
   }
 
  private:
-  static constexpr int kVersion = Table::kVersion;
-  using MessageSize = std::conditional_t<kVersion >= 9, size_t, int>;
-
   const Table& table_;
   bool initialised_ = false;
   void* context_ = nullptr;
@@ -139,9 +135,7 @@ template <class Table, class... Fallbacks>
 Result<std::unique_ptr<NetPlugin>> startFirstOf(void* library, const std::string& path, nccl::Logger logger) {
   if (const void* table = dlsym(library, base::format("ncclNetPlugin_v{}", Table::kVersion).c_str())) {
     auto plugin = std::make_unique<VersionedPlugin<Table>>(path, *static_cast<const Table*>(table));
-    if (const auto started = plugin->init(logger); !started) {
-      return fail(started.error().status, "{} did not start: {}", path, started.error().message);
-    }
+    WEFT_TRY(withContext(path + " did not start", plugin->init(logger)));
     return std::unique_ptr<NetPlugin>(std::move(plugin));
   }
   if constexpr (sizeof...(Fallbacks) > 0) {
@@ -152,6 +146,15 @@ Result<std::unique_ptr<NetPlugin>> startFirstOf(void* library, const std::string
 }
 
 }  // namespace
+
+Result<void> checkCall(const char* name, nccl::Result code) {
+  if (code == nccl::Result::Success) return {};
+  constexpr std::array kNames{"ncclSuccess",         "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
+                              "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "ncclInProgress"};
+  const auto index = static_cast<size_t>(code);
+  return fail(code == nccl::Result::RemoteError ? Status::RemoteError : Status::SystemError, "{} returned {}", name,
+              index < kNames.size() ? kNames[index] : base::format("error {}", static_cast<int>(code)));
+}
 
 Result<std::unique_ptr<NetPlugin>> NetPlugin::load(const std::string& path, nccl::Logger logger) {
   // The logger decides what is shown, so Weft must not print its warnings itself.

@@ -7,15 +7,13 @@
 
 #include "base/text.h"
 #include "cli/console.h"
-#include "cli/environment.h"
 
 namespace weft::cli {
 namespace {
 
 struct LogState {
   std::string prefix;
-  bool showWarnings = false;
-  bool showInfo = false;
+  PluginLog shown = PluginLog::Nothing;
   std::mutex mutex;
   std::string lastWarning;
 };
@@ -30,7 +28,7 @@ void logLine(nccl::LogLevel level, unsigned long /*subsystems*/, const char* /*f
              ...) {
   LogState& state = logState();
   const bool warning = level == nccl::LogLevel::Warn || level == nccl::LogLevel::Abort;
-  if (!warning && !(state.showInfo && level == nccl::LogLevel::Info)) return;
+  if (!warning && !(state.shown == PluginLog::WarningsAndInfo && level == nccl::LogLevel::Info)) return;
   std::array<char, 4096> text{};
   va_list arguments;
   va_start(arguments, format);
@@ -40,26 +38,18 @@ void logLine(nccl::LogLevel level, unsigned long /*subsystems*/, const char* /*f
     const std::scoped_lock lock(state.mutex);
     state.lastWarning = base::trim(text.data());
   }
-  if (warning && !state.showWarnings) return;
+  if (state.shown == PluginLog::Nothing) return;
   const std::string label = warning ? styled("WARN", Style::Yellow, stderr) : "INFO";
   printNote(base::format("{}: {} {}", state.prefix, label, base::trim(text.data())));
 }
 
-nccl::Logger configureLogger(std::string prefix, bool showWarnings, bool showInfo) {
-  LogState& state = logState();
-  state.prefix = std::move(prefix);
-  state.showWarnings = showWarnings;
-  state.showInfo = showInfo;
-  return logLine;
-}
-
 }  // namespace
 
-nccl::Logger makePluginLogger(int rank, bool verbose) {
-  return configureLogger(base::format("rank {}", rank), true, verbose);
+nccl::Logger makePluginLogger(std::string prefix, PluginLog shown) {
+  logState().prefix = std::move(prefix);
+  logState().shown = shown;
+  return logLine;
 }
-
-nccl::Logger makeKeepingLogger(bool verbose) { return configureLogger(hostName(), verbose, verbose); }
 
 std::string lastPluginWarning() {
   const std::scoped_lock lock(logState().mutex);

@@ -6,12 +6,12 @@
 
 namespace weft::cli {
 
-// A logger that shows a plugin's warnings on standard error, and its INFO lines too if `verbose`. The ABI gives a
-// logger no context, so the arguments hold for the whole process: call this before any plugin runs.
-nccl::Logger makePluginLogger(int rank, bool verbose);
+// Which of a plugin's lines go to standard error.
+enum class PluginLog : uint8_t { Nothing, Warnings, WarningsAndInfo };
 
-// One that shows nothing unless `verbose`, for callers that make the last warning part of an error of their own.
-nccl::Logger makeKeepingLogger(bool verbose);
+// The ABI gives a logger no context, so the arguments hold for the whole process: call this before any plugin runs.
+nccl::Logger makePluginLogger(std::string prefix, PluginLog shown);
+// The last warning that the logger got, whether it showed it or not.
 std::string lastPluginWarning();
 
 }  // namespace weft::cli

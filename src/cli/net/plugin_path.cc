@@ -44,7 +44,8 @@ bool isOwnPlugin(const std::string& path) {
   return own && fs::equivalent(path, *own, ignored);
 }
 
-// The descriptor stays open, or dlopen would take the next file with its number for this one.
+// The copy's descriptor stays open. dlopen knows libraries by path, so it would mistake a later file with the same
+// descriptor number for this one.
 Result<std::string> copyOfLibrary(const std::string& path) {
   const host::Descriptor original = host::Descriptor::open([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); });
   const int copy = original ? memfd_create(kOwnPlugin, MFD_CLOEXEC) : -1;

@@ -16,13 +16,13 @@ struct SettingsOptions {
 struct SettingState {
   base::SettingSpec spec;
   std::string value;     // never that of a secret
-  std::string variable;  // that it came from; empty for the default
+  std::string variable;  // the environment variable that gave the value; empty for the default
   bool valid = true;
 };
 
 struct SettingsReport {
   std::vector<SettingState> settings;
-  std::vector<std::string> warnings;  // of variables that are no settings
+  std::vector<std::string> warnings;  // about variables that are misspelt or ignored
 };
 
 Result<void> run(const SettingsOptions& options);

@@ -1,4 +1,4 @@
-#include "cli/stats/prometheus.h"
+#include "cli/stats/report.h"
 
 #include <algorithm>
 #include <map>
@@ -55,9 +55,9 @@ struct Labels {
 };
 
 // The format wants all the samples of a metric together.
-class Exposition {
+class PrometheusText {
  public:
-  explicit Exposition(const StatsReport& report) {
+  explicit PrometheusText(const StatsReport& report) {
     add("processes", "Jobs' processes and aggregators whose counters could be read.", {}, report.processes.size());
     for (const WatchedProcess& process : report.processes) addProcess(process);
   }
@@ -98,7 +98,7 @@ class Exposition {
     add("device_info", "A device's name, and the port by which its peers know it.",
         labels.with("name", device.name).with("port", device.port), 1);
     addTraffic("device", labels, device.traffic);
-    addTrouble("device", labels, device.allRails);
+    addRecoveries("device", labels, device.allRails);
     for (const stats::Peer& peer : device.peers) {
       addPeer(labels.with("peer", peer.host).with("address", peer.address).with("peer_id", peer.id), peer);
     }
@@ -116,7 +116,7 @@ class Exposition {
       const Labels ofRail = labels.with("rail", index).with("nic", rail.nic).with("peer_nic", rail.peerNic);
       add("rail_up", "Whether the rail answers.", ofRail, rail.state == stats::Rail::State::Up ? 1 : 0);
       add("rail_sent_bytes_total", "Bytes delivered, with headers.", ofRail, rail.counters.deliveredBytes);
-      addTrouble("rail", ofRail, rail.counters);
+      addRecoveries("rail", ofRail, rail.counters);
     }
   }
 
@@ -138,7 +138,7 @@ class Exposition {
     add(scope + "_received_messages_total", "Received messages.", labels, traffic.received.messages);
   }
 
-  void addTrouble(const std::string& scope, const Labels& labels, const stats::RailCounters& counters) {
+  void addRecoveries(const std::string& scope, const Labels& labels, const stats::RailCounters& counters) {
     add(scope + "_retransmissions_total", "Stripes and packets that were sent again.", labels,
         counters.retransmissions);
     add(scope + "_failovers_total", "Times that a rail was given up for the others.", labels, counters.failovers);
@@ -167,6 +167,6 @@ class Exposition {
 
 }  // namespace
 
-std::string toPrometheus(const StatsReport& report) { return Exposition(report).text(); }
+std::string toPrometheus(const StatsReport& report) { return PrometheusText(report).text(); }
 
 }  // namespace weft::cli

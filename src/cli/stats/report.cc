@@ -16,8 +16,8 @@ stats::Many<Item> matchById(const stats::Many<Item>& now, const stats::Many<Item
   return matched;
 }
 
-// Devices and rails keep their places.
-stats::Snapshot inShapeOf(const stats::Snapshot& now, stats::Snapshot before) {
+// Peers and groups come and go, so they are matched by id. Devices and rails keep their indexes.
+stats::Snapshot alignedWith(const stats::Snapshot& now, stats::Snapshot before) {
   before.devices.resize(now.devices.size());
   for (size_t device = 0; device < now.devices.size(); ++device) {
     const stats::Many<stats::Peer>& peers = now.devices[device].peers;
@@ -49,7 +49,7 @@ void StatsReport::compareWith(const StatsReport& previous) {
     for (const WatchedProcess& candidate : previous.processes) {
       if (candidate.pid == process.pid && candidate.now.startedAt == process.now.startedAt) before = candidate.now;
     }
-    process.earlier = inShapeOf(process.now, std::move(before));
+    process.earlier = alignedWith(process.now, std::move(before));
   }
 }
 

@@ -28,13 +28,13 @@ struct WatchedProcess {
   [[nodiscard]] std::optional<double> gbitPerSecond(uint64_t bytes, uint64_t earlierBytes) const;
 
   int pid = 0;
-  int copy = 0;  // counts the copies of the plugin in one process
+  int copy = 0;  // tells apart several copies of the plugin in one process
   std::string user;
   std::string command;
   std::string commandLine;
   stats::Nanoseconds age = 0;  // of `now`
   stats::Snapshot now;
-  // It has the devices, peers, rails and groups of `now`, in the same places; those that are new hold zeros.
+  // The previous snapshot, with the devices, peers, rails and groups of `now` at the same indexes. New ones hold zeros.
   stats::Snapshot earlier;
 };
 
@@ -43,7 +43,12 @@ struct StatsReport {
   void compareWith(const StatsReport& previous);
 
   std::vector<WatchedProcess> processes;
-  std::vector<std::string> warnings;  // printable
+  std::vector<std::string> warnings;  // safe to print
 };
+
+// The lines for a person, from table.cc.
+std::vector<std::string> tabulate(const StatsReport& report);
+// Prometheus's text format without the last newline, from prometheus.cc.
+std::string toPrometheus(const StatsReport& report);
 
 }  // namespace weft::cli

@@ -9,9 +9,7 @@
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/json.h"
-#include "cli/stats/census.h"
-#include "cli/stats/prometheus.h"
-#include "cli/stats/table.h"
+#include "cli/stats/process_scan.h"
 
 namespace weft::cli {
 namespace {
@@ -50,11 +48,11 @@ Result<void> show(const StatsReport& report, const StatsOptions& options) {
 }  // namespace
 
 Result<void> run(const StatsOptions& options) {
-  StatsReport report = WEFT_TRY(takeCensus(options.pid));
+  StatsReport report = WEFT_TRY(scanProcesses(options.pid));
   if (!options.watch && (options.prometheus || report.processes.empty())) return show(report, options);
   do {
     std::this_thread::sleep_for(options.interval);
-    StatsReport next = WEFT_TRY(takeCensus(options.pid));
+    StatsReport next = WEFT_TRY(scanProcesses(options.pid));
     next.compareWith(report);
     report = std::move(next);
     WEFT_TRY(show(report, options));

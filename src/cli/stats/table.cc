@@ -1,4 +1,4 @@
-#include "cli/stats/table.h"
+#include "cli/stats/report.h"
 
 #include <unistd.h>
 
@@ -41,7 +41,7 @@ std::string duration(stats::Nanoseconds time) {
 }
 
 Cell gbit(std::optional<double> rate) { return {rate ? base::format("{:.3f}", *rate) : "-"}; }
-Cell trouble(uint64_t count) {
+Cell errorCount(uint64_t count) {
   return {std::to_string(count), count > 0 ? std::optional(Style::Yellow) : std::nullopt};
 }
 Cell wait(std::string_view what, stats::Nanoseconds time) {
@@ -50,7 +50,7 @@ Cell wait(std::string_view what, stats::Nanoseconds time) {
 
 bool isSilent(const stats::Peer& peer) { return peer.silence > kSilenceWorthShowing; }
 bool isDown(const stats::Rail& rail) { return rail.state == stats::Rail::State::Down; }
-bool isTroubled(const stats::Peer& peer) {
+bool hasProblem(const stats::Peer& peer) {
   return isSilent(peer) || std::any_of(peer.rails.begin(), peer.rails.end(), isDown);
 }
 
@@ -90,13 +90,13 @@ class ProcessTable {
         Style::Red));
   }
 
-  // Peers in trouble come first, where a short screen still shows them.
+  // Peers with a problem come first, where a short screen still shows them.
   void addDevice(const stats::Device& device, const stats::Device& earlier) {
     addTraffic({base::format("device {}: {}, port {}", device.index, device.name, device.port)}, {}, device.traffic,
                earlier.traffic, device.allRails);
     std::vector<size_t> order(device.peers.size());
     std::iota(order.begin(), order.end(), size_t{0});
-    std::stable_partition(order.begin(), order.end(), [&](size_t peer) { return isTroubled(device.peers[peer]); });
+    std::stable_partition(order.begin(), order.end(), [&](size_t peer) { return hasProblem(device.peers[peer]); });
     for (const size_t peer : order) addPeer(device.peers[peer], earlier.peers[peer]);
   }
 
@@ -115,15 +115,15 @@ class ProcessTable {
     rows_.push_back({Cell(base::format("    {} -> {}", rail.nic, rail.peerNic)),
                      Cell(nameOf(rail.state), isDown(rail) ? Style::Red : Style::Green),
                      gbit(process_.gbitPerSecond(bytes, earlier.counters.deliveredBytes)), Cell(), amount(bytes),
-                     Cell(), trouble(retransmissions), trouble(failovers)});
+                     Cell(), errorCount(retransmissions), errorCount(failovers)});
   }
 
   void addTraffic(const Cell& name, const Cell& state, const stats::Traffic& traffic, const stats::Traffic& earlier,
                   const stats::RailCounters& rails) {
     rows_.push_back({name, state, gbit(process_.gbitPerSecond(traffic.sent.bytes, earlier.sent.bytes)),
                      gbit(process_.gbitPerSecond(traffic.received.bytes, earlier.received.bytes)),
-                     amount(traffic.sent.bytes), amount(traffic.received.bytes), trouble(rails.retransmissions),
-                     trouble(rails.failovers)});
+                     amount(traffic.sent.bytes), amount(traffic.received.bytes), errorCount(rails.retransmissions),
+                     errorCount(rails.failovers)});
   }
 
   void addCollNet() {
@@ -135,18 +135,18 @@ class ProcessTable {
     addCollectives("all groups", "", now.finished, earlier.finished);
     for (size_t index = 0; index < now.groups.size(); ++index) {
       const stats::Group& group = now.groups[index];
-      const std::string seat = serves ? counted(group.ranks, "rank")
-                                      : base::format("rank {} of {}, {}", group.rank, group.ranks, group.reducers);
-      addCollectives("  group " + group.id, seat, group.finished, earlier.groups[index].finished);
+      const std::string members = serves ? counted(group.ranks, "rank")
+                                         : base::format("rank {} of {}, {}", group.rank, group.ranks, group.reducers);
+      addCollectives("  group " + group.id, members, group.finished, earlier.groups[index].finished);
       rows_.back().push_back(serves ? amount(group.memoryBytes) : wait("", group.oldestCollective));
     }
     layOutRows();
   }
 
-  void addCollectives(std::string_view name, std::string_view seat, const stats::Collectives& now,
+  void addCollectives(std::string_view name, std::string_view members, const stats::Collectives& now,
                       const stats::Collectives& earlier) {
     const std::optional<double> rate = process_.perSecond(now.total(), earlier.total());
-    Cells row{name, seat, Cell(rate ? base::format("{:.0f}", *rate) : "-"),
+    Cells row{name, members, Cell(rate ? base::format("{:.0f}", *rate) : "-"),
               gbit(process_.gbitPerSecond(now.bytes, earlier.bytes))};
     for (const uint64_t count : now.byKind) row.emplace_back(std::to_string(count));
     row.push_back(amount(now.bytes));

@@ -55,7 +55,7 @@ void BootstrapConnection::dialEverywhere() {
 }
 
 void BootstrapConnection::dial(std::optional<size_t> from, const base::IpAddress& to) {
-  const fabric::SocketId socket = device_.setup.bootstrap->dial(from, to, port_, hello_);
+  const fabric::SocketId socket = device_.setup.bootstrap->connect(from, to, port_, hello_);
   device_.socketOwners[socket] = token_;
   dials_.push_back({socket, to});
 }

@@ -13,8 +13,8 @@ class Doors::End final : public fabric::Bootstrap {
   [[nodiscard]] std::span<const fabric::Nic> interfaces() const override { return {}; }
   [[nodiscard]] uint16_t port() const override { return 0; }
 
-  fabric::SocketId dial(std::optional<size_t> /*from*/, const base::IpAddress& to, uint16_t /*port*/,
-                        std::span<const std::byte> greeting) override {
+  fabric::SocketId connect(std::optional<size_t> /*from*/, const base::IpAddress& to, uint16_t /*port*/,
+                           std::span<const std::byte> greeting) override {
     doors_.calls_.push_back({host_, to.bytes[0], inbox_});
     doors_.knock(doors_.calls_.size() - 1, {greeting.begin(), greeting.end()});
     return doors_.calls_.size() - 1;

@@ -9,8 +9,8 @@ namespace weft::cli {
 namespace {
 
 constexpr size_t kOperandAlignment = 128;
-constexpr double kLongEnough = 0.7;  // of --time
-constexpr double kMostGrowth = 100;  // from one timed pass to the next
+constexpr double kLongEnough = 0.7;  // the share of --time that a timed pass must last
+constexpr double kMostGrowth = 100;  // of the number of operations, from one timed pass to the next
 
 size_t strideOf(const Workload& workload) {
   return (workload.bytes() + kOperandAlignment - 1) / kOperandAlignment * kOperandAlignment;
@@ -19,26 +19,23 @@ size_t strideOf(const Workload& workload) {
 }  // namespace
 
 size_t Collectives::memoryNeeded(const BenchOptions& options, int ranks) {
-  const size_t largest = *std::max_element(options.sizes.begin(), options.sizes.end());
-  return 2 * strideOf(Workload::fit(options.operation, 0, ranks, largest)) * static_cast<size_t>(options.pace.inFlight);
+  return 2 * strideOf(Workload::fit(options.operation, 0, ranks, options.largestSize())) *
+         static_cast<size_t>(options.pass.inFlight);
 }
 
-Collectives::Collectives(std::unique_ptr<Algorithm> algorithm, Group& group, Bytes memory, const BenchOptions& options,
-                         uint64_t seed)
+Collectives::Collectives(std::unique_ptr<Algorithm> algorithm, RankGroup& group, Bytes memory,
+                         const BenchOptions& options, uint64_t seed)
     : algorithm_(std::move(algorithm)),
       group_(group),
       memory_(memory),
       options_(options),
-      pacer_(group),
+      deadline_(group),
       background_(seed) {}
 
-Result<double> Collectives::latency(size_t bytes) {
-  const Seconds each = WEFT_TRY(timePerOperation(bytes, 1));
-  return each.count() * 1e6;
-}
+Result<double> Collectives::latency(size_t bytes) { return WEFT_TRY(timePerOperation(bytes, 1)).count() * 1e6; }
 
 Result<double> Collectives::bandwidth(size_t bytes) {
-  const Seconds each = WEFT_TRY(timePerOperation(bytes, static_cast<size_t>(options_.pace.inFlight)));
+  const Seconds each = WEFT_TRY(timePerOperation(bytes, static_cast<size_t>(options_.pass.inFlight)));
   return static_cast<double>(bytes) * 8 / each.count() / 1e9;
 }
 
@@ -49,9 +46,9 @@ Result<Seconds> Collectives::timePerOperation(size_t bytes, size_t depth) {
 
   uint64_t& count = counts_.try_emplace({bytes, depth}, depth).first->second;
   for (;;) {
-    const Seconds elapsed = WEFT_TRY(timedPass({workload, depth, count, Coverage::Stamps}));
-    if (elapsed >= options_.pace.time * kLongEnough) return elapsed / static_cast<double>(count);
-    const double growth = std::min(options_.pace.time / elapsed, kMostGrowth);
+    const Seconds elapsed = WEFT_TRY(timedPass({workload, depth, count, Coverage::Samples}));
+    if (elapsed >= options_.pass.time * kLongEnough) return elapsed / static_cast<double>(count);
+    const double growth = std::min(options_.pass.time / elapsed, kMostGrowth);
     count = static_cast<uint64_t>(std::ceil(static_cast<double>(count) * growth));
   }
 }
@@ -66,7 +63,7 @@ Result<Seconds> Collectives::timedPass(const Pass& pass) {
   WEFT_TRY(group_.barrier());
   const Stopwatch clock;
   WEFT_TRY(runOperations(pass));
-  const std::vector<double> times = WEFT_TRY(group_.gatherFigures(clock.elapsed().count()));
+  const std::vector<double> times = WEFT_TRY(group_.gatherNumbers(clock.elapsed().count()));
   for (uint64_t sequence = pass.count - pass.depth; sequence < pass.count; ++sequence) {
     WEFT_TRY(check(pass, sequence, Coverage::Whole));
     WEFT_TRY(group_.keepAlive());
@@ -82,7 +79,7 @@ Result<void> Collectives::runOperations(const Pass& pass) {
       writeInput(pass.workload, operands.input, keysOf(pass, started), pass.coverage);
       WEFT_TRY(algorithm_->start(started % pass.depth, pass.workload, operands));
     }
-    WEFT_TRY(pacer_.until("a collective to finish", [&] { return algorithm_->test(finished % pass.depth); }));
+    WEFT_TRY(deadline_.pollUntil("a collective to finish", [&] { return algorithm_->test(finished % pass.depth); }));
     WEFT_TRY(check(pass, finished, pass.coverage));
   }
   return {};

@@ -1,30 +1,26 @@
 // Times an algorithm on all ranks. As for pairs, an untimed pass checks every element, and a timed one checks the
-// stamps of every operation and, once the clock has stopped, every element of the last ones.
+// samples of every operation and, once the clock has stopped, every element of the last ones.
 //
 // All ranks must start equally many operations, so a timed pass is repeated with more until it lasts long enough.
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <memory>
-#include <utility>
 
-#include "cli/bench/collective/algorithm.h"
+#include "cli/bench/candidate.h"
 #include "cli/bench/collective/values.h"
-#include "cli/bench/contender.h"
-#include "cli/net/pacer.h"
-#include "cli/net/plugin.h"
+#include "cli/net/deadline.h"
 
 namespace weft::cli {
 
-class Collectives final : public Contender {
+class Collectives final : public Candidate {
  public:
   static size_t memoryNeeded(const BenchOptions& options, int ranks);
 
-  // Contenders that share `memory` need seeds of their own.
-  Collectives(std::unique_ptr<Algorithm> algorithm, Group& group, Bytes memory, const BenchOptions& options,
+  // Candidates that share `memory` need seeds of their own.
+  Collectives(std::unique_ptr<Algorithm> algorithm, RankGroup& group, Bytes memory, const BenchOptions& options,
               uint64_t seed);
 
+  Result<void> connect() override { return algorithm_->connect(group_, options_.device, memory_); }
   // The time of one operation, when each waits for the one before.
   Result<double> latency(size_t bytes) override;
   // The size of the whole array over the time per operation.
@@ -46,12 +42,12 @@ class Collectives final : public Contender {
   [[nodiscard]] Keys keysOf(const Pass& pass, uint64_t sequence) const;
 
   std::unique_ptr<Algorithm> algorithm_;
-  Group& group_;
+  RankGroup& group_;
   Bytes memory_;
   const BenchOptions& options_;
-  Pacer pacer_;
-  uint64_t background_;                                   // the key of the current pass; operations count on from it
-  std::map<std::pair<size_t, size_t>, uint64_t> counts_;  // that fill a timed pass, by size and depth
+  Deadline deadline_;
+  uint64_t background_;                                   // the key of this pass; operation n has this plus n + 1
+  std::map<std::pair<size_t, size_t>, uint64_t> counts_;  // operations per timed pass, by size and depth
 };
 
 }  // namespace weft::cli

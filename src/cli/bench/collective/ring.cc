@@ -8,7 +8,7 @@
 namespace weft::cli {
 namespace {
 
-// Both are NCCL's.
+// The values that NCCL uses.
 constexpr size_t kSliceElements = (size_t{512} << 10) / sizeof(float);
 constexpr size_t kOpenTransfers = 8;
 
@@ -25,10 +25,10 @@ void addInto(Floats sums, Floats terms) {
 
 }  // namespace
 
-Result<void> Ring::connect(NetPlugin& plugin, Group& group, int device, Bytes memory, size_t slots) {
+Result<void> Ring::connect(RankGroup& group, int device, Bytes memory) {
   const auto next = static_cast<size_t>((group.rank() + 1) % group.size());
-  while (circuits_.size() < slots) {
-    Connection& connection = circuits_.emplace_back(plugin, group, memory).connection;
+  while (channels_.size() < slots_) {
+    Connection& connection = channels_.emplace_back(plugin_, group, memory).connection;
     const ListenHandle own = WEFT_TRY(connection.listen(device));
     const std::vector<ListenHandle> handles = WEFT_TRY(exchangeHandles(group, own));
     WEFT_TRY(connection.connect(device, handles[next]));
@@ -37,15 +37,15 @@ Result<void> Ring::connect(NetPlugin& plugin, Group& group, int device, Bytes me
 }
 
 Result<void> Ring::start(size_t slot, const Workload& workload, const Operands& operands) {
-  return circuits_[slot].start(workload, operands);
+  return channels_[slot].start(workload, operands);
 }
 
 Result<bool> Ring::test(size_t slot) {
-  for (Circuit& circuit : circuits_) WEFT_TRY(circuit.advance());
-  return circuits_[slot].done();
+  for (RingChannel& channel : channels_) WEFT_TRY(channel.advance());
+  return channels_[slot].done();
 }
 
-Result<void> Ring::Circuit::start(const Workload& workload, const Operands& operands) {
+Result<void> Ring::RingChannel::start(const Workload& workload, const Operands& operands) {
   workload_ = workload;
   operands_ = operands;
   const auto ranks = static_cast<size_t>(workload.ranks);
@@ -63,19 +63,18 @@ Result<void> Ring::Circuit::start(const Workload& workload, const Operands& oper
   return {};
 }
 
-Result<void> Ring::Circuit::advance() {
+Result<void> Ring::RingChannel::advance() {
   WEFT_TRY(takeArrivals());
   WEFT_TRY(postSends());
   WEFT_TRY(postReceives());
   while (connection.openSends() > 0) {
-    const bool sent = WEFT_TRY(connection.pollSend());
-    if (!sent) break;
+    if (!WEFT_TRY(connection.pollSend())) break;
   }
   return {};
 }
 
 // Empty slices, which there are when ranks outnumber elements, are skipped on both sides.
-Result<void> Ring::Circuit::takeArrivals() {
+Result<void> Ring::RingChannel::takeArrivals() {
   for (; received_ < nextReceive_; ++received_) {
     const Floats slice = arrivalOf(operands_.output, received_);
     if (slice.empty()) continue;
@@ -89,7 +88,7 @@ Result<void> Ring::Circuit::takeArrivals() {
 }
 
 // The first step sends from the input, and each later one what the step before it brought.
-Result<void> Ring::Circuit::postSends() {
+Result<void> Ring::RingChannel::postSends() {
   for (; nextSend_ < std::min(received_ + slices_, end_) && connection.openSends() < kOpenTransfers; ++nextSend_) {
     const Floats slice = sliceOf(nextSend_ < first_ + slices_ ? operands_.input : operands_.output, nextSend_);
     if (!slice.empty()) WEFT_TRY(connection.startSend(std::as_writable_bytes(slice)));
@@ -97,8 +96,9 @@ Result<void> Ring::Circuit::postSends() {
   return {};
 }
 
-// A slice's final value may be awaited where its partial sum still lies, since it cannot come before that has left.
-Result<void> Ring::Circuit::postReceives() {
+// The receive for a slice's final value may be posted on the buffer that still holds its partial sum. That is safe,
+// since the final value cannot arrive before the partial sum has been sent.
+Result<void> Ring::RingChannel::postReceives() {
   for (; nextReceive_ < end_ && connection.openReceives() < kOpenTransfers; ++nextReceive_) {
     const Floats slice = arrivalOf(operands_.output, nextReceive_);
     if (!slice.empty()) WEFT_TRY(connection.startReceive(std::as_writable_bytes(slice)));
@@ -106,8 +106,8 @@ Result<void> Ring::Circuit::postReceives() {
   return {};
 }
 
-// What this rank sends as that message.
-Floats Ring::Circuit::sliceOf(Floats whole, size_t message) const {
+// The part of `whole` that this rank sends as that message. It receives the same part one step earlier.
+Floats Ring::RingChannel::sliceOf(Floats whole, size_t message) const {
   const auto step = static_cast<int>(message / slices_);
   const Floats share = workload_.shareOf((workload_.rank + 2 * workload_.ranks - 1 - step) % workload_.ranks, whole);
   const size_t start = std::min(message % slices_ * kSliceElements, share.size());

@@ -1,29 +1,30 @@
 // The collectives as a ring over a plugin's sends and receives, which is what NCCL does without CollNet.
 //
 // Shares go round in 2(n-1) steps: the first half is a reduce-scatter and the second an all-gather. Like NCCL's
-// channels, each slot has connections of its own. Large shares go in slices, and a slice moves on as soon as it is in.
+// channels, each slot has connections of its own. Large shares go in slices, and a slice moves on as soon as it
+// arrives.
 #pragma once
 
 #include <deque>
 
-#include "cli/bench/collective/algorithm.h"
+#include "cli/bench/collective/workload.h"
 #include "cli/net/connection.h"
 
 namespace weft::cli {
 
 class Ring final : public Algorithm {
  public:
-  // All operands must lie in `memory`.
-  Result<void> connect(NetPlugin& plugin, Group& group, int device, Bytes memory, size_t slots);
+  Ring(NetPlugin& plugin, size_t slots) : plugin_(plugin), slots_(slots) {}
 
+  Result<void> connect(RankGroup& group, int device, Bytes memory) override;
   Result<void> start(size_t slot, const Workload& workload, const Operands& operands) override;
   Result<bool> test(size_t slot) override;
 
  private:
   // Sends to the next rank and receives from the previous one. Messages are numbered by step, then by slice.
-  class Circuit {
+  class RingChannel {
    public:
-    Circuit(NetPlugin& plugin, Group& group, Bytes memory) : connection(plugin, Pacer(group), memory) {}
+    RingChannel(NetPlugin& plugin, RankGroup& group, Bytes memory) : connection(plugin, Deadline(group), memory) {}
 
     Result<void> start(const Workload& workload, const Operands& operands);
     Result<void> advance();
@@ -41,14 +42,16 @@ class Ring final : public Algorithm {
     Workload workload_;
     Operands operands_;
     size_t slices_ = 1;  // per share
-    size_t first_ = 0;
+    size_t first_ = 0;   // this and the rest are message numbers
     size_t end_ = 0;
     size_t nextSend_ = 0;
     size_t nextReceive_ = 0;
     size_t received_ = 0;  // the first that has not arrived
   };
 
-  std::deque<Circuit> circuits_;
+  NetPlugin& plugin_;
+  size_t slots_;
+  std::deque<RingChannel> channels_;  // by slot
 };
 
 }  // namespace weft::cli

@@ -1,18 +1,17 @@
-// One collective on floats, as one rank sees it.
+// One collective on floats as one rank sees it, and the interface of the algorithms that carry it out.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <span>
-
-#include "cli/bench/options.h"
+#include "cli/bench/bench.h"
+#include "cli/launch/rank_group.h"
+#include "cli/net/plugin.h"
 
 namespace weft::cli {
 
 using Floats = std::span<float>;
 
 struct Workload {
-  // The largest that fits in `bytes`. All-gather and reduce-scatter need equal shares, of at least one element.
+  // The largest that fits in `bytes`. All-gather and reduce-scatter give each rank an equal share, of at least one
+  // float.
   static Workload fit(Operation operation, int rank, int ranks, size_t bytes) {
     const size_t unit = operation == Operation::AllReduce ? 1 : static_cast<size_t>(ranks);
     return {operation, rank, ranks, std::max<size_t>(bytes / sizeof(float) / unit, 1) * unit};
@@ -37,6 +36,18 @@ struct Workload {
 struct Operands {
   Floats input;
   Floats output;
+};
+
+// Runs collectives, one in each of several slots. All ranks start the same ones in the same order. start() and test()
+// do not block.
+class Algorithm : public Interface {
+ public:
+  // All ranks call it together. All operands must lie in `memory`, which must outlive this object.
+  virtual Result<void> connect(RankGroup& group, int device, Bytes memory) = 0;
+  // The slot must be free.
+  virtual Result<void> start(size_t slot, const Workload& workload, const Operands& operands) = 0;
+  // Makes progress in all slots. Returns whether the collective in `slot`, which must be the oldest, is done.
+  virtual Result<bool> test(size_t slot) = 0;
 };
 
 }  // namespace weft::cli

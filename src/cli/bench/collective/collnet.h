@@ -1,0 +1,34 @@
+// The collectives as calls of a plugin's CollNet, reached as NCCL reaches it: through ncclCollNetPlugin_v8.
+#pragma once
+
+#include <deque>
+
+#include "cli/bench/collective/workload.h"
+#include "cli/net/connection.h"
+#include "nccl/collnet.h"
+
+namespace weft::cli {
+
+class CollNet final : public Algorithm {
+ public:
+  // Initialises the table of a library whose net plugin has been loaded. Null if it exports none.
+  static Result<std::unique_ptr<CollNet>> load(const std::string& path, nccl::Logger logger);
+
+  explicit CollNet(const nccl::CollNetV8& table) : table_(table) {}
+
+  Result<void> connect(RankGroup& group, int device, Bytes memory) override;
+  Result<void> start(size_t slot, const Workload& workload, const Operands& operands) override;
+  Result<bool> test(size_t slot) override;
+
+ private:
+  Result<void> postWaiting();
+  Result<void> post(const Workload& workload, const Operands& operands, void** request);
+
+  const nccl::CollNetV8& table_;
+  PluginObject comm_;
+  PluginObject registration_;
+  std::deque<std::pair<Workload, Operands>> waiting_;  // collectives that the plugin has not taken yet
+  std::deque<void*> requests_;
+};
+
+}  // namespace weft::cli
