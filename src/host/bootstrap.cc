@@ -31,6 +31,8 @@ constexpr int kAcceptsPerPoll = 16;  // well below kMaxUnowned, so that hellos a
 // The two tags differ because TCP can connect a socket to itself when the port that it connects to is free.
 constexpr std::string_view kHelloTag = "weft?\n";
 constexpr std::string_view kReplyTag = "weft!\n";
+constexpr FrameFormat kHelloFormat{{&kHelloTag, 1}, sizeof(uint16_t), fabric::Bootstrap::kMaxMessageBytes};
+constexpr FrameFormat kReplyFormat{{&kReplyTag, 1}, sizeof(uint16_t), fabric::Bootstrap::kMaxMessageBytes};
 
 // Without it, a socket to a host that vanished, or that came back without the peer, would stay open for ever.
 void keepAlive(const Descriptor& socket) {
@@ -67,8 +69,8 @@ class TcpBootstrap final : public fabric::Bootstrap {
 
   void reply(SocketId socket, std::span<const std::byte> message) override {
     if (!sockets_.contains(socket)) return;
-    if (const int error = message.size() > kMaxMessageBytes ? EMSGSIZE : send(socket, kReplyTag, message))
-      reportEnd(socket, error);
+    const int error = message.size() > kMaxMessageBytes ? EMSGSIZE : send(socket, kReplyTag, message);
+    if (error != 0) reportEnd(socket, error);
   }
 
   void close(SocketId socket) override {
@@ -93,7 +95,7 @@ class TcpBootstrap final : public fabric::Bootstrap {
  private:
   struct Socket : FramedSocket {
     using FramedSocket::FramedSocket;
-    bool replying = false;  // its output is a reply, which outlasts close(), and not a hello
+    bool replying = false;  // a reply is still sent after close(), but a hello is not
   };
 
   int watch(int operation, int descriptor, SocketId id, uint32_t events) {
@@ -101,11 +103,10 @@ class TcpBootstrap final : public fabric::Bootstrap {
     return epoll_ctl(epoll_.get(), operation, descriptor, &event) == 0 ? 0 : errno;
   }
 
-  // `expectedTag` must be one of the two constants, since the socket keeps its address.
-  int adopt(SocketId id, Descriptor socket, const std::string_view& expectedTag) {
+  int adopt(SocketId id, Descriptor socket, const FrameFormat& incoming) {
     if (const int error = watch(EPOLL_CTL_ADD, socket.get(), id, EPOLLIN)) return error;
     keepAlive(socket);
-    sockets_.try_emplace(id, std::move(socket), FrameFormat{{&expectedTag, 1}, sizeof(uint16_t), kMaxMessageBytes});
+    sockets_.try_emplace(id, std::move(socket), incoming);
     return 0;
   }
 
@@ -127,12 +128,12 @@ class TcpBootstrap final : public fabric::Bootstrap {
       const fabric::Nic& nic = interfaces()[*from];
       if (nic.ip.family != to.family) return EAFNOSUPPORT;
       const base::SocketAddress source(nic.ip, 0, scopeFor(from, nic.ip));
-      // This leaves the choice of a port to connect, so that connections to different peers can share one.
+      // The kernel then picks the port at connect, not at bind, so connections to different peers can share one.
       setOption(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
       if (bind(socket.get(), source.raw(), source.size()) != 0) return errno;
     }
     if (const int error = startConnecting(socket, target)) return error;
-    return adopt(id, std::move(socket), kReplyTag);
+    return adopt(id, std::move(socket), kReplyFormat);
   }
 
   int send(SocketId id, std::string_view tag, std::span<const std::byte> message) {
@@ -166,11 +167,11 @@ class TcpBootstrap final : public fabric::Bootstrap {
       Descriptor socket = acceptFrom(listener);
       if (!socket) {
         // accept reports EMFILE even if no connection waits, and only at the first attempt is one known to wait.
-        if (i == 0 && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) pauseAccepting(errno);
+        if (i == 0 && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) handleAcceptError(errno);
         return;
       }
       const SocketId id = nextId_++;
-      if (adopt(id, std::move(socket), kHelloTag) != 0) continue;
+      if (adopt(id, std::move(socket), kHelloFormat) != 0) continue;
       unowned_.emplace(id, clock_.now() + kUnownedLifetime);
       serve(id);
       if (unowned_.size() > kMaxUnowned) destroy(unowned_.begin()->first);
@@ -178,7 +179,7 @@ class TcpBootstrap final : public fabric::Bootstrap {
   }
 
   // Frees a descriptor if it can. Otherwise it pauses, since the waiting connection keeps the listener ready in epoll.
-  void pauseAccepting(int error) {
+  void handleAcceptError(int error) {
     warnOnce("accept a peer's connection", error);
     if (!unowned_.empty()) return destroy(unowned_.begin()->first);
     watchListeners(EPOLL_CTL_MOD, 0);
@@ -220,7 +221,7 @@ class TcpBootstrap final : public fabric::Bootstrap {
     unowned_.erase(id);
     const auto found = sockets_.find(id);
     if (found == sockets_.end()) return;
-    watch(EPOLL_CTL_DEL, found->second.descriptor(), id, 0);  // closing would not do, while a child holds a copy
+    watch(EPOLL_CTL_DEL, found->second.descriptor(), id, 0);  // close is not enough while a child holds a copy
     sockets_.erase(found);
   }
 

@@ -1,6 +1,7 @@
 // Listening sockets on several addresses at one port.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 

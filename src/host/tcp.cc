@@ -51,7 +51,8 @@ int FramedSocket::flush() {
   const ssize_t sent = ::send(descriptor(), output_.data(), output_.size(), MSG_NOSIGNAL);
   if (sent < 0 && mustWait(errno)) return 0;
   const int error = sent < 0 ? errno : 0;
-  output_ = sent < 0 ? std::string() : output_.substr(static_cast<size_t>(sent));
+  output_.erase(0, sent < 0 ? output_.size() : static_cast<size_t>(sent));
+  if (output_.empty()) output_.shrink_to_fit();  // most sockets stay open for long, and idle
   return error;
 }
 

@@ -24,25 +24,25 @@ TEST_CASE("any changed byte is found where it is") {
   }
 }
 
-TEST_CASE("stale and misplaced pieces are found by the stamps alone") {
+TEST_CASE("stale and misplaced pieces are found by the markers alone") {
   constexpr ptrdiff_t kPiece = 16 << 10;
   const auto earlier = messageOf(4 * kPiece + 3, 1);
   auto message = messageOf(earlier.size(), 2);
-  REQUIRE_FALSE(findMismatch(message, 2, Coverage::Samples));
+  REQUIRE_FALSE(findMismatch(message, 2, Coverage::Markers));
 
   SECTION("a piece of an earlier message") { std::copy_n(earlier.begin() + 100, kPiece, message.begin() + 100); }
   SECTION("the end of an earlier message") { std::copy_n(earlier.rbegin(), 3, message.rbegin()); }
   SECTION("swapped pieces") { std::swap_ranges(message.begin(), message.begin() + kPiece, message.begin() + kPiece); }
-  CHECK(findMismatch(message, 2, Coverage::Samples));
+  CHECK(findMismatch(message, 2, Coverage::Markers));
 }
 
-TEST_CASE("stamps can be put on a background and taken off again") {
+TEST_CASE("markers can be put on a background and taken off again") {
   for (const size_t bytes : {1U, 8U, 13U, 16384U, 16389U, 100000U}) {
     auto message = messageOf(bytes, 1);
-    writePattern(message, 2, Coverage::Samples);
-    CHECK_FALSE(findMismatch(message, 2, Coverage::Samples));
+    writePattern(message, 2, Coverage::Markers);
+    CHECK_FALSE(findMismatch(message, 2, Coverage::Markers));
     CHECK(findMismatch(message, 1, Coverage::Whole));
-    writePattern(message, 1, Coverage::Samples);
+    writePattern(message, 1, Coverage::Markers);
     CHECK_FALSE(findMismatch(message, 1, Coverage::Whole));
   }
 }

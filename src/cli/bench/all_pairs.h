@@ -1,6 +1,12 @@
 // Messages between pairs of ranks. All pairs run at once, and a result is their mean.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/try.h"
 #include "cli/bench/candidate.h"
 #include "cli/bench/pair.h"
 #include "cli/bench/report.h"
@@ -34,14 +40,14 @@ class AllPairs final : public Candidate {
   Result<double> bandwidth(size_t bytes) override { return measure(&Pair::bandwidth, bytes); }
 
  private:
-  Result<double> measure(Result<Pair::Figure> (Pair::*figure)(size_t), size_t bytes) {
-    Pair::Figure own;
+  Result<double> measure(Result<Pair::Measurement> (Pair::*measurement)(size_t), size_t bytes) {
+    Pair::Measurement own;
     if (partner_) {
       seed_ = scramble(seed_);
       const auto leader = static_cast<uint64_t>(std::min(group_.rank(), *partner_));
       Pair pair(connection_, memory_, report_.options.pass, group_.rank() < *partner_, seed_ + leader);
       const std::string& host = report_.hosts[static_cast<size_t>(*partner_)];
-      own = WEFT_TRY(withContext(base::format("with rank {} on {}", *partner_, host), (pair.*figure)(bytes)));
+      own = WEFT_TRY(withContext(base::format("with rank {} on {}", *partner_, host), (pair.*measurement)(bytes)));
     }
     return mean(WEFT_TRY(group_.gatherNumbers(own)));
   }

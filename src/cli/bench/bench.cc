@@ -1,5 +1,6 @@
 #include "cli/bench/bench.h"
 
+#include "base/try.h"
 #include "cli/bench/local_aggregators.h"
 #include "cli/bench/setup.h"
 #include "cli/console.h"
@@ -28,7 +29,7 @@ void summarise(Series& series, const Series& reference) {
 
 size_t aggregatorsListed() { return base::split(variable("WEFT_AGGREGATORS"), ',').size(); }
 
-// One rank's part. All ranks take the same steps and learn all figures; rank 0 prints them.
+// One rank's part. All ranks take the same steps and get all results; rank 0 prints them.
 class Bench {
  public:
   Bench(const BenchOptions& options, RankGroup& group)

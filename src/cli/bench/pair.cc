@@ -28,20 +28,20 @@ Pair::Pair(Connection& connection, Bytes memory, PassOptions options, bool leads
   pass_.background = scramble(seed);
 }
 
-Result<Pair::Figure> Pair::latency(size_t bytes) { return measure(leads_ ? &Pair::ping : &Pair::pong, bytes); }
+Result<Pair::Measurement> Pair::latency(size_t bytes) { return measure(leads_ ? &Pair::ping : &Pair::pong, bytes); }
 
-Result<Pair::Figure> Pair::bandwidth(size_t bytes) {
+Result<Pair::Measurement> Pair::bandwidth(size_t bytes) {
   return measure(leads_ ? &Pair::sendStream : &Pair::receiveStream, bytes);
 }
 
-Result<Pair::Figure> Pair::measure(Role role, size_t bytes) {
+Result<Pair::Measurement> Pair::measure(Role role, size_t bytes) {
   pass_ = {bytes, Coverage::Whole, options_.time * kUntimedShare, scramble(pass_.background)};
   WEFT_TRY((this->*role)());
-  pass_ = {bytes, Coverage::Samples, options_.time, scramble(pass_.background)};
+  pass_ = {bytes, Coverage::Markers, options_.time, scramble(pass_.background)};
   return (this->*role)();
 }
 
-Result<Pair::Figure> Pair::ping() {
+Result<Pair::Measurement> Pair::ping() {
   writeBackground(kOutSlot + 1);
   WEFT_TRY(awaitFollower());
   std::vector<double> roundTrips;
@@ -60,10 +60,10 @@ Result<Pair::Figure> Pair::ping() {
   WEFT_TRY(connection_.startSend(memory_.first(0)));
   WEFT_TRY(connection_.finishSend());
   WEFT_TRY(checkBackground(kInSlot, 1));
-  return Figure(median(std::move(roundTrips)) / 2 * 1e6);
+  return Measurement(median(std::move(roundTrips)) / 2 * 1e6);
 }
 
-Result<Pair::Figure> Pair::pong() {
+Result<Pair::Measurement> Pair::pong() {
   writeBackground(kOutSlot + 1);
   WEFT_TRY(releaseLeader());
   for (uint64_t sequence = 0;; sequence += 2) {
@@ -76,10 +76,10 @@ Result<Pair::Figure> Pair::pong() {
     WEFT_TRY(connection_.startSend(slot(kOutSlot)));
   }
   WEFT_TRY(checkBackground(kInSlot, 1));
-  return Figure();
+  return Measurement();
 }
 
-Result<Pair::Figure> Pair::sendStream() {
+Result<Pair::Measurement> Pair::sendStream() {
   const auto window = static_cast<size_t>(options_.inFlight);
   writeBackground(window);
   WEFT_TRY(awaitFollower());
@@ -95,11 +95,11 @@ Result<Pair::Figure> Pair::sendStream() {
     WEFT_TRY(connection_.startSend(memory_.first(0)));
   }
   for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.finishSend());
-  return Figure();
+  return Measurement();
 }
 
 // The receiver measures the time, because a finished send may only mean that the local kernel has the bytes.
-Result<Pair::Figure> Pair::receiveStream() {
+Result<Pair::Measurement> Pair::receiveStream() {
   const auto window = static_cast<size_t>(options_.inFlight);
   const Stopwatch pass = WEFT_TRY(releaseLeader());
   for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.startReceive(slot(i)));
@@ -115,7 +115,7 @@ Result<Pair::Figure> Pair::receiveStream() {
   for (size_t i = 1; i < window; ++i) WEFT_TRY(finishEmptyReceive());
   WEFT_TRY(connection_.finishSend());
   WEFT_TRY(checkBackground(0, window));
-  return Figure(static_cast<double>(count * pass_.bytes) * 8 / lastArrival.count() / 1e9);
+  return Measurement(static_cast<double>(count * pass_.bytes) * 8 / lastArrival.count() / 1e9);
 }
 
 // A pass opens with an empty message each way, so that neither end times the other's preparations.
@@ -159,8 +159,8 @@ Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const 
 Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
   if (pass_.coverage == Coverage::Whole) return {};
   for (size_t i = firstSlot; i < firstSlot + slots; ++i) {
-    writePattern(slot(i), pass_.background,
-                 Coverage::Samples);  // the samples were checked on arrival, so overwrite them
+    // The markers were checked on arrival. Overwrite them, so that the whole message should be background.
+    writePattern(slot(i), pass_.background, Coverage::Markers);
     if (const auto offset = findMismatch(slot(i), pass_.background, Coverage::Whole)) {
       return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages", *offset);
     }

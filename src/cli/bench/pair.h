@@ -1,9 +1,11 @@
-// The traffic between two ranks. Each figure takes two passes: an untimed one that warms up and checks every byte, and
-// a timed one that checks the samples of every message and, once the clock has stopped, every byte of the last ones.
+// The traffic between two ranks. A measurement takes two passes: an untimed one that warms up and checks every byte,
+// and a timed one that checks only the markers (see pattern.h) and, after the clock stops, all of the last messages.
 //
-// A pass lasts for a time, not for a count. The leader, which sends first, watches the clock
-// and ends it with empty messages.
+// A pass lasts for a time, not for a count. The leader, which sends first, ends it with empty messages.
 #pragma once
+
+#include <cstdint>
+#include <optional>
 
 #include "cli/bench/bench.h"
 #include "cli/bench/pattern.h"
@@ -14,7 +16,7 @@ namespace weft::cli {
 // One end of a pair. Both ends make the same calls, and one of them gets the result.
 class Pair {
  public:
-  using Figure = std::optional<double>;
+  using Measurement = std::optional<double>;
 
   static size_t memoryNeeded(size_t largestMessage, PassOptions options);
 
@@ -22,25 +24,25 @@ class Pair {
   Pair(Connection& connection, Bytes memory, PassOptions options, bool leads, uint64_t seed);
 
   // Half of the median round trip, in microseconds.
-  Result<Figure> latency(size_t bytes);
+  Result<Measurement> latency(size_t bytes);
   // From leader to follower, in Gbit/s.
-  Result<Figure> bandwidth(size_t bytes);
+  Result<Measurement> bandwidth(size_t bytes);
 
  private:
-  using Role = Result<Figure> (Pair::*)();
+  using Role = Result<Measurement> (Pair::*)();
 
   struct Pass {
     size_t bytes = 0;
     Coverage coverage = Coverage::Whole;
     Seconds duration{};
-    uint64_t background = 0;  // the pattern between the samples; message n has this number plus n + 1
+    uint64_t background = 0;  // the pattern between the markers; message n has this number plus n + 1
   };
 
-  Result<Figure> measure(Role role, size_t bytes);
-  Result<Figure> ping();
-  Result<Figure> pong();
-  Result<Figure> sendStream();
-  Result<Figure> receiveStream();
+  Result<Measurement> measure(Role role, size_t bytes);
+  Result<Measurement> ping();
+  Result<Measurement> pong();
+  Result<Measurement> sendStream();
+  Result<Measurement> receiveStream();
 
   Result<void> awaitFollower();
   Result<void> finishEmptyReceive();

@@ -7,13 +7,13 @@ namespace weft::cli {
 namespace {
 
 constexpr size_t kWordBytes = sizeof(uint64_t);
-constexpr size_t kSampleSpacing = size_t{16} << 10;
+constexpr size_t kMarkerSpacing = size_t{16} << 10;
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 class Pattern {
  public:
   Pattern(size_t bytes, uint64_t number, Coverage coverage)
-      : step(coverage == Coverage::Whole ? kWordBytes : kSampleSpacing),
+      : step(coverage == Coverage::Whole ? kWordBytes : kMarkerSpacing),
         tail(bytes - std::min(bytes, kWordBytes + bytes % kWordBytes)),
         key_(scramble(number)) {}
 
@@ -24,8 +24,8 @@ class Pattern {
     return std::as_bytes(std::span(&word, 1))[offset % kWordBytes];
   }
 
-  const size_t step;  // between the words that are covered
-  const size_t tail;  // from here on, every byte is: the last whole word and what follows it
+  const size_t step;  // the distance between covered words
+  const size_t tail;  // the offset of the last whole word; from there on, every byte is covered
 
  private:
   uint64_t key_;

@@ -9,10 +9,10 @@
 
 namespace weft::cli {
 
-// Which bytes of a message are written or checked.
+// Which bytes of a message are written or checked. Those between the markers are called its background.
 enum class Coverage : uint8_t {
   Whole,    // every byte
-  Samples,  // one word in every 16 KiB, and the last bytes: cheap enough to use while the clock runs
+  Markers,  // one word in every 16 KiB, and the last bytes: cheap enough to use while the clock runs
 };
 
 // A number that looks unrelated to `value`.

@@ -1,6 +1,10 @@
 // What a run of the benchmark found, as the table and the JSON both show it.
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "cli/bench/bench.h"
 #include "cli/net/plugin.h"
 

@@ -1,6 +1,7 @@
 #include "cli/bench/setup.h"
 
 #include "base/environment.h"
+#include "base/try.h"
 #include "cli/bench/all_pairs.h"
 #include "cli/bench/collective/collectives.h"
 #include "cli/bench/collective/collnet.h"

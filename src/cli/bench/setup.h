@@ -1,6 +1,10 @@
 // Loads the plugins and connects everything that is to be measured. All ranks do so together.
 #pragma once
 
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "cli/bench/candidate.h"
 #include "cli/bench/collective/workload.h"
 #include "cli/bench/report.h"

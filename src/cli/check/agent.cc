@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/environment.h"
+#include "base/try.h"
 #include "cli/bench/pair.h"
 #include "cli/console.h"
 #include "cli/environment.h"
@@ -61,7 +62,7 @@ class TrialEnd {
     for (const bool firstHalf : {true, false}) {
       Pair pair(*connection_, memory_.bytes, {kInFlight, task.time()}, firstHalf == task.leads,
                 task.seed + (firstHalf ? 0 : 1));
-      const Pair::Figure gbit = WEFT_TRY(pair.bandwidth(kMessageBytes));
+      const Pair::Measurement gbit = WEFT_TRY(pair.bandwidth(kMessageBytes));
       if (gbit) reply.bitsPerSecond = static_cast<uint64_t>(*gbit * 1e9);
     }
     return reply;

@@ -1,6 +1,8 @@
 // Carries out rank 0's tasks on one host. NICs are touched only in a child process, which is killed if a driver blocks.
 #pragma once
 
+#include <memory>
+
 #include "cli/check/wire.h"
 #include "cli/launch/child_process.h"
 

@@ -84,7 +84,7 @@ class Controller {
     return findRails(nics);
   }
 
-  // Whether there was anything to try.
+  // Returns whether any rail needed a trial.
   bool runRound(TrialResults& results, int round) {
     bool tried = false;
     for (size_t rail = 0; rail < results.rails().size(); ++rail) {
@@ -133,7 +133,7 @@ class Controller {
     return trials;
   }
 
-  // Of two errors it prefers "wrong data": the end that meets that stops, and then the other end only times out.
+  // If both ends failed, "wrong data" is the cause: the end that finds it stops, and the other end then times out.
   static Trial trialOf(RankPair ranks, const Reply& first, const Reply& second) {
     const bool secondKnowsMore = first.error.empty() || second.error.starts_with("wrong data");
     return {ranks, static_cast<double>(std::min(first.bitsPerSecond, second.bitsPerSecond)) / 1e9,

@@ -15,14 +15,14 @@ class ReportBuilder {
 
   void addRail(const TrialResults& results, size_t index) {
     const Rail& rail = results.rails()[index];
-    const std::map<int, NicResult> resultsOfNics = results.resultsOfNics(index);
+    const std::map<int, NicResult> nicResults = results.nicResults(index);
     const auto working = std::count_if(report_.hosts.begin(), report_.hosts.end(),
                                        [](const CheckReport::Host& host) { return host.error.empty(); });
     report_.rails.push_back(rail.name);
     for (int rank = 0; std::cmp_less(rank, report_.hosts.size()); ++rank) {
       CheckReport::Host& host = report_.hosts[static_cast<size_t>(rank)];
       if (rail.nics.contains(rank)) {
-        host.nics.push_back(describeNic(rank, rail.nics.at(rank).name, resultsOfNics.at(rank)));
+        host.nics.push_back(describeNic(rank, rail.nics.at(rank).name, nicResults.at(rank)));
       } else if (host.error.empty() && std::cmp_greater_equal(2 * rail.nics.size(), working)) {
         host.nics.push_back({"", "missing"});
         addFault(

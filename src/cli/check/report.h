@@ -1,6 +1,11 @@
 // What a check found, as the table and the JSON both show it.
 #pragma once
 
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "cli/check/results.h"
 
 namespace weft::cli {

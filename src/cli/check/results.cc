@@ -65,7 +65,7 @@ TrialResults::TrialResults(std::vector<Rail> rails, double slowShare)
     : rails_(std::move(rails)), slowShare_(slowShare), trials_(rails_.size()), broken_(rails_.size()) {}
 
 std::vector<RankPair> TrialResults::nextPairs(size_t rail) const {
-  const std::map<int, NicResult> known = resultsOfNics(rail);
+  const std::map<int, NicResult> known = nicResults(rail);
   std::map<int, std::vector<int>> partners;
   for (const Trial& trial : trials_[rail]) {
     partners[trial.ranks.first].push_back(trial.ranks.second);
@@ -105,7 +105,7 @@ void TrialResults::retire(int rank) {
 }
 
 // A NIC is compared with the others on its rail, and with all that claim its speed, in case its whole rail is slow.
-std::map<int, NicResult> TrialResults::resultsOfNics(size_t rail) const {
+std::map<int, NicResult> TrialResults::nicResults(size_t rail) const {
   std::vector<double> onRail;
   std::map<uint32_t, std::vector<double>> bySpeed;
   for (size_t other = 0; other < rails_.size(); ++other) {
@@ -138,7 +138,7 @@ std::map<int, NicResult> TrialResults::resultsOfNics(size_t rail) const {
 }
 
 std::vector<Trial> TrialResults::unexplainedFailures(size_t rail) const {
-  const std::map<int, NicResult> known = resultsOfNics(rail);
+  const std::map<int, NicResult> known = nicResults(rail);
   std::vector<Trial> failures;
   for (const Trial& trial : trials_[rail]) {
     const auto isGood = [&](int rank) { return known.at(rank).health == Health::Good; };

@@ -5,7 +5,11 @@
 // partners, and one that looks bad meets partners that are known to be good.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "cli/check/rails.h"
 
@@ -26,7 +30,7 @@ struct NicResult {
   double gbit = 0;
   double usualGbit = 0;  // of comparable NICs
   std::string error{};
-  bool certain = false;  // it met a good partner, or did not open, so that a fault is its own
+  bool certain = false;  // that a fault is its own: it met a good partner, or did not open
 };
 
 class TrialResults {
@@ -41,11 +45,11 @@ class TrialResults {
   void record(size_t rail, Trial trial) { trials_[rail].push_back(std::move(trial)); }
   // A NIC that does not even open needs no partner to be judged.
   void recordBroken(size_t rail, int rank, std::string error) { broken_[rail][rank] = std::move(error); }
-  // Plans no more trials for a host, and forgets those that it failed.
+  // Plans no more trials for a host, and forgets its failed trials, so that they do not count against its partners.
   void retire(int rank);
 
   // By rank.
-  [[nodiscard]] std::map<int, NicResult> resultsOfNics(size_t rail) const;
+  [[nodiscard]] std::map<int, NicResult> nicResults(size_t rail) const;
   // Failures between NICs that both did well with others.
   [[nodiscard]] std::vector<Trial> unexplainedFailures(size_t rail) const;
 

@@ -1,6 +1,11 @@
 // The tasks that rank 0 gives a host, and its replies. Each task gets one reply.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
 #include "base/codec.h"
 #include "cli/launch/message_socket.h"
 

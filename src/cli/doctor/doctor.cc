@@ -60,7 +60,7 @@ DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index
   return device;
 }
 
-// A capability of the host is that of its least able device.
+// GPUDirect and dma-buf count as working on the host only if they work on every device.
 void describeDevices(const plugin::Runtime& runtime, bool hasGpu, DoctorReport& report) {
   report.provider = runtime.provider().traits().provider;
   report.protocol = nameOf(runtime.plan().protocol);

@@ -4,6 +4,10 @@
 #include <poll.h>
 
 #include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
 
 #include "cli/clock.h"
 #include "host/tcp.h"

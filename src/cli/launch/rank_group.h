@@ -2,6 +2,9 @@
 #pragma once
 
 #include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/launch/message_socket.h"
@@ -26,8 +29,8 @@ class RankGroup {
   // Fails unless this rank's text equals rank 0's. `what` names it in the error, as a plural noun.
   Result<void> agreeOn(std::string_view what, const std::string& text);
 
-  // Sends heartbeats, and fails if another rank has failed, died or gone silent. A rank that is
-  // busy elsewhere must call it several times per timeout.
+  // Sends heartbeats, and fails if another rank has failed, died or gone silent. A rank that is busy elsewhere must
+  // call it several times per timeout.
   Result<void> keepAlive();
 
   // Makes the other ranks fail too. Returns the first error that this rank knows of, which names the rank at fault.

@@ -58,7 +58,8 @@ Result<MessageSocket> connectTo(const std::string& name, uint16_t port, Seconds 
     host::Descriptor socket = host::openTcpSocket(address.family());
     int error = socket ? 0 : errno;
     if (socket) {
-      host::setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // or its own port could keep rank 0 from listening there
+      // The kernel may give this socket the very port that rank 0, on the same host, has yet to listen on.
+      host::setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
       error = host::startConnecting(socket, address);
     }
     if (error == 0 && !await({socket.get(), POLLOUT, 0}, limit)) error = ETIMEDOUT;
@@ -99,7 +100,7 @@ class RankAcceptor {
  private:
   [[nodiscard]] size_t missingCount() const { return static_cast<size_t>(self_.ranks) - 1 - admitted_.size(); }
 
-  // Whether the client is done with: admitted, refused or gone.
+  // Returns true once the client has been admitted or refused, or has gone.
   bool serve(MessageSocket& client) {
     const auto frame = client.receive();
     if (!frame) return client.end().has_value();

@@ -1,6 +1,8 @@
 // Connects ranks that were started separately, in any order: rank 0 listens, and the others connect to it.
 #pragma once
 
+#include <cstdint>
+
 #include "cli/launch/message_socket.h"
 #include "cli/launch/placement.h"
 

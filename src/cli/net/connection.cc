@@ -4,6 +4,7 @@
 
 #include <system_error>
 
+#include "base/try.h"
 #include "cli/numbers.h"
 
 namespace weft::cli {

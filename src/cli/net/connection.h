@@ -2,6 +2,9 @@
 #pragma once
 
 #include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
 
 #include "cli/net/deadline.h"
 #include "cli/net/plugin.h"

@@ -36,6 +36,7 @@ class VersionedPlugin final : public NetPlugin {
   static constexpr int kVersion = Table::kVersion;
   using MessageSize = std::conditional_t<kVersion >= 9, size_t, int>;
 
+  // An argument that the ABI takes from that version on.
   template <int Version>
   static auto since(auto argument) {
     return argumentIf<kVersion >= Version>(argument);

@@ -1,6 +1,8 @@
 // Finds the processes that publish counters, among those that this user may look into.
 #pragma once
 
+#include <optional>
+
 #include "cli/stats/report.h"
 #include "weft/status.h"
 

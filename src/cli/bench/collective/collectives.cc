@@ -46,7 +46,7 @@ Result<Seconds> Collectives::timePerOperation(size_t bytes, size_t depth) {
 
   uint64_t& count = counts_.try_emplace({bytes, depth}, depth).first->second;
   for (;;) {
-    const Seconds elapsed = WEFT_TRY(timedPass({workload, depth, count, Coverage::Samples}));
+    const Seconds elapsed = WEFT_TRY(timedPass({workload, depth, count, Coverage::Markers}));
     if (elapsed >= options_.pass.time * kLongEnough) return elapsed / static_cast<double>(count);
     const double growth = std::min(options_.pass.time / elapsed, kMostGrowth);
     count = static_cast<uint64_t>(std::ceil(static_cast<double>(count) * growth));

@@ -1,10 +1,12 @@
-// Times an algorithm on all ranks. As for pairs, an untimed pass checks every element, and a timed one checks the
-// samples of every operation and, once the clock has stopped, every element of the last ones.
+// Times an algorithm on all ranks. As in pair.h, an untimed pass checks every element, and a timed one checks the
+// markers of every operation and, once the clock has stopped, every element of the last ones.
 //
 // All ranks must start equally many operations, so a timed pass is repeated with more until it lasts long enough.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <memory>
 
 #include "cli/bench/candidate.h"
 #include "cli/bench/collective/values.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "weft/collective.h"
 
 namespace weft::cli {

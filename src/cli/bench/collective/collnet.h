@@ -2,6 +2,8 @@
 #pragma once
 
 #include <deque>
+#include <memory>
+#include <string>
 
 #include "cli/bench/collective/workload.h"
 #include "cli/net/connection.h"

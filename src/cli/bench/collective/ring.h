@@ -1,8 +1,7 @@
 // The collectives as a ring over a plugin's sends and receives, which is what NCCL does without CollNet.
 //
-// Shares go round in 2(n-1) steps: the first half is a reduce-scatter and the second an all-gather. Like NCCL's
-// channels, each slot has connections of its own. Large shares go in slices, and a slice moves on as soon as it
-// arrives.
+// The ranks' shares of the array go round in 2(n-1) steps: a reduce-scatter, and then an all-gather. Like NCCL's
+// channels, each slot has connections of its own. Large shares go in slices, each passed on as soon as it arrives.
 #pragma once
 
 #include <deque>

@@ -5,7 +5,7 @@
 namespace weft::cli {
 namespace {
 
-constexpr size_t kMaxSampleSpacing = (size_t{16} << 10) / sizeof(float);
+constexpr size_t kMaxMarkerSpacing = (size_t{16} << 10) / sizeof(float);
 constexpr uint64_t kExactFloats = uint64_t{1} << 24;
 constexpr uint64_t kWeights = 16;
 
@@ -26,8 +26,8 @@ class Values {
  public:
   Values(const Workload& workload, Keys keys, Coverage coverage)
       : workload_(workload),
-        keys_{scramble(keys.samples), scramble(keys.background)},
-        spacing_(std::clamp<size_t>(workload.elements / static_cast<size_t>(workload.ranks), 1, kMaxSampleSpacing)),
+        keys_{scramble(keys.markers), scramble(keys.background)},
+        spacing_(std::clamp<size_t>(workload.elements / static_cast<size_t>(workload.ranks), 1, kMaxMarkerSpacing)),
         step_(coverage == Coverage::Whole ? 1 : spacing_),
         mask_(std::bit_floor(kExactFloats / static_cast<uint64_t>(workload.ranks)) / 2 - 1) {}
 
@@ -36,7 +36,7 @@ class Values {
   void forShare(int owner, Contributors contributors, Visit visit) const {
     const size_t end = workload_.startOfShare(owner + 1);
     for (size_t at = (workload_.startOfShare(owner) + step_ - 1) / step_ * step_; at < end; at += step_) {
-      const uint64_t bits = scramble((at % spacing_ == 0 ? keys_.samples : keys_.background) + at);
+      const uint64_t bits = scramble((at % spacing_ == 0 ? keys_.markers : keys_.background) + at);
       const uint64_t common = bits & mask_;
       const uint64_t factor = (bits >> 32 & mask_) / kWeights + 1;
       visit(at, static_cast<float>(contributors.count * common + contributors.weight * factor));

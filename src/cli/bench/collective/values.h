@@ -2,6 +2,9 @@
 // their sum to be exact in any order, and depend on the rank, on the position and on a key.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "cli/bench/collective/workload.h"
 #include "cli/bench/pattern.h"
 
@@ -9,7 +12,7 @@ namespace weft::cli {
 
 // Seeds of the values.
 struct Keys {
-  uint64_t samples = 0;     // for the elements of Coverage::Samples: one in every 16 KiB, and in every share
+  uint64_t markers = 0;     // for the elements of Coverage::Markers: one in every 16 KiB, and in every share
   uint64_t background = 0;  // for all others
 };
 

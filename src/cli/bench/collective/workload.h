@@ -1,6 +1,8 @@
 // One collective on floats as one rank sees it, and the interface of the algorithms that carry it out.
 #pragma once
 
+#include <span>
+
 #include "cli/bench/bench.h"
 #include "cli/launch/rank_group.h"
 #include "cli/net/plugin.h"
@@ -10,8 +12,7 @@ namespace weft::cli {
 using Floats = std::span<float>;
 
 struct Workload {
-  // The largest that fits in `bytes`. All-gather and reduce-scatter give each rank an equal share, of at least one
-  // float.
+  // The largest that fits in `bytes`. All-gather and reduce-scatter need an equal, non-empty share for each rank.
   static Workload fit(Operation operation, int rank, int ranks, size_t bytes) {
     const size_t unit = operation == Operation::AllReduce ? 1 : static_cast<size_t>(ranks);
     return {operation, rank, ranks, std::max<size_t>(bytes / sizeof(float) / unit, 1) * unit};
