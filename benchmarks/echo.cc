@@ -90,10 +90,10 @@ double measure(int clients, size_t serverCpu, std::chrono::duration<double> span
 
   std::vector<Connection> connections;
   for (int client = 0; client < clients; ++client) {
-    const int dialled = require(socket(AF_INET, SOCK_STREAM, 0), "socket");
-    require(connect(dialled, name, size), "connect");
+    const int outgoing = require(socket(AF_INET, SOCK_STREAM, 0), "socket");
+    require(connect(outgoing, name, size), "connect");
     connections.push_back({tuned(require(accept(listener, nullptr, nullptr), "accept"))});
-    std::thread(runClient, tuned(dialled)).detach();
+    std::thread(runClient, tuned(outgoing)).detach();
   }
   cpu_set_t cpus{};
   CPU_SET(serverCpu, &cpus);
