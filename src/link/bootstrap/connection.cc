@@ -55,7 +55,7 @@ void BootstrapConnection::connectOnAllPaths() {
 }
 
 void BootstrapConnection::connect(std::optional<size_t> from, const base::IpAddress& to) {
-  const fabric::SocketId socket = device_.setup.bootstrap->dial(from, to, port_, hello_);
+  const fabric::SocketId socket = device_.setup.bootstrap->connect(from, to, port_, hello_);
   device_.socketOwners[socket] = cookie_;
   attempts_.push_back({socket, to});
 }

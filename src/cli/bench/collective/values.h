@@ -10,8 +10,9 @@
 
 namespace weft::cli {
 
+// Seeds of the values.
 struct Keys {
-  uint64_t stamps = 0;      // for one element in every 16 KiB, and at least one in every share
+  uint64_t markers = 0;     // for the elements of Coverage::Markers: one in every 16 KiB, and in every share
   uint64_t background = 0;  // for all others
 };
 
