@@ -1,4 +1,4 @@
-// Where our errors become NCCL's, and where exceptions stop.
+// The edge of the C ABI: converts Status to ncclResult_t, and stops exceptions.
 #pragma once
 
 #include <exception>

@@ -1,5 +1,5 @@
-// The checks on arguments that net and CollNet calls share. Refusals are out of line, to keep formatting out of the
-// data path.
+// Argument checks shared by the net and CollNet calls. The error paths are out of line, to keep formatting code out of
+// the hot path.
 #pragma once
 
 #include <cstddef>

@@ -6,6 +6,7 @@
 
 #include "abi/checks.h"
 #include "abi/nvtx.h"
+#include "base/try.h"
 #include "coll/groups.h"
 #include "plugin/plugin.h"
 #include "stats/counters.h"
@@ -29,7 +30,7 @@ bool isForeignFloat8(int type) {
 Status checkCall(const char* call, void* collComm, int type, int reduction, void** request) {
   if (request == nullptr) return refuseNull(call, "request");
   *request = nullptr;
-  if (const Status status = checkObject(call, "collComm", collComm); status != Status::Ok) return status;
+  WEFT_TRY(checkObject(call, "collComm", collComm));
   if (isKnown(type, reduction)) {
     return isForeignFloat8(type) ? base::report(Status::InvalidArgument, "{}: RCCL's fp8 is not supported", call)
                                  : Status::Ok;
@@ -78,8 +79,7 @@ Status listenForGroup(void* context, int device, void* handle, void** listenComm
   *listenComm = nullptr;
   if (handle == nullptr) return refuseNull("listen", "handle");
   coll::Invitation* invitation = nullptr;
-  const Status status = plugin::Plugin::instance().invite(context, device, invitation);
-  if (status != Status::Ok) return status;
+  WEFT_TRY(plugin::Plugin::instance().invite(context, device, invitation));
   std::memcpy(handle, invitation->handle().data(), nccl::kCollHandleBytes);
   *listenComm = toOpaque(invitation);
   return Status::Ok;
@@ -88,7 +88,7 @@ Status listenForGroup(void* context, int device, void* handle, void** listenComm
 Status connectGroup(void** handles, int ranks, int rank, void* listenComm, void** collComm) {
   if (collComm == nullptr) return refuseNull("connect", "collComm");
   *collComm = nullptr;
-  if (const Status status = checkObject("connect", "listenComm", listenComm); status != Status::Ok) return status;
+  WEFT_TRY(checkObject("connect", "listenComm", listenComm));
   if (ranks < 1 || std::cmp_greater(ranks, coll::kMaxRanks) || rank < 0 || rank >= ranks) {
     return base::report(Status::InvalidArgument,
                         "connect: there is no rank {} of {}: a group has 1 to {} ranks, counted from 0", rank, ranks,
@@ -120,8 +120,7 @@ Status reduceSupport(int type, int reduction, int* supported) {
 template <class Count>
 Status iallreduce(void* collComm, void* send, void* recv, Count count, int type, int reduction, void* sendMhandle,
                   void* recvMhandle, void** request) {
-  if (const Status status = checkCall("iallreduce", collComm, type, reduction, request); status != Status::Ok)
-    return status;
+  WEFT_TRY(checkCall("iallreduce", collComm, type, reduction, request));
   const size_t width = widthOf(static_cast<DataType>(type));
   if (std::cmp_less(count, 0) || std::cmp_greater(count, kMaxMessageBytes / width)) {
     return base::report(Status::InvalidArgument, "iallreduce: a count of {} is outside 0 to {}", count,
@@ -138,7 +137,7 @@ Status iallreduce(void* collComm, void* send, void* recv, Count count, int type,
 template <class Size>
 Status iallgather(void* collComm, void* send, int n, nccl::Part<Size>* recvParts, size_t bytesPerRank,
                   size_t windowOffset, size_t windowBytes, void* sendMhandle, void** request) {
-  if (const Status status = checkCall("iallgather", collComm, 0, 0, request); status != Status::Ok) return status;
+  WEFT_TRY(checkCall("iallgather", collComm, 0, 0, request));
   const Collective collective{
       CollectiveKind::AllGather, DataType::Uint8, Reduction::Sum, bytesPerRank, windowOffset, windowBytes};
   return startWindowed("iallgather", collComm, collective, extentOf(send, windowBytes, sendMhandle), n, recvParts,
@@ -149,8 +148,7 @@ template <class Size>
 Status ireducescatter(void* collComm, int n, nccl::Part<Size>* sendParts, void* recv, size_t bytesPerRank,
                       size_t windowOffset, size_t windowBytes, int type, int reduction, void* recvMhandle,
                       void** request) {
-  if (const Status status = checkCall("ireducescatter", collComm, type, reduction, request); status != Status::Ok)
-    return status;
+  WEFT_TRY(checkCall("ireducescatter", collComm, type, reduction, request));
   const Collective collective{CollectiveKind::ReduceScatter,
                               static_cast<DataType>(type),
                               static_cast<Reduction>(reduction),
@@ -161,9 +159,9 @@ Status ireducescatter(void* collComm, int n, nccl::Part<Size>* sendParts, void* 
                        request);
 }
 
-// Here a null request means "finished". The range may be a dummy.
+// A null request means that the flush has finished. NCCL may pass a dummy range, so only the mhandle is used.
 Status iflushGroup(void* collComm, void* /*data*/, int /*size*/, void* mhandle, void** request) {
-  if (const Status status = checkCall("iflush", collComm, 0, 0, request); status != Status::Ok) return status;
+  WEFT_TRY(checkCall("iflush", collComm, 0, 0, request));
   Request* posted = nullptr;
   const Status status = fromOpaque<CollComm>(collComm).flush(static_cast<Registration*>(mhandle), posted);
   *request = toOpaque(posted);

@@ -1,5 +1,4 @@
-// The one implementation of the CollNet calls that the net has not. Its comms register memory, and its requests are
-// tested, as the net's are.
+// The CollNet calls, for all ABI versions. regMr, deregMr, test and closeColl are shared with net_calls.h.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +9,7 @@
 namespace weft::abi {
 
 Status listenForGroup(void* context, int device, void* handle, void** listenComm);
-// Blocks until all ranks have one verdict.
+// Blocks until the ranks have agreed on whether the group has formed.
 Status connectGroup(void** handles, int ranks, int rank, void* listenComm, void** collComm);
 Status closeInvitation(void* listenComm);
 

@@ -1,4 +1,5 @@
-// The exported CollNet tables. NCCL lets their devices' properties govern the net's, so both come from one place.
+// The exported CollNet tables. NCCL lets a CollNet device's properties override the net device's, so both tables use
+// the same getProperties.
 #include <cstddef>
 #include <cstdint>
 

@@ -36,7 +36,7 @@ bool ncclHidesWarnings() {
   return is("") || is("VERSION");
 }
 
-// Once the table is full, every new warning counts as the first of its kind.
+// Once the table is full, warnings that are not in it are printed every time.
 bool isFirstTime(std::string_view line) {
   const size_t hash = std::hash<std::string_view>()(line) | 1;
   for (size_t step = 0; step < printedWarnings.size(); ++step) {
@@ -71,7 +71,7 @@ void forward(base::LogLevel level, const char* line) {
 }  // namespace
 
 void logTo(nccl::Logger logger) {
-  // NCCL too reads its level only once.
+  // Decided once, as NCCL also reads NCCL_DEBUG only once.
   if (ncclLogger.exchange(logger) == nullptr) {
     printsWarnings = ncclHidesWarnings() && !plugin::asksForAnotherNetwork(variable("NCCL_NET"));
   }

@@ -15,6 +15,7 @@
 #include "abi/opaque.h"
 #include "base/log.h"
 #include "base/static_vector.h"
+#include "base/try.h"
 #include "plugin/plugin.h"
 #include "weft/transport.h"
 
@@ -43,8 +44,8 @@ Status registerOn(const char* call, void* comm, void* data, Size size, int type,
                   void** mhandle) {
   if (mhandle == nullptr) return refuseNull(call, "mhandle");
   *mhandle = nullptr;
-  if (const Status status = checkObject(call, "comm", comm); status != Status::Ok) return status;
-  if (const Status status = checkBuffer(call, data, size, kMaxBufferBytes); status != Status::Ok) return status;
+  WEFT_TRY(checkObject(call, "comm", comm));
+  WEFT_TRY(checkBuffer(call, data, size, kMaxBufferBytes));
   if (type != nccl::kPtrHost && type != nccl::kPtrCuda) {
     return base::report(Status::InvalidArgument, "{}: type {} is neither host memory ({}) nor GPU memory ({})", call,
                         type, nccl::kPtrHost, nccl::kPtrCuda);
@@ -60,7 +61,7 @@ Status registerOn(const char* call, void* comm, void* data, Size size, int type,
   return status;
 }
 
-plugin::NcclLibrary meetCaller(int abi, nccl::Logger logger) {
+plugin::NcclLibrary identifyCaller(int abi, nccl::Logger logger) {
   logTo(logger);
   nvtx::lookForTool();
   return plugin::NcclLibrary::identify(abi, reinterpret_cast<const void*>(logger));
@@ -68,10 +69,12 @@ plugin::NcclLibrary meetCaller(int abi, nccl::Logger logger) {
 
 }  // namespace
 
-Status initForGood(int abi, nccl::Logger logger) { return Plugin::instance().initForGood(meetCaller(abi, logger)); }
+Status initPermanently(int abi, nccl::Logger logger) {
+  return Plugin::instance().initPermanently(identifyCaller(abi, logger));
+}
 
 Status init(int abi, void** context, uint64_t commId, nccl::Logger logger) {
-  const plugin::NcclLibrary caller = meetCaller(abi, logger);
+  const plugin::NcclLibrary caller = identifyCaller(abi, logger);
   if (context == nullptr) return refuseNull("init", "ctx");
   *context = nullptr;
   Owner owner = nullptr;
@@ -95,7 +98,7 @@ Status getProperties(int device, nccl::PropertiesV12* properties) {
   if (properties == nullptr) return refuseNull("getProperties", "props");
   *properties = {};
   plugin::DeviceProperties found;
-  if (const Status status = Plugin::instance().describeDevice(device, found); status != Status::Ok) return status;
+  WEFT_TRY(Plugin::instance().describeDevice(device, found));
   *properties = {
       .name = found.name,
       .pciPath = found.pciPath,
@@ -127,11 +130,11 @@ Status listen(void* context, int device, void* handle, void** listenComm) {
   if (handle == nullptr) return refuseNull("listen", "handle");
   std::memset(handle, 0, nccl::kHandleBytes);
   Transport* transport = nullptr;
-  if (const Status status = Plugin::instance().openDevice(device, transport); status != Status::Ok) return status;
+  WEFT_TRY(Plugin::instance().openDevice(device, transport));
 
   Handle ours{};
   Listener* listener = nullptr;
-  if (const Status status = transport->listen(context, ours, listener); status != Status::Ok) return status;
+  WEFT_TRY(transport->listen(context, ours, listener));
   std::memcpy(handle, ours.data(), ours.size());
   *listenComm = toOpaque(listener);
   return Status::Ok;
@@ -142,7 +145,7 @@ Status connect(void* context, int device, void* handle, void** sendComm) {
   *sendComm = nullptr;
   if (handle == nullptr) return refuseNull("connect", "handle");
   Transport* transport = nullptr;
-  if (const Status status = Plugin::instance().openDevice(device, transport); status != Status::Ok) return status;
+  WEFT_TRY(Plugin::instance().openDevice(device, transport));
 
   Handle ours;
   std::memcpy(ours.data(), handle, ours.size());
@@ -155,7 +158,7 @@ Status connect(void* context, int device, void* handle, void** sendComm) {
 Status accept(void* listenComm, void** recvComm) {
   if (recvComm == nullptr) return refuseNull("accept", "recvComm");
   *recvComm = nullptr;
-  if (const Status status = checkObject("accept", "listenComm", listenComm); status != Status::Ok) return status;
+  WEFT_TRY(checkObject("accept", "listenComm", listenComm));
   RecvComm* comm = nullptr;
   const Status status = fromOpaque<Listener>(listenComm).accept(comm);
   *recvComm = toOpaque(comm);
@@ -199,8 +202,8 @@ template <class Size>
 Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void** request) {
   if (request == nullptr) return refuseNull("isend", "request");
   *request = nullptr;
-  if (const Status status = checkObject("isend", "sendComm", sendComm); status != Status::Ok) return status;
-  if (const Status status = checkBuffer("isend", data, size, kMaxMessageBytes); status != Status::Ok) return status;
+  WEFT_TRY(checkObject("isend", "sendComm", sendComm));
+  WEFT_TRY(checkBuffer("isend", data, size, kMaxMessageBytes));
 
   const SendBuffer buffer{static_cast<const std::byte*>(data), static_cast<size_t>(size), tag,
                           static_cast<Registration*>(mhandle)};
@@ -214,18 +217,18 @@ Status isend(void* sendComm, void* data, Size size, int tag, void* mhandle, void
 template <class Size>
 Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** mhandles, void** request) {
   if (request == nullptr) return refuseNull("irecv", "request");
-  // Only the versions with the wider size have the mark. In older ones this output holds rubbish.
+  // NCCL marks a buffer that the GPU polls (LL, LL128) by presetting *request. Only the ABI versions with size_t sizes
+  // do so; in older ones it is uninitialised.
   const bool polled =
       std::is_same_v<Size, size_t> && reinterpret_cast<uintptr_t>(*request) == nccl::kOptionalCompletion;
   *request = nullptr;
-  if (const Status status = checkObject("irecv", "recvComm", recvComm); status != Status::Ok) return status;
+  WEFT_TRY(checkObject("irecv", "recvComm", recvComm));
   if (n < 1 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("irecv", n);
   if (data == nullptr || sizes == nullptr || tags == nullptr) return refuseNull("irecv", "data, sizes or tags");
 
   base::StaticVector<ReceiveBuffer, kMaxGroup> group;
   for (int i = 0; i < n; ++i) {
-    if (const Status status = checkBuffer("irecv", data[i], sizes[i], kMaxBufferBytes); status != Status::Ok)
-      return status;
+    WEFT_TRY(checkBuffer("irecv", data[i], sizes[i], kMaxBufferBytes));
     // A buffer may be larger than any message.
     group.push(static_cast<std::byte*>(data[i]), std::min(static_cast<size_t>(sizes[i]), kMaxMessageBytes), tags[i],
                mhandles == nullptr ? nullptr : static_cast<Registration*>(mhandles[i]), polled);
@@ -237,11 +240,11 @@ Status irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** 
   return status;
 }
 
-// Here a null request means "finished".
+// A null request means that the flush has finished.
 Status iflush(void* recvComm, int n, void** /*data*/, int* /*sizes*/, void** mhandles, void** request) {
   if (request == nullptr) return refuseNull("iflush", "request");
   *request = nullptr;
-  if (const Status status = checkObject("iflush", "recvComm", recvComm); status != Status::Ok) return status;
+  WEFT_TRY(checkObject("iflush", "recvComm", recvComm));
   if (n < 0 || std::cmp_greater(n, kMaxGroup)) return refuseGroup("iflush", n);
 
   std::array<ReceiveBuffer, kMaxGroup> group;
@@ -257,7 +260,7 @@ Status iflush(void* recvComm, int n, void** /*data*/, int* /*sizes*/, void** mha
 Status test(void* request, int* done, int* sizes) {
   if (done == nullptr) return refuseNull("test", "done");
   *done = 0;
-  if (const Status status = checkObject("test", "request", request); status != Status::Ok) return status;
+  WEFT_TRY(checkObject("test", "request", request));
   bool finished = false;
   const Status status = fromOpaque<Request>(request).test(finished, sizes);
   *done = finished ? 1 : 0;

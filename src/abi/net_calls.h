@@ -1,4 +1,5 @@
-// The one implementation of NCCL's net calls. It checks arguments and always stores outputs, which NCCL does not clear.
+// NCCL's net calls, for all ABI versions. Each checks its arguments and always stores its outputs, which NCCL does not
+// clear.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,7 @@
 namespace weft::abi {
 
 // `abi` is the version of the table that was called.
-Status initForGood(int abi, nccl::Logger logger);
+Status initPermanently(int abi, nccl::Logger logger);
 Status init(int abi, void** context, uint64_t commId, nccl::Logger logger);
 Status finalize(void* context);
 

@@ -18,7 +18,7 @@ using nccl::ProfilerCallback;
 // The adapters below drop what Weft does not use: device handles, the profiler and the traffic class.
 // Before v11 there is no context, and so no owner.
 
-Status initV10(Logger logger, ProfilerCallback) { return initForGood(10, logger); }
+Status initV10(Logger logger, ProfilerCallback) { return initPermanently(10, logger); }
 template <class Net>
 Status initV11(void** context, uint64_t commId, Config*, Logger logger, ProfilerCallback) {
   return init(Net::kVersion, context, commId, logger);

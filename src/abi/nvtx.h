@@ -8,7 +8,7 @@ namespace weft::abi::nvtx {
 
 inline std::atomic<bool> toolAttached{false};
 
-// The other calls are only for when this holds.
+// Call begin, end and endAllOf only if this is true.
 inline bool isOn() { return toolAttached.load(std::memory_order_relaxed); }
 
 void lookForTool();

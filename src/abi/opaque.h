@@ -1,7 +1,7 @@
-// Listeners, comms and requests as NCCL holds them.
+// Listeners, comms and requests as the void pointers that NCCL holds.
 //
 // A forked child inherits these pointers, and using one would write to its parent's connections. So the low bits of
-// each, which alignment leaves free, say how many forks deep its maker was.
+// each, which alignment leaves free, hold the fork depth of the process that created it.
 #pragma once
 
 #include <cstddef>

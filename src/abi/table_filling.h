@@ -1,4 +1,4 @@
-// What the net's and CollNet's tables are put together with.
+// Helpers that build the net and CollNet tables of each ABI version at compile time.
 #pragma once
 
 #include <algorithm>
@@ -39,7 +39,7 @@ void copyProperties(const nccl::PropertiesV12& from, Properties& to) {
 
 template <class Table>
 Status initV6(nccl::Logger logger) {
-  return initForGood(Table::kVersion, logger);
+  return initPermanently(Table::kVersion, logger);
 }
 
 template <class Table>

@@ -17,8 +17,8 @@ namespace {
 
 using plugin::Schedule;
 
-// A communicator within one host has a null context.
-struct Advised {
+// The tuner's context for one communicator. That of a communicator within one host is null.
+struct TunerContext {
   plugin::TunerPlan plan;
   size_t ranks;
 };
@@ -28,7 +28,7 @@ class CostTable {
   CostTable(float* costs, size_t algorithms, size_t protocols)
       : costs_(costs, algorithms * protocols), protocols_(protocols), cheapest_(findCheapest()) {}
 
-  // The one that NCCL will take.
+  // The algorithm of the cheapest entry, which NCCL will choose.
   [[nodiscard]] std::optional<size_t> algorithm() const {
     return costs_[cheapest_] >= 0 ? std::optional(cheapest_ / protocols_) : std::nullopt;
   }
@@ -38,8 +38,8 @@ class CostTable {
     return cost >= 0 ? std::optional(cost) : std::nullopt;
   }
 
-  // Unless that would leave no choice, as when NCCL_PROTO allows nothing else.
-  void keepOnly(plugin::LowLatencyProtocols kept, float costOfTheOthers) {
+  // Rules out the other protocols, unless that would leave no choice, as when NCCL_PROTO allows nothing else.
+  void keepOnly(plugin::LowLatencyProtocols kept, float disabledCost) {
     const auto isKept = [&](size_t index) {
       const size_t protocol = index % protocols_;
       return (protocol != nccl::kProtocolLl || kept.ll) && (protocol != nccl::kProtocolLl128 || kept.ll128);
@@ -47,12 +47,12 @@ class CostTable {
     bool leavesAChoice = false;
     for (size_t index = 0; index < costs_.size(); ++index) leavesAChoice |= isKept(index) && costs_[index] >= 0;
     for (size_t index = 0; leavesAChoice && index < costs_.size(); ++index) {
-      if (!isKept(index) && costs_[index] >= 0) costs_[index] = costOfTheOthers;
+      if (!isKept(index) && costs_[index] >= 0) costs_[index] = disabledCost;
     }
     cheapest_ = findCheapest();
   }
 
-  // By as little as possible, since NCCL also reports the winning cost as its estimate.
+  // Makes this entry the cheapest by the smallest margin, since NCCL reports the winning cost as its time estimate.
   void prefer(Schedule schedule) {
     if (indexOf(schedule) != cheapest_) costs_[indexOf(schedule)] = std::nextafter(costs_[cheapest_], 0.0F);
     cheapest_ = indexOf(schedule);
@@ -79,7 +79,7 @@ Status startTuning(std::optional<uint64_t> commId, size_t ranks, size_t nodes, v
   *context = nullptr;
   plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId);
   plan.advisesSchedule = plan.advisesSchedule && plugin::canAdvise(ranks, nodes);
-  if (nodes > 1) *context = new Advised{plan, ranks};
+  if (nodes > 1) *context = new TunerContext{plan, ranks};
   return Status::Ok;
 }
 
@@ -98,8 +98,8 @@ Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*
   const bool understood = algorithms > int{nccl::kAlgorithmRing} && protocols > int{nccl::kProtocolSimple};
   if (context == nullptr || !understood) return Status::Ok;
   CostTable table(costs, static_cast<size_t>(algorithms), static_cast<size_t>(protocols));
-  const auto& [plan, ranks] = *static_cast<const Advised*>(context);
-  table.keepOnly(plan.protocols, plan.costOfTheOthers);
+  const auto& [plan, ranks] = *static_cast<const TunerContext*>(context);
+  table.keepOnly(plan.protocols, plan.disabledCost);
   if (!plan.advisesSchedule) return Status::Ok;
   const std::optional<size_t> planned = table.algorithm();
   if (planned != nccl::kAlgorithmTree && planned != nccl::kAlgorithmRing && planned != nccl::kAlgorithmPat) {
@@ -124,7 +124,7 @@ Status getCollInfoV3(void* context, int collective, size_t bytes, int pipelined,
 }
 
 Status finalizeTuner(void* context) {
-  delete static_cast<Advised*>(context);
+  delete static_cast<TunerContext*>(context);
   return Status::Ok;
 }
 

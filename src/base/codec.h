@@ -28,7 +28,7 @@ struct Layout {
 template <class T>
 concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 
-// Both ends of the codec stop at the first thing that does not fit, and remember that.
+// A position in a buffer. After the first field that does not fit or is invalid, it stops moving and ok() is false.
 template <class Byte>
 class Cursor {
  public:
@@ -51,7 +51,7 @@ class Cursor {
   bool ok_ = true;
 };
 
-// Takes values apart, for a sink that has `raw` and `require`.
+// Passes the fields of values to a Sink, which stores their bytes or only counts them.
 template <class Sink>
 class Encoder : public Sink {
  public:
@@ -140,7 +140,7 @@ class Reader : public Cursor<const std::byte> {
   }
 };
 
-// For most messages the compiler works this out.
+// For a message of fixed size, this compiles to a constant.
 template <class... T>
 [[gnu::flatten]] size_t encodedBytes(const T&... values) {
   Encoder<CountingSink> counter;
@@ -153,7 +153,7 @@ template <class... T>
 [[gnu::flatten]] size_t encodeInto(std::span<std::byte> space, const T&... values) {
   const size_t bytes = encodedBytes(values...);
   if (bytes > space.size()) return 0;
-  Writer writer(space.first(bytes));  // of a known size, so that no field needs a check of its own
+  Writer writer(space.first(bytes));  // the size is now known, so the compiler drops each field's bounds check
   writer(values...);
   return bytes - writer.rest().size();
 }

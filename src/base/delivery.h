@@ -1,7 +1,7 @@
 // How long a closing comm waits for its peer to confirm what was reported as sent.
 //
 // NCCL makes the same calls to destroy a communicator as to abort it. A destroy must wait out an outage, or the peer
-// loses data; an abort must not. They differ in that an abort cancels requests, though perhaps only on other comms.
+// loses data; an abort must not wait. The only sign of an abort is that it cancels requests, perhaps on other comms.
 #pragma once
 
 #include <atomic>
@@ -22,18 +22,18 @@ class Cancellations {
   std::atomic<uint64_t> count_{0};
 };
 
-// Even an abort waits this long, which a working network needs far less than. Requests that nobody has tested for as
-// long count as untended.
+// Even an abort waits this long for delivery, which is ample on a working network. Also the time after which a request
+// that nobody tests counts as abandoned by its caller.
 inline constexpr std::chrono::milliseconds kDeliveryGrace{500};
 
-// The moment at which a comm last reported something as done.
+// When a comm last reported a request as done, and the process's count of cancellations at that time.
 struct LastReport {
   std::chrono::nanoseconds at{};
   uint64_t cancellations = 0;
 
   [[nodiscard]] bool abortedSince(const Cancellations& now) const { return now.count() != cancellations; }
 
-  // For data that is still unconfirmed. A timeout of zero means never.
+  // Whether to go on waiting for data that the peer has not confirmed. A timeout of zero means never.
   [[nodiscard]] Delivery judge(std::chrono::nanoseconds now, std::chrono::nanoseconds timeout,
                                const Cancellations& current) const {
     if (now - at < kDeliveryGrace) return Delivery::UnderWay;

@@ -12,7 +12,7 @@
 namespace weft::base {
 namespace {
 
-// One value of `environ`. It is never freed, since a reader may still be in it.
+// An array that `environ` points or once pointed to. It is never freed, since getenv may still be reading it.
 struct EnvironmentArray {
   std::string assignment;
   std::vector<char*> entries;

@@ -8,9 +8,9 @@
 namespace weft::base {
 namespace {
 
-constexpr std::chrono::microseconds kLockNap{20};
+constexpr std::chrono::microseconds kLockPollInterval{20};
 
-// Most holds last a system call or two, which is less than a sleep and a wake-up cost.
+// The lock is mostly held for a system call or two, which is shorter than a sleep and a wake-up.
 bool spinFor(auto take) {
   constexpr int kSpins = 64;
   for (int spin = 0; spin < kSpins; ++spin) {
@@ -22,13 +22,13 @@ bool spinFor(auto take) {
 
 }  // namespace
 
-void FairLock::lockInTurn() {
+void FairLock::waitAndAcquire() {
   waiters_.fetch_add(1, std::memory_order_relaxed);
-  if (!spinFor([&] { return turnstile_.try_lock(); })) turnstile_.lock();
-  if (!spinFor([&] { return seize(); })) {
-    while (!seize()) std::this_thread::sleep_for(kLockNap);
+  if (!spinFor([&] { return nextInLine_.try_lock(); })) nextInLine_.lock();
+  if (!spinFor([&] { return acquire(); })) {
+    while (!acquire()) std::this_thread::sleep_for(kLockPollInterval);
   }
-  turnstile_.unlock();
+  nextInLine_.unlock();
   waiters_.fetch_sub(1, std::memory_order_relaxed);
 }
 

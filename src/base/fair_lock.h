@@ -3,32 +3,61 @@
 #include <atomic>
 #include <mutex>
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define WEFT_THREAD_SANITIZER
+#endif
+#elif defined(__SANITIZE_THREAD__)
+#define WEFT_THREAD_SANITIZER
+#endif
+
+// Tells ThreadSanitizer that a FairLock is a mutex, so that it checks the lock order: see tests/unit/lock_order.test.
+#ifdef WEFT_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#define WEFT_TSAN_MUTEX(event, ...) __tsan_mutex_##event(this, __VA_ARGS__)
+#else
+#define WEFT_TSAN_MUTEX(event, ...) static_cast<void>(0)
+#endif
+
 namespace weft::base {
 
-// A mutex that a polling loop cannot hog. With a plain one, a thread that relocks at once wins against a sleeping
-// waiter nearly every time; here it queues behind the waiter. Unlocking is a plain store, since waiters look for
-// themselves: every call of NCCL's takes one of these, and hardly any finds it held.
+// A mutex that a polling loop cannot hog. With std::mutex, a thread that relocks at once nearly always beats a sleeping
+// waiter; here it queues behind the waiter. Every call from NCCL takes a FairLock and few find it held, so unlocking is
+// one store and wakes nobody: waiters poll.
 class FairLock {
  public:
+  ~FairLock() { WEFT_TSAN_MUTEX(destroy, 0); }
+
   void lock() {
-    if (!try_lock()) lockInTurn();
+    WEFT_TSAN_MUTEX(pre_lock, 0);
+    if (!acquireIfNobodyWaits()) waitAndAcquire();
+    WEFT_TSAN_MUTEX(post_lock, 0, 0);
   }
   bool try_lock() {  // NOLINT(readability-identifier-naming): the standard's name
-    return waiters_.load(std::memory_order_relaxed) == 0 && seize();
+    WEFT_TSAN_MUTEX(pre_lock, __tsan_mutex_try_lock);
+    const bool acquired = acquireIfNobodyWaits();
+    WEFT_TSAN_MUTEX(post_lock, __tsan_mutex_try_lock | (acquired ? 0 : __tsan_mutex_try_lock_failed), 0);
+    return acquired;
   }
-  void unlock() { held_.store(false, std::memory_order_release); }
-  // Whether some thread held it, or waited for it, a moment ago.
+  void unlock() {
+    WEFT_TSAN_MUTEX(pre_unlock, 0);
+    held_.store(false, std::memory_order_release);
+    WEFT_TSAN_MUTEX(post_unlock, 0);
+  }
+
+  // Whether some thread held the lock, or waited for it, a moment ago.
   [[nodiscard]] bool isWanted() const {
     return held_.load(std::memory_order_relaxed) || waiters_.load(std::memory_order_relaxed) > 0;
   }
 
  private:
-  bool seize() { return !held_.exchange(true, std::memory_order_acquire); }
-  [[gnu::cold]] void lockInTurn();
+  bool acquire() { return !held_.exchange(true, std::memory_order_acquire); }
+  bool acquireIfNobodyWaits() { return waiters_.load(std::memory_order_relaxed) == 0 && acquire(); }
+  [[gnu::cold]] void waitAndAcquire();
 
   std::atomic<bool> held_{false};
   std::atomic<unsigned> waiters_{0};
-  std::mutex turnstile_;  // held by the thread that is next
+  std::mutex nextInLine_;  // held by the one waiter that polls `held_`; the others sleep on this
 };
 
 }  // namespace weft::base

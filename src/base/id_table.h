@@ -15,7 +15,7 @@ class IndexPool {
   std::optional<uint32_t> take() {
     if (free_.empty()) {
       if (next_ == capacity_) return std::nullopt;
-      if (free_.capacity() <= next_) free_.reserve(2 * size_t{next_} + 1);  // so that giving back cannot fail
+      if (free_.capacity() <= next_) free_.reserve(2 * size_t{next_} + 1);  // so that give() never allocates
       return next_++;
     }
     const uint32_t index = free_.back();
@@ -32,15 +32,15 @@ class IndexPool {
   std::vector<uint32_t> free_;
 };
 
-// Names objects on the wire. An id is an index with a salt above it, so a lookup is one load, and an id that is
-// stale or made up finds nothing.
+// Gives objects ids that peers can send back. An id is a table index in its low bits and a salt in its high bits, so a
+// lookup is one load, and a stale or forged id finds nothing.
 template <class T>
 class IdTable {
  public:
   static constexpr unsigned kIndexBits = 20;
   static constexpr uint32_t kCapacity = 1U << kIndexBits;
 
-  // Takes the id, never zero, of an object that is still to be made. `salt` must differ from recent ones.
+  // Reserves an id, never zero, for a later bind(). `salt` must differ from the salts of recently erased ids.
   std::optional<uint64_t> reserve(uint64_t salt) {
     const std::optional<uint32_t> index = indexes_.take();
     if (!index) return std::nullopt;

@@ -16,7 +16,7 @@ using LogSink = void (*)(LogLevel level, const char* line);
 // Without a sink, lines are dropped.
 void setLogSink(LogSink sink);
 void writeLog(LogLevel level, const std::string& line);
-// Allocates nothing.
+// A warning without formatting, which allocates nothing.
 void warnPlainly(const char* line);
 
 template <class... Args>

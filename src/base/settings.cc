@@ -39,13 +39,13 @@ std::string suggestionFor(std::string_view unknown) {
 }
 
 // The variables that are set and start with `prefix`, in any letter case, but are no settings.
-std::vector<std::string> strangers(const Environment& environment, std::string_view prefix) {
+std::vector<std::string> unknownVariables(const Environment& environment, std::string_view prefix) {
   const std::vector<SettingSpec> specs = settingSpecs();
   std::vector<std::string> names;
   for (const auto& [name, value] : environment) {
-    const auto isIt = [&name = name](const SettingSpec& spec) { return spec.name == name || spec.alias == name; };
+    const auto matches = [&name = name](const SettingSpec& spec) { return spec.name == name || spec.alias == name; };
     if (!lowercase(name).starts_with(prefix) || trim(value).empty()) continue;
-    if (std::none_of(specs.begin(), specs.end(), isIt)) names.push_back(name);
+    if (std::none_of(specs.begin(), specs.end(), matches)) names.push_back(name);
   }
   return names;
 }
@@ -62,21 +62,21 @@ std::vector<SettingSpec> settingSpecs() {
 
 Result<Settings> readSettings(const Environment& environment) {
   Settings settings;
-  std::vector<std::string> complaints;
+  std::vector<std::string> errors;
   for (const SettingSpec& spec : settingSpecs()) {
     const std::string_view name = spec.variableIn(environment);
     const std::string_view text = lookUp(environment, name);
     if (!spec.parse(text.empty() ? spec.defaultValue : text, settings)) {
       const std::string shown = spec.secret ? "..." : printable(text);
-      complaints.push_back(base::format("{}={} is not valid: use {}.", name, shown, spec.validValues));
+      errors.push_back(base::format("{}={} is not valid: use {}.", name, shown, spec.validValues));
     }
   }
-  if (!complaints.empty()) return failure(Status::InvalidUsage, join(complaints, " "));
+  if (!errors.empty()) return failure(Status::InvalidUsage, join(errors, " "));
   return settings;
 }
 
 std::vector<std::string> misspeltSettings(const Environment& environment) {
-  std::vector<std::string> lines = strangers(environment, "weft_");
+  std::vector<std::string> lines = unknownVariables(environment, "weft_");
   for (std::string& line : lines) {
     line = base::format("{} is not a setting and is ignored. {}", printable(line), suggestionFor(line));
   }
@@ -84,7 +84,7 @@ std::vector<std::string> misspeltSettings(const Environment& environment) {
 }
 
 std::vector<std::string> ignoredCompatSettings(const Environment& environment) {
-  std::vector<std::string> lines = strangers(environment, "ofi_nccl_");
+  std::vector<std::string> lines = unknownVariables(environment, "ofi_nccl_");
   for (std::string& line : lines) line = base::format("{} has no effect on Weft and is ignored", printable(line));
   return lines;
 }

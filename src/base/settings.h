@@ -26,7 +26,7 @@ std::string_view nameOf(Protocol protocol);
 
 enum class CollNetMode : uint8_t { Auto, Embedded, Off };
 
-// aws-ofi-nccl's settings, under their OFI_NCCL_ names. What is empty is left for the plugin to work out.
+// aws-ofi-nccl's settings, under their OFI_NCCL_ names. An empty optional means "auto".
 struct CompatSettings {
   std::optional<bool> useIpv6Tcp;
   std::string excludeTcpIf;
@@ -34,16 +34,13 @@ struct CompatSettings {
   bool cudaFlushEnable = false;
   bool gdrFlushDisable = false;
   bool disableDmabuf = false;
-  std::optional<size_t> mrKeySize;
   bool mrCacheDisable = false;
-  std::optional<size_t> cqReadCount;
   std::optional<float> netLatency;
   std::optional<size_t> forceNumRails;
   std::optional<size_t> eagerMaxSize;  // zero if only empty messages may go eagerly
-  std::optional<size_t> minStripeSize;
 };
 
-// What is empty is left for the plugin to work out.
+// An empty optional means "auto": the plugin decides.
 struct Settings {
   std::optional<Protocol> protocol;
   std::string nics;
@@ -58,7 +55,7 @@ struct Settings {
 
 struct SettingSpec {
   std::string_view name;
-  std::string_view alias;  // aws-ofi-nccl's name for it, read if `name` is unset; may be empty
+  std::string_view alias{};  // aws-ofi-nccl's name for it, read if `name` is unset; may be empty
   std::string_view type;
   std::string_view defaultValue;
   std::string_view validValues;
@@ -66,7 +63,7 @@ struct SettingSpec {
   bool (*parse)(std::string_view text, Settings& settings);  // false if the text is malformed
   bool secret = false;                                       // its value is never shown
 
-  // The variable that counts: the name or the alias.
+  // The variable to read: the name, or the alias if the name is unset.
   [[nodiscard]] std::string_view variableIn(const Environment& environment) const {
     return lookUp(environment, name).empty() && !alias.empty() ? alias : name;
   }
@@ -81,7 +78,7 @@ Result<Settings> readSettings(const Environment& environment);
 
 // One warning for each variable that starts like a setting but is none.
 std::vector<std::string> misspeltSettings(const Environment& environment);
-// One remark for each OFI_NCCL_ variable that means nothing here.
+// One INFO line for each OFI_NCCL_ variable that Weft ignores.
 std::vector<std::string> ignoredCompatSettings(const Environment& environment);
 
 }  // namespace weft::base

@@ -1,4 +1,4 @@
-// The OFI_NCCL_ settings. Each takes what aws-ofi-nccl takes, so that a job script which ran there runs here.
+// The OFI_NCCL_ settings. Each accepts the values that aws-ofi-nccl accepts, so that its job scripts run unchanged.
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -55,7 +55,6 @@ bool parseEagerMaxSize(std::string_view text, Settings& settings) {
 constexpr std::array kCompatSpecs{
     SettingSpec{
         .name = "OFI_NCCL_USE_IPV6_TCP",
-        .alias = "",
         .type = "boolean",
         .defaultValue = "auto",
         .validValues = kBoolean,
@@ -65,7 +64,6 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_EXCLUDE_TCP_IF",
-        .alias = "",
         .type = "list",
         .defaultValue = "",
         .validValues = "whole interface names separated by commas",
@@ -75,7 +73,6 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_NIC_DUP_CONNS",
-        .alias = "",
         .type = "integer",
         .defaultValue = "auto",
         .validValues = "1 to 64; 0 or auto",
@@ -84,7 +81,6 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_CUDA_FLUSH_ENABLE",
-        .alias = "",
         .type = "boolean",
         .defaultValue = "false",
         .validValues = kBoolean,
@@ -93,7 +89,6 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_GDR_FLUSH_DISABLE",
-        .alias = "",
         .type = "boolean",
         .defaultValue = "false",
         .validValues = kBoolean,
@@ -102,7 +97,6 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_DISABLE_DMABUF",
-        .alias = "",
         .type = "boolean",
         .defaultValue = "false",
         .validValues = kBoolean,
@@ -110,18 +104,7 @@ constexpr std::array kCompatSpecs{
         .parse = parseSwitch<&CompatSettings::disableDmabuf>,
     },
     SettingSpec{
-        .name = "OFI_NCCL_MR_KEY_SIZE",
-        .alias = "",
-        .type = "integer",
-        .defaultValue = "auto",
-        .validValues = "1 to 8 bytes; 0 or auto",
-        .help = "The width of the memory keys that Weft picks, if the provider's are wider. Narrow keys can be "
-                "guessed, and 2 bytes allow 65535 registrations at a time.",
-        .parse = parseCount<&CompatSettings::mrKeySize, 8>,
-    },
-    SettingSpec{
         .name = "OFI_NCCL_MR_CACHE_DISABLE",
-        .alias = "",
         .type = "boolean",
         .defaultValue = "false",
         .validValues = kBoolean,
@@ -129,17 +112,7 @@ constexpr std::array kCompatSpecs{
         .parse = parseSwitch<&CompatSettings::mrCacheDisable>,
     },
     SettingSpec{
-        .name = "OFI_NCCL_CQ_READ_COUNT",
-        .alias = "",
-        .type = "integer",
-        .defaultValue = "auto",
-        .validValues = "a positive number; 0 or auto",
-        .help = "The most completions that one read of libfabric's queue takes.",
-        .parse = parseCount<&CompatSettings::cqReadCount>,
-    },
-    SettingSpec{
         .name = "OFI_NCCL_NET_LATENCY",
-        .alias = "",
         .type = "microseconds",
         .defaultValue = "auto",
         .validValues = "0 to 1000000 microseconds, fractions allowed; -1 or auto",
@@ -148,7 +121,6 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_FORCE_NUM_RAILS",
-        .alias = "",
         .type = "integer",
         .defaultValue = "auto",
         .validValues = "a positive number; 0 or auto",
@@ -158,21 +130,11 @@ constexpr std::array kCompatSpecs{
     },
     SettingSpec{
         .name = "OFI_NCCL_EAGER_MAX_SIZE",
-        .alias = "",
         .type = "bytes",
         .defaultValue = "auto",
         .validValues = "a number of bytes; -1 for none; or auto",
         .help = "The largest message that is sent without waiting for its receiver, up to 64 KiB, which is auto.",
         .parse = parseEagerMaxSize,
-    },
-    SettingSpec{
-        .name = "OFI_NCCL_MIN_STRIPE_SIZE",
-        .alias = "",
-        .type = "bytes",
-        .defaultValue = "auto",
-        .validValues = "a positive number of bytes; 0 or auto",
-        .help = "Under rdma, a message is not cut into smaller stripes than this.",
-        .parse = parseCount<&CompatSettings::minStripeSize>,
     },
 };
 

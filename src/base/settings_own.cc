@@ -15,9 +15,10 @@ bool parseProtocol(std::string_view text, Settings& settings) {
   return settings.protocol || isAuto(text);
 }
 
-bool parseNics(std::string_view text, Settings& settings) {
-  settings.nics = text;
-  return true;
+template <std::string Settings::*Member, size_t LongestText = SIZE_MAX>
+bool parseText(std::string_view text, Settings& settings) {
+  settings.*Member = text;
+  return text.size() <= LongestText;
 }
 
 bool parseWorkers(std::string_view text, Settings& settings) {
@@ -48,16 +49,6 @@ bool parseAggregators(std::string_view text, Settings& settings) {
   return text.empty() || !settings.aggregators.empty();
 }
 
-bool parseToken(std::string_view text, Settings& settings) {
-  settings.token = text;
-  return text.size() <= kMaxTokenBytes;
-}
-
-bool parseTokenFile(std::string_view text, Settings& settings) {
-  settings.tokenFile = text;
-  return true;
-}
-
 constexpr std::array kOwnSpecs{
     SettingSpec{
         .name = "WEFT_PROTOCOL",
@@ -71,16 +62,14 @@ constexpr std::array kOwnSpecs{
     },
     SettingSpec{
         .name = "WEFT_NICS",
-        .alias = "",
         .type = "list",
         .defaultValue = "",
         .validValues = "name prefixes separated by commas; a leading ^ excludes, a leading = matches whole names",
         .help = "The NICs to use, on any provider. It overrides NCCL_SOCKET_IFNAME. Unset, Weft takes the fastest.",
-        .parse = parseNics,
+        .parse = parseText<&Settings::nics>,
     },
     SettingSpec{
         .name = "WEFT_WORKERS",
-        .alias = "",
         .type = "integer",
         .defaultValue = "auto",
         .validValues = "0 to 16, or auto",
@@ -90,7 +79,6 @@ constexpr std::array kOwnSpecs{
     },
     SettingSpec{
         .name = "WEFT_PEER_TIMEOUT",
-        .alias = "",
         .type = "seconds",
         .defaultValue = "60",
         .validValues = "0 to 1000000000 seconds, fractions allowed; 0 means never",
@@ -100,7 +88,6 @@ constexpr std::array kOwnSpecs{
     },
     SettingSpec{
         .name = "WEFT_COLLNET",
-        .alias = "",
         .type = "choice",
         .defaultValue = "auto",
         .validValues = "embedded, off or auto",
@@ -110,7 +97,6 @@ constexpr std::array kOwnSpecs{
     },
     SettingSpec{
         .name = "WEFT_AGGREGATORS",
-        .alias = "",
         .type = "list",
         .defaultValue = "",
         .validValues = "up to 1024 of HOST:PORT or [IPV6]:PORT, separated by commas",
@@ -119,22 +105,20 @@ constexpr std::array kOwnSpecs{
     },
     SettingSpec{
         .name = "WEFT_TOKEN",
-        .alias = "",
         .type = "text",
         .defaultValue = "",
         .validValues = "up to 1024 bytes",
         .help = "The secret that ranks and aggregators share.",
-        .parse = parseToken,
+        .parse = parseText<&Settings::token, kMaxTokenBytes>,
         .secret = true,
     },
     SettingSpec{
         .name = "WEFT_TOKEN_FILE",
-        .alias = "",
         .type = "path",
         .defaultValue = "",
         .validValues = "a readable file",
         .help = "A file that holds the token. It is read only if WEFT_TOKEN is unset.",
-        .parse = parseTokenFile,
+        .parse = parseText<&Settings::tokenFile>,
     },
 };
 

@@ -12,7 +12,7 @@
 
 namespace weft::base {
 
-// A vector of up to N elements, held inline. Unlike an array, it costs nothing for the places that stay empty.
+// A vector of up to N elements, held inline. Unlike std::array, it does not construct the unused elements.
 // On the wire: a one-byte count, then the elements.
 template <class T, size_t N>
 class StaticVector {

@@ -13,12 +13,12 @@ namespace weft::base {
 namespace {
 
 using Word = uint64_t;
-// x86-64 and AArch64 both store each half of an aligned pair at once.
+// On x86-64 and AArch64, a store of an aligned pair writes each of its two words atomically.
 using WordPair = Word __attribute__((vector_size(2 * sizeof(Word))));
 
 constexpr size_t kCacheLineBytes = 64;
 constexpr size_t kFlaggedLineBytes = 128;
-// The GPU's polling keeps taking the target's lines away, so they are asked for well ahead of the stores.
+// The GPU's polling keeps evicting the target's cache lines, so they are prefetched well ahead of the stores.
 constexpr size_t kPrefetchBytes = 16 * kCacheLineBytes;
 
 #ifdef __x86_64__
@@ -27,7 +27,7 @@ constexpr bool kStoresKeepOrder = true;
 constexpr bool kStoresKeepOrder = false;
 #endif
 
-// For devices too, which on AArch64 takes more than a fence between threads.
+// Orders stores as a PCI device sees them, which on AArch64 takes a stronger fence than threads need.
 void orderStores() {
 #ifdef __aarch64__
   asm volatile("dmb oshst" ::: "memory");
@@ -63,7 +63,7 @@ void copyAscending(std::byte* target, std::span<const std::byte> source) {
   for (; at < size; ++at) target[at] = source[at];
 }
 
-// One fence serves all lines.
+// Copies the data of all 128-byte lines, then their flag words, so that one fence is enough.
 void copyFlagsLast(std::byte* target, std::span<const std::byte> source) {
   constexpr size_t kDataBytes = kFlaggedLineBytes - sizeof(Word);
   for (size_t line = 0; line < source.size(); line += kFlaggedLineBytes) {

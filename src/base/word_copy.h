@@ -10,8 +10,8 @@ namespace weft::base {
 // If the target is whole aligned lines of 128 bytes, the last word of each also appears last, as LL128 needs.
 void copyWholeWords(std::byte* target, std::span<const std::byte> source);
 
-// Goes past the CPU's caches where it can, since a GPU reads memory faster than it reads a core's cache. The words
-// appear in any order.
+// Uses non-temporal stores where it can, since a GPU reads memory faster than it reads a core's cache. The words appear
+// in any order.
 void streamWholeWords(std::byte* target, std::span<const std::byte> source);
 
 }  // namespace weft::base

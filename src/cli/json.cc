@@ -78,7 +78,7 @@ Json describe(const Problem& problem) {
   return {{"severity", problem.fatal ? "error" : "warning"}, {"message", problem.message}, {"fix", problem.fix}};
 }
 
-Json describe(const ofi::Survey::Verdict& verdict) {
+Json describe(const ofi::ProviderReport::Entry& verdict) {
   return {{"name", verdict.provider}, {"chosen", verdict.chosen}, {"reason", verdict.reason}};
 }
 
@@ -135,7 +135,7 @@ class StatsJson {
   static Json ageOf(stats::Nanoseconds wait) { return wait == 0 ? Json() : Json(inSeconds(wait)); }
 
   template <class Item>
-  [[nodiscard]] Json ofEach(const stats::Many<Item>& now, const stats::Many<Item>& earlier) const {
+  [[nodiscard]] Json ofEach(const stats::WireVector<Item>& now, const stats::WireVector<Item>& earlier) const {
     Json list = Json::array();
     for (size_t index = 0; index < now.size(); ++index) list.push_back(of(now[index], earlier[index]));
     return list;
@@ -262,9 +262,9 @@ std::string toJson(const CheckReport& report) {
 std::string toJson(const DoctorReport& report) {
   Json libfabric;
   Json providers = Json::array();
-  if (const std::optional<ofi::Survey>& survey = report.libfabric) {
+  if (const std::optional<ofi::ProviderReport>& survey = report.libfabric) {
     libfabric = {{"version", survey->version}, {"path", survey->path}, {"header_version", survey->headerVersion}};
-    providers = describeEach(survey->verdicts);
+    providers = describeEach(survey->entries);
   }
   return dump(
       {{"weft_version", WEFT_VERSION},

@@ -2,7 +2,7 @@
 #include <array>
 #include <cstdint>
 
-#include "base/text.h"
+#include "base/try.h"
 #include "gpu/vendors.h"
 
 namespace weft::gpu {
@@ -76,7 +76,7 @@ class Cuda final : public Driver {
 
   static uint64_t addressOf(const std::byte* data) { return reinterpret_cast<uintptr_t>(data); }
 
-  // In any other mode, allocating would ruin a graph that some thread is capturing.
+  // In any capture mode but relaxed, allocating would invalidate a CUDA graph that some thread is capturing.
   Result<std::byte*> allocate(size_t bytes) override {
     int mode = kCaptureRelaxed;
     std::byte* data = nullptr;
@@ -87,7 +87,7 @@ class Cuda final : public Driver {
     return data;
   }
 
-  // Zero if the driver does not know it.
+  // An attribute of the current GPU; zero if the driver does not know it.
   [[nodiscard]] int attribute(int which) const {
     int device = 0;
     int value = 0;
@@ -97,8 +97,7 @@ class Cuda final : public Driver {
   [[nodiscard]] tl::unexpected<Error> failed(const char* call, int code) const {
     const char* name = nullptr;
     getErrorName_(code, &name);
-    return failure(Status::SystemError,
-                   base::format("{} failed: {} ({})", call, name != nullptr ? name : "error", code));
+    return fail(Status::SystemError, "{} failed: {} ({})", call, name != nullptr ? name : "error", code);
   }
 
   int (*getErrorName_)(int code, const char** name) = nullptr;
@@ -115,8 +114,8 @@ class Cuda final : public Driver {
 
 Result<std::unique_ptr<Driver>> openCuda(const LoadedLibrary& library) {
   auto cuda = std::make_unique<Cuda>();
-  if (const Result<void> opened = cuda->open(library); !opened) return failure(opened.error());
-  return std::unique_ptr<Driver>(std::move(cuda));
+  WEFT_TRY(cuda->open(library));
+  return cuda;
 }
 
 void startCuda(const LoadedLibrary& library) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/text.h"
+#include "base/try.h"
 #include "gpu/vendors.h"
 
 namespace weft::gpu {
@@ -13,15 +14,10 @@ Result<Memory> Driver::sample() {
   // Anything smaller would share its pages with the application's memory.
   constexpr size_t kSampleBytes = size_t{2} << 20;
   static std::byte* kept = nullptr;
-  // A device reset takes it away.
-  if (kept == nullptr || !locate(kept)) {
-    const Result<std::byte*> allocated = allocate(kSampleBytes);
-    if (!allocated) return failure(allocated.error());
-    kept = *allocated;
-  }
-  const Result<int> gpu = locate(kept);
-  if (!gpu) return failure(gpu.error());
-  return Memory{kept, kSampleBytes, MemoryKind::Gpu, std::nullopt, *gpu};
+  // cudaDeviceReset frees it.
+  if (kept == nullptr || !locate(kept)) kept = WEFT_TRY(allocate(kSampleBytes));
+  const int gpu = WEFT_TRY(locate(kept));
+  return Memory{kept, kSampleBytes, MemoryKind::Gpu, std::nullopt, gpu};
 }
 
 Error Driver::notOnGpu(const std::byte* data, const char* what) {

@@ -17,7 +17,7 @@ class Driver : public fabric::Gpus {
   // The caller closes the descriptor.
   virtual Result<DmaBuf> exportDmaBuf(const Memory& memory) = 0;
 
-  // Some GPU memory to try things on. It is allocated once per process and never freed, since freeing waits for every
+  // GPU memory for trial registrations. It is allocated once per process and never freed, since freeing waits for every
   // running kernel. For one thread at a time.
   Result<Memory> sample();
 
@@ -29,11 +29,11 @@ class Driver : public fabric::Gpus {
   virtual Result<std::byte*> allocate(size_t bytes) = 0;
 };
 
-// The error follows "since".
+// An error's message is worded to follow "host memory only, since".
 Result<std::unique_ptr<Driver>> findDriver();
 
-// For tools, which no application has given a GPU: loads a library that is installed, and has the calling thread use
-// its first GPU. Returns whether findDriver now succeeds.
+// For `weft doctor`, where no application has set up a GPU: loads an installed GPU library, and has the calling thread
+// use its first GPU. Returns whether findDriver now succeeds.
 bool startFirstGpu();
 
 }  // namespace weft::gpu

@@ -1,7 +1,7 @@
 // AMD's GPUs, through HIP and the HSA runtime below it.
 #include <cstdint>
 
-#include "base/text.h"
+#include "base/try.h"
 #include "gpu/vendors.h"
 
 namespace weft::gpu {
@@ -49,7 +49,7 @@ class Hip final : public Driver {
     DmaBuf exported;
     const int code = export_(memory.data, memory.bytes, &exported.descriptor, &exported.offset);
     if (code == 0) return exported;
-    return failure(Status::SystemError, base::format("hsa_amd_portable_export_dmabuf failed with status {:#x}", code));
+    return fail(Status::SystemError, "hsa_amd_portable_export_dmabuf failed with status {:#x}", code);
   }
 
  private:
@@ -65,7 +65,7 @@ class Hip final : public Driver {
     unsigned allocationFlags = 0;
   };
 
-  // In any other mode, allocating would ruin a graph that some thread is capturing.
+  // In any capture mode but relaxed, allocating would invalidate a HIP graph that some thread is capturing.
   Result<std::byte*> allocate(size_t bytes) override {
     int mode = kCaptureRelaxed;
     void* data = nullptr;
@@ -76,10 +76,10 @@ class Hip final : public Driver {
     return static_cast<std::byte*>(data);
   }
 
-  // HIP remembers an error until it is taken, and the application would take ours for its own.
+  // Clears HIP's last error, which the application would otherwise mistake for one of its own.
   [[nodiscard]] tl::unexpected<Error> failed(const char* call, int code) const {
     takeLastError_();
-    return failure(Status::SystemError, base::format("{} failed: {} ({})", call, getErrorName_(code), code));
+    return fail(Status::SystemError, "{} failed: {} ({})", call, getErrorName_(code), code);
   }
 
   const char* (*getErrorName_)(int code) = nullptr;
@@ -95,8 +95,8 @@ class Hip final : public Driver {
 
 Result<std::unique_ptr<Driver>> openHip(const LoadedLibrary& library) {
   auto hip = std::make_unique<Hip>();
-  if (const Result<void> opened = hip->open(library); !opened) return failure(opened.error());
-  return std::unique_ptr<Driver>(std::move(hip));
+  WEFT_TRY(hip->open(library));
+  return hip;
 }
 
 }  // namespace weft::gpu

@@ -11,7 +11,7 @@ namespace weft::gpu {
 Result<std::unique_ptr<Driver>> openCuda(const LoadedLibrary& library);
 Result<std::unique_ptr<Driver>> openHip(const LoadedLibrary& library);
 
-// HIP starts by itself.
+// Makes the first GPU's primary context current. HIP needs no such call.
 void startCuda(const LoadedLibrary& library);
 
 }  // namespace weft::gpu

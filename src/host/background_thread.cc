@@ -3,23 +3,25 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/backoff.h"
+#include "base/try.h"
+
 namespace weft::host {
 namespace {
 
-using std::chrono::microseconds;
+using namespace std::chrono_literals;
+using Time = base::Backoff::Time;
 
-constexpr microseconds kShortestPause{50};
-constexpr microseconds kAttendedPause{2000};
-constexpr microseconds kLongestPause{10000};
+constexpr Time kShortestIdlePause = 50us;
+constexpr Time kLongestIdlePause = 10ms;
+constexpr Time kPauseWhileCallersPoll = 2ms;
 
 }  // namespace
 
-Result<void> BackgroundThread::add(Progressable& served) {
-  if (!thread_.running()) {
-    if (auto started = thread_.start("weft-background", [this] { run(); }); !started) return started;
-  }
-  const std::lock_guard lock(servedMutex_);
-  served_.push_back(&served);
+Result<void> BackgroundThread::add(Progressable& client) {
+  if (!thread_.running()) WEFT_TRY(thread_.start("weft-background", [this] { run(); }));
+  const std::lock_guard lock(clientsMutex_);
+  clients_.push_back(&client);
   return {};
 }
 
@@ -31,34 +33,34 @@ void BackgroundThread::stop() {
   stopSignal_.notify_one();
   thread_.join();
   stopping_ = false;
-  served_.clear();
+  clients_.clear();
 }
 
 void BackgroundThread::run() {
-  microseconds pause{0};
+  Time pause{0};
   for (;;) {
-    switch (serveAll()) {
+    switch (progressAll()) {
       case Activity::Moved:
-        pause = microseconds::zero();
+        pause = Time::zero();
         break;
       case Activity::CallersArePolling:
-        pause = kAttendedPause;
+        pause = kPauseWhileCallersPoll;
         break;
       case Activity::Idle:
-        pause = std::clamp(2 * pause, kShortestPause, kLongestPause);
+        pause = std::max(kShortestIdlePause, base::Backoff::doubled(pause, 1, kLongestIdlePause));
         break;
     }
     std::unique_lock lock(stopMutex_);
-    if (pause > microseconds::zero()) stopSignal_.wait_for(lock, pause, [this] { return stopping_; });
+    if (pause > Time::zero()) stopSignal_.wait_for(lock, pause, [this] { return stopping_; });
     if (stopping_) return;
   }
 }
 
-Activity BackgroundThread::serveAll() {
-  const std::lock_guard lock(servedMutex_);
+Activity BackgroundThread::progressAll() {
+  const std::lock_guard lock(clientsMutex_);
   Activity overall = Activity::Idle;
-  for (Progressable* served : served_) {
-    barrier_.run([&] { overall = std::max(overall, served->progressInBackground()); });
+  for (Progressable* client : clients_) {
+    barrier_.run([&] { overall = std::max(overall, client->progressInBackground()); });
   }
   return overall;
 }

@@ -11,8 +11,8 @@
 
 namespace weft::host {
 
-// Serves transports and groups while nobody calls them, and stays out of the way while somebody does.
-// For one thread at a time.
+// Drives progress on transports and CollNet groups while NCCL makes no calls, and backs off while it does. add() and
+// stop() are for one thread at a time.
 class BackgroundThread {
  public:
   BackgroundThread() = default;
@@ -20,17 +20,17 @@ class BackgroundThread {
   BackgroundThread& operator=(const BackgroundThread&) = delete;
   ~BackgroundThread() { stop(); }
 
-  // The first one starts the thread. Each must live until stop() has returned.
-  Result<void> add(Progressable& served);
-  // Ends the thread and forgets what it served.
+  // The first call starts the thread. Each client must live until stop() has returned.
+  Result<void> add(Progressable& client);
+  // Ends the thread and forgets its clients.
   void stop();
 
  private:
   void run();
-  Activity serveAll();
+  Activity progressAll();
 
-  base::FairLock servedMutex_;
-  std::vector<Progressable*> served_;
+  base::FairLock clientsMutex_;  // held while the thread runs the clients, which take their own locks
+  std::vector<Progressable*> clients_;
   ExceptionBarrier barrier_;
 
   std::mutex stopMutex_;

@@ -54,17 +54,17 @@ CpuMask processAffinity() {
   return mask;
 }
 
-size_t cpuShare(const CpuSupply& supply) {
-  return std::min(supply.ownCpus / std::max<size_t>(supply.ranksWithMask, 1),
-                  supply.hostCpus / std::max<size_t>(supply.ranks, 1));
+size_t cpuShare(const CpuBudget& budget) {
+  return std::min(budget.ownCpus / std::max<size_t>(budget.ranksWithMask, 1),
+                  budget.hostCpus / std::max<size_t>(budget.ranks, 1));
 }
 
-size_t defaultWorkerCount(const CpuSupply& supply, uint32_t deviceSpeedMbps) {
+size_t defaultWorkerCount(const CpuBudget& budget, uint32_t deviceSpeedMbps) {
   constexpr size_t kReservedCpus = 2;        // for the application and for NCCL's proxy thread
   constexpr size_t kMbpsPerWorker = 25'000;  // about what one core copies through TCP
   // Virtual NICs report speeds far below what they carry, and an idle worker costs nothing.
   const size_t useful = std::clamp<size_t>(deviceSpeedMbps / kMbpsPerWorker, 6, 8);
-  const size_t share = cpuShare(supply);
+  const size_t share = cpuShare(budget);
   return std::min(share - std::min(share, kReservedCpus), useful);
 }
 
@@ -78,7 +78,7 @@ std::optional<size_t> cgroupCpuQuota(std::string_view membership, const std::str
     const bool unified = controllers.empty();
     if (!unified && std::find(controllers.begin(), controllers.end(), "cpu") == controllers.end()) continue;
 
-    // In a container the mount may begin part of the way down the path; then its top is the one that counts.
+    // Check every level from the top. In a container only the top may exist, as the mount starts at its own cgroup.
     std::string folder = unified ? mountPoint : mountPoint + "/cpu";
     std::vector<std::string_view> steps = base::split(line.substr(second + 1), '/');
     steps.insert(steps.begin(), ".");
@@ -102,19 +102,19 @@ RankPresence::RankPresence(fabric::Entropy& entropy)
   if (bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0) socket_.close();
 }
 
-CpuSupply RankPresence::measure() const {
-  CpuSupply supply;
-  supply.hostCpus = static_cast<size_t>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
+CpuBudget RankPresence::measure() const {
+  CpuBudget budget;
+  budget.hostCpus = static_cast<size_t>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
   if (const auto quota = cgroupCpuQuota(base::readFile("/proc/self/cgroup"), "/sys/fs/cgroup")) {
-    supply.hostCpus = std::min(supply.hostCpus, *quota);
+    budget.hostCpus = std::min(budget.hostCpus, *quota);
   }
-  supply.ownCpus = 0;
-  for (const uint64_t word : processAffinity()) supply.ownCpus += static_cast<size_t>(std::popcount(word));
+  budget.ownCpus = 0;
+  for (const uint64_t word : processAffinity()) budget.ownCpus += static_cast<size_t>(std::popcount(word));
 
   const std::string sockets = base::readFile("/proc/net/unix");
-  supply.ranks = std::max<size_t>(occurrences(sockets, base::format("@{}", kRankPrefix)), 1);
-  supply.ranksWithMask = std::max<size_t>(occurrences(sockets, base::format("@{}", namePrefix(maskHash_))), 1);
-  return supply;
+  budget.ranks = std::max<size_t>(occurrences(sockets, base::format("@{}", kRankPrefix)), 1);
+  budget.ranksWithMask = std::max<size_t>(occurrences(sockets, base::format("@{}", namePrefix(maskHash_))), 1);
+  return budget;
 }
 
 }  // namespace weft::host

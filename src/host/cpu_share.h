@@ -15,30 +15,31 @@ namespace weft::host {
 
 using CpuMask = std::array<uint64_t, 128>;  // wider than cpu_set_t, which the largest machines outgrow
 
-// The main thread's, since NCCL narrows that of the calling thread at times.
+// The main thread's affinity. NCCL sometimes narrows that of the calling thread.
 CpuMask processAffinity();
 
-struct CpuSupply {
+struct CpuBudget {
   size_t ownCpus = 1;        // in this process's affinity mask
   size_t hostCpus = 1;       // that all ranks together may use: those online, within the cgroup's quota
   size_t ranks = 1;          // on this host, this one included
   size_t ranksWithMask = 1;  // of those, the ones with this process's affinity mask
 };
 
-size_t cpuShare(const CpuSupply& supply);
-size_t defaultWorkerCount(const CpuSupply& supply, uint32_t deviceSpeedMbps);
+size_t cpuShare(const CpuBudget& budget);
+size_t defaultWorkerCount(const CpuBudget& budget, uint32_t deviceSpeedMbps);
 
 // The tightest CPU quota, rounded up, of the cgroups in `membership` (the text of /proc/self/cgroup) and those above.
 std::optional<size_t> cgroupCpuQuota(std::string_view membership, const std::string& mountPoint);
 
-// Makes this rank countable by the others for as long as it lives. Create it at init, and measure as late as possible,
-// when the others have done so too. It is an abstract socket that never listens, so it leaves nothing behind.
+// Lets the ranks of a host count each other. While it lives, it holds an abstract Unix socket that others find in
+// /proc/net/unix; the socket never listens and leaves no file. Create it at init, and call measure() as late as
+// possible, when the other ranks have created theirs.
 class RankPresence {
  public:
   explicit RankPresence(fabric::Entropy& entropy);
 
   // What cannot be read counts as no limit.
-  [[nodiscard]] CpuSupply measure() const;
+  [[nodiscard]] CpuBudget measure() const;
 
  private:
   Descriptor socket_;

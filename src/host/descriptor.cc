@@ -11,11 +11,11 @@ namespace weft::host {
 namespace {
 
 // The descriptors to close in a child. Never destroyed, since a fork can come at any time.
-class Registry {
+class DescriptorTable {
  public:
-  static Registry& instance() {
-    static auto* const registry = new Registry;
-    return *registry;
+  static DescriptorTable& instance() {
+    static auto* const table = new DescriptorTable;
+    return *table;
   }
 
   int open(const std::function<int()>& create) {
@@ -40,12 +40,12 @@ class Registry {
   }
 
  private:
-  Registry() {
+  DescriptorTable() {
     pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                   [] { instance().startAfresh(); });
+                   [] { instance().closeAllInChild(); });
   }
 
-  void startAfresh() {
+  void closeAllInChild() {
     for (size_t number = 0; number < owned_.size(); ++number) {
       if (owned_[number]) ::close(static_cast<int>(number));
     }
@@ -71,24 +71,24 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 Descriptor Descriptor::open(const std::function<int()>& create) {
   Descriptor descriptor;
   descriptor.forkDepth_ = forkDepth();
-  descriptor.number_ = Registry::instance().open(create);
+  descriptor.number_ = DescriptorTable::instance().open(create);
   return descriptor;
 }
 
 int Descriptor::get() const { return forkDepth_ == forkDepth() ? number_ : -1; }
 
 void Descriptor::close() {
-  if (get() >= 0) Registry::instance().close(number_);
+  if (get() >= 0) DescriptorTable::instance().close(number_);
   number_ = -1;
 }
 
 void Descriptor::disown() {
-  if (get() >= 0) Registry::instance().forget(number_);
+  if (get() >= 0) DescriptorTable::instance().forget(number_);
   number_ = -1;
 }
 
 unsigned forkDepth() {
-  Registry::instance();  // which starts the count
+  DescriptorTable::instance();  // installs the fork handlers
   return knownForkDepth.load(std::memory_order_relaxed);
 }
 

@@ -22,7 +22,7 @@ class Descriptor {
   [[nodiscard]] int get() const;
   explicit operator bool() const { return get() >= 0; }
   void close();
-  // For a number that someone else has closed.
+  // Forgets the descriptor without closing it, for when other code has closed it already.
   void disown();
 
  private:
@@ -30,10 +30,10 @@ class Descriptor {
   unsigned forkDepth_ = 0;  // of the process that opened it
 };
 
-// How many forks lie between this process and the one that first asked. Costs no system call.
+// How many forks separate this process from the ancestor that first called this. Costs no system call.
 unsigned forkDepth();
 
-// The same without a call, for code that runs only after that or after a descriptor has been opened.
+// The value of forkDepth(), for hot paths. Valid once forkDepth() has been called or a Descriptor has been opened.
 inline std::atomic<unsigned> knownForkDepth{0};
 
 }  // namespace weft::host

@@ -10,8 +10,8 @@
 
 namespace weft::host {
 
-// Both are edge-triggered: the bell's counter then needs no reset, and input that the sleeper cannot clear, such as a
-// connection for which there is no descriptor, does not keep it awake.
+// Both descriptors are edge-triggered. So the eventfd needs no reset, and input that the sleeper cannot consume, such
+// as a connection that it has no descriptor to accept, does not keep it awake.
 Result<void> Doorbell::open(int input) {
   const auto watch = [this](int descriptor) {
     epoll_event event{EPOLLIN | EPOLLET, {}};

@@ -15,12 +15,12 @@ class Doorbell {
   // `input` may be -1.
   Result<void> open(int input);
 
-  // For the sleeper, which then looks for work once more before it calls sleep() or stayAwake().
+  // The sleeper calls announceSleep(), checks for work once more, and then calls sleep() or stayAwake().
   void announceSleep() { asleep_.store(true); }
   void stayAwake() { asleep_.store(false); }
   void sleep(std::optional<std::chrono::nanoseconds> limit);
 
-  // After making work for the sleeper. Costs a system call only if it sleeps.
+  // Call after queueing work for the sleeper. Costs a system call only if it is asleep.
   void ring() {
     if (asleep_.load() && asleep_.exchange(false)) wake();
   }

@@ -10,12 +10,13 @@
 #include <forward_list>
 #include <utility>
 
+#include "base/try.h"
 #include "host/memory_file.h"
 
 namespace weft::host {
 namespace {
 
-// The least that the dynamic loader accepts. The string table follows it.
+// The smallest ELF shared object that the dynamic loader accepts. The string table follows it.
 struct AliasImage {
   Elf64_Ehdr header;
   std::array<Elf64_Phdr, 3> segments;
@@ -71,12 +72,11 @@ Result<void> addLibraryAlias(const std::string& name, const void* inside, const 
   Dl_info target{};
   if (dladdr(inside, &target) == 0) return failure(Status::InternalError, "the address is in no library");
   if (nameLeadsTo(name, target, symbol)) return {};
-  Result<MemoryFile> file = MemoryFile::create("weft-alias", aliasImage(name, target));
-  if (!file) return failure(std::move(file.error()));
-  if (dlopen(file->path().c_str(), RTLD_NOW | RTLD_NODELETE) == nullptr) return failure(Status::SystemError, dlerror());
-  // Debuggers open a library by its path, so that must not come to mean another descriptor.
+  MemoryFile file = WEFT_TRY(MemoryFile::create("weft-alias", aliasImage(name, target)));
+  if (dlopen(file.path().c_str(), RTLD_NOW | RTLD_NODELETE) == nullptr) return failure(Status::SystemError, dlerror());
+  // Debuggers open a library by its path, which names the memfd's descriptor. So that stays open for ever.
   static auto& files = *new std::forward_list<MemoryFile>;
-  files.push_front(std::move(*file));
+  files.push_front(std::move(file));
   if (nameLeadsTo(name, target, symbol)) return {};
   return failure(Status::InvalidUsage, "another library of that name is loaded");
 }

@@ -11,8 +11,8 @@
 
 namespace weft::host {
 
-// For the library that holds the address `inside` and exports `symbol`. The name lasts as long as the process.
-// Fails if another library that is loaded has it already.
+// Aliases the library that contains the address `inside` and exports `symbol`, until the process ends. Fails if another
+// loaded library already has the name.
 Result<void> addLibraryAlias(const std::string& name, const void* inside, const char* symbol);
 
 }  // namespace weft::host

@@ -11,7 +11,7 @@
 namespace weft::host {
 namespace {
 
-// The dots tell our paths from others that lead through /proc.
+// The redundant dots mark a path as a MemoryFile's; see isPathOfOne.
 constexpr std::string_view kMemoryFileFolder = "/fd/././";
 
 }  // namespace
@@ -19,8 +19,8 @@ constexpr std::string_view kMemoryFileFolder = "/fd/././";
 Result<MemoryFile> MemoryFile::create(const char* name, std::string_view content) {
   MemoryFile file;
   file.descriptor_ = Descriptor::open([&] { return memfd_create(name, MFD_CLOEXEC); });
-  // Under "self", a child would find whatever it has open under that number. The number of this process is the one in
-  // /proc, which may belong to another PID namespace.
+  // The path has our pid, not "self", under which a child would find some descriptor of its own. The pid comes from
+  // /proc, not getpid(), since /proc may belong to another PID namespace.
   std::array<char, 32> process{};
   if (!file.descriptor_ || write(file.descriptor_.get(), content.data(), content.size()) != std::ssize(content) ||
       readlink("/proc/self", process.data(), process.size() - 1) < 0) {

@@ -7,7 +7,7 @@
 
 namespace weft::host {
 
-struct NumaHome {
+struct NumaPlacement {
   int node = -1;               // negative for anywhere
   std::vector<unsigned> cpus;  // for worker threads; empty to leave them where they start
 };
@@ -25,12 +25,12 @@ class PreferredNode {
   bool changed_ = false;
 };
 
-// Gives fresh memory its pages now. Unlike mbind, this leaves no policy on the heap for whoever has it next.
+// Faults in untouched memory on `node`. Unlike mbind, this leaves no policy behind when the memory is freed.
 void placeOnNode(std::span<std::byte> fresh, int node);
 
 // Those of `cpus` that this process may use.
 std::vector<unsigned> allowedAmong(std::span<const unsigned> cpus);
-// For the calling thread. Does nothing if there are none.
+// Sets the calling thread's affinity. Does nothing if `cpus` is empty.
 void runOn(std::span<const unsigned> cpus);
 
 }  // namespace weft::host

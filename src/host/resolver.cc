@@ -6,14 +6,14 @@
 #include <algorithm>
 #include <memory>
 
-#include "base/text.h"
+#include "base/try.h"
 
 namespace weft::host {
 
 Result<std::vector<base::SocketAddress>> resolve(const std::string& host, uint16_t port) {
   addrinfo* first = nullptr;
   if (const int code = getaddrinfo(host.c_str(), nullptr, nullptr, &first); code != 0) {
-    return failure(Status::InvalidArgument, base::format("cannot resolve '{}': {}", host, gai_strerror(code)));
+    return fail(Status::InvalidArgument, "cannot resolve '{}': {}", host, gai_strerror(code));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(first, freeaddrinfo);
   std::vector<base::SocketAddress> addresses;
@@ -25,15 +25,14 @@ Result<std::vector<base::SocketAddress>> resolve(const std::string& host, uint16
     addresses.emplace_back(address->ip(), port,
                            isV6 ? reinterpret_cast<sockaddr_in6*>(entry->ai_addr)->sin6_scope_id : 0);
   }
-  if (addresses.empty()) return failure(Status::InvalidArgument, base::format("'{}' has no IP address", host));
+  if (addresses.empty()) return fail(Status::InvalidArgument, "'{}' has no IP address", host);
   return addresses;
 }
 
 Result<std::vector<base::IpAddress>> resolve(const std::string& host) {
-  const auto found = resolve(host, 0);
-  if (!found) return failure(found.error());
+  const auto found = WEFT_TRY(resolve(host, 0));
   std::vector<base::IpAddress> addresses;
-  for (const base::SocketAddress& address : *found) addresses.push_back(address.ip());
+  for (const base::SocketAddress& address : found) addresses.push_back(address.ip());
   return addresses;
 }
 

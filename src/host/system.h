@@ -1,4 +1,4 @@
-// The real clock and real chance.
+// The system's clock and random numbers, which the simulator replaces with its own.
 #pragma once
 
 #include <array>

@@ -6,12 +6,13 @@
 #include <system_error>
 
 #include "base/log.h"
+#include "base/try.h"
 #include "host/descriptor.h"
 
 namespace weft::host {
 namespace {
 
-// A new thread inherits its creator's mask, which leaves no moment in which it could take a signal.
+// Blocks all signals in this scope. A thread created here inherits the mask, so it never runs with signals unblocked.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -36,9 +37,10 @@ Result<void> Thread::start(const std::string& name, std::function<void()> body) 
     const SignalsBlocked blocked;
     thread_ = std::make_unique<std::thread>(std::move(body));
   } catch (const std::system_error& error) {
-    return failure(Status::SystemError, base::format("cannot start thread {}: {} (see `ulimit -u` and the cgroup's "
-                                                     "pids.max)",
-                                                     name, error.code().message()));
+    return fail(Status::SystemError,
+                "cannot start thread {}: {} (see `ulimit -u` and the cgroup's "
+                "pids.max)",
+                name, error.code().message());
   }
   forkDepth_ = forkDepth();
   pthread_setname_np(thread_->native_handle(), name.substr(0, kLongestName).c_str());
@@ -51,7 +53,8 @@ void Thread::join() {
     thread_->join();
     thread_.reset();
   } else {
-    [[maybe_unused]] const std::thread* parents = thread_.release();  // can be neither joined nor destroyed here
+    [[maybe_unused]] const std::thread* parents =
+        thread_.release();  // in a forked child it can be neither joined nor destroyed
   }
 }
 

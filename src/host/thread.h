@@ -10,7 +10,7 @@
 
 namespace weft::host {
 
-// A thread fit for someone else's process: it has a name and takes none of their signals.
+// A thread for use inside a library: it has a name, and blocks all signals so that it takes none of the application's.
 class Thread {
  public:
   Thread() = default;

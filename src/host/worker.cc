@@ -15,40 +15,37 @@ using fabric::Time;
 
 // How long the thread keeps polling after its last work. Waking it costs the next message tens of microseconds.
 constexpr Time kSpinTime = std::chrono::microseconds(500);
-// Each retry towards a dead address opens a socket.
-constexpr Time kShortestRetryPause = std::chrono::microseconds(10);
-constexpr Time kLongestRetryPause = std::chrono::milliseconds(8);
-// The longest sleep while there is work that nothing will announce.
-constexpr Time kNap = std::chrono::milliseconds(2);
+// The longest sleep while there may be work for which no wake-up will come.
+constexpr Time kShortSleep = std::chrono::milliseconds(2);
 constexpr size_t kBatch = 64;
 
-PostResult post(fabric::Endpoint& port, const Worker::Command& command) {
+PostResult post(fabric::Endpoint& endpoint, const Worker::Command& command) {
   using Kind = Worker::Command::Kind;
   switch (command.kind) {
     case Kind::Send:
-      return port.send(command.route, command.buffer, *command.operation);
+      return endpoint.send(command.peer, command.buffer, *command.operation);
     case Kind::Receive:
-      return port.receive(command.buffer, *command.operation);
+      return endpoint.receive(command.buffer, *command.operation);
     case Kind::Write:
-      return port.write(command.route, command.buffer, command.target, *command.operation);
+      return endpoint.write(command.peer, command.buffer, command.target, *command.operation);
     case Kind::SendTagged:
-      return port.sendTagged(command.route, command.buffer, command.tag, *command.operation);
+      return endpoint.sendTagged(command.peer, command.buffer, command.tag, *command.operation);
     case Kind::ReceiveTagged:
-      return port.receiveTagged(command.buffer, command.tag, *command.operation);
+      return endpoint.receiveTagged(command.buffer, command.tag, *command.operation);
   }
   return PostResult::Failed;
 }
 
 }  // namespace
 
-Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaHome home)
-    : name_(std::move(name)), home_(std::move(home)), inner_(std::move(inner)) {}
+Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement)
+    : name_(std::move(name)), placement_(std::move(placement)), inner_(std::move(inner)) {}
 
 Result<void> Worker::start() {
   if (stopped_ || thread_.running()) return {};
   return thread_.start(name_, [this] {
-    runOn(home_.cpus);
-    const PreferredNode preferred(home_.node);
+    runOn(placement_.cpus);
+    const PreferredNode preferred(placement_.node);
     run();
   });
 }
@@ -60,11 +57,11 @@ void Worker::stop() {
 }
 
 PostResult Worker::submit(const Command& command) {
-  Line& line = *command.line;
-  if (commands_.room() == 0 || line.submitted - line.dispatched.load(std::memory_order_relaxed) >= kCommands) {
+  PostQueue& queue = *command.queue;
+  if (commands_.room() == 0 || queue.submitted - queue.dispatched.load(std::memory_order_relaxed) >= kCommands) {
     return PostResult::Busy;
   }
-  ++line.submitted;
+  ++queue.submitted;
   commands_.push(command);
   doorbell_.ring();
   return PostResult::Pending;
@@ -82,17 +79,17 @@ size_t Worker::collect(std::span<Completion> completions) {
   return filled;
 }
 
-void Worker::cancel(Line& line, std::optional<fabric::PeerAddr> route) {
+void Worker::cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer) {
   spillCompletions();
-  commands_.consume(kCommands, [this](const Command& command) { hold(command); });
-  line.waiting.remove_if([&](const Command& command) {
-    if (route && command.route != *route) return false;
+  commands_.consume(kCommands, [this](const Command& command) { defer(command); });
+  queue.waiting.remove_if([&](const Command& command) {
+    if (peer && command.peer != *peer) return false;
     const Completion cancelled{command.operation, 0, ECANCELED};
     spilled_.add({&cancelled, 1});
-    line.dispatched.fetch_add(1, std::memory_order_relaxed);
+    queue.dispatched.fetch_add(1, std::memory_order_relaxed);
     return true;
   });
-  if (line.waiting.empty()) std::erase(heldLines_, &line);
+  if (queue.waiting.empty()) std::erase(blockedQueues_, &queue);
 }
 
 void Worker::drainInner() try {
@@ -125,7 +122,7 @@ void Worker::run() {
     } else if (clock_.now() - lastWork < kSpinTime) {
       sched_yield();
     } else {
-      barrier.run([&] { rest(refusals); });
+      barrier.run([&] { sleepIfIdle(refusals); });
     }
   }
 }
@@ -133,44 +130,43 @@ void Worker::run() {
 // Returns whether anything moved.
 bool Worker::step(Time now) {
   const size_t taken = commands_.consume(kBatch, [this](const Command& command) {
-    if (!command.line->waiting.empty() || !tryPost(command)) hold(command);
+    if (!command.queue->waiting.empty() || !tryPost(command)) defer(command);
   });
   bool moved = taken > 0;
-  for (Line* line : heldLines_) moved |= retry(*line, now);
-  std::erase_if(heldLines_, [](const Line* line) { return line->waiting.empty(); });
+  for (PostQueue* queue : blockedQueues_) moved |= retry(*queue, now);
+  std::erase_if(blockedQueues_, [](const PostQueue* queue) { return queue->waiting.empty(); });
   return pollInner() || moved;
 }
 
 bool Worker::tryPost(const Command& command) try {
   if (completions_.room() == 0) return false;
-  const PostResult posting = post(*command.line->port, command);
-  if (posting == PostResult::Busy) return false;
-  command.line->dispatched.fetch_add(1, std::memory_order_relaxed);
-  if (posting != PostResult::Pending)
-    completions_.push({command.operation, 0, posting == PostResult::Failed ? EIO : 0});
+  const PostResult result = post(*command.queue->endpoint, command);
+  if (result == PostResult::Busy) return false;
+  command.queue->dispatched.fetch_add(1, std::memory_order_relaxed);
+  if (result != PostResult::Pending) completions_.push({command.operation, 0, result == PostResult::Failed ? EIO : 0});
   return true;
 } catch (const std::bad_alloc&) {
   outOfMemory_ = true;
   return false;
 }
 
-void Worker::hold(const Command& command) noexcept try {
-  Line& line = *command.line;
-  if (line.waiting.empty()) {
-    heldLines_.push_back(&line);
-    line.pause = line.retryAt = Time::zero();
+void Worker::defer(const Command& command) noexcept try {
+  PostQueue& queue = *command.queue;
+  if (queue.waiting.empty()) {
+    blockedQueues_.push_back(&queue);
+    queue.retries.reset();
   }
-  line.waiting.push_back(command);
+  queue.waiting.push_back(command);
 } catch (const std::bad_alloc&) {
   outOfMemory_ = true;
 }
 
-bool Worker::retry(Line& line, Time now) {
-  if (now < line.retryAt) return false;
+bool Worker::retry(PostQueue& queue, Time now) {
+  if (!queue.retries.due(now)) return false;
   bool posted = false;
-  for (; !line.waiting.empty() && tryPost(line.waiting.front()); line.waiting.pop_front()) posted = true;
-  line.pause = posted ? kShortestRetryPause : std::clamp(2 * line.pause, kShortestRetryPause, kLongestRetryPause);
-  line.retryAt = now + line.pause;
+  for (; !queue.waiting.empty() && tryPost(queue.waiting.front()); queue.waiting.pop_front()) posted = true;
+  if (posted) queue.retries.reset();
+  queue.retries.noteFailure(now);
   return posted;
 }
 
@@ -184,21 +180,23 @@ bool Worker::pollInner() try {
   return false;
 }
 
-// Sleeps, unless there is work after all. A long transfer is work that yields no completion, but so is input that can
-// never be cleared; so after some refusals the thread naps, and new input still wakes it at once.
-void Worker::rest(unsigned& refusals) {
-  constexpr unsigned kRefusalsBeforeNap = 16;
+// Sleeps until the doorbell rings or the inner domain has input. The domain may refuse (prepareToSleep): rightly during
+// a long transfer that has no completion yet, but for ever if it has input that it cannot consume. So after some
+// refusals the thread sleeps anyway, for a short time; new input still wakes it at once.
+void Worker::sleepIfIdle(unsigned& refusals) {
+  constexpr unsigned kMostRefusals = 16;
   std::optional<Time> limit;
   {
     const auto held = lock();
     const bool quiet = inner_->prepareToSleep();
-    if (!quiet && ++refusals < kRefusalsBeforeNap) return;
-    if (!quiet || completions_.room() == 0 || inner_->wakeDescriptor() < 0) limit = kNap;
-    for (const Line* line : heldLines_) {
-      const Time due = std::max(line->retryAt - clock_.now(), Time::zero());
+    if (!quiet && ++refusals < kMostRefusals) return;
+    if (!quiet || completions_.room() == 0 || inner_->wakeDescriptor() < 0) limit = kShortSleep;
+    for (const PostQueue* queue : blockedQueues_) {
+      const Time due = std::max(queue->retries.nextTry() - clock_.now(), Time::zero());
       limit = std::min(due, limit.value_or(due));
     }
-    // Still under the lock, or cancel() could move a command from the ring to a line unseen.
+    // Under the lock, or cancel() could move a command from the ring to a PostQueue after we looked at the queues and
+    // before we look at the ring, and we would sleep on it.
     doorbell_.announceSleep();
     if (!commands_.empty() || stopped_) return doorbell_.stayAwake();
   }

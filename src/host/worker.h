@@ -1,4 +1,5 @@
-// The thread behind a WorkerDomain, and the two rings through which its caller talks to it.
+// The thread behind a WorkerDomain. It posts to and polls the real (inner) domain. The caller, which is whoever holds
+// the device's lock, sends it commands through one ring and collects completions from another.
 #pragma once
 
 #include <atomic>
@@ -10,12 +11,13 @@
 #include <string>
 #include <vector>
 
+#include "base/backoff.h"
 #include "base/fair_lock.h"
 #include "fabric/completion_queue.h"
 #include "fabric/fabric.h"
 #include "host/doorbell.h"
-#include "host/handoff_ring.h"
 #include "host/numa.h"
+#include "host/spsc_ring.h"
 #include "host/system.h"
 #include "host/thread.h"
 
@@ -23,32 +25,32 @@ namespace weft::host {
 
 class Worker {
  public:
-  struct Line;
+  struct PostQueue;
 
   struct Command {
     enum class Kind : uint8_t { Send, Receive, Write, SendTagged, ReceiveTagged };
 
     Kind kind = Kind::Send;
-    Line* line = nullptr;
+    PostQueue* queue = nullptr;
     fabric::Operation* operation = nullptr;
     fabric::Buffer buffer;
-    fabric::PeerAddr route = 0;
+    fabric::PeerAddr peer = 0;
     uint64_t tag = 0;
     fabric::WriteTarget target;
   };
 
-  // Commands for one inner port that are posted in order. One that is Busy holds up only its own line.
-  struct Line {
-    fabric::Endpoint* port = nullptr;
-    size_t submitted = 0;  // the caller's
+  // The commands for one direction of an inner endpoint, posted in order. A Busy post blocks only its own queue.
+  struct PostQueue {
+    fabric::Endpoint* endpoint = nullptr;
+    size_t submitted = 0;  // only the caller touches this
 
-    alignas(kCacheLineBytes) std::atomic<size_t> dispatched{0};
-    std::list<Command> waiting;  // this and what follows are under the lock
-    fabric::Time pause{0};
-    fabric::Time retryAt{0};
+    alignas(kCacheLineBytes) std::atomic<size_t> dispatched{0};  // posted or cancelled
+    std::list<Command> waiting;  // taken from the ring but not yet posted; under the worker's lock
+                                 // Each retry towards a dead address opens a socket. Under the worker's lock.
+    base::Backoff retries{std::chrono::microseconds(10), std::chrono::milliseconds(8)};
   };
 
-  Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaHome home);
+  Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
@@ -61,12 +63,13 @@ class Worker {
   fabric::PostResult submit(const Command& command);
   size_t collect(std::span<fabric::Completion> completions);
 
-  // Keeps the thread away from the inner domain, without waking it. The calls below need it.
+  // The worker's lock, which guards the inner domain. Taking it does not wake the thread. The calls below need it. It
+  // is taken after the device's lock, and the worker's thread never takes that one.
   [[nodiscard]] std::unique_lock<base::FairLock> lock() { return std::unique_lock(mutex_); }
   [[nodiscard]] fabric::Domain& inner() const { return *inner_; }
-  // Completes, with an error, the commands of a line that are not posted yet: all, or those for one route.
-  void cancel(Line& line, std::optional<fabric::PeerAddr> route);
-  // Makes all that the inner domain has queued ready for collect(), however much that is.
+  // Completes with ECANCELED the commands of a queue that are not posted yet: all, or only those for one peer.
+  void cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer);
+  // Polls the inner domain until it is empty, and keeps the completions for collect(), beyond the ring's capacity.
   void drainInner();
 
  private:
@@ -76,19 +79,19 @@ class Worker {
   void run();
   bool step(fabric::Time now);
   bool tryPost(const Command& command);
-  void hold(const Command& command) noexcept;
-  bool retry(Line& line, fabric::Time now);
+  void defer(const Command& command) noexcept;
+  bool retry(PostQueue& queue, fabric::Time now);
   bool pollInner();
-  void rest(unsigned& refusals);
+  void sleepIfIdle(unsigned& refusals);
   void spillCompletions();
 
-  HandoffRing<Command, kCommands> commands_;
-  HandoffRing<fabric::Completion, kCompletions> completions_;
+  SpscRing<Command, kCommands> commands_;
+  SpscRing<fabric::Completion, kCompletions> completions_;
 
   // Written by the caller, or seldom.
-  alignas(kCacheLineBytes) fabric::CompletionQueue spilled_;  // older than anything in the ring
+  alignas(kCacheLineBytes) fabric::CompletionQueue spilled_;  // completions that are older than any in the ring
   std::string name_;
-  NumaHome home_;
+  NumaPlacement placement_;
   std::unique_ptr<fabric::Domain> inner_;
   Thread thread_;
   std::atomic<bool> stopped_{false};
@@ -97,7 +100,7 @@ class Worker {
 
   // Under the lock, which the thread takes for each step.
   alignas(kCacheLineBytes) base::FairLock mutex_;
-  std::vector<Line*> heldLines_;  // those with waiting commands
+  std::vector<PostQueue*> blockedQueues_;  // those with waiting commands
   SystemClock clock_;
 };
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "base/try.h"
 #include "host/worker.h"
 
 namespace weft::host {
@@ -31,14 +32,14 @@ class WorkerRegion final : public fabric::Region {
   std::unique_ptr<fabric::Region> inner_;
 };
 
-class WorkerPort final : public fabric::Endpoint {
+class WorkerEndpoint final : public fabric::Endpoint {
  public:
-  WorkerPort(Worker& worker, std::unique_ptr<fabric::Endpoint> inner)
+  WorkerEndpoint(Worker& worker, std::unique_ptr<fabric::Endpoint> inner)
       : worker_(worker), inner_(std::move(inner)), needsRegions_(worker.inner().traits().needsLocalRegion) {
-    outgoing_.port = incoming_.port = inner_.get();
+    outgoing_.endpoint = incoming_.endpoint = inner_.get();
   }
 
-  ~WorkerPort() override {
+  ~WorkerEndpoint() override {
     const auto held = worker_.lock();
     worker_.cancel(outgoing_, std::nullopt);
     worker_.cancel(incoming_, std::nullopt);
@@ -50,18 +51,17 @@ class WorkerPort final : public fabric::Endpoint {
 
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
     const auto held = worker_.lock();
-    Result<PeerAddr> route = inner_->insertAddress(remote);
-    if (route) routes_.push_back(*route);
-    return route;
+    peers_.push_back(WEFT_TRY(inner_->insertAddress(remote)));
+    return peers_.back();
   }
 
-  void removeAddress(PeerAddr route) override {
-    const auto found = std::find(routes_.begin(), routes_.end(), route);
-    if (found == routes_.end()) return;
-    routes_.erase(found);
+  void removeAddress(PeerAddr peer) override {
+    const auto found = std::find(peers_.begin(), peers_.end(), peer);
+    if (found == peers_.end()) return;
+    peers_.erase(found);
     const auto held = worker_.lock();
-    if (std::find(routes_.begin(), routes_.end(), route) == routes_.end()) worker_.cancel(outgoing_, route);
-    inner_->removeAddress(route);
+    if (std::find(peers_.begin(), peers_.end(), peer) == peers_.end()) worker_.cancel(outgoing_, peer);
+    inner_->removeAddress(peer);
   }
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
@@ -82,25 +82,25 @@ class WorkerPort final : public fabric::Endpoint {
   }
 
  private:
-  // A region that the provider does not need is left out, so that it may die while the command waits.
+  // Drops the region unless the provider needs it, so that it can be deregistered while the command is queued.
   [[nodiscard]] Buffer unwrap(const Buffer& buffer) const {
     const auto* region = needsRegions_ ? static_cast<const WorkerRegion*>(buffer.region) : nullptr;
     return {buffer.data, buffer.bytes, region != nullptr ? region->inner() : nullptr};
   }
 
-  // Apart, so that a send that waits for the peer does not hold up a receive that the peer waits for.
-  Worker::Line outgoing_;
-  Worker::Line incoming_;
+  // Separate queues, so that a Busy send does not hold up a receive that the peer is waiting for.
+  Worker::PostQueue outgoing_;
+  Worker::PostQueue incoming_;
   Worker& worker_;
   std::unique_ptr<fabric::Endpoint> inner_;
-  std::vector<PeerAddr> routes_;  // once per insertAddress
+  std::vector<PeerAddr> peers_;  // once per insertAddress
   bool needsRegions_;
 };
 
 class ThreadedDomain final : public WorkerDomain {
  public:
-  ThreadedDomain(std::unique_ptr<fabric::Domain> inner, size_t index, const NumaHome& home)
-      : worker_(std::move(inner), base::format("weft-worker-{}", index), home) {}
+  ThreadedDomain(std::unique_ptr<fabric::Domain> inner, size_t index, const NumaPlacement& placement)
+      : worker_(std::move(inner), base::format("weft-worker-{}", index), placement) {}
 
   Result<void> prepare() { return worker_.prepare(); }
 
@@ -109,19 +109,15 @@ class ThreadedDomain final : public WorkerDomain {
 
   Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic,
                                                          std::span<const fabric::Address> retired) override {
-    if (auto started = worker_.start(); !started) return failure(started.error());
+    WEFT_TRY(worker_.start());
     const auto held = worker_.lock();
-    auto port = worker_.inner().openEndpoint(nic, retired);
-    if (!port) return port;
-    return std::make_unique<WorkerPort>(worker_, std::move(*port));
+    return std::make_unique<WorkerEndpoint>(worker_, WEFT_TRY(worker_.inner().openEndpoint(nic, retired)));
   }
 
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override {
     const auto held = worker_.lock();
-    auto region = worker_.inner().registerMemory(memory, access, key);
-    if (!region) return region;
-    return std::make_unique<WorkerRegion>(worker_, std::move(*region));
+    return std::make_unique<WorkerRegion>(worker_, WEFT_TRY(worker_.inner().registerMemory(memory, access, key)));
   }
 
   size_t poll(std::span<fabric::Completion> completions) override { return worker_.collect(completions); }
@@ -138,9 +134,9 @@ class ThreadedDomain final : public WorkerDomain {
 }  // namespace
 
 Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index,
-                                                       const NumaHome& home) {
-  auto domain = std::make_unique<ThreadedDomain>(std::move(inner), index, home);
-  if (auto prepared = domain->prepare(); !prepared) return failure(prepared.error());
+                                                       const NumaPlacement& placement) {
+  auto domain = std::make_unique<ThreadedDomain>(std::move(inner), index, placement);
+  WEFT_TRY(domain->prepare());
   return domain;
 }
 

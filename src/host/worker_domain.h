@@ -10,9 +10,9 @@
 
 namespace weft::host {
 
-// PostResult only queues a command for the thread, and polling only collects what it finished. So a post is never
-// Finished or Failed: one that the inner port refuses for good completes with an error. The thread starts with the
-// first port.
+// A post only queues a command for the thread, and poll() only collects what the thread has finished. So a post never
+// returns Finished or Failed: one that the inner endpoint fails completes with an error. The thread starts with the
+// first endpoint.
 class WorkerDomain : public fabric::Domain {
  public:
   // Ends the thread; from then on poll() does its work. Another thread may be posting or polling meanwhile.
@@ -22,6 +22,6 @@ class WorkerDomain : public fabric::Domain {
 // If `inner` has no wakeDescriptor(), the idle thread polls it every few milliseconds. `index` goes into the thread's
 // name.
 Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index,
-                                                       const NumaHome& home = {});
+                                                       const NumaPlacement& placement = {});
 
 }  // namespace weft::host

@@ -1,4 +1,4 @@
-// The addresses of ports, as they go to peers and come from them.
+// Converts endpoint addresses between the form that is sent to peers and the form that libfabric takes on this host.
 #pragma once
 
 #include <algorithm>
@@ -6,20 +6,21 @@
 #include <vector>
 
 #include "fabric/fabric.h"
-#include "ofi/offer.h"
+#include "ofi/provider_info.h"
 
 namespace weft::ofi {
 
-// The address of an endpoint on this NIC, without what only this host understands. It leaves room for a salt.
-Result<fabric::Address> addressOf(fid& endpoint, const OfferedNic& nic);
+// The endpoint's address, for sending to peers: without the IPv6 scope id, and with room left for a 32-bit salt.
+Result<fabric::Address> addressOf(fid& endpoint, const NicInfo& nic);
 
-// A peer's address as this host must write it, if it is one that a port at `own` on this NIC can reach.
-Result<fabric::Address> localize(const fabric::Address& remote, const fabric::Address& own, const OfferedNic& nic);
+// A peer's address with this host's IPv6 scope id. Fails if an endpoint at `own` on this NIC cannot reach it.
+Result<fabric::Address> localize(const fabric::Address& remote, const fabric::Address& own, const NicInfo& nic);
 
-// Calls `open` until what it returns has an `address` that is not retired.
+// Calls `open` until it returns an object whose `address` is not among `retired`.
 template <class Open>
 auto openAvoiding(std::span<const fabric::Address> retired, Open open) -> decltype(open()) {
-  // Holding an address keeps it from coming up again. Nothing polls meanwhile, so nothing connects or lands there.
+  // Rejected endpoints stay open until we return, so that the provider cannot hand out their addresses again. Nothing
+  // polls meanwhile, so no stale sender can connect or write to them.
   std::vector<decltype(open())> held;
   while (held.size() <= retired.size()) {
     auto opened = open();

@@ -9,13 +9,13 @@ namespace weft::ofi {
 
 struct Advice {
   std::string_view text;  // empty if there is none
-  bool routine = false;   // a fence or the end of a peer causes it too
+  bool routine = false;   // logged as INFO, since a fence or a peer's exit causes it too
 };
 
-// `provider` is libfabric's name for the whole stack, and `error` that of a completion.
+// `provider` is the full prov_name, such as "verbs;ofi_rxm". `error` is from a completion's fi_cq_err_entry.
 Advice adviceOnTransfer(std::string_view provider, int error);
 
-// Adds the usual cause to the error of a call that opens something.
+// Appends the usual cause to the error from a failed libfabric call such as fi_domain.
 Error withAdvice(std::string_view provider, Error error);
 
 }  // namespace weft::ofi

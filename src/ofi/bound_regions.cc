@@ -3,22 +3,23 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/try.h"
+
 namespace weft::ofi {
 
 BoundRegions::Region::~Region() {
-  if (const std::optional<DmaBuf>& dmaBuf = pinning.memory.dmaBuf; dmaBuf && dmaBuf->descriptor >= 0)
+  if (const std::optional<DmaBuf>& dmaBuf = attr.memory.dmaBuf; dmaBuf && dmaBuf->descriptor >= 0)
     close(dmaBuf->descriptor);
 }
 
-Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const Pinning& pinning, uint64_t key) {
-  auto region = std::make_unique<Region>(pinning, key);
-  if (std::optional<DmaBuf>& dmaBuf = region->pinning.memory.dmaBuf) {
+Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const MrAttr& attr, uint64_t key) {
+  auto region = std::make_unique<Region>(attr, key);
+  if (std::optional<DmaBuf>& dmaBuf = region->attr.memory.dmaBuf) {
     dmaBuf->descriptor = fcntl(dmaBuf->descriptor, F_DUPFD_CLOEXEC, 0);
     if (dmaBuf->descriptor < 0) return failure(callFailed("keeping a dma-buf's descriptor", errno));
   }
   for (size_t nic = 0; nic < targets_.size(); ++nic) {
-    if (targets_[nic].endpoint == nullptr) continue;
-    if (const Result<void> bound = bind(*region, nic); !bound) return failure(bound.error());
+    if (targets_[nic].endpoint != nullptr) WEFT_TRY(bind(*region, nic));
   }
   regions_.pushBack(*region);
   return region;
@@ -47,10 +48,9 @@ void BoundRegions::detach(size_t nic, const fid_ep* endpoint) {
 Result<void> BoundRegions::bind(Region& region, size_t nic) const {
   const Target& target = targets_[nic];
   Fid<fid_mr>& registration = region.registrations[nic];
-  Result<void> step = pin(registration, target.domain, region.pinning, region.ownKey ^ target.salt);
-  if (step) step = attempt("fi_mr_bind", [&] { return fi_mr_bind(registration.get(), &target.endpoint->fid, 0); });
-  if (step) step = attempt("fi_mr_enable", [&] { return fi_mr_enable(registration.get()); });
-  return step;
+  WEFT_TRY(registerMr(registration, target.domain, region.attr, region.ownKey ^ target.salt));
+  WEFT_TRY(checkedCall("fi_mr_bind", [&] { return fi_mr_bind(registration.get(), &target.endpoint->fid, 0); }));
+  return checkedCall("fi_mr_enable", [&] { return fi_mr_enable(registration.get()); });
 }
 
 }  // namespace weft::ofi

@@ -1,7 +1,8 @@
-// Memory for a provider that binds each registration to one endpoint (FI_MR_ENDPOINT), as cxi does.
+// Registrations on a provider that binds each of them to one endpoint (FI_MR_ENDPOINT), as cxi does.
 //
-// A fence replaces the endpoint, so everything has to be registered again. The keys are of our choosing and stay the
-// same but for the endpoint's salt, which the writer adds, so grants that are out remain good.
+// A fence replaces the endpoint, so all memory must be registered again. Each region is registered under its own key
+// XOR the endpoint's salt, and the writer applies the salt from the endpoint's address. A grant carries only the
+// region's own key, so it stays valid across the fence.
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -14,26 +15,26 @@
 
 #include "base/list.h"
 #include "fabric/fabric.h"
-#include "ofi/registration.h"
+#include "ofi/region.h"
 
 namespace weft::ofi {
 
 class BoundRegions {
  public:
-  Result<std::unique_ptr<fabric::Region>> add(const Pinning& pinning, uint64_t key);
+  Result<std::unique_ptr<fabric::Region>> add(const MrAttr& attr, uint64_t key);
 
   // Makes all regions, now and later, reachable through this endpoint. A NIC has one such endpoint at a time.
   Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint, uint32_t salt);
-  // Must come before any endpoint is closed.
+  // Call before closing any endpoint. Does nothing unless it is the attached one.
   void detach(size_t nic, const fid_ep* endpoint);
 
  private:
   struct Region final : fabric::Region, base::Link<> {
-    Region(const Pinning& asked, uint64_t chosenKey) : pinning(asked), ownKey(chosenKey) {}
+    Region(const MrAttr& asked, uint64_t chosenKey) : attr(asked), ownKey(chosenKey) {}
     ~Region() override;
     [[nodiscard]] uint64_t key(size_t /*nic*/) const override { return ownKey; }
 
-    Pinning pinning;  // with a descriptor of its own, if it is a dma-buf
+    MrAttr attr;  // for a dma-buf, holds a duplicate of the file descriptor
     uint64_t ownKey;
     std::array<Fid<fid_mr>, fabric::kMaxNics> registrations;
   };

@@ -1,9 +1,9 @@
-// The connections of one port, on a provider that has only connected endpoints (FI_EP_MSG), as verbs does.
+// The connections behind one MsgEndpoint, on a provider that has only connected endpoints (FI_EP_MSG), such as verbs.
 //
-// libfabric's own layer for this, rxm, goes on using a connection that it has freed if a completion is unread when
-// the connection ends (1.17 to 2.6). Fences end connections under traffic, so Weft keeps them itself.
+// libfabric's rxm layer does this job too, but (1.17 to 2.6) uses a freed connection if a completion is unread when the
+// connection ends. A fence ends connections under traffic, so Weft manages them itself.
 //
-// A connection carries the posts of the port that dialled it, so two ports never race to make the same one.
+// Transfers on a connection are started only by the side that connected, so two peers never race to make the same one.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
@@ -15,39 +15,40 @@
 #include <map>
 #include <span>
 
+#include "base/backoff.h"
 #include "fabric/fabric.h"
-#include "ofi/engine.h"
+#include "ofi/completion_queue.h"
 
 namespace weft::ofi {
 
-// Each has a receive queue that all its connections share. Messages land in the caller's buffers. Bulk transfers use
-// up receives too, but those are the port's own.
+// What a connection carries. All connections of one purpose share a receive queue. That for Messages holds the caller's
+// buffers; that for Bulk holds MsgEndpoint's own, for immediate data and rendezvous headers.
 enum class Purpose : uint8_t { Messages, Bulk };
 
-struct Connection final : Poster, fabric::Operation {
-  using Clock = std::chrono::steady_clock;
+struct Connection final : OpOwner, fabric::Operation {
+  static constexpr std::chrono::milliseconds kReconnectPause{10};
 
-  // It stands for its own copied sends, of which only a failure matters.
+  // The connection is the Operation of its sendCopy() posts. Only their failure matters, and that sets `sawError`.
   void complete(const fabric::Completion& /*completion*/) override {}
   [[nodiscard]] bool isUsable() const { return isUp && !sawError; }
 
   Fid<fid_ep> handle;  // null while it is closed
-  uint64_t name = 0;   // random, and the same at both ends
+  uint64_t id = 0;     // random, and the same at both ends
   Purpose purpose{};
-  const fabric::Address* stillToCall = nullptr;  // while libfabric looks for the way there
+  const fabric::Address* connectingTo = nullptr;  // set while fi_connect must be retried; see startConnecting
   bool isUp = false;
-  Clock::time_point redialAt{};
+  base::Backoff reconnect{kReconnectPause, kReconnectPause};
 };
 
-// Sends a message of up to inject_size bytes. Unlike fi_inject, it counts towards the engine's room, and a failure
-// marks the connection.
-fabric::PostResult sendCopy(Engine& engine, Connection& connection, void* data, size_t bytes);
+// Sends a message of up to inject_size bytes, whose buffer is free on return. Unlike fi_inject, it counts towards
+// CompletionQueue::hasRoom, and a failure sets the connection's `sawError`.
+fabric::PostResult sendCopy(CompletionQueue& cq, Connection& connection, void* data, size_t bytes);
 
-class ConnectionWatcher : public Interface {
+class ConnectionObserver : public Interface {
  public:
-  // Comes before a connection for bulk is made. If it fails, so does the connection, with this libfabric code.
+  // Called before each Bulk connection is made. Returns a libfabric code; an error fails the connection.
   virtual int prepareForBulk() = 0;
-  // All posts on it have completed by now. An accepted connection is destroyed next.
+  // All posts on the connection have completed by now. If it was an accepted one, it is destroyed next.
   virtual void onClosed(const Connection& connection) = 0;
 };
 
@@ -55,10 +56,10 @@ class Connections {
  public:
   static constexpr size_t kReceivesPerQueue = 1024;
 
-  // What is passed by reference outlives this.
-  Connections(Engine& engine, const Offer& offer, const OfferedNic& nic, ConnectionWatcher& watcher);
+  // The arguments must outlive this object.
+  Connections(CompletionQueue& cq, const ProviderInfo& provider, const NicInfo& nic, ConnectionObserver& observer);
   Result<void> listen(std::span<const fabric::Address> retired);
-  // The fence. Receives that are still posted get no completion.
+  // The fence: closes the listener, all connections and the receive queues. Receives still posted get no completion.
   void closeAll();
 
   [[nodiscard]] const fabric::Address& address() const { return listener_.address; }
@@ -66,14 +67,14 @@ class Connections {
   [[nodiscard]] fid_ep* receiveQueue(Purpose purpose) const { return queues_[static_cast<size_t>(purpose)].get(); }
 
   Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote);
-  // The route's connection if it is up, and otherwise what to tell the caller. It is dialled when first asked for,
-  // and again after it has broken.
-  tl::expected<Connection*, fabric::PostResult> reach(fabric::PeerAddr route, Purpose purpose);
-  // Null if there is none of that name that works.
-  Connection* accepted(uint64_t name);
+  // The connection to that peer if it can take a post, or else Busy or Failed. Connects on first use, and again after
+  // the connection has broken.
+  tl::expected<Connection*, fabric::PostResult> connectionTo(fabric::PeerAddr peer, Purpose purpose);
+  // The accepted connection with this id, or null if there is no usable one.
+  Connection* accepted(uint64_t id);
 
-  // Accepts, and closes what has broken. Mostly it returns at once, since looking costs a system call.
-  void attend();
+  // Handles connection events and closes broken connections. Rate-limited, since reading events costs a system call.
+  void progress();
 
  private:
   struct Listener {
@@ -87,25 +88,25 @@ class Connections {
 
   Result<Listener> openListener();
   int openEndpoint(Connection& connection, fi_info& info, Purpose purpose);
-  int dial(Connection& connection, const fabric::Address& address, Purpose purpose);
-  int call(Connection& connection);
+  int startConnecting(Connection& connection, const fabric::Address& address, Purpose purpose);
+  int tryConnect(Connection& connection);
   bool readEvent();
-  void accept(fi_info& request, std::span<const std::byte> hello);
+  void accept(fi_info& request, std::span<const std::byte> connectData);
   void close(Connection& connection);
   template <class Visit>
   void forEachOpen(Visit visit);
 
-  Engine& engine_;
+  CompletionQueue& cq_;
   const Library& library_;
-  const OfferedNic& nic_;
-  ConnectionWatcher& watcher_;
+  const NicInfo& nic_;
+  ConnectionObserver& observer_;
   Info info_;
-  Connection::Clock::time_point attendAt_{};
+  base::Backoff::Time nextEventPoll_{};
 
   Fid<fid_eq> events_;
   std::array<Fid<fid_ep>, 2> queues_;
   Listener listener_;
-  std::deque<Destination> destinations_;  // a route is an index
+  std::deque<Destination> destinations_;  // indexed by PeerAddr
   std::map<uint64_t, Connection> accepted_;
 };
 

@@ -49,10 +49,10 @@ void suggestForEfa(EnvironmentDefaults& defaults) {
 void suggestDefaults(EnvironmentDefaults& defaults, const std::string& rdmaDevices) {
   defaults.suggest("IPATH_NO_BACKTRACE", "1");    // or libpsm_infinipath takes over SIGTERM, SIGSEGV and more
   defaults.suggest("FI_TCP_MAX_RX_SIZE", "256");  // or each domain sets 16 MB aside for unexpected messages
-  // Where net stands in for tcp, it must keep to the ports that the firewall was opened for.
+  // When the net provider replaces tcp, it must keep to the TCP ports that the firewall allows.
   defaults.suggest("FI_NET_PORT_LOW_RANGE", std::getenv("FI_TCP_PORT_LOW_RANGE"));
   defaults.suggest("FI_NET_PORT_HIGH_RANGE", std::getenv("FI_TCP_PORT_HIGH_RANGE"));
-  // Or a new endpoint registers its buffers with CUDA, which may wait for a kernel that waits for that endpoint.
+  // Otherwise a new endpoint registers its buffers with CUDA, which may wait for a kernel that waits for that endpoint.
   defaults.suggest("FI_CXI_DISABLE_HOST_REGISTER", "1");
   suggestForRxm(defaults, rdmaDevices);
   suggestForEfa(defaults);

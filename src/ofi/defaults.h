@@ -1,5 +1,5 @@
-// libfabric's own variables, as Weft needs them. They are read once per process, so they come too late if something
-// else, such as MPI, has started libfabric first.
+// Weft's defaults for libfabric's environment variables. libfabric reads them once per process, so they have no effect
+// if something else, such as MPI, has started it first.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace weft::ofi {
 
-// `rdmaDevices` is the folder in which the kernel lists them.
+// `rdmaDevices` is the sysfs folder that lists the RDMA devices.
 void suggestDefaults(EnvironmentDefaults& defaults, const std::string& rdmaDevices = "/sys/class/infiniband");
 
 }  // namespace weft::ofi

@@ -8,56 +8,54 @@
 #include <cerrno>
 #include <vector>
 
-#include "base/text.h"
+#include "base/try.h"
 #include "ofi/advice.h"
-#include "ofi/connected_port.h"
-#include "ofi/engine.h"
+#include "ofi/completion_queue.h"
+#include "ofi/listener_guard.h"
 #include "ofi/locked_memory.h"
-#include "ofi/port.h"
+#include "ofi/msg_endpoint.h"
+#include "ofi/rdm_endpoint.h"
 #include "ofi/region.h"
-#include "ofi/registration.h"
 
 namespace weft::ofi {
 namespace {
 
 class Domain final : public fabric::Domain {
  public:
-  explicit Domain(Offer offer) : offer_(std::move(offer)) {
-    for (const OfferedNic& offered : offer_.nics) nics_.push_back(offered.nic);
+  explicit Domain(ProviderInfo provider) : provider_(std::move(provider)) {
+    for (const NicInfo& offered : provider_.nics) nics_.push_back(offered.nic);
   }
   ~Domain() override {
-    if (anyEngineWakes_ >= 0) close(anyEngineWakes_);
+    if (anyCqWakes_ >= 0) close(anyCqWakes_);
   }
 
-  Result<void> openEngines(Waiting waiting) {
+  Result<void> openQueues(WaitObject waitObject) {
     for (size_t nic = 0; nic < nics_.size(); ++nic) {
       if (const size_t first = firstToShareWith(nic); first != nic) {
-        engineOfNic_[nic] = engineOfNic_[first];
+        cqOfNic_[nic] = cqOfNic_[first];
         continue;
       }
-      auto engine = Engine::open(offer_, offer_.nics[nic], waiting);
-      if (!engine) return failure(onNic("cannot open", nic, engine.error()));
-      engineOfNic_[nic] = static_cast<uint8_t>(engines_.size());
-      engines_.push_back(std::move(*engine));
+      cqOfNic_[nic] = static_cast<uint8_t>(cqs_.size());
+      cqs_.push_back(
+          WEFT_TRY(onNic("cannot open", nic, CompletionQueue::open(provider_, provider_.nics[nic], waitObject))));
     }
-    if (const Result<void> fits = checkLockedMemory(engines_.front()->domain(), offer_); !fits) {
-      return failure(onNic("cannot open", 0, fits.error()));
-    }
-    return waiting == Waiting::OnDescriptor && engines_.size() > 1 ? joinWakeDescriptors() : Result<void>();
+    WEFT_TRY(onNic("cannot open", 0, checkLockedMemory(cqs_.front()->domain(), provider_)));
+    return waitObject == WaitObject::Fd && cqs_.size() > 1 ? joinWakeDescriptors() : Result<void>();
   }
 
-  [[nodiscard]] const fabric::Traits& traits() const override { return offer_.traits; }
+  [[nodiscard]] const fabric::Traits& traits() const override { return provider_.traits; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
 
   Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic,
                                                          std::span<const fabric::Address> retired) override {
-    if (nic >= nics_.size()) return failure(Status::InternalError, base::format("there is no NIC {}", nic));
-    auto port = openPortOn(*engines_[engineOfNic_[nic]], nic, retired);
-    if (!port) return failure(onNic("cannot open an endpoint on", nic, port.error()));
-    return port;
+    if (nic >= nics_.size()) return fail(Status::InternalError, "there is no NIC {}", nic);
+    CompletionQueue& cq = *cqs_[cqOfNic_[nic]];
+    return onNic("cannot open an endpoint on", nic,
+                 provider_.quirks.msgEndpoints ? openMsgEndpoint(cq, provider_, nic, retired)
+                                               : openRdmEndpoint(cq, provider_, boundRegions_, nic, retired));
   }
 
-  // Descriptors are given out lowest first, so the next one tells how many are in use.
+  // The kernel hands out the lowest free descriptor, so the next one estimates how many are in use.
   [[nodiscard]] bool hasEndpointsToSpare() const override {
     rlimit limit{};
     const int next = ListenerGuard::nextDescriptor();
@@ -65,8 +63,8 @@ class Domain final : public fabric::Domain {
   }
 
   [[nodiscard]] std::string shortage() const override {
-    for (const auto& engine : engines_) {
-      if (!engine->shortage().empty()) return engine->shortage();
+    for (const auto& cq : cqs_) {
+      if (!cq->shortage().empty()) return cq->shortage();
     }
     return {};
   }
@@ -77,104 +75,98 @@ class Domain final : public fabric::Domain {
     if (onGpu && !traits().takesGpuMemory) {
       return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
     }
-    const bool readsTagged = offer_.quirks.connected && traits().hasTags;
+    const bool readsTagged = provider_.quirks.msgEndpoints && traits().hasTags;
     const uint64_t remote = (access == fabric::Access::RemoteWrite && traits().hasWrites ? FI_REMOTE_WRITE : 0) |
                             (access == fabric::Access::RemoteRead || onGpu || readsTagged ? FI_REMOTE_READ : 0);
-    if (remote != 0 && offer_.bindsRegions()) return boundRegions_.add({memory, offer_.gpuVendor, remote}, key);
+    if (remote != 0 && provider_.bindsRegions()) return boundRegions_.add({memory, provider_.gpuVendor, remote}, key);
     const uint64_t local = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) |
                            (traits().takesGpuMemory || readsTagged ? FI_READ : 0);
     Region::Registrations registrations;
-    for (size_t i = 0; i < engines_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
+    for (size_t i = 0; i < cqs_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
       const Result<void> made =
-          pin(registrations[i], engines_[i]->domain(), {memory, offer_.gpuVendor, local | remote}, key);
+          registerMr(registrations[i], cqs_[i]->domain(), {memory, provider_.gpuVendor, local | remote}, key);
       if (!made) {
-        return failure(Status::SystemError,
-                       base::format("cannot register {} bytes: {}", memory.bytes, made.error().message));
+        return fail(Status::SystemError, "cannot register {} bytes: {}", memory.bytes, made.error().message);
       }
     }
-    return std::make_unique<Region>(std::move(registrations), engineOfNic_);
+    return std::make_unique<Region>(std::move(registrations), cqOfNic_);
   }
 
   size_t poll(std::span<fabric::Completion> completions) override {
-    return engines_.size() == 1 ? engines_.front()->poll(completions) : pollInTurn(completions);
+    return cqs_.size() == 1 ? cqs_.front()->poll(completions) : pollInTurn(completions);
   }
 
   [[gnu::noinline]] size_t pollInTurn(std::span<fabric::Completion> completions) {
     size_t filled = 0;
-    for (size_t left = engines_.size(); left > 0 && filled < completions.size(); --left) {
-      const size_t count = engines_[nextEngine_]->poll(completions.subspan(filled));
-      // Where GPUs are served, each NIC has an engine of its own.
+    for (size_t left = cqs_.size(); left > 0 && filled < completions.size(); --left) {
+      const size_t count = cqs_[nextCq_]->poll(completions.subspan(filled));
+      // `nic` matters only with GPU memory, and providers that take it have one queue per NIC.
       for (fabric::Completion& completion : completions.subspan(filled, count))
-        completion.nic = static_cast<uint8_t>(nextEngine_);
+        completion.nic = static_cast<uint8_t>(nextCq_);
       filled += count;
-      if (++nextEngine_ == engines_.size()) nextEngine_ = 0;
+      if (++nextCq_ == cqs_.size()) nextCq_ = 0;
     }
     return filled;
   }
 
   void catchUp() override {
-    for (const auto& engine : engines_) engine->catchUp();
+    for (const auto& cq : cqs_) cq->catchUp();
   }
 
   [[nodiscard]] int wakeDescriptor() const override {
-    return engines_.size() == 1 ? engines_.front()->wakeDescriptor() : anyEngineWakes_;
+    return cqs_.size() == 1 ? cqs_.front()->wakeDescriptor() : anyCqWakes_;
   }
   bool prepareToSleep() override {
-    return std::all_of(engines_.begin(), engines_.end(), [](auto& engine) { return engine->prepareToSleep(); });
+    return std::all_of(cqs_.begin(), cqs_.end(), [](auto& cq) { return cq->prepareToSleep(); });
   }
 
  private:
-  Result<std::unique_ptr<fabric::Endpoint>> openPortOn(Engine& engine, size_t nic,
-                                                       std::span<const fabric::Address> retired) {
-    if (offer_.quirks.connected) return openConnectedPort(engine, offer_, nic, retired);
-    Result<EndpointFids> endpoint = EndpointFids::open(engine, offer_, offer_.nics[nic], retired);
-    if (!endpoint) return failure(endpoint.error());
-    return std::make_unique<Port>(engine, offer_, boundRegions_, nic, std::move(*endpoint));
-  }
-
-  // Where an endpoint picks its own source address, one engine serves all NICs of an address family,
-  // and an empty poll costs one system call however many rails there are.
+  // The first NIC that shares its queue with `nic`. On tcp an endpoint binds its own source address, so one queue
+  // serves all NICs of an address family, and an empty poll costs one system call however many rails there are.
   [[nodiscard]] size_t firstToShareWith(size_t nic) const {
-    if (!offer_.quirks.lightEndpoints) return nic;
+    if (!provider_.quirks.cheapEndpoints) return nic;
     size_t first = 0;
     while (nics_[first].ip.family != nics_[nic].ip.family) ++first;
     return first;
   }
 
   Result<void> joinWakeDescriptors() {
-    anyEngineWakes_ = epoll_create1(EPOLL_CLOEXEC);
-    if (anyEngineWakes_ < 0) return failure(callFailed("epoll_create1", errno));
-    for (const auto& engine : engines_) {
+    anyCqWakes_ = epoll_create1(EPOLL_CLOEXEC);
+    if (anyCqWakes_ < 0) return failure(callFailed("epoll_create1", errno));
+    for (const auto& cq : cqs_) {
       epoll_event event{EPOLLIN, {}};
-      if (epoll_ctl(anyEngineWakes_, EPOLL_CTL_ADD, engine->wakeDescriptor(), &event) != 0) {
+      if (epoll_ctl(anyCqWakes_, EPOLL_CTL_ADD, cq->wakeDescriptor(), &event) != 0) {
         return failure(callFailed("epoll_ctl", errno));
       }
     }
     return {};
   }
 
-  [[nodiscard]] Error onNic(std::string_view what, size_t nic, const Error& cause) const {
-    const std::string address = offer_.nics[nic].hasIp() ? " (" + nics_[nic].ip.text() + ")" : "";
-    return {cause.status, base::format("{} {}{} with provider {}: {}", what, nics_[nic].name, address,
-                                       traits().provider, withAdvice(offer_.stack(), cause).message)};
+  // Adds the NIC and the likely cause to an error.
+  template <class T>
+  Result<T> onNic(std::string_view what, size_t nic, Result<T> result) const {
+    if (result) return result;
+    const std::string address = provider_.nics[nic].hasIp() ? " (" + nics_[nic].ip.text() + ")" : "";
+    return fail(result.error().status, "{} {}{} with provider {}: {}", what, nics_[nic].name, address,
+                traits().provider, withAdvice(provider_.stack(), result.error()).message);
   }
 
-  Offer offer_;
+  ProviderInfo provider_;
   std::vector<fabric::Nic> nics_;
-  std::vector<std::unique_ptr<Engine>> engines_;
-  Region::EngineOfNic engineOfNic_{};
+  std::vector<std::unique_ptr<CompletionQueue>> cqs_;
+  Region::CqOfNic cqOfNic_{};
   BoundRegions boundRegions_;
-  size_t nextEngine_ = 0;  // polls resume where a full one stopped, so that a busy NIC starves no other
-  int anyEngineWakes_ = -1;
+  size_t nextCq_ = 0;  // polls resume where a full one stopped, so that a busy NIC starves no other
+  int anyCqWakes_ = -1;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<fabric::Domain>> openDomain(Offer offer, Waiting waiting) {
-  // Other providers get no workers, and rxm's fi_trywait would use what its closed endpoints have freed.
-  if (!offer.traits.cheapEndpoints) waiting = Waiting::Never;
-  auto domain = std::make_unique<Domain>(std::move(offer));
-  if (auto opened = domain->openEngines(waiting); !opened) return failure(opened.error());
+Result<std::unique_ptr<fabric::Domain>> openDomain(ProviderInfo provider, WaitObject waitObject) {
+  // Only providers with cheap endpoints get workers. And rxm's fi_trywait would use memory that closed endpoints freed.
+  if (!provider.traits.cheapEndpoints) waitObject = WaitObject::None;
+  auto domain = std::make_unique<Domain>(std::move(provider));
+  WEFT_TRY(domain->openQueues(waitObject));
   return domain;
 }
 

@@ -3,11 +3,11 @@
 #include <memory>
 
 #include "fabric/fabric.h"
-#include "ofi/offer.h"
+#include "ofi/provider_info.h"
 
 namespace weft::ofi {
 
-// A domain over all of the offer's NICs, of which there are at most kMaxNics.
-Result<std::unique_ptr<fabric::Domain>> openDomain(Offer offer, Waiting waiting);
+// A domain over all the NICs in `provider`, of which there are at most kMaxNics.
+Result<std::unique_ptr<fabric::Domain>> openDomain(ProviderInfo provider, WaitObject waitObject);
 
 }  // namespace weft::ofi

@@ -1,24 +1,24 @@
-// Whether a provider moves GPU memory in the one way that is of use: by its NICs alone.
+// Decides whether a provider can do GPUDirect: move GPU memory with its NICs alone.
 //
-// Many accept such memory and then copy it through the host with CUDA. That copy can wait for one of NCCL's kernels,
-// which is waiting for the copy.
+// Many providers accept GPU memory and then copy it through the host with CUDA. That can deadlock: the copy waits for
+// one of NCCL's kernels, which waits for the copy.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
 
-#include "ofi/offer.h"
+#include "ofi/provider_info.h"
 
 namespace weft::ofi {
 
 inline constexpr uint64_t kGpuCaps = FI_HMEM | FI_RMA | FI_READ | FI_REMOTE_READ;
 
-// Completes the offer's traits for the process's GPUs, or notes the obstacle.
-void judgeGpuMemory(Offer& offer, const Wishes& wishes);
+// Sets the provider's traits for GPU memory, and its `gpuObstacle` if it cannot do GPUDirect.
+void probeGpuMemory(ProviderInfo& provider, const Hints& hints);
 
-// Keeps an endpoint to what was judged. It comes before fi_enable.
-Result<void> forbidCudaCalls(fid_ep* endpoint, const Offer& offer);
+// Sets FI_OPT_CUDA_API_PERMITTED to false, where GPUDirect relies on that. Call before fi_enable.
+Result<void> forbidCudaCalls(fid_ep* endpoint, const ProviderInfo& provider);
 
-// Registers the memory with each of the offer's NICs, as a transport would. The traits must allow it.
-Result<void> tryGpuMemory(const Offer& offer, const Memory& memory);
+// Registers the memory with each of the provider's NICs, as a transport would. Needs the trait takesGpuMemory.
+Result<void> tryGpuMemory(const ProviderInfo& provider, const Memory& memory);
 
 }  // namespace weft::ofi

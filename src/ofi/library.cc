@@ -9,6 +9,7 @@
 #include <new>
 
 #include "base/text.h"
+#include "base/try.h"
 #include "config.h"
 #include "ofi/defaults.h"
 
@@ -23,10 +24,10 @@ Result<void*> openSharedObject() {
   if (void* handle = dlopen("libfabric.so.1", kFlags)) return handle;
   const std::string reason = dlerror();
   if (void* handle = dlopen(WEFT_LIBFABRIC_LIBDIR "/libfabric.so.1", kFlags)) return handle;
-  return failure(Status::SystemError,
-                 base::format("cannot load libfabric from the library path or from {}: {}. Install libfabric 1.17 or "
-                              "later, or add its folder to LD_LIBRARY_PATH",
-                              WEFT_LIBFABRIC_LIBDIR, reason));
+  return fail(Status::SystemError,
+              "cannot load libfabric from the library path or from {}: {}. Install libfabric 1.17 or "
+              "later, or add its folder to LD_LIBRARY_PATH",
+              WEFT_LIBFABRIC_LIBDIR, reason);
 }
 
 template <class Function>
@@ -48,32 +49,29 @@ Result<Library> Library::open() {
   EnvironmentDefaults defaults;
   suggestDefaults(defaults);
 
-  const Result<void*> handle = openSharedObject();
-  if (!handle) return failure(handle.error());
   Library library;
-  if (auto bound = library.bind(*handle); !bound) return failure(bound.error());
+  library.handle_ = WEFT_TRY(openSharedObject());
+  WEFT_TRY(library.bindSymbols());
   library.startProviders();
   return library;
 }
 
-// The symbol versions are those of the headers, since they fix the layout of fi_info.
-Result<void> Library::bind(void* handle) {
-  handle_ = handle;
-  if (decltype(&fi_version) ask = nullptr; find(ask, handle, "fi_version", "FABRIC_1.0")) version_ = ask();
+// Asks for the symbol versions that match the headers we were built with, since those fix the layout of fi_info.
+Result<void> Library::bindSymbols() {
+  if (decltype(&fi_version) ask = nullptr; find(ask, handle_, "fi_version", "FABRIC_1.0")) version_ = ask();
   if (version_ < kOldestVersion) {
-    return failure(Status::SystemError,
-                   base::format("libfabric {} is too old. Put 1.17 or later on LD_LIBRARY_PATH", versionText()));
+    return fail(Status::SystemError, "libfabric {} is too old. Put 1.17 or later on LD_LIBRARY_PATH", versionText());
   }
-  if (find(getInfo_, handle, "fi_getinfo", WEFT_FI_GETINFO_VERSION) &&
-      find(dupInfo_, handle, "fi_dupinfo", WEFT_FI_DUPINFO_VERSION) &&
-      find(freeInfo_, handle, "fi_freeinfo", WEFT_FI_FREEINFO_VERSION) &&
-      find(fabric_, handle, "fi_fabric", WEFT_FI_FABRIC_VERSION)) {
+  if (find(getInfo_, handle_, "fi_getinfo", WEFT_FI_GETINFO_VERSION) &&
+      find(dupInfo_, handle_, "fi_dupinfo", WEFT_FI_DUPINFO_VERSION) &&
+      find(freeInfo_, handle_, "fi_freeinfo", WEFT_FI_FREEINFO_VERSION) &&
+      find(fabric_, handle_, "fi_fabric", WEFT_FI_FABRIC_VERSION)) {
     return {};
   }
-  return failure(Status::SystemError,
-                 base::format("libfabric {} is older than the {}.{} that Weft was built against ({}). Put a newer one "
-                              "on LD_LIBRARY_PATH, or build Weft against this one",
-                              versionText(), FI_MAJOR_VERSION, FI_MINOR_VERSION, dlerror()));
+  return fail(Status::SystemError,
+              "libfabric {} is older than the {}.{} that Weft was built against ({}). Put a newer one "
+              "on LD_LIBRARY_PATH, or build Weft against this one",
+              versionText(), FI_MAJOR_VERSION, FI_MINOR_VERSION, dlerror());
 }
 
 // The first query loads and starts every provider.

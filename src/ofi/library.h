@@ -1,4 +1,4 @@
-// libfabric, opened at run time, and owners for what it hands out.
+// libfabric, loaded with dlopen, and smart pointers for its objects.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/try.h"
 #include "weft/status.h"
 
 namespace weft::ofi {
@@ -32,22 +33,22 @@ using Fid = std::unique_ptr<Object, FidCloser>;
 // The few functions that libfabric exports. All others are inline, and go through the objects that these return.
 class Library {
  public:
-  // Loads it once and for good, leaving signal dispositions and the environment as they were.
+  // Loads libfabric once and never unloads it. Signal dispositions and the environment stay as they were.
   static Result<const Library*> load();
 
   [[nodiscard]] uint32_t version() const { return version_; }
   [[nodiscard]] std::string versionText() const;
-  // The providers that started, whatever FI_PROVIDER says, but not mere layers. Some do not start without a NIC.
+  // The core providers that started, whatever FI_PROVIDER says. Some do not start without a NIC.
   [[nodiscard]] const std::vector<std::string>& providers() const { return providers_; }
 
-  // Before Linux 5.13, a fork would otherwise leave the NIC with the child's copy of a registered page.
-  // It must come before the first registration in the process.
+  // Calls ibv_fork_init, which must precede the first registration in the process. Without it, before Linux 5.13, a
+  // fork leaves the NIC with the child's copy of a registered page.
   void makeVerbsForkSafe() const;
 
-  // A list, or null if nothing matches.
+  // fi_getinfo. Null if nothing matches.
   [[nodiscard]] Info query(const fi_info* hints, uint64_t flags = 0) const;
   [[nodiscard]] Info adopt(fi_info* info) const { return Info(info, {freeInfo_}); }
-  // One entry; a blank one for null.
+  // fi_dupinfo: copies one entry, or makes a blank one for null.
   [[nodiscard]] Info copy(const fi_info* info) const;
   int openFabric(fi_fabric_attr& attributes, fid_fabric** fabric) const {
     return fabric_(&attributes, fabric, nullptr);
@@ -55,7 +56,7 @@ class Library {
 
  private:
   static Result<Library> open();
-  Result<void> bind(void* handle);
+  Result<void> bindSymbols();
   void startProviders();
 
   void* handle_ = nullptr;
@@ -67,7 +68,7 @@ class Library {
   std::vector<std::string> providers_;
 };
 
-// For what an fi_info points to, which fi_freeinfo frees.
+// For the pointer fields of an fi_info, which fi_freeinfo passes to free().
 void* mallocCopy(const void* bytes, size_t size);
 
 inline bool isOutOfDescriptors(int error) { return error == EMFILE || error == ENFILE; }
@@ -78,20 +79,20 @@ Error callFailed(std::string_view call, long code);
 
 // Makes a libfabric call that returns 0 or an error code.
 template <class Call>
-Result<void> attempt(std::string_view name, Call call) {
+Result<void> checkedCall(std::string_view name, Call call) {
   errno = 0;
   const int code = call();
   if (code == 0) return {};
-  return failure(callFailed(name, isOutOfDescriptors(errno) ? errno : code));  // tcp reports that as an I/O error
+  return failure(callFailed(name, isOutOfDescriptors(errno) ? errno : code));  // tcp reports EMFILE as EIO
 }
 
-// Has `open` fill in a raw pointer, as libfabric's constructors do, and takes what it made.
+// Runs `open`, a libfabric call that stores a new object through its argument, and gives that object to `owner`.
 template <class Object, class Open>
-Result<void> create(Fid<Object>& owner, std::string_view call, Open open) {
+Result<void> openFid(Fid<Object>& owner, std::string_view call, Open open) {
   Object* object = nullptr;
-  Result<void> opened = attempt(call, [&] { return open(&object); });
-  if (opened) owner.reset(object);
-  return opened;
+  WEFT_TRY(checkedCall(call, [&] { return open(&object); }));
+  owner.reset(object);
+  return {};
 }
 
 }  // namespace weft::ofi

@@ -42,12 +42,12 @@ int ListenerGuard::nextDescriptor() {
 ListenerGuard::ListenerGuard(const base::SocketAddress& address, int likelyDescriptor)
     : socket_(findListener(address, likelyDescriptor)), owner_(getpid()) {
   if (socket_ < 0) return;
-  // The kernel holds a connection back until it has sent something, for as many hours as it can.
+  // accept() does not see a connection until it has sent something. Ask for the longest wait that the kernel allows.
   const int seconds = std::numeric_limits<int>::max();
   setsockopt(socket_, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
   // Accepted sockets inherit this. A real request arrives in one segment and never waits.
-  const timeval patience{0, 1000};
-  setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const timeval timeout{0, 1000};
+  setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 }
 
 void ListenerGuard::stopAccepting() const {

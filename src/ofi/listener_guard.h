@@ -19,11 +19,11 @@ class ListenerGuard {
   ListenerGuard(const base::SocketAddress& address, int likelyDescriptor);
 
   explicit operator bool() const { return socket_ >= 0; }
-  // Refuses all further connections. Those accepted so far have data waiting, so polling now will finish them.
+  // Refuses all further connections. Each one accepted so far has its request waiting, so polling now will finish it.
   void stopAccepting() const;
 
  private:
-  int socket_ = -1;  // libfabric's own
+  int socket_ = -1;  // owned by libfabric
   pid_t owner_ = 0;
 };
 

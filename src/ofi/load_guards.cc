@@ -12,11 +12,11 @@ namespace weft::ofi {
 
 SignalKeeper::SignalKeeper() {
   for (int signal = 1; signal < NSIG; ++signal) sigaction(signal, nullptr, &dispositions_[static_cast<size_t>(signal)]);
-  const auto note = [](dl_phdr_info* object, size_t, void* addresses) {
+  const auto record = [](dl_phdr_info* object, size_t, void* addresses) {
     static_cast<std::vector<uintptr_t>*>(addresses)->push_back(object->dlpi_addr);
     return 0;
   };
-  dl_iterate_phdr(note, &loadAddresses_);
+  dl_iterate_phdr(record, &loadAddresses_);
 }
 
 SignalKeeper::~SignalKeeper() {

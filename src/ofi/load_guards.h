@@ -1,4 +1,4 @@
-// What keeps the loading of libfabric from leaving marks on the process.
+// Scope guards that keep the loading of libfabric from changing the process's signal handlers and environment.
 #pragma once
 
 #include <array>
@@ -8,8 +8,8 @@
 
 namespace weft::ofi {
 
-// Undoes what libraries loaded during its life did to signal dispositions.
-// A handler that another thread installs meanwhile, from code that was there before, stays.
+// On destruction, restores the signal dispositions that libraries loaded since its construction have changed. A handler
+// in code that was loaded earlier stays, since the application installed it from another thread.
 class SignalKeeper {
  public:
   SignalKeeper();
@@ -24,7 +24,7 @@ class SignalKeeper {
   std::vector<uintptr_t> loadAddresses_;
 };
 
-// Environment variables that are set only during its life, and never over the user's.
+// Sets environment variables that the user has not set, and removes them again on destruction.
 class EnvironmentDefaults {
  public:
   EnvironmentDefaults() = default;

@@ -6,18 +6,19 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "base/try.h"
 
 namespace weft::ofi {
 namespace {
 
 size_t lockedBytesPerNic() {
-  constexpr size_t kPorts = 3;
-  constexpr size_t kBuffersPerPort = 2048;
+  constexpr size_t kEndpoints = 3;
+  constexpr size_t kBuffersPerEndpoint = 2048;
   constexpr size_t kOverhead = 512;
   constexpr size_t kDefaultBufferBytes = 16384;
   const char* chosen = std::getenv("FI_OFI_RXM_BUFFER_SIZE");
   const size_t bufferBytes = chosen != nullptr ? std::strtoul(chosen, nullptr, 0) : kDefaultBufferBytes;
-  return kPorts * kBuffersPerPort * (bufferBytes + kOverhead);
+  return kEndpoints * kBuffersPerEndpoint * (bufferBytes + kOverhead);
 }
 
 // A privileged process is not held to its limit, and only trying tells whether this is one.
@@ -33,13 +34,12 @@ bool canLock(fid_domain* domain, size_t bytes) {
 
 }  // namespace
 
-Result<void> checkLockedMemory(fid_domain* domain, const Offer& offer) {
+Result<void> checkLockedMemory(fid_domain* domain, const ProviderInfo& provider) {
   rlimit limit{};
-  if (offer.stack() != "verbs;ofi_rxm" || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return {};
-  const size_t needed = offer.nics.size() * lockedBytesPerNic();
+  if (provider.stack() != "verbs;ofi_rxm" || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return {};
+  const size_t needed = provider.nics.size() * lockedBytesPerNic();
   if (limit.rlim_cur >= needed || canLock(domain, limit.rlim_cur + 1)) return {};
-  return failure(Status::SystemError,
-                 base::format("its buffers alone take {} KiB: {}", needed / 1024, base::explainErrno(ENOMEM)));
+  return fail(Status::SystemError, "its buffers alone take {} KiB: {}", needed / 1024, base::explainErrno(ENOMEM));
 }
 
 }  // namespace weft::ofi

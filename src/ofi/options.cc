@@ -4,9 +4,23 @@
 #include <rdma/fi_ext.h>
 
 #include "base/log.h"
-#include "ofi/engine.h"
+#include "base/try.h"
+#include "ofi/completion_queue.h"
 
 namespace weft::ofi {
+
+Result<void> withTrialEndpoint(const ProviderInfo& provider, const std::function<Result<void>(fid_ep*)>& use) {
+  Result<void> opened;
+  for (const NicInfo& nic : provider.nics) {
+    const auto cq = CompletionQueue::open(provider, nic, WaitObject::None);
+    const Info info = provider.library->copy(nic.info.get());
+    const auto open = [&](fid_ep** made) { return fi_endpoint((*cq)->domain(), info.get(), made, nullptr); };
+    Fid<fid_ep> endpoint;
+    opened = cq ? openFid(endpoint, "fi_endpoint", open) : failure(cq.error());
+    if (opened) return use(endpoint.get());
+  }
+  return opened;
+}
 
 #if WEFT_HAS_EFA_OPTIONS
 namespace {
@@ -28,13 +42,13 @@ bool emulatesWrites(fid_ep* endpoint) {
   return fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_EFA_EMULATED_WRITE, &emulates, &size) == 0 && emulates;
 }
 
-void learnFrom(fid_ep* endpoint, fabric::Traits& traits, Need need) {
+void learnFrom(fid_ep* endpoint, fabric::Traits& traits, BulkCaps bulkCaps) {
   const bool emulated = emulatesWrites(endpoint);
-  if (emulated && need == Need::Writes) {
+  if (emulated && bulkCaps == BulkCaps::Writes) {
     base::warn("this EFA NIC has no RDMA writes, so libfabric emulates them, slowly. Unset WEFT_PROTOCOL");
   }
-  // Tagged messages are read by the NIC even where it cannot write.
-  if (need == Need::Tags || (emulated && need == Need::WritesOrTags))
+  // Prefer tags to emulated writes: efa moves tagged messages by RDMA reads, which such a NIC does have.
+  if (bulkCaps == BulkCaps::Tags || (emulated && bulkCaps == BulkCaps::WritesOrTags))
     traits.hasWrites = traits.hasImmediateData = false;
   if ((emulated && traits.hasWrites) || orderEach128Bytes(endpoint, traits) != 0) return;
   traits.landsWholeWords = traits.landsInOrder128 = true;
@@ -42,36 +56,30 @@ void learnFrom(fid_ep* endpoint, fabric::Traits& traits, Need need) {
 
 }  // namespace
 
-void probeOptions(Offer& offer, Need need) {
-  if (!offer.quirks.efaOptions) return;
-  for (const OfferedNic& nic : offer.nics) {
-    const auto engine = Engine::open(offer, nic, Waiting::Never);
-    const Info info = offer.library->copy(nic.info.get());
-    Fid<fid_ep> endpoint;
-    if (engine && create(endpoint, "fi_endpoint",
-                         [&](fid_ep** made) { return fi_endpoint((*engine)->domain(), info.get(), made, nullptr); })) {
-      return learnFrom(endpoint.get(), offer.traits, need);
-    }
-  }
+void probeOptions(ProviderInfo& provider, BulkCaps bulkCaps) {
+  if (!provider.quirks.efaOptions) return;
+  // A NIC that does not open is reported later, by withoutBrokenNics.
+  static_cast<void>(withTrialEndpoint(provider, [&](fid_ep* endpoint) {
+    learnFrom(endpoint, provider.traits, bulkCaps);
+    return Result<void>();
+  }));
 }
 
-Result<void> setOptions(fid_ep* endpoint, const Offer& offer) {
-  if (!offer.quirks.efaOptions) return {};
+Result<void> setOptions(fid_ep* endpoint, const ProviderInfo& provider) {
+  if (!provider.quirks.efaOptions) return {};
   // Within a host efa would copy through shared memory, where closing the target's endpoint is no fence.
-  Result<void> step = attempt("FI_OPT_SHARED_MEMORY_PERMITTED", [&] {
+  WEFT_TRY(checkedCall("FI_OPT_SHARED_MEMORY_PERMITTED", [&] {
     const int code = setFlag(endpoint, FI_OPT_SHARED_MEMORY_PERMITTED, false);
     return code == -FI_ENOPROTOOPT ? 0 : code;
-  });
-  if (step && offer.traits.landsInOrder128) {
-    step = attempt("asking for 128 bytes in order", [&] { return orderEach128Bytes(endpoint, offer.traits); });
-  }
-  return step;
+  }));
+  if (!provider.traits.landsInOrder128) return {};
+  return checkedCall("asking for 128 bytes in order", [&] { return orderEach128Bytes(endpoint, provider.traits); });
 }
 
 #else
 
-void probeOptions(Offer& offer, Need /*need*/) {
-  if (!offer.quirks.efaOptions) return;
+void probeOptions(ProviderInfo& provider, BulkCaps /*bulkCaps*/) {
+  if (!provider.quirks.efaOptions) return;
   base::warn(
       "Weft was built with the headers of libfabric {}.{}, which lack EFA's endpoint options. It cannot tell whether "
       "this NIC has RDMA writes or keeps 128 bytes in order, so it may be slow, and NCCL's LL128 protocol stays off. "
@@ -79,7 +87,7 @@ void probeOptions(Offer& offer, Need /*need*/) {
       FI_MAJOR_VERSION, FI_MINOR_VERSION);
 }
 
-Result<void> setOptions(fid_ep* /*endpoint*/, const Offer& /*offer*/) { return {}; }
+Result<void> setOptions(fid_ep* /*endpoint*/, const ProviderInfo& /*provider*/) { return {}; }
 
 #endif
 

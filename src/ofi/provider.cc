@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/try.h"
 #include "ofi/domain.h"
 #include "ofi/gpu_memory.h"
-#include "ofi/offer.h"
+#include "ofi/provider_info.h"
 #include "topo/grouping.h"
 #include "topo/routes.h"
 
@@ -14,28 +15,27 @@ namespace {
 
 using Interfaces = std::vector<topo::NetInterface>;
 
-Offer narrow(const Offer& offer, std::span<const size_t> nics) {
-  Offer part = offer;
+ProviderInfo narrow(const ProviderInfo& info, std::span<const size_t> nics) {
+  ProviderInfo part = info;
   part.nics.clear();
-  for (const size_t nic : nics) part.nics.push_back(offer.nics[nic]);
+  for (const size_t nic : nics) part.nics.push_back(info.nics[nic]);
   return part;
 }
 
-// An interface fails when its address is bound. Most adapters fail earlier, and their endpoints are slow to open.
-Result<void> tryOut(const Offer& offer, size_t nic) {
-  const auto domain = openDomain(narrow(offer, {&nic, 1}), Waiting::Never);
-  if (!domain) return failure(domain.error());
-  if (!offer.quirks.lightEndpoints && !offer.quirks.connected) return {};
-  if (const auto port = (*domain)->openEndpoint(0, {}); !port) return failure(port.error());
+// Checks that a NIC opens. A bad IP interface shows only when an endpoint binds its address. Other NICs mostly fail at
+// the domain already, and their endpoints are too slow to open just for a trial.
+Result<void> tryOut(const ProviderInfo& info, size_t nic) {
+  const auto domain = WEFT_TRY(openDomain(narrow(info, {&nic, 1}), WaitObject::None));
+  if (info.quirks.cheapEndpoints || info.quirks.msgEndpoints) WEFT_TRY(domain->openEndpoint(0, {}));
   return {};
 }
 
 // One NIC that does not open must not take the others with it.
-Result<Offer> withoutBrokenNics(const Offer& offer) {
+Result<ProviderInfo> withoutBrokenNics(const ProviderInfo& info) {
   topo::NicGroup working;
   std::vector<std::string> faults;
-  for (size_t nic = 0; nic < offer.nics.size(); ++nic) {
-    if (const Result<void> tried = tryOut(offer, nic)) {
+  for (size_t nic = 0; nic < info.nics.size(); ++nic) {
+    if (const Result<void> tried = tryOut(info, nic)) {
       working.push_back(nic);
     } else {
       faults.push_back(tried.error().message);
@@ -43,26 +43,21 @@ Result<Offer> withoutBrokenNics(const Offer& offer) {
   }
   if (working.empty()) return failure(Status::SystemError, "does not work: " + faults.front());
   for (const std::string& fault : faults) base::warn("{}. Going on without that NIC", fault);
-  return narrow(offer, working);
+  return narrow(info, working);
 }
 
-std::vector<std::string> pciAddressesOf(const Offer& offer) {
+std::vector<std::string> pciAddressesOf(const ProviderInfo& info) {
   std::vector<std::string> addresses;
-  addresses.reserve(offer.nics.size());
-  for (const OfferedNic& nic : offer.nics) addresses.push_back(nic.pciAddress);
+  addresses.reserve(info.nics.size());
+  for (const NicInfo& nic : info.nics) addresses.push_back(nic.pciAddress);
   return addresses;
 }
 
-void applyLimits(Offer& offer, const Wishes& wishes) {
-  if (!offer.traits.providerPicksKeys) offer.traits.keyBytes = std::min(offer.traits.keyBytes, wishes.keyBytes);
-  offer.completionsPerRead = wishes.completionsPerRead;
-}
-
-void warnOfDetours(const Offer& offer, const Interfaces& interfaces) {
-  if (!offer.quirks.kernelSockets) return;
-  for (const OfferedNic& offered : offer.nics) {
+void warnOfWrongRoutes(const ProviderInfo& info, const Interfaces& interfaces) {
+  if (!info.quirks.kernelSockets) return;
+  for (const NicInfo& nicInfo : info.nics) {
     const std::string warning =
-        topo::checkRoute(offered.nic.name, {offered.nic.ip, offered.nic.prefixBits}, interfaces);
+        topo::checkRoute(nicInfo.nic.name, {nicInfo.nic.ip, nicInfo.nic.prefixBits}, interfaces);
     if (!warning.empty()) base::warn("{}", warning);
   }
 }
@@ -71,72 +66,71 @@ class ChosenProvider final : public Provider {
  public:
   explicit ChosenProvider(const Library& library) : libraryVersion_(library.versionText()) {}
 
-  Result<void> addDevices(const Offer& offer, const Wishes& wishes, const Interfaces& interfaces) {
+  Result<void> addDevices(const ProviderInfo& info, const Hints& hints, const Interfaces& interfaces) {
     // Only writes are striped. Without them, NCCL spreads its channels over devices of one NIC each.
-    const size_t perDevice = wishes.need != Need::Tags && offer.traits.hasWrites ? wishes.nicsPerDevice : 1;
-    // Interfaces beyond a full device are worth another only if the user asked for them.
-    const bool usesAll = !offer.quirks.kernelSockets || topo::NameFilter(wishes.nics.interfaceList()).namesItsChoice();
-    const std::vector<std::string> addresses = pciAddressesOf(offer);
+    const size_t perDevice = hints.bulkCaps != BulkCaps::Tags && info.traits.hasWrites ? hints.nicsPerDevice : 1;
+    // On tcp, interfaces beyond the first kMaxNics of a group are used only if the user named them.
+    const bool usesAll = !info.quirks.kernelSockets || topo::NameFilter(hints.nics.interfaceList()).isAllowList();
+    const std::vector<std::string> addresses = pciAddressesOf(info);
     if (std::any_of(addresses.begin(), addresses.end(), topo::isPciAddress)) pciTree_ = topo::readPciTree();
-    const auto dataPath = offer.quirks.kernelSockets ? topo::DataPath::ThroughCpu : topo::DataPath::Direct;
+    const auto dataPath = info.quirks.kernelSockets ? topo::DataPath::ThroughCpu : topo::DataPath::Direct;
     for (const topo::NicGroup& group : topo::groupByNearestGpu(addresses, pciTree_, dataPath)) {
       for (size_t first = 0; first < group.size() && (first < fabric::kMaxNics || usesAll); first += perDevice) {
         const auto nics = std::span(group).subspan(first, std::min(perDevice, group.size() - first));
-        if (auto added = addDevice(narrow(offer, nics), wishes, interfaces); !added) return added;
+        WEFT_TRY(addDevice(narrow(info, nics), hints, interfaces));
       }
     }
     return {};
   }
 
   [[nodiscard]] const std::string& libraryVersion() const override { return libraryVersion_; }
-  [[nodiscard]] const fabric::Traits& traits() const override { return offers_.front().traits; }
-  [[nodiscard]] std::span<const Device> devices() const override { return devices_; }
-  [[nodiscard]] std::span<const topo::Footprint> footprints() const override { return footprints_; }
+  [[nodiscard]] const fabric::Traits& traits() const override { return infos_.front().traits; }
+  [[nodiscard]] std::span<const DeviceInfo> devices() const override { return devices_; }
+  [[nodiscard]] std::span<const topo::DeviceLocation> locations() const override { return locations_; }
   [[nodiscard]] const topo::PciTree& pciTree() const override { return pciTree_; }
 
-  [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, Waiting waiting) const override {
-    if (device >= offers_.size())
-      return failure(Status::InvalidArgument, base::format("there is no device {}", device));
-    return ofi::openDomain(offers_[device], waiting);
+  [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device,
+                                                                   WaitObject waitObject) const override {
+    if (device >= infos_.size()) return fail(Status::InvalidArgument, "there is no device {}", device);
+    return ofi::openDomain(infos_[device], waitObject);
   }
 
   [[nodiscard]] std::string gpuObstacle() const override {
-    return base::format("provider {} {}", traits().provider, offers_.front().gpuObstacle);
+    return base::format("provider {} {}", traits().provider, infos_.front().gpuObstacle);
   }
   [[nodiscard]] Result<void> tryGpuMemory(size_t device, const Memory& memory) const override {
-    return ofi::tryGpuMemory(offers_.at(device), memory);
+    return ofi::tryGpuMemory(infos_.at(device), memory);
   }
 
  private:
-  Result<void> addDevice(Offer offer, const Wishes& wishes, const Interfaces& interfaces) {
-    applyLimits(offer, wishes);
-    warnOfDetours(offer, interfaces);
-    Device device{offer.nics.front().nic.name, {}, {}, topo::pciPath(offer.nics.front().pciAddress), 0};
-    for (const OfferedNic& offered : offer.nics) {
-      device.nics.push_back(offered.nic);
-      device.speedMbps += offered.nic.speedMbps;
-      if (offered.hasIp()) device.bootstrapInterfaces.push_back(offered.nic);
+  Result<void> addDevice(ProviderInfo info, const Hints& hints, const Interfaces& interfaces) {
+    warnOfWrongRoutes(info, interfaces);
+    DeviceInfo device{info.nics.front().nic.name, {}, {}, topo::pciPath(info.nics.front().pciAddress), 0};
+    for (const NicInfo& nicInfo : info.nics) {
+      device.nics.push_back(nicInfo.nic);
+      device.speedMbps += nicInfo.nic.speedMbps;
+      if (nicInfo.hasIp()) device.bootstrapInterfaces.push_back(nicInfo.nic);
     }
     if (device.bootstrapInterfaces.empty()) {
-      const auto chosen = topo::chooseInterfaces(interfaces, {"", wishes.nics.socketIfname, wishes.nics.family});
+      const auto chosen = topo::chooseInterfaces(interfaces, {"", hints.nics.socketIfname, hints.nics.family});
       if (!chosen) {
-        return failure(Status::SystemError, base::format("{} needs TCP to set up connections, but {}",
-                                                         offer.traits.provider, chosen.error().message));
+        return fail(Status::SystemError, "{} needs TCP to set up connections, but {}", info.traits.provider,
+                    chosen.error().message);
       }
       for (const topo::ChosenInterface& interface : *chosen) device.bootstrapInterfaces.push_back(toNic(interface));
       device.bootstrapInterfaces.resize(std::min(chosen->size(), fabric::kMaxNics));
     }
-    footprints_.push_back({pciAddressesOf(offer), device.speedMbps});
+    locations_.push_back({pciAddressesOf(info), device.speedMbps});
     devices_.push_back(std::move(device));
-    offers_.push_back(std::move(offer));
+    infos_.push_back(std::move(info));
     return {};
   }
 
   std::string libraryVersion_;
-  std::vector<Device> devices_;
+  std::vector<DeviceInfo> devices_;
   topo::PciTree pciTree_;
-  std::vector<topo::Footprint> footprints_;
-  std::vector<Offer> offers_;  // one per device
+  std::vector<topo::DeviceLocation> locations_;
+  std::vector<ProviderInfo> infos_;  // one per device
 };
 
 // Why providers were passed over. Those with the same reason share a sentence.
@@ -164,45 +158,44 @@ class Rejections {
   std::vector<Entry> entries_;
 };
 
-std::string explainNoProvider(const Library& library, const Wishes& wishes, const Rejections& rejections) {
+std::string explainNoProvider(const Library& library, const Hints& hints, const Rejections& rejections) {
   std::vector<std::string> reasons = rejections.sentences();
-  std::reverse(reasons.begin(), reasons.end());  // the last resort's is the one to mend, and long lines get cut
-  if (wishes.provider.empty()) {
+  std::reverse(reasons.begin(),
+               reasons.end());  // the lowest-ranked provider (tcp) is the one to fix, and NCCL cuts long lines
+  if (hints.provider.empty()) {
     return base::format("no provider of libfabric {} can be used: {}", library.versionText(),
                         base::join(reasons, "; "));
   }
   if (reasons.empty()) reasons.emplace_back("it rules out all that Weft uses unasked");
-  if (wishes.provider.find("rxm") != std::string::npos) {
+  if (hints.provider.find("rxm") != std::string::npos) {
     reasons.emplace_back("rxm can crash, and is used only when named in full, as in \"tcp;ofi_rxm\"");
   }
   return base::format(
       "no provider can be used with FI_PROVIDER={}: {}. libfabric {} offers {}. Change or unset "
       "FI_PROVIDER to try others",
-      wishes.provider, base::join(reasons, "; "), library.versionText(), base::join(library.providers()));
+      hints.provider, base::join(reasons, "; "), library.versionText(), base::join(library.providers()));
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& asked) {
-  const Result<const Library*> library = Library::load();
-  if (!library) return failure(library.error());
-  const Result<Interfaces> interfaces = topo::readInterfaces();
-  if (!interfaces) return failure(interfaces.error());
+Result<std::unique_ptr<Provider>> chooseProvider(const Hints& asked) {
+  const Library& library = *WEFT_TRY(Library::load());
+  const Interfaces interfaces = WEFT_TRY(topo::readInterfaces());
 
   Rejections rejections;
   std::vector<std::string> faults;
   for (const Candidate& candidate : rankProviders(asked.provider)) {
-    Wishes wishes = asked;
-    if (asked.tagsOnEfa && candidate.quirks.efaOptions) wishes.need = Need::Tags;
-    const Result<Offer> listed = findOffer(**library, candidate, wishes, *interfaces);
-    const Result<Offer> offer = listed ? withoutBrokenNics(*listed) : listed;
-    if (!offer) {
-      rejections.add(candidate.name, offer.error().message);
-      if (listed) faults.push_back(candidate.name + " " + offer.error().message);
+    Hints hints = asked;
+    if (asked.tagsOnEfa && candidate.quirks.efaOptions) hints.bulkCaps = BulkCaps::Tags;
+    const Result<ProviderInfo> listed = queryProvider(library, candidate, hints, interfaces);
+    const Result<ProviderInfo> info = listed ? withoutBrokenNics(*listed) : listed;
+    if (!info) {
+      rejections.add(candidate.name, info.error().message);
+      if (listed) faults.push_back(candidate.name + " " + info.error().message);
       continue;
     }
-    auto provider = std::make_unique<ChosenProvider>(**library);
-    if (auto added = provider->addDevices(*offer, wishes, *interfaces); !added) return failure(added.error());
+    auto provider = std::make_unique<ChosenProvider>(library);
+    WEFT_TRY(provider->addDevices(*info, hints, interfaces));
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
     if (hasRxm(candidate.name)) {
       base::warn("provider {} can crash the process when a communicator is aborted or a peer exits. Unset FI_PROVIDER",
@@ -210,7 +203,7 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Wishes& asked) {
     }
     return provider;
   }
-  return failure(Status::SystemError, explainNoProvider(**library, asked, rejections));
+  return failure(Status::SystemError, explainNoProvider(library, asked, rejections));
 }
 
 }  // namespace weft::ofi

@@ -10,17 +10,17 @@ namespace {
 
 // clang-format off
 constexpr std::array kRanking = {
-    Quirks{.name = "efa-direct", .fabricOf = "efa", .efaOptions = true, .fixedQueue = true, .bareDevice = true},
-    Quirks{.name = "efa", .efaOptions = true, .fixedQueue = true},
-    Quirks{.name = "cxi", .brokenNotices = true},
-    Quirks{.name = "verbs", .replaces = "verbs;ofi_rxm", .connected = true, .fixedQueue = true},
+    Quirks{.name = "efa-direct", .fabricOf = "efa", .efaOptions = true, .fixedCqSize = true, .efaDirect = true},
+    Quirks{.name = "efa", .efaOptions = true, .fixedCqSize = true},
+    Quirks{.name = "cxi", .brokenImmediateData = true},
+    Quirks{.name = "verbs", .alsoSelectedBy = "verbs;ofi_rxm", .msgEndpoints = true, .fixedCqSize = true},
     Quirks{.name = "verbs;ofi_rxm"},
-    Quirks{.name = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true},
+    Quirks{.name = "tcp", .kernelSockets = true, .cheapEndpoints = true, .exposedListener = true},
     // What became tcp in libfabric 1.18. Before that, tcp works only under rxm.
-    Quirks{.name = "net", .standsFor = "tcp", .kernelSockets = true, .lightEndpoints = true, .exposedListener = true,
+    Quirks{.name = "net", .aliasOf = "tcp", .kernelSockets = true, .cheapEndpoints = true, .exposedListener = true,
            .brokenTryWait = true},
-    Quirks{.name = "tcp;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenNotices = true},
-    Quirks{.name = "net;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenNotices = true},
+    Quirks{.name = "tcp;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenImmediateData = true},
+    Quirks{.name = "net;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenImmediateData = true},
     Quirks{.name = "sockets", .onlyIfNamed = true, .kernelSockets = true},
     Quirks{.name = "udp;ofi_rxd", .onlyIfNamed = true, .kernelSockets = true},
 };
@@ -28,7 +28,7 @@ constexpr std::array kRanking = {
 
 bool answersTo(const Quirks& provider, std::string_view name) {
   const std::vector<std::string_view> layers = base::split(provider.name, ';');
-  return name == provider.name || name == provider.standsFor || name == provider.fabricOf ||
+  return name == provider.name || name == provider.aliasOf || name == provider.fabricOf ||
          std::find(layers.begin(), layers.end(), name) != layers.end();
 }
 
@@ -43,7 +43,7 @@ std::vector<Candidate> rankProviders(std::string_view filter) {
   std::vector<Candidate> ranked;
   for (const Quirks& provider : kRanking) {
     const bool listed = std::any_of(names.begin(), names.end(), [&](auto name) {
-      return answersTo(provider, name) || (chooses && name == provider.replaces);
+      return answersTo(provider, name) || (chooses && name == provider.alsoSelectedBy);
     });
     if (hasRxm(provider.name) && !(chooses && std::count(names.begin(), names.end(), provider.name) > 0)) continue;
     if (chooses ? listed : !listed && !provider.onlyIfNamed) ranked.push_back({std::string(provider.name), provider});

@@ -8,20 +8,20 @@
 namespace weft::ofi {
 
 struct Quirks {
-  std::string_view name{};       // libfabric's name for the whole stack, core first
-  std::string_view standsFor{};  // the provider whose wire format it has, and to whose name it also answers
-  std::string_view fabricOf{};   // for a name that is only a fabric's: the provider that has it
-  std::string_view replaces{};   // what job scripts name, since other programs need it, and which then chooses this too
-  bool onlyIfNamed = false;      // too slow to fall back to
-  bool connected = false;        // see connections.h
-  bool kernelSockets = false;    // its NICs are network interfaces, and the polling thread copies the bytes
-  bool lightEndpoints = false;   // they cost kilobytes, and one domain serves every interface
-  bool exposedListener = false;  // see ListenerGuard
-  bool brokenNotices = false;    // advertises completion data that its writes lack, or crash on
-  bool brokenTryWait = false;    // fi_trywait leaves the wait descriptor readable for ever
-  bool efaOptions = false;       // see options.h
-  bool fixedQueue = false;       // its completion queue does not grow, and nothing keeps the NIC from overrunning it
-  bool bareDevice = false;       // a send is one packet, whatever max_msg_size says, and see NoticeReceives
+  std::string_view name{};      // the full prov_name, as in "verbs;ofi_rxm"
+  std::string_view aliasOf{};   // a provider with the same wire format, whose name in FI_PROVIDER selects this too
+  std::string_view fabricOf{};  // if `name` is a fabric's name, not a provider's: the provider that has that fabric
+  std::string_view alsoSelectedBy{};  // a stack that job scripts put in FI_PROVIDER for MPI, and that selects this too
+  bool onlyIfNamed = false;           // too slow to fall back to
+  bool msgEndpoints = false;          // use FI_EP_MSG, not FI_EP_RDM; see connections.h
+  bool kernelSockets = false;         // its NICs are network interfaces, and the polling thread copies the bytes
+  bool cheapEndpoints = false;        // an endpoint costs kilobytes, and one domain serves every interface
+  bool exposedListener = false;       // see ListenerGuard
+  bool brokenImmediateData = false;   // advertises remote CQ data, but its writes drop it or crash on it
+  bool brokenTryWait = false;         // fi_trywait leaves the wait descriptor readable for ever
+  bool efaOptions = false;            // see options.h
+  bool fixedCqSize = false;  // its completion queue does not grow, and nothing keeps the NIC from overrunning it
+  bool efaDirect = false;    // a send is one packet, whatever max_msg_size says; needs ImmediateReceives
 };
 
 struct Candidate {

@@ -6,33 +6,44 @@
 #include <cstdint>
 
 #include "fabric/fabric.h"
+#include "fabric/gpus.h"
 #include "ofi/library.h"
 
 namespace weft::ofi {
 
+struct MrAttr {
+  Memory memory;
+  fabric::GpuVendor vendor = fabric::GpuVendor::None;  // of the process's GPUs
+  uint64_t access = 0;
+};
+
+// Registers host memory, GPU memory or a dma-buf with one libfabric domain.
+Result<void> registerMr(Fid<fid_mr>& registration, fid_domain* domain, const MrAttr& attr, uint64_t key);
+
+// Memory registered with the libfabric domain of each CompletionQueue of a device.
 class Region final : public fabric::Region {
  public:
   using Registrations = std::array<Fid<fid_mr>, fabric::kMaxNics>;
-  using EngineOfNic = std::array<uint8_t, fabric::kMaxNics>;
+  using CqOfNic = std::array<uint8_t, fabric::kMaxNics>;
 
-  // `registrations` is indexed by engine, and all null if the provider need not know of this memory.
-  Region(Registrations registrations, const EngineOfNic& engineOfNic)
-      : registrations_(std::move(registrations)), engineOfNic_(engineOfNic) {}
+  // `registrations` is indexed by queue, and all null if the provider need not know of this memory.
+  Region(Registrations registrations, const CqOfNic& cqOfNic)
+      : registrations_(std::move(registrations)), cqOfNic_(cqOfNic) {}
 
   [[nodiscard]] uint64_t key(size_t nic) const override {
-    fid_mr* registration = registrations_[engineOfNic_[nic]].get();
+    fid_mr* registration = registrations_[cqOfNic_[nic]].get();
     return registration != nullptr ? fi_mr_key(registration) : 0;
   }
 
   static void* descriptorOf(const fabric::Buffer& buffer, size_t nic) {
     const auto* region = static_cast<const Region*>(buffer.region);
-    fid_mr* registration = region != nullptr ? region->registrations_[region->engineOfNic_[nic]].get() : nullptr;
+    fid_mr* registration = region != nullptr ? region->registrations_[region->cqOfNic_[nic]].get() : nullptr;
     return registration != nullptr ? fi_mr_desc(registration) : nullptr;
   }
 
  private:
   Registrations registrations_;
-  EngineOfNic engineOfNic_;
+  CqOfNic cqOfNic_;
 };
 
 }  // namespace weft::ofi

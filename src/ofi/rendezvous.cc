@@ -10,106 +10,106 @@ using fabric::PostResult;
 
 PostResult Rendezvous::send(Connection& connection, const fabric::Buffer& message, uint64_t tag,
                             fabric::Operation& operation) {
-  Note note{.connection = connection.name,
-            .ticket = ++lastTicket_,
-            .tag = tag,
-            .address = reinterpret_cast<uintptr_t>(message.data),
-            .key = message.region != nullptr ? message.region->key(nic_) : 0,
-            .bytes = static_cast<uint32_t>(message.bytes)};
-  const PostResult posting = sendCopy(engine_, connection, &note, sizeof note);
-  if (posting != PostResult::Finished) return posting;
-  offered_.pushBack(offeredPool_.make(connection, note.ticket, operation));
+  RendezvousHeader header{.connection = connection.id,
+                          .sendId = ++lastSendId_,
+                          .tag = tag,
+                          .address = reinterpret_cast<uintptr_t>(message.data),
+                          .key = message.region != nullptr ? message.region->key(nic_) : 0,
+                          .bytes = static_cast<uint32_t>(message.bytes)};
+  const PostResult result = sendCopy(cq_, connection, &header, sizeof header);
+  if (result != PostResult::Finished) return result;
+  pendingSends_.pushBack(sendPool_.make(connection, header.sendId, operation));
   return PostResult::Pending;
 }
 
 void Rendezvous::receive(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) {
-  unmatched_.pushBack(wantedPool_.make(*this, space, tag, operation));
+  unmatched_.pushBack(recvPool_.make(*this, space, tag, operation));
 }
 
-void Rendezvous::onNote(const Note& note) {
-  if (note.connection == 0) {
-    Offered* offered = offered_.find([&](const Offered& it) { return it.ticket == note.ticket; });
-    if (offered != nullptr) finish(*offered, note.error != 0 ? EREMOTEIO : 0);
+void Rendezvous::onHeader(const RendezvousHeader& header) {
+  if (header.connection == 0) {
+    PendingSend* pending = pendingSends_.find([&](const PendingSend& it) { return it.sendId == header.sendId; });
+    if (pending != nullptr) finish(*pending, header.error != 0 ? EREMOTEIO : 0);
     return;
   }
-  Connection* connection = connections_.accepted(note.connection);
+  Connection* connection = connections_.accepted(header.connection);
   if (connection == nullptr) return;
-  Wanted* wanted = unmatched_.find([&](const Wanted& it) { return it.tag == note.tag; });
-  if (wanted == nullptr) {
+  PostedRecv* posted = unmatched_.find([&](const PostedRecv& it) { return it.tag == header.tag; });
+  if (posted == nullptr) {
     connection->sawError = true;  // closing it fails the send
     return;
   }
-  wanted->unlink();
-  wanted->connection = connection;
-  wanted->note = note;
-  if (note.bytes == 0 || note.bytes > wanted->space.bytes) finish(*wanted, note.bytes == 0 ? 0 : EMSGSIZE);
-  advance(*wanted);
+  posted->unlink();
+  posted->connection = connection;
+  posted->header = header;
+  if (header.bytes == 0 || header.bytes > posted->space.bytes) finish(*posted, header.bytes == 0 ? 0 : EMSGSIZE);
+  advance(*posted);
 }
 
-void Rendezvous::advance(Wanted& wanted) {
-  Connection& connection = *wanted.connection;
-  Note answer{.ticket = wanted.note.ticket, .error = wanted.note.error};
-  PostResult posting = PostResult::Failed;
+void Rendezvous::advance(PostedRecv& posted) {
+  Connection& connection = *posted.connection;
+  RendezvousHeader ack{.sendId = posted.header.sendId, .error = posted.header.error};
+  PostResult result = PostResult::Failed;
   if (connection.isUsable()) {
-    posting = wanted.operation != nullptr ? read(wanted) : sendCopy(engine_, connection, &answer, sizeof answer);
+    result = posted.operation != nullptr ? read(posted) : sendCopy(cq_, connection, &ack, sizeof ack);
   }
-  if (posting == PostResult::Busy) return stalled_.pushFront(wanted);
-  if (posting == PostResult::Failed) connection.sawError = true;
-  if (posting != PostResult::Pending) abandon(wanted);
+  if (result == PostResult::Busy) return stalled_.pushFront(posted);
+  if (result == PostResult::Failed) connection.sawError = true;
+  if (result != PostResult::Pending) abandon(posted);
 }
 
-PostResult Rendezvous::read(Wanted& wanted) {
-  if (!engine_.hasRoom()) return PostResult::Busy;
-  return engine_.post(
-      *wanted.connection, wanted,
-      [&](Context* context) {
-        return fi_read(wanted.connection->handle.get(), wanted.space.data, wanted.note.bytes,
-                       Region::descriptorOf(wanted.space, nic_), 0, wanted.note.address, wanted.note.key, context);
+PostResult Rendezvous::read(PostedRecv& posted) {
+  if (!cq_.hasRoom()) return PostResult::Busy;
+  return cq_.post(
+      *posted.connection, posted,
+      [&](OpContext* context) {
+        return fi_read(posted.connection->handle.get(), posted.space.data, posted.header.bytes,
+                       Region::descriptorOf(posted.space, nic_), 0, posted.header.address, posted.header.key, context);
       },
-      Outcome::KeptHere);
+      CompleteBy::Queue);
 }
 
-void Rendezvous::Wanted::complete(const fabric::Completion& read) {
+void Rendezvous::PostedRecv::complete(const fabric::Completion& read) {
   owner.finish(*this, read.error);
   owner.advance(*this);
 }
 
 void Rendezvous::resume() {
-  while (Wanted* wanted = stalled_.back()) {
-    wanted->unlink();
-    const Wanted* newest = stalled_.front();
-    advance(*wanted);
-    if (stalled_.front() != newest) return;  // it has stalled again, and gone to the other end
+  while (PostedRecv* posted = stalled_.back()) {
+    posted->unlink();
+    const PostedRecv* newest = stalled_.front();
+    advance(*posted);
+    if (stalled_.front() != newest) return;  // Busy again, and back in the list
   }
 }
 
-void Rendezvous::finish(Offered& offered, int error) {
-  engine_.report({&offered.operation, 0, error});
-  offeredPool_.destroy(offered);
+void Rendezvous::finish(PendingSend& pending, int error) {
+  cq_.report({&pending.operation, 0, error});
+  sendPool_.destroy(pending);
 }
 
-void Rendezvous::finish(Wanted& wanted, int error) {
-  wanted.note.error = error;
-  engine_.report({std::exchange(wanted.operation, nullptr), wanted.note.bytes, error});
+void Rendezvous::finish(PostedRecv& posted, int error) {
+  posted.header.error = error;
+  cq_.report({std::exchange(posted.operation, nullptr), posted.header.bytes, error});
 }
 
-void Rendezvous::abandon(Wanted& wanted) {
-  if (wanted.operation != nullptr) finish(wanted, ECANCELED);
-  wantedPool_.destroy(wanted);
+void Rendezvous::abandon(PostedRecv& posted) {
+  if (posted.operation != nullptr) finish(posted, ECANCELED);
+  recvPool_.destroy(posted);
 }
 
 void Rendezvous::onClosed(const Connection& connection) {
-  for (Offered* offered = offered_.front(); offered != nullptr;) {
-    Offered& current = *std::exchange(offered, offered_.after(*offered));
+  for (PendingSend* pending = pendingSends_.front(); pending != nullptr;) {
+    PendingSend& current = *std::exchange(pending, pendingSends_.after(*pending));
     if (&current.connection == &connection) finish(current, ECANCELED);
   }
-  while (Wanted* wanted = stalled_.find([&](const Wanted& it) { return it.connection == &connection; })) {
-    abandon(*wanted);
+  while (PostedRecv* posted = stalled_.find([&](const PostedRecv& it) { return it.connection == &connection; })) {
+    abandon(*posted);
   }
 }
 
 void Rendezvous::cancelReceives() {
-  while (Wanted* wanted = unmatched_.front()) abandon(*wanted);
+  while (PostedRecv* posted = unmatched_.front()) abandon(*posted);
 }
 
 }  // namespace weft::ofi

@@ -1,5 +1,5 @@
-// Tagged messages on connections, which have no tags. The sender says where a message lies, the receiver reads it
-// into the buffer with that tag, and answers. No byte of it passes through the CPU.
+// Emulates tagged messages on FI_EP_MSG connections. The sender sends a header with the tag and the message's address
+// and key. The receiver RDMA-reads the message into the buffer posted with that tag, then acknowledges it.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,10 @@
 
 namespace weft::ofi {
 
-// Goes both ways. Only the sender's names a connection, and only the answer has an error.
-struct Note {
+// Both the sender's request and the receiver's acknowledgement, in which `connection` is 0 and `error` is the outcome.
+struct RendezvousHeader {
   uint64_t connection = 0;
-  uint64_t ticket = 0;
+  uint64_t sendId = 0;
   uint64_t tag = 0;
   uint64_t address = 0;
   uint64_t key = 0;
@@ -24,57 +24,57 @@ struct Note {
 
 class Rendezvous {
  public:
-  Rendezvous(Engine& engine, Connections& connections, size_t nic)
-      : engine_(engine), connections_(connections), nic_(nic) {}
+  Rendezvous(CompletionQueue& cq, Connections& connections, size_t nic)
+      : cq_(cq), connections_(connections), nic_(nic) {}
 
   fabric::PostResult send(Connection& connection, const fabric::Buffer& message, uint64_t tag,
                           fabric::Operation& operation);
   void receive(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation);
 
-  void onNote(const Note& note);
-  // Goes on with what found its connection full.
+  void onHeader(const RendezvousHeader& header);
+  // Retries the reads and acknowledgements that were Busy.
   void resume();
   void onClosed(const Connection& connection);
-  // Comes after all connections have closed.
+  // Call after all connections have closed.
   void cancelReceives();
 
  private:
-  struct Offered : base::Link<> {
-    Offered(const Connection& over, uint64_t number, fabric::Operation& post)
-        : connection(over), ticket(number), operation(post) {}
+  struct PendingSend : base::Link<> {
+    PendingSend(const Connection& over, uint64_t number, fabric::Operation& post)
+        : connection(over), sendId(number), operation(post) {}
 
     const Connection& connection;
-    uint64_t ticket;
+    uint64_t sendId;
     fabric::Operation& operation;
   };
-  struct Wanted final : fabric::Operation, base::Link<> {
-    Wanted(Rendezvous& rendezvous, const fabric::Buffer& into, uint64_t wantedTag, fabric::Operation& post)
-        : owner(rendezvous), space(into), tag(wantedTag), operation(&post) {}
+  struct PostedRecv final : fabric::Operation, base::Link<> {
+    PostedRecv(Rendezvous& rendezvous, const fabric::Buffer& into, uint64_t messageTag, fabric::Operation& post)
+        : owner(rendezvous), space(into), tag(messageTag), operation(&post) {}
     void complete(const fabric::Completion& read) override;
 
     Rendezvous& owner;
     fabric::Buffer space;
     uint64_t tag;
-    fabric::Operation* operation;  // null once it has completed, and only the answer is owed
+    fabric::Operation* operation;  // null once it has completed, and only the acknowledgement is left to send
     Connection* connection = nullptr;
-    Note note;
+    RendezvousHeader header;
   };
 
-  void finish(Offered& offered, int error);
-  void finish(Wanted& wanted, int error);
-  void advance(Wanted& wanted);
-  void abandon(Wanted& wanted);
-  fabric::PostResult read(Wanted& wanted);
+  void finish(PendingSend& pending, int error);
+  void finish(PostedRecv& posted, int error);
+  void advance(PostedRecv& posted);
+  void abandon(PostedRecv& posted);
+  fabric::PostResult read(PostedRecv& posted);
 
-  Engine& engine_;
+  CompletionQueue& cq_;
   Connections& connections_;
   size_t nic_;
-  uint64_t lastTicket_ = 0;
-  base::Pool<Offered> offeredPool_;
-  base::Pool<Wanted> wantedPool_;
-  base::List<Offered> offered_;
-  base::List<Wanted> unmatched_;
-  base::List<Wanted> stalled_;
+  uint64_t lastSendId_ = 0;
+  base::Pool<PendingSend> sendPool_;
+  base::Pool<PostedRecv> recvPool_;
+  base::List<PendingSend> pendingSends_;
+  base::List<PostedRecv> unmatched_;
+  base::List<PostedRecv> stalled_;
 };
 
 }  // namespace weft::ofi

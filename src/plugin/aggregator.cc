@@ -106,7 +106,7 @@ class RunningAggregator final : public Aggregator {
     const size_t automatic = std::max({cpus / kCpusPerStation, std::min<size_t>(cpus, 2), devices});
     const size_t count = std::clamp<size_t>(asked.value_or(automatic), 1, kMaxAggregatorThreads);
     for (size_t index = 0; index < count; ++index) {
-      auto device = runtime_->openApart(index % devices, std::max(cpus, count) / count - 1);
+      auto device = runtime_->openInstance(index % devices, std::max(cpus, count) / count - 1);
       if (!device) return failure(std::move(device.error()));
       posts_.emplace_back(std::move(*device), clock_);
     }
@@ -121,7 +121,7 @@ class RunningAggregator final : public Aggregator {
     publisher_.emplace(std::move(identity), [this](stats::CollNet& into) {
       for (Post& post : posts_) post.station.measure(into);
     });
-    const std::span<const ofi::Device> devices = runtime_->provider().devices();
+    const std::span<const ofi::DeviceInfo> devices = runtime_->provider().devices();
     for (size_t index = 0; const Post& post : posts_) {
       publisher_->add(index, devices[index % devices.size()].name, post.device->transport());
       ++index;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/try.h"
 
 namespace weft::plugin {
 namespace {
@@ -13,11 +14,9 @@ using fabric::Flushing;
 using fabric::GpuDirect;
 
 Result<void> tryAsDmaBuf(const ofi::Provider& provider, size_t device, gpu::Driver& driver, Memory sample) {
-  const Result<DmaBuf> exported = driver.exportDmaBuf(sample);
-  if (!exported) return failure(exported.error());
-  sample.dmaBuf = *exported;
+  sample.dmaBuf = WEFT_TRY(driver.exportDmaBuf(sample));
   Result<void> tried = provider.tryGpuMemory(device, sample);
-  close(exported->descriptor);
+  close(sample.dmaBuf->descriptor);
   return tried;
 }
 
@@ -79,7 +78,7 @@ void GpuSupport::announce(const ofi::Provider& provider, const base::CompatSetti
   for (size_t device = 0; device < devices_.size(); ++device) {
     if (!devices_[device].works()) names.push_back(provider.devices()[device].name);
   }
-  // With sockets nobody expects anything else.
+  // Not a warning on tcp, which never has GPUDirect.
   base::writeLog(provider.traits().cpuCopies ? base::LogLevel::Info : base::LogLevel::Warn,
                  base::format("GPUDirect is off{}, so NCCL will stage its data through host memory: {}",
                               names.size() < devices_.size() ? " for " + base::join(names) : "", lacking->obstacle));

@@ -1,5 +1,5 @@
-// Decides what each device may do with GPU memory. NCCL dies if a registration that was advertised fails, so only what
-// a trial has proved is advertised.
+// Decides whether each device can do GPUDirect. NCCL fails the job if it cannot register a kind of memory that the
+// device advertised, so a device advertises only what a trial registration has proved.
 #pragma once
 
 #include <cstddef>
@@ -21,7 +21,7 @@ class GpuSupport {
 
   [[nodiscard]] fabric::GpuVendor vendor() const { return driver_ ? (*driver_)->vendor() : fabric::GpuVendor::None; }
 
-  // For a provider that was chosen for vendor(). If the process uses a GPU, logs the outcome in one line.
+  // Makes the trials, on a provider that was chosen for vendor(). If the process uses a GPU, logs the outcome.
   void tryOut(const ofi::Provider& provider, const base::CompatSettings& settings);
   [[nodiscard]] const fabric::GpuDirect& of(size_t device) const { return devices_[device]; }
   [[nodiscard]] bool worksAnywhere() const;

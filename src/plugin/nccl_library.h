@@ -6,28 +6,28 @@
 namespace weft::plugin {
 
 struct NcclLibrary {
-  int netAbi = 0;              // the version of the table that it called
+  int netAbi = 0;              // the version of the ncclNet table that NCCL called
   std::optional<int> release;  // as in 22809; null if NCCL is linked statically, or the caller is not NCCL
   bool isRccl = false;
 
   // `function` is any of NCCL's own, such as its logger.
   static NcclLibrary identify(int netAbi, const void* function);
 
-  // Whether it takes one of the tuners that we export for every communicator, unless it finds another.
-  // 2.26 loses the tuner for good when its last communicator ends. It shares version 10 of the net with 2.27.
+  // Whether this NCCL uses Weft's tuner for every communicator, if it finds no other tuner. NCCL 2.26 does not: it
+  // drops the tuner when its last communicator ends. Only the release tells it from 2.27, as both use net ABI 10.
   [[nodiscard]] bool takesOurTuner() const { return netAbi == 10 ? release >= 22700 : netAbi > 8 || release >= 22200; }
-  // Whether it calls init even for a communicator that names another network.
+  // Whether this NCCL calls init even for a communicator that names another network.
   [[nodiscard]] bool initsUnchosenPlugins() const { return release && *release < 22807; }
-  // Whether it misreads the cost of -1, by which a tuner rules a choice out, as the lowest of all. 2.31 and 2.32 do.
+  // A tuner rules a choice out with a cost of -1. NCCL 2.31 and 2.32 misread that as the lowest cost.
   [[nodiscard]] bool prefersNegativeCosts() const { return release ? *release >= 23100 : netAbi >= 12; }
-  // Whether it forgets the plugin's name once the last communicator has ended.
+  // Whether this NCCL (2.28, 2.29) forgets NCCL_NET_PLUGIN once its last communicator has ended.
   [[nodiscard]] bool forgetsPlugins() const { return netAbi == 11; }
 };
 
 // Whether libnccl-tuner.so can be loaded.
 bool hasDefaultTuner();
 
-// Makes the plugin answer to the name that an NCCL which has forgotten it looks for. Warns if that fails.
+// Makes the plugin loadable as libnccl-net.so, the default that NCCL falls back to. Warns if that fails.
 void answerToDefaultName(const NcclLibrary& nccl);
 
 }  // namespace weft::plugin

@@ -22,17 +22,18 @@ struct LowLatencyProtocols {
   bool operator==(const LowLatencyProtocols&) const = default;
 };
 
-// Those that a value of NCCL_PROTO leaves on for at least one collective.
+// The protocols that a value of NCCL_PROTO leaves on for at least one collective.
 LowLatencyProtocols enabledBy(std::string_view ncclProto);
 // The value of NCCL_PROTO that leaves on only these and Simple. Empty if that is all of them.
 std::string valueAllowing(LowLatencyProtocols protocols);
 
-// Those that no rank on this provider would refuse. Whether GPUDirect works plays no part, since hosts can differ in
-// it.
+// The protocols that no rank on this provider would refuse. This ignores whether GPUDirect works, since hosts can
+// differ in that and all ranks must get the same answer.
 LowLatencyProtocols safeOn(const fabric::Traits& traits);
 // For a host with GPUDirect. Empty unless the user's NCCL_PROTO allows a protocol that is not safe.
 std::string warningAboutNcclProto(const base::Environment& environment, const fabric::Traits& traits);
 
+// The sizes of NCCL's LL and LL128 buffers, by which the receive path recognises them.
 link::LowLatencyBuffers lowLatencyBuffers(const base::Environment& environment, fabric::GpuVendor vendor);
 
 }  // namespace weft::plugin

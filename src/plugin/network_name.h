@@ -5,7 +5,7 @@
 
 namespace weft::plugin {
 
-// The name that answers to this value of NCCL_NET: one of aws-ofi-nccl's, or else "weft". It ends in a null.
+// The plugin's name, null-terminated: the name of aws-ofi-nccl's that NCCL_NET asks for, or else "weft".
 std::string_view networkNameFor(std::string_view ncclNet) noexcept;
 bool asksForAnotherNetwork(std::string_view ncclNet) noexcept;
 

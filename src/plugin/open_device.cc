@@ -2,30 +2,27 @@
 
 #include <utility>
 
+#include "base/try.h"
 #include "host/side_network.h"
 #include "link/setup.h"
 #include "rdma/protocol.h"
 #include "sendrecv/protocol.h"
 
 namespace weft::plugin {
-namespace {
 
-template <class T>
-Result<void> keep(Result<T> made, T& place) {
-  if (!made) return failure(std::move(made.error()));
-  place = std::move(*made);
-  return {};
-}
-
-}  // namespace
-
-Result<std::unique_ptr<OpenDevice>> OpenDevice::open(const Recipe& recipe) {
-  const host::PreferredNode preferred(recipe.home.node);  // for the queues and buffers of libfabric too
+Result<std::unique_ptr<OpenDevice>> OpenDevice::open(const Params& params) {
+  const host::PreferredNode preferred(params.placement.node);  // for the queues and buffers of libfabric too
   auto device = std::make_unique<OpenDevice>();
-  Result<void> opened = device->openDomains(recipe);
-  if (opened) opened = device->openSideNetwork(recipe);
-  if (opened) opened = device->openTransport(recipe);
-  if (!opened) return failure(std::move(opened.error()));
+  for (size_t index = 0; index < params.workers; ++index) {
+    auto inner = WEFT_TRY(params.provider.openDomain(params.device, ofi::WaitObject::Fd));
+    device->workers_.push_back(WEFT_TRY(host::makeWorkerDomain(std::move(inner), index, params.placement)));
+  }
+  device->domain_ = WEFT_TRY(params.provider.openDomain(params.device, ofi::WaitObject::None));
+  const auto& interfaces = params.provider.devices()[params.device].bootstrapInterfaces;
+  device->bootstrap_ = WEFT_TRY(host::openSideNetwork(interfaces, params.plan.bootstrapPorts, device->clock_));
+  const link::Setup setup = device->makeSetup(params);
+  const bool writes = params.plan.protocol == base::Protocol::Rdma;
+  device->transport_ = WEFT_TRY(writes ? rdma::openTransport(setup) : sendrecv::openTransport(setup));
   return device;
 }
 
@@ -33,43 +30,25 @@ void OpenDevice::stopWorkers() {
   for (const auto& worker : workers_) worker->stop();
 }
 
-Result<void> OpenDevice::openDomains(const Recipe& recipe) {
-  for (size_t index = 0; index < recipe.workers; ++index) {
-    auto inner = recipe.provider.openDomain(recipe.device, ofi::Waiting::OnDescriptor);
-    if (!inner) return failure(std::move(inner.error()));
-    auto worker = host::makeWorkerDomain(std::move(*inner), index, recipe.home);
-    if (!worker) return failure(std::move(worker.error()));
-    workers_.push_back(std::move(*worker));
-  }
-  return keep(recipe.provider.openDomain(recipe.device, ofi::Waiting::Never), domain_);
-}
-
-Result<void> OpenDevice::openSideNetwork(const Recipe& recipe) {
-  const ofi::Device& device = recipe.provider.devices()[recipe.device];
-  return keep(host::openSideNetwork(device.bootstrapInterfaces, recipe.plan.bootstrapPorts, clock_), bootstrap_);
-}
-
-Result<void> OpenDevice::openTransport(const Recipe& recipe) {
+link::Setup OpenDevice::makeSetup(const Params& params) {
   link::Setup setup;
   setup.clock = &clock_;
   setup.entropy = &entropy_;
   setup.bootstrap = bootstrap_.get();
   setup.domain = domain_.get();
   for (const auto& worker : workers_) setup.workers.push_back(worker.get());
-  setup.gpuDirect = recipe.gpuDirect;
-  setup.cancellations = recipe.cancellations;
-  setup.hostName = recipe.hostName;
-  setup.peerTimeout = recipe.plan.peerTimeout;
-  setup.eagerBytes = recipe.plan.eagerBytes;
-  setup.lowLatencyBuffers = recipe.plan.lowLatencyBuffers;
-  setup.ncclInputs = recipe.plan.ncclInputs;
-  setup.sharesRegistrations = recipe.plan.sharesRegistrations;
-  if (const int node = recipe.home.node; node >= 0) {
+  setup.gpuDirect = params.gpuDirect;
+  setup.cancellations = params.cancellations;
+  setup.hostName = params.hostName;
+  setup.peerTimeout = params.plan.peerTimeout;
+  setup.eagerBytes = params.plan.eagerBytes;
+  setup.lowLatencyBuffers = params.plan.lowLatencyBuffers;
+  setup.ncclInputs = params.plan.ncclInputs;
+  setup.sharesRegistrations = params.plan.sharesRegistrations;
+  if (const int node = params.placement.node; node >= 0) {
     setup.placeBuffer = [node](std::span<std::byte> fresh) { host::placeOnNode(fresh, node); };
   }
-
-  const bool writes = recipe.plan.protocol == base::Protocol::Rdma;
-  return keep(writes ? rdma::openTransport(setup) : sendrecv::openTransport(setup), transport_);
+  return setup;
 }
 
 }  // namespace weft::plugin

@@ -15,21 +15,21 @@
 
 namespace weft::plugin {
 
-// A device's transport, and everything that it is built from.
+// A device in use. Owns its transport and what that is built on: the domains, the workers and the bootstrap listener.
 class OpenDevice {
  public:
-  struct Recipe {
+  struct Params {
     const ofi::Provider& provider;
     const Plan& plan;
     const std::string& hostName;
     size_t device;
     size_t workers;
-    host::NumaHome home;
+    host::NumaPlacement placement;
     const fabric::GpuDirect& gpuDirect;
     const std::shared_ptr<base::Cancellations>& cancellations;
   };
 
-  static Result<std::unique_ptr<OpenDevice>> open(const Recipe& recipe);
+  static Result<std::unique_ptr<OpenDevice>> open(const Params& params);
 
   [[nodiscard]] Transport& transport() const { return *transport_; }
   [[nodiscard]] bool hasWorkers() const { return !workers_.empty(); }
@@ -37,9 +37,7 @@ class OpenDevice {
   void stopWorkers();
 
  private:
-  Result<void> openDomains(const Recipe& recipe);
-  Result<void> openSideNetwork(const Recipe& recipe);
-  Result<void> openTransport(const Recipe& recipe);
+  [[nodiscard]] link::Setup makeSetup(const Params& params);
 
   host::SystemClock clock_;
   host::SystemEntropy entropy_;

@@ -22,9 +22,9 @@ base::IpAddress::Family socketFamily(const base::Environment& environment) {
   return base::IpAddress::Family::None;
 }
 
-ofi::Need needOf(std::optional<Protocol> protocol) {
-  if (!protocol) return ofi::Need::WritesOrTags;
-  return *protocol == Protocol::Rdma ? ofi::Need::Writes : ofi::Need::Tags;
+ofi::BulkCaps bulkCapsOf(std::optional<Protocol> protocol) {
+  if (!protocol) return ofi::BulkCaps::WritesOrTags;
+  return *protocol == Protocol::Rdma ? ofi::BulkCaps::Writes : ofi::BulkCaps::Tags;
 }
 
 // Enough for NCCL's LL messages wherever the provider allows, which spares them a round trip.
@@ -39,7 +39,7 @@ std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol
   return asked;
 }
 
-// A firewall that was opened for libfabric's ports then lets the side channel through too.
+// The bootstrap listener uses libfabric's TCP port range, so that a firewall opened for that lets it through too.
 host::PortRange bootstrapPorts(const base::Environment& environment) {
   const auto port = [&](std::string_view name) {
     const size_t number = base::positiveNumber(environment, name).value_or(0);
@@ -49,6 +49,7 @@ host::PortRange bootstrapPorts(const base::Environment& environment) {
   return range.low <= range.high ? range : host::PortRange{};
 }
 
+// What Weft feeds into NCCL's choice of algorithm. Peers compare this text, since ranks that choose differently hang.
 std::string describeNcclInputs(const Plan& plan, const fabric::Traits& traits) {
   std::string choices = traits.landsInOrder128 ? "128-byte order" : "no 128-byte order";
   if (traits.cpuCopies) choices = plan.tuner.advisesSchedule ? "Weft's tuning" : "no tuning by Weft";
@@ -58,23 +59,21 @@ std::string describeNcclInputs(const Plan& plan, const fabric::Traits& traits) {
 
 }  // namespace
 
-ofi::Wishes providerWishes(const base::Environment& environment, const base::Settings& settings) {
-  ofi::Wishes wishes;
-  wishes.provider = base::lookUp(environment, "FI_PROVIDER");
-  wishes.nics.nics = settings.nics;
-  wishes.nics.socketIfname = base::lookUp(environment, "NCCL_SOCKET_IFNAME");
-  wishes.nics.family = socketFamily(environment);
-  wishes.nics.excluded = settings.compat.excludeTcpIf;
-  wishes.nics.ipv4Only = !settings.compat.useIpv6Tcp.value_or(true);
-  wishes.nicsPerDevice = std::min(wishes.nicsPerDevice, settings.compat.forceNumRails.value_or(SIZE_MAX));
-  wishes.keyBytes = settings.compat.mrKeySize.value_or(wishes.keyBytes);
-  wishes.completionsPerRead = settings.compat.cqReadCount.value_or(wishes.completionsPerRead);
-  wishes.need = needOf(settings.protocol);
-  return wishes;
+ofi::Hints providerHints(const base::Environment& environment, const base::Settings& settings) {
+  ofi::Hints hints;
+  hints.provider = base::lookUp(environment, "FI_PROVIDER");
+  hints.nics.nics = settings.nics;
+  hints.nics.socketIfname = base::lookUp(environment, "NCCL_SOCKET_IFNAME");
+  hints.nics.family = socketFamily(environment);
+  hints.nics.excluded = settings.compat.excludeTcpIf;
+  hints.nics.ipv4Only = !settings.compat.useIpv6Tcp.value_or(true);
+  hints.nicsPerDevice = std::min(hints.nicsPerDevice, settings.compat.forceNumRails.value_or(SIZE_MAX));
+  hints.bulkCaps = bulkCapsOf(settings.protocol);
+  return hints;
 }
 
 Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits,
-              const Surroundings& surroundings) {
+              const PlanInputs& inputs) {
   const Protocol protocol = settings.protocol.value_or(traits.hasWrites ? Protocol::Rdma : Protocol::SendRecv);
   // With these settings each NIC may be a device of its own, and NCCL uses no more devices than it has channels.
   const bool splitsDevices =
@@ -82,22 +81,21 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
   Plan plan{
       .protocol = protocol,
       .eagerBytes = eagerBytes(settings.compat.eagerMaxSize, traits),
-      .lowLatencyBuffers = lowLatencyBuffers(environment, surroundings.gpuVendor),
+      .lowLatencyBuffers = lowLatencyBuffers(environment, inputs.gpuVendor),
       .workers = workerCount(settings.workers, protocol, traits),
       .peerTimeout = settings.peerTimeout,
       .bootstrapPorts = bootstrapPorts(environment),
-      .leastStripeBytes = settings.compat.minStripeSize.value_or(0),
       .sharesRegistrations = !settings.compat.mrCacheDisable,
       .deviceCopies = settings.compat.nicDupConns.value_or(1),
       .latencyMicroseconds = settings.compat.netLatency.value_or(0),
-      .tuner = planTuner(environment, traits, splitsDevices, surroundings.hasDefaultTuner),
+      .tuner = planTuner(environment, traits, splitsDevices, inputs.hasDefaultTuner),
       .ncclInputs = {},
   };
-  if (surroundings.carriesNccl) plan.ncclInputs = describeNcclInputs(plan, traits);
+  if (inputs.carriesNccl) plan.ncclInputs = describeNcclInputs(plan, traits);
   return plan;
 }
 
-// Workers spin, so a distant CPU of its own serves one better than a share of a near one.
+// Workers spin, so a whole CPU on a distant node serves one better than a share of a CPU on the NICs' node.
 std::vector<unsigned> workerCpus(std::vector<unsigned> allowedOnNode, size_t workers, size_t ranksOnNode) {
   if (allowedOnNode.size() < workers * ranksOnNode) allowedOnNode.clear();
   return allowedOnNode;

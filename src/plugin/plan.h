@@ -17,9 +17,9 @@
 
 namespace weft::plugin {
 
-ofi::Wishes providerWishes(const base::Environment& environment, const base::Settings& settings);
+ofi::Hints providerHints(const base::Environment& environment, const base::Settings& settings);
 
-// What every device's transport is made from.
+// The settings with their "auto" values resolved. All devices share one plan.
 struct Plan {
   base::Protocol protocol = base::Protocol::Rdma;
   size_t eagerBytes = 0;
@@ -27,7 +27,6 @@ struct Plan {
   std::optional<size_t> workers;  // per device; empty to follow this rank's share of the CPUs
   fabric::Time peerTimeout{};
   host::PortRange bootstrapPorts;
-  size_t leastStripeBytes = 0;
   bool sharesRegistrations = true;
   size_t deviceCopies = 1;  // how many times NCCL is shown each device
   float latencyMicroseconds = 0;
@@ -36,14 +35,14 @@ struct Plan {
 };
 
 // What the plan depends on, besides variables and the provider.
-struct Surroundings {
+struct PlanInputs {
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
   bool hasDefaultTuner = false;  // libnccl-tuner.so, which NCCL prefers to ours
-  bool carriesNccl = true;       // false in an aggregator, which need not agree with the ranks on NCCL's inputs
+  bool carriesNccl = true;       // false in an aggregator, whose settings for NCCL need not match the ranks'
 };
 
 Plan makePlan(const base::Environment& environment, const base::Settings& settings, const fabric::Traits& traits,
-              const Surroundings& surroundings = {});
+              const PlanInputs& inputs = {});
 
 // The CPUs for a device's workers: those of its NUMA node, unless they are too few for all the ranks that use it.
 std::vector<unsigned> workerCpus(std::vector<unsigned> allowedOnNode, size_t workers, size_t ranksOnNode);

@@ -1,4 +1,4 @@
-// What suits each kind of AWS instance, where the user has not said otherwise.
+// Defaults for each AWS instance type. The user's settings override them.
 #pragma once
 
 #include <cstddef>
@@ -12,12 +12,12 @@
 
 namespace weft::plugin {
 
-// Variables for NCCL. Each step includes those before it.
+// Which NCCL variables Weft sets. Each level includes those before it.
 enum class Tuning : uint8_t {
   None,
-  Buffers,    // larger ones, for EFA's round trip
+  Buffers,    // larger buffers, to cover EFA's round trip
   NvSwitch,   // larger chunks for NVLS, and no flush, which Hopper and later do not need
-  OneDevice,  // per GPU, though its neighbour's is as near
+  OneDevice,  // one device per GPU, though the neighbouring GPU's device is just as near
 };
 
 struct Platform {
@@ -32,7 +32,7 @@ struct Platform {
 // From the firmware's tables, as in "p5.48xlarge". Empty if there is none.
 std::string readProductName();
 
-// One that changes nothing, unless the provider is EFA's.
+// The defaults for this instance type on EFA. On any other provider, a Platform that changes nothing.
 Platform platformFor(std::string_view productName, std::string_view provider);
 
 // Fills in what is unset.

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/try.h"
 #include "host/descriptor.h"
 #include "plugin/collnet.h"
 #include "plugin/nccl_proto.h"
@@ -20,17 +21,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How long peers get to acknowledge that comms have closed. Data has had a wait of its own by then.
+// How long peers get to acknowledge that comms have closed. Data has its own, earlier wait: see awaitDelivery.
 constexpr auto kLingerAtFinalize = 200ms;
 constexpr auto kLingerAtExit = 500ms;
-// When an exit stops waiting for a lock that is evidently never coming.
+// An exit stops waiting once the exit thread has been stuck, probably on a lock, for this long.
 constexpr auto kGiveUpAtExit = 1500ms;
 constexpr auto kPauseWhileWaiting = 200us;
 
 std::atomic<Plugin*> newestPlugin{nullptr};
 
-// NCCL makes a communicator on one thread, and asks only the network that it has chosen about its devices. Where it
-// calls no init for a communicator, or calls it for a plugin that it will not use, this shows what it has chosen.
+// Whether this thread has called getProperties since its last init. NCCL creates a communicator on one thread, and asks
+// only the network that it chose about its devices. So this tells the tuner whether the communicator uses Weft, even
+// with releases of NCCL that call init only once, or also for plugins that they do not choose.
 thread_local bool describedDevices = false;
 
 // NCCL cuts a line at 1 KiB, which a host with many NICs exceeds.
@@ -53,24 +55,25 @@ Plugin::Plugin(const Plugin* parent) : forkDepth_(host::forkDepth()), parent_(pa
 Plugin::~Plugin() = default;
 
 Plugin& Plugin::instance() {
-  // No lock: one held by another thread at a fork would stay held in the child.
+  // Lock-free, since a lock that another thread held at a fork would stay held in the child.
   Plugin* newest = newestPlugin.load(std::memory_order_acquire);
   if (newest != nullptr && newest->forkDepth_ == host::forkDepth()) return *newest;
   std::unique_ptr<Plugin> fresh(new Plugin(newest));
   return newestPlugin.compare_exchange_strong(newest, fresh.get()) ? *fresh.release() : *newest;
 }
 
-Status Plugin::initForGood(const NcclLibrary& nccl) {
+Status Plugin::initPermanently(const NcclLibrary& nccl) {
   const std::scoped_lock lock(mutex_);
-  return startForGood(nccl);
+  return startPermanently(nccl);
 }
 
 Status Plugin::init(const NcclLibrary& nccl, uint64_t commId, Owner& owner) {
   const std::scoped_lock lock(mutex_);
   describedDevices = false;
-  const Status status = start(nccl);
-  owner = status == Status::Ok ? &owners_.emplace_back(Communicator{commId}) : nullptr;
-  return status;
+  owner = nullptr;
+  WEFT_TRY(start(nccl));
+  owner = &owners_.emplace_back(Communicator{commId});
+  return Status::Ok;
 }
 
 void Plugin::finalize(Owner owner) {
@@ -94,30 +97,30 @@ TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId) {
   } else if (described) {
     plan.protocols = safeOn(runtime_->provider().traits());
   }
-  if (nccl_.prefersNegativeCosts()) plan.costOfTheOthers = 1e30F;
+  if (nccl_.prefersNegativeCosts()) plan.disabledCost = 1e30F;
   return plan;
 }
 
 Status Plugin::countDevices(int& count) {
   const std::scoped_lock lock(mutex_);
-  if (const Status status = requireRuntime(); status != Status::Ok) return status;
+  WEFT_TRY(requireRuntime());
   count = static_cast<int>(runtime_->deviceCount());
   return Status::Ok;
 }
 
 Status Plugin::describeDevice(int device, DeviceProperties& properties) {
   const std::scoped_lock lock(mutex_);
-  if (const Status status = requireDevice(device); status != Status::Ok) return status;
+  WEFT_TRY(requireDevice(device));
   describedDevices = true;
-  const std::span<const ofi::Device> devices = runtime_->provider().devices();
-  const ofi::Device& found = devices[static_cast<size_t>(device) % devices.size()];
-  // NCCL takes devices of one name for one, and has those of one guid share their bandwidth.
+  const std::span<const ofi::DeviceInfo> devices = runtime_->provider().devices();
+  const ofi::DeviceInfo& found = devices[static_cast<size_t>(device) % devices.size()];
+  // Copies need their own name and guid: NCCL merges devices of one name, and those of one guid share bandwidth.
   const size_t copy = static_cast<size_t>(device) / devices.size();
   const std::string name = copy == 0 ? found.name : base::format("{}#{}", found.name, copy);
   const fabric::GpuDirect& gpuDirect = runtime_->gpuDirect(static_cast<size_t>(device));
   properties = {
-      .name = keepForGood(name),
-      .pciPath = found.pciPath.empty() ? nullptr : keepForGood(found.pciPath),
+      .name = intern(name),
+      .pciPath = found.pciPath.empty() ? nullptr : intern(found.pciPath),
       // NCCL merges the views of a host's ranks, so this must not depend on which devices a rank sees.
       .guid = std::hash<std::string>()(runtime_->hostName() + "/" + name),
       .speedMbps = found.speedMbps,
@@ -130,7 +133,7 @@ Status Plugin::describeDevice(int device, DeviceProperties& properties) {
 
 Status Plugin::openDevice(int device, Transport*& transport) {
   const std::scoped_lock lock(mutex_);
-  if (const Status status = requireDevice(device); status != Status::Ok) return status;
+  WEFT_TRY(requireDevice(device));
   const Result<Transport*> opened = runtime_->transport(static_cast<size_t>(device));
   if (!opened) return base::report(opened.error());
   transport = *opened;
@@ -141,15 +144,15 @@ void Plugin::awaitDelivery() {
   while (isDelivering()) std::this_thread::sleep_for(kPauseWhileWaiting);
 }
 
-// After the wind-down, libfabric may already have shut down.
+// After shutDownAtExit, libfabric may already have shut down.
 bool Plugin::isDelivering() {
   const std::scoped_lock lock(mutex_);
-  return runtime_ && !woundDown_ && runtime_->isDelivering();
+  return runtime_ && !shutDown_ && runtime_->isDelivering();
 }
 
 Status Plugin::invite(Owner owner, int device, coll::Invitation*& invitation) {
   Transport* transport = nullptr;
-  if (const Status status = openDevice(device, transport); status != Status::Ok) return status;
+  WEFT_TRY(openDevice(device, transport));
   const std::scoped_lock lock(mutex_);
   const Result<coll::Invitation*> made = runtime_->groups().listen(owner, static_cast<size_t>(device), *transport);
   if (!made) return base::report(made.error());
@@ -166,7 +169,7 @@ void Plugin::withdraw(coll::Invitation& invitation) {
 Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
                     CollComm*& comm) {
   std::unique_lock lock(mutex_);
-  if (const Status status = requireRuntime(); status != Status::Ok) return status;
+  WEFT_TRY(requireRuntime());
   Runtime& runtime = *runtime_;
   lock.unlock();
   coll::Setup setup = planGroup(runtime.settings());
@@ -191,16 +194,16 @@ Status Plugin::start(const NcclLibrary& nccl) {
   nccl_ = nccl;
   // Before 2.28.7, NCCL starts the plugin even if it will not use it.
   chosen_ = !asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"));
-  if (const Status status = runtime_ ? Status::Ok : startRuntime(environment); status != Status::Ok) return status;
+  if (!runtime_) WEFT_TRY(startRuntime(environment));
   servesRccl_ = nccl.isRccl || runtime_->gpuVendor() == fabric::GpuVendor::Amd;
   if (chosen_) restrictProtocols(environment);
   return Status::Ok;
 }
 
-Status Plugin::startForGood(const NcclLibrary& nccl) {
-  const Status status = start(nccl);
-  if (status == Status::Ok) pinned_ = true;
-  return status;
+Status Plugin::startPermanently(const NcclLibrary& nccl) {
+  WEFT_TRY(start(nccl));
+  pinned_ = true;
+  return Status::Ok;
 }
 
 Status Plugin::startRuntime(const base::Environment& environment) {
@@ -234,8 +237,9 @@ void Plugin::adviseNccl(const base::Environment& environment) {
   if (!remark.empty()) base::info("{}", remark);
 }
 
-// The variable slows communicators within a host too, so it is set only where our tuner cannot do the job. NCCL reads
-// it anew for each communicator. RCCL's use of tuners is not known well enough to rely on.
+// Keeps NCCL off unsafe protocols by setting NCCL_PROTO, which NCCL reads for each communicator. That also slows
+// communicators within a host, so it is done only where Weft's tuner cannot do the job. Under RCCL the tuner is not
+// relied on, as its use of tuners is not known well enough.
 void Plugin::restrictProtocols(const base::Environment& environment) {
   const bool tunerServes = nccl_.takesOurTuner() && runtime_->plan().tuner.isChosen && !servesRccl_;
   const std::string value = valueAllowing(safeOn(runtime_->provider().traits()));
@@ -248,42 +252,42 @@ void Plugin::restrictProtocols(const base::Environment& environment) {
 
 Status Plugin::requireRuntime() {
   if (runtime_) return Status::Ok;
-  // A forked child may rely on an init from before the fork, but not on the runtime that it made.
+  // A forked child may skip init if an ancestor called it, but it needs a runtime of its own.
   for (const Plugin* ancestor = parent_; ancestor != nullptr; ancestor = ancestor->parent_) {
-    if (ancestor->runtime_) return startForGood(ancestor->nccl_);
+    if (ancestor->runtime_) return startPermanently(ancestor->nccl_);
   }
   return base::report(Status::InvalidUsage,
                       "the plugin is not initialised: init has failed, was never called, or was undone by finalize");
 }
 
 Status Plugin::requireDevice(int device) {
-  if (const Status status = requireRuntime(); status != Status::Ok) return status;
+  WEFT_TRY(requireRuntime());
   const size_t count = runtime_->deviceCount();
   if (device >= 0 && static_cast<size_t>(device) < count) return Status::Ok;
   return base::report(Status::InvalidArgument, "there is no device {}: the devices are 0 to {}", device, count - 1);
 }
 
-const char* Plugin::keepForGood(const std::string& text) { return keptStrings_.insert(text).first->c_str(); }
+const char* Plugin::intern(const std::string& text) { return internedStrings_.insert(text).first->c_str(); }
 
-// The work is done on another thread, because exit may have been called by a signal handler that interrupted this
-// one while it held a lock of ours.
+// The shutdown runs on another thread, with a timeout. exit() may have been called by a signal handler that interrupted
+// this thread while it held one of Weft's locks, and then taking that lock here would hang.
 void Plugin::atExit() try {
   Plugin& plugin = *newestPlugin.load();
   if (plugin.forkDepth_ != host::forkDepth()) return;
-  if (!plugin.exitThread_.start("weft-exit", [&plugin] { plugin.windDown(); })) plugin.windDown();
+  if (!plugin.exitThread_.start("weft-exit", [&plugin] { plugin.shutDownAtExit(); })) plugin.shutDownAtExit();
   uint64_t steps = 0;
   auto steppedAt = std::chrono::steady_clock::now();
-  while (!plugin.woundDown_ && std::chrono::steady_clock::now() - steppedAt < kGiveUpAtExit) {
+  while (!plugin.shutDown_ && std::chrono::steady_clock::now() - steppedAt < kGiveUpAtExit) {
     std::this_thread::sleep_for(kPauseWhileWaiting);
     if (const uint64_t seen = plugin.exitSteps_; std::exchange(steps, seen) != seen)
       steppedAt = std::chrono::steady_clock::now();
   }
-  if (plugin.woundDown_) plugin.exitThread_.join();
+  if (plugin.shutDown_) plugin.exitThread_.join();
 } catch (const std::bad_alloc&) {
   // The process is ending either way.
 }
 
-void Plugin::windDown() {
+void Plugin::shutDownAtExit() {
   const std::scoped_lock lock(mutex_);
   exiting_ = true;
   host::ExceptionBarrier().run([&] {
@@ -293,7 +297,7 @@ void Plugin::windDown() {
     runtime_->drain(kLingerAtExit);
   });
   if (runtime_) runtime_->stopThreads();
-  woundDown_ = true;
+  shutDown_ = true;
 }
 
 }  // namespace weft::plugin

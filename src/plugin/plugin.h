@@ -34,7 +34,8 @@ struct DeviceProperties {
   bool takesDmaBufs = false;
 };
 
-// The plugin in one process: decides when its runtime starts and ends. Thread-safe; a call that fails has logged why.
+// The process-wide singleton behind the ABI. It creates the Runtime at the first init and destroys it after the last
+// finalize. Thread-safe. A call that fails has logged why.
 class Plugin {
  public:
   // Never destroyed, so that threads which outlive main can still call. A forked child gets one of its own.
@@ -42,11 +43,11 @@ class Plugin {
 
   ~Plugin();
 
-  // For callers that never finalize: the runtime stays until the process exits.
-  Status initForGood(const NcclLibrary& nccl);
-  // Stores a new owner, or null on failure.
+  // For the ABI versions before 11, which have no finalize: the runtime stays until the process exits.
+  Status initPermanently(const NcclLibrary& nccl);
+  // Stores the new communicator's Owner, which NCCL keeps as its context, or null on failure.
   Status init(const NcclLibrary& nccl, uint64_t commId, Owner& owner);
-  // Ends the runtime with its last owner, unless it is still needed. Anything that init did not give out is ignored.
+  // The last owner's finalize destroys the runtime, unless comms are still open. An unknown owner is ignored.
   void finalize(Owner owner);
   // For the communicator that this thread is making. Older releases of NCCL do not give its id.
   TunerPlan tunerPlanFor(std::optional<uint64_t> commId);
@@ -56,7 +57,7 @@ class Plugin {
   Status describeDevice(int device, DeviceProperties& properties);
   Status openDevice(int device, Transport*& transport);
 
-  // Follows the closing of a comm, since the process may end next without running any handler. See base/delivery.h.
+  // Call after closing a comm: the process may exit next without running exit handlers. See base/delivery.h.
   void awaitDelivery();
 
   Status invite(Owner owner, int device, coll::Invitation*& invitation);
@@ -73,35 +74,35 @@ class Plugin {
   static void atExit();
 
   Status start(const NcclLibrary& nccl);
-  Status startForGood(const NcclLibrary& nccl);
+  Status startPermanently(const NcclLibrary& nccl);
   Status startRuntime(const base::Environment& environment);
   void adviseNccl(const base::Environment& environment);
   void restrictProtocols(const base::Environment& environment);
   Status requireRuntime();
   Status requireDevice(int device);
-  const char* keepForGood(const std::string& text);
-  void windDown();
+  const char* intern(const std::string& text);
+  void shutDownAtExit();
   bool isDelivering();
 
   const unsigned forkDepth_;
-  const Plugin* const parent_;  // as it was at the fork; its locks and threads are not ours
+  const Plugin* const parent_;  // in a forked child, the parent's instance; never use its locks or threads
 
   std::mutex mutex_;
   std::unique_ptr<Runtime> runtime_;
-  std::list<Communicator> owners_;  // their addresses are the owners
+  std::list<Communicator> owners_;  // an Owner is the address of an element
   NcclLibrary nccl_;
   std::atomic<bool> servesRccl_{false};
-  bool chosen_ = false;  // NCCL_NET names no other network
-  bool hasDefaultName_ = false;
-  bool pinned_ = false;
+  bool chosen_ = false;          // NCCL_NET names no other network
+  bool hasDefaultName_ = false;  // see answerToDefaultName
+  bool pinned_ = false;          // the runtime stays until the process exits
   bool exiting_ = false;
-  std::set<std::string> keptStrings_;
-  std::string ourNcclProto_;  // what we set NCCL_PROTO to, which a later runtime must not take for the user's wish
+  std::set<std::string> internedStrings_;
+  std::string ourNcclProto_;  // the value that Weft gave NCCL_PROTO, so that it is not mistaken for the user's
   TopologyFile topologyFile_;
 
   host::Thread exitThread_;
-  std::atomic<uint64_t> exitSteps_{0};  // grows for as long as that thread is not stuck
-  std::atomic<bool> woundDown_{false};
+  std::atomic<uint64_t> exitSteps_{0};  // grows while the exit thread is making progress
+  std::atomic<bool> shutDown_{false};
 };
 
 }  // namespace weft::plugin

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "stats/sheet.h"
+#include "stats/segment.h"
 
 namespace weft::plugin {
 namespace {
@@ -54,48 +54,48 @@ void Publisher::add(size_t index, const std::string& name, Transport& transport)
   transports_.reserve(transports_.size() + 1);
   snapshot_.devices.push_back(std::move(device));
   transports_.push_back(&transport);
-  if (!sheet_) note(openSheet());
+  if (!segment_) logIfFailed(openSegment());
 }
 
 Activity Publisher::progressInBackground() {
   const std::scoped_lock lock(mutex_);
   const Clock::time_point now = Clock::now();
-  if (now < dueAt_ || !sheet_) return Activity::Idle;
+  if (now < dueAt_ || !segment_) return Activity::Idle;
   dueAt_ = now + kPublishingInterval;
   snapshot_.takenAt = sinceBoot(now);
   for (size_t index = 0; index < transports_.size(); ++index) transports_[index]->measure(snapshot_.devices[index]);
   snapshot_.collNet = {};
   measureGroups_(snapshot_.collNet);
-  note(write(stats::encodeSheet(snapshot_, buffer_)));
+  logIfFailed(write(stats::encodeSegment(snapshot_, buffer_)));
   return Activity::Idle;
 }
 
-Result<void> Publisher::openSheet() {
-  host::Descriptor sheet = host::Descriptor::open([] { return memfd_create(stats::kSheetName, MFD_CLOEXEC); });
+Result<void> Publisher::openSegment() {
+  host::Descriptor segment = host::Descriptor::open([] { return memfd_create(stats::kSegmentName, MFD_CLOEXEC); });
   struct stat status {};
-  if (!sheet || fchmod(sheet.get(), S_IRUSR | S_IWUSR) != 0 || fstat(sheet.get(), &status) != 0) {
+  if (!segment || fchmod(segment.get(), S_IRUSR | S_IWUSR) != 0 || fstat(segment.get(), &status) != 0) {
     return failure(Status::SystemError, "cannot make a memfd: " + base::explainErrno(errno));
   }
-  sheet_ = std::move(sheet);
-  sheetDevice_ = status.st_dev;
-  sheetInode_ = status.st_ino;
+  segment_ = std::move(segment);
+  segmentDevice_ = status.st_dev;
+  segmentInode_ = status.st_ino;
   return {};
 }
 
 Result<void> Publisher::write(std::span<const std::byte> bytes) {
   if (bytes.empty()) return failure(Status::SystemError, "they are too large");
-  // A program that closes descriptors which are not its own may have given this number to a file that matters.
+  // An application that closes all descriptors may have reused this number for one of its own files.
   struct stat status {};
-  if (fstat(sheet_.get(), &status) != 0 || status.st_dev != sheetDevice_ || status.st_ino != sheetInode_) {
-    sheet_.disown();
+  if (fstat(segment_.get(), &status) != 0 || status.st_dev != segmentDevice_ || status.st_ino != segmentInode_) {
+    segment_.disown();
     return failure(Status::SystemError, "the program has closed their descriptor");
   }
-  if (pwrite(sheet_.get(), bytes.data(), bytes.size(), 0) >= 0) return {};
+  if (pwrite(segment_.get(), bytes.data(), bytes.size(), 0) >= 0) return {};
   return failure(Status::SystemError, base::explainErrno(errno));
 }
 
-void Publisher::note(const Result<void>& outcome) {
-  if (outcome || std::exchange(troubleReported_, true)) return;
+void Publisher::logIfFailed(const Result<void>& outcome) {
+  if (outcome || std::exchange(errorLogged_, true)) return;
   base::info("`weft stats` will not see this process's counters: {}", outcome.error().message);
 }
 

@@ -1,4 +1,4 @@
-// Shows this process's counters to `weft stats`.
+// Publishes this process's counters for `weft stats`.
 //
 // They go into a memfd, which the tool finds under /proc. So only the process's user and root can read them, no file
 // system is needed, and they vanish with the process however it ends.
@@ -27,10 +27,10 @@ stats::Snapshot identifyJob(const base::Environment& environment);
 // Thread-safe. It never fails: a process that cannot publish says so once, and goes on without.
 class Publisher final : public Progressable {
  public:
-  // `measureGroups` adds to what it is given.
+  // `measureGroups` adds the CollNet groups' counters to its argument.
   Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups);
 
-  // The transport must outlive the last serve.
+  // The transport must outlive the last call of progressInBackground.
   void add(size_t index, const std::string& name, Transport& transport);
   // Publishes if that is due.
   Activity progressInBackground() override;
@@ -38,20 +38,20 @@ class Publisher final : public Progressable {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Result<void> openSheet();
+  Result<void> openSegment();
   Result<void> write(std::span<const std::byte> bytes);
-  void note(const Result<void>& outcome);
+  void logIfFailed(const Result<void>& outcome);
 
   std::mutex mutex_;
   stats::Snapshot snapshot_;
   std::function<void(stats::CollNet&)> measureGroups_;
   std::vector<Transport*> transports_;  // one for each device of the snapshot
   std::vector<std::byte> buffer_;
-  host::Descriptor sheet_;
-  dev_t sheetDevice_ = 0;
-  ino_t sheetInode_ = 0;
+  host::Descriptor segment_;
+  dev_t segmentDevice_ = 0;
+  ino_t segmentInode_ = 0;
   Clock::time_point dueAt_;
-  bool troubleReported_ = false;
+  bool errorLogged_ = false;
 };
 
 }  // namespace weft::plugin

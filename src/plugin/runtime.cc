@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/try.h"
 #include "config.h"
 #include "link/setup.h"
 #include "plugin/nccl_library.h"
@@ -31,29 +32,26 @@ std::string describeNic(const fabric::Nic& nic) {
 }  // namespace
 
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment, Role role) {
-  const Result<base::Settings> asked = base::readSettings(environment);
-  if (!asked) return failure(asked.error());
+  const base::Settings asked = WEFT_TRY(base::readSettings(environment));
   const std::string product = readProductName();
-  ofi::Wishes wishes = providerWishes(environment, *asked);
-  wishes.tagsOnEfa = !asked->protocol && platformFor(product, "efa").prefersSendRecv;
+  ofi::Hints hints = providerHints(environment, asked);
+  hints.tagsOnEfa = !asked.protocol && platformFor(product, "efa").prefersSendRecv;
   GpuSupport gpus;
-  wishes.gpuVendor = gpus.vendor();
-  auto provider = ofi::chooseProvider(wishes);
-  if (!provider) return failure(std::move(provider.error()));
+  hints.gpuVendor = gpus.vendor();
+  auto provider = WEFT_TRY(ofi::chooseProvider(hints));
 
-  const Platform platform = platformFor(product, (*provider)->traits().provider);
-  const base::Settings settings = withDefaults(*asked, platform);
-  const fabric::Traits& traits = (*provider)->traits();
+  const Platform platform = platformFor(product, provider->traits().provider);
+  const base::Settings settings = withDefaults(asked, platform);
+  const fabric::Traits& traits = provider->traits();
   const bool isRank = role == Role::Rank;
   const Plan plan = makePlan(environment, settings, traits, {gpus.vendor(), isRank && hasDefaultTuner(), isRank});
-  gpus.tryOut(**provider, settings.compat);
+  gpus.tryOut(*provider, settings.compat);
   const std::string warning = gpus.worksAnywhere() ? warningAboutNcclProto(environment, traits) : "";
   if (!warning.empty()) base::warn("{}", warning);
   stats::Snapshot identity = identifyJob(environment);
   identity.provider = traits.provider;
   identity.protocol = nameOf(plan.protocol);
-  return std::make_unique<Runtime>(std::move(*provider), plan, settings, platform, std::move(gpus),
-                                   std::move(identity));
+  return std::make_unique<Runtime>(std::move(provider), plan, settings, platform, std::move(gpus), std::move(identity));
 }
 
 Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Settings settings, const Platform& platform,
@@ -68,12 +66,10 @@ Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Setti
       identity_(std::move(identity)),
       publisher_(identity_, [this](stats::CollNet& into) { groups_.measure(into); }) {}
 
-std::vector<topo::Branch> Runtime::layout() const {
-  return topo::layOut(provider_->footprints(), provider_->pciTree());
-}
+std::vector<topo::Branch> Runtime::layout() const { return topo::layOut(provider_->locations(), provider_->pciTree()); }
 
 std::string Runtime::topologyCorrections(uint64_t hostHash) const {
-  return topo::correctionsForNccl(provider_->footprints(), provider_->pciTree(), platform_.rootBuses,
+  return topo::correctionsForNccl(provider_->locations(), provider_->pciTree(), platform_.rootBuses,
                                   topo::cpuAttributes(hostHash));
 }
 
@@ -91,28 +87,26 @@ std::string Runtime::summary() const {
 Result<Transport*> Runtime::transport(size_t device) {
   device %= devices_.size();
   if (devices_[device]) return &devices_[device]->transport();
-  auto opened = openApart(device, link::kMaxWorkers);
-  if (!opened) return failure(std::move(opened.error()));
-  const bool isFirst = openTransports().empty();
-  Result<void> served = isFirst ? background_.add(groups_) : Result<void>();
-  if (served && isFirst) served = background_.add(publisher_);
-  if (served) served = background_.add((*opened)->transport());
-  if (!served) return failure(std::move(served.error()));
-  devices_[device] = std::move(*opened);
+  auto opened = WEFT_TRY(openInstance(device, link::kMaxWorkers));
+  if (openTransports().empty()) {
+    WEFT_TRY(background_.add(groups_));
+    WEFT_TRY(background_.add(publisher_));
+  }
+  WEFT_TRY(background_.add(opened->transport()));
+  devices_[device] = std::move(opened);
   publisher_.add(device, provider_->devices()[device].name, devices_[device]->transport());
   return &devices_[device]->transport();
 }
 
-Result<std::unique_ptr<OpenDevice>> Runtime::openApart(size_t device, size_t mostWorkers) {
-  const ofi::Device& description = provider_->devices()[device];
+Result<std::unique_ptr<OpenDevice>> Runtime::openInstance(size_t device, size_t mostWorkers) {
+  const ofi::DeviceInfo& description = provider_->devices()[device];
   const auto cannotOpen = [&](const Error& error) {
-    return failure(error.status,
-                   base::format("cannot open device {} ({}): {}", device, description.name, error.message));
+    return fail(error.status, "cannot open device {} ({}): {}", device, description.name, error.message);
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
-  auto opened = OpenDevice::open(
-      {*provider_, plan_, hostName_, device, workers, homeFor(device, workers), gpuDirect(device), cancellations_});
+  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workers, placementFor(device, workers),
+                                  gpuDirect(device), cancellations_});
   if (!opened) return cannotOpen(opened.error());
   return opened;
 }
@@ -149,8 +143,8 @@ std::vector<Delivering*> Runtime::deliverers() {
   return all;
 }
 
-bool Runtime::drain(std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool Runtime::drain(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   const std::vector<Transport*> transports = openTransports();
   while (!groups_.drained() || !std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained))) {
     if (std::chrono::steady_clock::now() >= deadline) return false;
@@ -172,25 +166,25 @@ void Runtime::stopThreads() {
   }
 }
 
-size_t Runtime::workersFor(const ofi::Device& device) const {
+size_t Runtime::workersFor(const ofi::DeviceInfo& device) const {
   return plan_.workers ? *plan_.workers : host::defaultWorkerCount(presence_.measure(), device.speedMbps);
 }
 
-host::NumaHome Runtime::homeFor(size_t device, size_t workers) const {
+host::NumaPlacement Runtime::placementFor(size_t device, size_t workers) const {
   const topo::PciTree& tree = provider_->pciTree();
-  const std::span<const topo::Footprint> all = provider_->footprints();
+  const std::span<const topo::DeviceLocation> all = provider_->locations();
   const int node = topo::commonNumaNode(all[device].nics, tree);
   const auto cpus = tree.cpusByNumaNode.find(node);
   if (cpus == tree.cpusByNumaNode.end() || tree.cpusByNumaNode.size() < 2) return {};
 
-  // Ranks are taken to spread evenly over the devices.
-  const auto onNode = [&](const topo::Footprint& other) { return topo::commonNumaNode(other.nics, tree) == node; };
+  // Assume that the ranks are spread evenly over the devices.
+  const auto onNode = [&](const topo::DeviceLocation& other) { return topo::commonNumaNode(other.nics, tree) == node; };
   const auto neighbours = static_cast<size_t>(std::count_if(all.begin(), all.end(), onNode));
   const size_t ranks = (presence_.measure().ranksWithMask * neighbours + all.size() - 1) / all.size();
   return {node, workerCpus(host::allowedAmong(cpus->second), workers, ranks)};
 }
 
-std::string Runtime::describe(const ofi::Device& device) const {
+std::string Runtime::describe(const ofi::DeviceInfo& device) const {
   std::vector<std::string> nics(device.nics.size());
   std::transform(device.nics.begin(), device.nics.end(), nics.begin(), describeNic);
   const size_t workers = workersFor(device);

@@ -27,8 +27,8 @@ namespace weft::plugin {
 
 enum class Role : uint8_t { Rank, Aggregator };
 
-// What one reading of the environment led to: a provider, its devices, and the threads that serve them.
-// For one thread at a time.
+// Everything that exists between init and finalize: the provider, the open devices, the CollNet groups and the
+// background thread. For one thread at a time, which Plugin's lock ensures.
 class Runtime {
  public:
   // Finds the devices but opens none, since a rank uses few of a host's. The error has not been logged.
@@ -43,7 +43,7 @@ class Runtime {
   [[nodiscard]] size_t cpuShare() const { return host::cpuShare(presence_.measure()); }
   [[nodiscard]] const Platform& platform() const { return platform_; }
   [[nodiscard]] fabric::GpuVendor gpuVendor() const { return gpus_.vendor(); }
-  // As NCCL counts. Beyond the provider's devices come their copies, if the plan has any.
+  // The count that NCCL sees: the provider's devices, followed by their copies (OFI_NCCL_NIC_DUP_CONNS).
   [[nodiscard]] size_t deviceCount() const { return devices_.size() * plan_.deviceCopies; }
   [[nodiscard]] const fabric::GpuDirect& gpuDirect(size_t device) const { return gpus_.of(device % devices_.size()); }
   // The provider's devices as a tree of GPUs and NICs.
@@ -58,8 +58,8 @@ class Runtime {
 
   // Opens the device on first use. A copy shares the original's transport.
   Result<Transport*> transport(size_t device);
-  // Another instance of a device, which its caller must serve. WEFT_WORKERS overrides `mostWorkers`.
-  Result<std::unique_ptr<OpenDevice>> openApart(size_t device, size_t mostWorkers);
+  // Opens a new instance of a device, whose progress the caller must drive. WEFT_WORKERS overrides `mostWorkers`.
+  Result<std::unique_ptr<OpenDevice>> openInstance(size_t device, size_t mostWorkers);
 
   [[nodiscard]] coll::Groups& groups() { return groups_; }
   // Completes a group's setup, for a device that is open.
@@ -69,16 +69,16 @@ class Runtime {
   // Whether the process should go on waiting for the delivery of what closed comms have reported as sent.
   bool isDelivering();
   void prepareToExit();
-  // Waits until peers have acknowledged all that was sent, but no longer than `patience`. Returns whether they have.
-  bool drain(std::chrono::milliseconds patience);
+  // Waits until peers have acknowledged all that was sent, but no longer than `timeout`. Returns whether they have.
+  bool drain(std::chrono::milliseconds timeout);
   [[nodiscard]] bool inUse();
-  // For good. Open devices keep working while they are called; no more can be opened.
+  // Permanent. Open devices keep working on their callers' threads; no more can be opened.
   void stopThreads();
 
  private:
-  [[nodiscard]] size_t workersFor(const ofi::Device& device) const;
-  [[nodiscard]] host::NumaHome homeFor(size_t device, size_t workers) const;
-  [[nodiscard]] std::string describe(const ofi::Device& device) const;
+  [[nodiscard]] size_t workersFor(const ofi::DeviceInfo& device) const;
+  [[nodiscard]] host::NumaPlacement placementFor(size_t device, size_t workers) const;
+  [[nodiscard]] std::string describe(const ofi::DeviceInfo& device) const;
   [[nodiscard]] std::vector<Transport*> openTransports() const;
   [[nodiscard]] std::vector<Delivering*> deliverers();
 

@@ -15,7 +15,7 @@ std::string TopologyFile::publish(const std::string& corrections, const std::str
   const char* value = std::getenv(kVariable);
   std::string theirs = value == nullptr ? "" : value;
   if (!content_.empty() && corrections == content_ && theirs == file_.path()) return "";
-  // Child processes inherit our value, even on other hosts.
+  // A value inherited from a parent that runs Weft is not the user's, and may even name a file on another host.
   if (host::MemoryFile::isPathOfOne(theirs)) {
     theirs.clear();
     base::setVariable(kVariable, std::nullopt);

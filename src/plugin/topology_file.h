@@ -9,8 +9,8 @@ namespace weft::plugin {
 
 class TopologyFile {
  public:
-  // Points NCCL_TOPO_FILE at the corrections, if there are any. NCCL reads only one file, so one of the user's stays,
-  // as does the one that NCCL reads by default. Returns a remark for the log, which may be empty.
+  // Points NCCL_TOPO_FILE at the corrections, if there are any. NCCL reads only one file, so nothing is done if the
+  // user has set one or `ncclDefault` exists. Returns a line for the log, which may be empty.
   std::string publish(const std::string& corrections,
                       const std::string& ncclDefault = "/var/run/nvidia-topologyd/virtualTopology.xml");
 

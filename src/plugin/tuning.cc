@@ -5,12 +5,13 @@ namespace {
 
 constexpr size_t kKiB = 1024;
 
-// A ring has every rank send and receive in every step, on one thread, where a tree takes turns.
+// Added to NCCL's estimate for a ring. There each rank's one proxy thread sends and receives in every step; in a tree
+// it does one or the other.
 constexpr float kRingSurchargeMicroseconds = 100;
 // LL saves a few microseconds per hop, but doubles the bytes, and the GPU polls each word of them in host memory.
 constexpr size_t kMostLlBytes = 4 * kKiB;
-// One channel can use all lanes, so more only cut the messages smaller. Above these sizes they pay all the same: a
-// tree's second channel loads other links, and each channel copies only a few GB/s between the GPU and the host.
+// One channel can use all lanes, so more channels only make the messages smaller. Above these sizes they help anyway: a
+// tree's second channel uses other links, and each channel copies only a few GB/s between the GPU and the host.
 constexpr size_t kMostBytesForOneTree = 128 * kKiB;
 constexpr size_t kMostBytesForOneRing = 256 * kKiB;
 constexpr size_t kMostBytesForTwoChannels = 4096 * kKiB;
@@ -34,7 +35,7 @@ TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& 
   plan.isChosen = named.empty() ? !hasDefaultTuner : named.find("weft") != std::string_view::npos;
   plan.protocols = safeOn(traits);
   plan.advisesSchedule = plan.isChosen && traits.cpuCopies;
-  // There it is safe, but each of its larger messages costs a round trip and a copy.
+  // On tcp LL128 is safe, but each of its larger messages costs a round trip and a copy.
   if (plan.advisesSchedule) plan.protocols.ll128 = false;
   if (plan.advisesSchedule && !splitsDevices) plan.mostChannels = mostChannelsToAdvise(environment);
   return plan;

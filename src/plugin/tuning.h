@@ -1,8 +1,9 @@
 // What the tuner does: it keeps communicators that cross hosts off protocols that do not suit the provider, and on tcp
 // it corrects NCCL's plans, whose model does not know that every message costs system calls.
 //
-// Ranks that plan differently hang or compute nonsense. So the advice depends only on what NCCL gives all of them
-// alike and on what they compare when they connect, never on this host's workers, NICs or measurements.
+// Ranks that choose different algorithms hang or compute wrong results. So the advice depends only on inputs that are
+// the same on all ranks (NCCL's arguments, and settings that peers compare when they connect), never on this host's
+// workers, NICs or measurements.
 #pragma once
 
 #include <cstddef>
@@ -17,10 +18,10 @@ namespace weft::plugin {
 
 struct TunerPlan {
   bool isChosen = false;          // NCCL has no other tuner, and has not been told to do without
-  LowLatencyProtocols protocols;  // those that stay on
-  float costOfTheOthers = -1;     // what keeps NCCL from choosing those
+  LowLatencyProtocols protocols;  // the protocols that stay on
+  float disabledCost = -1;        // the cost that rules the other protocols out
   bool advisesSchedule = false;
-  int mostChannels = 0;  // that it may advise; zero leaves channels to NCCL
+  int mostChannels = 0;  // the most channels that the tuner may advise; zero leaves channels to NCCL
 };
 
 TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& traits, bool splitsDevices,
@@ -28,14 +29,15 @@ TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& 
 
 enum class Schedule : uint8_t { TreeLl, TreeSimple, Ring };
 
-// NCCL's own, in microseconds; they know the links' speed. Null where a setting rules the choice out.
+// NCCL's own estimates, in microseconds, which account for link speed. Empty where a setting rules the choice out.
 struct Estimates {
   std::optional<float> treeLl;
   std::optional<float> treeSimple;
   std::optional<float> ringSimple;
 };
 
-// With several ranks on a node, channels also spread the work over them, so fewer are no sure gain.
+// Advice is only for one rank per node. With more, channels also spread the work over the ranks, so fewer may be
+// slower.
 constexpr bool canAdvise(size_t ranks, size_t nodes) { return ranks == nodes && ranks > 1; }
 
 // For an all-reduce. Null leaves it to NCCL.

@@ -35,7 +35,7 @@ extern const Kernel kAvx512Kernel;
 extern const Kernel kNeonKernel;
 #endif
 
-// Those of this architecture, fastest first. The last is the scalar reference.
+// The kernels of this architecture, fastest first. The last is the scalar reference.
 std::span<const Kernel* const> allKernels();
 const Kernel& bestKernel();
 

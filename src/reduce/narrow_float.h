@@ -13,8 +13,8 @@ inline constexpr int kFloatBias = 127;
 inline constexpr uint32_t kFloatMagnitude = 0x7fffffff;
 inline constexpr uint32_t kFloatInfinity = 0x7f800000;
 
-// A code is a sign, an exponent and a fraction. Past `kLargest`, the code of the largest finite magnitude, comes
-// infinity if the format has one, and then NaNs.
+// A code is a value's bit pattern: sign, exponent and fraction. `kLargest` is the code of the largest finite magnitude.
+// The next code is infinity, if the format has one, and the rest are NaNs.
 template <class CodeType, int FractionBits, bool HasInfinity>
 struct NarrowFloat {
   using Code = CodeType;

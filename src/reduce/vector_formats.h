@@ -13,7 +13,7 @@ using Floats = Vector<float>;
 using Words = Vector<uint32_t>;
 using Halves = VectorOf<uint16_t, kVectorBytes / 2>::Type;  // as many lanes as Floats
 
-// Two neighbours share a lane in memory, and are parted by a shift and a mask.
+// Two adjacent elements share one vector lane in memory. Widening separates them with a shift and a mask.
 struct Interleaved {
   Floats even;
   Floats odd;

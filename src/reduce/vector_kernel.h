@@ -9,7 +9,7 @@
 // A block's totals stay in registers while every input passes by, so each byte is read once and written once.
 inline constexpr size_t kVectorsPerBlock = 4;
 inline constexpr size_t kCacheLineBytes = 64;
-// CPUs follow only a few streams by themselves, and none across a page.
+// Hardware prefetchers track only a few streams, and stop at page boundaries.
 inline constexpr size_t kPrefetchBytes = 384;
 
 template <Reduction Operation, class Values>
@@ -64,7 +64,7 @@ template <class Format, Reduction Operation>
   const size_t misalignment = reinterpret_cast<uintptr_t>(first) % sizeof(typename Format::Packed);
   const size_t skew = misalignment % widthOf(task.type) == 0 ? misalignment : 0;
 
-  // The first block and the last may overlap their neighbours, whose results they only repeat.
+  // The first and last blocks may overlap their neighbours. That is harmless: they write the same results again.
   for (size_t start = 0; start < bytes + skew; start += kBlockBytes<Format>) {
     const size_t offset = std::min(std::max(start, skew) - skew, lastBlock);
     const size_t ahead = std::min(offset + kPrefetchBytes, lastBlock);

@@ -1,4 +1,4 @@
-// Plain numbers that live in the objects they describe, under the lock that those have anyway.
+// Counters. They are not atomic: each lives in the object that it describes, under that object's lock.
 #pragma once
 
 #include <array>
@@ -37,9 +37,9 @@ struct Traffic {
 };
 
 struct RailCounters {
-  uint64_t deliveredBytes = 0;   // of stripes and numbered packets, with the packets' headers
-  uint64_t retransmissions = 0;  // stripes and packets that were given up on this rail and queued again
-  uint64_t failovers = 0;        // times that it was given up while another rail answered
+  uint64_t deliveredBytes = 0;   // of stripes and sequenced packets, including the packets' headers
+  uint64_t retransmissions = 0;  // stripes and packets that were abandoned on this rail and queued again
+  uint64_t failovers = 0;        // times that the rail was marked down while another rail worked
 
   void operator+=(const RailCounters& other) {
     deliveredBytes += other.deliveredBytes;
@@ -49,14 +49,14 @@ struct RailCounters {
   static void fields(auto& self, auto& io) { io(self.deliveredBytes, self.retransmissions, self.failovers); }
 };
 
-// By CollectiveKind.
+// Indexed by CollectiveKind.
 inline constexpr std::array kCollectiveNames{"all-reduce", "all-gather", "reduce-scatter"};
 
 struct Collectives {
   std::array<uint64_t, kCollectiveNames.size()> byKind{};
   uint64_t bytes = 0;
 
-  // A collective counts with its last bytes.
+  // Counts one finished piece. The collective itself is counted with its last piece.
   void count(const Collective& collective, uint64_t offset, uint64_t length) {
     if (offset + length == collective.windowBytes) ++byKind.at(static_cast<size_t>(collective.kind));
     bytes += length;
@@ -69,7 +69,7 @@ struct Collectives {
   static void fields(auto& self, auto& io) { io(self.byKind[0], self.byKind[1], self.byKind[2], self.bytes); }
 };
 
-// In snapshot.h, which only the code that fills them needs.
+// Defined in snapshot.h.
 struct CollNet;
 struct Device;
 struct Group;

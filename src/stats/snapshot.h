@@ -1,4 +1,4 @@
-// What a process tells `weft stats`. Counters count from the start of whatever holds them.
+// What a process publishes for `weft stats`. Each counter runs from the creation of its device, peer or group.
 #pragma once
 
 #include <cstdint>
@@ -13,16 +13,17 @@ namespace weft::stats {
 // Raise it with every change to these structs.
 inline constexpr uint32_t kSnapshotVersion = 1;
 
-// Zero means that nothing waits.
+// For the age of a request, zero means that none is pending.
 using Nanoseconds = uint64_t;
 
+// A vector that the codec can encode: a 32-bit count, then the elements.
 template <class T>
-struct Many : std::vector<T> {
-  static void fields(const Many& self, base::Writer& io) {
+struct WireVector : std::vector<T> {
+  static void fields(const WireVector& self, base::Writer& io) {
     io(static_cast<uint32_t>(self.size()));
     for (const T& element : self) io(element);
   }
-  static void fields(Many& self, base::Reader& io) {
+  static void fields(WireVector& self, base::Reader& io) {
     for (uint32_t left = io.read<uint32_t>().value_or(0); left > 0 && io.ok(); --left) io(self.emplace_back());
   }
 };
@@ -45,13 +46,13 @@ struct Rail {
 struct Peer {
   uint64_t id = 0;  // a device numbers its peers from 1, and never uses a number again
   std::string host;
-  std::string address;  // of its side channel, with the port
+  std::string address;  // of its bootstrap listener, with the port
   uint32_t comms = 0;
   Traffic traffic;
   Nanoseconds oldestSend = 0;
   Nanoseconds oldestReceive = 0;
   Nanoseconds silence = 0;  // since the first heartbeat that it has not answered
-  Many<Rail> rails;
+  WireVector<Rail> rails;
 
   [[nodiscard]] RailCounters allRails() const {
     RailCounters sum;
@@ -67,11 +68,11 @@ struct Peer {
 struct Device {
   uint32_t index = 0;
   std::string name;
-  uint16_t port = 0;  // of its side channel
+  uint16_t port = 0;  // of its bootstrap listener
   // These two include the peers that are gone.
   Traffic traffic;
   RailCounters allRails;
-  Many<Peer> peers;
+  WireVector<Peer> peers;
 
   static void fields(auto& self, auto& io) {
     io(self.index, self.name, self.port, self.traffic, self.allRails, self.peers);
@@ -95,7 +96,7 @@ struct Group {
 
 struct CollNet {
   Collectives finished;  // including those of groups that are gone
-  Many<Group> groups;
+  WireVector<Group> groups;
 
   static void fields(auto& self, auto& io) { io(self.finished, self.groups); }
 };
@@ -103,14 +104,14 @@ struct CollNet {
 struct Snapshot {
   Nanoseconds takenAt = 0;  // on the host's monotonic clock
   Nanoseconds startedAt = 0;
-  uint32_t pid = 0;  // as the process itself knows it
-  std::string job;   // as the launcher calls them, or empty
+  uint32_t pid = 0;  // in the process's own PID namespace
+  std::string job;   // the launcher's names for the job and the rank, or empty
   std::string rank;
   std::string provider;
   std::string protocol;
   std::string listensAt;     // empty unless it is an aggregator
   uint64_t memoryBytes = 0;  // that an aggregator may use
-  Many<Device> devices;
+  WireVector<Device> devices;
   CollNet collNet;
 
   static void fields(auto& self, auto& io) {

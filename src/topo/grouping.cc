@@ -6,10 +6,10 @@
 namespace weft::topo {
 namespace {
 
-// The NICs that meet their nearest GPU in one place.
+// The NICs that have the same meetingPlace.
 struct Neighbourhood {
   NicGroup nics;
-  size_t gpus = 0;  // those that have no nearer NIC
+  size_t gpus = 0;  // how many GPUs have no nearer NIC than these
 };
 
 std::vector<Neighbourhood> neighbourhoodsOf(std::span<const std::string> nics, NicGroup onPci, const PciTree& tree) {

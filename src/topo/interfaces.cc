@@ -26,7 +26,7 @@
 namespace weft::topo {
 namespace {
 
-// Asks drivers about their interfaces. sysfs knows the same, but for the namespace that mounted it.
+// Asks drivers about their interfaces by ioctl. sysfs would describe the network namespace that mounted it, not ours.
 class DriverQuery {
  public:
   DriverQuery() = default;
@@ -54,17 +54,17 @@ class DriverQuery {
     if (isPciAddress(bus)) interface.pciAddress = bus;
   }
 
-  [[nodiscard]] std::vector<std::string> bridgePorts(const std::string& bridge) const {
+  [[nodiscard]] std::vector<std::string> bridgeMembers(const std::string& bridge) const {
     std::array<int, 1024> indexes{};  // the most that a bridge can have
     std::array<unsigned long, 4> request{BRCTL_GET_PORT_LIST, reinterpret_cast<unsigned long>(indexes.data()),
                                          indexes.size(), 0};
-    std::vector<std::string> ports;
-    if (!ask(bridge, SIOCDEVPRIVATE, request.data())) return ports;
+    std::vector<std::string> members;
+    if (!ask(bridge, SIOCDEVPRIVATE, request.data())) return members;
     for (const int index : indexes) {
       std::array<char, IF_NAMESIZE> name{};
-      if (index > 0 && if_indextoname(static_cast<unsigned>(index), name.data())) ports.emplace_back(name.data());
+      if (index > 0 && if_indextoname(static_cast<unsigned>(index), name.data())) members.emplace_back(name.data());
     }
-    return ports;
+    return members;
   }
 
  private:
@@ -86,12 +86,12 @@ NetInterface& findOrAdd(std::vector<NetInterface>& interfaces, std::string_view 
   return interfaces.back();
 }
 
-void absorb(const ifaddrs& entry, NetInterface& interface) {
+void addEntry(const ifaddrs& entry, NetInterface& interface) {
   interface.up = (entry.ifa_flags & IFF_UP) != 0;
   // IFF_RUNNING lags behind the carrier by up to a second, and some sandboxes report nothing else.
   interface.carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0 || (entry.ifa_flags & IFF_RUNNING) != 0;
   interface.loopback = (entry.ifa_flags & IFF_LOOPBACK) != 0;
-  interface.memberPort = (entry.ifa_flags & IFF_SLAVE) != 0;
+  interface.isMember = (entry.ifa_flags & IFF_SLAVE) != 0;
 
   const auto address = base::SocketAddress::read(entry.ifa_addr, sizeof(sockaddr_in6));
   if (!address) return;
@@ -103,15 +103,15 @@ void absorb(const ifaddrs& entry, NetInterface& interface) {
 
 void askDrivers(std::vector<NetInterface>& interfaces) {
   const DriverQuery query;
-  std::vector<std::string> bridgePorts;
+  std::vector<std::string> bridgeMembers;
   for (NetInterface& interface : interfaces) {
     if (!interface.up) continue;
     interface.speedMbps = query.speedMbps(interface.name);
     query.identify(interface);
     if (interface.driver != "bridge") continue;
-    for (std::string& port : query.bridgePorts(interface.name)) bridgePorts.push_back(std::move(port));
+    for (std::string& member : query.bridgeMembers(interface.name)) bridgeMembers.push_back(std::move(member));
   }
-  for (const std::string& port : bridgePorts) findOrAdd(interfaces, port).memberPort = true;
+  for (const std::string& member : bridgeMembers) findOrAdd(interfaces, member).isMember = true;
 }
 
 std::string describeOne(const NetInterface& interface) {
@@ -121,7 +121,7 @@ std::string describeOne(const NetInterface& interface) {
   if (interface.addresses.empty()) facts.emplace_back("no address");
   if (!interface.up) facts.emplace_back("down");
   if (interface.up && !interface.carrier) facts.emplace_back("no carrier");
-  if (interface.memberPort) facts.emplace_back("part of a bridge or bond");
+  if (interface.isMember) facts.emplace_back("part of a bridge or bond");
   return base::format("{} ({})", interface.name, base::join(facts));
 }
 
@@ -136,7 +136,7 @@ Result<std::vector<NetInterface>> readInterfaces() {
 
   std::vector<NetInterface> interfaces;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    absorb(*entry, findOrAdd(interfaces, entry->ifa_name));
+    addEntry(*entry, findOrAdd(interfaces, entry->ifa_name));
   }
   askDrivers(interfaces);
   return interfaces;
@@ -147,7 +147,7 @@ std::string describe(const std::vector<NetInterface>& interfaces) {
   std::vector<const NetInterface*> listed;
   listed.reserve(interfaces.size());
   for (const NetInterface& interface : interfaces) listed.push_back(&interface);
-  std::stable_partition(listed.begin(), listed.end(), [](auto* it) { return it->up && !it->memberPort; });
+  std::stable_partition(listed.begin(), listed.end(), [](auto* it) { return it->up && !it->isMember; });
 
   std::vector<std::string> parts;
   for (size_t i = 0; i < std::min(listed.size(), kMostListed); ++i) parts.push_back(describeOne(*listed[i]));

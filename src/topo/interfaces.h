@@ -24,7 +24,7 @@ struct NetInterface {
   bool up = true;
   bool carrier = true;
   bool loopback = false;
-  bool memberPort = false;  // of a bridge or a bond, which receives its traffic
+  bool isMember = false;  // of a bridge or a bond, which receives this interface's traffic
   std::string driver;
   std::string pciAddress;  // as in "0000:3b:00.0"; empty if it is not on PCI
 };

@@ -6,7 +6,7 @@
 
 namespace weft::topo {
 
-std::vector<Branch> layOut(std::span<const Footprint> devices, const PciTree& tree) {
+std::vector<Branch> layOut(std::span<const DeviceLocation> devices, const PciTree& tree) {
   std::vector<std::string> places;
   std::vector<Branch> branches;
   for (size_t device = 0; device < devices.size(); ++device) {

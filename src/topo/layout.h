@@ -11,13 +11,13 @@
 
 namespace weft::topo {
 
-// A device, as far as its place in the host goes.
-struct Footprint {
+// Where a device's NICs are on PCI, and their total speed.
+struct DeviceLocation {
   std::vector<std::string> nics;  // PCI addresses, empty for a NIC that has none; NCCL is told of the first
   uint32_t speedMbps = 0;
 };
 
-// Devices and the GPUs that have none nearer.
+// Devices that share a place (see PciDevice::places), and the GPUs to which they are the nearest.
 struct Branch {
   std::string place;  // where they meet, as in "bridge 0000:45:00.0", "NUMA node 1" or "host"
   int numaNode = kNoNumaNode;
@@ -26,7 +26,7 @@ struct Branch {
 };
 
 // Each device and each GPU is in one branch. GPUs that share nothing with any device are in a last one of their own.
-std::vector<Branch> layOut(std::span<const Footprint> devices, const PciTree& tree);
+std::vector<Branch> layOut(std::span<const DeviceLocation> devices, const PciTree& tree);
 
 // The node that all the NICs are on, if there is one.
 int commonNumaNode(std::span<const std::string> nics, const PciTree& tree);

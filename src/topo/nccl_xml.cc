@@ -10,7 +10,7 @@
 namespace weft::topo {
 namespace {
 
-// Links are stated in lanes of PCIe 3, which is also what NCCL assumes 16 of where it cannot tell.
+// Link widths are written in PCIe 3 lanes. NCCL assumes 16 of them where it cannot tell.
 constexpr uint32_t kLaneMbpsToNccl = 6000;
 constexpr float kLaneGigabytesToHwloc = 0.985F;
 constexpr uint32_t kAssumedLanes = 16;
@@ -31,7 +31,7 @@ using Cpus = std::map<int, Element>;  // by NUMA node
 
 std::string linkOf(uint32_t lanes) { return base::format(R"( link_speed="8.0 GT/s PCIe" link_width="{}")", lanes); }
 
-// The hops that NCCL keeps. It takes a switch's two ports for one, and a root port for part of the CPU.
+// The hops that NCCL's tree has. It merges a switch's upstream and downstream bridges, and omits the root bridge.
 std::vector<PciHop> hopsToNccl(const PciDevice& device) {
   std::vector<PciHop> hops;
   for (size_t hop = (device.path.size() - 1) % 2; hop < device.path.size(); hop += 2) hops.push_back(device.path[hop]);
@@ -45,10 +45,10 @@ bool isBehind(const PciDevice* device, const PciHop& hop) {
 
 class Corrector {
  public:
-  Corrector(std::span<const Footprint> devices, const PciTree& tree) : devices_(devices), tree_(tree) {}
+  Corrector(std::span<const DeviceLocation> devices, const PciTree& tree) : devices_(devices), tree_(tree) {}
 
   void restoreSwitches() {
-    for (const Footprint& device : devices_) {
+    for (const DeviceLocation& device : devices_) {
       const PciDevice* nic = tree_.find(device.nics.front());
       if (nic == nullptr || nic->path.size() > 1) continue;
       for (const PciDevice& gpu : tree_.gpus) {
@@ -60,13 +60,13 @@ class Corrector {
     }
   }
 
-  void widenLinks(const Footprint& device) {
+  void widenLinks(const DeviceLocation& device) {
     const PciDevice* first = tree_.find(device.nics.front());
     if (first == nullptr) return;
     const uint32_t needed = (device.speedMbps + kLaneMbpsToNccl - 1) / kLaneMbpsToNccl;
     for (const PciHop& hop : hopsToNccl(*first)) {
       const float lanes = hop.gigabytesPerSecond > 0 ? hop.gigabytesPerSecond / kLaneGigabytesToHwloc : kAssumedLanes;
-      if (lanes + 0.5F < static_cast<float>(needed) && standsForSeveral(hop, *first, device)) {
+      if (lanes + 0.5F < static_cast<float>(needed) && shouldWiden(hop, *first, device)) {
         elementOf(*first, hop).attributes = linkOf(needed);
       }
     }
@@ -86,28 +86,32 @@ class Corrector {
   }
 
  private:
-  // They are listed too, so that NCCL adds no CPU itself, and all are on one host even if its hash is not ours.
+  // The NUMA nodes that need no correction. They are listed too, so that NCCL adds no CPU itself: all CPUs then have
+  // the same host hash, even if ours differs from NCCL's. See nccl_cpu.h.
   [[nodiscard]] std::set<int> uncorrectedNodes() const {
     std::set<int> nodes;
     for (const PciDevice& gpu : tree_.gpus) nodes.insert(gpu.numaNode);
-    for (const Footprint& device : devices_) {
+    for (const DeviceLocation& device : devices_) {
       if (const PciDevice* nic = tree_.find(device.nics.front())) nodes.insert(nic->numaNode);
     }
     std::erase_if(nodes, [&](int node) { return cpus_.contains(node); });
     return nodes;
   }
 
-  // Whether some of the device's traffic takes another link. One that a GPU or another card needs too is left as it is.
-  [[nodiscard]] bool standsForSeveral(const PciHop& hop, const PciDevice& first, const Footprint& own) const {
+  // Whether to widen the link above `hop`: true if some of the device's NICs are behind other links, unless a GPU or
+  // another device shares this one.
+  [[nodiscard]] bool shouldWiden(const PciHop& hop, const PciDevice& first, const DeviceLocation& own) const {
     const auto nicIsBehind = [&](const std::string& nic) { return isBehind(tree_.find(nic), hop); };
     if (std::all_of(own.nics.begin(), own.nics.end(), nicIsBehind)) return false;
     if (hop.address == first.address()) return true;
-    const auto sharesIt = [&](const Footprint& other) { return &other != &own && nicIsBehind(other.nics.front()); };
+    const auto sharesIt = [&](const DeviceLocation& other) {
+      return &other != &own && nicIsBehind(other.nics.front());
+    };
     return std::none_of(devices_.begin(), devices_.end(), sharesIt) &&
            std::none_of(tree_.gpus.begin(), tree_.gpus.end(), [&](auto& gpu) { return isBehind(&gpu, hop); });
   }
 
-  // Adds it, and all that is above it.
+  // The XML element for `wanted`, a hop on the device's path. Creates it and its ancestors as needed.
   Element& elementOf(const PciDevice& device, const PciHop& wanted) {
     Element* element = &cpus_[device.numaNode];
     if (const auto restored = switches_.find(device.hostBridge); restored != switches_.end()) {
@@ -129,7 +133,7 @@ class Corrector {
     if (!element.children.empty()) text += indent + "</pci>\n";
   }
 
-  std::span<const Footprint> devices_;
+  std::span<const DeviceLocation> devices_;
   const PciTree& tree_;
   std::map<std::string, std::string> switches_;  // the addresses made up for them, by root bus
   Cpus cpus_;
@@ -137,12 +141,12 @@ class Corrector {
 
 }  // namespace
 
-std::string correctionsForNccl(std::span<const Footprint> devices, const PciTree& tree, RootBuses rootBuses,
+std::string correctionsForNccl(std::span<const DeviceLocation> devices, const PciTree& tree, RootBuses rootBuses,
                                std::string_view cpuAttributes) {
   if (tree.gpus.empty()) return "";
   Corrector corrector(devices, tree);
   if (rootBuses == RootBuses::AreSwitches) corrector.restoreSwitches();
-  for (const Footprint& device : devices) corrector.widenLinks(device);
+  for (const DeviceLocation& device : devices) corrector.widenLinks(device);
   return corrector.xml(cpuAttributes);
 }
 

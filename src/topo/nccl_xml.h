@@ -1,8 +1,8 @@
 // What NCCL must be told about a host beyond what it reads from sysfs, in the format of NCCL_TOPO_FILE.
 //
-// NCCL takes a device for one PCI function, and so credits a group of NICs with no more than the first one's link.
-// It fills in whatever a topology file leaves out, and drops what it does not use, such as hidden GPUs. So the file
-// holds only the corrections, and the bridges above them.
+// NCCL treats a device as one PCI function, and so caps a group of NICs at the bandwidth of the first one's link. It
+// fills in whatever a topology file leaves out, and drops what it does not use, such as hidden GPUs. So the file holds
+// only the corrections, and the bridges above them.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ enum class RootBuses : uint8_t {
 };
 
 // Empty if there is nothing to correct. For `cpuAttributes`, see nccl_cpu.h.
-std::string correctionsForNccl(std::span<const Footprint> devices, const PciTree& tree, RootBuses rootBuses,
+std::string correctionsForNccl(std::span<const DeviceLocation> devices, const PciTree& tree, RootBuses rootBuses,
                                std::string_view cpuAttributes);
 
 }  // namespace weft::topo

@@ -24,7 +24,7 @@ Topology loadPciAndNuma() {
   Topology topology(hwloc_topology_init(&created) == 0 ? created : nullptr, hwloc_topology_destroy);
   if (!topology) return topology;
   hwloc_topology_set_all_types_filter(created, HWLOC_TYPE_FILTER_KEEP_NONE);
-  // A host bridge hangs from one of these, which is how it gets its NUMA node.
+  // A host bridge is the child of a package or a group, from which it gets its NUMA node.
   hwloc_topology_set_type_filter(created, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(created, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
   hwloc_topology_set_type_filter(created, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
@@ -55,7 +55,7 @@ PciHop hopOf(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& pci) {
   return {base::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain, pci.bus, pci.dev, pci.func), pci.linkspeed};
 }
 
-// NCCL goes by the kernel's word, which differs from hwloc's where the firmware gives none or a node has no CPUs.
+// Prefers sysfs, as NCCL does. hwloc's answer differs where the firmware gives no node or a node has no CPUs.
 int numaNodeOf(hwloc_topology_t topology, hwloc_obj_t device, const std::string& address) {
   if (hwloc_topology_is_thissystem(topology) != 0) {
     const std::string text = base::readFile(base::format("{}/{}/numa_node", kDeviceFolder, address));

@@ -23,7 +23,8 @@ struct PciDevice {
   std::vector<PciHop> path;  // from the root port down to the device itself
 
   [[nodiscard]] const std::string& address() const { return path.back().address; }
-  // What it is part of, from the whole host down to its own port, as in "host", "NUMA node 0", "bridge 0000:3a:01.0".
+  // A place is a part of the host that contains devices, known by its name. These are the places that contain this
+  // device, largest first, as in "host", "NUMA node 0", "bus 0000:3a of NUMA node 0", "bridge 0000:3a:01.0".
   [[nodiscard]] std::vector<std::string> places() const;
   [[nodiscard]] bool isIn(std::string_view place) const;
 };
@@ -33,7 +34,7 @@ struct PciTree {
   std::vector<PciDevice> others;
   std::map<int, std::vector<unsigned>> cpusByNumaNode;
 
-  // Among the others. Null if it is not there.
+  // Searches `others`. Null if the address is not there.
   [[nodiscard]] const PciDevice* find(std::string_view address) const;
 };
 
@@ -41,7 +42,7 @@ struct PciTree {
 PciTree readPciTree();
 
 bool isPciAddress(std::string_view text);
-// The address without its function. The ports of one card have the same, and share its link.
+// The address without its function number. The NICs on one card have the same, and share its PCI link.
 std::string_view cardOf(std::string_view address);
 // The device's folder under /sys/devices, by which NCCL places it; empty if there is none.
 std::string pciPath(const std::string& address);

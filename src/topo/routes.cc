@@ -35,7 +35,7 @@ IpAddress subnetOf(const InterfaceAddress& address) {
 }
 
 // The kernel reads only as much of an address as its family has.
-struct RouteQuestion {
+struct RouteRequest {
   nlmsghdr header;
   rtmsg route;
   rtattr sourceTag;
@@ -44,27 +44,27 @@ struct RouteQuestion {
   std::array<uint8_t, 16> target;
 };
 
-struct RouteAnswer {
+struct RouteReply {
   nlmsghdr header;
   rtmsg route;
   std::array<std::byte, 1024> attributes;
 };
 
-// What `ip route get` does. Nothing if the target is not another host's.
-std::optional<unsigned> exitTowards(const IpAddress& source, const IpAddress& target) {
+// The index of the outgoing interface, as `ip route get` finds it. Empty unless the target is on another host.
+std::optional<unsigned> interfaceTowards(const IpAddress& source, const IpAddress& target) {
   constexpr auto kAttributeBytes = static_cast<uint16_t>(sizeof(rtattr) + sizeof source.bytes);
-  RouteQuestion question{{sizeof(RouteQuestion), RTM_GETROUTE, NLM_F_REQUEST, 0, 0},
-                         {},
-                         {kAttributeBytes, RTA_SRC},
-                         source.bytes,
-                         {kAttributeBytes, RTA_DST},
-                         target.bytes};
+  RouteRequest question{{sizeof(RouteRequest), RTM_GETROUTE, NLM_F_REQUEST, 0, 0},
+                        {},
+                        {kAttributeBytes, RTA_SRC},
+                        source.bytes,
+                        {kAttributeBytes, RTA_DST},
+                        target.bytes};
   question.route.rtm_family = source.family == IpAddress::Family::V4 ? AF_INET : AF_INET6;
   question.route.rtm_src_len = question.route.rtm_dst_len = static_cast<uint8_t>(bitsIn(source));
 
   const int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
   if (kernel < 0) return std::nullopt;
-  RouteAnswer answer{};
+  RouteReply answer{};
   const bool answered =
       send(kernel, &question, sizeof question, 0) > 0 && recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) > 0;
   close(kernel);
@@ -83,22 +83,22 @@ std::optional<unsigned> exitTowards(const IpAddress& source, const IpAddress& ta
   return std::nullopt;
 }
 
-std::optional<unsigned> exitIntoSubnet(const InterfaceAddress& address) {
+std::optional<unsigned> interfaceIntoSubnet(const InterfaceAddress& address) {
   for (unsigned bit = address.prefixBits; bit < bitsIn(address.ip); ++bit) {
     IpAddress neighbour = address.ip;
     flipBit(neighbour, bit);
-    if (const std::optional<unsigned> exit = exitTowards(address.ip, neighbour)) return exit;
+    if (const std::optional<unsigned> exit = interfaceTowards(address.ip, neighbour)) return exit;
   }
   return std::nullopt;
 }
 
-std::string mendingCommands(const std::string& name, const InterfaceAddress& address, const std::string& rival) {
+std::string fixCommands(const std::string& name, const InterfaceAddress& address, const std::string& rival) {
   const bool v4 = address.ip.family == IpAddress::Family::V4;
   const std::string_view ip = v4 ? "ip" : "ip -6";
   const unsigned table = kFirstRoutingTable + if_nametoindex(name.c_str());
   std::string commands = base::format("{0} route replace {1}/{2} dev {3} table {4}; {0} rule add from {5} table {4}",
                                       ip, subnetOf(address).text(), address.prefixBits, name, table, address.ip.text());
-  // Otherwise each interface answers ARP for both addresses, and what comes in takes one of them too.
+  // Otherwise each interface answers ARP for both addresses, and all incoming traffic uses one of them too.
   if (v4) {
     commands += base::format(
         "; sysctl -w net/ipv4/conf/{0}/arp_ignore=1 net/ipv4/conf/{1}/arp_ignore=1; "
@@ -116,11 +116,11 @@ std::string checkRoute(const std::string& name, const InterfaceAddress& address,
   const auto inSubnet = [&](const InterfaceAddress& it) { return it.ip.sharesPrefix(address.ip, address.prefixBits); };
   for (const NetInterface& rival : interfaces) {
     if (rival.name == name || std::none_of(rival.addresses.begin(), rival.addresses.end(), inSubnet)) continue;
-    if (exitIntoSubnet(address) != if_nametoindex(rival.name.c_str())) continue;
+    if (interfaceIntoSubnet(address) != if_nametoindex(rival.name.c_str())) continue;
     return base::format(
         "{0} ({1}) is in one subnet with {2}, and its traffic would leave by {2}, so it adds no bandwidth and cannot "
         "stand in for it. Each host prints the commands that mend its own routing. Run these as root: {3}",
-        name, address.ip.text(), rival.name, mendingCommands(name, address, rival.name));
+        name, address.ip.text(), rival.name, fixCommands(name, address, rival.name));
   }
   return "";
 }

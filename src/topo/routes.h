@@ -10,7 +10,7 @@
 
 namespace weft::topo {
 
-// A warning that ends in the commands which mend it, or nothing if all is well. Asks the kernel, and sends no packet.
+// A warning that ends with the commands to fix the routing, or empty if all is well. Sends no packet.
 std::string checkRoute(const std::string& name, const InterfaceAddress& address,
                        std::span<const NetInterface> interfaces);
 

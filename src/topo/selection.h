@@ -13,7 +13,7 @@
 namespace weft::topo {
 
 // The user's settings. Empty means unset.
-struct NicWishes {
+struct NicHints {
   std::string nics;                                                // WEFT_NICS: NICs of any provider
   std::string socketIfname;                                        // NCCL_SOCKET_IFNAME: interfaces that carry TCP
   base::IpAddress::Family family = base::IpAddress::Family::None;  // NCCL_SOCKET_FAMILY
@@ -31,7 +31,7 @@ class NameFilter {
 
   [[nodiscard]] bool admits(std::string_view name) const;
   // Whether it says what to use, and not just what to avoid.
-  [[nodiscard]] bool namesItsChoice() const { return !excludes_ && !names_.empty(); }
+  [[nodiscard]] bool isAllowList() const { return !excludes_ && !names_.empty(); }
 
  private:
   std::vector<std::string> names_;
@@ -50,6 +50,6 @@ struct ChosenInterface {
 // The interfaces that the user named, or else the fastest ones of the best kind. Never an empty list: the error says
 // what was asked for, what exists and what to change.
 Result<std::vector<ChosenInterface>> chooseInterfaces(const std::vector<NetInterface>& interfaces,
-                                                      const NicWishes& wishes);
+                                                      const NicHints& hints);
 
 }  // namespace weft::topo

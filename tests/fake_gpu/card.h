@@ -1,7 +1,7 @@
 // A GPU without hardware, for the fake CUDA and HIP libraries. Its addresses fault if the CPU touches them.
 //
-// Like a GPU before Hopper, it cannot rely on what a NIC has written until that is flushed. The stand-in provider gives
-// each NIC a stream, so here a copy in is unflushed until the same stream has copied something out.
+// As on a GPU before Hopper, what a NIC has written is not visible until it is flushed. The stand-in provider gives
+// each NIC a stream, so a copy into the GPU counts as unflushed until the same stream has copied something out.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// As much of libcuda.so.1 as the plugin and the stand-in provider call, and what they must not.
+// The calls of libcuda.so.1 that the plugin and the stand-in provider make, and traps for those that they must not.
 #include <cstdlib>
 
 #include "fake_gpu/card.h"

@@ -1,4 +1,4 @@
-// As much of libamdhip64.so as the plugin and the stand-in provider call, and what they must not.
+// The calls of libamdhip64.so that the plugin and the stand-in provider make, and traps for those that they must not.
 #include <cstdlib>
 #include <utility>
 

@@ -7,12 +7,12 @@ tests_standin_libstandin_fi_la_LIBADD = $(LIBFABRIC_LIBS)
 # libfabric unloads its providers at exit, while their threads may still run.
 tests_standin_libstandin_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,nodelete
 
-EXTRA_PROGRAMS += tests/standin/teeth
-nodist_tests_standin_teeth_SOURCES = tests/standin/standin.unit.cc
-tests_standin_teeth_LDADD = $(LIBFABRIC_LIBS)
-tests_standin_teeth_LDFLAGS = -Wl,--allow-shlib-undefined
+EXTRA_PROGRAMS += tests/standin/self_test
+nodist_tests_standin_self_test_SOURCES = tests/standin/standin.unit.cc
+tests_standin_self_test_LDADD = $(LIBFABRIC_LIBS)
+tests_standin_self_test_LDFLAGS = -Wl,--allow-shlib-undefined
 
-STANDIN = tests/standin/libstandin-fi.la tests/standin/teeth
+STANDIN = tests/standin/libstandin-fi.la tests/standin/self_test
 CLEANFILES += $(STANDIN)
 dist_check_SCRIPTS += tests/standin/run
 

@@ -60,10 +60,10 @@ End::End(fid_domain* domain, fi_info* info, size_t queueEntries) {
   fi_cq_attr entries{};
   entries.format = FI_CQ_FORMAT_DATA;
   entries.size = queueEntries;
-  must(fi_av_open(domain, &table, &routes, nullptr));
+  must(fi_av_open(domain, &table, &av, nullptr));
   must(fi_cq_open(domain, &entries, &queue, nullptr));
   must(fi_endpoint(domain, info, &endpoint, nullptr));
-  must(fi_ep_bind(endpoint, &routes->fid, 0));
+  must(fi_ep_bind(endpoint, &av->fid, 0));
   must(fi_ep_bind(endpoint, &queue->fid, FI_TRANSMIT | FI_RECV));
   must(fi_enable(endpoint));
 }
@@ -72,9 +72,9 @@ fi_addr_t End::learn(const End& other) const {
   std::array<char, 64> name{};
   size_t size = name.size();
   must(fi_getname(&other.endpoint->fid, name.data(), &size));
-  fi_addr_t route = 0;
-  must(fi_av_insert(routes, name.data(), 1, &route, 0, nullptr) - 1);
-  return route;
+  fi_addr_t peer = 0;
+  must(fi_av_insert(av, name.data(), 1, &peer, 0, nullptr) - 1);
+  return peer;
 }
 
 fi_cq_err_entry End::await() const {
@@ -93,7 +93,7 @@ Rig::Rig(const char* machine, size_t targetQueueEntries)
       domain(openDomain(info)),
       from(domain, info, 0),
       to(domain, info, targetQueueEntries),
-      route(from.learn(to)),
+      peer(from.learn(to)),
       sourceRegion(expose(source, 1, &from)),
       targetRegion(expose(target, 2, &to)) {
   to.learn(from);
@@ -114,11 +114,11 @@ fi_msg_rma& Rig::prepareWrite(size_t bytes) {
   local = {source.data(), bytes};
   descriptor = fi_mr_desc(sourceRegion);
   remote = {addresses ? reinterpret_cast<uintptr_t>(target.data()) : 0, bytes, fi_mr_key(targetRegion)};
-  return write = {&local, &descriptor, 1, route, &remote, 1, newContext(), 0};
+  return write = {&local, &descriptor, 1, peer, &remote, 1, newContext(), 0};
 }
 
 void Rig::send(size_t bytes) {
-  must(fi_send(from.endpoint, source.data(), bytes, fi_mr_desc(sourceRegion), route, newContext()));
+  must(fi_send(from.endpoint, source.data(), bytes, fi_mr_desc(sourceRegion), peer, newContext()));
 }
 
 void Rig::receive(size_t bytes) {

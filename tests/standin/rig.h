@@ -26,7 +26,7 @@ struct End {
   // The next entry, whose `err` is 0 if it is a success.
   [[nodiscard]] fi_cq_err_entry await() const;
 
-  fid_av* routes = nullptr;
+  fid_av* av = nullptr;
   fid_cq* queue = nullptr;
   fid_ep* endpoint = nullptr;
 };
@@ -49,7 +49,7 @@ struct Rig {
   fid_domain* domain;
   End from;
   End to;
-  fi_addr_t route;
+  fi_addr_t peer;
   std::vector<char> source = std::vector<char>(kBytes, 's');
   std::vector<char> target = std::vector<char>(kBytes);
   fid_mr* sourceRegion;

@@ -23,6 +23,14 @@ UNIT_TESTS += tests/unit/word_copy
 tests_unit_word_copy_SOURCES = tests/unit/word_copy_test.cc
 tests_unit_word_copy_LDADD = libweft.la
 
+EXTRA_PROGRAMS += tests/unit/lock_order
+CLEANFILES += tests/unit/lock_order
+THREADED_DRIVERS += tests/unit/lock_order
+tests_unit_lock_order_SOURCES = tests/unit/lock_order.cc
+tests_unit_lock_order_LDADD = libweft.la
+dist_check_SCRIPTS += tests/unit/lock_order.test
+THREADED_TESTS += tests/unit/lock_order.test
+
 UNIT_TESTS += tests/unit/fabric
 nodist_tests_unit_fabric_SOURCES = tests/unit/fabric.unit.cc
 tests_unit_fabric_LDADD = $(UNIT_LIBS)

@@ -91,7 +91,7 @@ TEST_CASE("aws-ofi-nccl's settings take its spellings") {
   CHECK(read("GDR_FLUSH_DISABLE", "1").gdrFlushDisable);
   CHECK(read("USE_IPV6_TCP", "0").useIpv6Tcp == false);
   CHECK(!read("USE_IPV6_TCP", "").useIpv6Tcp.has_value());
-  CHECK(read("MIN_STRIPE_SIZE", "0x20000").minStripeSize == 131072U);
+  CHECK(read("EAGER_MAX_SIZE", "0x2000").eagerMaxSize == 8192U);
   CHECK(!read("FORCE_NUM_RAILS", "0").forceNumRails);
   CHECK(read("EAGER_MAX_SIZE", "-1").eagerMaxSize == 0U);
   CHECK(read("NET_LATENCY", "37.5").netLatency == 37.5F);
@@ -101,16 +101,16 @@ TEST_CASE("aws-ofi-nccl's settings take its spellings") {
     if (spec.type == "list") continue;
     CHECK_THAT(complaint({{std::string(spec.name), "1x"}}), Contains(base::format("{}=1x is not valid", spec.name)));
   }
-  CHECK_THAT(complaint({{"OFI_NCCL_MR_KEY_SIZE", "9"}}), Contains("1 to 8 bytes"));
+  CHECK_THAT(complaint({{"OFI_NCCL_NIC_DUP_CONNS", "65"}}), Contains("1 to 64"));
   CHECK_THAT(complaint({{"OFI_NCCL_EAGER_MAX_SIZE", "-2"}}), Contains("-1 for none"));
 }
 
 TEST_CASE("its other settings get a remark each and are never refused") {
   const Environment environment{{"OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS", "junk"},
                                 {"OFI_NCCL_PROTOCOL", "RDMA"},
-                                {"OFI_NCCL_CQ_READ_COUNT", "4"},
+                                {"OFI_NCCL_FORCE_NUM_RAILS", "4"},
                                 {"OFI_NCCL_CQ_SIZE", ""}};
-  CHECK(valid(environment).compat.cqReadCount == 4U);
+  CHECK(valid(environment).compat.forceNumRails == 4U);
   CHECK(misspeltSettings(environment).empty());
   CHECK(join(ignoredCompatSettings(environment)) ==
         "OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS has no effect on Weft and is ignored");

@@ -12,8 +12,8 @@ namespace weft::test {
 namespace {
 
 TEST_CASE("workers take this rank's share of the CPUs, less two") {
-  const auto workers = [](host::CpuSupply supply, uint32_t mbps = 10000) {
-    return host::defaultWorkerCount(supply, mbps);
+  const auto workers = [](host::CpuBudget budget, uint32_t mbps = 10000) {
+    return host::defaultWorkerCount(budget, mbps);
   };
   CHECK(workers({2, 2, 1, 1}) == 0);
   CHECK(workers({1, 1, 4, 4}) == 0);
@@ -53,10 +53,10 @@ TEST_CASE("ranks count one another") {
   const host::RankPresence first(entropy);
   const host::RankPresence second(entropy);
   const host::RankPresence third(entropy);
-  const host::CpuSupply supply = first.measure();
-  CHECK(supply.ranksWithMask >= 3);
-  CHECK(supply.ranks >= supply.ranksWithMask);
-  CHECK(supply.ownCpus >= 1);
+  const host::CpuBudget budget = first.measure();
+  CHECK(budget.ranksWithMask >= 3);
+  CHECK(budget.ranks >= budget.ranksWithMask);
+  CHECK(budget.ownCpus >= 1);
 }
 
 TEST_CASE("entropy does not repeat, even across a fork") {

@@ -17,29 +17,29 @@ namespace {
 using fabric::PostResult;
 using namespace std::chrono_literals;
 
-// Route n answers every write with answers[n], and completes it at the next poll with its notice as the value.
+// Peer n answers every write with answers[n], and completes it at the next poll with its immediate as the value.
 class ScriptedDomain final : public fabric::Domain {
  public:
   std::array<std::atomic<PostResult>, 3> answers{};
   std::atomic<size_t> polls{0};
   std::atomic<size_t> attempts{0};
 
-  std::atomic<uint32_t> noticeToLand{0};  // the next poll takes long to report this
+  std::atomic<uint32_t> immediateToLand{0};  // the next poll takes long to report this
 
   [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return {}; }
   [[nodiscard]] int wakeDescriptor() const override { return silent_.get(); }
   Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t, std::span<const fabric::Address>) override {
-    return std::make_unique<Port>(*this);
+    return std::make_unique<Endpoint>(*this);
   }
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory&, fabric::Access, uint64_t) override {
     return nullptr;
   }
   size_t poll(std::span<fabric::Completion> completions) override {
     ++polls;
-    if (const uint32_t notice = noticeToLand.exchange(0); notice != 0) {
+    if (const uint32_t immediate = immediateToLand.exchange(0); immediate != 0) {
       std::this_thread::sleep_for(50ms);
-      queued_.push_back({nullptr, notice, 0});
+      queued_.push_back({nullptr, immediate, 0});
     }
     size_t count = 0;
     for (; count < completions.size() && !queued_.empty(); queued_.pop_front()) completions[count++] = queued_.front();
@@ -47,11 +47,11 @@ class ScriptedDomain final : public fabric::Domain {
   }
 
  private:
-  struct Port final : fabric::Endpoint {
+  struct Endpoint final : fabric::Endpoint {
     using Buffer = fabric::Buffer;
     using Operation = fabric::Operation;
 
-    explicit Port(ScriptedDomain& owner) : domain(owner) {}
+    explicit Endpoint(ScriptedDomain& owner) : domain(owner) {}
     [[nodiscard]] const fabric::Address& address() const override { return name; }
     Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote) override { return remote.size; }
     void removeAddress(fabric::PeerAddr) override {}
@@ -81,7 +81,7 @@ struct WorkerRig : fabric::Operation {
     auto owned = std::make_unique<ScriptedDomain>();
     script = owned.get();
     domain = take(host::makeWorkerDomain(std::move(owned), 0));
-    port = take(domain->openEndpoint(0, {}));
+    endpoint = take(domain->openEndpoint(0, {}));
   }
 
   void complete(const fabric::Completion& completion) override {
@@ -99,8 +99,8 @@ struct WorkerRig : fabric::Operation {
     }
     return values.size() + errors;
   }
-  bool write(fabric::Endpoint& through, fabric::PeerAddr route, uint32_t value) {
-    return through.write(route, {}, {0, 0, value}, *this) == PostResult::Pending;
+  bool write(fabric::Endpoint& through, fabric::PeerAddr peer, uint32_t value) {
+    return through.write(peer, {}, {0, 0, value}, *this) == PostResult::Pending;
   }
   [[nodiscard]] bool fallsAsleep() const {
     return eventually([&] {
@@ -112,15 +112,15 @@ struct WorkerRig : fabric::Operation {
 
   ScriptedDomain* script;
   std::unique_ptr<host::WorkerDomain> domain;
-  std::unique_ptr<fabric::Endpoint> port;
+  std::unique_ptr<fabric::Endpoint> endpoint;
   std::vector<uint32_t> values;
   size_t errors = 0;
 };
 
-TEST_CASE_METHOD(WorkerRig, "a busy port keeps its order and holds up no other", "[threads]") {
+TEST_CASE_METHOD(WorkerRig, "a busy endpoint keeps its order and holds up no other", "[threads]") {
   const auto other = take(domain->openEndpoint(0, {}));
   script->answers[1] = PostResult::Busy;
-  REQUIRE((write(*port, 1, 1) && write(*port, 0, 2) && write(*other, 0, 3)));
+  REQUIRE((write(*endpoint, 1, 1) && write(*endpoint, 0, 2) && write(*other, 0, 3)));
   REQUIRE(eventually([&] { return drain() == 1; }));
 
   const size_t attempts = script->attempts;
@@ -134,11 +134,11 @@ TEST_CASE_METHOD(WorkerRig, "a busy port keeps its order and holds up no other",
   CHECK(values == std::vector<uint32_t>{3, 1, 2});
 }
 
-TEST_CASE_METHOD(WorkerRig, "catching up yields the notice that a worker still has in hand", "[threads]") {
-  script->noticeToLand = 7;
+TEST_CASE_METHOD(WorkerRig, "catching up yields the immediate that a worker still has in hand", "[threads]") {
+  script->immediateToLand = 7;
   script->answers[1] = PostResult::Busy;
-  REQUIRE(write(*port, 1, 0));  // keeps the worker polling
-  REQUIRE(eventually([&] { return script->noticeToLand == 0; }));
+  REQUIRE(write(*endpoint, 1, 0));  // keeps the worker polling
+  REQUIRE(eventually([&] { return script->immediateToLand == 0; }));
 
   domain->catchUp();
   std::array<fabric::Completion, 2> batch;
@@ -148,26 +148,27 @@ TEST_CASE_METHOD(WorkerRig, "catching up yields the notice that a worker still h
 
 TEST_CASE_METHOD(WorkerRig, "a refused post completes with an error", "[threads]") {
   script->answers[1] = PostResult::Failed;
-  REQUIRE(write(*port, 1, 0));
+  REQUIRE(write(*endpoint, 1, 0));
   CHECK(eventually([&] { return drain() == 1 && errors == 1; }));
 }
 
-TEST_CASE_METHOD(WorkerRig, "the last removal of a route cancels what waits for it", "[threads]") {
+TEST_CASE_METHOD(WorkerRig, "the last removal of a peer address cancels what waits for it", "[threads]") {
   script->answers[1] = PostResult::Busy;
-  const fabric::PeerAddr route = take(port->insertAddress({1, {}}));
-  REQUIRE(take(port->insertAddress({1, {}})) == route);
-  REQUIRE((write(*port, route, 1) && write(*port, 0, 2)));
-  port->removeAddress(route);
+  const fabric::PeerAddr peer = take(endpoint->insertAddress({1, {}}));
+  REQUIRE(take(endpoint->insertAddress({1, {}})) == peer);
+  REQUIRE((write(*endpoint, peer, 1) && write(*endpoint, 0, 2)));
+  endpoint->removeAddress(peer);
   CHECK(drain() == 0);
-  port->removeAddress(route);
+  endpoint->removeAddress(peer);
   CHECK(eventually([&] { return drain() == 2; }));
   CHECK(values == std::vector<uint32_t>{2});
 }
 
-TEST_CASE_METHOD(WorkerRig, "a destroyed port's completions are all queued, though the rings were full", "[threads]") {
+TEST_CASE_METHOD(WorkerRig, "a destroyed endpoint's completions are all queued, though the rings were full",
+                 "[threads]") {
   uint32_t posted = 0;
-  while (eventually([&] { return write(*port, 0, posted); }, 200ms)) ++posted;
-  port.reset();
+  while (eventually([&] { return write(*endpoint, 0, posted); }, 200ms)) ++posted;
+  endpoint.reset();
   CHECK(drain() == posted);
   CHECK(std::is_sorted(values.begin(), values.end()));
 }
@@ -181,7 +182,7 @@ TEST_CASE_METHOD(WorkerRig, "an idle worker sleeps through registrations, and wa
 
   for (uint32_t i = 0; i < 300; ++i) {  // at moments around the one at which it falls asleep
     std::this_thread::sleep_for(1us * i);
-    REQUIRE(write(*port, 0, i));
+    REQUIRE(write(*endpoint, 0, i));
     REQUIRE(eventually([&] { return drain() == i + 1; }));
   }
 }
@@ -198,20 +199,20 @@ TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
 TEST_CASE("callers get help unless they poll often, or are in the middle of a long call") {
   base::FairLock mutex;
   base::PollTracker pollTracker;
-  const auto attendedAfter = [&](int polls) {
+  const auto pollingAfter = [&](int polls) {
     for (int poll = 0; poll < polls; ++poll) pollTracker.notePoll();
     return pollTracker.callersArePolling(mutex);
   };
-  CHECK(attendedAfter(100));
-  CHECK_FALSE(attendedAfter(0));
-  CHECK_FALSE(attendedAfter(1));
+  CHECK(pollingAfter(100));
+  CHECK_FALSE(pollingAfter(0));
+  CHECK_FALSE(pollingAfter(1));
 
   const std::scoped_lock lock(mutex);
-  CHECK(attendedAfter(1));
-  CHECK(attendedAfter(0));
-  for (int asked = 0; asked < 3; ++asked) attendedAfter(0);
-  CHECK_FALSE(attendedAfter(0));  // a stream of registrations, say
-  CHECK(attendedAfter(1));
+  CHECK(pollingAfter(1));
+  CHECK(pollingAfter(0));
+  for (int asked = 0; asked < 3; ++asked) pollingAfter(0);
+  CHECK_FALSE(pollingAfter(0));  // a stream of registrations, say
+  CHECK(pollingAfter(1));
 }
 
 struct CountingTransport final : Progressable {

@@ -83,7 +83,7 @@ TEST_CASE("endpoint-bound regions follow the endpoint across a fence, under the 
   const auto after = take(regions.add({{bytes.data(), bytes.size()}, {}, FI_REMOTE_WRITE}, 9));
   CHECK(domain.keysWritableThrough(fenced) == Keys{7, 9});
 
-  regions.detach(0, &fresh);  // some other port of that NIC closes
+  regions.detach(0, &fresh);  // some other endpoint of that NIC closes
   CHECK(domain.registered() == 2);
   regions.detach(0, &fenced);
   CHECK(domain.registered() == 0);

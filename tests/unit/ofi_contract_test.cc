@@ -1,20 +1,21 @@
-// The contract of fabric.h, both directly and behind a worker. tests/verbs/run also starts the cases tagged [ports].
+// The contract of fabric.h, both directly and behind a worker. tests/verbs/run also starts the cases tagged
+// [endpoints].
 #include "unit/ofi_support.h"
 
 namespace weft::test {
 namespace {
 
-TEST_CASE("messages of every size arrive whole, with their length", "[threads][ports]") {
+TEST_CASE("messages of every size arrive whole, with their length", "[threads][endpoints]") {
   Pair pair(EITHER_DRIVER);
   for (const size_t size : {1U, 64U, 128U, 129U, 4096U, 65664U}) pair.exchange(size);
 }
 
-TEST_CASE("a short send finishes at once", "[threads][ports]") {
+TEST_CASE("a short send finishes at once", "[threads][endpoints]") {
   Pair pair(Driver::Caller);
   Bytes message = pattern(8);
-  Tally sent;
-  CHECK(pair.insist([&] {
-    return pair.from.port->send(pair.route, {message.data(), 8}, sent);
+  CountingOp sent;
+  CHECK(pair.postUntilTaken([&] {
+    return pair.from.endpoint->send(pair.peer, {message.data(), 8}, sent);
   }) == PostResult::Finished);
   pair.pollFor(20ms);
   CHECK(sent.total() == 0);
@@ -28,70 +29,70 @@ TEST_CASE("IPv6 works, and refuses an IPv4 address", "[threads]") {
   }
   Pair pair(Driver::Caller, base::IpAddress::Family::V6);
   pair.exchange(1000);
-  CHECK_FALSE(pair.from.port->insertAddress(Side(Driver::Caller).port->address()));
+  CHECK_FALSE(pair.from.endpoint->insertAddress(Side(Driver::Caller).endpoint->address()));
 }
 
-TEST_CASE("a write is in place when it completes, and brings its notice", "[threads][ports]") {
+TEST_CASE("a write is in place when it completes, and brings its immediate", "[threads][endpoints]") {
   Bytes source = pattern(3 * kMiB);
   Bytes target(source.size() + 256);
   Pair pair(EITHER_DRIVER);
-  Tally written;
+  CountingOp written;
   const fabric::WriteTarget place = pair.to.expose(target, 128, 0xfeedbeef);
   const fabric::Buffer local = pair.from.buffer(source);
-  pair.insist([&] { return pair.from.port->write(pair.route, local, place, written); });
+  pair.postUntilTaken([&] { return pair.from.endpoint->write(pair.peer, local, place, written); });
   REQUIRE(pair.pollUntil([&] { return written.total() == 1; }));
   REQUIRE(written.successes == 1);
 
   const bool notifies = pair.to.domain->traits().hasImmediateData;
-  CHECK(pair.pollUntil([&] { return pair.to.notices == std::vector<uint32_t>(notifies ? 1 : 0, 0xfeedbeef); }));
-  CHECK(pair.from.notices.empty());
-  pair.to.port.reset();
+  CHECK(pair.pollUntil([&] { return pair.to.immediates == std::vector<uint32_t>(notifies ? 1 : 0, 0xfeedbeef); }));
+  CHECK(pair.from.immediates.empty());
+  pair.to.endpoint.reset();
   CHECK(std::equal(source.begin(), source.end(), target.begin() + 128));
   CHECK(std::count(target.begin(), target.end(), std::byte{0}) == 256);
 }
 
-TEST_CASE("one operation can stand for many posts", "[threads][ports]") {
+TEST_CASE("one operation can stand for many posts", "[threads][endpoints]") {
   constexpr size_t kWrites = 5000;
   Bytes source = pattern(256);
   Bytes target(256);
   Pair pair(EITHER_DRIVER);
-  Tally written;
+  CountingOp written;
   const fabric::WriteTarget place = pair.to.expose(target, 0, 7);
   const fabric::Buffer local = pair.from.buffer(source);
   for (size_t i = 0; i < kWrites; ++i)
-    pair.insist([&] { return pair.from.port->write(pair.route, local, place, written); });
-  const size_t notices = pair.to.domain->traits().hasImmediateData ? kWrites : 0;
-  CHECK(pair.pollUntil([&] { return written.successes == kWrites && pair.to.notices.size() == notices; }));
+    pair.postUntilTaken([&] { return pair.from.endpoint->write(pair.peer, local, place, written); });
+  const size_t immediates = pair.to.domain->traits().hasImmediateData ? kWrites : 0;
+  CHECK(pair.pollUntil([&] { return written.successes == kWrites && pair.to.immediates.size() == immediates; }));
 }
 
-TEST_CASE("tagged messages meet the receive with their tag", "[threads][ports]") {
+TEST_CASE("tagged messages meet the receive with their tag", "[threads][endpoints]") {
   constexpr uint64_t kHighTag = (uint64_t{1} << 48) - 1;
   Bytes small = pattern(10);
   Bytes large = pattern(2 * kMiB);
   Bytes smallSpace(100);
   Bytes largeSpace(large.size());
   Pair pair(EITHER_DRIVER);
-  Tally sent;
-  Tally smallReceived;
-  Tally largeReceived;
-  REQUIRE(pair.to.port->receiveTagged(pair.to.buffer(smallSpace), 1, smallReceived) == PostResult::Pending);
-  REQUIRE(pair.to.port->receiveTagged(pair.to.buffer(largeSpace), kHighTag, largeReceived) == PostResult::Pending);
+  CountingOp sent;
+  CountingOp smallReceived;
+  CountingOp largeReceived;
+  REQUIRE(pair.to.endpoint->receiveTagged(pair.to.buffer(smallSpace), 1, smallReceived) == PostResult::Pending);
+  REQUIRE(pair.to.endpoint->receiveTagged(pair.to.buffer(largeSpace), kHighTag, largeReceived) == PostResult::Pending);
   const fabric::Buffer largeSource = pair.from.buffer(large);
   const fabric::Buffer smallSource = pair.from.buffer(small);
-  pair.insist([&] { return pair.from.port->sendTagged(pair.route, largeSource, kHighTag, sent); });
-  pair.insist([&] { return pair.from.port->sendTagged(pair.route, smallSource, 1, sent); });
+  pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, largeSource, kHighTag, sent); });
+  pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, smallSource, 1, sent); });
   REQUIRE(pair.pollUntil([&] { return sent.successes + smallReceived.successes + largeReceived.successes == 4; }));
   CHECK(smallReceived.value == small.size());
   CHECK(largeReceived.value == large.size());
   CHECK((largeSpace == large));
 }
 
-TEST_CASE("destroying a port fails each of its posts once, and no other port's", "[threads][ports]") {
+TEST_CASE("destroying an endpoint fails each of its posts once, and no other endpoint's", "[threads][endpoints]") {
   Bytes space(64);
   Pair pair(EITHER_DRIVER);
   auto doomed = take(pair.to.domain->openEndpoint(0, {}));
   const fabric::Buffer buffer = pair.to.buffer(space);
-  Tally cancelled;
+  CountingOp cancelled;
   for (uint64_t i = 0; i < 150; ++i) {
     REQUIRE(doomed->receive(buffer, cancelled) == PostResult::Pending);
     REQUIRE(doomed->receiveTagged(buffer, i, cancelled) == PostResult::Pending);
@@ -104,17 +105,17 @@ TEST_CASE("destroying a port fails each of its posts once, and no other port's",
   CHECK(cancelled.total() == 300);
 }
 
-TEST_CASE("nothing lands after the target's port is destroyed", "[threads][ports]") {
+TEST_CASE("nothing lands after the target's endpoint is destroyed", "[threads][endpoints]") {
   Bytes source = pattern((onVerbs() ? 8 : 32) * kMiB);
   Bytes target(source.size());
   Pair pair(EITHER_DRIVER);
   pair.exchange(1);
-  Tally written;
+  CountingOp written;
   const fabric::WriteTarget place = pair.to.expose(target, 0, 1);
   const fabric::Buffer local = pair.from.buffer(source);
-  pair.insist([&] { return pair.from.port->write(pair.route, local, place, written); });
+  pair.postUntilTaken([&] { return pair.from.endpoint->write(pair.peer, local, place, written); });
   pair.to.poll();
-  pair.to.port.reset();
+  pair.to.endpoint.reset();
 
   std::memset(target.data(), 0, target.size());
   CHECK(pair.pollUntil([&] { return written.total() == 1; }));
@@ -123,51 +124,52 @@ TEST_CASE("nothing lands after the target's port is destroyed", "[threads][ports
   CHECK(written.total() == 1);
 }
 
-TEST_CASE("a destroyed port completes writes that could not even start", "[threads]") {
+TEST_CASE("a destroyed endpoint completes writes that could not even start", "[threads]") {
   Bytes bytes = pattern(1000);
   Pair pair(Driver::Worker);
-  pair.to.port.reset();
-  Tally written;
+  pair.to.endpoint.reset();
+  CountingOp written;
   size_t accepted = 0;
   const fabric::Buffer local = pair.from.buffer(bytes);
-  while (pair.from.port->write(pair.route, local, {}, written) == PostResult::Pending && accepted < 100'000) ++accepted;
+  while (pair.from.endpoint->write(pair.peer, local, {}, written) == PostResult::Pending && accepted < 100'000)
+    ++accepted;
   CHECK(accepted < 100'000);
-  pair.from.port.reset();
+  pair.from.endpoint.reset();
   pair.from.pollUntilShort();
   CHECK(written.errors == accepted);
 }
 
-TEST_CASE("a new port avoids retired addresses", "[threads][ports]") {
+TEST_CASE("a new endpoint avoids retired addresses", "[threads][endpoints]") {
   Side side(EITHER_DRIVER);
   std::vector<fabric::Address> retired;
   for (int round = 0; round < 7; ++round) {
-    retired.push_back(side.port->address());
-    side.port.reset();
-    side.port = take(side.domain->openEndpoint(0, retired));
-    CHECK(std::count(retired.begin(), retired.end(), side.port->address()) == 0);
+    retired.push_back(side.endpoint->address());
+    side.endpoint.reset();
+    side.endpoint = take(side.domain->openEndpoint(0, retired));
+    CHECK(std::count(retired.begin(), retired.end(), side.endpoint->address()) == 0);
   }
 }
 
-TEST_CASE("addresses off the wire are checked", "[threads][ports]") {
+TEST_CASE("addresses off the wire are checked", "[threads][endpoints]") {
   Pair pair(EITHER_DRIVER);
-  const fabric::Address good = pair.to.port->address();
+  const fabric::Address good = pair.to.endpoint->address();
   fabric::Address bad = good;
   SECTION("too short") { bad.size = 3; }
   SECTION("longer than its storage") { bad.size = 255; }
   SECTION("of no family") { bad.bytes.fill(std::byte{0xee}); }
   SECTION("without a port") { bad.bytes[2] = bad.bytes[3] = std::byte{0}; }
-  const auto route = pair.from.port->insertAddress(bad);
-  REQUIRE_FALSE(route);
-  CHECK(route.error().status == Status::RemoteError);
+  const auto peer = pair.from.endpoint->insertAddress(bad);
+  REQUIRE_FALSE(peer);
+  CHECK(peer.error().status == Status::RemoteError);
 }
 
-TEST_CASE("a route added twice takes two removals, and can come back", "[threads][ports]") {
+TEST_CASE("a peer address added twice takes two removals, and can come back", "[threads][endpoints]") {
   Pair pair(EITHER_DRIVER);
-  CHECK(take(pair.from.port->insertAddress(pair.to.port->address())) == pair.route);
-  pair.from.port->removeAddress(pair.route);
+  CHECK(take(pair.from.endpoint->insertAddress(pair.to.endpoint->address())) == pair.peer);
+  pair.from.endpoint->removeAddress(pair.peer);
   pair.exchange(200);
-  pair.from.port->removeAddress(pair.route);
-  pair.route = take(pair.from.port->insertAddress(pair.to.port->address()));
+  pair.from.endpoint->removeAddress(pair.peer);
+  pair.peer = take(pair.from.endpoint->insertAddress(pair.to.endpoint->address()));
   pair.exchange(200);
 }
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "base/environment.h"
+#include "ofi/completion_queue.h"
 #include "ofi/defaults.h"
-#include "ofi/engine.h"
 #include "ofi/load_guards.h"
 #include "ofi/provider.h"
 #include "ofi/ranking.h"
@@ -50,33 +50,11 @@ TEST_CASE("loading libfabric leaves signals and the environment alone") {
   CHECK((traits.hasWrites && traits.hasTags && traits.cpuCopies && !traits.landsWholeWords));
 
   REQUIRE(provider->devices().size() == 1);
-  const ofi::Device& device = provider->devices().front();
+  const ofi::DeviceInfo& device = provider->devices().front();
   CHECK(device.name == "lo");
   CHECK(device.nics.at(0).ip == ip("127.0.0.1"));
   CHECK(device.bootstrapInterfaces.at(0).ip == ip("127.0.0.1"));
-  CHECK_FALSE(provider->openDomain(1, ofi::Waiting::Never));
-}
-
-TEST_CASE("a poll reads completions in batches of the size asked for") {
-  const ofi::Library& library = *take(ofi::Library::load());
-  ofi::Offer offer = take(ofi::findOffer(library, ofi::rankProviders("tcp;ofi_rxm").front(), {"", {"=lo", "", {}}},
-                                         take(topo::readInterfaces())));
-  offer.completionsPerRead = 4;
-  const auto engine = take(ofi::Engine::open(offer, offer.nics.front(), ofi::Waiting::Never));
-
-  static std::vector<size_t> batches;
-  fi_ops_cq endless = *engine->queue()->ops;
-  endless.read = [](fid_cq*, void* entries, size_t count) {
-    batches.push_back(count);
-    std::fill_n(static_cast<fi_cq_data_entry*>(entries), count,
-                fi_cq_data_entry{nullptr, FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, 0, nullptr, 0});
-    return static_cast<ssize_t>(count);
-  };
-  fi_ops_cq* const real = std::exchange(engine->queue()->ops, &endless);
-  std::array<fabric::Completion, 10> completions;
-  CHECK(engine->poll(completions) == completions.size());
-  engine->queue()->ops = real;
-  CHECK(batches == std::vector<size_t>{4, 4, 2});
+  CHECK_FALSE(provider->openDomain(1, ofi::WaitObject::None));
 }
 
 TEST_CASE("defaults yield to the user's settings, and do not stay") {

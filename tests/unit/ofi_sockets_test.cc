@@ -11,18 +11,18 @@ namespace {
 TEST_CASE("a domain that was busy can sleep again, and is woken") {
   const auto provider = loopbackProvider();
   Pair pair(Driver::Caller);
-  pair.to.port.reset();
-  pair.to.domain = take(provider->openDomain(0, ofi::Waiting::OnDescriptor));
+  pair.to.endpoint.reset();
+  pair.to.domain = take(provider->openDomain(0, ofi::WaitObject::Fd));
   REQUIRE((pair.to.domain->wakeDescriptor() >= 0) == provider->traits().cheapEndpoints);
   if (!provider->traits().cheapEndpoints) return;
-  pair.to.port = take(pair.to.domain->openEndpoint(0, {}));
-  pair.route = take(pair.from.port->insertAddress(pair.to.port->address()));
+  pair.to.endpoint = take(pair.to.domain->openEndpoint(0, {}));
+  pair.peer = take(pair.from.endpoint->insertAddress(pair.to.endpoint->address()));
   pair.exchange(1000);
   REQUIRE(pair.pollUntil([&] { return pair.to.domain->prepareToSleep(); }));
 
   Bytes message = pattern(8);
-  Tally sent;
-  REQUIRE(pair.from.port->send(pair.route, {message.data(), 8}, sent) == PostResult::Finished);
+  CountingOp sent;
+  REQUIRE(pair.from.endpoint->send(pair.peer, {message.data(), 8}, sent) == PostResult::Finished);
   pollfd wake{pair.to.domain->wakeDescriptor(), POLLIN, 0};
   CHECK(poll(&wake, 1, 30'000) == 1);
 }
@@ -35,12 +35,12 @@ TEST_CASE("a sleeping worker takes a long write that brings it no completion unt
   const fabric::WriteTarget place = pair.to.expose(target, 0, 1);
   const fabric::Buffer local = pair.from.buffer(source);
   std::this_thread::sleep_for(50ms);
-  Tally written;
-  REQUIRE(pair.from.port->write(pair.route, local, place, written) == PostResult::Pending);
+  CountingOp written;
+  REQUIRE(pair.from.endpoint->write(pair.peer, local, place, written) == PostResult::Pending);
   CHECK(pair.pollUntil([&] { return written.successes == 1; }));
 }
 
-TEST_CASE("strays at a port's listener neither block it nor leak") {
+TEST_CASE("stray connections at an endpoint's listener neither block it nor leak") {
   Pair pair(Driver::Caller);
   pair.exchange(1);
   const size_t descriptors = openDescriptors();
@@ -58,14 +58,14 @@ TEST_CASE("strays at a port's listener neither block it nor leak") {
   pair.exchange(200);
 }
 
-TEST_CASE("a port can be destroyed while connections to it are half made") {
+TEST_CASE("an endpoint can be destroyed while connections to it are half made") {
   Side side(Driver::Caller);
   const size_t descriptors = openDescriptors();
   for (int polls = 0; polls < 3; ++polls) {
     const Client silent(side.socketAddress());
     const Client brief(side.socketAddress(), "x");
     for (int i = 0; i < polls; ++i) side.poll();
-    side.port = take(side.domain->openEndpoint(0, {}));
+    side.endpoint = take(side.domain->openEndpoint(0, {}));
     if (side.domain->traits().cheapEndpoints) CHECK(openDescriptors() == descriptors + 2);  // only the clients' ends
     silent.say("late");
     side.poll();
@@ -79,18 +79,18 @@ TEST_CASE("running out of descriptors names the limit") {
   Pair pair(Driver::Caller);
   const Client waiting(pair.to.socketAddress(), "x");
   const CapturedWarnings warnings;
-  Tally sent;
-  Result<std::unique_ptr<fabric::Endpoint>> port;
-  PostResult posting = PostResult::Pending;
+  CountingOp sent;
+  Result<std::unique_ptr<fabric::Endpoint>> endpoint;
+  PostResult result = PostResult::Pending;
   {
     const DescriptorsExhausted exhausted;
-    port = pair.from.domain->openEndpoint(0, {});
-    posting = pair.from.port->send(pair.route, {message.data(), 8}, sent);
+    endpoint = pair.from.domain->openEndpoint(0, {});
+    result = pair.from.endpoint->send(pair.peer, {message.data(), 8}, sent);
     pair.pollFor(30ms);
   }
-  REQUIRE_FALSE(port);
-  CHECK_THAT(port.error().message, Catch::Contains("RLIMIT_NOFILE"));
-  CHECK(posting == PostResult::Failed);
+  REQUIRE_FALSE(endpoint);
+  CHECK_THAT(endpoint.error().message, Catch::Contains("RLIMIT_NOFILE"));
+  CHECK(result == PostResult::Failed);
   CHECK(warnings.containing("reach a peer") == 1);
   CHECK(warnings.containing("accept") == 1);
   CHECK(warnings.containing("RLIMIT_NOFILE") == 2);

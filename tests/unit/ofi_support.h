@@ -1,4 +1,4 @@
-// Two ports on the NIC named lo, of the provider that FI_PROVIDER leads to.
+// Two endpoints on the NIC named lo, of the provider that FI_PROVIDER leads to.
 #pragma once
 
 #include <algorithm>
@@ -29,21 +29,22 @@ inline Bytes pattern(size_t size) {
 }
 
 inline std::string namedProvider() { return std::string(base::lookUp(base::currentEnvironment(), "FI_PROVIDER")); }
-// It has no workers, and tags only on request.
+// verbs has no workers, and has tags only on request.
 inline bool onVerbs() { return namedProvider() == "verbs"; }
 
 inline std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family family = {}) {
-  const ofi::Need need = namedProvider().starts_with("verbs") ? ofi::Need::Tags : ofi::Need::WritesOrTags;
-  return take(ofi::chooseProvider({namedProvider(), {"=lo", "", family}, need}));
+  const ofi::BulkCaps bulkCaps =
+      namedProvider().starts_with("verbs") ? ofi::BulkCaps::Tags : ofi::BulkCaps::WritesOrTags;
+  return take(ofi::chooseProvider({namedProvider(), {"=lo", "", family}, bulkCaps}));
 }
 
 inline std::unique_ptr<fabric::Domain> openLoopback(Driver driver, base::IpAddress::Family family) {
   const auto provider = loopbackProvider(family);
-  if (driver == Driver::Caller) return take(provider->openDomain(0, ofi::Waiting::Never));
-  return take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::Waiting::OnDescriptor)), 0));
+  if (driver == Driver::Caller) return take(provider->openDomain(0, ofi::WaitObject::None));
+  return take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::WaitObject::Fd)), 0));
 }
 
-struct Tally final : fabric::Operation {
+struct CountingOp final : fabric::Operation {
   void complete(const fabric::Completion& completion) override {
     ++(completion.error == 0 ? successes : errors);
     value = completion.value;
@@ -57,7 +58,7 @@ struct Tally final : fabric::Operation {
 
 struct Side {
   explicit Side(Driver driver, base::IpAddress::Family family = {})
-      : domain(openLoopback(driver, family)), port(take(domain->openEndpoint(0, {}))) {}
+      : domain(openLoopback(driver, family)), endpoint(take(domain->openEndpoint(0, {}))) {}
 
   // Returns whether the poll was short.
   bool poll() {
@@ -67,7 +68,7 @@ struct Side {
       if (completion.operation != nullptr) {
         completion.operation->complete(completion);
       } else {
-        notices.push_back(completion.value);
+        immediates.push_back(completion.value);
       }
     }
     return count < batch.size();
@@ -80,24 +81,24 @@ struct Side {
     regions.push_back(take(domain->registerMemory({bytes.data(), bytes.size()}, access, regions.size() + 1)));
     return {bytes.data(), bytes.size(), regions.back().get()};
   }
-  fabric::WriteTarget expose(Bytes& bytes, size_t offset, uint32_t notice) {
+  fabric::WriteTarget expose(Bytes& bytes, size_t offset, uint32_t immediate) {
     const fabric::Buffer whole = buffer(bytes, fabric::Access::RemoteWrite);
     const uint64_t start = domain->traits().virtualAddresses ? reinterpret_cast<uint64_t>(bytes.data()) : 0;
-    return {start + offset, whole.region->key(0), notice};
+    return {start + offset, whole.region->key(0), immediate};
   }
   [[nodiscard]] base::SocketAddress socketAddress() const {
-    return base::SocketAddress::read(port->address().bytes.data(), port->address().size).value();
+    return base::SocketAddress::read(endpoint->address().bytes.data(), endpoint->address().size).value();
   }
 
   std::unique_ptr<fabric::Domain> domain;
   std::vector<std::unique_ptr<fabric::Region>> regions;
-  std::unique_ptr<fabric::Endpoint> port;
-  std::vector<uint32_t> notices;
+  std::unique_ptr<fabric::Endpoint> endpoint;
+  std::vector<uint32_t> immediates;
 };
 
 struct Pair {
   explicit Pair(Driver driver, base::IpAddress::Family family = {})
-      : from(driver, family), to(driver, family), route(take(from.port->insertAddress(to.port->address()))) {}
+      : from(driver, family), to(driver, family), peer(take(from.endpoint->insertAddress(to.endpoint->address()))) {}
 
   template <class Condition>
   bool pollUntil(Condition condition, std::chrono::milliseconds limit = 30s) {
@@ -107,21 +108,22 @@ struct Pair {
     pollUntil([] { return false; }, time);
   }
   template <class Post>
-  PostResult insist(Post post) {
-    PostResult posting = PostResult::Busy;
-    REQUIRE(pollUntil([&] { return (posting = post()) != PostResult::Busy; }));
-    REQUIRE(posting != PostResult::Failed);
-    return posting;
+  PostResult postUntilTaken(Post post) {
+    PostResult result = PostResult::Busy;
+    REQUIRE(pollUntil([&] { return (result = post()) != PostResult::Busy; }));
+    REQUIRE(result != PostResult::Failed);
+    return result;
   }
 
   void exchange(size_t size) {
     Bytes message = pattern(size);
     Bytes space(size + 8);
-    Tally sent;
-    Tally received;
+    CountingOp sent;
+    CountingOp received;
     const fabric::Buffer source = from.buffer(message);
-    REQUIRE(to.port->receive(to.buffer(space), received) == PostResult::Pending);
-    const size_t expected = insist([&] { return from.port->send(route, source, sent); }) == PostResult::Pending ? 1 : 0;
+    REQUIRE(to.endpoint->receive(to.buffer(space), received) == PostResult::Pending);
+    const size_t expected =
+        postUntilTaken([&] { return from.endpoint->send(peer, source, sent); }) == PostResult::Pending ? 1 : 0;
     REQUIRE(pollUntil([&] { return received.total() == 1 && sent.total() == expected; }));
     REQUIRE(sent.errors + received.errors == 0);
     REQUIRE(received.value == size);
@@ -130,7 +132,7 @@ struct Pair {
 
   Side from;
   Side to;
-  fabric::PeerAddr route;
+  fabric::PeerAddr peer;
 };
 
 #define EITHER_DRIVER (onVerbs() ? Driver::Caller : GENERATE(Driver::Caller, Driver::Worker))

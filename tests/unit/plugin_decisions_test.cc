@@ -123,6 +123,11 @@ TEST_CASE("the buffers of LL and LL128 are known by NCCL's sizes") {
   CHECK(sizesWith({{"NCCL_LL128_BUFFSIZE", "2457600"}}).second == 2400 * kKib);
 }
 
+TEST_CASE("registrations are shared unless OFI_NCCL_MR_CACHE_DISABLE is set") {
+  CHECK(planFor({}, tcp()).sharesRegistrations);
+  CHECK_FALSE(planFor({{"OFI_NCCL_MR_CACHE_DISABLE", "1"}}, tcp()).sharesRegistrations);
+}
+
 TEST_CASE("workers run only where they help") {
   CHECK(!planFor({}, tcp()).workers);
   CHECK(planFor({{"WEFT_WORKERS", "3"}}, tcp()).workers == 3U);
@@ -131,7 +136,7 @@ TEST_CASE("workers run only where they help") {
   CHECK(planFor({{"WEFT_PROTOCOL", "sendrecv"}, {"WEFT_WORKERS", "3"}}, tcp()).workers == 1U);
 }
 
-TEST_CASE("the side channel keeps to libfabric's port range") {
+TEST_CASE("the bootstrap channel keeps to libfabric's port range") {
   const host::PortRange ports =
       planFor({{"FI_TCP_PORT_LOW_RANGE", "5000"}, {"FI_TCP_PORT_HIGH_RANGE", "5100"}}, tcp()).bootstrapPorts;
   CHECK(ports.low == 5000);

@@ -191,16 +191,16 @@ pid_t threadNamed(const std::string& name) {
 
 TEST_CASE("a worker runs on its device's CPUs, and the caller stays where it was") {
   const std::vector<unsigned> before = cpusOf(0);
-  const std::vector<unsigned> home = host::allowedAmong(std::vector{before.back(), 5000U, 100'000U});
-  REQUIRE(home == std::vector{before.back()});
+  const std::vector<unsigned> placement = host::allowedAmong(std::vector{before.back(), 5000U, 100'000U});
+  REQUIRE(placement == std::vector{before.back()});
 
   const auto provider = take(ofi::chooseProvider({"tcp", {"=lo", "", {}}}));
   const auto worker =
-      take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::Waiting::OnDescriptor)), 9, {0, home}));
+      take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::WaitObject::Fd)), 9, {0, placement}));
   const auto port = take(worker->openEndpoint(0, {}));
   const pid_t thread = threadNamed("weft-worker-9");
   REQUIRE(thread != 0);
-  CHECK(test::eventually([&] { return cpusOf(thread) == home; }));
+  CHECK(test::eventually([&] { return cpusOf(thread) == placement; }));
   CHECK(cpusOf(0) == before);
 }
 

@@ -25,12 +25,12 @@ topo::PciTree readThroughHwloc(const Machine& machine) {
 }
 
 // What Weft makes of a host.
-struct Survey {
-  Survey(const Machine& machine, uint32_t nicGbps) : Survey(machine, machine.nics(), nicGbps) {}
-  Survey(const Machine& machine, const Addresses& nics, uint32_t nicGbps, DataPath dataPath = DataPath::Direct)
+struct HostLayout {
+  HostLayout(const Machine& machine, uint32_t nicGbps) : HostLayout(machine, machine.nics(), nicGbps) {}
+  HostLayout(const Machine& machine, const Addresses& nics, uint32_t nicGbps, DataPath dataPath = DataPath::Direct)
       : tree(readThroughHwloc(machine)), groups(topo::groupByNearestGpu(nics, tree, dataPath)) {
     for (const topo::NicGroup& group : groups) {
-      topo::Footprint& device = devices.emplace_back();
+      topo::DeviceLocation& device = devices.emplace_back();
       for (const size_t nic : group) device.nics.push_back(nics[nic]);
       device.speedMbps = static_cast<uint32_t>(group.size()) * nicGbps * 1000;
     }
@@ -54,7 +54,7 @@ struct Survey {
 
   topo::PciTree tree;
   Groups groups;
-  std::vector<topo::Footprint> devices;
+  std::vector<topo::DeviceLocation> devices;
 };
 
 Groups runsOf(size_t length, size_t count) {
@@ -70,7 +70,7 @@ size_t occurrences(const std::string& text, const std::string& part) {
 }
 
 TEST_CASE("p5: each GPU gets the four NICs of its switch, and NCCL their whole bandwidth") {
-  const Survey host(p5(), 100);
+  const HostLayout host(p5(), 100);
   CHECK(host.groups == runsOf(4, 8));
   CHECK(host.layout().size() == 8);
   CHECK(host.layout().front() == "0 bridge 0000:45:00.0: gpu53 0");
@@ -92,18 +92,18 @@ TEST_CASE("p5: the devices do not depend on the order in which the NICs are list
   Addresses nics = p5().nics();
   std::reverse(nics.begin(), nics.end());
   std::swap(nics[3], nics[17]);
-  const Survey shuffled(p5(), nics, 100);
-  const Survey ordered(p5(), 100);
+  const HostLayout shuffled(p5(), nics, 100);
+  const HostLayout ordered(p5(), 100);
   REQUIRE(shuffled.devices.size() == 8);
   for (size_t device = 0; device < 8; ++device) CHECK(shuffled.devices[device].nics == ordered.devices[device].nics);
 }
 
 TEST_CASE("p5: hidden GPUs and missing NICs leave the other devices as they are") {
-  const Survey whole(p5(), 100);
+  const HostLayout whole(p5(), 100);
   for (const topo::PciDevice& gpu : whole.tree.gpus) CHECK_THAT(whole.corrections(), !Contains(gpu.address()));
 
   SECTION("a container with the NICs of one GPU") {
-    const Survey part(p5(), whole.devices[5].nics, 100);
+    const HostLayout part(p5(), whole.devices[5].nics, 100);
     CHECK(part.groups == runsOf(4, 1));
     CHECK(occurrences(part.corrections(), "<pci") == 2);
     CHECK(part.layout() ==
@@ -112,7 +112,7 @@ TEST_CASE("p5: hidden GPUs and missing NICs leave the other devices as they are"
   SECTION("a NIC that does not work") {
     Addresses nics = p5().nics();
     nics.erase(nics.begin());
-    const Survey host(p5(), nics, 100);
+    const HostLayout host(p5(), nics, 100);
     CHECK(host.devices.at(0).nics.size() == 3);
     CHECK(host.devices.at(1).nics == whole.devices[1].nics);
     CHECK_THAT(host.corrections(), Contains(R"("0000:50:00.0" link_speed="8.0 GT/s PCIe" link_width="50")"));
@@ -120,21 +120,21 @@ TEST_CASE("p5: hidden GPUs and missing NICs leave the other devices as they are"
   SECTION("a virtual machine with one socket's half") {
     Machine half = p5();
     half.buses.erase(half.buses.begin(), half.buses.begin() + 4);
-    const Survey host(half, 100);
+    const HostLayout host(half, 100);
     CHECK(host.groups == runsOf(4, 4));
     CHECK_THAT(host.corrections(), Contains(R"(numaid="1")") && !Contains(R"(numaid="0")"));
   }
   SECTION("a GPU that is off the bus") {
     Machine broken = p5();
     broken.buses[0].parts[0].behind[0].behind.pop_back();
-    const Survey host(broken, 100);
+    const HostLayout host(broken, 100);
     REQUIRE(host.devices.size() == 7 + 4);
     CHECK(host.devices[0].nics == whole.devices[1].nics);
   }
 }
 
 TEST_CASE("p5en: two GPUs share out the four NICs of their switch") {
-  const Survey host(p5en(), 200);
+  const HostLayout host(p5en(), 200);
   CHECK(host.groups == runsOf(2, 8));
   CHECK(host.layout().at(2) == "1 bridge 0000:67:00.0: gpu75 gpu76 4 5");
   CHECK(occurrences(host.corrections(), R"(link_width="67")") == 8);
@@ -142,7 +142,7 @@ TEST_CASE("p5en: two GPUs share out the four NICs of their switch") {
 }
 
 TEST_CASE("p4d: two GPUs share a NIC, under a switch that NCCL has to be told of") {
-  const Survey host(p4d(), 100);
+  const HostLayout host(p4d(), 100);
   CHECK(host.groups == runsOf(1, 4));
   CHECK(host.layout().at(2) == "1 bus 0000:90 of NUMA node 1: gpu90 gpu90 2");
   CHECK(host.corrections().empty());
@@ -154,13 +154,13 @@ TEST_CASE("p4d: two GPUs share a NIC, under a switch that NCCL has to be told of
       <pci busid="0000:90:1d.0"/>
     </pci>
     <pci busid="ffff:ff:04.0" )"));
-  CHECK(Survey(p5(), 100).corrections(RootBuses::AreSwitches) == Survey(p5(), 100).corrections());
+  CHECK(HostLayout(p5(), 100).corrections(RootBuses::AreSwitches) == HostLayout(p5(), 100).corrections());
 }
 
 TEST_CASE("DGX H100: each GPU has its NIC, and those for storage stay apart and come last") {
   Addresses nics = dgxH100().nics();
   std::sort(nics.begin(), nics.end());
-  const Survey host(dgxH100(), nics, 400);
+  const HostLayout host(dgxH100(), nics, 400);
   CHECK(host.groups == Groups{{0}, {3}, {4}, {5}, {6}, {9}, {10}, {11}, {1}, {2}, {7}, {8}});
   CHECK(host.tree.gpus.size() == 8);
   CHECK(host.layout().at(4) == "1 bridge 0000:98:00.0: gpu9d 4");
@@ -168,12 +168,12 @@ TEST_CASE("DGX H100: each GPU has its NIC, and those for storage stay apart and 
   CHECK(host.corrections().empty());
 
   // With only those, the GPUs of each socket make do with what is there.
-  const Survey storage(dgxH100(), {nics[1], nics[2], nics[7], nics[8]}, 200);
+  const HostLayout storage(dgxH100(), {nics[1], nics[2], nics[7], nics[8]}, 200);
   CHECK(storage.layout().at(0) == "0 NUMA node 0: gpu1b gpu43 gpu52 gpu61 0 1");
 }
 
 TEST_CASE("Slingshot: each GPU has the NIC of its NUMA node") {
-  const Survey host(slingshot(), 200);
+  const HostLayout host(slingshot(), 200);
   CHECK(host.groups == Groups{{3}, {2}, {1}, {0}});
   CHECK(host.layout().front() == "3 bus 0000:00 of NUMA node 3: gpu01 0");
   CHECK(topo::commonNumaNode(host.devices[1].nics, host.tree) == 2);
@@ -182,26 +182,26 @@ TEST_CASE("Slingshot: each GPU has the NIC of its NUMA node") {
 }
 
 TEST_CASE("a plain VM: the GPUs share out the NICs, and nothing has a NUMA node") {
-  CHECK(Survey(plainVm(8, 4), 100).groups == runsOf(1, 4));
-  CHECK(Survey(plainVm(2, 5), 100).groups == Groups{{0, 1, 2}, {3, 4}});
-  const Survey host(plainVm(1, 2), 100);
+  CHECK(HostLayout(plainVm(8, 4), 100).groups == runsOf(1, 4));
+  CHECK(HostLayout(plainVm(2, 5), 100).groups == Groups{{0, 1, 2}, {3, 4}});
+  const HostLayout host(plainVm(1, 2), 100);
   CHECK(host.layout() == Addresses{"-1 bus 0000:00: gpu00 0"});
   CHECK_THAT(host.corrections(), Contains(R"(numaid="-1")") && Contains(R"(link_width="34")"));
-  CHECK(Survey(plainVm(1, 2), 25).corrections().empty());  // one link is wide enough
+  CHECK(HostLayout(plainVm(1, 2), 25).corrections().empty());  // one link is wide enough
 }
 
 TEST_CASE("without GPUs or without PCI, all NICs are one device") {
-  const Survey host(plainVm(0, 3), 100);
+  const HostLayout host(plainVm(0, 3), 100);
   CHECK(host.groups == runsOf(3, 1));
   CHECK(host.corrections().empty());
-  CHECK(Survey(p5(), {"", "", "0000:ee:00.0"}, 100).groups == runsOf(3, 1));
-  CHECK(Survey(p5(), {"", p5().nics()[0], ""}, 100).groups == Groups{{1}, {0, 2}});
+  CHECK(HostLayout(p5(), {"", "", "0000:ee:00.0"}, 100).groups == runsOf(3, 1));
+  CHECK(HostLayout(p5(), {"", p5().nics()[0], ""}, 100).groups == Groups{{1}, {0, 2}});
   CHECK(topo::groupByNearestGpu(p5().nics(), {}, DataPath::Direct) == runsOf(32, 1));
 }
 
 TEST_CASE("tcp keeps its NICs together unless some GPUs are nearer to some of them") {
-  CHECK(Survey(plainVm(8, 4), plainVm(8, 4).nics(), 25, DataPath::ThroughCpu).groups == runsOf(4, 1));
-  CHECK(Survey(slingshot(), slingshot().nics(), 200, DataPath::ThroughCpu).groups.size() == 4);
+  CHECK(HostLayout(plainVm(8, 4), plainVm(8, 4).nics(), 25, DataPath::ThroughCpu).groups == runsOf(4, 1));
+  CHECK(HostLayout(slingshot(), slingshot().nics(), 200, DataPath::ThroughCpu).groups.size() == 4);
 }
 
 TEST_CASE("a socket with a GPU is listed even if it needs no correction") {
@@ -209,7 +209,7 @@ TEST_CASE("a socket with a GPU is listed even if it needs no correction") {
   const auto nic = [](int bus) { return port(at(bus), {Part{at(bus + 1), kConnectX, kGen4x8}}); };
   const Machine machine{2, {{0, {gpu(0x10)}}, {0, {nic(0x20)}}, {0, {nic(0x30)}}, {1, {gpu(0x80)}}}};
   CHECK_THAT(
-      Survey(machine, 100).corrections(),
+      HostLayout(machine, 100).corrections(),
       Contains("link_width") && Catch::EndsWith("<cpu numaid=\"1\" host_hash=\"0xabc\">\n  </cpu>\n</system>\n"));
 }
 
@@ -233,15 +233,15 @@ TEST_CASE("a link is widened only where it stands for several") {
   const auto nic = [](int bus, int function = 0) { return Part{at(bus, 0, function), kConnectX, kGen4x8}; };
 
   const Machine twoPorts{1, {{0, {port(at(0x30), {gpu}), port(at(0x30, 1), {nic(0x32, 0), nic(0x32, 1)})}}}};
-  CHECK(Survey(twoPorts, 200).groups == runsOf(2, 1));
-  CHECK(Survey(twoPorts, 200).corrections().empty());
+  CHECK(HostLayout(twoPorts, 200).groups == runsOf(2, 1));
+  CHECK(HostLayout(twoPorts, 200).corrections().empty());
 
   const Machine ownSwitches{
       1, {{0, {port(at(0x30), {gpu})}}, {0, {pciSwitch(0x40, {nic(0x43)})}}, {0, {pciSwitch(0x50, {nic(0x53)})}}}};
-  CHECK(occurrences(Survey(ownSwitches, 400).corrections(), R"(link_width="134")") == 2);
+  CHECK(occurrences(HostLayout(ownSwitches, 400).corrections(), R"(link_width="134")") == 2);
 
   const Machine gpusSwitch{1, {{0, {pciSwitch(0x20, {nic(0x23), gpu})}}, {0, {pciSwitch(0x50, {nic(0x53)})}}}};
-  CHECK_THAT(Survey(gpusSwitch, gpusSwitch.nics(), 400, DataPath::ThroughCpu).corrections(),
+  CHECK_THAT(HostLayout(gpusSwitch, gpusSwitch.nics(), 400, DataPath::ThroughCpu).corrections(),
              Contains(R"(<pci busid="0000:21:00.0">)") && Contains(R"(link_width="134")"));
 }
 

@@ -20,9 +20,9 @@ topo::NetInterface nic(const char* name, uint32_t speedMbps, std::initializer_li
   return interface;
 }
 
-Names chosen(const Host& host, const topo::NicWishes& wishes = {}) {
+Names chosen(const Host& host, const topo::NicHints& hints = {}) {
   Names names;
-  for (const topo::ChosenInterface& interface : take(topo::chooseInterfaces(host, wishes)))
+  for (const topo::ChosenInterface& interface : take(topo::chooseInterfaces(host, hints)))
     names.push_back(interface.name);
   return names;
 }
@@ -68,7 +68,7 @@ TEST_CASE("container bridges, link-local addresses and loopback are last resorts
 
 TEST_CASE("a bond's ports are left to the bond") {
   Host host = {nic("lo", 0, {"127.0.0.1"}), nic("eth0", 25000, {"192.0.2.1"}), nic("eth1", 25000, {"192.0.2.2"})};
-  host[1].memberPort = true;
+  host[1].isMember = true;
   CHECK(chosen(host) == Names{"eth1"});
   CHECK(chosen(host, {"eth", "", {}}) == Names{"eth1"});
   CHECK(chosen(host, {"eth0", "", {}}) == Names{"eth0"});

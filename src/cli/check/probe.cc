@@ -32,7 +32,7 @@ Result<Answer> survey() {
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(base::currentEnvironment()));
   Answer answer;
   std::set<std::string> seen;
-  for (const ofi::Device& device : runtime->provider().devices()) {
+  for (const ofi::DeviceInfo& device : runtime->provider().devices()) {
     for (const fabric::Nic& nic : device.nics) {
       if (answer.nics.size() == Answer::kMaxNics || !seen.insert(nic.name).second) continue;
       answer.nics.push(NicFacts{nic.name, subnetOf(nic), nic.speedMbps});

@@ -51,12 +51,12 @@ class WarningLog {
 };
 
 DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index, bool hasGpu) {
-  const ofi::Device& found = runtime.provider().devices()[index];
+  const ofi::DeviceInfo& found = runtime.provider().devices()[index];
   DoctorReport::Device device{found.name, found.speedMbps};
   for (const fabric::Nic& nic : found.nics) {
     const bool hasIp = nic.ip.family != base::IpAddress::Family::None;
     device.nics.push_back({nic.name, hasIp ? base::format("{}/{}", nic.ip.text(), nic.prefixBits) : "",
-                           runtime.provider().footprints()[index].nics[device.nics.size()], nic.speedMbps});
+                           runtime.provider().locations()[index].nics[device.nics.size()], nic.speedMbps});
   }
   const fabric::GpuDirect& direct = runtime.gpuDirect(index);
   const std::string obstacle = hasGpu ? direct.obstacle : "there is no GPU that CUDA or HIP can use";
@@ -100,8 +100,8 @@ void examinePlugin(const base::Environment& environment, DoctorReport& report) {
     report.problems.push_back(problemFrom(true, overSockets.error().message));
   }
 
-  const ofi::Wishes wishes = plugin::providerWishes(environment, settings.value_or(base::Settings()));
-  if (auto survey = ofi::surveyProviders(wishes, report.provider)) report.libfabric = *std::move(survey);
+  const ofi::Hints wishes = plugin::providerHints(environment, settings.value_or(base::Settings()));
+  if (auto survey = ofi::reportProviders(wishes, report.provider)) report.libfabric = *std::move(survey);
   examineLimits(overSockets.value_or(true), report);
   if (overSockets) examineNics(*overSockets, report);
   examineHeaders(report);

@@ -31,9 +31,9 @@ class DoctorText {
                                    : "not loaded");
   }
 
-  void addProviders(const ofi::Survey& survey) {
+  void addProviders(const ofi::ProviderReport& survey) {
     addHeading("Providers");
-    for (const auto& [provider, chosen, reason] : survey.verdicts) {
+    for (const auto& [provider, chosen, reason] : survey.entries) {
       addFact(provider, base::format("{}: it {}", chosen ? styled("chosen", Style::Green) : "passed over", reason));
     }
   }

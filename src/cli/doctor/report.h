@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ofi/survey.h"
+#include "ofi/provider_report.h"
 #include "topo/layout.h"
 
 namespace weft::cli {
@@ -46,7 +46,7 @@ struct DoctorReport {
 
   std::string host;
   std::string pluginPath;  // of the one that belongs to this program; empty if it is missing
-  std::optional<ofi::Survey> libfabric;
+  std::optional<ofi::ProviderReport> libfabric;
   std::string provider;  // this and all about devices is empty if the plugin cannot start
   std::string protocol;
   std::vector<Device> devices;

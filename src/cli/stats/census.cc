@@ -17,7 +17,7 @@
 #include "cli/clock.h"
 #include "cli/numbers.h"
 #include "host/descriptor.h"
-#include "stats/sheet.h"
+#include "stats/segment.h"
 
 namespace weft::cli {
 namespace {
@@ -41,7 +41,7 @@ Result<std::vector<int>> numbersIn(const std::string& folder) {
 }
 
 bool leadsToSheet(const std::string& link, std::error_code& error) {
-  static const std::string kTarget = base::format("/memfd:{} (deleted)", stats::kSheetName);
+  static const std::string kTarget = base::format("/memfd:{} (deleted)", stats::kSegmentName);
   return std::filesystem::read_symlink(link, error).native() == kTarget;
 }
 
@@ -59,9 +59,9 @@ Result<std::optional<stats::Snapshot>> readSheet(int sheet) {
   for (int attempt = 1;; ++attempt) {
     const off_t size = lseek(sheet, 0, SEEK_END);
     if (size <= 0) return std::optional<stats::Snapshot>();
-    std::vector<std::byte> bytes(std::min(static_cast<size_t>(size), stats::kMaxSheetBytes));
+    std::vector<std::byte> bytes(std::min(static_cast<size_t>(size), stats::kMaxSegmentBytes));
     bytes.resize(static_cast<size_t>(std::max<ssize_t>(pread(sheet, bytes.data(), bytes.size(), 0), 0)));
-    Result<stats::Snapshot> snapshot = stats::decodeSheet(bytes);
+    Result<stats::Snapshot> snapshot = stats::decodeSegment(bytes);
     if (snapshot) return std::optional(*std::move(snapshot));
     if (snapshot.error().status != Status::RemoteError || attempt == kReadAttempts) return failure(snapshot.error());
     std::this_thread::sleep_for(kPauseBeforeRereading);

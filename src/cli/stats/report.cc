@@ -8,10 +8,10 @@ namespace {
 constexpr stats::Nanoseconds kStaleAfter = 2'000'000'000;
 
 template <class Item>
-stats::Many<Item> matchById(const stats::Many<Item>& now, const stats::Many<Item>& before) {
+stats::WireVector<Item> matchById(const stats::WireVector<Item>& now, const stats::WireVector<Item>& before) {
   std::map<decltype(Item::id), const Item*> known;
   for (const Item& item : before) known[item.id] = &item;
-  stats::Many<Item> matched;
+  stats::WireVector<Item> matched;
   for (const Item& item : now) matched.push_back(known.contains(item.id) ? *known[item.id] : Item{});
   return matched;
 }
@@ -20,8 +20,8 @@ stats::Many<Item> matchById(const stats::Many<Item>& now, const stats::Many<Item
 stats::Snapshot inShapeOf(const stats::Snapshot& now, stats::Snapshot before) {
   before.devices.resize(now.devices.size());
   for (size_t device = 0; device < now.devices.size(); ++device) {
-    const stats::Many<stats::Peer>& peers = now.devices[device].peers;
-    stats::Many<stats::Peer>& matched = before.devices[device].peers;
+    const stats::WireVector<stats::Peer>& peers = now.devices[device].peers;
+    stats::WireVector<stats::Peer>& matched = before.devices[device].peers;
     matched = matchById(peers, matched);
     for (size_t peer = 0; peer < peers.size(); ++peer) matched[peer].rails.resize(peers[peer].rails.size());
   }

@@ -1,5 +1,4 @@
 // What job scripts written for aws-ofi-nccl rely on: its names for the network, and its settings.
-#include <list>
 
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
@@ -17,13 +16,14 @@ void answersTo(Rank& self, const char* asked, const char* name) {
 }
 
 void remarksOnOtherSettings(Rank& self) {
-  setVariable("OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS", "junk");
-  setVariable("OFI_NCCL_CQ_READ_COUNT", "1");
+  const std::vector ignored{"OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS", "OFI_NCCL_MIN_STRIPE_SIZE",
+                            "OFI_NCCL_CQ_READ_COUNT", "OFI_NCCL_MR_KEY_SIZE"};
+  for (const char* name : ignored) setVariable(name, "junk");
   const Log log;
   Ring loop(self.net());
   circulate(loop);
-  CHECK_EQ(log.infos({"OFI_NCCL_"}).size(), 1);
-  CHECK_EQ(log.infos({"OFI_NCCL_RDMA_MIN_POSTED_BOUNCE_BUFFERS", "ignored"}).size(), 1);
+  CHECK_EQ(log.infos({"OFI_NCCL_"}).size(), ignored.size());
+  for (const char* name : ignored) CHECK_EQ(log.infos({name, "ignored"}).size(), 1);
   log.checkNoWarning();
 }
 
@@ -65,13 +65,6 @@ size_t nicsUsedFor(Rank& self, const Network& network, size_t bytes, int device 
   return used;
 }
 
-void keepsToTheLeastStripe(Rank& self) {
-  setVariable("OFI_NCCL_MIN_STRIPE_SIZE", text(2 * kMiB));
-  const Network network(self, rails(self, 3, 200));
-  CHECK_EQ(nicsUsedFor(self, network, 2 * kMiB), 1);
-  CHECK_EQ(nicsUsedFor(self, network, 4 * kMiB), 2);
-}
-
 void cutsDevicesToTheRailCount(Rank& self) {
   setVariable("OFI_NCCL_FORCE_NUM_RAILS", "2");
   const Network network(self, rails(self, 3, 200));
@@ -98,27 +91,6 @@ void limitsEagerMessages(Rank& self, const char* setting, size_t limit) {
   circulate(loop);
 }
 
-// One byte makes 255 keys. Registrations of the same memory share one, unless the cache is off.
-void runsOutOfKeys(Rank& self, bool cached) {
-  setVariable("OFI_NCCL_MR_KEY_SIZE", "1");
-  setVariable("OFI_NCCL_MR_CACHE_DISABLE", cached ? "0" : "1");
-  Ring loop(self.net());
-  Buffer buffer(255);
-  std::list<Registration> held;
-  for (size_t i = 0; i < 255; ++i) held.emplace_back(loop.in, buffer.bytes().subspan(cached ? i : 0, 1));
-
-  const Log log;
-  void* registration = nullptr;
-  const auto tryToRegister = [&](size_t bytes) {
-    return self.net().regMr(loop.in.raw(), buffer.bytes().data(), bytes, nccl::kPtrHost, registration);
-  };
-  CHECK(tryToRegister(cached ? 2 : 1) != Result::Success);
-  log.checkOnlyWarning({"255", "OFI_NCCL_MR_KEY_SIZE"});
-  if (cached) held.emplace_back(loop.in, buffer.bytes().first(1));
-  held.clear();
-  circulate(loop);
-}
-
 }  // namespace
 
 void addDropInScenarios(Scenarios& scenarios) {
@@ -129,13 +101,10 @@ void addDropInScenarios(Scenarios& scenarios) {
   }
   scenarios.push_back({"drop-in/other-settings", 1, AnyMode, remarksOnOtherSettings});
   scenarios.push_back({"drop-in/copies-and-latency", 1, Untouched, showsCopiesAndLatency});
-  scenarios.push_back({"drop-in/least-stripe", 2, Rdma, keepsToTheLeastStripe});
   scenarios.push_back({"drop-in/rail-count", 2, Rdma, cutsDevicesToTheRailCount});
   scenarios.push_back(
       {"drop-in/eager-limit", 1, AnyProtocol, [](Rank& self) { limitsEagerMessages(self, "8192", 8192); }});
   scenarios.push_back({"drop-in/eager-off", 1, AnyProtocol, [](Rank& self) { limitsEagerMessages(self, "-1", 0); }});
-  scenarios.push_back({"drop-in/key-size", 1, Untouched, [](Rank& self) { runsOutOfKeys(self, true); }});
-  scenarios.push_back({"drop-in/cache-off", 1, Untouched, [](Rank& self) { runsOutOfKeys(self, false); }});
 }
 
 }  // namespace weft::functional

@@ -7,42 +7,42 @@
 namespace weft::standin {
 namespace {
 
-int insertAddress(fid_av* handle, const void* address, size_t count, fi_addr_t* route, uint64_t flags,
+int insertAddress(fid_av* handle, const void* address, size_t count, fi_addr_t* peer, uint64_t flags,
                   void* /*context*/) {
-  auto& routes = as<AddressVector>(handle);
-  const Call call(*routes.domain);
+  auto& av = as<AddressVector>(handle);
+  const Call call(*av.domain);
   demand(count == 1 && flags == 0, "addresses", "only one can be inserted at a time");
   Name name;
-  std::memcpy(static_cast<void*>(&name), address, std::min(sizeof name, routes.domain->personality.addressBytes));
-  *route = FI_ADDR_NOTAVAIL;
+  std::memcpy(static_cast<void*>(&name), address, std::min(sizeof name, av.domain->personality.addressBytes));
+  *peer = FI_ADDR_NOTAVAIL;
   if (name.ip == 0) return 0;
-  demand(!routes.knows(name), "addresses", "providers differ in what inserting one twice means");
-  const auto unused = std::find(routes.names.begin(), routes.names.end(), std::nullopt);
-  *route = static_cast<fi_addr_t>(unused - routes.names.begin());
-  (unused != routes.names.end() ? *unused : routes.names.emplace_back()) = name;
-  routes.everKnown.insert(name);
+  demand(!av.knows(name), "addresses", "providers differ in what inserting one twice means");
+  const auto unused = std::find(av.names.begin(), av.names.end(), std::nullopt);
+  *peer = static_cast<fi_addr_t>(unused - av.names.begin());
+  (unused != av.names.end() ? *unused : av.names.emplace_back()) = name;
+  av.everKnown.insert(name);
   return 1;
 }
 
-int removeAddress(fid_av* handle, fi_addr_t* route, size_t count, uint64_t /*flags*/) {
-  auto& routes = as<AddressVector>(handle);
-  const Call call(*routes.domain);
-  demand(count == 1 && *route < routes.names.size() && routes.names[*route], "addresses", "no such address");
-  if (routes.endpoint != nullptr) {
-    const auto flow = routes.endpoint->outflows.find(*routes.names[*route]);
-    demand(flow == routes.endpoint->outflows.end() || flow->second.idle(), "addresses",
+int removeAddress(fid_av* handle, fi_addr_t* peer, size_t count, uint64_t /*flags*/) {
+  auto& av = as<AddressVector>(handle);
+  const Call call(*av.domain);
+  demand(count == 1 && *peer < av.names.size() && av.names[*peer], "addresses", "no such address");
+  if (av.endpoint != nullptr) {
+    const auto flow = av.endpoint->outflows.find(*av.names[*peer]);
+    demand(flow == av.endpoint->outflows.end() || flow->second.idle(), "addresses",
            "one is removed under a pending post");
   }
-  routes.names[*route].reset();
+  av.names[*peer].reset();
   return 0;
 }
 
 int closeAddressVector(fid* handle) {
-  auto& routes = as<AddressVector>(handle);
-  const Call call(*routes.domain);
-  demand(routes.endpoint == nullptr, "closing order", "an address vector is closed before its endpoint");
-  --routes.domain->children;
-  delete &routes;
+  auto& av = as<AddressVector>(handle);
+  const Call call(*av.domain);
+  demand(av.endpoint == nullptr, "closing order", "an address vector is closed before its endpoint");
+  --av.domain->children;
+  delete &av;
   return 0;
 }
 

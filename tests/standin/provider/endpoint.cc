@@ -22,7 +22,7 @@ int closeEndpoint(fid* handle) {
   for (auto& [peer, flow] : endpoint.outflows) flow.abandon();
   for (auto& [peer, flow] : endpoint.inflows) flow.abandon();
   if (endpoint.enabled) domain.nic.remove(endpoint);
-  if (endpoint.routes != nullptr) endpoint.routes->endpoint = nullptr;
+  if (endpoint.av != nullptr) endpoint.av->endpoint = nullptr;
   if (endpoint.queue != nullptr) {
     --endpoint.queue->endpoints;
     for (Entry& entry : endpoint.queue->entries) {
@@ -39,10 +39,10 @@ int bindEndpoint(fid* handle, fid* target, uint64_t flags) {
   const Call call(endpoint.domain);
   demand(!endpoint.enabled, "endpoint state", "bound after fi_enable");
   if (target->fclass == FI_CLASS_AV) {
-    endpoint.routes = &as<AddressVector>(target);
-    demand(endpoint.routes->domain == &endpoint.domain && endpoint.routes->endpoint == nullptr, "endpoint state",
+    endpoint.av = &as<AddressVector>(target);
+    demand(endpoint.av->domain == &endpoint.domain && endpoint.av->endpoint == nullptr, "endpoint state",
            "the address vector is of another domain or endpoint");
-    endpoint.routes->endpoint = &endpoint;
+    endpoint.av->endpoint = &endpoint;
     return 0;
   }
   demand(target->fclass == FI_CLASS_CQ && flags == (FI_TRANSMIT | FI_RECV) &&
@@ -58,7 +58,7 @@ int controlEndpoint(fid* handle, int command, void* /*argument*/) {
   Domain& domain = endpoint.domain;
   const Call call(domain);
   if (command != FI_ENABLE) return -FI_ENOSYS;
-  demand(!endpoint.enabled && endpoint.routes != nullptr && endpoint.queue != nullptr, "endpoint state",
+  demand(!endpoint.enabled && endpoint.av != nullptr && endpoint.queue != nullptr, "endpoint state",
          "enabled twice, or without an address vector and a queue");
   // Within a host efa would go around the NIC, where closing an endpoint does not stop a peer's copy.
   demand(!endpoint.usesSharedMemory || domain.personality.fabric != "efa" || domain.apiVersion < FI_VERSION(1, 21),

@@ -35,7 +35,7 @@ struct Endpoint : fid_ep {
   Domain& domain;
   const uint64_t caps;
   Name name;
-  AddressVector* routes = nullptr;
+  AddressVector* av = nullptr;
   Queue* queue = nullptr;
   bool enabled = false;
   size_t boundRegistrations = 0;

@@ -17,8 +17,8 @@ bool machineLacks(std::string_view feature);
 fi_hmem_iface gpuInterface();
 bool isOnGpu(const void* data);
 
-// What stands for a NIC's DMA: asynchronous copies on a stream of its own, which wait for no kernel.
-// A packet lands in one copy, so on a real GPU it is the copy engine that decides the order within 128 bytes.
+// Imitates a NIC's DMA with asynchronous copies on a stream of its own, which wait for no kernel.
+// A packet lands in one copy, so on a real GPU the copy engine decides the order within 128 bytes.
 class GpuEngine {
  public:
   struct Recycler {

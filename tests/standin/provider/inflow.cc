@@ -53,26 +53,26 @@ Answer Inflow::takeWrite(const Packet& packet, const Arrival& arrival) {
   Place target;
   if (const Answer answer = locate(header, FI_REMOTE_WRITE, target); answer != Answer::Taken) return answer;
   const bool notifies = header.hasData && arrival.missing == 1;
-  Entry notice{{nullptr, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, 0, nullptr, header.data}, 0, nullptr};
+  Entry immediate{{nullptr, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, 0, nullptr, header.data}, 0, nullptr};
   Receive used;
-  // Only a receive that it uses up keeps a notice from overrunning the queue.
+  // Only the consuming of a posted receive keeps immediate data from overrunning the queue.
   if (notifies && (endpoint_.domain.mode & FI_RX_CQ_DATA) != 0) {
     const std::optional<Receive> receive = claimReceive(std::nullopt);
     if (!receive) return Answer::NotReady;
     used = *receive;
-    notice.fields.op_context = used.context;
-    notice.depth = &endpoint_.receiveDepth;
+    immediate.fields.op_context = used.context;
+    immediate.depth = &endpoint_.receiveDepth;
   }
   land(target, header.offset(), packet.payload, header.packetBytes(), header.ordered);
-  if (notifies) endpoint_.complete(used.space, notice);
+  if (notifies) endpoint_.complete(used.space, immediate);
   return Answer::Taken;
 }
 
-// What was once right is merely refused, since a straggler cannot know better.
+// A key that was once valid is refused but is no breach, since a late writer cannot know that it has expired.
 Answer Inflow::locate(const Header& header, uint64_t right, Place& place) const {
   const Domain& domain = endpoint_.domain;
-  if (domain.personality.knowsInitiators && !endpoint_.routes->knows(header.from)) {
-    demand(endpoint_.routes->everKnown.contains(header.from), "addresses", "the target does not know the initiator");
+  if (domain.personality.knowsInitiators && !endpoint_.av->knows(header.from)) {
+    demand(endpoint_.av->everKnown.contains(header.from), "addresses", "the target does not know the initiator");
     return Answer::UnknownInitiator;
   }
   const auto found = domain.byKey.find(header.keyOrTag);

@@ -47,7 +47,7 @@ fi_bus_attr busOf(const std::string& adapter) {
   return {FI_BUS_PCI, {{0, field(5), field(8), field(11)}}};
 }
 
-// libfabric has the provider copy and free these.
+// libfabric calls the provider to copy and free a fid_nic.
 struct NicAttributes : fid_nic {
   NicAttributes(std::string adapter, size_t mtu) : fid_nic{}, name(std::move(adapter)) {
     static fi_ops calls = objectCalls(close, nullptr, duplicate);

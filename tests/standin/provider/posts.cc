@@ -13,7 +13,7 @@ struct Post {
   Kind kind;
   iovec buffer;
   void* descriptor;
-  fi_addr_t route;
+  fi_addr_t peer;
   void* context;
   uint64_t flags = 0;
   uint64_t keyOrTag = 0;
@@ -44,8 +44,8 @@ void checkTransmit(const Endpoint& endpoint, const Post& post, bool injected) {
   }
   if (post.kind == Kind::Tagged) checkTag(personality, post.keyOrTag);
   demand(!rma || post.keyOrTag <= UINT32_MAX, "keys", "this one has more than 32 bits");
-  const auto& names = endpoint.routes->names;
-  demand(post.route < names.size() && names[post.route], "addresses", "the destination is not in the address vector");
+  const auto& names = endpoint.av->names;
+  demand(post.peer < names.size() && names[post.peer], "addresses", "the destination is not in the address vector");
 }
 
 ssize_t transmit(fid_ep* handle, const Post& post, bool injected = false) {
@@ -66,7 +66,7 @@ ssize_t transmit(fid_ep* handle, const Post& post, bool injected = false) {
     if (transfer.buffer.registration != nullptr) ++transfer.buffer.registration->posts;
   }
   transfer.header = {.from = endpoint.name,
-                     .to = *endpoint.routes->names[post.route],
+                     .to = *endpoint.av->names[post.peer],
                      .transfer = domain.nic.nextTransfer(),
                      .bytes = bytes,
                      .keyOrTag = post.keyOrTag,
@@ -124,11 +124,11 @@ fi_ops_msg* messageCalls() {
     table.recv = [](fid_ep* handle, void* data, size_t bytes, void* descriptor, fi_addr_t source, void* context) {
       return expect(handle, data, bytes, descriptor, source, context, std::nullopt);
     };
-    table.send = [](fid_ep* handle, const void* data, size_t bytes, void* descriptor, fi_addr_t route, void* context) {
-      return transmit(handle, {Kind::Send, {const_cast<void*>(data), bytes}, descriptor, route, context});
+    table.send = [](fid_ep* handle, const void* data, size_t bytes, void* descriptor, fi_addr_t peer, void* context) {
+      return transmit(handle, {Kind::Send, {const_cast<void*>(data), bytes}, descriptor, peer, context});
     };
-    table.inject = [](fid_ep* handle, const void* data, size_t bytes, fi_addr_t route) {
-      return transmit(handle, {Kind::Send, {const_cast<void*>(data), bytes}, nullptr, route, nullptr}, true);
+    table.inject = [](fid_ep* handle, const void* data, size_t bytes, fi_addr_t peer) {
+      return transmit(handle, {Kind::Send, {const_cast<void*>(data), bytes}, nullptr, peer, nullptr}, true);
     };
     return table;
   }();
@@ -160,9 +160,9 @@ fi_ops_rma* rmaCalls() {
     table.size = sizeof table;
     table.writemsg = transmitRma<Kind::Write>;
     table.readmsg = transmitRma<Kind::Read>;
-    table.read = [](fid_ep* handle, void* data, size_t bytes, void* descriptor, fi_addr_t route, uint64_t address,
+    table.read = [](fid_ep* handle, void* data, size_t bytes, void* descriptor, fi_addr_t peer, uint64_t address,
                     uint64_t key, void* context) {
-      return transmit(handle, {Kind::Read, {data, bytes}, descriptor, route, context, 0, key, address});
+      return transmit(handle, {Kind::Read, {data, bytes}, descriptor, peer, context, 0, key, address});
     };
     return table;
   }();

@@ -13,7 +13,7 @@ struct Domain;
 struct Entry {
   fi_cq_data_entry fields{};
   int error = 0;
-  size_t* depth = nullptr;  // the count of posts that reading it lowers
+  size_t* depth = nullptr;  // the endpoint's count of pending posts, which reading this entry lowers
 };
 
 struct Queue : fid_cq {

@@ -1,16 +1,16 @@
-#include "stats/sheet.h"
+#include "stats/segment.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "base/text.h"
+#include "base/try.h"
 
 namespace weft::stats {
 namespace {
 
-// The same in every version.
-struct SheetHeader {
+// Its layout never changes, so that any reader can find the version.
+struct SegmentHeader {
   static constexpr size_t kBytes = 16;
 
   uint32_t version = 0;
@@ -35,32 +35,32 @@ uint64_t checksumOf(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-std::span<const std::byte> encodeSheet(const Snapshot& snapshot, std::vector<std::byte>& buffer) {
-  for (size_t size = std::max(buffer.size(), kFirstBufferBytes); size <= kMaxSheetBytes; size *= 2) {
+std::span<const std::byte> encodeSegment(const Snapshot& snapshot, std::vector<std::byte>& buffer) {
+  for (size_t size = std::max(buffer.size(), kFirstBufferBytes); size <= kMaxSegmentBytes; size *= 2) {
     buffer.resize(size);
-    const std::span<std::byte> space = std::span(buffer).subspan(SheetHeader::kBytes);
+    const std::span<std::byte> space = std::span(buffer).subspan(SegmentHeader::kBytes);
     base::Writer writer(space);
     writer(snapshot);
     if (!writer.ok()) continue;
     const std::span<const std::byte> body = space.first(space.size() - writer.rest().size());
-    base::Writer{buffer}(SheetHeader{kSnapshotVersion, static_cast<uint32_t>(body.size()), checksumOf(body)});
-    return std::span(buffer).first(SheetHeader::kBytes + body.size());
+    base::Writer{buffer}(SegmentHeader{kSnapshotVersion, static_cast<uint32_t>(body.size()), checksumOf(body)});
+    return std::span(buffer).first(SegmentHeader::kBytes + body.size());
   }
   return {};
 }
 
-Result<Snapshot> decodeSheet(std::span<const std::byte> bytes) {
+Result<Snapshot> decodeSegment(std::span<const std::byte> bytes) {
   base::Reader reader(bytes);
-  const std::optional<SheetHeader> header = reader.read<SheetHeader>();
+  const std::optional<SegmentHeader> header = reader.read<SegmentHeader>();
   if (!header || header->bodyBytes > reader.rest().size() ||
       header->checksum != checksumOf(reader.rest().first(header->bodyBytes))) {
     return failure(Status::RemoteError, "its counters are damaged");
   }
   if (header->version != kSnapshotVersion) {
-    return failure(Status::InvalidUsage,
-                   base::format("its counters are in format {}, and this program reads format {}; use the `weft` that "
-                                "came with its plugin",
-                                header->version, kSnapshotVersion));
+    return fail(Status::InvalidUsage,
+                "its counters are in format {}, and this program reads format {}; use the `weft` that "
+                "came with its plugin",
+                header->version, kSnapshotVersion);
   }
   std::optional<Snapshot> snapshot = base::Reader(reader.rest().first(header->bodyBytes)).read<Snapshot>();
   if (!snapshot) return failure(Status::InvalidArgument, "its counters are malformed");

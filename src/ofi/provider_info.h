@@ -1,4 +1,4 @@
-// What one provider offers on this host, once duplicates and unwanted NICs are gone.
+// What fi_getinfo says about one provider on this host, with one entry for each NIC that the user's settings allow.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@
 
 namespace weft::ofi {
 
-struct OfferedNic {
+struct NicInfo {
   fabric::Nic nic;
   std::string pciAddress;  // empty if it is not on PCI
   unsigned scope = 0;      // the index of its interface, for link-local addresses
@@ -22,14 +22,13 @@ struct OfferedNic {
   [[nodiscard]] bool hasIp() const { return nic.ip.family != base::IpAddress::Family::None; }
 };
 
-struct Offer {
+struct ProviderInfo {
   const Library* library = nullptr;
   Quirks quirks;
   fabric::Traits traits;
-  std::vector<OfferedNic> nics;
-  size_t completionsPerRead = SIZE_MAX;  // at most
+  std::vector<NicInfo> nics;
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
-  std::string gpuObstacle{};  // completes a sentence that begins with the provider's name
+  std::string gpuObstacle{};  // why GPUDirect is off, worded to follow the provider's name
 
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }
@@ -38,9 +37,9 @@ struct Offer {
   [[nodiscard]] std::string_view core() const { return coreOf(stack()); }
 };
 
-// The offer has at least one NIC. An error completes a sentence that begins with the provider's name.
-Result<Offer> findOffer(const Library& library, const Candidate& provider, const Wishes& wishes,
-                        const std::vector<topo::NetInterface>& interfaces);
+// The result has at least one NIC. An error's message is worded to follow the provider's name.
+Result<ProviderInfo> queryProvider(const Library& library, const Candidate& provider, const Hints& hints,
+                                   const std::vector<topo::NetInterface>& interfaces);
 
 fabric::Nic toNic(const topo::ChosenInterface& interface);
 

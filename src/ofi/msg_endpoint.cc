@@ -1,9 +1,10 @@
-#include "ofi/connected_port.h"
+#include "ofi/msg_endpoint.h"
 
 #include <rdma/fi_rma.h>
 
 #include <array>
 
+#include "base/try.h"
 #include "ofi/connections.h"
 #include "ofi/region.h"
 #include "ofi/rendezvous.h"
@@ -16,19 +17,19 @@ using fabric::Operation;
 using fabric::PeerAddr;
 using fabric::PostResult;
 
-class ConnectedPort final : public fabric::Endpoint, public Attendant, public ConnectionWatcher {
+class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public ConnectionObserver {
  public:
-  ConnectedPort(Engine& engine, const Offer& offer, size_t nic)
-      : engine_(engine),
+  MsgEndpoint(CompletionQueue& cq, const ProviderInfo& provider, size_t nic)
+      : cq_(cq),
         nic_(nic),
-        injectBytes_(offer.nics[nic].info->tx_attr->inject_size),
-        maxBulkBytes_(offer.traits.maxBulkBytes),
-        connections_(engine, offer, offer.nics[nic], *this),
-        rendezvous_(engine, connections_, nic) {}
+        injectBytes_(provider.nics[nic].info->tx_attr->inject_size),
+        maxBulkBytes_(provider.traits.maxBulkBytes),
+        connections_(cq, provider, provider.nics[nic], *this),
+        rendezvous_(cq, connections_, nic) {}
 
-  ~ConnectedPort() override {
+  ~MsgEndpoint() override {
     connections_.closeAll();
-    engine_.settle(receives_);
+    cq_.cancelPending(receives_);
     rendezvous_.cancelReceives();
   }
 
@@ -36,45 +37,45 @@ class ConnectedPort final : public fabric::Endpoint, public Attendant, public Co
 
   [[nodiscard]] const fabric::Address& address() const override { return connections_.address(); }
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override { return connections_.insertAddress(remote); }
-  // Closing now would lose what has not left yet. The connections end with the port at either end.
-  void removeAddress(PeerAddr /*route*/) override {}
+  // Does nothing: closing the connections now would lose unsent data. They close with the endpoint at either end.
+  void removeAddress(PeerAddr /*peer*/) override {}
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
-    const auto connection = connections_.reach(to, Purpose::Messages);
+    const auto connection = connections_.connectionTo(to, Purpose::Messages);
     if (!connection) return connection.error();
-    if (message.bytes <= injectBytes_) return sendCopy(engine_, **connection, message.data, message.bytes);
-    return engine_.post(**connection, operation, [&](Context* context) {
+    if (message.bytes <= injectBytes_) return sendCopy(cq_, **connection, message.data, message.bytes);
+    return cq_.post(**connection, operation, [&](OpContext* context) {
       return fi_send((*connection)->handle.get(), message.data, message.bytes, descriptorOf(message), 0, context);
     });
   }
 
   PostResult receive(const Buffer& space, Operation& operation) override {
-    return engine_.post(receives_, operation, [&](Context* context) {
+    return cq_.post(receives_, operation, [&](OpContext* context) {
       return postReceive(Purpose::Messages, space.data, space.bytes, descriptorOf(space), context);
     });
   }
 
   PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
                    Operation& operation) override {
-    const auto connection = reachWith(source, to);
+    const auto connection = bulkConnectionTo(source, to);
     if (!connection) return connection.error();
-    return engine_.post(**connection, operation, [&](Context* context) {
+    return cq_.post(**connection, operation, [&](OpContext* context) {
       return fi_writedata((*connection)->handle.get(), source.data, source.bytes, descriptorOf(source),
                           target.immediate, 0, target.address, target.key, context);
     });
   }
 
   PostResult read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) override {
-    const auto connection = reachWith(space, from);
+    const auto connection = bulkConnectionTo(space, from);
     if (!connection) return connection.error();
-    return engine_.post(**connection, operation, [&](Context* context) {
+    return cq_.post(**connection, operation, [&](OpContext* context) {
       return fi_read((*connection)->handle.get(), space.data, space.bytes, descriptorOf(space), 0, source.address,
                      source.key, context);
     });
   }
 
   PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
-    const auto connection = reachWith(message, to);
+    const auto connection = bulkConnectionTo(message, to);
     return connection ? rendezvous_.send(**connection, message, tag, operation) : connection.error();
   }
 
@@ -84,28 +85,30 @@ class ConnectedPort final : public fabric::Endpoint, public Attendant, public Co
   }
 
  private:
-  // A receive for a note, or for a notice, which leaves it empty. A writer that finds none waits.
+  // A receive on the bulk receive queue. It takes either a RendezvousHeader or, with no bytes, the immediate data of a
+  // write. The NIC makes a writer wait while none is posted.
   struct Slot final : Operation {
     void complete(const fabric::Completion& completion) override {
-      if (completion.error == 0 && completion.value == sizeof note) port->rendezvous_.onNote(note);
-      port->post(*this);
+      if (completion.error == 0 && completion.value == sizeof header) endpoint->rendezvous_.onHeader(header);
+      endpoint->post(*this);
     }
 
-    ConnectedPort* port = nullptr;
-    Note note;
+    MsgEndpoint* endpoint = nullptr;
+    RendezvousHeader header;
   };
-  // They have their pages to themselves, since a forked child may lose those.
+  // Page-aligned, since a forked child may lose access to registered pages.
   struct alignas(4096) Slots {
     std::array<Slot, Connections::kReceivesPerQueue> all;
   };
 
-  // Hardware would break the connection over a transfer that is too large, and Soft-RoCE would let it pass.
-  tl::expected<Connection*, PostResult> reachWith(const Buffer& bulk, PeerAddr route) {
-    return bulk.bytes <= maxBulkBytes_ ? connections_.reach(route, Purpose::Bulk) : tl::unexpected(PostResult::Failed);
+  // Refuses a transfer above the provider's limit. Hardware would break the connection; Soft-RoCE would let it pass.
+  tl::expected<Connection*, PostResult> bulkConnectionTo(const Buffer& bulk, PeerAddr peer) {
+    return bulk.bytes <= maxBulkBytes_ ? connections_.connectionTo(peer, Purpose::Bulk)
+                                       : tl::unexpected(PostResult::Failed);
   }
 
-  void attend() override {
-    connections_.attend();
+  void progress() override {
+    connections_.progress();
     rendezvous_.resume();
   }
 
@@ -113,12 +116,12 @@ class ConnectedPort final : public fabric::Endpoint, public Attendant, public Co
     if (slotRegistration_) return 0;
     slots_ = std::make_unique<Slots>();
     fid_mr* made = nullptr;
-    if (const int code = fi_mr_reg(engine_.domain(), slots_.get(), sizeof(Slots), FI_RECV, 0, 0, 0, &made, nullptr)) {
+    if (const int code = fi_mr_reg(cq_.domain(), slots_.get(), sizeof(Slots), FI_RECV, 0, 0, 0, &made, nullptr)) {
       return code;
     }
     slotRegistration_.reset(made);
     for (Slot& slot : slots_->all) {
-      slot.port = this;
+      slot.endpoint = this;
       post(slot);
     }
     return 0;
@@ -126,28 +129,28 @@ class ConnectedPort final : public fabric::Endpoint, public Attendant, public Co
 
   void onClosed(const Connection& connection) override { rendezvous_.onClosed(connection); }
 
-  // The queue has a place for each slot.
+  // Never finds the receive queue full, since that is sized for all the slots.
   void post(Slot& slot) {
     if (connections_.receiveQueue(Purpose::Bulk) == nullptr) return;
     void* descriptor = fi_mr_desc(slotRegistration_.get());
-    const auto submit = [&](Context* context) {
-      return postReceive(Purpose::Bulk, &slot.note, sizeof slot.note, descriptor, context);
+    const auto submit = [&](OpContext* context) {
+      return postReceive(Purpose::Bulk, &slot.header, sizeof slot.header, descriptor, context);
     };
-    engine_.post(receives_, slot, submit, Outcome::KeptHere);
+    cq_.post(receives_, slot, submit, CompleteBy::Queue);
   }
 
-  ssize_t postReceive(Purpose purpose, void* space, size_t bytes, void* descriptor, Context* context) {
+  ssize_t postReceive(Purpose purpose, void* space, size_t bytes, void* descriptor, OpContext* context) {
     const ssize_t code = fi_recv(connections_.receiveQueue(purpose), space, bytes, descriptor, 0, context);
-    return code > 0 ? -code : code;  // libfabric 2.6 forgets the sign of a full queue's
+    return code > 0 ? -code : code;  // libfabric 2.6 returns a positive error code when the queue is full
   }
 
   [[nodiscard]] void* descriptorOf(const Buffer& buffer) const { return Region::descriptorOf(buffer, nic_); }
 
-  Engine& engine_;
+  CompletionQueue& cq_;
   size_t nic_;
   size_t injectBytes_;
   size_t maxBulkBytes_;
-  Poster receives_;
+  OpOwner receives_;
   std::unique_ptr<Slots> slots_;
   Fid<fid_mr> slotRegistration_;
   Connections connections_;
@@ -156,12 +159,12 @@ class ConnectedPort final : public fabric::Endpoint, public Attendant, public Co
 
 }  // namespace
 
-Result<std::unique_ptr<fabric::Endpoint>> openConnectedPort(Engine& engine, const Offer& offer, size_t nic,
-                                                            std::span<const fabric::Address> retired) {
-  auto port = std::make_unique<ConnectedPort>(engine, offer, nic);
-  if (const Result<void> listening = port->listen(retired); !listening) return failure(listening.error());
-  engine.attendTo(*port);
-  return port;
+Result<std::unique_ptr<fabric::Endpoint>> openMsgEndpoint(CompletionQueue& cq, const ProviderInfo& provider, size_t nic,
+                                                          std::span<const fabric::Address> retired) {
+  auto endpoint = std::make_unique<MsgEndpoint>(cq, provider, nic);
+  WEFT_TRY(endpoint->listen(retired));
+  cq.addProgressHook(*endpoint);
+  return endpoint;
 }
 
 }  // namespace weft::ofi

@@ -8,19 +8,19 @@ namespace weft::host {
 
 inline constexpr size_t kCacheLineBytes = 128;  // some CPUs have lines this long, and others fetch them in pairs
 
-// A bounded queue from one thread to another, without locks. Either role may pass to another thread under a lock.
+// A lock-free single-producer, single-consumer queue. Either role may pass to another thread under a lock.
 template <class T, size_t Capacity>
-class HandoffRing {
+class SpscRing {
  public:
-  // For the producer. The consumer may already have made more.
+  // For the producer: a lower bound on the free slots.
   size_t room() {
     const size_t tail = tail_.load(std::memory_order_relaxed);
     if (tail - knownHead_ > Capacity / 2) knownHead_ = head_.load(std::memory_order_acquire);
     return Capacity - (tail - knownHead_);
   }
 
-  // For the producer, which has seen room. With empty(), it is sequentially consistent, so that a consumer that
-  // announces sleep and then finds the ring empty will be seen asleep by whoever pushes next.
+  // For the producer, after room() was nonzero. push() and empty() are sequentially consistent, which prevents a lost
+  // wake-up: if the consumer announces sleep and then finds the ring empty, the next producer sees the announcement.
   void push(const T& item) {
     const size_t tail = tail_.load(std::memory_order_relaxed);
     items_[tail % Capacity] = item;
@@ -47,7 +47,7 @@ class HandoffRing {
 
   alignas(kCacheLineBytes) std::atomic<size_t> head_{0};
   alignas(kCacheLineBytes) std::atomic<size_t> tail_{0};
-  size_t knownHead_ = 0;
+  size_t knownHead_ = 0;  // the producer's cached copy of head_
   alignas(kCacheLineBytes) std::array<T, Capacity> items_{};
 };
 

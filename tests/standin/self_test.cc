@@ -1,5 +1,5 @@
-// Shows that the stand-in catches each kind of breach. Every case runs twice, in a process of its own: as it should be
-// done, which must pass, and with one fault, which must end in a report of that rule.
+// Checks that the stand-in catches each breach of its rules. Every case runs twice, in a process of its own: once
+// correctly, which must pass, and once with one mistake, which must abort with a report of that rule.
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext.h>
 #include <rdma/fi_tagged.h>
@@ -19,7 +19,7 @@ namespace weft::standin {
 namespace {
 
 struct Case {
-  const char* rule;  // null for a behaviour that has no wrong way
+  const char* rule;  // null for a case that checks the stand-in's own behaviour, and runs only once
   const char* name;
   void (*run)(bool wrong);
 };
@@ -119,7 +119,7 @@ const std::vector<Case> kCases{
   }},
   {"size limits", "an inject", [](bool wrong) {
     const Rig rig("cxi");
-    must(fi_inject(rig.from.endpoint, rig.source.data(), rig.info->tx_attr->inject_size + (wrong ? 1 : 0), rig.route));
+    must(fi_inject(rig.from.endpoint, rig.source.data(), rig.info->tx_attr->inject_size + (wrong ? 1 : 0), rig.peer));
   }},
   {"size limits", "a receive", [](bool wrong) {
     Rig rig("efa");
@@ -146,7 +146,7 @@ const std::vector<Case> kCases{
   {"addresses", "removed under a post", [](bool wrong) {
     Rig rig("efa");
     if (wrong) rig.send(8);
-    must(fi_av_remove(rig.from.routes, &rig.route, 1, 0));
+    must(fi_av_remove(rig.from.av, &rig.peer, 1, 0));
   }},
   {"options", "after fi_enable", [](bool wrong) {
     const Rig rig("efa");
@@ -160,7 +160,7 @@ const std::vector<Case> kCases{
     size_t size = sizeof retries;
     fi_getopt(&Rig(wrong ? "cxi" : "efa").to.endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_EFA_RNR_RETRY, &retries, &size);
   }},
-  {"queue size", "overrun by notices", [](bool wrong) {
+  {"queue size", "overrun by immediate data", [](bool wrong) {
     Rig rig("efa-direct", 4);
     for (int i = 0; i < (wrong ? 5 : 4); ++i) rig.finish(rig.prepareWrite(), FI_REMOTE_CQ_DATA);
   }},

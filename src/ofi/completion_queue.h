@@ -1,0 +1,129 @@
+// A libfabric completion queue, with the fabric and domain that it belongs to and the contexts of all pending posts.
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/list.h"
+#include "fabric/completion_queue.h"
+#include "fabric/fabric.h"
+#include "ofi/immediate_receives.h"
+#include "ofi/provider_info.h"
+
+namespace weft::ofi {
+
+// The endpoint or connection that a post was made on. When it closes, cancelPending() fails its remaining posts.
+struct OpOwner {
+  bool sawError = false;
+};
+
+// Who calls Operation::complete for a post: the caller of poll(), or the queue itself when it reads the entry.
+enum class CompleteBy : uint8_t { Caller, Queue };
+
+// Runs at the start of each poll.
+class ProgressHook : public Interface, public base::Link<> {
+ public:
+  virtual void progress() = 0;
+};
+
+// The op_context of one pending post. The caller's Operation cannot be the context: one Operation may stand for several
+// posts, and we must track each post, since libfabric completes only some of them when their endpoint closes.
+struct OpContext {
+  fi_context2 providerScratch;  // must come first
+  fabric::Operation* operation = nullptr;
+  OpOwner* owner = nullptr;  // null while the context is free
+  CompleteBy completeBy = CompleteBy::Caller;
+  OpContext* nextFree = nullptr;
+};
+
+class CompletionQueue {
+ public:
+  static Result<std::unique_ptr<CompletionQueue>> open(const ProviderInfo& provider, const NicInfo& nic,
+                                                       WaitObject waitObject);
+
+  [[nodiscard]] fid_fabric* fabricHandle() const { return fabric_.get(); }
+  [[nodiscard]] fid_domain* domain() const { return domain_.get(); }
+  [[nodiscard]] fid_cq* handle() const { return handle_.get(); }
+  [[nodiscard]] int wakeDescriptor() const { return wakeDescriptor_; }
+
+  // Calls `submit` with a context, which it passes to libfabric, and keeps that context if libfabric took the post.
+  template <class Submit>
+  fabric::PostResult post(OpOwner& owner, fabric::Operation& operation, Submit submit,
+                          CompleteBy completeBy = CompleteBy::Caller) {
+    if (firstFree_ == nullptr) addContext();
+    OpContext& context = *firstFree_;
+    errno = 0;
+    if (const ssize_t code = submit(&context); code != 0) return postFailed(code);
+    firstFree_ = context.nextFree;
+    context.operation = &operation;
+    context.owner = &owner;
+    context.completeBy = completeBy;
+    ++pending_;
+    return fabric::PostResult::Pending;
+  }
+  // Maps the error code of a post to Busy or Failed, and warns if this host is out of descriptors or memory.
+  [[gnu::noinline]] fabric::PostResult postFailed(ssize_t code);
+  // Whether a connection may post. All connections together could otherwise overrun the queue. Receives are exempt.
+  [[nodiscard]] bool hasRoom() const { return pending_ < kMostPendingOnConnections; }
+  // See fabric::Domain.
+  [[nodiscard]] const std::string& shortage() const { return shortage_; }
+
+  [[gnu::flatten]] size_t poll(std::span<fabric::Completion> completions);
+  // Reads libfabric's queue until it is empty, and keeps the completions for later polls.
+  void drain();
+  // Like drain(), and also collects what the NIC has completed but the provider has not yet processed.
+  void catchUp();
+  // Each read of the queue reposts those of `receives` that immediate data has consumed. Pass null when they close.
+  void setImmediateReceives(ImmediateReceives* receives) { immediateReceives_ = receives; }
+  // The hook removes itself when it is destroyed.
+  void addProgressHook(ProgressHook& hook) { hooks_.pushBack(hook); }
+  // Queues a completion for a later poll.
+  void report(const fabric::Completion& completion) { drained_.add({&completion, 1}); }
+  // Call after closing the owner's fid_ep. Completes with ECANCELED each of its posts that libfabric did not complete.
+  void cancelPending(const OpOwner& owner);
+  bool prepareToSleep();
+
+ private:
+  static constexpr size_t kBatch = 64;
+  static constexpr size_t kMostPendingOnConnections = 24576;
+
+  [[gnu::cold, gnu::noinline]] void addContext() { firstFree_ = &contexts_.emplace_back(); }
+  Result<void> openQueue(const ProviderInfo& provider, WaitObject waitObject);
+  [[gnu::noinline]] size_t takeDrained(std::span<fabric::Completion> completions);
+  size_t readQueue(std::span<fabric::Completion> completions);
+  [[gnu::noinline]] bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
+  bool translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion);
+  bool isNew(int error);  // true only once for each error
+  // noexcept, because these two run while completions have been read but not returned, and a throw would lose those.
+  [[gnu::cold, gnu::noinline]] void warnOnce(std::string_view activity, int error) noexcept;
+  void explain(const fi_cq_err_entry& failed) noexcept;
+
+  std::string providerName_;  // the full prov_name
+  std::string nicName_;
+  bool onSockets_ = false;
+  bool onMsgEndpoints_ = false;
+  base::List<ProgressHook> hooks_;
+  ImmediateReceives* immediateReceives_ = nullptr;
+  std::deque<OpContext> contexts_;
+  OpContext* firstFree_ = nullptr;
+  size_t pending_ = 0;
+  fabric::CompletionQueue drained_;
+  std::array<fi_cq_data_entry, kBatch> entries_{};
+  std::vector<int> reportedErrors_;
+  std::string shortage_;
+
+  Fid<fid_fabric> fabric_;
+  Fid<fid_domain> domain_;
+  Fid<fid_wait> waitSet_;  // only for the quirk brokenTryWait
+  Fid<fid_cq> handle_;
+  int wakeDescriptor_ = -1;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,258 @@
+#include "ofi/provider_info.h"
+
+#include <net/if.h>
+#include <rdma/fi_domain.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "base/socket_address.h"
+#include "base/text.h"
+#include "base/try.h"
+#include "ofi/gpu_memory.h"
+#include "ofi/options.h"
+#include "ofi/rendezvous.h"
+
+namespace weft::ofi {
+namespace {
+
+constexpr uint64_t kWriteCaps = FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+constexpr uint64_t kMessageCaps = FI_MSG | FI_SEND | FI_RECV;
+constexpr int kDomainMrModes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+// With FI_MR_ENDPOINT a fence registers all memory again. FI_MR_PROV_KEY is left out, since new keys from the provider
+// would invalidate the grants that peers hold.
+constexpr int kEndpointMrModes = FI_MR_ENDPOINT | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
+
+tl::unexpected<Error> unusable(std::string reason) { return failure(Status::SystemError, std::move(reason)); }
+
+bool usesIp(const fi_info& info) {
+  return info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
+}
+
+// Calls fi_getinfo for one provider, with ever weaker hints until it returns something.
+class InfoQuery {
+ public:
+  InfoQuery(const Library& library, const Candidate& candidate, const Hints& hints)
+      : library_(library),
+        candidate_(candidate),
+        bulkCaps_(hints.bulkCaps),
+        wantsGpus_(hints.gpuVendor != fabric::GpuVendor::None && !candidate.quirks.kernelSockets) {}
+
+  // The entries for the richest acceptable set of capabilities. With a `source` address, libfabric does not consult its
+  // own list of interfaces, which lacks those without carrier.
+  [[nodiscard]] std::vector<Info> entries(const base::SocketAddress* source = nullptr) const {
+    // Capabilities come before modes, since cxi needs FI_MR_ENDPOINT only for writes.
+    for (const uint64_t caps : acceptableCaps()) {
+      for (const int mrModes : {kDomainMrModes, kEndpointMrModes}) {
+        if (std::vector<Info> found = entriesFor(caps, source, mrModes); !found.empty()) return found;
+      }
+    }
+    return {};
+  }
+
+  [[nodiscard]] std::string explainNoEntries() const {
+    if (!entriesFor(acceptableCaps().back(), nullptr, kDomainMrModes | kEndpointMrModes).empty() && entries().empty()) {
+      return "needs FI_MR_ENDPOINT together with FI_MR_PROV_KEY or FI_MR_LOCAL, which Weft does not support";
+    }
+    const char* bulk = bulkCaps_ == BulkCaps::Writes ? "RMA writes"
+                       : bulkCaps_ == BulkCaps::Tags ? "tags"
+                                                     : "RMA writes or tags";
+    return base::format("finds no NIC with reliable messages and {}", bulk);
+  }
+
+ private:
+  [[nodiscard]] std::vector<uint64_t> acceptableCaps() const {
+    std::vector<uint64_t> sets{kWriteCaps | FI_TAGGED};
+    if (bulkCaps_ != BulkCaps::Tags) sets.push_back(kWriteCaps);
+    if (bulkCaps_ != BulkCaps::Writes) sets.push_back(FI_TAGGED);
+    if (candidate_.quirks.msgEndpoints) sets = {kWriteCaps | FI_READ | FI_REMOTE_READ};  // see Rendezvous
+    if (!wantsGpus_) return sets;
+    std::vector<uint64_t> withGpusFirst;
+    for (const uint64_t caps : sets) withGpusFirst.insert(withGpusFirst.end(), {caps | kGpuCaps, caps});
+    return withGpusFirst;
+  }
+
+  // Asking for "tcp" also returns "tcp;ofi_rxm" and the like, which the ranking treats as separate candidates.
+  [[nodiscard]] bool isWanted(const fi_info& entry, const fi_info& first) const {
+    const char* stack = entry.fabric_attr->prov_name;
+    if (hasRxm(stack) && candidate_.name != stack) return false;
+    if (candidate_.quirks.name.empty()) return std::strcmp(stack, first.fabric_attr->prov_name) == 0;
+    // The first releases of efa-direct lack FI_RX_CQ_DATA, and do not say whether immediate data consumes a receive.
+    if (candidate_.quirks.efaDirect && (entry.mode & FI_RX_CQ_DATA) == 0) return false;
+    if (entry.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_XRC) return false;
+    return candidate_.name == (candidate_.quirks.fabricOf.empty() ? stack : entry.fabric_attr->name);
+  }
+
+  [[nodiscard]] std::vector<Info> entriesFor(uint64_t caps, const base::SocketAddress* source, int mrModes) const {
+    const Quirks& quirks = candidate_.quirks;
+    const Info hints = library_.copy(nullptr);
+    hints->caps = kMessageCaps | caps;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | (quirks.efaDirect || quirks.msgEndpoints ? FI_RX_CQ_DATA : 0);
+    hints->ep_attr->type = quirks.msgEndpoints ? FI_EP_MSG : FI_EP_RDM;
+    if (quirks.msgEndpoints) hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->mr_mode = mrModes;
+    if ((caps & FI_HMEM) != 0 && (mrModes & FI_MR_LOCAL) != 0) hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    const std::string name = candidate_.libfabricName();
+    hints->fabric_attr->prov_name = static_cast<char*>(mallocCopy(name.c_str(), name.size() + 1));
+    if (source != nullptr) {
+      hints->addr_format = source->family() == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+      hints->src_addr = mallocCopy(source->raw(), source->size());
+      hints->src_addrlen = source->size();
+    }
+
+    std::vector<Info> found;
+    const Info list = library_.query(hints.get(), flags());
+    for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
+      if (isWanted(*entry, *list)) found.push_back(library_.copy(entry));
+    }
+    return found;
+  }
+
+  // FI_PROVIDER=tcp hides net from the first libfabric call in the process on, and that may have been MPI's.
+  // The flag that shows hidden providers is private, so it is used only on the one finished release that needs it.
+  [[nodiscard]] uint64_t flags() const {
+    constexpr uint64_t kShowHidden = uint64_t{1} << 60;
+    return !candidate_.quirks.aliasOf.empty() && library_.version() == FI_VERSION(1, 17) ? kShowHidden : 0;
+  }
+
+  const Library& library_;
+  const Candidate& candidate_;
+  BulkCaps bulkCaps_;
+  bool wantsGpus_;
+};
+
+Result<std::vector<NicInfo>> findInterfaces(const InfoQuery& query, const topo::NicHints& hints,
+                                            const std::vector<topo::NetInterface>& interfaces) {
+  const auto chosen = topo::chooseInterfaces(interfaces, hints);
+  if (!chosen) return unusable("has no NIC: " + chosen.error().message);
+  std::vector<NicInfo> nics;
+  for (const topo::ChosenInterface& interface : *chosen) {
+    const unsigned scope = if_nametoindex(interface.name.c_str());
+    const base::SocketAddress source(interface.address.ip, 0, scope);
+    std::vector<Info> found = query.entries(&source);
+    if (found.empty()) return unusable(query.explainNoEntries());
+    nics.push_back({toNic(interface), interface.pciAddress, scope, std::move(found.front())});
+  }
+  return nics;
+}
+
+void findOwner(NicInfo& nicInfo, const std::vector<topo::NetInterface>& interfaces) {
+  for (const topo::NetInterface& interface : interfaces) {
+    for (const topo::InterfaceAddress& address : interface.addresses) {
+      if (address.ip != nicInfo.nic.ip) continue;
+      nicInfo.nic.prefixBits = address.prefixBits;
+      nicInfo.scope = if_nametoindex(interface.name.c_str());
+    }
+  }
+}
+
+NicInfo describeAdapter(Info info, const std::vector<topo::NetInterface>& interfaces) {
+  NicInfo nicInfo;
+  nicInfo.nic.name = info->domain_attr->name != nullptr ? info->domain_attr->name : info->fabric_attr->prov_name;
+  nicInfo.nic.speedMbps = topo::kAssumedSpeedMbps;
+  if (const fid_nic* adapter = info->nic) {
+    if (adapter->device_attr != nullptr && adapter->device_attr->name != nullptr) {
+      nicInfo.nic.name = adapter->device_attr->name;
+    }
+    if (adapter->link_attr != nullptr && adapter->link_attr->speed >= 1'000'000) {
+      nicInfo.nic.speedMbps = static_cast<uint32_t>(adapter->link_attr->speed / 1'000'000);
+    }
+    if (adapter->bus_attr != nullptr && adapter->bus_attr->bus_type == FI_BUS_PCI) {
+      const fi_pci_attr& pci = adapter->bus_attr->attr.pci;
+      nicInfo.pciAddress =
+          base::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
+    }
+  }
+  const auto source = base::SocketAddress::read(info->src_addr, info->src_addrlen);
+  if (source && usesIp(*info)) {
+    nicInfo.nic.ip = source->ip();
+    findOwner(nicInfo, interfaces);
+  }
+  nicInfo.info = std::move(info);
+  return nicInfo;
+}
+
+// libfabric lists each NIC once per address and variant.
+Result<std::vector<NicInfo>> findAdapters(const InfoQuery& query, const topo::NicHints& hints,
+                                          const std::vector<topo::NetInterface>& interfaces) {
+  using Family = base::IpAddress::Family;
+  const auto drawbacks = [](const base::IpAddress& ip) {
+    return std::tuple(ip.family == Family::None, ip.isLinkLocal(), ip.family != Family::V4);
+  };
+  std::vector<NicInfo> nics;
+  for (Info& entry : query.entries()) {
+    if (entry->addr_format == FI_ADDR_STR) return unusable("has addresses too long to pass to a peer");
+    NicInfo nicInfo = describeAdapter(std::move(entry), interfaces);
+    const auto twin = std::find_if(nics.begin(), nics.end(), [&](auto& it) { return it.nic.name == nicInfo.nic.name; });
+    if (twin == nics.end()) {
+      nics.push_back(std::move(nicInfo));
+    } else if (drawbacks(nicInfo.nic.ip) < drawbacks(twin->nic.ip)) {
+      *twin = std::move(nicInfo);
+    }
+  }
+  if (nics.empty()) return unusable(query.explainNoEntries());
+
+  std::vector<std::string> names;
+  names.reserve(nics.size());
+  for (const NicInfo& nicInfo : nics) names.push_back(nicInfo.nic.name);
+  const topo::NameFilter filter(hints.nics);
+  std::erase_if(nics, [&](const NicInfo& nicInfo) { return !filter.admits(nicInfo.nic.name); });
+  if (nics.empty()) return unusable(base::format("has only {}, which WEFT_NICS rules out", base::join(names)));
+  return nics;
+}
+
+fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulkCaps) {
+  constexpr size_t kLargestTransfer = kMaxMessageBytes + 1;
+  const int mrMode = info.domain_attr->mr_mode;
+  fabric::Traits traits;
+  traits.provider = quirks.fabricOf.empty() ? info.fabric_attr->prov_name : quirks.name;
+  traits.wireFamily = quirks.aliasOf.empty() ? traits.provider : quirks.aliasOf;
+  traits.maxSendBytes = traits.maxBulkBytes = std::min(info.ep_attr->max_msg_size, kLargestTransfer);
+  if (quirks.efaDirect) traits.maxSendBytes = info.nic->link_attr->mtu;
+  traits.keyBytes = std::min(info.domain_attr->mr_key_size, sizeof(uint64_t));
+  traits.providerPicksKeys = (mrMode & FI_MR_PROV_KEY) != 0;
+  traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
+  traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
+  traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps;
+  traits.hasImmediateData =
+      traits.hasWrites && !quirks.brokenImmediateData && info.domain_attr->cq_data_size >= sizeof(uint32_t);
+  // On FI_EP_MSG, Rendezvous emulates tags by making all memory readable by peers, so tags are on only if required.
+  traits.hasTags = quirks.msgEndpoints
+                       ? bulkCaps == BulkCaps::Tags && info.tx_attr->inject_size >= sizeof(RendezvousHeader)
+                       : (info.caps & FI_TAGGED) != 0;
+  traits.cheapEndpoints = quirks.cheapEndpoints;
+  traits.queuePerPeer = quirks.msgEndpoints;
+  traits.cpuCopies = quirks.kernelSockets;
+  return traits;
+}
+
+}  // namespace
+
+Result<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
+                                   const std::vector<topo::NetInterface>& interfaces) {
+  const std::vector<std::string>& started = library.providers();
+  if (std::find(started.begin(), started.end(), coreOf(candidate.libfabricName())) == started.end()) {
+    return unusable("finds no NIC or is not in this libfabric");
+  }
+  const InfoQuery query(library, candidate, hints);
+  const auto findNics = candidate.quirks.kernelSockets ? findInterfaces : findAdapters;
+  std::vector<NicInfo> nics = WEFT_TRY(findNics(query, hints.nics, interfaces));
+  ProviderInfo provider{&library, candidate.quirks, {}, std::move(nics)};
+  if (provider.bindsRegions())
+    provider.quirks.cheapEndpoints = false;  // each endpoint would have to register all memory
+  provider.traits = traitsOf(provider.info(), provider.quirks, hints.bulkCaps);
+  if (hints.bulkCaps == BulkCaps::Tags && !provider.traits.hasTags)
+    return unusable("needs FI_VERBS_INLINE_SIZE=64 or more");
+  if (provider.core() == "verbs") library.makeVerbsForkSafe();
+  probeOptions(provider, hints.bulkCaps);
+  probeGpuMemory(provider, hints);
+  return provider;
+}
+
+fabric::Nic toNic(const topo::ChosenInterface& interface) {
+  return {interface.name, interface.address.ip, interface.address.prefixBits, interface.speedMbps};
+}
+
+}  // namespace weft::ofi

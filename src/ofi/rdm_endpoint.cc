@@ -1,0 +1,236 @@
+#include "ofi/rdm_endpoint.h"
+
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <vector>
+
+#include "base/try.h"
+#include "ofi/addresses.h"
+#include "ofi/gpu_memory.h"
+#include "ofi/listener_guard.h"
+#include "ofi/options.h"
+#include "ofi/region.h"
+
+namespace weft::ofi {
+namespace {
+
+using fabric::Buffer;
+using fabric::Operation;
+using fabric::PeerAddr;
+using fabric::PostResult;
+
+// An enabled fid_ep with an address vector of its own.
+struct EndpointFids {
+  Fid<fid_av> av;
+  Fid<fid_ep> handle;
+  fabric::Address address;
+  // Nonzero only with FI_MR_ENDPOINT. cxi can give a new endpoint the address of a closed one, and a region keeps its
+  // key across a fence, so a write from before the fence could land. To prevent that, each endpoint XORs this random
+  // number into its keys and tags, and appends it to its address so that senders can do the same.
+  uint32_t salt = 0;
+  ListenerGuard listener;
+};
+
+Result<EndpointFids> openFids(const CompletionQueue& cq, const ProviderInfo& provider, const NicInfo& nic) {
+  constexpr size_t kSmallAv = 4;  // the address vector grows, and most cheap endpoints serve one peer
+  fi_av_attr attributes{};
+  attributes.type = FI_AV_TABLE;
+  attributes.count = provider.quirks.cheapEndpoints ? kSmallAv : 0;
+  const Info info = provider.library->copy(nic.info.get());
+  const int likelyListener = provider.quirks.exposedListener ? ListenerGuard::nextDescriptor() : -1;
+
+  EndpointFids endpoint;
+  WEFT_TRY(openFid(endpoint.av, "fi_av_open",
+                   [&](fid_av** made) { return fi_av_open(cq.domain(), &attributes, made, nullptr); }));
+  WEFT_TRY(openFid(endpoint.handle, "fi_endpoint",
+                   [&](fid_ep** made) { return fi_endpoint(cq.domain(), info.get(), made, nullptr); }));
+  fid_ep* handle = endpoint.handle.get();
+  WEFT_TRY(setOptions(handle, provider));
+  WEFT_TRY(forbidCudaCalls(handle, provider));
+  WEFT_TRY(checkedCall("fi_ep_bind", [&] { return fi_ep_bind(handle, &endpoint.av->fid, 0); }));
+  WEFT_TRY(checkedCall("fi_ep_bind", [&] { return fi_ep_bind(handle, &cq.handle()->fid, FI_TRANSMIT | FI_RECV); }));
+  WEFT_TRY(checkedCall("fi_enable", [&] { return fi_enable(handle); }));
+  endpoint.address = WEFT_TRY(addressOf(handle->fid, nic));
+
+  const auto bound = base::SocketAddress::read(endpoint.address.bytes.data(), endpoint.address.size);
+  if (bound && provider.quirks.exposedListener) endpoint.listener = ListenerGuard(*bound, likelyListener);
+  if (provider.bindsRegions()) {
+    endpoint.salt = std::random_device()();
+    std::memcpy(&endpoint.address.bytes[endpoint.address.size], &endpoint.salt, sizeof endpoint.salt);
+    endpoint.address.size += uint8_t{sizeof endpoint.salt};
+  }
+  return endpoint;
+}
+
+class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
+ public:
+  RdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider, BoundRegions& boundRegions, size_t nic,
+              EndpointFids fids)
+      : cq_(cq),
+        provider_(provider),
+        boundRegions_(boundRegions),
+        nic_(nic),
+        injectBytes_(provider.nics[nic].info->tx_attr->inject_size),
+        fids_(std::move(fids)) {}
+
+  ~RdmEndpoint() override {
+    if (fids_.listener) {
+      // Finish half-accepted connections first; see ListenerGuard. One poll serves 128 ready sockets, round robin, so
+      // this many polls reach them even among a thousand busy ones.
+      constexpr int kPolls = 8;
+      fids_.listener.stopAccepting();
+      for (int poll = 0; poll < kPolls; ++poll) cq_.drain();
+    }
+    // Read all completions before closing, or rxm uses a connection that it has freed.
+    cq_.catchUp();
+    boundRegions_.detach(nic_, fids_.handle.get());
+    if (immediateReceives_) immediateReceives_->stop();
+    fids_.handle.reset();
+    cq_.cancelPending(*this);
+    if (immediateReceives_) cq_.setImmediateReceives(nullptr);
+  }
+
+  [[nodiscard]] const fabric::Address& address() const override { return fids_.address; }
+
+  Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
+    fabric::Address local = WEFT_TRY(localize(remote, address(), provider_.nics[nic_]));
+    uint32_t salt = 0;
+    if (provider_.bindsRegions()) {
+      local.size -= uint8_t{sizeof salt};
+      std::memcpy(&salt, &remote.bytes[local.size], sizeof salt);
+      std::fill(local.bytes.begin() + local.size, local.bytes.end(), std::byte{});
+    }
+    return PeerAddr{salt} << 32 | WEFT_TRY(insert(local));
+  }
+
+  void removeAddress(PeerAddr peer) override {
+    // On hardware an address must stay while posts to it are pending, and nothing tells when the last inject has left.
+    if (!provider_.quirks.kernelSockets) return;
+    fi_addr_t entry = entryOf(peer);
+    const auto known = std::find_if(avEntries_.begin(), avEntries_.end(), [&](auto& it) { return it.entry == entry; });
+    if (known == avEntries_.end() || --known->users > 0) return;
+    avEntries_.erase(known);
+    fi_av_remove(fids_.av.get(), &entry, 1, 0);
+  }
+
+  Result<void> enableWrites() override {
+    fid_ep* handle = fids_.handle.get();
+    if (provider_.bindsRegions()) return boundRegions_.attach(nic_, cq_.domain(), handle, fids_.salt);
+    if (!provider_.quirks.efaDirect) return {};
+    immediateReceives_ = std::make_unique<ImmediateReceives>();
+    cq_.setImmediateReceives(immediateReceives_.get());
+    return immediateReceives_->open(cq_.domain(), handle, provider_.info().rx_attr->size);
+  }
+
+  PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
+    fid_ep* handle = fids_.handle.get();
+    if (message.bytes <= injectBytes_) {
+      errno = 0;
+      const ssize_t code = fi_inject(handle, message.data, message.bytes, entryOf(to));
+      return code == 0 ? PostResult::Finished : cq_.postFailed(code);
+    }
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      return fi_send(handle, message.data, message.bytes, descriptorOf(message), entryOf(to), context);
+    });
+  }
+
+  PostResult receive(const Buffer& space, Operation& operation) override {
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      return fi_recv(fids_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC, context);
+    });
+  }
+
+  PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
+                   Operation& operation) override {
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      const iovec local{source.data, source.bytes};
+      const fi_rma_iov remote{target.address, source.bytes, target.key ^ saltOf(to)};
+      void* descriptor = descriptorOf(source);
+      const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, target.immediate};
+      const uint64_t immediate = provider_.traits.hasImmediateData ? FI_REMOTE_CQ_DATA : 0;
+      return fi_writemsg(fids_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | immediate);
+    });
+  }
+
+  PostResult read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) override {
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      return fi_read(fids_.handle.get(), space.data, space.bytes, descriptorOf(space), entryOf(from), source.address,
+                     source.key ^ saltOf(from), context);
+    });
+  }
+
+  PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      const iovec local{message.data, message.bytes};
+      void* descriptor = descriptorOf(message);
+      const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, 0};
+      return fi_tsendmsg(fids_.handle.get(), &tagged, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+    });
+  }
+
+  PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      return fi_trecv(fids_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC,
+                      tag ^ fids_.salt, 0, context);
+    });
+  }
+
+ private:
+  // Providers differ on inserting an address twice, so each is inserted once and reference-counted here.
+  struct AvEntry {
+    fabric::Address address;
+    fi_addr_t entry;
+    size_t users;
+  };
+
+  Result<fi_addr_t> insert(const fabric::Address& address) {
+    for (AvEntry& known : avEntries_) {
+      if (known.address != address) continue;
+      ++known.users;
+      return known.entry;
+    }
+    alignas(sockaddr_storage) const auto bytes = address.bytes;
+    fi_addr_t entry = FI_ADDR_NOTAVAIL;
+    const int inserted = fi_av_insert(fids_.av.get(), bytes.data(), 1, &entry, 0, nullptr);
+    if (inserted < 0) return failure(callFailed("fi_av_insert", inserted));
+    if (inserted == 0) return failure(Status::RemoteError, "libfabric does not accept the peer's address");
+    avEntries_.push_back({address, entry, 1});
+    return entry;
+  }
+
+  // A PeerAddr has the fi_addr_t in its low half, and the peer's salt in its high half.
+  static fi_addr_t entryOf(PeerAddr peer) { return peer & UINT32_MAX; }
+  static uint64_t saltOf(PeerAddr peer) { return peer >> 32; }
+
+  [[nodiscard]] void* descriptorOf(const Buffer& buffer) const {
+    // With FI_MR_ENDPOINT (cxi), the provider finds out for itself whether a local buffer is GPU memory.
+    const bool wanted =
+        provider_.traits.needsLocalRegion || (provider_.traits.takesGpuMemory && !provider_.bindsRegions());
+    return wanted ? Region::descriptorOf(buffer, nic_) : nullptr;
+  }
+
+  CompletionQueue& cq_;
+  const ProviderInfo& provider_;
+  BoundRegions& boundRegions_;
+  size_t nic_;
+  size_t injectBytes_;
+  std::unique_ptr<ImmediateReceives> immediateReceives_;
+  EndpointFids fids_;
+  std::vector<AvEntry> avEntries_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<fabric::Endpoint>> openRdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider,
+                                                          BoundRegions& boundRegions, size_t nic,
+                                                          std::span<const fabric::Address> retired) {
+  EndpointFids fids = WEFT_TRY(openAvoiding(retired, [&] { return openFids(cq, provider, provider.nics[nic]); }));
+  return std::make_unique<RdmEndpoint>(cq, provider, boundRegions, nic, std::move(fids));
+}
+
+}  // namespace weft::ofi
