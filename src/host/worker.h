@@ -45,8 +45,9 @@ class Worker {
     size_t submitted = 0;  // only the caller touches this
 
     alignas(kCacheLineBytes) std::atomic<size_t> dispatched{0};  // posted or cancelled
-    std::list<Command> waiting;  // taken from the ring but not yet posted; under the worker's lock
-                                 // Each retry towards a dead address opens a socket. Under the worker's lock.
+
+    // These two are under the worker's lock. Retries are paced because each one towards a dead address opens a socket.
+    std::list<Command> waiting;  // taken from the ring but not yet posted
     base::Backoff retries{std::chrono::microseconds(10), std::chrono::milliseconds(8)};
   };
 

@@ -110,8 +110,8 @@ class InfoQuery {
     return found;
   }
 
-  // FI_PROVIDER=tcp hides net from the first libfabric call in the process on, and that may have been MPI's.
-  // The flag that shows hidden providers is private, so it is used only on the one finished release that needs it.
+  // With FI_PROVIDER=tcp, libfabric hides net from its first call on, which may have been MPI's, so we cannot undo
+  // that. The flag that shows hidden providers is private, so it is used only on 1.17, the one release that needs it.
   [[nodiscard]] uint64_t flags() const {
     constexpr uint64_t kShowHidden = uint64_t{1} << 60;
     return !candidate_.quirks.aliasOf.empty() && library_.version() == FI_VERSION(1, 17) ? kShowHidden : 0;
@@ -240,8 +240,8 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   const auto findNics = candidate.quirks.kernelSockets ? findInterfaces : findAdapters;
   std::vector<NicInfo> nics = WEFT_TRY(findNics(query, hints.nics, interfaces));
   ProviderInfo provider{&library, candidate.quirks, {}, std::move(nics)};
-  if (provider.bindsRegions())
-    provider.quirks.cheapEndpoints = false;  // each endpoint would have to register all memory
+  // With FI_MR_ENDPOINT, each endpoint would have to register all memory.
+  if (provider.bindsRegions()) provider.quirks.cheapEndpoints = false;
   provider.traits = traitsOf(provider.info(), provider.quirks, hints.bulkCaps);
   if (hints.bulkCaps == BulkCaps::Tags && !provider.traits.hasTags)
     return unusable("needs FI_VERBS_INLINE_SIZE=64 or more");
