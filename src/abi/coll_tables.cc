@@ -5,7 +5,6 @@
 
 #include "abi/coll_calls.h"
 #include "abi/net_calls.h"
-#include "abi/network_name.h"
 #include "abi/table_filling.h"
 #include "nccl/collnet.h"
 

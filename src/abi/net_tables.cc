@@ -1,11 +1,12 @@
 // The exported tables. All versions share one implementation, behind adapters where a signature changed.
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 
 #include "abi/net_calls.h"
-#include "abi/network_name.h"
 #include "abi/table_filling.h"
 #include "nccl/net.h"
+#include "plugin/network_name.h"
 
 namespace weft::abi {
 namespace {
@@ -14,6 +15,11 @@ using nccl::Config;
 using nccl::DeviceHandle;
 using nccl::Logger;
 using nccl::ProfilerCallback;
+
+[[gnu::constructor]] void takeNetworkName() {
+  const char* asked = std::getenv("NCCL_NET");
+  plugin::networkNameFor(asked == nullptr ? "" : asked).copy(networkName.data(), networkName.size() - 1);
+}
 
 // The adapters below drop what Weft does not use: device handles, the profiler and the traffic class.
 // Before v11 there is no context, and so no owner.

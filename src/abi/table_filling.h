@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "abi/barrier.h"
@@ -9,6 +10,9 @@
 #include "nccl/properties.h"
 
 namespace weft::abi {
+
+// The name in every exported table. NCCL reads it before it calls anything, so it is written when the library loads.
+inline constinit std::array<char, 16> networkName{};
 
 template <int Version, class Properties>
 void copyProperties(const nccl::PropertiesV12& from, Properties& to) {

@@ -1,11 +1,10 @@
-#include "ofi/msg_endpoint.h"
-
 #include <rdma/fi_rma.h>
 
 #include <array>
 
 #include "base/try.h"
 #include "ofi/connections.h"
+#include "ofi/endpoints.h"
 #include "ofi/region.h"
 #include "ofi/rendezvous.h"
 

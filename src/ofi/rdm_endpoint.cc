@@ -1,5 +1,3 @@
-#include "ofi/rdm_endpoint.h"
-
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
@@ -11,6 +9,7 @@
 
 #include "base/try.h"
 #include "ofi/addresses.h"
+#include "ofi/endpoints.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/listener_guard.h"
 #include "ofi/options.h"

@@ -12,7 +12,6 @@
 #include <array>
 #include <cstring>
 #include <optional>
-#include <vector>
 
 #include "base/text.h"
 

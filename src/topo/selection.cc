@@ -136,7 +136,7 @@ Result<std::vector<ChosenInterface>> chooseInterfaces(const std::vector<NetInter
   chosen.reserve(candidates.size());
   for (const Candidate& it : candidates) {
     chosen.push_back({it.interface->name, it.address, it.speedIsUnknown() ? speedIfUnknown : it.speedMbps(),
-                      it.interface->carrier, it.interface->pciAddress});
+                      it.interface->pciAddress});
   }
   return chosen;
 }

@@ -43,7 +43,6 @@ struct ChosenInterface {
   std::string name;
   InterfaceAddress address;
   uint32_t speedMbps = kAssumedSpeedMbps;
-  bool carrier = true;
   std::string pciAddress;
 };
 
