@@ -32,6 +32,7 @@ Result<std::vector<base::SocketAddress>> resolve(const std::string& host, uint16
 Result<std::vector<base::IpAddress>> resolve(const std::string& host) {
   const auto found = WEFT_TRY(resolve(host, 0));
   std::vector<base::IpAddress> addresses;
+  addresses.reserve(found.size());
   for (const base::SocketAddress& address : found) addresses.push_back(address.ip());
   return addresses;
 }

@@ -38,7 +38,7 @@ struct ProviderInfo {
 };
 
 // The result has at least one NIC. An error's message is worded to follow the provider's name.
-Result<ProviderInfo> queryProvider(const Library& library, const Candidate& provider, const Hints& hints,
+Result<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
                                    const std::vector<topo::NetInterface>& interfaces);
 
 fabric::Nic toNic(const topo::ChosenInterface& interface);
