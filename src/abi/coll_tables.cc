@@ -1,10 +1,10 @@
-// The exported CollNet tables. NCCL lets their devices' properties govern the net's, so both come from one place.
+// The exported CollNet tables. NCCL lets a CollNet device's properties override the net device's, so both tables use
+// the same getProperties.
 #include <cstddef>
 #include <cstdint>
 
 #include "abi/coll_calls.h"
 #include "abi/net_calls.h"
-#include "abi/network_name.h"
 #include "abi/table_filling.h"
 #include "nccl/collnet.h"
 

@@ -1,7 +1,8 @@
-// What the net's and CollNet's tables are put together with.
+// Helpers that build the net and CollNet tables of each ABI version at compile time.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "abi/barrier.h"
@@ -9,6 +10,9 @@
 #include "nccl/properties.h"
 
 namespace weft::abi {
+
+// The name in every exported table. NCCL reads it before it calls anything, so it is written when the library loads.
+inline constinit std::array<char, 16> networkName{};
 
 template <int Version, class Properties>
 void copyProperties(const nccl::PropertiesV12& from, Properties& to) {
@@ -39,7 +43,7 @@ void copyProperties(const nccl::PropertiesV12& from, Properties& to) {
 
 template <class Table>
 Status initV6(nccl::Logger logger) {
-  return initForGood(Table::kVersion, logger);
+  return initPermanently(Table::kVersion, logger);
 }
 
 template <class Table>
