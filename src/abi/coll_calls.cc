@@ -6,7 +6,7 @@
 
 #include "abi/checks.h"
 #include "abi/nvtx.h"
-#include "coll/groups.h"
+#include "coll/rank/groups.h"
 #include "plugin/plugin.h"
 #include "stats/counters.h"
 #include "weft/collective.h"
@@ -77,7 +77,7 @@ Status listenForGroup(void* context, int device, void* handle, void** listenComm
   if (listenComm == nullptr) return refuseNull("listen", "listenComm");
   *listenComm = nullptr;
   if (handle == nullptr) return refuseNull("listen", "handle");
-  coll::Invitation* invitation = nullptr;
+  coll::CollListener* invitation = nullptr;
   const Status status = plugin::Plugin::instance().invite(context, device, invitation);
   if (status != Status::Ok) return status;
   std::memcpy(handle, invitation->handle().data(), nccl::kCollHandleBytes);
@@ -99,14 +99,14 @@ Status connectGroup(void** handles, int ranks, int rank, void* listenComm, void*
   for (size_t i = 0; i < ours.size(); ++i) std::memcpy(ours[i].data(), handles[i], nccl::kCollHandleBytes);
 
   CollComm* comm = nullptr;
-  const Status status = plugin::Plugin::instance().join(fromOpaque<coll::Invitation>(listenComm), ours,
+  const Status status = plugin::Plugin::instance().join(fromOpaque<coll::CollListener>(listenComm), ours,
                                                         static_cast<uint32_t>(rank), comm);
   *collComm = toOpaque(comm);
   return status;
 }
 
 Status closeInvitation(void* listenComm) {
-  if (isOurs(listenComm)) plugin::Plugin::instance().withdraw(fromOpaque<coll::Invitation>(listenComm));
+  if (isOurs(listenComm)) plugin::Plugin::instance().withdraw(fromOpaque<coll::CollListener>(listenComm));
   return Status::Ok;
 }
 

@@ -4,45 +4,46 @@
 #include <array>
 #include <limits>
 
-#include "base/text.h"
+#include "base/try.h"
 
 namespace weft::coll {
 namespace {
 
 // NCCL keeps eight calls in flight, and eight reducers should have a shard of each.
 constexpr uint32_t kWantedInFlight = 64;
-constexpr uint64_t kMostBytesInFlight = uint64_t{32} << 20;
-// Below this, a message costs more than its bytes do.
-constexpr uint32_t kLeastWorthwhileShard = 16 * 1024;
-// Well above the eager limit.
-constexpr uint32_t kLeastBulkShard = 128 * 1024;
+constexpr uint64_t kMaxBytesInFlight = uint64_t{32} << 20;
+// Below this, the fixed cost of a message exceeds the cost of its bytes.
+constexpr uint32_t kMinEfficientShard = 16 * 1024;
+// For Resources::prefersBulk: well above the eager limit.
+constexpr uint32_t kMinBulkShard = 128 * 1024;
+// Short of memory, a reducer gives up slots down to this many before its shards shrink.
 constexpr uint32_t kSlotsWorthKeeping = 4;
 constexpr uint64_t kUsualCallBytes = uint64_t{512} * 1024;
-// This much under way keeps a reducer's link busy. More only leaves the cache before it is combined.
+// This much input in flight keeps a reducer's link busy. More would drop out of the CPU's cache before it is combined.
 constexpr uint64_t kEnoughInputBytes = uint64_t{6} << 20;
-constexpr uint32_t kFewestBusySlots = 3;  // one fills, one is combined, one empties
+constexpr uint32_t kMinBusySlots = 3;  // one fills, one is combined, one empties
 
 constexpr uint64_t divideRoundingUp(uint64_t value, uint64_t divisor) { return (value + divisor - 1) / divisor; }
 
 Range ownedBy(uint32_t rank, const Collective& collective, const Range& range) {
   const Range share{rank * collective.bytesPerRank, collective.bytesPerRank};
-  const Range owned = share.within({collective.windowOffset + range.offset, range.bytes});
+  const Range owned = share.intersect({collective.windowOffset + range.offset, range.bytes});
   return owned.bytes == 0 ? Range{} : Range{owned.offset - collective.windowOffset, owned.bytes};
 }
 
 }  // namespace
 
-Range Range::within(const Range& other) const {
+Range Range::intersect(const Range& other) const {
   const uint64_t start = std::max(offset, other.offset);
   const uint64_t stop = std::min(end(), other.end());
   return start < stop ? Range{start, stop - start} : Range{};
 }
 
-Range givenBy(uint32_t rank, const Collective& collective, const Range& range) {
+Range inputOf(uint32_t rank, const Collective& collective, const Range& range) {
   return collective.kind == CollectiveKind::AllGather ? ownedBy(rank, collective, range) : range;
 }
 
-Range takenBy(uint32_t rank, const Collective& collective, const Range& range) {
+Range outputOf(uint32_t rank, const Collective& collective, const Range& range) {
   return collective.kind == CollectiveKind::ReduceScatter ? ownedBy(rank, collective, range) : range;
 }
 
@@ -53,7 +54,7 @@ Result<void> validate(const Collective& collective, uint32_t ranks) {
     return failure(Status::InvalidArgument, "a collective of an unknown kind, type or operation");
   }
   const auto refuse = [&](const std::string& problem) {
-    return failure(Status::InvalidArgument, base::format("{} {}", describe(collective), problem));
+    return fail(Status::InvalidArgument, "{} {}", describe(collective), problem);
   };
   if (windowBytes > kMaxMessageBytes) return refuse(base::format("is past the limit of {} bytes", kMaxMessageBytes));
   if ((bytesPerRank | windowOffset | windowBytes) % widthOf(type) != 0) return refuse("would split an element");
@@ -79,40 +80,41 @@ std::string describe(const Collective& collective) {
                       collective.windowOffset, collective.bytesPerRank);
 }
 
-uint32_t Shape::shardBytes(uint64_t windowBytes) const {
-  const uint64_t even = divideRoundingUp(windowBytes, uint64_t{spread} * kShardAlignment) * kShardAlignment;
-  return static_cast<uint32_t>(std::clamp<uint64_t>(even, leastBytes, limitBytes));
+uint32_t ShardPlan::shardBytes(uint64_t windowBytes) const {
+  const uint64_t even = divideRoundingUp(windowBytes, uint64_t{shardsPerCall} * kShardAlignment) * kShardAlignment;
+  return static_cast<uint32_t>(std::clamp<uint64_t>(even, minShardBytes, shardLimit));
 }
 
-bool Shape::valid() const {
-  return spread >= 1 && leastBytes >= kShardAlignment && leastBytes <= limitBytes && limitBytes <= kMostShardLimit &&
-         (leastBytes | limitBytes) % kShardAlignment == 0 && inFlight >= 1 && inFlight <= 2 * kMaxRanks;
+bool ShardPlan::valid() const {
+  return shardsPerCall >= 1 && minShardBytes >= kShardAlignment && minShardBytes <= shardLimit &&
+         shardLimit <= kMaxShardLimit && (minShardBytes | shardLimit) % kShardAlignment == 0 && maxInFlight >= 1 &&
+         maxInFlight <= 2 * kMaxRanks;
 }
 
-std::optional<Shape> chooseShape(const Resources& resources) {
+std::optional<ShardPlan> choosePlan(const Resources& resources) {
   const uint32_t reducers = resources.reducers;
   uint32_t slots = std::clamp(static_cast<uint32_t>(divideRoundingUp(kWantedInFlight, reducers)), 2U, kMaxSlots);
-  uint32_t limit = kMostShardLimit;
-  while (uint64_t{slots} * reducers * limit > kMostBytesInFlight && limit > kLeastWorthwhileShard) limit /= 2;
+  uint32_t limit = kMaxShardLimit;
+  while (uint64_t{slots} * reducers * limit > kMaxBytesInFlight && limit > kMinEfficientShard) limit /= 2;
   while (slots * slotBytes(resources.ranks, limit) > resources.reducerBytes) {
-    if (slots > (limit > kLeastWorthwhileShard ? kSlotsWorthKeeping : 1)) {
+    if (slots > (limit > kMinEfficientShard ? kSlotsWorthKeeping : 1)) {
       --slots;
-    } else if (limit > kLeastShardLimit) {
+    } else if (limit > kMinShardLimit) {
       limit /= 2;
     } else {
       return std::nullopt;
     }
   }
-  const uint32_t least = std::min(resources.prefersBulk ? kLeastBulkShard : kLeastWorthwhileShard, limit);
-  Shape shape{.spread = reducers, .leastBytes = least, .limitBytes = limit};
-  const uint64_t enough = kEnoughInputBytes / shape.shardBytes(kUsualCallBytes) / resources.ranks;
-  shape.inFlight = std::min(slots, std::max(static_cast<uint32_t>(enough), kFewestBusySlots)) * reducers;
-  return shape;
+  const uint32_t least = std::min(resources.prefersBulk ? kMinBulkShard : kMinEfficientShard, limit);
+  ShardPlan plan{.shardsPerCall = reducers, .minShardBytes = least, .shardLimit = limit};
+  const uint64_t enough = kEnoughInputBytes / plan.shardBytes(kUsualCallBytes) / resources.ranks;
+  plan.maxInFlight = std::min(slots, std::max(static_cast<uint32_t>(enough), kMinBusySlots)) * reducers;
+  return plan;
 }
 
-uint32_t slotsFor(const Shape& shape, const Resources& resources) {
-  const uint64_t wanted = divideRoundingUp(shape.inFlight, resources.reducers);
-  const uint64_t affordable = resources.reducerBytes / slotBytes(resources.ranks, shape.limitBytes);
+uint32_t slotsFor(const ShardPlan& plan, const Resources& resources) {
+  const uint64_t wanted = divideRoundingUp(plan.maxInFlight, resources.reducers);
+  const uint64_t affordable = resources.reducerBytes / slotBytes(resources.ranks, plan.shardLimit);
   return static_cast<uint32_t>(std::clamp<uint64_t>(std::min(wanted, affordable), 1, kMaxSlots));
 }
 

@@ -1,9 +1,6 @@
-// What ranks, their coordinator and reducers say to one another. Except for a ShardHeader, each message is its type
-// and then its fields.
+// The messages between ranks, their coordinator and reducers. A control message is its kType and then its fields.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -12,20 +9,19 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "coll/shards.h"
-#include "weft/collective.h"
 
 namespace weft::coll {
 
-// Of everything here. It stands in the handle, and in the first words to and from an aggregator.
-inline constexpr uint16_t kCollVersion = 2;
+// Covers everything in this file. Preamble carries it.
+inline constexpr uint16_t kCollVersion = 3;
 inline constexpr size_t kMaxReasonBytes = 700;
 
 using Tag = int;
-inline constexpr Tag kNoteTag = 0;
+inline constexpr Tag kControlTag = 0;
 inline constexpr Tag kHeaderTag = 1;
 inline constexpr Tag kPayloadTag = 2;
 
-// Aggregators go by random numbers, since ranks may know them by different addresses.
+// A random number, since ranks may know one aggregator by different addresses.
 using AggregatorId = uint64_t;
 inline constexpr AggregatorId kNoAggregator = 0;
 
@@ -41,7 +37,7 @@ struct AggregatorIds {
   }
 };
 
-// Why something ended, for another rank's log.
+// An Error on the wire, for another rank's log.
 struct Reason {
   Status status = Status::RemoteError;
   std::string text;
@@ -55,20 +51,21 @@ struct Reason {
   }
 };
 
-// The first message on every comm.
+// The first message on each of a Connection's two comms.
 struct Hello {
-  enum class Purpose : uint8_t { Coordination, Reduction, Return };
+  // Reverse marks the comm by which the accepting side connects back.
+  enum class Purpose : uint8_t { Coordination, Reduction, Reverse };
 
   static constexpr uint8_t kType = 1;
-  Purpose purpose = Purpose::Return;
-  uint64_t line = 0;  // the dialler's name for it
-  Seat seat;
-  Handle returnTo{};
+  Purpose purpose = Purpose::Reverse;
+  uint64_t connectionId = 0;  // chosen by the side that connects first
+  RankInfo sender;
+  Handle replyTo{};
 
   static void fields(auto& self, auto& io) {
-    io(self.purpose, self.line, self.seat.rank, self.seat.ranks);
-    io.raw(self.returnTo.data(), self.returnTo.size());
-    io.require(self.purpose <= Purpose::Return);
+    io(self.purpose, self.connectionId, self.sender.rank, self.sender.ranks);
+    io.raw(self.replyTo.data(), self.replyTo.size());
+    io.require(self.purpose <= Purpose::Reverse);
   }
 };
 
@@ -79,7 +76,7 @@ struct Join {
   base::CollNetMode mode = base::CollNetMode::Auto;
   bool knowsAggregators = false;
   bool takesGpuMemory = false;
-  bool prefersBulk = false;
+  bool prefersBulk = false;  // as in Resources
 
   static void fields(auto& self, auto& io) {
     io(self.mode, self.knowsAggregators, self.takesGpuMemory, self.prefersBulk);
@@ -87,32 +84,33 @@ struct Join {
   }
 };
 
-// Answers a Muster.
-struct Report {
+// Answers a Reconfigure: which reducers the rank has connected to, and how far it had got.
+struct ConnectReport {
   static constexpr uint8_t kType = 3;
   uint32_t epoch = 0;
   AggregatorIds reached;
-  uint64_t reducerBytes = 0;    // the least that one of them offers
-  uint64_t finished = 0;        // shards whose result this rank has
-  uint64_t replayableFrom = 0;  // the first shard from which on it can supply its inputs again
+  uint64_t reducerBytes = 0;    // the least memory that one of `reached` offers
+  uint64_t finished = 0;        // the number of shards whose result this rank has
+  uint64_t replayableFrom = 0;  // it can send its input again for this shard and all later ones
   bool wrongToken = false;
-  std::string misses;  // why it did not reach the others
+  std::string unreached;  // the other reducers, each with a reason
 
   static void fields(auto& self, auto& io) {
-    io(self.epoch, self.reached, self.reducerBytes, self.finished, self.replayableFrom, self.wrongToken, self.misses);
+    io(self.epoch, self.reached, self.reducerBytes, self.finished, self.replayableFrom, self.wrongToken,
+       self.unreached);
   }
 };
 
-struct Trouble {
+struct FailureReport {
   static constexpr uint8_t kType = 4;
   uint32_t epoch = 0;
-  AggregatorId culprit = kNoAggregator;  // without one, the group ends
+  AggregatorId lost = kNoAggregator;  // the group can recover only if an aggregator is named
   Reason reason;
 
-  static void fields(auto& self, auto& io) { io(self.epoch, self.culprit, self.reason); }
+  static void fields(auto& self, auto& io) { io(self.epoch, self.lost, self.reason); }
 };
 
-// The rank has closed its comm with nothing unfinished. It stays for as long as another may need its inputs again.
+// The rank has closed its comm with nothing unfinished. It stays until End, since others may need its inputs again.
 struct Leaving {
   static constexpr uint8_t kType = 5;
   uint64_t finished = 0;
@@ -120,8 +118,8 @@ struct Leaving {
   static void fields(auto& self, auto& io) { io(self.finished); }
 };
 
-// Answers Closing, once the rank has those results too.
-struct Settled {
+// Answers Closing, once the rank has the results of all the shards that Closing counts.
+struct CaughtUp {
   static constexpr uint8_t kType = 6;
 
   static void fields(auto&, auto&) {}
@@ -129,32 +127,33 @@ struct Settled {
 
 // From the coordinator to every rank.
 
-// Stop, drop all reducers, dial afresh, and report.
-struct Muster {
+// Starts an epoch: stop sending, disconnect from all reducers, connect afresh, and send a ConnectReport.
+struct Reconfigure {
   static constexpr uint8_t kType = 7;
   uint32_t epoch = 0;
   uint64_t group = 0;
   bool embedded = false;
-  AggregatorId lost = kNoAggregator;
+  AggregatorId lost = kNoAggregator;  // leave this one out
 
   static void fields(auto& self, auto& io) { io(self.epoch, self.group, self.embedded, self.lost); }
 };
 
-struct Verdict {
+// Completes a Reconfigure: the reducers of this epoch, and the shard at which all ranks resume.
+struct NewView {
   static constexpr uint8_t kType = 8;
   AggregatorIds aggregators;  // none for embedded reducers
-  Shape shape;
-  uint32_t slots = 0;
-  uint64_t from = 0;    // the first shard to send
-  std::string warning;  // of aggregators that were left out or lost
+  ShardPlan plan;
+  uint32_t slots = 0;  // at each reducer
+  uint64_t resumeFrom = 0;
+  std::string warning;  // about aggregators that were left out or lost
 
   static void fields(auto& self, auto& io) {
-    io(self.aggregators, self.shape, self.slots, self.from, self.warning);
-    io.require(self.shape.valid() && self.slots >= 1 && self.slots <= kMaxSlots);
+    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning);
+    io.require(self.plan.valid() && self.slots >= 1 && self.slots <= kMaxSlots);
   }
 };
 
-// A rank is leaving, so there will be no shards beyond these.
+// A rank is leaving after `finished` shards, so no later shard can complete.
 struct Closing {
   static constexpr uint8_t kType = 9;
   uint64_t finished = 0;
@@ -162,43 +161,45 @@ struct Closing {
   static void fields(auto& self, auto& io) { io(self.finished); }
 };
 
-// Also from a reducer to its ranks. InvalidUsage then means that no other reducer would do better.
+// A reducer also sends this to its ranks. InvalidUsage then means that another reducer would fail in the same way.
 struct End {
   static constexpr uint8_t kType = 10;
   Reason reason;
-  bool orderly = false;  // a rank has left, and every rank has the results that it was owed
+  bool orderly = false;  // a rank has left, and every rank has caught up with it
 
   static void fields(auto& self, auto& io) { io(self.reason, self.orderly); }
 };
 
 // From a rank to a reducer.
 
+// Precedes the first shard. All ranks must send the same.
 struct Start {
   static constexpr uint8_t kType = 11;
   uint32_t slots = 0;
-  uint32_t limitBytes = 0;
+  uint32_t shardLimit = 0;
 
   bool operator==(const Start&) const = default;
   static void fields(auto& self, auto& io) {
-    io(self.slots, self.limitBytes);
-    io.require(self.slots >= 1 && self.slots <= kMaxSlots && self.limitBytes >= kShardAlignment &&
-               self.limitBytes <= kMostShardLimit && self.limitBytes % kShardAlignment == 0);
+    io(self.slots, self.shardLimit);
+    io.require(self.slots >= 1 && self.slots <= kMaxSlots && self.shardLimit >= kShardAlignment &&
+               self.shardLimit <= kMaxShardLimit && self.shardLimit % kShardAlignment == 0);
   }
 };
 
-struct Farewell {
+// The rank is about to disconnect on purpose.
+struct Goodbye {
   static constexpr uint8_t kType = 12;
 
   static void fields(auto&, auto&) {}
 };
 
-// Every rank sends one for every shard, beside the bytes that it gives, if only none. It gets back those that it takes.
+// For every shard, each rank sends this header and its input, and receives its output. Both may be empty.
 struct ShardHeader {
   static constexpr size_t kBytes = 64;  // at most
   uint64_t index = 0;                   // among all of the group's shards
   Collective collective;
   Range range;
-  bool hasResult = false;  // the rank is only supplying its input again, for the others
+  bool hasResult = false;  // the rank only resends its input for the others' sake, and wants no output
 
   static void fields(auto& self, auto& io) {
     auto& call = self.collective;
@@ -207,9 +208,10 @@ struct ShardHeader {
   }
 };
 
-// Over plain TCP, at the address where an aggregator listens. Each starts with an Opening in place of a type.
+// Between a rank and an aggregator's TCP port. These messages start with a Preamble in place of a type.
 
-struct Opening {
+// Also ends a CollHandle.
+struct Preamble {
   static constexpr uint32_t kMagic = 0x47474157;  // "WAGG"
   uint32_t magic = kMagic;
   uint16_t version = kCollVersion;
@@ -220,53 +222,63 @@ struct Opening {
   }
 };
 
-struct Knock {
+struct AdmissionRequest {
   std::string token;
   uint64_t group = 0;
   uint32_t epoch = 0;
   uint32_t ranks = 0;
-  uint32_t limitBytes = 0;  // the least that the group can work with
+  uint32_t shardLimit = 0;  // the smallest that the group can work with
+  bool watchOnly = false;   // from an AggregatorWatch: reserve nothing, and keep the socket open
 
   static void fields(auto& self, auto& io) {
-    io(self.token, self.group, self.epoch, self.ranks, self.limitBytes);
-    io.require(self.ranks >= 1 && self.ranks <= kMaxRanks && self.limitBytes <= kMostShardLimit);
+    io(self.token, self.group, self.epoch, self.ranks, self.shardLimit, self.watchOnly);
+    io.require(self.ranks >= 1 && self.ranks <= kMaxRanks && self.shardLimit <= kMaxShardLimit);
   }
 };
 
-struct Answer {
-  enum class Kind : uint8_t { Welcome, WrongToken, Refusal };
+struct AdmissionReply {
+  enum class Kind : uint8_t { Accepted, WrongToken, Refused };
 
-  Kind kind = Kind::Refusal;
+  Kind kind = Kind::Refused;
   AggregatorId aggregator = kNoAggregator;
-  uint64_t reducerBytes = 0;
-  Handle handle{};
-  std::string refusal;
+  uint64_t reducerBytes = 0;  // reserved for the group
+  Handle handle{};            // where the group's reducer listens
+  std::string refusal{};
 
   static void fields(auto& self, auto& io) {
     io(self.kind, self.aggregator, self.reducerBytes);
     io.raw(self.handle.data(), self.handle.size());
     io(self.refusal);
-    io.require(self.kind <= Kind::Refusal && (self.kind != Kind::Welcome || self.aggregator != kNoAggregator));
+    io.require(self.kind <= Kind::Refused && (self.kind != Kind::Accepted || self.aggregator != kNoAggregator));
   }
 };
 
-// A Verdict that names every aggregator is the longest.
-inline constexpr size_t kMaxNoteBytes = base::kMaxAggregators * sizeof(AggregatorId) + kMaxReasonBytes + 64;
+// The longest control message is a NewView that names every aggregator.
+inline constexpr size_t kMaxControlBytes = base::kMaxAggregators * sizeof(AggregatorId) + kMaxReasonBytes + 64;
 
 template <class... Parts>
 std::vector<std::byte> encode(const Parts&... parts) {
-  std::vector<std::byte> bytes(kMaxNoteBytes);
+  std::vector<std::byte> bytes(kMaxControlBytes);
   base::Writer writer(bytes);
   writer(parts...);
   return {bytes.data(), writer.rest().data()};
 }
 
-// Hands a note to the overload of `handle` for its type. False if it is none of Messages, or if `handle` says so.
+// Empty unless `bytes` is a well-formed control message of that type.
+template <class Message>
+std::optional<Message> decode(std::span<const std::byte> bytes) {
+  base::Reader reader(bytes);
+  return reader.read<uint8_t>() == Message::kType ? reader.read<Message>() : std::nullopt;
+}
+
+// Passes a control message to the overload of `handle` for its type. False if it is none of Messages.
 template <class... Messages, class Handler>
-bool dispatch(std::span<const std::byte> note, Handler handle) {
-  base::Reader reader(note);
-  const std::optional<uint8_t> type = reader.read<uint8_t>();
-  return ((type == Messages::kType && base::decodeInto<Messages>(reader, handle)) || ...);
+bool dispatch(std::span<const std::byte> bytes, Handler handle) {
+  const auto offer = [&](const auto& message) {
+    if (message) handle(*message);
+    return message.has_value();
+  };
+  return (offer(decode<Messages>(bytes)) || ...);
 }
 
 }  // namespace weft::coll

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/text.h"
+#include "base/try.h"
 #include "host/resolver.h"
 #include "host/side_network.h"
 #include "host/system.h"
@@ -14,25 +14,26 @@
 namespace weft::plugin {
 namespace {
 
-constexpr fabric::Time kPatienceForNameServers = std::chrono::seconds(10);
+constexpr fabric::Time kResolveTimeout = std::chrono::seconds(10);
 
 fabric::Clock& systemClock() {
-  static auto* const clock = new host::SystemClock;  // groups linger while the process exits
+  static auto* const clock = new host::SystemClock;  // never freed, since groups use it while the process exits
   return *clock;
 }
 
-coll::Site locate(const base::HostPort& address, const Result<std::string>& token, fabric::Time deadline) {
-  coll::Site site{.name = base::printable(address.text()), .addresses = {}, .port = address.port, .problem = {}};
+coll::AggregatorInfo resolveAggregator(const base::HostPort& address, const Result<std::string>& token,
+                                       fabric::Time deadline) {
+  coll::AggregatorInfo aggregator{.name = base::printable(address.text()), .port = address.port};
   if (!token) {
-    site.problem = token.error().message;
+    aggregator.problem = token.error().message;
   } else if (systemClock().now() > deadline && !base::IpAddress::parse(address.host)) {
-    site.problem = "the name server is too slow";
+    aggregator.problem = "the name server is too slow";
   } else if (auto addresses = host::resolve(address.host)) {
-    site.addresses = std::move(*addresses);
+    aggregator.addresses = std::move(*addresses);
   } else {
-    site.problem = addresses.error().message;
+    aggregator.problem = addresses.error().message;
   }
-  return site;
+  return aggregator;
 }
 
 }  // namespace
@@ -40,8 +41,7 @@ coll::Site locate(const base::HostPort& address, const Result<std::string>& toke
 Result<std::string> readToken(const base::Settings& settings) {
   if (!settings.token.empty() || settings.tokenFile.empty()) return settings.token;
   const auto refuse = [&](const std::string& problem) {
-    return failure(Status::InvalidUsage,
-                   base::format("WEFT_TOKEN_FILE={} {}", base::printable(settings.tokenFile), problem));
+    return fail(Status::InvalidUsage, "WEFT_TOKEN_FILE={} {}", base::printable(settings.tokenFile), problem);
   };
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(settings.tokenFile.c_str(), "re"), std::fclose);
   std::array<char, 2 * base::kMaxTokenBytes> text{};
@@ -61,19 +61,19 @@ Result<std::string> readToken(const base::Settings& settings) {
 coll::Setup planGroup(const base::Settings& settings) {
   coll::Setup setup;
   setup.clock = &systemClock();
-  setup.openDialler = [] { return host::openSideDialler(systemClock()); };
-  setup.wishes.mode = settings.collNet;
-  setup.wishes.knowsAggregators = !settings.aggregators.empty();
+  setup.openBootstrap = [] { return host::openSideDialler(systemClock()); };
+  setup.join.mode = settings.collNet;
+  setup.join.knowsAggregators = !settings.aggregators.empty();
   setup.groupId = host::SystemEntropy().next();
   setup.peerTimeout = settings.peerTimeout;
-  if (settings.peerTimeout > fabric::Time{}) setup.patience = settings.peerTimeout;
+  if (settings.peerTimeout > fabric::Time{}) setup.connectTimeout = settings.peerTimeout;
   if (settings.collNet == base::CollNetMode::Off || settings.aggregators.empty()) return setup;
 
   const Result<std::string> token = readToken(settings);
   setup.token = token.value_or("");
-  const fabric::Time deadline = systemClock().now() + std::min(setup.patience / 2, kPatienceForNameServers);
+  const fabric::Time deadline = systemClock().now() + std::min(setup.connectTimeout / 2, kResolveTimeout);
   for (const base::HostPort& address : settings.aggregators)
-    setup.aggregators.push_back(locate(address, token, deadline));
+    setup.aggregators.push_back(resolveAggregator(address, token, deadline));
   return setup;
 }
 

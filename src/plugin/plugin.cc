@@ -147,23 +147,23 @@ bool Plugin::isDelivering() {
   return runtime_ && !woundDown_ && runtime_->isDelivering();
 }
 
-Status Plugin::invite(Owner owner, int device, coll::Invitation*& invitation) {
+Status Plugin::invite(Owner owner, int device, coll::CollListener*& invitation) {
   Transport* transport = nullptr;
   if (const Status status = openDevice(device, transport); status != Status::Ok) return status;
   const std::scoped_lock lock(mutex_);
-  const Result<coll::Invitation*> made = runtime_->groups().listen(owner, static_cast<size_t>(device), *transport);
+  const Result<coll::CollListener*> made = runtime_->groups().listen(owner, static_cast<size_t>(device), *transport);
   if (!made) return base::report(made.error());
   invitation = *made;
   return Status::Ok;
 }
 
-void Plugin::withdraw(coll::Invitation& invitation) {
+void Plugin::withdraw(coll::CollListener& invitation) {
   const std::scoped_lock lock(mutex_);
   if (runtime_) runtime_->groups().close(invitation);
 }
 
 // Other communicators go on meanwhile, so the lock is held only briefly. The invitation keeps the runtime alive.
-Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
+Status Plugin::join(coll::CollListener& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
                     CollComm*& comm) {
   std::unique_lock lock(mutex_);
   if (const Status status = requireRuntime(); status != Status::Ok) return status;
@@ -172,12 +172,12 @@ Status Plugin::join(coll::Invitation& invitation, std::span<const coll::CollHand
   coll::Setup setup = planGroup(runtime.settings());
   lock.lock();
   runtime.fitToDevice(invitation.device(), setup);
-  const Result<coll::Member*> member = runtime.groups().join(invitation, std::move(setup), handles, rank);
+  const Result<coll::CollCommImpl*> member = runtime.groups().join(invitation, std::move(setup), handles, rank);
   lock.unlock();
   if (!member) return base::report(member.error().status, "collnet is not used: {}", member.error().message);
 
-  const auto close = [](coll::Member* unwanted) { unwanted->close(); };
-  std::unique_ptr<coll::Member, decltype(close)> forming(*member);
+  const auto close = [](coll::CollCommImpl* unwanted) { unwanted->close(); };
+  std::unique_ptr<coll::CollCommImpl, decltype(close)> forming(*member);
   bool formed = false;
   Status status = Status::Ok;
   while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileWaiting);

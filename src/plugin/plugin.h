@@ -11,7 +11,7 @@
 #include <string>
 
 #include "base/environment.h"
-#include "coll/groups.h"
+#include "coll/rank/groups.h"
 #include "host/thread.h"
 #include "plugin/nccl_library.h"
 #include "plugin/topology_file.h"
@@ -59,10 +59,11 @@ class Plugin {
   // Follows the closing of a comm, since the process may end next without running any handler. See base/delivery.h.
   void awaitDelivery();
 
-  Status invite(Owner owner, int device, coll::Invitation*& invitation);
-  void withdraw(coll::Invitation& invitation);
+  Status invite(Owner owner, int device, coll::CollListener*& invitation);
+  void withdraw(coll::CollListener& invitation);
   // Blocks until the group has formed, or has failed to.
-  Status join(coll::Invitation& invitation, std::span<const coll::CollHandle> handles, uint32_t rank, CollComm*& comm);
+  Status join(coll::CollListener& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
+              CollComm*& comm);
 
  private:
   struct Communicator {

@@ -121,8 +121,8 @@ void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
   device %= devices_.size();
   setup.transport = &devices_[device]->transport();
   setup.cancellations = cancellations_;
-  setup.wishes.takesGpuMemory = gpuDirect(device).works();
-  setup.wishes.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
+  setup.join.takesGpuMemory = gpuDirect(device).works();
+  setup.join.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }
 
 void Runtime::release(Owner owner) {

@@ -9,7 +9,7 @@
 
 #include "base/environment.h"
 #include "base/settings.h"
-#include "coll/groups.h"
+#include "coll/rank/groups.h"
 #include "host/background_thread.h"
 #include "host/cpu_share.h"
 #include "host/system.h"

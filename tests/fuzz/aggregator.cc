@@ -3,9 +3,9 @@
 
 #include <deque>
 
-#include "coll/desk.h"
+#include "coll/aggregator/server.h"
 #include "fuzz/target.h"
-#include "sim/collnet/doors.h"
+#include "sim/collnet/aggregator_sockets.h"
 
 namespace weft::fuzz {
 namespace {
@@ -18,63 +18,67 @@ constexpr size_t kMostLies = 30;
 class Liars final : private fabric::Clock {
  public:
   Liars() {
-    knock(coll::encode(coll::Opening{}, coll::Knock{kToken, 1, 1, kLyingRanks, coll::kLeastShardLimit}));
-    require(settle([&] { return station_.find(1).has_value(); }), "an honest knock was not answered");
-    handle_ = station_.find(1)->handle;
+    request(coll::encode(coll::Preamble{}, coll::AdmissionRequest{kToken, 1, 1, kLyingRanks, coll::kMinShardLimit}));
+    require(stepUntil([&] { return thread_.find(1).has_value(); }), "an honest request was not answered");
+    handle_ = thread_.find(1)->handle;
     for (uint32_t rank = 0; rank < kLyingRanks; ++rank) {
-      lines_.push_back(board_->dial(handle_, coll::Hello::Purpose::Reduction, {rank, kLyingRanks}));
+      connections_.push_back(connector_->connect(handle_, coll::Hello::Purpose::Reduction, {rank, kLyingRanks}));
     }
-    require(settle([&] { return lines_[0]->ready() && lines_[1]->ready(); }), "honest ranks could not connect");
+    require(stepUntil([&] { return connections_[0]->ready() && connections_[1]->ready(); }),
+            "honest ranks could not connect");
   }
 
   void tell(Lie lie) {
     std::string& text = said_.emplace_back(std::move(lie.bytes));
     const std::span<std::byte> bytes = std::as_writable_bytes(std::span(text));
-    coll::Line& line = *lines_[lie.rank % kLyingRanks];
+    coll::Connection& connection = *connections_[lie.rank % kLyingRanks];
     const auto kind = static_cast<Lie::Kind>(lie.kind % Lie::kKinds);
-    if (kind == Lie::Kind::Knock) {
-      knock(bytes);
+    if (kind == Lie::Kind::Admission) {
+      request(bytes);
     } else if (kind == Lie::Kind::Hello) {
       const auto hello = base::Reader(bytes).read<coll::Hello>();
-      if (hello) lines_.push_back(std::make_shared<coll::Line>(ranks_.transport(), handle_, *hello, 1024));
-    } else if (kind == Lie::Kind::HangUp) {
-      line.hangUp();
-    } else if (line.ready()) {
-      const coll::Tag tag = kind == Lie::Kind::Note     ? coll::kNoteTag
+      if (hello) connections_.push_back(std::make_shared<coll::Connection>(ranks_.transport(), handle_, *hello, 1024));
+    } else if (kind == Lie::Kind::Close) {
+      connection.closeSend();
+    } else if (connection.ready()) {
+      const coll::Tag tag = kind == Lie::Kind::Control  ? coll::kControlTag
                             : kind == Lie::Kind::Header ? coll::kHeaderTag
                                                         : coll::kPayloadTag;
-      line.send(tag, {bytes.data(), bytes.size()});
+      connection.send(tag, {bytes.data(), bytes.size()});
     }
     for (int round = 0; round < 4; ++round) step();
   }
 
   void leave() {
-    lines_.clear();
-    board_.reset();
-    station_.stop();
-    require(settle([&] { return station_.load().groups == 0; }), "the aggregator keeps a group whose ranks have gone");
+    connections_.clear();
+    connector_.reset();
+    thread_.stop();
+    require(stepUntil([&] { return thread_.load().groups == 0; }),
+            "the aggregator keeps a group whose ranks have gone");
     require(cluster_.world.failure().empty(), cluster_.world.failure().c_str());
   }
 
  private:
   fabric::Time now() override { return cluster_.world.now(); }
-  void knock(Bytes greeting) { dialler_->dial(std::nullopt, sim::Doors::siteOf(1).addresses[0], 0, greeting); }
+  void request(Bytes greeting) {
+    client_->dial(std::nullopt, sim::AggregatorSockets::addressOf(1).addresses[0], 0, greeting);
+  }
 
   void step() {
     cluster_.world.runFor(5ms);
     ranks_.call([&] {
-      if (board_) board_->answer();
-      for (const auto& line : lines_) line->advance();
+      if (connector_) connector_->accept();
+      for (const auto& connection : connections_) connection->progress();
     });
     aggregator_.call([&] {
-      desk_.advance();
-      station_.advance();
+      server_.admit();
+      thread_.progress();
     });
-    require(station_.load().memoryBytes <= kMemoryBytes, "the aggregator holds more memory than it may");
+    require(thread_.load().memoryBytes <= kMemoryBytes, "the aggregator holds more memory than it may");
   }
 
   template <class Done>
-  bool settle(Done done) {
+  bool stepUntil(Done done) {
     for (int round = 0; round < 30'000 && !done(); ++round) step();
     return done();
   }
@@ -83,14 +87,14 @@ class Liars final : private fabric::Clock {
   sim::Cluster cluster_{sim::Scenario{}};
   sim::Host& ranks_ = cluster_.hosts[0];
   sim::Host& aggregator_ = cluster_.hosts[1];
-  sim::Doors doors_{cluster_};
-  std::unique_ptr<fabric::Bootstrap> door_ = doors_.open(1, true);
-  std::unique_ptr<fabric::Bootstrap> dialler_ = doors_.open(0, false);
-  coll::Station station_{aggregator_.transport(), *this};
-  coll::Desk desk_{{1, kToken, kMemoryBytes}, *door_, *this, {&station_}};
+  sim::AggregatorSockets sockets_{cluster_};
+  std::unique_ptr<fabric::Bootstrap> listener_ = sockets_.open(1, true);
+  std::unique_ptr<fabric::Bootstrap> client_ = sockets_.open(0, false);
+  coll::Server server_{{1, kToken, kMemoryBytes}, *listener_, *this};
+  coll::ReducerThread& thread_ = server_.addThread(aggregator_.transport());
   Handle handle_{};
-  std::unique_ptr<coll::TcpNetwork> board_ = std::move(coll::TcpNetwork::open(ranks_.transport()).value());
-  std::vector<std::shared_ptr<coll::Line>> lines_;
+  std::unique_ptr<coll::Connector> connector_ = std::move(coll::Connector::open(ranks_.transport()).value());
+  std::vector<std::shared_ptr<coll::Connection>> connections_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ inline constexpr const char* kToken = "token";
 inline constexpr uint32_t kLyingRanks = 2;
 
 struct Lie {
-  enum class Kind : uint8_t { Knock, Hello, Note, Header, Payload, HangUp };
+  enum class Kind : uint8_t { Admission, Hello, Control, Header, Payload, Close };
   static constexpr uint8_t kKinds = 6;
 
   uint8_t kind = 0;  // modulo kKinds, as the rank is modulo kLyingRanks

@@ -16,7 +16,7 @@ void checkShares(const Collective& collective, uint32_t ranks) {
   if (!coll::validate(collective, ranks) || collective.kind != CollectiveKind::AllGather) return;
   uint64_t covered = 0;
   for (uint32_t rank = 0; rank < ranks; ++rank) {
-    const coll::Range given = coll::givenBy(rank, collective, {0, collective.windowBytes});
+    const coll::Range given = coll::inputOf(rank, collective, {0, collective.windowBytes});
     require(given.bytes == 0 || given.offset == covered, "the shares of a window do not follow one another");
     covered += given.bytes;
   }
@@ -28,8 +28,8 @@ void checkShares(const Collective& collective, uint32_t ranks) {
 void testOneInput(Bytes input) {
   using namespace coll;
   base::Reader reader(input);
-  decodeAsEach<Opening, Knock, Answer, Hello, Start, ShardHeader>(reader);
-  decodeAsEach<Join, Report, Trouble, Leaving, Muster, Verdict, Closing, End>(reader);
+  decodeAsEach<Preamble, AdmissionRequest, AdmissionReply, Hello, Start, ShardHeader>(reader);
+  decodeAsEach<Join, ConnectReport, FailureReport, Leaving, Reconfigure, NewView, Closing, End>(reader);
   if (const auto header = reader.read<ShardHeader>()) checkShares(header->collective, 1 + header->index % 7);
 }
 

@@ -73,17 +73,17 @@ void saveCollective(CollectiveKind kind) {
     return textOf(Lie{static_cast<uint8_t>(what), rank, bytes});
   };
   const coll::ShardHeader header{.collective = {kind, DataType::Float32, Reduction::Sum, 8, 0, 16}, .range = {0, 16}};
-  const coll::Knock knock{kToken, 2, 1, 3, coll::kLeastShardLimit};
-  std::string lies = lie(Knock, 0, textOf(coll::Opening{}, knock)) + lie(Hello, 0, textOf(coll::Hello{}));
+  const coll::AdmissionRequest request{kToken, 2, 1, 3, coll::kMinShardLimit};
+  std::string lies = lie(Admission, 0, textOf(coll::Preamble{}, request)) + lie(Hello, 0, textOf(coll::Hello{}));
   for (uint8_t rank = 0; rank < kLyingRanks; ++rank) {
-    lies += lie(Note, rank, textOf(coll::Start::kType, coll::Start{2, coll::kLeastShardLimit}));
+    lies += lie(Control, rank, textOf(coll::Start::kType, coll::Start{2, coll::kMinShardLimit}));
     lies += lie(Header, rank, textOf(header));
-    lies += lie(Payload, rank, std::string(coll::givenBy(rank, header.collective, header.range).bytes, 'x'));
+    lies += lie(Payload, rank, std::string(coll::inputOf(rank, header.collective, header.range).bytes, 'x'));
   }
-  save("aggregator", bytesOf(lies + lie(Note, 0, textOf(coll::Farewell::kType)) + lie(HangUp, 0, "")));
+  save("aggregator", bytesOf(lies + lie(Control, 0, textOf(coll::Goodbye::kType)) + lie(Close, 0, "")));
   save("collnet", bytesOf(textOf(header)));
-  save("collnet", bytesOf(textOf(knock)));
-  save("collnet", bytesOf(textOf(coll::Verdict{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
+  save("collnet", bytesOf(textOf(request)));
+  save("collnet", bytesOf(textOf(coll::NewView{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ namespace weft::sim {
 namespace {
 
 size_t memoryFor(const Scenario& scenario, size_t host) {
-  size_t bytes = 0;
+  size_t bytes = scenario.hosts[host].extraMemoryBytes;
   for (const FlowPlan& flow : scenario.flows) {
     for (const std::vector<MessagePlan>& group : flow.groups) {
       for (const MessagePlan& message : group) {

@@ -23,6 +23,7 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
                                         {"calls differ", 0},
                                         {"it is aborting", 0},
                                         {"is lost", 0}};
+  size_t finishedOnGpu = 0;
   for (uint64_t seed = 0; seed < 120; ++seed) {
     CAPTURE(seed);
     GroupPlan plan = drawGroupPlan(seed);
@@ -31,11 +32,61 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
     GroupSimulation simulation(plan);
     CHECK_THAT(simulation.run(), Catch::Equals(""));
     for (auto& [text, count] : reached) count += warnedOf(simulation, text) ? 1 : 0;
+    finishedOnGpu += simulation.ranks().front().finishedOnGpu();
   }
+  CHECK(finishedOnGpu > 0);
   for (const auto& entry : reached) {
     CAPTURE(entry.first);
     CHECK(entry.second > 0);
   }
+}
+
+// Two ranks and one aggregator on a network without faults, with 50 all-reduces over about a second.
+GroupPlan faultlessGroup() {
+  GroupPlan plan;
+  plan.scenario.hosts.resize(3);
+  plan.ranks.resize(2);
+  plan.ranks[1].rank = 1;
+  for (RankPlan& rank : plan.ranks) rank.pace = 40ms;
+  plan.calls.assign(50, {{.type = DataType::Float32, .windowBytes = 4096}});
+  plan.aggregatorBytes = size_t{16} << 20;
+  plan.aggregatorStops.resize(1);
+  return plan;
+}
+
+TEST_CASE("a group keeps a living aggregator whose TCP sockets are reset") {
+  GroupPlan plan = faultlessGroup();
+  plan.socketResetChance = 0.5;
+  GroupSimulation simulation(plan);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(simulation.socketResets() > 0);
+  CHECK(!warnedOf(simulation, "aggregator"));
+}
+
+TEST_CASE("a group notices a killed aggregator sooner than the transport does, even after its sockets were reset") {
+  GroupPlan plan = faultlessGroup();
+  plan.socketResetChance = 0.5;
+  plan.scenario.healsAt = 1s;
+  plan.scenario.faults.push_back({.kind = Fault::Kind::Kill, .host = 2, .start = 500ms});
+  GroupSimulation simulation(plan);
+  CHECK(simulation.cluster().world.runUntil([&] { return warnedOf(simulation, "its process has ended"); }, 1s));
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(warnedOf(simulation, "goes on with embedded reducers"));
+}
+
+TEST_CASE("a rank that leaves early excuses only errors that name it") {
+  const auto complaintAbout = [](const std::string& cause) {
+    GroupPlan plan = faultlessGroup();
+    plan.ranks[1].abortsAt = 0;
+    GroupSimulation simulation(plan);
+    REQUIRE_THAT(simulation.run(), Catch::Equals(""));
+    simulation.errorCheck().check(simulation.ranks()[0],
+                                  {RankError::From::Collective, Status::RemoteError, "cannot go on: " + cause});
+    return simulation.cluster().world.failure();
+  };
+  CHECK_THAT(complaintAbout("rank 1 has closed its communicator"), Catch::Equals(""));
+  CHECK_THAT(complaintAbout("rank 0 sent a malformed shard"), Catch::Contains("no excuse"));
+  CHECK_THAT(complaintAbout("the ranks' calls differ"), Catch::Contains("no excuse"));
 }
 
 TEST_CASE("CollNet seeds that once failed pass") {

@@ -37,6 +37,7 @@ struct HostPlan {
   Time peerTimeout = 60s;
   fabric::Flushing flushing = fabric::Flushing::ByReading;
   bool driverFlushes = true;
+  size_t extraMemoryBytes = 0;  // in its Arena, beyond what its flows need
 };
 
 // What a provider may do without saying so in its traits.

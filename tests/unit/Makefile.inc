@@ -57,7 +57,7 @@ tests_unit_rdma_LDADD = $(UNIT_LIBS)
 
 UNIT_TESTS += tests/unit/coll
 nodist_tests_unit_coll_SOURCES = tests/unit/coll.unit.cc
-tests_unit_coll_LDADD = $(UNIT_LIBS)
+tests_unit_coll_LDADD = tests/sim/libsim.a $(CHECKED_LIBS) $(UNIT_LIBS)
 
 UNIT_TESTS += tests/unit/plugin
 nodist_tests_unit_plugin_SOURCES = tests/unit/plugin.unit.cc

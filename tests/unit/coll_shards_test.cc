@@ -7,16 +7,16 @@ namespace {
 
 TEST_CASE("a window is shared out as in NCCL's contract") {
   const Collective gather{CollectiveKind::AllGather, DataType::Uint8, Reduction::Sum, 100, 80, 150};
-  CHECK(givenBy(0, gather, {0, 150}) == Range{0, 20});
-  CHECK(givenBy(1, gather, {0, 150}) == Range{20, 100});
-  CHECK(givenBy(2, gather, {0, 150}) == Range{120, 30});
-  CHECK(givenBy(1, gather, {64, 64}) == Range{64, 56});
-  CHECK(takenBy(2, gather, {64, 64}) == Range{64, 64});
+  CHECK(inputOf(0, gather, {0, 150}) == Range{0, 20});
+  CHECK(inputOf(1, gather, {0, 150}) == Range{20, 100});
+  CHECK(inputOf(2, gather, {0, 150}) == Range{120, 30});
+  CHECK(inputOf(1, gather, {64, 64}) == Range{64, 56});
+  CHECK(outputOf(2, gather, {64, 64}) == Range{64, 64});
 
   const Collective scatter{CollectiveKind::ReduceScatter, DataType::Float32, Reduction::Sum, 400, 320, 400};
-  CHECK(takenBy(0, scatter, {0, 400}) == Range{0, 80});
-  CHECK(takenBy(1, scatter, {0, 400}) == Range{80, 320});
-  CHECK(takenBy(2, scatter, {0, 400}).bytes == 0);
+  CHECK(outputOf(0, scatter, {0, 400}) == Range{0, 80});
+  CHECK(outputOf(1, scatter, {0, 400}) == Range{80, 320});
+  CHECK(outputOf(2, scatter, {0, 400}).bytes == 0);
 }
 
 TEST_CASE("a window must lie within the ranks' shares, and split no element") {
@@ -33,38 +33,38 @@ TEST_CASE("a window must lie within the ranks' shares, and split no element") {
   CHECK_THAT(complaint(uint64_t{1} << 32, 0, uint64_t{1} << 31), Catch::Contains("limit"));
 }
 
-TEST_CASE("a shape fits whatever memory holds the smallest slot, and still fits with fewer reducers") {
+TEST_CASE("a shard plan fits whatever memory holds the smallest slot, and still fits with fewer reducers") {
   const uint32_t ranks = GENERATE(1U, 2U, 8U, 1000U, kMaxRanks);
   const uint32_t reducers = GENERATE(1U, 8U, 1000U);
-  const uint64_t least = slotBytes(ranks, kLeastShardLimit);
-  CHECK(!chooseShape({ranks, reducers, least - 1}));
+  const uint64_t least = slotBytes(ranks, kMinShardLimit);
+  CHECK(!choosePlan({ranks, reducers, least - 1}));
   for (uint64_t bytes = least; bytes < uint64_t{1} << 34; bytes += bytes / 2) {
-    const std::optional<Shape> shape = chooseShape({ranks, reducers, bytes, bytes % 2 == 0});
-    REQUIRE(shape);
-    CHECK(shape->valid());
-    CHECK(uint64_t{shape->inFlight} * shape->limitBytes <= uint64_t{32} << 20);
+    const std::optional<ShardPlan> plan = choosePlan({ranks, reducers, bytes, bytes % 2 == 0});
+    REQUIRE(plan);
+    CHECK(plan->valid());
+    CHECK(uint64_t{plan->maxInFlight} * plan->shardLimit <= uint64_t{32} << 20);
     for (const uint32_t left : {reducers, 1U}) {
-      CHECK(slotsFor(*shape, {ranks, left, bytes}) * slotBytes(ranks, shape->limitBytes) <= bytes);
+      CHECK(slotsFor(*plan, {ranks, left, bytes}) * slotBytes(ranks, plan->shardLimit) <= bytes);
     }
   }
 }
 
 TEST_CASE("a call is spread over the reducers, in shards that are neither tiny nor huge") {
-  const Shape plain = chooseShape({8, 8, uint64_t{1} << 30}).value();
+  const ShardPlan plain = choosePlan({8, 8, uint64_t{1} << 30}).value();
   CHECK(plain.shardBytes(4) == 16 * 1024);
   CHECK(plain.shardBytes(512 * 1024) == 64 * 1024);
   CHECK(plain.shardBytes(512 << 20) == 256 * 1024);
-  CHECK(chooseShape({8, 8, uint64_t{1} << 30, true}).value().shardBytes(512 * 1024) == 128 * 1024);
+  CHECK(choosePlan({8, 8, uint64_t{1} << 30, true}).value().shardBytes(512 * 1024) == 128 * 1024);
 }
 
 TEST_CASE("a reducer that many ranks feed large shards has fewer of them in flight") {
-  const auto inFlight = [](uint32_t ranks, uint32_t reducers) {
-    return chooseShape({ranks, reducers, uint64_t{1} << 30}).value().inFlight;
+  const auto maxInFlight = [](uint32_t ranks, uint32_t reducers) {
+    return choosePlan({ranks, reducers, uint64_t{1} << 30}).value().maxInFlight;
   };
-  CHECK(inFlight(1, 1) == 16);
-  CHECK(inFlight(8, 1) == 3);
-  CHECK(inFlight(64, 1) == 3);
-  CHECK(inFlight(8, 8) == 64);
+  CHECK(maxInFlight(1, 1) == 16);
+  CHECK(maxInFlight(8, 1) == 3);
+  CHECK(maxInFlight(64, 1) == 3);
+  CHECK(maxInFlight(8, 8) == 64);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 namespace weft::cli {
 namespace {
 
-// Blocked before any thread exists, so that one which comes during the start waits for sigwait too.
+// Call before any thread exists. A signal that comes during start-up then stays pending until sigwait.
 sigset_t blockStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);

@@ -10,9 +10,9 @@ namespace {
 
 constexpr size_t kGapBytes = 24;
 
-class Dice {
+class Random {
  public:
-  explicit Dice(uint64_t seed) : state_(seed * 0x9e3779b97f4a7c15) {}
+  explicit Random(uint64_t seed) : state_(seed * 0x9e3779b97f4a7c15) {}
 
   size_t below(size_t limit) {
     state_ = state_ * 6364136223846793005 + 1442695040888963407;
@@ -57,8 +57,8 @@ Bytes bytesOf(const Slice& slice) { return {slice.data, slice.bytes}; }
 }  // namespace
 
 Plans randomPlans(const Group& group, size_t count, size_t mostBytes, uint64_t seed) {
-  Dice shared(seed);
-  Dice own(seed + 1 + static_cast<uint64_t>(group.rank()));
+  Random shared(seed);
+  Random own(seed + 1 + static_cast<uint64_t>(group.rank()));
   const auto ranks = static_cast<size_t>(group.ranks());
   Plans plans(count);
   for (Plan& plan : plans) {
@@ -116,13 +116,13 @@ void Collective::layOut() {
   call_.own = {owned.bytes() == 0 ? inaccessible : &space[ownStart], owned.bytes(), registration_};
 }
 
-// Parts that lie apart also lie in reverse.
+// With a gap between them, the parts lie in memory in reverse order.
 void Collective::cutIntoParts(Bytes space, size_t gap) {
-  Dice dice(seed_ + static_cast<uint64_t>(group_.rank()));
+  Random random(seed_ + static_cast<uint64_t>(group_.rank()));
   size_t position = 0;
   for (size_t left = plan_.parts; left-- > 0;) {
     const size_t rest = plan_.bytes - position;
-    const size_t bytes = left == 0 ? rest : dice.below(rest / 2 + 1);
+    const size_t bytes = left == 0 ? rest : random.below(rest / 2 + 1);
     call_.parts.push_back({&space[gap == 0 ? position : rest - bytes + left * gap], bytes, registration_});
     position += bytes;
   }
@@ -195,23 +195,23 @@ void Collective::deregister() {
   registration_ = nullptr;
 }
 
-Flight::Flight(Group& group, const Plans& plans) : order_(static_cast<uint64_t>(group.rank())) {
+Batch::Batch(Group& group, const Plans& plans) : order_(static_cast<uint64_t>(group.rank())) {
   for (const Plan& plan : plans) collectives_.emplace_back(group, plan);
   for (Collective& collective : collectives_) collective.start();
 }
 
-Result Flight::wait(Place place) {
-  Dice dice(order_);
+Result Batch::wait(Place place) {
+  Random random(order_);
   std::vector<Collective*> left;
   for (Collective& collective : collectives_) left.push_back(&collective);
   for (; !left.empty(); left.pop_back()) {
-    std::swap(left[dice.below(left.size())], left.back());
+    std::swap(left[random.below(left.size())], left.back());
     if (const Result result = left.back()->wait(place); result != Result::Success) return result;
   }
   return Result::Success;
 }
 
-void Flight::abandon() {
+void Batch::abandon() {
   for (Collective& collective : collectives_) collective.abandon();
 }
 

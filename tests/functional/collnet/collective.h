@@ -46,12 +46,13 @@ class Collective {
   Result wait(Place place = Place());
   // As NCCL aborts: the memory is gone right after deregMr.
   void abandon();
+  // Ends the registration that the constructor made, which covers more than the call uses.
+  void deregister();
 
  private:
   void layOut();
   void cutIntoParts(Bytes space, size_t gap);
   void verify();
-  void deregister();
 
   Group& group_;
   Plan plan_;
@@ -64,9 +65,9 @@ class Collective {
 };
 
 // Collectives that are in flight together.
-class Flight {
+class Batch {
  public:
-  Flight(Group& group, const Plans& plans);  // starts them all
+  Batch(Group& group, const Plans& plans);  // starts them all
 
   // Polls them in an order of this rank's own, and returns the first error.
   Result wait(Place place = Place());

@@ -1,4 +1,5 @@
-// connect ends, and with one verdict on all ranks, so that NCCL either uses CollNet everywhere or falls back.
+// connect always returns, and with the same outcome on all ranks, so that NCCL either uses CollNet everywhere or falls
+// back.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -76,7 +77,7 @@ void leavesOutWhatOneRankCannotReach(Rank& self, bool anotherServesAll) {
   const Network network(self, rails(self, self.index() == 2 ? 1 : 2));
   Job job(self);
   for (int rail = anotherServesAll ? 0 : 1; rail < 2; ++rail) {
-    job.enlist(0, self.index() == 0 ? job.aggregators().emplace_back(railAddress(0, rail)).address() : "");
+    job.addAggregator(0, self.index() == 0 ? job.aggregators().emplace_back(railAddress(0, rail)).address() : "");
   }
   if (!anotherServesAll) return checkAllFallBack(job, {railAddress(0, 1), "unreachable"});
   const Log log;

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "functional/collnet/scenarios.h"
+#include "nccl/net.h"
 
 namespace weft::functional {
 namespace {
@@ -72,17 +73,17 @@ void survivesAnAbortWithCallsInFlight(Job& job) {
     const Log log;
     Plans plans(8, {.bytes = kMiB, .inPlace = aborter == 1});
     if (self.index() != aborter) plans.push_back({.bytes = 8});
-    Flight flight(group, plans);
+    Batch batch(group, plans);
     if (self.index() == aborter) {
       sleepFor(0.005 * aborter);
     } else {
-      CHECK_EQ(flight.wait(), Result::RemoteError);
+      CHECK_EQ(batch.wait(), Result::RemoteError);
       checkGroupStaysFailed(group);
       CHECK_EQ(log.warnings({"collnet", text("rank ", interleaved(self.count()).at(static_cast<size_t>(aborter)).rank)})
                    .size(),
                1);
     }
-    flight.abandon();
+    batch.abandon();
     group.close();
     self.barrier();  // with the memory still inaccessible
   }
@@ -92,12 +93,40 @@ void survivesAnAbortWithCallsInFlight(Job& job) {
   self.barrier();
 }
 
+// NCCL may register a user's buffer and, separately, a larger range around it. Process 0 deregisters the larger one
+// while its collective, which uses the smaller, cannot finish, since the other rank has not started.
+void sparesACallInsideADeregisteredRange(Job& job) {
+  Rank& self = job.self();
+  Group group(job);
+  const Log log;
+  Collective collective(group, {.bytes = kMiB, .inPlace = true});
+  Slice& input = collective.call().parts[0];
+  void* const larger = input.registration;
+  void* smaller = nullptr;
+  CHECK_OK(group.plugin().regMr(group.comm(), input.data, input.bytes, nccl::kPtrHost, smaller));
+  CHECK(smaller != larger);
+  input.registration = collective.call().own.registration = smaller;
+  if (self.index() == 0) {
+    CHECK_OK(collective.start());
+    collective.deregister();
+    CHECK(!collective.poll());
+  }
+  self.barrier();
+  if (self.index() != 0) CHECK_OK(collective.start());
+  CHECK_OK(collective.wait());
+  CHECK_OK(group.plugin().deregMr(group.comm(), smaller));
+  exercise(group);
+  log.checkNoWarning();
+  group.closeOn(job.reducers());
+  self.barrier();
+}
+
 // Process 2 dies: as the first handle and rank 0, or as the last of both.
 template <bool IsFirst>
 void reportsADeadRank(Job& job) {
   Rank& self = job.self();
   setVariable("WEFT_PEER_TIMEOUT", "0");
-  Group group(job, IsFirst ? Seating{{2, 0}, {0, 1}, {1, 2}} : inOrder(3));
+  Group group(job, IsFirst ? Participants{{2, 0}, {0, 1}, {1, 2}} : inOrder(3));
   exercise(group);
   self.barrier();
   const Log log;
@@ -124,6 +153,7 @@ void addCollNetFaultScenarios(Scenarios& scenarios) {
   addForBothReducers(scenarios, "last-rank-dies", 3, AnyProtocol, reportsADeadRank<false>);
   addForBothReducers(scenarios, "abort", 3, AnyMode, survivesAnAbortWithCallsInFlight);
   addForBothReducers(scenarios, "calls-differ", 3, Rdma, reportsCallsThatDiffer);
+  addForBothReducers(scenarios, "nested-registrations", 2, AnyProtocol, sparesACallInsideADeregisteredRange);
   scenarios.push_back({"collnet/bad-calls", 2, Untouched, refusesBadCallsAndGoesOn});
 }
 

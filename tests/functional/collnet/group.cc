@@ -7,32 +7,35 @@
 
 namespace weft::functional {
 
-Seating inOrder(int count, int firstProcess) {
-  Seating seating(static_cast<size_t>(count));
-  for (int rank = 0; rank < count; ++rank) seating[static_cast<size_t>(rank)] = {firstProcess + rank, rank};
-  return seating;
+Participants inOrder(int count, int firstProcess) {
+  Participants participants(static_cast<size_t>(count));
+  for (int rank = 0; rank < count; ++rank) participants[static_cast<size_t>(rank)] = {firstProcess + rank, rank};
+  return participants;
 }
 
-Seating interleaved(int count) {
-  Seating seating = inOrder(count);
-  for (Seat& seat : seating) seat.rank = seat.process % 2 == 1 ? seat.process / 2 : count - 1 - seat.process / 2;
-  return seating;
+Participants interleaved(int count) {
+  Participants participants = inOrder(count);
+  for (Participant& participant : participants)
+    participant.rank = participant.process % 2 == 1 ? participant.process / 2 : count - 1 - participant.process / 2;
+  return participants;
 }
 
-Group::Group(Rank& self, CollNet& plugin, const Seating& seating) : plugin_(plugin) {
+Group::Group(Rank& self, CollNet& plugin, const Participants& participants) : plugin_(plugin) {
   Handle own{};
   CHECK_OK(plugin.listen(own, listener_));
-  for (const Seat& seat : seating) {
-    if (seat.process != self.index()) self.tell(seat.process, own);
+  for (const Participant& participant : participants) {
+    if (participant.process != self.index()) self.tell(participant.process, own);
   }
-  for (const Seat& seat : seating) {
-    if (seat.process == self.index()) rank_ = seat.rank;
-    handles_.push_back(seat.process == self.index() ? own : self.hear<Handle>(seat.process));
-    seed_ = 31 * seed_ + 100 * static_cast<size_t>(seat.process) + 1;
+  for (const Participant& participant : participants) {
+    if (participant.process == self.index()) rank_ = participant.rank;
+    handles_.push_back(participant.process == self.index() ? own : self.hear<Handle>(participant.process));
+    seed_ = 31 * seed_ + 100 * static_cast<size_t>(participant.process) + 1;
   }
 }
 
-Group::Group(Job& job, const Seating& seating) : Group(job.self(), job.plugin(), seating) { CHECK_OK(connect()); }
+Group::Group(Job& job, const Participants& participants) : Group(job.self(), job.plugin(), participants) {
+  CHECK_OK(connect());
+}
 
 Result Group::connect() {
   // Each handle ends at an inaccessible page, after the bytes that older releases carry, and goes with the call.

@@ -10,22 +10,22 @@
 namespace weft::functional {
 
 // Who is in a group, in the order of their handles, which need not be that of their ranks.
-struct Seat {
+struct Participant {
   int process;
   int rank;
 };
-using Seating = std::vector<Seat>;
+using Participants = std::vector<Participant>;
 
-Seating inOrder(int count, int firstProcess = 0);
+Participants inOrder(int count, int firstProcess = 0);
 // The first `count` processes. The first handle is not rank 0's, unless it is the only one.
-Seating interleaved(int count);
+Participants interleaved(int count);
 
 class Group {
  public:
-  // For the seated processes. Listens and exchanges handles.
-  Group(Rank& self, CollNet& plugin, const Seating& seating);
+  // For the participants. Listens and exchanges handles.
+  Group(Rank& self, CollNet& plugin, const Participants& participants);
   // The same, and then connects, which must succeed.
-  Group(Job& job, const Seating& seating);
+  Group(Job& job, const Participants& participants);
   explicit Group(Job& job) : Group(job, interleaved(job.self().count())) {}
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;

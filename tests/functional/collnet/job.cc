@@ -62,21 +62,22 @@ int Aggregator::endWith(int signal) {
 
 Job::Job(Rank& self, int aggregators, const std::string& options) : self_(self) {
   if (self.index() != 0) {
-    for (int i = 0; i < aggregators; ++i) enlist(0, "");
+    for (int i = 0; i < aggregators; ++i) addAggregator(0, "");
     return;
   }
   for (int i = 0; i < aggregators; ++i) aggregators_.emplace_back("127.0.0.1", options);
-  for (Aggregator& aggregator : aggregators_) enlist(0, aggregator.address());
+  for (Aggregator& aggregator : aggregators_) addAggregator(0, aggregator.address());
 }
 
-void Job::enlist(int owner, const std::string& address) {
+void Job::addAggregator(int owner, const std::string& address) {
   using Text = std::array<char, 64>;
   Text shared{};
   address.copy(shared.data(), shared.size() - 1);
   if (owner != 0 && self_.index() == owner) self_.tell(0, shared);
   if (owner != 0 && self_.index() == 0) shared = self_.hear<Text>(owner);
   shared = self_.broadcast(shared);
-  setVariable("WEFT_AGGREGATORS", text(variable("WEFT_AGGREGATORS"), enlisted_++ == 0 ? "" : ",", shared.data()));
+  setVariable("WEFT_AGGREGATORS",
+              text(variable("WEFT_AGGREGATORS"), aggregatorCount_++ == 0 ? "" : ",", shared.data()));
 }
 
 CollNet& Job::plugin() {
@@ -84,7 +85,9 @@ CollNet& Job::plugin() {
   return *plugin_;
 }
 
-std::string Job::reducers() const { return enlisted_ == 0 ? "embedded reducers" : text(enlisted_, " aggregator"); }
+std::string Job::reducers() const {
+  return aggregatorCount_ == 0 ? "embedded reducers" : text(aggregatorCount_, " aggregator");
+}
 
 void addForBothReducers(Scenarios& scenarios, const std::string& name, int ranks, Mode modes, void (*run)(Job&),
                         Load load) {

@@ -43,7 +43,7 @@ class Job {
   explicit Job(Rank& self, int aggregators = 0, const std::string& options = "--threads 1");
 
   // For all ranks. Adds an aggregator to WEFT_AGGREGATORS; only the rank that has it passes its address.
-  void enlist(int owner, const std::string& address);
+  void addAggregator(int owner, const std::string& address);
 
   [[nodiscard]] Rank& self() const { return self_; }
   // Started at the first use, so that a case can prepare its settings, in a version that has all three collectives.
@@ -54,7 +54,7 @@ class Job {
 
  private:
   Rank& self_;
-  int enlisted_ = 0;
+  int aggregatorCount_ = 0;
   std::list<Aggregator> aggregators_;
   std::unique_ptr<CollNet> plugin_;
 };

@@ -1,4 +1,4 @@
-// Aggregators that end or vanish in mid-job cost no error and no bit.
+// Aggregators that end or vanish in mid-job cause no error and change no result.
 #include "functional/collnet/scenarios.h"
 #include "functional/harness/network.h"
 
@@ -69,7 +69,7 @@ void outlivesAggregatorsThatAreCutOff(Rank& self) {
   Job job(self);
   const bool isRank = self.index() < 2;
   const std::string address = isRank ? "" : job.aggregators().emplace_back(railAddress(self.index(), 0)).address();
-  for (const int host : {2, 3}) job.enlist(host, address);
+  for (const int host : {2, 3}) job.addAggregator(host, address);
   if (isRank) {
     Group group(job, inOrder(2));
     outliveAggregators(job, group, 2, [&](size_t loss) {

@@ -88,7 +88,7 @@ void servesGroupsOfAnySize(Job& job) {
   for (const int ranks : {8, 5, 3, 2, 1}) {
     if (job.self().index() >= ranks) break;
     Group group(job, interleaved(ranks));
-    CHECK_OK(Flight(group, everyTypeAndOperation(static_cast<size_t>(ranks))).wait());
+    CHECK_OK(Batch(group, everyTypeAndOperation(static_cast<size_t>(ranks))).wait());
     exercise(group);
     group.closeOn(job.reducers());
   }
@@ -110,7 +110,7 @@ void servesAnyWindow(Job& job) {
           {.kind = Kind::ReduceScatter, .bytes = 3 * kMiB, .bytesPerRank = kMiB, .parts = 100},
           {.bytes = 0},
       }));
-  CHECK_OK(Flight(group, randomPlans(group, 64, kMiB, static_cast<uint64_t>(job.self().abi()))).wait());
+  CHECK_OK(Batch(group, randomPlans(group, 64, kMiB, static_cast<uint64_t>(job.self().abi()))).wait());
   finishCleanly(job, group, log);
 }
 
@@ -140,10 +140,10 @@ void needsNoCallsFromARankThatHasPosted(Job& job) {
   const Log log;
   Group group(job);
   for (int idler = 0; idler < self.count(); ++idler) {
-    Flight flight(group, randomPlans(group, 8, kMiB, static_cast<uint64_t>(idler)));
-    if (self.index() != idler) CHECK_OK(flight.wait());
+    Batch batch(group, randomPlans(group, 8, kMiB, static_cast<uint64_t>(idler)));
+    if (self.index() != idler) CHECK_OK(batch.wait());
     self.barrier();
-    CHECK_OK(flight.wait());
+    CHECK_OK(batch.wait());
   }
   finishCleanly(job, group, log);
 }
@@ -153,14 +153,14 @@ template <int LeaversPosition>
 void finishesAfterARankHasExited(Job& job) {
   Rank& self = job.self();
   const Log log;
-  Seating seating{{0, 0}, {1, 1}};
-  seating.insert(seating.begin() + LeaversPosition, {2, 2});
-  Group group(job, seating);
+  Participants participants{{0, 0}, {1, 1}};
+  participants.insert(participants.begin() + LeaversPosition, {2, 2});
+  Group group(job, participants);
   {
-    Flight flight(group, Plans(4, {.kind = Kind::ReduceScatter, .bytes = 4 * kMiB, .bytesPerRank = 2 * kMiB}));
+    Batch batch(group, Plans(4, {.kind = Kind::ReduceScatter, .bytes = 4 * kMiB, .bytesPerRank = 2 * kMiB}));
     if (self.index() == 2) offerAsVictim(self);
     if (self.index() == 0) Victim(self, 2).awaitExit();
-    CHECK_OK(flight.wait());
+    CHECK_OK(batch.wait());
   }
   group.closeOn(job.reducers());
   log.checkNoWarning();
@@ -199,7 +199,7 @@ void usesEveryRail(Rank& self, bool withAggregator) {
   Job job(self);
   const bool isRank = self.index() < 2;
   if (withAggregator) {
-    job.enlist(2, isRank ? "" : job.aggregators().emplace_back(railAddress(2, 0), "--threads 1").address());
+    job.addAggregator(2, isRank ? "" : job.aggregators().emplace_back(railAddress(2, 0), "--threads 1").address());
   }
   if (isRank) {
     Group group(job, inOrder(2));
@@ -212,7 +212,7 @@ void usesEveryRail(Rank& self, bool withAggregator) {
   const std::array traffic{network.traffic(0), network.traffic(1)};
   const uint64_t sent = traffic[0].sent + traffic[1].sent;
   for (const Traffic& rail : traffic) CHECK(rail.sent > sent / 10 && rail.received > sent / 10);
-  // The point of it all: the data crosses a rank's links once each way.
+  // What aggregators are for: the data crosses a rank's links once each way.
   if (isRank) CHECK(sent > kCalls * kBytes && sent < kCalls * kBytes * 5 / 4);
 }
 

@@ -13,8 +13,8 @@ void keepsJobsApart(Rank& self) {
   Group own(job, inOrder(2, self.index() / 2 * 2));
   Group across(job);
   for (uint64_t seed = 0; seed < 2; ++seed) {
-    Flight first(own, randomPlans(own, 16, kMiB, seed));
-    Flight second(across, randomPlans(across, 16, kMiB, seed));
+    Batch first(own, randomPlans(own, 16, kMiB, seed));
+    Batch second(across, randomPlans(across, 16, kMiB, seed));
     CHECK_OK((self.index() % 2 == 0 ? first : second).wait());
     CHECK_OK((self.index() % 2 == 0 ? second : first).wait());
   }
@@ -32,9 +32,9 @@ void isNotStalledByAStoppedJob(Rank& self) {
   Group group(job, inOrder(2, self.index() / 2 * 2));
   if (self.index() >= 2) {
     if (self.index() == 2) self.hear(0);
-    Flight flight(group, Plans(8, {.bytes = 2 * kMiB}));
+    Batch batch(group, Plans(8, {.bytes = 2 * kMiB}));
     if (self.index() == 3) offerAsVictim(self);
-    CHECK_OK(flight.wait());
+    CHECK_OK(batch.wait());
   } else {
     std::optional<Victim> victim;
     exercise(group);

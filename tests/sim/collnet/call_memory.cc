@@ -13,8 +13,15 @@ constexpr size_t kGuardBytes = 13;  // which also leaves the elements unaligned
 
 }  // namespace
 
-CallMemory::CallMemory(World& world, const CallPlan& plan, size_t number, uint32_t rank, uint32_t ranks)
-    : world_(world), collective_(plan.collective), number_(number), ranks_(ranks) {
+CallMemory::CallMemory(World& world, Host& host, const GroupPlan& plan, size_t number)
+    : world_(world),
+      host_(host),
+      collective_(plan.calls[number].collective),
+      number_(number),
+      ranks_(static_cast<uint32_t>(plan.ranks.size())) {
+  const CallPlan& call = plan.calls[number];
+  const uint32_t rank = plan.ranks[host.index()].rank;
+  const std::optional<int> gpu = plan.ranks[host.index()].gpu;
   const auto& [kind, type, reduction, bytesPerRank, windowOffset, windowBytes] = collective_;
   const Side whole{.at = kGuardBytes, .bytes = windowBytes, .inParts = kind != CollectiveKind::AllReduce};
   Side own{.bytes = windowBytes};
@@ -26,19 +33,45 @@ CallMemory::CallMemory(World& world, const CallPlan& plan, size_t number, uint32
     own.offset = inWindow(rank * bytesPerRank);
     own.bytes = inWindow((rank + 1) * bytesPerRank) - own.offset;
   }
-  own.at = plan.inPlace ? whole.at + own.offset : 2 * kGuardBytes + windowBytes;
+  own.at = call.inPlace ? whole.at + own.offset : 2 * kGuardBytes + windowBytes;
   input_ = kind == CollectiveKind::AllGather ? own : whole;
   output_ = kind == CollectiveKind::AllGather ? whole : own;
 
   bytes_.assign(3 * kGuardBytes + windowBytes + own.bytes, kUnused);
   std::copy_n(contribution(rank).data() + input_.offset, input_.bytes, &bytes_[input_.at]);
   expected_ = bytes_;
-  std::copy_n(result().data() + output_.offset, output_.bytes, &expected_[output_.at]);
+  if (gpu && call.inputOnGpu) placeOnGpu(input_, *gpu, contribution(rank), false);
+  if (gpu && call.outputOnGpu) {
+    placeOnGpu(output_, *gpu, result(), true);
+  } else {
+    std::copy_n(result().data() + output_.offset, output_.bytes, &expected_[output_.at]);
+  }
+}
+
+// The block has a spare byte, so that even an empty side can be registered.
+void CallMemory::placeOnGpu(Side& side, int gpu, std::span<const std::byte> window, bool receives) {
+  const std::span<const std::byte> content = window.subspan(side.offset, side.bytes);
+  side.gpuContent.assign(content.begin(), content.end());
+  side.gpuBlock = &host_.arena().allocate(side.bytes + 1, number_, 0, receives);
+  side.gpuBlock->message = side.gpuContent;
+  side.gpuBlock->gpu = gpu;
+  host_.arena().post(*side.gpuBlock);
+}
+
+Memory CallMemory::gpuRegion(const Side& side) const {
+  const Block* block = side.gpuBlock;
+  if (block == nullptr) return {};
+  return {host_.gpus().addressOf(block->bytes.data(), block->gpu), block->bytes.size(), MemoryKind::Gpu};
+}
+
+std::array<Memory, 3> CallMemory::regions() {
+  return {Memory{.data = bytes_.data(), .bytes = bytes_.size()}, gpuRegion(input_), gpuRegion(output_)};
 }
 
 CallMemory::~CallMemory() { ASAN_UNPOISON_MEMORY_REGION(bytes_.data(), bytes_.size()); }
 
 std::vector<Extent> CallMemory::extents(const Side& side, Registration* registration) {
+  if (side.gpuBlock != nullptr) return {{gpuRegion(side).data, side.bytes, registration}};
   std::vector<Extent> parts;
   size_t done = 0;
   for (size_t left = side.inParts ? world_.random().oneOf<size_t>({1, 1, 2, 3}) : 1; left > 0; --left) {
@@ -80,9 +113,17 @@ std::vector<std::byte> CallMemory::result() const {
   return total;
 }
 
-void CallMemory::checkResult() { world_.check(bytes_ == expected_, "call {} ended with wrong bytes", number_); }
+void CallMemory::checkResult() {
+  world_.check(bytes_ == expected_, "call {} ended with wrong bytes", number_);
+  if (output_.gpuBlock == nullptr) return;
+  host_.arena().checkReceived(*output_.gpuBlock);
+  host_.gpus().checkVisible(*output_.gpuBlock);
+}
 
 void CallMemory::retire() {
+  for (Block* block : {input_.gpuBlock, output_.gpuBlock}) {
+    if (block != nullptr) host_.arena().retire(*block, Block::State::Released);
+  }
   std::fill(bytes_.begin(), bytes_.end(), kUnused);
   expected_ = bytes_;
   ASAN_POISON_MEMORY_REGION(bytes_.data(), bytes_.size());

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "coll/shards.h"
+#include "sim/gpus.h"
 
 namespace weft::sim {
 namespace {
@@ -39,14 +40,31 @@ std::vector<RankPlan> drawRanks(Random& random, size_t count, size_t calls, Time
     rank.registers = random.chance(0.9);
     rank.exits = random.chance(0.4);
   }
-  RankPlan& odd = ranks[random.below(count)];
-  if (random.chance(0.08)) odd.abortsAt = random.between(0, calls);
-  if (count > 1 && random.chance(0.03)) odd.differsAt = random.below(calls);
+  RankPlan& culprit = ranks[random.below(count)];
+  if (random.chance(0.08)) culprit.abortsAt = random.between(0, calls);
+  if (count > 1 && random.chance(0.03)) culprit.differsAt = random.below(calls);
   return ranks;
 }
 
-// Most of these meet a shard halfway.
-void doomAggregators(Random& random, GroupPlan& plan) {
+// Most plans put every buffer on the GPU, as NCCL does. Those that put only outputs there can outlive an aggregator.
+void drawGpuUse(Random& random, GroupPlan& plan) {
+  const double inputChance = random.oneOf({0.0, 0.1, 1.0, 1.0});
+  const double outputChance = random.oneOf({0.5, 1.0, 1.0});
+  size_t arenaBytes = 0;
+  for (CallPlan& call : plan.calls) {
+    call.inputOnGpu = random.chance(inputChance);
+    call.outputOnGpu = random.chance(outputChance);
+    arenaBytes += 2 * (call.collective.windowBytes + 1 + Arena::kMaxGapBytes);
+  }
+  for (size_t host = 0; host < plan.ranks.size(); ++host) {
+    if (random.chance(0.15)) continue;
+    plan.ranks[host].gpu = static_cast<int>(random.below(Gpus::kCount));
+    plan.scenario.hosts[host].extraMemoryBytes = arenaBytes;
+  }
+}
+
+// Most of these losses wait until a shard is landing.
+void drawAggregatorLosses(Random& random, GroupPlan& plan) {
   Scenario& scenario = plan.scenario;
   const Time timeout = scenario.hosts[0].peerTimeout;
   const double chance = random.oneOf({0.0, 0.5, 1.0, 1.0});
@@ -90,10 +108,12 @@ GroupPlan drawGroupPlan(uint64_t seed) {
   for (CallPlan& call : plan.calls) call = drawCall(random, static_cast<uint32_t>(ranks), mostBytes);
   plan.ranks = drawRanks(random, ranks, plan.calls.size(), scenario.healsAt);
   plan.aggregatorBytes =
-      random.spread(coll::slotBytes(static_cast<uint32_t>(ranks), coll::kLeastShardLimit), size_t{64} << 20);
+      random.spread(coll::slotBytes(static_cast<uint32_t>(ranks), coll::kMinShardLimit), size_t{64} << 20);
   plan.prefersBulk = random.chance(0.3);
-  doomAggregators(random, plan);
+  drawAggregatorLosses(random, plan);
   plan.ranks[random.below(ranks)].declines = random.chance(0.05);
+  plan.socketResetChance = random.oneOf({0.0, 0.0, 0.02, 0.3});
+  if (scenario.traits.takesGpuMemory) drawGpuUse(random, plan);
   return plan;
 }
 
@@ -102,9 +122,9 @@ std::string describe(const GroupPlan& plan) {
   text += base::format("{} calls; aggregators of {} bytes\n", plan.calls.size(), plan.aggregatorBytes);
   for (size_t host = 0; host < plan.ranks.size(); ++host) {
     const RankPlan& rank = plan.ranks[host];
-    text +=
-        base::format("h{} is rank {}, with {} in flight{}{}{}\n", host, rank.rank, rank.inFlight,
-                     rank.exits ? ", exits" : "", rank.abortsAt ? ", aborts" : "", rank.differsAt ? ", differs" : "");
+    text += base::format("h{} is rank {}, with {} in flight{}{}{}{}\n", host, rank.rank, rank.inFlight,
+                         rank.gpu ? ", a GPU" : "", rank.exits ? ", exits" : "", rank.abortsAt ? ", aborts" : "",
+                         rank.differsAt ? ", differs" : "");
   }
   return text;
 }

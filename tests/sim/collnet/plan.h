@@ -13,15 +13,19 @@ namespace weft::sim {
 struct CallPlan {
   Collective collective;
   bool inPlace = false;
+  // For the ranks that have a GPU. With either of these, the call is not in place.
+  bool inputOnGpu = false;
+  bool outputOnGpu = false;
 };
 
 struct RankPlan {
   uint32_t rank = 0;  // need not be its host's number, which gives the order of the handles
   Time start{};
   size_t inFlight = 8;
-  Time pace{};
-  bool declines = false;
-  bool registers = true;
+  Time pace{};            // the longest wait between two calls
+  bool declines = false;  // WEFT_COLLNET=off
+  std::optional<int> gpu;
+  bool registers = true;            // its host memory; GPU memory is always registered
   bool exits = false;               // its process ends right after its comm
   std::optional<size_t> abortsAt;   // once it has started this many calls
   std::optional<size_t> differsAt;  // that call is not the one that the others make
@@ -34,6 +38,7 @@ struct GroupPlan {
   uint64_t aggregatorBytes = 0;
   std::vector<std::optional<Time>> aggregatorStops;  // in good order, as on SIGTERM
   bool prefersBulk = false;
+  double socketResetChance = 0;  // as in AggregatorSockets
 };
 
 GroupPlan drawGroupPlan(uint64_t seed);

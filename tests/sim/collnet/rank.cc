@@ -6,19 +6,19 @@
 namespace weft::sim {
 namespace {
 
-constexpr Time kLingerAtExit = 800ms;
+constexpr Time kExitTimeout = 800ms;
 
 }  // namespace
 
 Rank::Rank(World& world, Host& host, const GroupPlan& plan)
     : world_(world), host_(host), group_(plan), plan_(plan.ranks[host.index()]) {
-  invitation_ = host.call([&] { return groups_->listen(nullptr, 0, host.transport()).value(); });
-  handle_ = invitation_->handle();
+  listener_ = host.call([&] { return groups_->listen(nullptr, 0, host.transport()).value(); });
+  handle_ = listener_->handle();
 }
 
-void Rank::begin(coll::Setup setup, std::vector<coll::CollHandle> handles, std::function<void(bool)> onError) {
+void Rank::begin(coll::Setup setup, std::vector<coll::CollHandle> handles, ErrorHandler onError) {
   join_ = [this, setup = std::move(setup), handles = std::move(handles)] {
-    return groups_->join(*invitation_, setup, handles, plan_.rank).value();
+    return groups_->join(*listener_, setup, handles, plan_.rank).value();
   };
   onError_ = std::move(onError);
   world_.after(plan_.start, [this] { tick(); });
@@ -33,7 +33,7 @@ void Rank::progressInBackground() {
 }
 
 void Rank::tick() {
-  if (over()) return;
+  if (done()) return;
   const bool moved = host_.running() && host_.call([&] { return step(); });
   steps_ += moved ? 1 : 0;
   wait_ = moved ? world_.random().spread(1us, 100us) : std::min<Time>(2 * wait_, 4ms);
@@ -42,10 +42,12 @@ void Rank::tick() {
 }
 
 bool Rank::step() {
-  if (member_ == nullptr) member_ = join_();
-  if (!formed_) return !succeeded(member_->form(formed_)) || formed_;
+  warningsBeforeStep_ = host_.warnings().size();
+  if (comm_ == nullptr) comm_ = join_();
+  if (!formed_) return !succeeded(comm_->form(formed_), RankError::From::Connect) || formed_;
   if (plan_.abortsAt == memories_.size() || finished_ == group_.calls.size()) {
-    spoiled_ = spoiled_ || finished_ < group_.calls.size();
+    conduct_.aborted = !open_.empty();
+    if (open_.empty()) conduct_.leftAfter = finished_;
     leave();
     return true;
   }
@@ -57,72 +59,106 @@ bool Rank::startNext() {
   if (number == group_.calls.size() || open_.size() >= plan_.inFlight || world_.now() < nextStart_) return false;
   nextStart_ = world_.now() + world_.random().upTo(plan_.pace);
   world_.record("h{} starts call {}", host_.index(), number);
-  const auto ranks = static_cast<uint32_t>(group_.ranks.size());
-  CallMemory& memory = memories_.emplace_back(world_, group_.calls[number], number, plan_.rank, ranks);
-  Open& open = open_.emplace_back(Open{&memory});
-  if (plan_.registers && !succeeded(member_->registerMemory(memory.all(), open.registration))) return true;
+  CallMemory& memory = memories_.emplace_back(world_, host_, group_, number);
+  OpenCall& call = open_.emplace_back(OpenCall{number});
+  const std::array<Memory, 3> regions = memory.regions();
+  for (size_t i = plan_.registers ? CallMemory::OnHost : CallMemory::GpuInput; i < regions.size(); ++i) {
+    if (regions[i].bytes == 0) continue;
+    if (!succeeded(comm_->registerMemory(regions[i], call.registrations[i]), RankError::From::Registration))
+      return true;
+  }
+  if (regions[CallMemory::GpuInput].bytes > 0) conduct_.gaveGpuInput = true;
 
   Collective collective = group_.calls[number].collective;
   if (plan_.differsAt == number) {
     collective.reduction = Reduction::Max;
-    spoiled_ = true;
+    conduct_.madeDifferentCall = true;
   }
-  const std::vector<Extent> input = memory.input(open.registration);
-  const std::vector<Extent> output = memory.output(open.registration);
-  succeeded(member_->start(collective, input, output, open.request));
+  const std::vector<Extent> input = memory.input(call.registrations);
+  const std::vector<Extent> output = memory.output(call.registrations);
+  succeeded(comm_->start(collective, input, output, call.request), RankError::From::Collective);
   return true;
 }
 
 bool Rank::testOne() {
+  using From = RankError::From;
   if (open_.empty()) return false;
   const size_t index = world_.random().chance(0.7) ? 0 : world_.random().below(open_.size());
-  const Open open = open_[index];
+  OpenCall& call = open_[index];
   bool done = false;
-  if (!succeeded(open.request->test(done, nullptr))) return true;
+  if (!succeeded(call.request->test(done, nullptr), call.flushing ? From::Flush : From::Collective)) return true;
   if (!done) return false;
+  for (const RankPlan& rank : group_.ranks) {
+    world_.check(call.number < rank.differsAt.value_or(SIZE_MAX), "call {} finished though the calls differ",
+                 call.number);
+  }
+  Registration* const gpuOutput = call.registrations[CallMemory::GpuOutput];
+  if (gpuOutput != nullptr && !std::exchange(call.flushing, true)) {
+    if (!succeeded(comm_->flush(gpuOutput, call.request), From::Flush) || call.request != nullptr) return true;
+  }
   world_.record("h{} has finished {} calls", host_.index(), ++finished_);
-  open.memory->checkResult();
+  finishedOnGpu_ += gpuOutput != nullptr ? 1 : 0;
+  memories_[call.number].checkResult();
+  release(call);
   open_.erase(open_.begin() + static_cast<ptrdiff_t>(index));
-  release(open);
   return true;
 }
 
-bool Rank::succeeded(Status status) {
+bool Rank::succeeded(Status status, RankError::From from) {
   if (status == Status::Ok) return true;
-  if (world_.check(!host_.warnings().empty(), "h{} got an error without a warning", host_.index())) onError_(formed_);
+  const bool isLocal = from == RankError::From::Registration || from == RankError::From::Flush;
+  // A flush may fail, and warn, in the background.
+  const size_t earlier = from == RankError::From::Flush ? 0 : warningsBeforeStep_;
+  if (world_.check(host_.warnings().size() > earlier, "h{} got an error without a warning", host_.index())) {
+    onError_({from, status, host_.warnings().back(), isLocal ? 0 : firstFailedCall()});
+  }
+  conduct_.aborted = isLocal;
   leave();
   return false;
 }
 
-void Rank::release(const Open& open) {
-  if (open.registration != nullptr) member_->deregisterMemory(open.registration);
-  open.memory->retire();
+// After the group has ended, a call that finished before the end still tests as done.
+size_t Rank::firstFailedCall() {
+  for (const OpenCall& call : open_) {
+    bool done = call.flushing;
+    if (!done && (call.request == nullptr || call.request->test(done, nullptr) != Status::Ok)) return call.number;
+    world_.check(done, "call {} is still pending after its group has ended", call.number);
+  }
+  return memories_.size();
+}
+
+void Rank::release(const OpenCall& call) {
+  for (Registration* registration : call.registrations) {
+    if (registration != nullptr && comm_ != nullptr) comm_->deregisterMemory(registration);
+  }
+  memories_[call.number].retire();
 }
 
 // In NCCL's order: deregister, free, close.
 void Rank::leave() {
   world_.record("h{} leaves with {} calls open", host_.index(), open_.size());
   left_ = true;
-  if (!plan_.registers && member_ != nullptr) std::exchange(member_, nullptr)->close();
-  for (const Open& open : std::exchange(open_, {})) release(open);
-  if (member_ != nullptr) std::exchange(member_, nullptr)->close();
-  groups_->close(*invitation_);
+  if (!plan_.registers && comm_ != nullptr) std::exchange(comm_, nullptr)->close();
+  for (const OpenCall& call : std::exchange(open_, {})) release(call);
+  if (comm_ != nullptr) std::exchange(comm_, nullptr)->close();
+  groups_->close(*listener_);
   if (plan_.exits) world_.after(0s, [this] { exit(0s); });
 }
 
-void Rank::exit(Time lingered) {
+void Rank::exit(Time waited) {
   if (!host_.alive()) return;
   if (host_.running()) {
     const bool drained = host_.call([&] { return groups_->drained() && host_.transport().drained(); });
-    if (drained || lingered >= kLingerAtExit) {
-      spoiled_ = spoiled_ || !drained;
+    if (drained || waited >= kExitTimeout) {
+      conduct_.exited = true;
+      conduct_.exitedUndrained = !drained;
       return host_.kill();
     }
   }
-  world_.after(2ms, [this, lingered] { exit(lingered + 2ms); });
+  world_.after(2ms, [this, waited] { exit(waited + 2ms); });
 }
 
-bool Rank::atRest() {
+bool Rank::holdsNothing() {
   return !host_.alive() ||
          host_.call([&] { return groups_->drained() && !groups_->inUse() && !host_.transport().inUse(); });
 }
@@ -133,6 +169,7 @@ void Rank::tearDown() {
     groups_.reset();
   });
   for (CallMemory& memory : memories_) memory.checkUntouched();
+  host_.arena().checkUntouched();
 }
 
 }  // namespace weft::sim

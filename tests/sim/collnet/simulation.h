@@ -5,15 +5,16 @@
 #include <optional>
 #include <string>
 
-#include "coll/desk.h"
-#include "sim/collnet/doors.h"
+#include "coll/aggregator/server.h"
+#include "sim/collnet/aggregator_sockets.h"
+#include "sim/collnet/group_error_check.h"
 #include "sim/collnet/rank.h"
 #include "sim/fault_injector.h"
 
 namespace weft::sim {
 
-// One run of CollNet: a group's calls under their faults. Every result must be right, every error must have a rank to
-// blame, since the loss of aggregators is no excuse, and in the end nothing may be left anywhere.
+// One run of CollNet: a group's calls under their faults. Every result must be right, every error must pass
+// GroupErrorCheck, and in the end nothing may be left anywhere.
 class GroupSimulation {
  public:
   explicit GroupSimulation(GroupPlan plan, bool tracing = false);
@@ -25,7 +26,9 @@ class GroupSimulation {
   const std::string& run();
 
   Cluster& cluster() { return cluster_; }
+  GroupErrorCheck& errorCheck() { return errorCheck_; }
   [[nodiscard]] const std::deque<Rank>& ranks() const { return ranks_; }
+  [[nodiscard]] size_t socketResets() const { return sockets_.resets(); }
 
  private:
   struct WorldClock final : fabric::Clock {
@@ -36,23 +39,20 @@ class GroupSimulation {
   };
 
   struct Aggregator {
-    Aggregator(Host& machine, Doors& doors, fabric::Clock& clock, uint64_t memoryBytes);
+    Aggregator(Host& machine, AggregatorSockets& sockets, fabric::Clock& clock, uint64_t memoryBytes);
 
     Host& host;
-    std::unique_ptr<fabric::Bootstrap> door;
-    coll::Station station;
-    coll::Desk desk;
+    std::unique_ptr<fabric::Bootstrap> listener;
+    coll::Server server;
+    coll::ReducerThread& thread;
     Time wait = 10us;
-    std::optional<Time> stoppedAt;
+    bool stopping = false;
   };
 
   coll::Setup setupFor(Host& host);
   void serve(Aggregator& aggregator);
-  void onError(const Rank& rank, bool formed);
-  [[nodiscard]] bool ranksExcuse(bool formed);
-  [[nodiscard]] bool aggregatorsExcuseConnect();
   void awaitRanks();
-  void awaitRest();
+  void awaitRelease();
   void tearDown();
 
   GroupPlan plan_;
@@ -60,9 +60,11 @@ class GroupSimulation {
   World& world_ = cluster_.world;
   WorldClock clock_{world_};
   FaultInjector faultInjector_;
-  Doors doors_{cluster_};
+  AggregatorSockets sockets_{cluster_, plan_.socketResetChance};
   std::deque<Aggregator> aggregators_;
   std::deque<Rank> ranks_;
+  GroupErrorCheck errorCheck_{cluster_, plan_, faultInjector_, ranks_,
+                              [this](size_t host) { return aggregators_[host - ranks_.size()].stopping; }};
   bool tornDown_ = false;
 };
 

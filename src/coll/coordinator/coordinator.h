@@ -1,0 +1,71 @@
+// Makes a group's decisions, so that all ranks get the same ones: whether it forms, who reduces, at which shard they
+// resume after a loss, and why it ends. It runs in the rank with the first handle, and no data passes through it.
+#pragma once
+
+#include "coll/connection.h"
+
+namespace weft::coll {
+
+class Coordinator {
+ public:
+  enum class State : uint8_t {
+    Joining,        // waits for every rank's Join
+    Reconfiguring,  // has sent Reconfigure, and waits for every rank's ConnectReport
+    Running,        // has sent NewView
+    Ended,          // has sent End
+  };
+
+  Coordinator(fabric::Clock& clock, uint32_t ranks, uint64_t groupId, Time connectTimeout);
+
+  void addRank(const RankInfo& sender, std::unique_ptr<Connection> connection);
+  // Returns whether a message arrived.
+  bool progress();
+  void end(const Error& error);
+  void on(uint32_t rank, const Leaving& leaving);
+
+  [[nodiscard]] State state() const { return state_; }
+  // It has ended, and every rank has disconnected.
+  [[nodiscard]] bool done() const;
+
+ private:
+  struct Rank {
+    std::unique_ptr<Connection> connection;
+    std::optional<Join> join;
+    std::optional<ConnectReport> report;  // for this epoch
+    bool caughtUp = false;                // with the first rank that left
+    bool disconnected = false;
+  };
+
+  void enter(State next);
+  bool receiveFrom(uint32_t rank);
+  void on(uint32_t rank, const Join& join) { ranks_[rank].join = join; }
+  void on(uint32_t rank, const ConnectReport& report);
+  void on(uint32_t rank, const FailureReport& report);
+  void on(uint32_t rank, const CaughtUp& /*caughtUp*/) { ranks_[rank].caughtUp = firstLeaver_.has_value(); }
+
+  void chooseMode();
+  void reconfigure(bool embedded, AggregatorId lost = kNoAggregator);
+  void chooseReducers();
+  void sendView(AggregatorIds aggregators, uint64_t reducerBytes);
+  [[nodiscard]] bool allCaughtUp() const;
+  [[nodiscard]] uint64_t lowestReported(uint64_t ConnectReport::*field) const;
+  [[nodiscard]] std::string namesOfAbsent() const;
+  template <class Predicate>
+  [[nodiscard]] std::optional<uint32_t> findRank(Predicate holds) const;
+  template <class Message>
+  void broadcast(const Message& message);
+
+  fabric::Clock& clock_;
+  const uint64_t groupId_;
+  const Time connectTimeout_;
+  Time deadline_;  // applies only until the first NewView
+  std::vector<Rank> ranks_;
+  State state_ = State::Joining;
+  uint32_t epoch_ = 0;
+  bool embedded_ = false;
+  std::optional<ShardPlan> plan_;  // set by the first NewView
+  std::string warning_;            // for the next NewView
+  std::optional<uint32_t> firstLeaver_;
+};
+
+}  // namespace weft::coll

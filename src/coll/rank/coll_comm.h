@@ -1,0 +1,82 @@
+// The comm that NCCL holds: a lock, requests and registrations around one Member.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "base/fair_lock.h"
+#include "base/poll_tracker.h"
+#include "coll/rank/member.h"
+
+namespace weft::coll {
+
+class CollCommImpl final : public CollComm {
+ public:
+  CollCommImpl(Setup setup, std::unique_ptr<Connector> connector, uint64_t number)
+      : number_(number), member_(std::move(setup), std::move(connector)) {}
+
+  // Call until the group has formed. After a failure, which has been logged, the comm must still be closed.
+  Status form(bool& formed);
+
+  Status registerMemory(const Memory& memory, Registration*& registration) override;
+  void deregisterMemory(Registration* registration) override;
+  Status start(const Collective& collective, std::span<const Extent> input, std::span<const Extent> output,
+               Request*& request) override;
+  Status flush(Registration* registration, Request*& request) override;
+  void close() override;
+
+  // As in Progressable. It does not drive the transport, which is a Progressable itself.
+  Activity progressInBackground();
+  // Leaves the group, or aborts it if calls are unfinished. Unlike close, it leaves the comm valid.
+  void leave();
+  // Whether it has left, but other ranks may still need its inputs or its reducer for their last results.
+  [[nodiscard]] bool isStillNeeded();
+  // These two are as in Delivering.
+  Delivery delivery();
+  [[nodiscard]] bool hasUntendedCalls();
+  [[nodiscard]] bool canBeDestroyed();
+  [[nodiscard]] stats::Collectives finished();
+  // Adds its counts, and lists its group if that has formed and is not closed.
+  void measure(stats::CollNet& into);
+
+ private:
+  // What the caller has done with the comm. The group's own state is in Member, and can end at any of these.
+  enum class Lifetime : uint8_t { Open, Left, Closed };
+
+  struct CallRequest final : Request, Call {
+    explicit CallRequest(CollCommImpl& owner) : comm(owner) {}
+    Status test(bool& done, int* size) override { return comm.test(*this, done, size); }
+
+    CollCommImpl& comm;
+    Time startedAt{};
+  };
+
+  Status test(CallRequest& call, bool& done, int* size);
+  Result<void> prepare(Call& call, const Collective& collective, std::span<const Extent> input,
+                       std::span<const Extent> output) const;
+  void progress();
+  template <class Part>
+  bool progressGuarded(Part& part);
+  void abortBecause(std::string_view action);
+  Status reportEnd();
+  Delivery checkDelivery();
+
+  base::FairLock mutex_;
+  const uint64_t number_;  // among the groups of this process
+  std::deque<CallRequest> calls_;
+  std::vector<CallRequest*> spareCalls_;
+  std::unordered_map<const Registration*, std::unique_ptr<UserRegistration>> registrations_;
+  Member member_;
+  const Setup& setup_ = member_.setup();
+
+  Lifetime lifetime_ = Lifetime::Open;
+  bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have their last results
+  bool interrupted_ = false;  // by an exception: see progressGuarded
+  bool endLogged_ = false;
+  stats::Collectives finished_;
+  base::LastReport lastFinished_;
+  Time lastCalledAt_{};  // the last start or test
+  base::PollTracker pollTracker_;
+};
+
+}  // namespace weft::coll

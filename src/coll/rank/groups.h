@@ -1,0 +1,58 @@
+// All the groups that a process is in. A comm stays here after it is closed, for as long as other ranks need it.
+#pragma once
+
+#include <array>
+#include <list>
+
+#include "coll/rank/coll_comm.h"
+
+namespace weft::coll {
+
+// A transport's handle, and then a Preamble.
+using CollHandle = std::array<std::byte, sizeof(Handle) + 8>;
+
+// What listen gives out. It serves one connect.
+class CollListener final : public Interface {
+ public:
+  [[nodiscard]] CollHandle handle() const;
+  [[nodiscard]] size_t device() const { return device_; }
+
+ private:
+  friend class Groups;
+
+  Owner owner_ = nullptr;
+  size_t device_ = 0;
+  std::unique_ptr<Connector> connector_;
+};
+
+// Thread-safe. The errors have not been logged.
+class Groups final : public Delivering {
+ public:
+  Result<CollListener*> listen(Owner owner, size_t device, Transport& transport);
+  void close(CollListener& listener);
+  // Closes the listeners that `owner` left behind.
+  void release(Owner owner);
+
+  // Starts to form a group; CollCommImpl::form goes on with that. `setup` names the listener's transport.
+  // There are at most kMaxRanks handles, and more than `rank`.
+  Result<CollCommImpl*> join(CollListener& listener, Setup setup, std::span<const CollHandle> handles, uint32_t rank);
+
+  Activity progressInBackground() override;
+  Delivery delivery() override;
+  bool hasUntendedRequests() override;
+  void prepareToExit() override;
+  [[nodiscard]] bool drained();
+  [[nodiscard]] bool inUse();
+  void measure(stats::CollNet& into);
+
+ private:
+  void removeFinishedComms();
+
+  base::FairLock mutex_;
+  std::list<CollListener> listeners_;
+  std::list<CollCommImpl> comms_;
+  uint64_t lastCommNumber_ = 0;
+  stats::Collectives finishedByFormer_;  // by the comms that are gone
+};
+
+}  // namespace weft::coll
