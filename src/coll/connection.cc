@@ -1,17 +1,13 @@
 #include "coll/connection.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace weft::coll {
 
-Connection::Connection(Transport& transport, const Handle& to, const Hello& hello, size_t controlBytes)
-    : transport_(transport), connectingTo_(to), controlBytes_(controlBytes) {
+Connection::Connection(Transport& transport, size_t controlBytes) : transport_(transport), controlBytes_(controlBytes) {
   if (auto buffer = RegisteredBuffer::make(transport, 2 * controlBytes)) {
     controlBuffers_ = std::move(*buffer);
-    controlQueue_.push_back(encode(Hello::kType, hello));
   } else {
-    connectingTo_.reset();
     setError(std::move(buffer.error()));
   }
 }
@@ -19,6 +15,12 @@ Connection::Connection(Transport& transport, const Handle& to, const Hello& hell
 Connection::~Connection() {
   closeSend();
   if (in_ != nullptr) in_->close();
+}
+
+void Connection::connect(const Handle& to, const Hello& hello) {
+  if (!controlBuffers_) return;
+  connectingTo_ = to;
+  controlQueue_.push_back(encode(Hello::kType, hello));
 }
 
 void Connection::attach(RecvComm& in) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "coll/registered_buffer.h"
@@ -29,13 +30,16 @@ struct Transfer {
 // The caller must drive the transport. Destroying a connection cancels its transfers, so their buffers may be freed.
 class Connection {
  public:
-  // Connects to `to` and sends `hello`. The Connector attaches the receive comm when the other end connects back.
-  Connection(Transport& transport, const Handle& to, const Hello& hello, size_t controlBytes);
+  Connection(Transport& transport, size_t controlBytes);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
+  // These three are for the Connector. `detach` may be called only right after a control message has been received.
+  void connect(const Handle& to, const Hello& hello);
   void attach(RecvComm& in);
+  RecvComm& detach() { return *std::exchange(in_, nullptr); }
+
   // Goes on connecting, and sends queued control messages.
   void progress();
 

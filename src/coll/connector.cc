@@ -1,7 +1,5 @@
 #include "coll/connector.h"
 
-#include <utility>
-
 #include "base/try.h"
 
 namespace weft::coll {
@@ -24,53 +22,37 @@ Result<std::unique_ptr<Connector>> Connector::open(Transport& transport) {
 }
 
 Connector::~Connector() {
-  for (const Unidentified& entry : unidentified_) entry.comm->close();
+  awaitingHello_.clear();
   if (listener_ != nullptr) listener_->close();
 }
 
 std::shared_ptr<Connection> Connector::connect(const Handle& to, Hello::Purpose purpose, const RankInfo& sender) {
-  auto connection = std::make_shared<Connection>(transport_, to, Hello{purpose, ++lastConnectionId_, sender, handle_},
-                                                 controlBytesFor(purpose));
+  auto connection = std::make_shared<Connection>(transport_, controlBytesFor(purpose));
+  connection->connect(to, {purpose, ++lastConnectionId_, sender, handle_});
   awaitingReverse_.emplace(lastConnectionId_, connection);
   return connection;
 }
 
 std::optional<Connector::Accepted> Connector::accept() {
   RecvComm* comm = nullptr;
-  while (listener_->accept(comm) == Status::Ok && comm != nullptr) postHelloReceive(*comm);
-
-  for (auto entry = unidentified_.begin(); entry != unidentified_.end();) {
-    bool done = false;
-    int size = 0;
-    if (entry->request->test(done, &size) == Status::Ok && !done) {
-      ++entry;
-      continue;
-    }
-    const Unidentified finished = std::move(*entry);
-    entry = unidentified_.erase(entry);
-    const auto hello = decode<Hello>({finished.buffer->at(0, 0).data, done ? static_cast<size_t>(size) : 0});
-    if (!hello) finished.comm->close();
-    if (auto accepted = hello ? onHello(*finished.comm, *hello) : std::nullopt) return accepted;
+  while (listener_->accept(comm) == Status::Ok && comm != nullptr) {
+    comm->makePassive();
+    awaitingHello_.emplace_back(transport_, kShortControlBytes).attach(*comm);
+  }
+  for (auto entry = awaitingHello_.begin(); entry != awaitingHello_.end();) {
+    const auto bytes = entry->receiveControl();
+    const std::optional<Hello> hello = bytes ? decode<Hello>(*bytes) : std::nullopt;
+    std::optional<Accepted> accepted = hello ? onHello(entry->detach(), *hello) : std::nullopt;
+    entry = bytes || entry->error() ? awaitingHello_.erase(entry) : std::next(entry);
+    if (accepted) return accepted;
   }
   return std::nullopt;
 }
 
-void Connector::postHelloReceive(RecvComm& comm) {
-  comm.makePassive();
-  Result<std::unique_ptr<RegisteredBuffer>> buffer = RegisteredBuffer::make(transport_, kShortControlBytes);
-  if (!buffer) return comm.close();
-  const Extent space = (*buffer)->at(0, kShortControlBytes);
-  const ReceiveBuffer target{space.data, space.bytes, kControlTag, space.registration};
-  Request* request = nullptr;
-  if (comm.receive({&target, 1}, request) != Status::Ok) return comm.close();
-  unidentified_.push_back({&comm, std::move(*buffer), request});
-}
-
 std::optional<Connector::Accepted> Connector::onHello(RecvComm& comm, const Hello& hello) {
   if (hello.purpose != Hello::Purpose::Reverse) {
-    const Hello back{.purpose = Hello::Purpose::Reverse, .connectionId = hello.connectionId, .sender = {}};
-    Accepted accepted{hello,
-                      std::make_unique<Connection>(transport_, hello.replyTo, back, controlBytesFor(hello.purpose))};
+    Accepted accepted{hello, std::make_unique<Connection>(transport_, controlBytesFor(hello.purpose))};
+    accepted.connection->connect(hello.replyTo, {Hello::Purpose::Reverse, hello.connectionId, {}});
     accepted.connection->attach(comm);
     return accepted;
   }

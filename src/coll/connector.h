@@ -29,22 +29,14 @@ class Connector {
   std::optional<Accepted> accept();
 
  private:
-  // An accepted comm whose Hello has not arrived.
-  struct Unidentified {
-    RecvComm* comm = nullptr;
-    std::unique_ptr<RegisteredBuffer> buffer;
-    Request* request = nullptr;
-  };
-
   explicit Connector(Transport& transport) : transport_(transport) {}
 
-  void postHelloReceive(RecvComm& comm);
   std::optional<Accepted> onHello(RecvComm& comm, const Hello& hello);
 
   Transport& transport_;
   Handle handle_{};
   Listener* listener_ = nullptr;
-  std::list<Unidentified> unidentified_;
+  std::list<Connection> awaitingHello_;                            // each has only a receive comm
   std::map<uint64_t, std::weak_ptr<Connection>> awaitingReverse_;  // by Hello::connectionId
   uint64_t lastConnectionId_ = 0;
 };

@@ -7,7 +7,7 @@
 
 #include "base/codec.h"
 #include "base/settings.h"
-#include "base/text.h"
+#include "base/try.h"
 #include "coll/shards.h"
 
 namespace weft::coll {
@@ -269,6 +269,20 @@ template <class Message>
 std::optional<Message> decode(std::span<const std::byte> bytes) {
   base::Reader reader(bytes);
   return reader.read<uint8_t>() == Message::kType ? reader.read<Message>() : std::nullopt;
+}
+
+// For a message that starts with a Preamble. `reader` is "rank" or "aggregator", for the error.
+template <class Message>
+Result<Message> decodeWithPreamble(std::span<const std::byte> bytes, const char* reader, const char* ifMalformed) {
+  base::Reader in(bytes);
+  if (const auto preamble = in.read<Preamble>(); preamble && preamble->version != kCollVersion) {
+    return fail(Status::InvalidUsage,
+                "it speaks version {} of the CollNet protocol, and this {} version {}; install one release of Weft "
+                "everywhere",
+                preamble->version, reader, kCollVersion);
+  }
+  if (std::optional<Message> message = in.read<Message>()) return *std::move(message);
+  return failure(Status::RemoteError, ifMalformed);
 }
 
 // Passes a control message to the overload of `handle` for its type. False if it is none of Messages.

@@ -36,14 +36,8 @@ bool Server::admit() {
 }
 
 AdmissionReply Server::answer(std::span<const std::byte> message, bool& keepSocket) {
-  base::Reader reader(message);
-  const std::optional<Preamble> preamble = reader.read<Preamble>();
-  if (preamble && preamble->version != kCollVersion) {
-    return refuse(base::format("it speaks version {} of the CollNet protocol, and this aggregator version {}",
-                               preamble->version, kCollVersion));
-  }
-  const std::optional<AdmissionRequest> request = reader.read<AdmissionRequest>();
-  if (!request) return refuse("its request is malformed");
+  const auto request = decodeWithPreamble<AdmissionRequest>(message, "aggregator", "its request is malformed");
+  if (!request) return refuse(request.error().message);
   if (!tokenMatches(config_.token, request->token))
     return refuse("its token is wrong", AdmissionReply::Kind::WrongToken);
   keepSocket = request->watchOnly;

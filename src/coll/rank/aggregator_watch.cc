@@ -24,8 +24,7 @@ std::optional<size_t> AggregatorWatch::poll(Time now) {
       watched->backoff.noteFailure(now);
       continue;
     }
-    base::Reader reader(event->message);  // empty if the port refused
-    const std::optional<AdmissionReply> reply = reader.read<Preamble>() ? reader.read<AdmissionReply>() : std::nullopt;
+    const auto reply = decodeWithPreamble<AdmissionReply>(event->message, "rank", "the port refused");
     if (!reply || reply->aggregator != watched->info.id) return watched - watched_.begin();
     watched->backoff.reset();
   }

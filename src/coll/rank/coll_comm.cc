@@ -201,11 +201,6 @@ bool CollCommImpl::canBeDestroyed() {
   return lifetime_ == Lifetime::Closed && member_.done();
 }
 
-stats::Collectives CollCommImpl::finished() {
-  const std::scoped_lock lock(mutex_);
-  return finished_;
-}
-
 void CollCommImpl::measure(stats::CollNet& into) {
   const std::scoped_lock lock(mutex_);
   into.finished += finished_;

@@ -35,7 +35,6 @@ class CollCommImpl final : public CollComm {
   Delivery delivery();
   [[nodiscard]] bool hasUntendedCalls();
   [[nodiscard]] bool canBeDestroyed();
-  [[nodiscard]] stats::Collectives finished();
   // Adds its counts, and lists its group if that has formed and is not closed.
   void measure(stats::CollNet& into);
 

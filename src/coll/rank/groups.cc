@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/try.h"
-#include "stats/snapshot.h"
 
 namespace weft::coll {
 namespace {
@@ -84,14 +83,14 @@ Activity Groups::progressInBackground() {
 void Groups::removeFinishedComms() {
   comms_.remove_if([&](CollCommImpl& comm) {
     const bool done = comm.canBeDestroyed();
-    if (done) finishedByFormer_ += comm.finished();
+    if (done) comm.measure(former_);
     return done;
   });
 }
 
 void Groups::measure(stats::CollNet& into) {
   const std::scoped_lock lock(mutex_);
-  into.finished += finishedByFormer_;
+  into.finished += former_.finished;
   for (CollCommImpl& comm : comms_) comm.measure(into);
 }
 

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "coll/rank/coll_comm.h"
+#include "stats/snapshot.h"
 
 namespace weft::coll {
 
@@ -33,8 +34,8 @@ class Groups final : public Delivering {
   // Closes the listeners that `owner` left behind.
   void release(Owner owner);
 
-  // Starts to form a group; CollCommImpl::form goes on with that. `setup` names the listener's transport.
-  // There are at most kMaxRanks handles, and more than `rank`.
+  // Starts to form a group; CollCommImpl::form completes that. `setup.transport` must be the listener's.
+  // The caller has checked that rank < handles.size() <= kMaxRanks.
   Result<CollCommImpl*> join(CollListener& listener, Setup setup, std::span<const CollHandle> handles, uint32_t rank);
 
   Activity progressInBackground() override;
@@ -52,7 +53,7 @@ class Groups final : public Delivering {
   std::list<CollListener> listeners_;
   std::list<CollCommImpl> comms_;
   uint64_t lastCommNumber_ = 0;
-  stats::Collectives finishedByFormer_;  // by the comms that are gone
+  stats::CollNet former_;  // the counts of the comms that are gone
 };
 
 }  // namespace weft::coll

@@ -4,8 +4,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "base/try.h"
-
 namespace weft::coll {
 namespace {
 
@@ -78,28 +76,19 @@ void ReducerConnector::onEvent(const fabric::BootstrapEvent& event) {
 }
 
 Result<void> ReducerConnector::onReply(Target& target, std::span<const std::byte> message) {
-  base::Reader reader(message);
-  const std::optional<Preamble> preamble = reader.read<Preamble>();
-  if (preamble && preamble->version != kCollVersion) {
-    return fail(Status::InvalidUsage,
-                "it speaks version {} of the CollNet protocol, and this rank version {}; install one release of Weft "
-                "everywhere",
-                preamble->version, kCollVersion);
-  }
-  const std::optional<AdmissionReply> reply = reader.read<AdmissionReply>();
-  if (!reply) return fail(Status::RemoteError, "what listens there is not an aggregator");
-  if (reply->kind == AdmissionReply::Kind::Refused)
-    return failure(Status::RemoteError, base::printable(reply->refusal));
-  if (reply->kind == AdmissionReply::Kind::WrongToken) {
+  const auto reply =
+      WEFT_TRY(decodeWithPreamble<AdmissionReply>(message, "rank", "what listens there is not an aggregator"));
+  if (reply.kind == AdmissionReply::Kind::Refused) return failure(Status::RemoteError, base::printable(reply.refusal));
+  if (reply.kind == AdmissionReply::Kind::WrongToken) {
     wrongToken_ = true;
     return fail(Status::InvalidUsage, "the token is wrong; give both sides the same WEFT_TOKEN or WEFT_TOKEN_FILE");
   }
   target.pendingRequests = 0;
-  target.duplicate = find(reply->aggregator) != targets_.end();
+  target.duplicate = find(reply.aggregator) != targets_.end();
   if (target.duplicate) return {};
-  target.info.id = reply->aggregator;
-  target.reducerBytes = reply->reducerBytes;
-  target.connection = connector_.connect(reply->handle, Hello::Purpose::Reduction, setup_.self);
+  target.info.id = reply.aggregator;
+  target.reducerBytes = reply.reducerBytes;
+  target.connection = connector_.connect(reply.handle, Hello::Purpose::Reduction, setup_.self);
   return {};
 }
 

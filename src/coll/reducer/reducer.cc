@@ -1,6 +1,5 @@
 #include "coll/reducer/reducer.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -22,7 +21,6 @@ Reducer::Reducer(Transport& transport, uint32_t ranks, uint64_t allowedBytes)
 void Reducer::addRank(const RankInfo& sender, std::unique_ptr<Connection> connection) {
   if (endReason_ || sender.ranks != ranks_ || sender.rank >= ranks_ || connections_[sender.rank]) return;
   connections_[sender.rank] = std::move(connection);
-  ++connected_;
 }
 
 bool Reducer::progress() {
@@ -78,11 +76,11 @@ Result<void> Reducer::allocateSlots() {
 
 void Reducer::postReceive(uint64_t shard, uint32_t rank) {
   const Extent space = slotSpace(shard, rank);
-  const std::array<ReceiveBuffer, 2> group{{
+  const std::array<ReceiveBuffer, 2> buffers{{
       {space.data + space.bytes, ShardHeader::kBytes, kHeaderTag, space.registration},
       {space.data, space.bytes, kPayloadTag, space.registration},
   }};
-  transfers(shard, rank).input = connections_[rank]->receive(group);
+  transfers(shard, rank).input = connections_[rank]->receive(buffers);
 }
 
 bool Reducer::collectInputs() {
@@ -92,8 +90,10 @@ bool Reducer::collectInputs() {
     if (state == TransferState::Failed) onRankLost(collected_);
     if (state != TransferState::Done) return false;
     Result<void> accepted = checkInput(collected_, static_cast<size_t>(sizes[0]), static_cast<size_t>(sizes[1]));
-    if (!accepted) end(std::move(accepted.error()));
-    if (!accepted) return false;
+    if (!accepted) {
+      end(std::move(accepted.error()));
+      return false;
+    }
   }
   return true;
 }
@@ -147,8 +147,7 @@ void Reducer::combine() {
   finished_.count(collective, range.offset, range.bytes);
 }
 
-// A failed send counts as delivered, so that the other ranks still get theirs. The loss shows at that rank's next
-// input.
+// A failed send counts as delivered, so that other ranks still get theirs. The loss shows at that rank's next input.
 bool Reducer::deliver() {
   const uint64_t before = delivered_;
   while (delivered_ < combined_ &&
@@ -174,9 +173,7 @@ void Reducer::disconnect() {
   for (std::unique_ptr<Connection>& connection : connections_) {
     if (!connection) continue;
     if (!sent) connection->sendControl(End{Reason::of(*endReason_)});
-    if (!connection->shutDown()) continue;
-    connection.reset();
-    --connected_;
+    if (connection->shutDown()) connection.reset();
   }
 }
 

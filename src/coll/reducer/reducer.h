@@ -2,6 +2,8 @@
 // order, and it combines them in that order.
 #pragma once
 
+#include <algorithm>
+
 #include "coll/connection.h"
 #include "stats/counters.h"
 
@@ -21,7 +23,9 @@ class Reducer {
   [[nodiscard]] const std::optional<Error>& endReason() const { return endReason_; }
   [[nodiscard]] bool endedInOrder() const { return endedInOrder_; }
   // It has ended, and every rank has disconnected.
-  [[nodiscard]] bool done() const { return endReason_ && connected_ == 0; }
+  [[nodiscard]] bool done() const {
+    return endReason_ && std::count(connections_.begin(), connections_.end(), nullptr) == ranks_;
+  }
 
   // The memory that it has allocated, or until it has started, the most that it may allocate.
   [[nodiscard]] uint64_t memoryBytes() const { return memoryBytes_; }
@@ -56,7 +60,6 @@ class Reducer {
   std::optional<Start> start_;
   std::unique_ptr<RegisteredBuffer> buffer_;
   std::vector<std::unique_ptr<Connection>> connections_;  // by rank
-  uint32_t connected_ = 0;
   std::vector<bool> hasStarted_;
   std::vector<SlotTransfers> transfers_;
 

@@ -115,6 +115,7 @@ void sparesACallInsideADeregisteredRange(Job& job) {
   if (self.index() != 0) CHECK_OK(collective.start());
   CHECK_OK(collective.wait());
   CHECK_OK(group.plugin().deregMr(group.comm(), smaller));
+  collective.deregister();
   exercise(group);
   log.checkNoWarning();
   group.closeOn(job.reducers());

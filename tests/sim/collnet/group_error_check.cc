@@ -70,6 +70,8 @@ bool GroupErrorCheck::isExcusedByRankNamedIn(std::string_view cause, const RankE
 bool GroupErrorCheck::isAtFault(const Rank& suspect, const RankError& error) {
   const Rank::Conduct& conduct = suspect.conduct();
   if (conduct.aborted || conduct.exitedUndrained) return true;
+  // A rank that is still connecting sees only that the suspect has given up. The suspect's own error was checked.
+  if (conduct.failedToConnect && error.from == RankError::From::Connect) return true;
   // A rank that leaves with nothing unfinished fails only the calls that it never made.
   if (conduct.leftAfter && error.firstFailedCall >= *conduct.leftAfter) return true;
   // Ranks connect to one another when the group forms, and again when its last aggregator is lost.

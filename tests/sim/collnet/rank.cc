@@ -113,6 +113,7 @@ bool Rank::succeeded(Status status, RankError::From from) {
     onError_({from, status, host_.warnings().back(), isLocal ? 0 : firstFailedCall()});
   }
   conduct_.aborted = isLocal;
+  conduct_.failedToConnect = from == RankError::From::Connect;
   leave();
   return false;
 }

@@ -27,6 +27,7 @@ class Rank {
  public:
   // What it has done that may fail other ranks.
   struct Conduct {
+    bool failedToConnect = false;
     bool madeDifferentCall = false;
     bool gaveGpuInput = false;
     bool aborted = false;             // of its own accord, or on an error that did not come from the group
