@@ -37,7 +37,8 @@ class Liars final : private fabric::Clock {
       request(bytes);
     } else if (kind == Lie::Kind::Hello) {
       const auto hello = base::Reader(bytes).read<coll::Hello>();
-      if (hello) connections_.push_back(std::make_shared<coll::Connection>(ranks_.transport(), handle_, *hello, 1024));
+      if (hello) connections_.push_back(std::make_shared<coll::Connection>(ranks_.transport(), 1024));
+      if (hello) connections_.back()->connect(handle_, *hello);
     } else if (kind == Lie::Kind::Close) {
       connection.closeSend();
     } else if (connection.ready()) {
