@@ -105,6 +105,7 @@ bool Coordinator::receiveFrom(uint32_t rank) {
 void Coordinator::end(const Error& error) {
   if (state_ == State::Ended) return;
   enter(State::Ended);
+  endReason_ = error;
   broadcast(End{Reason::of(error), allCaughtUp()});
 }
 

@@ -24,6 +24,7 @@ class Coordinator {
   void on(uint32_t rank, const Leaving& leaving);
 
   [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] const Error& endReason() const { return endReason_; }
   // It has ended, and every rank has disconnected.
   [[nodiscard]] bool done() const;
 
@@ -61,6 +62,7 @@ class Coordinator {
   Time deadline_;  // applies only until the first NewView
   std::vector<Rank> ranks_;
   State state_ = State::Joining;
+  Error endReason_;
   uint32_t epoch_ = 0;
   bool embedded_ = false;
   std::optional<ShardPlan> plan_;  // set by the first NewView

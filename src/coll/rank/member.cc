@@ -72,6 +72,9 @@ bool Member::pollWatchAndCoordinator() {
   while (const std::optional<size_t> dead = watch_ ? watch_->poll(now) : std::nullopt) pipeline_.markDead(*dead);
   if (!coordinator_) return false;
   const bool received = coordinator_->progress();
+  // End reaches only ranks that have connected. This rank can learn the reason even if it has not.
+  const bool connected = state_ != State::Joining || toCoordinator_->ready();
+  if (!connected && coordinator_->state() == Coordinator::State::Ended) stop(coordinator_->endReason());
   if (coordinator_->done()) coordinator_.reset();
   return received;
 }

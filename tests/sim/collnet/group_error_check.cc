@@ -48,6 +48,11 @@ bool GroupErrorCheck::isExcused(const Rank& rank, const RankError& error) {
     return namesLostAggregator(cause) &&
            anyRank(ranks_, [](const Rank& other) { return other.conduct().gaveGpuInput; });
   }
+  // A rank that had not yet reached the coordinator when that gave up cannot be told why.
+  if (error.from == From::Connect && host.index() != 0 && cause.starts_with("the first rank is lost") &&
+      anyRank(ranks_, [](const Rank& other) { return other.conduct().failedToConnect; })) {
+    return true;
+  }
   // This one comes from any rank or reducer, and names none.
   if (cause.starts_with("cannot register")) {
     return anyRank(ranks_, [](const Rank& other) { return other.host().refusals() > 0; });
