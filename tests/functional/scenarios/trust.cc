@@ -100,7 +100,7 @@ void keepsAPreviousRunsHandleOut(Rank& self) {
   Transfer(out, mixedMessages()).finish();
 }
 
-int dial(const ListeningSocket& target) {
+int connect(const ListeningSocket& target) {
   const int client = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   sockaddr_in address{};
   address.sin_family = AF_INET;
@@ -121,7 +121,7 @@ std::vector<int> pester(const ListeningSocket& target) {
   std::vector<int> lingering;
   for (const std::string& bytes : junk) {
     for (const bool lingers : {false, true}) {
-      const int client = dial(target);
+      const int client = connect(target);
       send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
       if (lingers) {
         lingering.push_back(client);
