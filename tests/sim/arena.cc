@@ -20,11 +20,13 @@ bool isBlank(std::span<const std::byte> bytes) {
   return bytes.empty() || (bytes[0] == std::byte{kBlank} && equal(bytes.data(), bytes.subspan(1)));
 }
 
-std::vector<uint64_t> makeNoise() {
-  std::vector<uint64_t> noise((Arena::kMaxBlockBytes + kContentShifts) / sizeof(uint64_t) + 1);
-  Random random(0);
-  for (uint64_t& word : noise) word = random.next();
-  return noise;
+// Random bytes, the same in every run. They are made as needed, and never move.
+std::span<const std::byte> noise(size_t bytes) {
+  static Random random(0);
+  static std::vector<uint64_t> words;
+  words.reserve((Arena::kMaxBlockBytes + kContentShifts) / sizeof(uint64_t) + 1);
+  while (words.size() * sizeof(uint64_t) < bytes) words.push_back(random.next());
+  return std::as_bytes(std::span(words));
 }
 
 }  // namespace
@@ -37,8 +39,7 @@ Arena::Arena(World& world, size_t capacity)
 Arena::~Arena() { ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity_); }
 
 std::span<const std::byte> Arena::contentOf(size_t name, size_t bytes) {
-  static const std::vector<uint64_t> kNoise = makeNoise();
-  return std::as_bytes(std::span(kNoise)).subspan(name * 257 % kContentShifts, bytes);
+  return noise(kContentShifts + bytes).subspan(name * 257 % kContentShifts, bytes);
 }
 
 Block& Arena::allocate(size_t bytes, size_t name, size_t messageBytes, bool receives) {
@@ -58,6 +59,7 @@ void Arena::checkReceived(const Block& block) {
   if (!world_.check(block.message.size() <= block.bytes.size(), "oversize m{} was received", block.name)) return;
   world_.check(equal(block.bytes.data(), block.message), "m{} arrived with wrong bytes", block.name);
   world_.check(isBlank(block.bytes.subspan(block.message.size())), "m{} was written past its end", block.name);
+  if (block.message.size() > size_t{4} << 20) world_.mark(Mark::HugeMessageReceived);
 }
 
 void Arena::retire(Block& block, Block::State state) {
@@ -83,7 +85,6 @@ void Arena::land(std::byte* target, std::span<const std::byte> bytes) {
     const Block* block = blockAround(target, bytes.size());
     if (!world_.check(block != nullptr && block->receives, "bytes landed outside any receive buffer")) return;
     if (block->small) world_.mark(Mark::SmallMessageWritten);
-    world_.check(!block->likeLl, "m{} was not copied in whole words", block->name);
     const auto offset = static_cast<size_t>(target - block->bytes.data());
     const bool right = offset + bytes.size() <= block->message.size() && equal(&block->message[offset], bytes);
     if (!world_.check(block->state == Block::State::Posted, "late write: into m{} after it ended", block->name) ||
@@ -92,6 +93,14 @@ void Arena::land(std::byte* target, std::span<const std::byte> bytes) {
     }
   }
   std::memcpy(target, bytes.data(), bytes.size());
+}
+
+void Arena::checkKeepsLines(const std::byte* target, bool landsInOrder128) {
+  const Block* block = contains(target) ? blockAround(target, 1) : nullptr;
+  if (block == nullptr || !block->likeLl) return;
+  world_.mark(Mark::LlBufferWritten);
+  world_.check(landsInOrder128, "torn words: m{} was written by a NIC that promises no order", block->name);
+  world_.check((target - block->bytes.data()) % 128 == 0, "torn words: m{} was split inside a line", block->name);
 }
 
 void Arena::checkSource(std::span<const std::byte> source) {

@@ -28,7 +28,8 @@ struct Block {
   State state = State::Unused;
   std::optional<int> gpu{};
   bool small = false;   // its message could go eagerly
-  bool likeLl = false;  // it is marked, or registered and posted, as NCCL does for LL; so no NIC may write to it
+  bool likeLl = false;  // it is marked, or registered and posted, as NCCL does for LL and LL128
+  bool mayBePolled = false;  // the transport may take it for such a buffer, and receive through a bounce buffer
 
   [[nodiscard]] bool overlaps(const std::byte* data, size_t size) const {
     return size > 0 && data < bytes.data() + bytes.size() && bytes.data() < data + size;
@@ -39,7 +40,7 @@ struct Block {
 // show at once under AddressSanitizer; otherwise a write shows in `checkUntouched`, and a read as a wrong message.
 class Arena {
  public:
-  static constexpr size_t kMaxBlockBytes = size_t{4} << 20;
+  static constexpr size_t kMaxBlockBytes = size_t{64} << 20;
   static constexpr size_t kMaxGapBytes = 32;
 
   Arena(World& world, size_t capacity);
@@ -63,6 +64,8 @@ class Arena {
 
   // The fabric's accesses. Memory outside the arena is the transport's own.
   void land(std::byte* target, std::span<const std::byte> bytes);
+  // A NIC may write straight to a buffer of LL or LL128 only whole lines of 128 bytes, and only if it keeps their order.
+  void checkKeepsLines(const std::byte* target, bool landsInOrder128);
   void checkSource(std::span<const std::byte> source);
   [[nodiscard]] const Block* blockAround(const std::byte* data, size_t bytes) const;
 

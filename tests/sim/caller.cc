@@ -20,6 +20,7 @@ Caller::Caller(Cluster& cluster, FaultInjector& faultInjector, Flow& flow, const
       flow_(flow),
       plan_(plan),
       host_(cluster.hosts[plan.host]),
+      errorCheck_(cluster, faultInjector, flow, plan),
       wire_(cluster.wire),
       healsAt_(healsAt),
       registrations_(plan.registers == Registers::EachBuffer ? flow.messages.size() : 1 + Gpus::kCount) {
@@ -92,10 +93,16 @@ std::optional<Registration*> Caller::prepare(const Message& message) {
   if (Memory memory = memoryFor(message); registration == nullptr && memory.bytes > 0) {
     if (const std::optional<int> gpu = blockOf(message).gpu) {
       memory = {host_.gpus().addressOf(memory.data, gpu), memory.bytes, MemoryKind::Gpu};
+      // GPU memory of just this size would be taken for NCCL's LL buffer, which some providers must refuse.
+      if (memory.bytes == 8 * host_.plan().eagerBytes) ++memory.bytes;
     }
     const size_t refusals = host_.refusals();
     if (host_.call([&] { return comm_->registerMemory(memory, registration); }) != Status::Ok) {
-      world_.check(host_.refusals() > refusals, "a registration failed for no reason");
+      const std::span<const std::string> logged = host_.warningsOfLastCall();
+      if (world_.check(host_.refusals() > refusals, "a registration failed for no reason")) {
+        world_.check(!logged.empty() && logged.back().find(host_.refusalLog().latest()) != std::string::npos,
+                     "a registration failed at h{} without a warning of its own", plan_.host);
+      }
       registration = nullptr;
       return std::nullopt;
     }
@@ -105,13 +112,14 @@ std::optional<Registration*> Caller::prepare(const Message& message) {
   block.small = block.message.size() <= eagerBytes && !message.source->gpu && !message.target->gpu;
   block.likeLl = block.small && block.bytes.size() <= eagerBytes && memoryFor(message).bytes <= 8 * eagerBytes;
   if (plan_.pollsHostBuffers && !block.gpu) block.likeLl = true;
+  block.mayBePolled = block.likeLl || memoryFor(message).bytes <= 8 * eagerBytes;
   host_.arena().post(block);
   return registration;
 }
 
 bool Caller::track(Status status, Request* request, std::span<Message> messages) {
   if (status != Status::Ok) {
-    noteFailedRequest(status, messages);
+    noteFailedRequest(status, messages, false);
   } else if (request != nullptr) {
     open_.push_back({request, messages});
   }
@@ -146,7 +154,7 @@ void Caller::finish(const Open& open, std::span<const int> sizes) {
   retire(open.messages, Block::State::Finished);
   Request* request = nullptr;
   if (const Status status = flush(open.messages, request); status != Status::Ok) {
-    noteFailedRequest(status, open.messages);
+    noteFailedRequest(status, open.messages, true);
   } else if (request != nullptr) {
     open_.push_back({request, open.messages, true});
   } else {
@@ -164,35 +172,23 @@ void Caller::conclude(std::span<Message> messages) {
 }
 
 void Caller::fail(const Open& open, Status status) {
-  if (open.flushes && status == Status::SystemError && faultInjector_.excusesFailedFlush(plan_.host)) {
-    noteError(status, true);
-  } else {
-    noteFailedRequest(status, open.messages);
-  }
+  noteFailedRequest(status, open.messages, open.flushes);
   bool done = false;
   world_.check(host_.call([&] { return open.request->test(done, nullptr); }) == status,
                "the request for m{} did not repeat its error", open.messages[0].name);
 }
 
-void Caller::noteFailedRequest(Status status, std::span<Message> messages) {
+void Caller::noteFailedRequest(Status status, std::span<Message> messages, bool flushes) {
   world_.record("h{} fails m{}", plan_.host, messages[0].name);
-  const bool hostsExcuse = faultInjector_.excusesFailure(flow_.plan.sender.host, flow_.plan.receiver.host);
-  const bool oversize = std::any_of(messages.begin(), messages.end(),
-                                    [](const Message& message) { return message.plan.bytes > message.plan.room; });
-  if (oversize && status == Status::InvalidUsage) world_.mark(Mark::OversizeReported);
-  if (hostsExcuse && status == Status::RemoteError) world_.mark(Mark::PeerLossReported);
-  const bool nicIsBroken = wire_.quirks().readsFail || wire_.quirks().taggedReceivesFail;
-  noteError(status, hostsExcuse || flow_.hasOversize || nicIsBroken || peerExcuses(messages));
+  const Call transfer = blockOf(messages[0]).receives ? Call::Receive : Call::Send;
+  noteError(flushes ? Call::Flush : transfer, status, messages);
   retire(messages, Block::State::Released);
 }
 
-void Caller::noteError(Status status, bool excused) {
+void Caller::noteError(Call call, Status status, std::span<const Message> messages) {
   if (error_ == Status::Ok) error_ = status;
   lastProgress_ = world_.now();
-  const std::vector<std::string>& warnings = host_.warnings();
-  if (!world_.check(!warnings.empty(), "flow {} failed at h{} without a warning", flow_.name, plan_.host)) return;
-  world_.check(excused && status != Status::InternalError && status != Status::InvalidArgument,
-               "flow {} failed at h{} with no excuse: {}", flow_.name, plan_.host, warnings.back());
+  errorCheck_.check({call, status, messages});
 }
 
 void Caller::retire(std::span<Message> messages, Block::State state) {

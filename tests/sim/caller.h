@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/flow.h"
+#include "sim/error_check.h"
 
 namespace weft::sim {
 
@@ -27,13 +27,14 @@ class Caller : public Interface {
   [[nodiscard]] std::string describe() const;
 
  protected:
+  using Call = ErrorCheck::Call;
+
   // Each returns whether anything changed.
   virtual bool establish() = 0;
   virtual bool postNext() = 0;
   [[nodiscard]] virtual bool postedAll() const = 0;
   virtual void verify(std::span<Message> messages) = 0;
   virtual Status flush(std::span<Message> /*messages*/, Request*& /*request*/) { return Status::Ok; }
-  [[nodiscard]] virtual bool peerExcuses(std::span<Message> messages) const = 0;
   virtual void leave() = 0;
   [[nodiscard]] virtual Block& blockOf(const Message& message) const = 0;
 
@@ -43,7 +44,8 @@ class Caller : public Interface {
   [[nodiscard]] std::byte* addressOf(const Message& message) const;
   // Takes the outcome of a send or receive call, and returns whether it started a request.
   bool track(Status status, Request* request, std::span<Message> messages);
-  void noteError(Status status, bool excused);
+  // Must directly follow the call that failed.
+  void noteError(Call call, Status status, std::span<const Message> messages = {});
   [[nodiscard]] size_t openRequests() const { return open_.size(); }
 
   World& world_;
@@ -51,6 +53,7 @@ class Caller : public Interface {
   Flow& flow_;
   const CallerPlan& plan_;
   Host& host_;
+  ErrorCheck errorCheck_;
   Comm* comm_ = nullptr;
 
  private:
@@ -67,7 +70,7 @@ class Caller : public Interface {
   void finish(const Open& open, std::span<const int> sizes);
   void conclude(std::span<Message> messages);
   void fail(const Open& open, Status status);
-  void noteFailedRequest(Status status, std::span<Message> messages);
+  void noteFailedRequest(Status status, std::span<Message> messages, bool flushes);
   void retire(std::span<Message> messages, Block::State state);
   Memory memoryFor(const Message& message);
   void deregister(Registration*& registration);

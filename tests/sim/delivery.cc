@@ -119,6 +119,9 @@ void Wire::landPiece(const TransferPtr& transfer) {
   const size_t left = transfer->source.size() - transfer->landed;
   const size_t bytes = left > 1 && world_.random().chance(0.5) ? world_.random().between(1, left - 1) : left;
   world_.record("t{} lands {} of {} bytes", transfer->id, transfer->landed + bytes, transfer->source.size());
+  if (transfer->landed == 0 && bytes > 0) {
+    to.domain->arena().checkKeepsLines(transfer->destination, traits_.landsInOrder128 && !quirks_.breaksOrder);
+  }
   to.domain->arena().land(transfer->destination + transfer->landed, transfer->source.subspan(transfer->landed, bytes));
   transfer->landed += bytes;
   to.link->bulkBytesLanded += bytes;
@@ -179,7 +182,7 @@ void Wire::report(Transfer& transfer, int error) {
   }
   if (transfer.kind != Posted::Kind::Message || error != 0)
     world_.record("t{} completes with error {}", transfer.id, error);
-  --transfer.from->pendingPosts;
+  --pendingPosts(*transfer.from, *transfer.to);
   transfer.from->complete(std::exchange(transfer.operation, nullptr), 0, error);
 }
 

@@ -16,9 +16,9 @@ const char* nameOf(Enum value, std::initializer_list<const char*> names) {
 
 std::string describe(const fabric::Traits& traits) {
   return base::format(
-      "traits: cheapPorts {}, hasNotices {}, providerPicksKeys {}, virtualAddresses {}, needsLocalRegion {}, "
-      "keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
-      traits.cheapEndpoints, traits.hasImmediateData, traits.providerPicksKeys, traits.virtualAddresses,
+      "traits of {}: cheapEndpoints {}, cpuCopies {}, queuePerPeer {}, hasImmediateData {}, providerPicksKeys {}, "
+      "virtualAddresses {}, needsLocalRegion {}, keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
+      traits.provider, traits.cheapEndpoints, traits.cpuCopies, traits.queuePerPeer, traits.hasImmediateData, traits.providerPicksKeys, traits.virtualAddresses,
       traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes, traits.takesGpuMemory);
 }
 

@@ -41,26 +41,24 @@ std::byte* Region::find(uint64_t address, size_t bytes) const {
   return inside ? domain_.gpus_.resolve(memory_.data + offset) : nullptr;
 }
 
-Domain::Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, bool isWorker)
-    : wire_(wire), world_(wire.world()), host_(host), arena_(arena), gpus_(gpus), isWorker_(isWorker) {
+Domain::Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, RefusalLog& refusals, bool isWorker)
+    : wire_(wire), world_(wire.world()), host_(host), arena_(arena), gpus_(gpus), refusals_(refusals), isWorker_(isWorker) {
   for (const Link* link : wire.network().fabricLinks(host)) nics_.push_back(link->nic);
 }
 
 const fabric::Traits& Domain::traits() const { return wire_.traits(); }
 
-bool Domain::refuses(double probability, Mark mark) {
-  if (!world_.random().chance(probability)) return false;
-  ++refusals_;
+Error Domain::refuse(Mark mark, std::string_view what, bool ofCallersMemory) {
   world_.mark(mark);
-  world_.record("h{} is refused a port or a region", host_);
-  return true;
+  world_.record("h{} is refused an endpoint or a registration", host_);
+  return {Status::SystemError, refusals_.add(what, ofCallersMemory)};
 }
 
 Result<std::unique_ptr<fabric::Endpoint>> Domain::openEndpoint(size_t nic, std::span<const fabric::Address> retired) {
   const Running running(Running::Code::Simulator);
-  if (!world_.check(nic < nics_.size(), "a port was opened on NIC {} of {}", nic, nics_.size()) ||
-      refuses(wire_.hazards().refusedPort, Mark::PortRefused)) {
-    return failure(Status::SystemError, "the simulator refused a port");
+  if (!world_.check(nic < nics_.size(), "an endpoint was opened on NIC {} of {}", nic, nics_.size()) ||
+      world_.random().chance(wire_.hazards().refusedPort)) {
+    return failure(refuse(Mark::PortRefused, "an endpoint", false));
   }
   return std::make_unique<Endpoint>(wire_, wire_.open(*this, *wire_.network().fabricLinks(host_)[nic], retired));
 }
@@ -86,8 +84,8 @@ Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& mem
   const bool onGpu = memory.kind == MemoryKind::Gpu;
   world_.check(Gpus::holderOf(memory.data) == (onGpu ? std::optional(memory.gpu) : std::nullopt),
                "memory was registered as being where it is not");
-  if (refuses(wire_.hazards().refusedRegistration, Mark::RegistrationRefused)) {
-    return failure(Status::SystemError, "the simulator refused a registration");
+  if (world_.random().chance(wire_.hazards().refusedRegistration)) {
+    return failure(refuse(Mark::RegistrationRefused, "a registration", isCallersMemory(memory)));
   }
   return std::make_unique<Region>(*this, memory, access, keysFor(key));
 }
@@ -165,12 +163,15 @@ const Region* Domain::regionWith(uint64_t key, size_t nic) const {
   return found == byKeyAndNic_.end() ? nullptr : found->second;
 }
 
+bool Domain::isCallersMemory(const Memory& memory) const {
+  const Memory arena = arena_.all();
+  return memory.kind == MemoryKind::Gpu ||
+         (memory.data < arena.data + arena.bytes && arena.data < memory.data + memory.bytes);
+}
+
 size_t Domain::userRegions() const {
-  const Memory user = arena_.all();
   return static_cast<size_t>(std::count_if(regions_.begin(), regions_.end(), [&](const fabric::Region* region) {
-    const Memory& memory = static_cast<const Region*>(region)->memory();
-    return memory.kind == MemoryKind::Gpu ||
-           (memory.data < user.data + user.bytes && user.data < memory.data + memory.bytes);
+    return isCallersMemory(static_cast<const Region*>(region)->memory());
   }));
 }
 

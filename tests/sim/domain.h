@@ -10,6 +10,7 @@
 #include "sim/arena.h"
 #include "sim/gpus.h"
 #include "sim/network.h"
+#include "sim/refusal_log.h"
 
 namespace weft::sim {
 
@@ -40,7 +41,7 @@ class Region final : public fabric::Region {
 // The simulated fabric::Domain: its regions and its completion queue.
 class Domain final : public fabric::Domain {
  public:
-  Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, bool isWorker);
+  Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, RefusalLog& refusals, bool isWorker);
 
   [[nodiscard]] const fabric::Traits& traits() const override;
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
@@ -64,8 +65,6 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] bool everHad(uint64_t key) const { return keysEverUsed_.contains(key); }
   [[nodiscard]] size_t regions() const { return regions_.size(); }
   [[nodiscard]] size_t userRegions() const;
-  // How many ports and registrations it has refused.
-  [[nodiscard]] size_t refusals() const { return refusals_; }
 
  private:
   friend class Region;
@@ -74,7 +73,8 @@ class Domain final : public fabric::Domain {
     size_t port;
   };
 
-  bool refuses(double probability, Mark mark);
+  Error refuse(Mark mark, std::string_view what, bool ofCallersMemory);
+  [[nodiscard]] bool isCallersMemory(const Memory& memory) const;
   std::vector<uint64_t> keysFor(uint64_t requested);
   void drive();
   size_t withholdSome(size_t queuedBefore);
@@ -84,6 +84,7 @@ class Domain final : public fabric::Domain {
   size_t host_;
   Arena& arena_;
   Gpus& gpus_;
+  RefusalLog& refusals_;
   bool isWorker_;
   std::vector<fabric::Nic> nics_;
   std::set<const fabric::Region*> regions_;
@@ -92,7 +93,6 @@ class Domain final : public fabric::Domain {
   std::deque<Queued> queue_;
   std::vector<Queued> lagging_;  // notices that a worker has yet to queue
   std::vector<Action> undriven_;
-  size_t refusals_ = 0;
 };
 
 }  // namespace weft::sim

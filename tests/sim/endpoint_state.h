@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -26,6 +27,7 @@ struct EndpointState {
   bool takesWrites = false;
   bool inheritedAddress = false;  // so it may get what was meant for an earlier port
   size_t pendingPosts = 0;
+  std::map<size_t, size_t> pendingPostsTo;  // by endpoint id, in its place if the traits say queuePerPeer
   Time busyUntil{};
   std::deque<Receive> receives;
   std::vector<Receive> taggedReceives;

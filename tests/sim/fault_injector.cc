@@ -108,11 +108,11 @@ bool FaultInjector::mayTimeOut(size_t host, Time silence) const {
   return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
 }
 
-bool FaultInjector::excusesFailure(size_t host, size_t other) {
+bool FaultInjector::mayLosePeer(size_t host, size_t other) {
   account();
   const auto excuses = [&](size_t end) {
     const Host& machine = cluster_.hosts[end];
-    if (hosts_[end].crashed || machine.refusals() > 0 || mayTimeOut(end, pair(host, other).silent)) return true;
+    if (hosts_[end].crashed || mayTimeOut(end, pair(host, other).silent)) return true;
     // SENDRECV keeps its data on one rail. The plugin gives it no second NIC, so this adds nothing for real setups.
     const Time timeout = machine.plan().peerTimeout;
     return machine.plan().protocol == Protocol::SendRecv && timeout > 0s &&
@@ -127,8 +127,16 @@ bool FaultInjector::excusesFailedFlush(size_t host) {
   return !cluster_.hosts[host].plan().driverFlushes && mayTimeOut(host, pair(host, host).someRailSilent);
 }
 
+bool FaultInjector::mayFailToConnect(size_t host, size_t other) {
+  return mayLosePeer(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).hampered);
+}
+
+bool FaultInjector::excusesFailure(size_t host, size_t other) {
+  return mayLosePeer(host, other) || cluster_.hosts[host].refusals() + cluster_.hosts[other].refusals() > 0;
+}
+
 bool FaultInjector::excusesFailedConnect(size_t host, size_t other) {
-  return excusesFailure(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).hampered);
+  return excusesFailure(host, other) || mayFailToConnect(host, other);
 }
 
 }  // namespace weft::sim

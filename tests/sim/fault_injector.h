@@ -14,9 +14,15 @@ class FaultInjector {
   FaultInjector(Cluster& cluster, const Scenario& scenario, std::function<void(size_t host)> quit);
 
   [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
+  // Whether one of the two has crashed, or they have been cut off or stopped for about a peer timeout.
+  [[nodiscard]] bool mayLosePeer(size_t host, size_t other);
+  // The same, or `other` has exited, or their bootstrap connection has been blocked for as long.
+  [[nodiscard]] bool mayFailToConnect(size_t host, size_t other);
+  // As the two above, or either host was refused an endpoint or a registration. For CollNet, where one refusal can end
+  // the whole group; ErrorCheck ties a plain comm's error to the very refusal.
   [[nodiscard]] bool excusesFailure(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
-  bool excusesFailedFlush(size_t host);
+  [[nodiscard]] bool excusesFailedFlush(size_t host);
 
  private:
   struct HostRecord {

@@ -15,6 +15,7 @@ struct Message {
   Block* target = nullptr;
   bool posted = false;
   bool reportedSent = false;
+  bool received = false;
 };
 
 // What is true of one connection, against which its two callers judge what the transport tells them.
@@ -34,6 +35,9 @@ struct Flow {
 
   [[nodiscard]] size_t groups() const { return plan.groups.size(); }
   std::span<Message> group(size_t index) {
+    return std::span(messages).subspan(groupStarts[index], groupStarts[index + 1] - groupStarts[index]);
+  }
+  [[nodiscard]] std::span<const Message> group(size_t index) const {
     return std::span(messages).subspan(groupStarts[index], groupStarts[index + 1] - groupStarts[index]);
   }
 };

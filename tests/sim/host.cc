@@ -15,7 +15,7 @@ Host::Host(Wire& wire, TcpNetwork& tcpNetwork, size_t index, const HostPlan& pla
       arena_(world_, memoryBytes),
       bootstrap_(tcpNetwork, index) {
   base::setLogSink(log);
-  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(wire, index, arena_, gpus_, i > 0);
+  for (size_t i = 0; i <= plan.workers; ++i) domains_.emplace_back(wire, index, arena_, gpus_, refusalLog_, i > 0);
   open();
 }
 
@@ -51,15 +51,9 @@ void Host::serve() {
 void Host::log(base::LogLevel level, const char* line) {
   const Running running(Running::Code::Simulator);
   const bool warns = level == base::LogLevel::Warn;
-  if (warns) current->warnings_.emplace_back(line);
+  if (warns && !current->dropsWarnings_) current->warnings_.emplace_back(line);
   if (std::string_view(line).find(" is back ") != std::string_view::npos) ++current->railsRegained_;
   current->world_.print(base::format("h{} {} {}", current->index_, warns ? "WARN" : "INFO", line));
-}
-
-size_t Host::refusals() const {
-  size_t count = 0;
-  for (const Domain& domain : domains_) count += domain.refusals();
-  return count;
 }
 
 size_t Host::userRegions() const {

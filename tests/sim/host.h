@@ -1,7 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +25,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   auto call(Function function) {
     const Running running(Running::Code::Transport);
     current = this;
+    warningsBeforeCall_ = warnings_.size();
     return function();
   }
 
@@ -33,8 +36,16 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   Gpus& gpus() { return gpus_; }
   Bootstrap& bootstrap() { return bootstrap_; }
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+  [[nodiscard]] std::span<const std::string> warningsOfLastCall() const {
+    return std::span(warnings_).subspan(warningsBeforeCall_);
+  }
+  // The warnings that came with errors, by the host at the other end of the failed comm.
+  std::multimap<size_t, std::string>& errorWarnings() { return errorWarnings_; }
+  // To test the checks: makes it look as if the transport had stopped logging.
+  void dropWarnings() { dropsWarnings_ = true; }
   [[nodiscard]] size_t railsRegained() const { return railsRegained_; }
-  [[nodiscard]] size_t refusals() const;
+  [[nodiscard]] size_t refusals() const { return refusalLog_.count(); }
+  RefusalLog& refusalLog() { return refusalLog_; }
   [[nodiscard]] size_t userRegions() const;
 
   [[nodiscard]] bool alive() const { return alive_; }
@@ -63,7 +74,11 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   bool alive_ = true;
   int stops_ = 0;
   std::vector<std::string> warnings_;
+  size_t warningsBeforeCall_ = 0;
+  std::multimap<size_t, std::string> errorWarnings_;
+  bool dropsWarnings_ = false;
   size_t railsRegained_ = 0;
+  RefusalLog refusalLog_{index_};
   Arena arena_;
   Gpus gpus_{world_, arena_, plan_.driverFlushes};
   Bootstrap bootstrap_;

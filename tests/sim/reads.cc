@@ -15,11 +15,11 @@ PostResult Wire::postRead(EndpointState& from, const fabric::Address& to, std::s
     return PostResult::Failed;
   }
   if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return PostResult::Failed;
-  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
+  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
 
   const auto read = std::make_shared<Read>(Read{launched_++, &from, target, &operation, space, source});
   world_.record("t{}: p{} reads {} bytes from p{}", read->id, from.id, space.size(), target->id);
-  ++from.pendingPosts;
+  ++pendingPosts(from, *target);
   ++readsPosted_;
   reads_.push_back(read);
   readAfter(2us + jitter(), read);
@@ -64,7 +64,7 @@ void Wire::readPiece(const ReadPtr& read) {
 void Wire::endRead(const ReadPtr& read, int error) {
   world_.record("t{} completes with error {}", read->id, error);
   if (error == ECANCELED) world_.mark(Mark::ReadStoppedByFence);
-  --read->from->pendingPosts;
+  --pendingPosts(*read->from, *read->to);
   read->from->complete(std::exchange(read->operation, nullptr), 0, error);
   std::erase(reads_, read);
 }

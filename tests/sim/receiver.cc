@@ -11,7 +11,7 @@ void Receiver::listen() {
   if (status == Status::Ok) {
     flow_.handle = handle;
   } else {
-    noteError(status, host_.refusals() > 0);
+    noteError(Call::Listen, status);
     quit();
   }
 }
@@ -20,7 +20,7 @@ void Receiver::listen() {
 bool Receiver::mayNeverAccept() {
   const size_t sender = flow_.plan.sender.host;
   if (!flow_.senderLeft && faultInjector_.isAlive(sender)) return false;
-  return faultInjector_.excusesFailure(sender, plan_.host) ||
+  return faultInjector_.mayLosePeer(sender, plan_.host) || errorCheck_.refusalMayHaveFailedPeer() ||
          std::none_of(flow_.messages.begin(), flow_.messages.end(),
                       [](const Message& message) { return message.reportedSent; });
 }
@@ -31,7 +31,7 @@ bool Receiver::establish() {
     return true;
   }
   const Status status = host_.call([&] { return listener_->accept(recvComm_); });
-  if (status != Status::Ok) noteError(status, faultInjector_.excusesFailedConnect(plan_.host, flow_.plan.sender.host));
+  if (status != Status::Ok) noteError(Call::Accept, status);
   if (status != Status::Ok || recvComm_ == nullptr) {
     if (status != Status::Ok || mayNeverAccept()) quit();
     return over();
@@ -63,7 +63,8 @@ bool Receiver::postNext() {
 }
 
 void Receiver::verify(std::span<Message> messages) {
-  for (const Message& message : messages) {
+  for (Message& message : messages) {
+    message.received = true;
     world_.check(message.posted, "m{} was received before it was sent", message.name);
     host_.arena().checkReceived(*message.target);
   }
@@ -76,12 +77,6 @@ Status Receiver::flush(std::span<Message> messages, Request*& request) {
   std::array<ReceiveBuffer, kMaxGroup> buffers{};
   for (size_t i = 0; i < messages.size(); ++i) buffers[i].registration = registrationOf(messages[i]);
   return host_.call([&] { return recvComm_->flush({buffers.data(), messages.size()}, request); });
-}
-
-// What was reported as sent must arrive even though its sender has left.
-bool Receiver::peerExcuses(std::span<Message> messages) const {
-  return flow_.senderLeft &&
-         std::any_of(messages.begin(), messages.end(), [](const Message& message) { return !message.reportedSent; });
 }
 
 void Receiver::leave() {

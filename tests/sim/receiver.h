@@ -15,7 +15,6 @@ class Receiver final : public Caller {
   [[nodiscard]] bool postedAll() const override { return nextGroup_ == flow_.groups(); }
   void verify(std::span<Message> messages) override;
   Status flush(std::span<Message> messages, Request*& request) override;
-  [[nodiscard]] bool peerExcuses(std::span<Message> messages) const override;
   void leave() override;
   [[nodiscard]] Block& blockOf(const Message& message) const override { return *message.target; }
 

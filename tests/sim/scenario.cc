@@ -10,9 +10,13 @@ namespace weft::sim {
 namespace {
 
 constexpr size_t kKiB = 1024;
+constexpr size_t kMiB = 1024 * kKiB;
 
-fabric::Traits drawTraits(Random& random) {
-  fabric::Traits traits = tcpLikeTraits();
+// Combinations that no provider has today, and size limits low enough to be met.
+fabric::Traits drawMixedTraits(Random& random) {
+  fabric::Traits traits = traitsOf(Provider::Tcp);
+  traits.provider = "mixed";
+  traits.cpuCopies = random.chance(0.6);
   traits.cheapEndpoints = random.chance(0.6);
   traits.hasImmediateData = random.chance(0.6);
   traits.providerPicksKeys = random.chance(0.3);
@@ -20,12 +24,26 @@ fabric::Traits drawTraits(Random& random) {
   traits.needsLocalRegion = random.chance(0.4);
   traits.keyBytes = random.oneOf<size_t>({2, 4, 8});
   if (random.chance(0.25)) traits.maxBulkBytes = random.between(16 * kKiB, 100 * kKiB);
+  if (random.chance(0.3)) traits.maxSendBytes = kKiB + link::kMaxHeaderBytes;
   return traits;
+}
+
+fabric::Traits drawTraits(Random& random, Protocol protocol) {
+  if (random.chance(0.25)) return traitsOf(Provider::Tcp);
+  if (random.chance(0.45)) return drawMixedTraits(random);
+  for (;;) {
+    fabric::Traits traits = traitsOf(kHardwareProviders[random.below(kHardwareProviders.size())], protocol);
+    if (protocol == Protocol::Rdma || traits.hasTags) return traits;
+  }
+}
+
+bool takesWorkers(const fabric::Traits& traits) {
+  return traits.cpuCopies && traits.cheapEndpoints && !traits.providerPicksKeys;
 }
 
 Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protocol) {
   Quirks quirks;
-  quirks.connects = traits.cheapEndpoints || random.chance(0.5);
+  quirks.connects = traits.cheapEndpoints || traits.queuePerPeer || random.chance(0.5);
   quirks.movesOnlyWhenPolled = random.chance(0.5);
   quirks.sendsFinishEarly = random.chance(0.5);
   quirks.keysOutliveRegions = random.chance(0.5);
@@ -78,7 +96,7 @@ std::vector<HostPlan> drawHosts(Random& random, const fabric::Traits& traits, co
   const bool uneven = random.chance(0.6);
   for (HostPlan& host : hosts) {
     host.nics = drawNics(random, random.chance(0.7) ? usualNics : random.spread(1, fabric::kMaxNics), uneven);
-    if (traits.cheapEndpoints && !traits.providerPicksKeys && random.chance(0.35)) host.workers = random.between(1, 3);
+    if (takesWorkers(traits) && random.chance(0.35)) host.workers = random.between(1, 3);
   }
   return hosts;
 }
@@ -112,8 +130,8 @@ std::vector<std::vector<MessagePlan>> drawGroups(Random& random, size_t eagerByt
       group[i] = {tags[distinctTags ? i : random.below(tags.size())], bytes, bytes + spare};
     }
   }
-  if (MessagePlan& victim = groups[random.below(groups.size())].back(); victim.bytes > 0 && random.chance(0.04)) {
-    victim.room = victim.bytes - random.spread(1, victim.bytes);
+  if (MessagePlan& oversize = groups[random.below(groups.size())].back(); oversize.bytes > 0 && random.chance(0.04)) {
+    oversize.room = oversize.bytes - random.spread(1, oversize.bytes);
   }
   return groups;
 }
@@ -195,8 +213,7 @@ void raiseStorm(Random& random, Scenario& scenario) {
   scenario.hazards.falseFailure = random.oneOf({0.02, 0.1, 0.3});
   scenario.hazards.brokenConnection = random.oneOf({0.0, 0.03});
   scenario.healsAt = std::max<Time>(scenario.healsAt, 1s);
-  const bool takesWorkers = scenario.traits.cheapEndpoints && !scenario.traits.providerPicksKeys;
-  for (HostPlan& host : scenario.hosts) host.workers = takesWorkers ? random.below(3) : 0;
+  for (HostPlan& host : scenario.hosts) host.workers = takesWorkers(scenario.traits) ? random.below(3) : 0;
   for (FlowPlan& flow : scenario.flows) {
     for (std::vector<MessagePlan>& group : flow.groups) {
       const size_t more = random.spread(1100, 40 * kKiB);
@@ -216,6 +233,17 @@ void flood(Random& random, FlowPlan& flow) {
       group[i].bytes = random.between(40 * kKiB, link::kMaxEagerBytes);
       group[i].room = group[i].bytes + random.oneOf<size_t>({0, 32 * kKiB});
     }
+  }
+}
+
+// Messages of many stripes for each lane. They are costly, so a seed has at most two.
+void addHugeMessages(Random& random, Scenario& scenario) {
+  const size_t most = std::min(Arena::kMaxBlockBytes / 2, 512 * scenario.traits.maxBulkBytes);
+  for (size_t left = random.between(1, 2); left > 0; --left) {
+    FlowPlan& flow = scenario.flows[random.below(scenario.flows.size())];
+    MessagePlan& message = flow.groups[random.below(flow.groups.size())].front();
+    message.bytes = random.spread(2 * kMiB, most);
+    message.room = message.bytes + random.oneOf({size_t{0}, message.bytes / 3});
   }
 }
 
@@ -241,12 +269,11 @@ void useGpus(Random& random, Scenario& scenario) {
   }
 }
 
-// New draws go at the end, where they leave most of what a known seed means as it was.
 void addTwists(Random& random, Scenario& scenario) {
   const HostPlan common = scenario.hosts[0];
   if (random.chance(0.5)) setTriggers(random, scenario);
   if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
-  if (common.eagerBytes == link::kMaxEagerBytes) flood(random, scenario.flows[0]);
+  if (common.eagerBytes == link::kMaxEagerBytes && random.chance(0.1)) flood(random, scenario.flows[0]);
   scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
   if (random.chance(0.1)) scenario.quirks.portsToSpare = random.below(20);
   if (common.protocol == Protocol::Rdma && random.chance(0.2)) raiseStorm(random, scenario);
@@ -261,36 +288,25 @@ void addTwists(Random& random, Scenario& scenario) {
     host.driverFlushes = host.flushing == fabric::Flushing::ByDriver || random.chance(0.7);
   }
   for (FlowPlan& flow : scenario.flows) flow.receiver.pollsHostBuffers = random.chance(0.15);
+  if (random.chance(0.04)) addHugeMessages(random, scenario);
 }
 
 }  // namespace
-
-fabric::Traits tcpLikeTraits() {
-  return {.provider = "sim",
-          .wireFamily = "sim",
-          .maxSendBytes = link::kMaxEagerBytes + link::kMaxHeaderBytes,
-          .maxBulkBytes = kMaxMessageBytes,
-          .hasWrites = true,
-          .hasImmediateData = true,
-          .hasTags = true,
-          .cheapEndpoints = true,
-          .cpuCopies = true};
-}
 
 Scenario drawScenario(uint64_t seed) {
   using enum Layout;
   Random random(~seed);
   HostPlan common;
   common.protocol = random.chance(0.75) ? Protocol::Rdma : Protocol::SendRecv;
-  common.eagerBytes = random.chance(0.02) ? link::kMaxEagerBytes : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
   common.peerTimeout = random.oneOf<Time>({0s, 3s, 60s, 60s});
 
   Scenario scenario;
   scenario.seed = seed;
   scenario.layout = random.oneOf({OneSubnet, SubnetPerRail, SubnetPerRail, RoutedPlanes, NoIp});
   if (scenario.layout == RoutedPlanes && common.peerTimeout == 3s) common.peerTimeout = 9s;  // to search for rails
-  scenario.traits = drawTraits(random);
-  if (random.chance(0.3)) scenario.traits.maxSendBytes = std::max(common.eagerBytes, kKiB) + link::kMaxHeaderBytes;
+  scenario.traits = drawTraits(random, common.protocol);
+  // A low eager limit gives many bulk messages for few bytes.
+  common.eagerBytes = random.chance(0.5) ? shippedEagerBytes(scenario.traits) : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
   scenario.quirks = drawQuirks(random, scenario.traits, common.protocol);
   scenario.hosts = drawHosts(random, scenario.traits, common);
   scenario.healsAt = random.spread(20ms, 2s);

@@ -9,11 +9,10 @@
 
 #include "fabric/fabric.h"
 #include "fabric/gpus.h"
+#include "sim/providers.h"
 #include "sim/world.h"
 
 namespace weft::sim {
-
-enum class Protocol : uint8_t { Rdma, SendRecv };
 
 enum class Layout : uint8_t {
   OneSubnet,      // every NIC reaches every other
@@ -55,6 +54,7 @@ struct Quirks {
   bool peersLie = false;           // for fuzzing: a transfer that misses its target is not the sender's fault
   bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
   bool readsFlushNothing = false;  // breaks it too
+  bool breaksOrder = false;  // likewise: 128 bytes land in any order, whatever the traits say
   bool readsFail = false;
   bool taggedReceivesFail = false;  // while their sends succeed
 };
@@ -133,12 +133,10 @@ struct FlowPlan {
   std::vector<std::vector<MessagePlan>> groups;
 };
 
-fabric::Traits tcpLikeTraits();
-
 struct Scenario {
   uint64_t seed = 0;
   Layout layout = Layout::SubnetPerRail;
-  fabric::Traits traits = tcpLikeTraits();
+  fabric::Traits traits = traitsOf(Provider::Tcp);
   Quirks quirks;
   Hazards hazards;
   std::vector<HostPlan> hosts{2};

@@ -13,7 +13,7 @@ bool Sender::establish() {
   const Status status = host_.call([&] { return host_.transport().connect(this, *flow_.handle, sendComm_); });
   if (status != Status::Ok) {
     world_.mark(Mark::ConnectFailed);
-    noteError(status, flow_.receiverLeft || faultInjector_.excusesFailedConnect(plan_.host, receiver));
+    noteError(Call::Connect, status);
     quit();
     return true;
   }
@@ -53,11 +53,6 @@ bool Sender::postNext() {
   if (message->group > flow_.messages[oldestUnposted_].group) world_.mark(Mark::TagRanAhead);
   while (!postedAll() && flow_.messages[oldestUnposted_].posted) ++oldestUnposted_;
   return true;
-}
-
-// A receiver that took everything before it left has no send to fail.
-bool Sender::peerExcuses(std::span<Message> /*messages*/) const {
-  return flow_.receiverLeft && flow_.groupsReceived < flow_.groups();
 }
 
 void Sender::leave() {

@@ -16,7 +16,6 @@ class Sender final : public Caller {
   bool postNext() override;
   [[nodiscard]] bool postedAll() const override { return oldestUnposted_ == flow_.messages.size(); }
   void verify(std::span<Message> messages) override { messages[0].reportedSent = true; }
-  [[nodiscard]] bool peerExcuses(std::span<Message> messages) const override;
   void leave() override;
   [[nodiscard]] Block& blockOf(const Message& message) const override { return *message.source; }
 

@@ -110,7 +110,7 @@ void Simulation::checkRegistrations(Host& host) {
 
 // Equal lines can stand for different events, but not for more than there were.
 void Simulation::checkWarnings(const Host& host) {
-  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.refusals() + host.railsRegained();
+  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.railsRegained();
   for (const std::string& line : host.warnings()) {
     const auto repeats = static_cast<size_t>(std::count(host.warnings().begin(), host.warnings().end(), line));
     world_.check(repeats <= events, "h{} warned {} times: {}", host.index(), repeats, line);

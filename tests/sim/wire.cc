@@ -87,6 +87,10 @@ EndpointState* Wire::find(const Address& address) {
   return numberOf(address) < latestAtAddress_.size() ? latestAtAddress_[numberOf(address)] : nullptr;
 }
 
+size_t& Wire::pendingPosts(EndpointState& from, const EndpointState& to) const {
+  return traits_.queuePerPeer ? from.pendingPostsTo[to.id] : from.pendingPosts;
+}
+
 bool Wire::isBusy(EndpointState& endpoint) {
   if (world_.now() < endpoint.busyUntil) return true;
   if (!world_.random().chance(hazards_.busyBurst)) return false;
@@ -97,7 +101,7 @@ bool Wire::isBusy(EndpointState& endpoint) {
 PostResult Wire::post(EndpointState& from, const Address& to, std::span<const std::byte> source, const Posted& posted) {
   EndpointState* target = find(to);
   if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) return PostResult::Failed;
-  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
+  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
@@ -125,7 +129,7 @@ Wire::TransferPtr Wire::launch(EndpointState& from, EndpointState& to, std::span
   transfer->connection = &connections_[std::minmax(from.id, to.id)];
   transfer->source = source;
   transfer->place = transfers_.insert(transfers_.end(), transfer);
-  if (posted.operation != nullptr) ++from.pendingPosts;
+  if (posted.operation != nullptr) ++pendingPosts(from, to);
   const Time queueing = network_.reserve(*from.link, *to.link, source.size());
   travelAfter(queueing + Network::latency(*from.link, *to.link) + jitter(), transfer);
   return transfer;
@@ -138,7 +142,7 @@ PostResult Wire::postMessage(const TransferPtr& transfer) {
   transfer->copy.assign(message.begin(), message.end());
   if (message.size() <= quirks_.copiedAtOnceBytes) {
     transfer->operation = nullptr;
-    --transfer->from->pendingPosts;
+    --pendingPosts(*transfer->from, *transfer->to);
     return PostResult::Finished;
   }
   if (quirks_.sendsFinishEarly) {

@@ -104,6 +104,7 @@ class Wire {
 
   // wire.cc: ports and posts
   fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
+  size_t& pendingPosts(EndpointState& from, const EndpointState& to) const;
   bool connect(EndpointState& from, EndpointState& to);
   TransferPtr launch(EndpointState& from, EndpointState& to, std::span<const std::byte> source, const Posted& posted);
   fabric::PostResult postMessage(const TransferPtr& transfer);
