@@ -26,6 +26,7 @@ FUNCTIONAL_TESTS = \
   tests/functional/contract_workers.test \
   tests/functional/failover.test \
   tests/functional/hygiene.test \
+  tests/functional/interfaces.test \
   tests/functional/no_hang.test \
   tests/functional/startup.test \
   tests/functional/stats.test \

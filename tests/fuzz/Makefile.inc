@@ -1,7 +1,7 @@
 dist_check_SCRIPTS += tests/fuzz/run
 
 if FUZZERS
-FUZZ_TARGETS = tests/fuzz/aggregator tests/fuzz/collnet tests/fuzz/corpus tests/fuzz/greeting tests/fuzz/handle \
+FUZZ_TARGETS = tests/fuzz/aggregator tests/fuzz/bootstrap tests/fuzz/collnet tests/fuzz/corpus tests/fuzz/handle \
   tests/fuzz/packet tests/fuzz/transport
 check_PROGRAMS += $(FUZZ_TARGETS)
 # Counting coverage is slow, so only what the fuzzers explore does it.
@@ -16,9 +16,9 @@ tests_fuzz_collnet_SOURCES = tests/fuzz/collnet.cc $(FUZZ_ENTRY)
 tests_fuzz_collnet_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_collnet_LDADD = libweft.la
 
-tests_fuzz_greeting_SOURCES = tests/fuzz/greeting.cc $(FUZZ_ENTRY)
-tests_fuzz_greeting_LDFLAGS = -fsanitize=fuzzer
-tests_fuzz_greeting_LDADD = libweft.la
+tests_fuzz_bootstrap_SOURCES = tests/fuzz/bootstrap.cc $(FUZZ_ENTRY)
+tests_fuzz_bootstrap_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_bootstrap_LDADD = libweft.la
 
 tests_fuzz_handle_SOURCES = tests/fuzz/handle.cc $(FUZZ_ENTRY)
 tests_fuzz_handle_LDFLAGS = -fsanitize=fuzzer
@@ -27,11 +27,11 @@ tests_fuzz_handle_LDADD = libweft.la
 tests_fuzz_packet_SOURCES = tests/fuzz/packet.cc $(FUZZ_ENTRY)
 tests_fuzz_packet_LDFLAGS = -fsanitize=fuzzer
 
-tests_fuzz_transport_SOURCES = tests/fuzz/transport.cc tests/fuzz/duel.cc tests/fuzz/duel.h $(FUZZ_ENTRY)
+tests_fuzz_transport_SOURCES = tests/fuzz/transport.cc tests/fuzz/fuzzed_peer.cc tests/fuzz/fuzzed_peer.h $(FUZZ_ENTRY)
 tests_fuzz_transport_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_transport_LDADD = tests/sim/libsim.a libweft.la
 
-tests_fuzz_corpus_SOURCES = tests/fuzz/corpus.cc tests/fuzz/duel.cc
+tests_fuzz_corpus_SOURCES = tests/fuzz/corpus.cc tests/fuzz/fuzzed_peer.cc
 tests_fuzz_corpus_LDADD = tests/sim/libsim.a libweft.la
 
 fuzzers: $(FUZZ_TARGETS)

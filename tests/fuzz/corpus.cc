@@ -3,7 +3,7 @@
 
 #include "coll/wire.h"
 #include "fuzz/aggregator.h"
-#include "fuzz/duel.h"
+#include "fuzz/fuzzed_peer.h"
 #include "link/bootstrap/connection.h"
 #include "link/bootstrap/listen_handle.h"
 
@@ -29,41 +29,41 @@ std::string textOf(const Parts&... parts) {
 
 Bytes bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
 
-link::PeerInfo cardAt(std::initializer_list<const char*> addresses) {
-  link::PeerInfo card;
-  card.host = "host";
-  card.dialect = "protocol rdma over sim with eager messages up to 64 bytes";
+link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
+  link::PeerInfo info;
+  info.host = "host";
+  info.dialect = "protocol rdma over sim with eager messages up to 64 bytes";
   for (const char* text : addresses) {
     const base::IpAddress address = base::IpAddress::parse(text).value();
-    card.bootstrapAddresses.push(address);
-    card.nics.push({"nic", address, 24, 1000});
-    card.controlEndpoints.push({.size = sizeof(size_t)});
+    info.bootstrapAddresses.push(address);
+    info.nics.push({"nic", address, 24, 1000});
+    info.controlEndpoints.push({.size = sizeof(size_t)});
   }
-  return card;
+  return info;
 }
 
-void saveIntroductions(const link::PeerInfo& card) {
-  save("handle", link::encodeHandle({1, 2, 3, card.bootstrapAddresses, card.host}));
-  save("greeting", link::encodeBootstrapMessage({}, link::Hello{0, card}));
-  save("greeting", link::encodeBootstrapMessage({}, link::Reply{link::Reply::Verdict::Welcome, card}));
-  save("transport", bytesOf(textOf(uint8_t{0}, Move{static_cast<uint8_t>(Move::Kind::Greeting), textOf(card)})));
+void saveHandshakes(const link::PeerInfo& info) {
+  save("handle", link::encodeHandle({1, 2, 3, info.bootstrapAddresses, info.host}));
+  save("bootstrap", link::encodeBootstrapMessage({}, link::Hello{0, info}));
+  save("bootstrap", link::encodeBootstrapMessage({}, link::Reply{link::Reply::Verdict::Welcome, info}));
+  save("transport", bytesOf(textOf(uint8_t{0}, Step{static_cast<uint8_t>(Step::Kind::Hello), textOf(info)})));
 }
 
-// What an honest peer sent becomes one input for the transport, and one for the decoders per type of message.
-void saveConversation(uint8_t setup) {
-  std::string moves = textOf(setup);
+// What a real peer sent becomes one input for the transport, and one for the decoders per type of message.
+void saveTraffic(uint8_t setup) {
+  std::string steps = textOf(setup);
   std::array<bool, 256> seen{};
-  for (const std::vector<std::byte>& packet : Duel(setup).playHonestly()) {
+  for (const std::vector<std::byte>& packet : FuzzedPeer(setup).recordRealPeer()) {
     base::Reader reader(packet);
     const bool sequenced = reader.read<link::PacketHeader>().value().sequence != 0;
     const Bytes body = reader.rest();
     const bool fresh = !std::exchange(seen.at(reader.read<uint8_t>().value_or(0)), true);
     if (fresh) save("packet", packet);
     if (!sequenced && !fresh) continue;
-    const Move::Kind kind = sequenced ? Move::Kind::NextMessage : Move::Kind::LoosePacket;
-    moves += textOf(Move{static_cast<uint8_t>(kind), {reinterpret_cast<const char*>(body.data()), body.size()}});
+    const Step::Kind kind = sequenced ? Step::Kind::NextMessage : Step::Kind::LoosePacket;
+    steps += textOf(Step{static_cast<uint8_t>(kind), {reinterpret_cast<const char*>(body.data()), body.size()}});
   }
-  save("transport", bytesOf(moves));
+  save("transport", bytesOf(steps));
 }
 
 // Two ranks that take a collective of 16 bytes through an aggregator, and leave.
@@ -91,9 +91,9 @@ void saveCollective(CollectiveKind kind) {
 
 int main() {
   using namespace weft::fuzz;
-  saveIntroductions(cardAt({"10.0.0.2", "10.0.1.2"}));
-  saveIntroductions(cardAt({"fd00::1", "127.0.0.1", "fe80::1234:5678"}));
-  for (uint8_t setup = 0; setup < Duel::kSetups; ++setup) saveConversation(setup);
+  saveHandshakes(infoWith({"10.0.0.2", "10.0.1.2"}));
+  saveHandshakes(infoWith({"fd00::1", "127.0.0.1", "fe80::1234:5678"}));
+  for (uint8_t setup = 0; setup < FuzzedPeer::kSetups; ++setup) saveTraffic(setup);
   using enum weft::CollectiveKind;
   for (const auto kind : {AllReduce, AllGather, ReduceScatter}) saveCollective(kind);
 }

@@ -33,20 +33,20 @@ void decodeTerms(base::Reader reader) {
 
 void testOneInput(Bytes input) {
   using namespace link;
-  using namespace match;
+  using namespace p2p;
   base::Reader reader(input);
   const std::optional<PacketHeader> header = readAndWriteBack<PacketHeader>(reader);
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (!header || !type) return;
 
-  decodeAsAny<Beat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
+  decodeAsAny<Heartbeat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
   decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed>(*type, reader);
   decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
   decodeAsAny<rdma::Query, rdma::Verdict, rdma::Doubt, rdma::Done, sendrecv::Ready, sendrecv::Received>(*type, reader);
   if (*type == Grant::kType) decodeTerms(reader);
 
   const auto bits = static_cast<uint32_t>(header->token);
-  require(rdma::Notice::unpack(bits).pack() == bits, "a notice does not survive being packed");
+  require(rdma::ImmediateData::unpack(bits).pack() == bits, "immediate data does not survive being packed");
 }
 
 }  // namespace weft::fuzz

@@ -1,14 +1,14 @@
-// A connected peer that turns into a liar: its packets have a valid header, and anything behind it.
-#include "fuzz/duel.h"
+// A connected peer whose packets have a valid header, and any bytes behind it.
+#include "fuzz/fuzzed_peer.h"
 
 namespace weft::fuzz {
 
 void testOneInput(Bytes input) {
   base::Reader reader(input);
-  Duel duel(reader.read<uint8_t>().value_or(0));
-  duel.silencePeer();
-  while (const std::optional<Move> move = reader.read<Move>()) duel.play(*move);
-  const std::string failure = duel.finish();
+  FuzzedPeer peer(reader.read<uint8_t>().value_or(0));
+  peer.stopRealPeer();
+  while (const std::optional<Step> step = reader.read<Step>()) peer.perform(*step);
+  const std::string failure = peer.finish();
   require(failure.empty(), failure.c_str());
 }
 

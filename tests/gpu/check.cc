@@ -21,19 +21,19 @@ void reportRight(int rank, size_t calls, std::string_view collective) {
 }
 
 // Copying and allocating can wait for another thread's kernel, which may be waiting for this rank. So the ranks of a
-// process pass a gate between such work and a collective.
-using Gate = std::barrier<>;
+// process wait at a barrier between such work and a collective.
+using Barrier = std::barrier<>;
 
 template <class Launch>
-void runGated(Rank& self, Gate& gate, Launch launch) {
-  gate.arrive_and_wait();
+void runBetweenBarriers(Rank& self, Barrier& barrier, Launch launch) {
+  barrier.arrive_and_wait();
   launch();
   self.waitOrReportError();
-  gate.arrive_and_wait();
+  barrier.arrive_and_wait();
 }
 
 // With one GPU per node, NCCL only copies, so the bits are the plugin's.
-void checkBits(Rank& self, Gate& gate, int rank, int ranks, oracle::Type type, oracle::Operation operation) {
+void checkBits(Rank& self, Barrier& barrier, int rank, int ranks, oracle::Type type, oracle::Operation operation) {
   constexpr size_t kElements = 20011;
   const size_t bytes = kElements * oracle::widthOf(type);
   std::vector arrays(static_cast<size_t>(ranks), std::vector<std::byte>(bytes));
@@ -47,7 +47,7 @@ void checkBits(Rank& self, Gate& gate, int rank, int ranks, oracle::Type type, o
 
   std::vector<std::byte>& own = arrays[static_cast<size_t>(rank)];
   self.copyIn(own);
-  runGated(self, gate, [&] {
+  runBetweenBarriers(self, barrier, [&] {
     self.launchAllReduceInPlace(kElements, static_cast<ncclDataType_t>(type), static_cast<ncclRedOp_t>(operation));
   });
   self.copyOut(own);
@@ -63,11 +63,11 @@ Collective lastCollectiveOf(Scope scope) {
   return scope == Scope::CollnetDirect ? Collective::ReduceScatter : Collective::AllToAll;
 }
 
-void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope scope, Gate& gate) {
+void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope scope, Barrier& barrier) {
   Rank self(libnccl, rank, job.ranks, kCounts.back() * static_cast<size_t>(job.ranks), job.registers);
-  gate.arrive_and_wait();
+  barrier.arrive_and_wait();
   self.join(job.folder + "/id", self.defaultConfig());
-  gate.arrive_and_wait();
+  barrier.arrive_and_wait();
 
   uint32_t round = 0;
   const size_t rounds = scope == Scope::Net ? kRoundsPerCount : 1;
@@ -76,7 +76,7 @@ void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope sco
       for (size_t i = 0; i < rounds; ++i) {
         const Operation operation{static_cast<Collective>(kind), job.ranks, count, ++round};
         self.prepare(operation);
-        runGated(self, gate, [&] { self.launch(operation); });
+        runBetweenBarriers(self, barrier, [&] { self.launch(operation); });
         self.verify(operation);
       }
     }
@@ -86,7 +86,7 @@ void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope sco
 
   for (int type = 0; type < oracle::kTypes; ++type) {
     for (int operation = 0; operation < oracle::kOperations; ++operation) {
-      checkBits(self, gate, rank, job.ranks, oracle::Type{type}, oracle::Operation{operation});
+      checkBits(self, barrier, rank, job.ranks, oracle::Type{type}, oracle::Operation{operation});
     }
   }
   reportRight(rank, size_t{oracle::kTypes} * oracle::kOperations, "all-reduce");
@@ -95,13 +95,13 @@ void checkAsRank(const Job& job, const std::string& libnccl, int rank, Scope sco
 }  // namespace
 
 void checkCollectives(const Job& job, int rank, Scope scope) {
-  Gate gate(1);
-  checkAsRank(job, job.libnccl, rank, scope, gate);
+  Barrier barrier(1);
+  checkAsRank(job, job.libnccl, rank, scope, barrier);
 }
 
 void checkCollectivesInThreads(const Job& job, Scope scope) {
-  Gate gate(job.ranks);
-  runRanksAsThreads(job, [&](const std::string& libnccl, int rank) { checkAsRank(job, libnccl, rank, scope, gate); });
+  Barrier barrier(job.ranks);
+  runRanksAsThreads(job, [&](const std::string& libnccl, int rank) { checkAsRank(job, libnccl, rank, scope, barrier); });
 }
 
 }  // namespace weft::gpu

@@ -58,7 +58,7 @@ class Rank {
   void destroy();
   void abort();
 
-  // Puts the input on the GPU and spoils the output.
+  // Puts the input on the GPU and overwrites the output with garbage.
   void prepare(const Operation& operation);
   void launch(const Operation& operation);
   // Captures the operation once, and then each call of `replay` launches that graph.

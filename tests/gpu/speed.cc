@@ -24,12 +24,12 @@ double cpuSeconds(clockid_t clock) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
 
-// Copying and allocating can wait for another rank's kernel, which may be waiting for this rank. So all ranks pass the
-// gate between such work and a collective.
+// Copying and allocating can wait for another rank's kernel, which may be waiting for this rank. So all ranks wait at a
+// barrier between such work and a collective.
 class Timing {
  public:
   Timing(const Job& job, Collective collective, const std::vector<size_t>& sizes)
-      : ranks_(job.ranks), gate_(job.ranks), callerCpu_(static_cast<size_t>(job.ranks)) {
+      : ranks_(job.ranks), barrier_(job.ranks), callerCpu_(static_cast<size_t>(job.ranks)) {
     for (const size_t bytes : sizes) {
       Operation operation{collective, ranks_, 1, static_cast<uint32_t>(operations_.size())};
       operation.count = std::max<size_t>(bytes / sizeof(Element) / operation.inputCount(), 1);
@@ -41,15 +41,15 @@ class Timing {
   void runRank(const std::string& libnccl, int rank) {
     Rank self(libnccl, rank, ranks_, capacity_);
     if (rank == 0) id_ = self.makeId();
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
     self.join(id_, self.defaultConfig());
     for (const Operation& operation : operations_) measure(self, rank, operation);
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
   }
 
  private:
   double timeOnce(Rank& self, const Operation& operation) {
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
     const cli::Stopwatch clock;
     self.launch(operation);
     self.wait();
@@ -59,19 +59,19 @@ class Timing {
   void measure(Rank& self, int rank, const Operation& operation) {
     std::vector<double> times(iterationsFor(operation.inputCount() * sizeof(Element)));
     for (size_t i = 0; i < std::min(kMostWarmUps, times.size() / 3); ++i) timeOnce(self, operation);
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
     self.prepare(operation);
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
 
     const double processStart = cpuSeconds(CLOCK_PROCESS_CPUTIME_ID);
     const double threadStart = cpuSeconds(CLOCK_THREAD_CPUTIME_ID);
     for (double& time : times) time = timeOnce(self, operation);
     callerCpu_[static_cast<size_t>(rank)] = cpuSeconds(CLOCK_THREAD_CPUTIME_ID) - threadStart;
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
     const double processCpu = cpuSeconds(CLOCK_PROCESS_CPUTIME_ID) - processStart;
 
     self.verify(operation);
-    gate_.arrive_and_wait();
+    barrier_.arrive_and_wait();
     if (rank == 0) print(operation, times, processCpu);
   }
 
@@ -91,7 +91,7 @@ class Timing {
   }
 
   int ranks_;
-  std::barrier<> gate_;
+  std::barrier<> barrier_;
   std::vector<double> callerCpu_;  // by rank
   std::vector<Operation> operations_;
   size_t capacity_ = 0;

@@ -1,4 +1,4 @@
-// Tells the transport's allocations from the simulator's. Only a program that links allocations.cc counts them.
+// Separates the transport's allocations from the simulator's. Only a program that links allocations.cc counts them.
 #pragma once
 
 #include <cstddef>

@@ -36,8 +36,9 @@ struct Block {
   }
 };
 
-// A host's user memory, and the judge of "no wrong byte". The fabric's accesses are checked as they happen. The CPU's
-// show at once under AddressSanitizer; otherwise a write shows in `checkUntouched`, and a read as a wrong message.
+// A host's user memory, with the checks that no wrong byte lands in it. The fabric's accesses are checked as they
+// happen. A CPU access to a finished buffer fails at once under AddressSanitizer; without it, a write fails
+// `checkUntouched`, and a read shows as a wrong message.
 class Arena {
  public:
   static constexpr size_t kMaxBlockBytes = size_t{64} << 20;
@@ -59,6 +60,7 @@ class Arena {
 
   void post(Block& block);
   void checkReceived(const Block& block);
+  // Ends the request on a block, and blanks it so that any later access is caught.
   void retire(Block& block, Block::State state);
   void checkUntouched();
 

@@ -39,20 +39,20 @@ void TcpNetwork::whenConnected(const Socket& socket, Action action) {
   });
 }
 
-void TcpNetwork::answer(Socket& dialler, uint16_t port, const std::vector<std::byte>& greeting) {
-  if (!dialler.open && world_.random().chance(0.5)) return;
-  Bootstrap& host = *hosts_[dialler.far->host];
+void TcpNetwork::answer(Socket& client, uint16_t port, const std::vector<std::byte>& hello) {
+  if (!client.open && world_.random().chance(0.5)) return;
+  Bootstrap& host = *hosts_[client.far->host];
   if (!host.listening_ || port != host.port()) {
-    world_.mark(Mark::DialRefused);
-    return hand(dialler, ending(BootstrapEvent::Kind::Refused, ECONNREFUSED));
+    world_.mark(Mark::TcpConnectRefused);
+    return deliver(client, ending(BootstrapEvent::Kind::Refused, ECONNREFUSED));
   }
-  Socket& accepted = create(host, dialler.far, dialler.near);
-  world_.record("s{} is accepted as s{}", dialler.id, accepted.id);
+  Socket& accepted = create(host, client.far, client.near);
+  world_.record("s{} is accepted as s{}", client.id, accepted.id);
   accepted.mayReply = true;
-  accepted.peer = &dialler;
-  dialler.peer = &accepted;
-  hand(accepted, carrying(greeting));
-  if (!dialler.open) send(dialler, lost(0));
+  accepted.peer = &client;
+  client.peer = &accepted;
+  deliver(accepted, carrying(hello));
+  if (!client.open) send(client, lost(0));
 }
 
 void TcpNetwork::send(Socket& socket, BootstrapEvent event) {
@@ -63,13 +63,13 @@ void TcpNetwork::send(Socket& socket, BootstrapEvent event) {
 
 void TcpNetwork::flush(Socket& socket) {
   whenConnected(socket, [this, &socket] {
-    hand(*socket.peer, std::move(socket.outgoing.front()));
+    deliver(*socket.peer, std::move(socket.outgoing.front()));
     socket.outgoing.pop_front();
     if (!socket.outgoing.empty()) flush(socket);
   });
 }
 
-void TcpNetwork::hand(Socket& socket, BootstrapEvent event) {
+void TcpNetwork::deliver(Socket& socket, BootstrapEvent event) {
   if (!socket.open) return;
   socket.open = event.kind == BootstrapEvent::Kind::Message;
   if (socket.open) {
@@ -84,11 +84,11 @@ void TcpNetwork::hand(Socket& socket, BootstrapEvent event) {
 Bootstrap::Bootstrap(TcpNetwork& tcpNetwork, size_t host)
     : tcpNetwork_(tcpNetwork), world_(tcpNetwork.world_), host_(host) {
   tcpNetwork.hosts_.push_back(this);
-  for (const Link* link : tcpNetwork.network_.sideLinks(host)) interfaces_.push_back(link->nic);
+  for (const Link* link : tcpNetwork.network_.bootstrapLinks(host)) interfaces_.push_back(link->nic);
 }
 
 const Link* Bootstrap::sourceFor(std::optional<size_t> from, const Link* target) {
-  const std::vector<Link*>& links = tcpNetwork_.network_.sideLinks(host_);
+  const std::vector<Link*>& links = tcpNetwork_.network_.bootstrapLinks(host_);
   world_.check(!from || *from < links.size(), "a dial from interface {} of {}", from.value_or(0), links.size());
   for (size_t i = 0; target != nullptr && i < links.size(); ++i) {
     if (from.value_or(i) == i && tcpNetwork_.network_.reaches(*links[i], *target)) return links[i];
@@ -97,20 +97,20 @@ const Link* Bootstrap::sourceFor(std::optional<size_t> from, const Link* target)
 }
 
 SocketId Bootstrap::dial(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                         std::span<const std::byte> greeting) {
-  world_.check(greeting.size() <= kMaxMessageBytes, "a greeting of {} bytes is too long", greeting.size());
+                         std::span<const std::byte> hello) {
+  world_.check(hello.size() <= kMaxMessageBytes, "a hello of {} bytes is too long", hello.size());
   const Link* far = tcpNetwork_.network_.find(to);
   const Link* near = sourceFor(from, far);
   TcpNetwork::Socket& socket = tcpNetwork_.create(*this, near, far);
   socket.seen = true;
   if (near == nullptr || near->loudCuts > 0 || !listening_) {
-    world_.record("h{} dials s{} in vain", host_, socket.id);
+    world_.record("h{} dials s{} without a route", host_, socket.id);
     const bool silent = near == nullptr && world_.random().chance(0.5);
     world_.after(silent ? 127s : 0s,
-                 [this, &socket, silent] { tcpNetwork_.hand(socket, lost(silent ? ETIMEDOUT : ENETUNREACH)); });
+                 [this, &socket, silent] { tcpNetwork_.deliver(socket, lost(silent ? ETIMEDOUT : ENETUNREACH)); });
   } else {
     world_.record("h{} dials s{} from nic{} to h{} nic{}", host_, socket.id, near->index, far->host, far->index);
-    tcpNetwork_.whenConnected(socket, [this, &socket, port, message = carrying(greeting).message] {
+    tcpNetwork_.whenConnected(socket, [this, &socket, port, message = carrying(hello).message] {
       tcpNetwork_.answer(socket, port, message);
     });
   }
@@ -155,7 +155,7 @@ void Bootstrap::resetAll() {
   for (TcpNetwork::Socket& socket : tcpNetwork_.sockets_) {
     if (socket.owner != this || !socket.open) continue;
     world_.mark(Mark::SocketReset);
-    tcpNetwork_.hand(socket, lost(ECONNRESET));
+    tcpNetwork_.deliver(socket, lost(ECONNRESET));
     tcpNetwork_.send(socket, lost(ECONNRESET));
   }
 }

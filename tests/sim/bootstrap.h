@@ -34,10 +34,10 @@ class TcpNetwork {
 
   Socket& create(Bootstrap& owner, const Link* near, const Link* far);
   void whenConnected(const Socket& socket, Action action);
-  void answer(Socket& dialler, uint16_t port, const std::vector<std::byte>& greeting);
+  void answer(Socket& client, uint16_t port, const std::vector<std::byte>& hello);
   void send(Socket& socket, fabric::BootstrapEvent event);
   void flush(Socket& socket);
-  void hand(Socket& socket, fabric::BootstrapEvent event);
+  void deliver(Socket& socket, fabric::BootstrapEvent event);
 
   World& world_;
   Network& network_;
@@ -53,7 +53,7 @@ class Bootstrap final : public fabric::Bootstrap {
   [[nodiscard]] std::span<const fabric::Nic> interfaces() const override { return interfaces_; }
   [[nodiscard]] uint16_t port() const override { return static_cast<uint16_t>(40'000 + host_); }
   fabric::SocketId dial(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                        std::span<const std::byte> greeting) override;
+                        std::span<const std::byte> hello) override;
   void reply(fabric::SocketId socket, std::span<const std::byte> message) override;
   void close(fabric::SocketId socket) override;
   std::optional<fabric::BootstrapEvent> poll() override;

@@ -63,7 +63,8 @@ bool Caller::step() {
   }
   moved = testOne() || moved;
 
-  // After an error NCCL aborts sooner or later. Until then the other requests must end too, if the peer is the cause.
+  // After an error NCCL aborts sooner or later. If the peer has failed, the other open requests must end meanwhile.
+  // After an oversize message they need not, since the other end may be waiting for posts that we no longer make.
   const bool givesUp = error_ != Status::Ok && (flow_.hasOversize || open_.empty() || world_.random().chance(0.001));
   if (givesUp || (open_.empty() && postedAll())) end(true);
   return moved || left_;
@@ -196,7 +197,7 @@ void Caller::retire(std::span<Message> messages, Block::State state) {
     Block& block = blockOf(message);
     if (block.state == Block::State::Unused || block.state == Block::State::Released) continue;
     host_.arena().retire(block, state);
-    wire_.checkLetGo(block, plan_.host);
+    wire_.checkNoLateAccess(block, plan_.host);
   }
 }
 
@@ -219,7 +220,7 @@ void Caller::end(bool deregisters) {
   }
   leakedRegistration_ = std::any_of(registrations_.begin(), registrations_.end(), [](auto* held) { return held; });
   if (comm_ != nullptr) host_.call([&] { comm_->close(); });
-  // What is finished but still registered may yet be read by a write that was given up.
+  // Finished buffers are not released here: while they are registered, a write that was given up may still read them.
   for (Message& message : flow_.messages) {
     if (blockOf(message).state == Block::State::Posted) retire({&message, 1}, Block::State::Released);
   }

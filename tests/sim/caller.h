@@ -68,6 +68,7 @@ class Caller : public Interface {
   Time nextWait(bool moved);
   bool testOne();
   void finish(const Open& open, std::span<const int> sizes);
+  // The messages are done and flushed.
   void conclude(std::span<Message> messages);
   void fail(const Open& open, Status status);
   void noteFailedRequest(Status status, std::span<Message> messages, bool flushes);

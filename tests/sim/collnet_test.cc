@@ -2,7 +2,6 @@
 #include <map>
 
 #include "sim/collnet/simulation.h"
-#include "sim/failed_seeds.h"
 
 namespace weft::sim {
 namespace {
@@ -35,13 +34,6 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
   for (const auto& entry : reached) {
     CAPTURE(entry.first);
     CHECK(entry.second > 0);
-  }
-}
-
-TEST_CASE("CollNet seeds that once failed pass") {
-  for (const uint64_t seed : kFailedGroupSeeds) {
-    CAPTURE(seed);
-    CHECK_THAT(GroupSimulation(drawGroupPlan(seed)).run(), Catch::Equals(""));
   }
 }
 

@@ -15,33 +15,33 @@ std::string onlyWarning(const Host& host) {
   return host.warnings().front();
 }
 
-link::ListenHandle invitationOf(const Connection& connection) { return link::decodeHandle(connection.handle).value(); }
+link::ListenHandle decodedHandle(const Connection& connection) { return link::decodeHandle(connection.handle).value(); }
 
 std::string ourVersion() { return base::format("version {};", link::kWireVersion); }
 
 TEST_CASE("a handle of another wire version is refused at once, with both versions") {
   Cluster cluster({});
   Connection connection(cluster, 0, 1);
-  connection.handle = link::encodeHandle(invitationOf(connection), 999);
+  connection.handle = link::encodeHandle(decodedHandle(connection), 999);
   CHECK_FALSE(connection.establish(1us));
   CHECK(connection.connectStatus == Status::InvalidUsage);
   CHECK_THAT(onlyWarning(cluster.hosts[0]), Contains("version 999") && Contains(ourVersion()));
 }
 
-TEST_CASE("a greeting of another wire version fails the accept, and is told our version") {
+TEST_CASE("a hello of another wire version fails the accept, and is told our version") {
   Cluster cluster({});
   Connection connection(cluster, 0, 1);
-  const link::ListenHandle invitation = invitationOf(connection);
-  Bootstrap& dialler = cluster.hosts[0].bootstrap();
+  const link::ListenHandle handle = decodedHandle(connection);
+  Bootstrap& client = cluster.hosts[0].bootstrap();
   cluster.hosts[0].addStops(1);
-  dialler.dial(std::nullopt, invitation.addresses[0], invitation.port,
-               link::encodeBootstrapMessage({999, invitation.device, invitation.listener}, uint8_t{0}));
+  client.dial(std::nullopt, handle.addresses[0], handle.port,
+               link::encodeBootstrapMessage({999, handle.device, handle.listener}, uint8_t{0}));
   CHECK_FALSE(connection.establish());
   CHECK(connection.acceptStatus == Status::InvalidUsage);
   CHECK_THAT(onlyWarning(cluster.hosts[1]), Contains("version 999") && Contains(ourVersion()));
 
   cluster.world.runFor(10ms);
-  const fabric::BootstrapEvent reply = dialler.poll().value();
+  const fabric::BootstrapEvent reply = client.poll().value();
   CHECK(base::Reader(reply.message).read<link::Preamble>().value().version == link::kWireVersion);
 }
 
@@ -61,7 +61,7 @@ TEST_CASE("ranks with different protocols both fail, and name both protocols") {
 TEST_CASE("a stale handle fails promptly and leaves the listener at its port alone") {
   Cluster cluster({});
   Connection connection(cluster, 0, 1);
-  link::ListenHandle stale = invitationOf(connection);
+  link::ListenHandle stale = decodedHandle(connection);
   std::string cause;
   SECTION("from an earlier run") {
     ++stale.device;

@@ -31,17 +31,17 @@ void Wire::travel(const TransferPtr& transfer) {
   if (const Time stuck = transfer->connection->stuckUntil - world_.now(); stuck > 0s) {
     travelAfter(stuck + jitter(), transfer);
   } else if (!passes(*transfer)) {
-    block(transfer);
+    onBlocked(transfer);
   } else if (transfer->arrived) {
     acknowledge(*transfer);
   } else if (!transfer->to->open) {
     arrive(transfer);
   } else {
-    transfer->to->domain->whenDriven([this, transfer] { arrive(transfer); });
+    transfer->to->domain->whenProgressed([this, transfer] { arrive(transfer); });
   }
 }
 
-void Wire::block(const TransferPtr& transfer) {
+void Wire::onBlocked(const TransferPtr& transfer) {
   world_.record("t{} is blocked", transfer->id);
   Connection& connection = *transfer->connection;
   if (!connection.blockedSince) connection.blockedSince = world_.now();
@@ -52,11 +52,11 @@ void Wire::block(const TransferPtr& transfer) {
   } else if (quirks_.givesUpAfter > 0s) {
     giveUpAfter(quirks_.givesUpAfter, transfer, ETIMEDOUT);
   }
-  network_.onChange([this, transfer] { unblock(transfer); });
+  network_.onChange([this, transfer] { onNetworkChange(transfer); });
 }
 
 // TCP doubles its wait at each retry, so it finds a healed path after at most as long again as it was blocked.
-void Wire::unblock(const TransferPtr& transfer) {
+void Wire::onNetworkChange(const TransferPtr& transfer) {
   Connection& connection = *transfer->connection;
   if (connection.blockedSince && passes(*transfer)) {
     const Time blocked = world_.now() - *std::exchange(connection.blockedSince, std::nullopt);
@@ -66,7 +66,7 @@ void Wire::unblock(const TransferPtr& transfer) {
       world_.mark(Mark::ConnectionStuck);
     }
     connection.stuckUntil = world_.now() + backOff;
-    world_.record("p{} and p{} stay stuck for {} ms", transfer->from->id, transfer->to->id, backOff / 1ms);
+    world_.record("e{} and e{} stay stuck for {} ms", transfer->from->id, transfer->to->id, backOff / 1ms);
   }
   travelAfter(jitter(), transfer);
 }
@@ -74,7 +74,7 @@ void Wire::unblock(const TransferPtr& transfer) {
 void Wire::arrive(const TransferPtr& transfer) {
   if (transfer->over || transfer->arrived) return;
   if (!accepts(*transfer)) {
-    world_.record("t{} finds p{} closed", transfer->id, transfer->to->id);
+    world_.record("t{} finds e{} closed", transfer->id, transfer->to->id);
     if (transfer->kind == Posted::Kind::Write) {
       world_.mark(transfer->landed > 0 ? Mark::WriteFencedHalfway : Mark::WriteStoppedByFence);
     }
@@ -84,7 +84,7 @@ void Wire::arrive(const TransferPtr& transfer) {
   } else if (!transfer->givenUp && world_.random().chance(hazards_.brokenConnection)) {
     breakConnection(*transfer->connection);
     travelAfter(jitter(), transfer);
-  } else if (transfer->kind == Posted::Kind::Dial || transfer->kind == Posted::Kind::Message) {
+  } else if (transfer->kind == Posted::Kind::Connect || transfer->kind == Posted::Kind::Message) {
     landMessage(transfer);
   } else if (transfer->landed > 0 || findDestination(*transfer)) {
     landPiece(transfer);
@@ -126,8 +126,8 @@ void Wire::landPiece(const TransferPtr& transfer) {
   transfer->landed += bytes;
   to.link->bulkBytesLanded += bytes;
   if (transfer->givenUp && transfer->kind == Posted::Kind::Write) world_.mark(Mark::WriteLandedAfterGivenUp);
-  springAmbush(to.link->host);
-  springAmbush(transfer->from->link->host);
+  fireLandingTrigger(to.link->host);
+  fireLandingTrigger(transfer->from->link->host);
 
   const Time sending = Network::timeToSend(*transfer->from->link, *to.link, bytes);
   transfer->arrived = bytes == left;
@@ -141,9 +141,9 @@ void Wire::landPiece(const TransferPtr& transfer) {
   travelAfter(sending + Network::latency(*transfer->from->link, *to.link) + jitter(), transfer);
 }
 
-void Wire::springAmbush(size_t host) {
-  const auto first = ambushes_.lower_bound(host);
-  if (first != ambushes_.end() && first->first == host) world_.after(0s, std::move(ambushes_.extract(first).mapped()));
+void Wire::fireLandingTrigger(size_t host) {
+  const auto first = landingTriggers_.lower_bound(host);
+  if (first != landingTriggers_.end() && first->first == host) world_.after(0s, std::move(landingTriggers_.extract(first).mapped()));
 }
 
 void Wire::landMessage(const TransferPtr& transfer) {
@@ -167,7 +167,7 @@ void Wire::landMessage(const TransferPtr& transfer) {
 }
 
 void Wire::acknowledge(Transfer& transfer) {
-  if (transfer.kind == Posted::Kind::Dial) transfer.connection->state = Connection::State::Up;
+  if (transfer.kind == Posted::Kind::Connect) transfer.connection->state = Connection::State::Up;
   const bool fails = transfer.operation != nullptr && world_.random().chance(hazards_.falseFailure);
   if (fails && transfer.kind == Posted::Kind::Write) world_.mark(Mark::WriteLandedYetFailed);
   report(transfer, fails ? ECONNABORTED : 0);
@@ -186,21 +186,21 @@ void Wire::report(Transfer& transfer, int error) {
   transfer.from->complete(std::exchange(transfer.operation, nullptr), 0, error);
 }
 
-// The sender hears of a failure. What the network has already taken from it may still land, however much later.
+// Completes the sender's operation with an error. The bytes may be in the network already, and land however much later.
 void Wire::giveUp(const TransferPtr& transfer, int error) {
   if (transfer->over || transfer->givenUp) return;
   transfer->givenUp = true;
   report(*transfer, error);
-  if (transfer->kind == Posted::Kind::Dial) transfer->connection->state = Connection::State::Down;
-  if (transfer->kind == Posted::Kind::Dial || !canLand(*transfer) || world_.random().chance(0.4)) return end(*transfer);
-  // Only a leaking fence lets this read a finished send, and checkLetGo has then reported it.
+  if (transfer->kind == Posted::Kind::Connect) transfer->connection->state = Connection::State::Down;
+  if (transfer->kind == Posted::Kind::Connect || !canLand(*transfer) || world_.random().chance(0.4)) return end(*transfer);
+  // With fenceLeaks the source may be that of a finished send, which checkNoLateAccess has already reported.
   if (quirks_.fenceLeaks) ASAN_UNPOISON_MEMORY_REGION(transfer->source.data(), transfer->source.size());
   if (transfer->kind != Posted::Kind::Message) transfer->copy.assign(transfer->source.begin(), transfer->source.end());
   transfer->source = transfer->copy;
 }
 
 void Wire::giveUpAfter(Time delay, const TransferPtr& transfer, int error) {
-  if (std::exchange(transfer->doomed, true)) return;
+  if (std::exchange(transfer->failureScheduled, true)) return;
   world_.after(delay, [this, transfer, error] { giveUp(transfer, error); });
 }
 

@@ -25,17 +25,17 @@ std::string describe(const fabric::Traits& traits) {
 std::string describe(const Quirks& quirks) {
   return base::format(
       "quirks: connects {}, movesOnlyWhenPolled {}, sendsFinishEarly {}, keysOutliveRegions {}, reusesAddresses {}, "
-      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, portsToSpare "
+      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, endpointsToSpare "
       "{}\n",
       quirks.connects, quirks.movesOnlyWhenPolled, quirks.sendsFinishEarly, quirks.keysOutliveRegions,
       quirks.reusesAddresses, quirks.copiedAtOnceBytes, quirks.queueDepth, seconds(quirks.givesUpAfter),
-      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), quirks.portsToSpare);
+      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), quirks.endpointsToSpare);
 }
 
 std::string describe(const Hazards& hazards) {
   return base::format(
       "hazards: delay {}, loss {}, duplicate {}, busyBurst {}, shortPoll {}, brokenConnection {}, falseFailure {}, "
-      "refusedPort {}, refusedRegistration {}, callerPause {}\n",
+      "refusedEndpoint {}, refusedRegistration {}, callerPause {}\n",
       hazards.delay, hazards.loss, hazards.duplicate, hazards.busyBurst, hazards.shortPoll, hazards.brokenConnection,
       hazards.falseFailure, hazards.refusedPort, hazards.refusedRegistration, hazards.callerPause);
 }
@@ -58,9 +58,9 @@ std::string describe(const CallerPlan& caller) {
 
 std::string describe(const Fault& fault) {
   const char* kind = nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage",
-                                         "side reset", "side blackout", "stop", "kill", "power off", "exit"});
+                                         "bootstrap reset", "bootstrap blackout", "stop", "kill", "power off", "exit"});
   return base::format("fault: {} of h{} nic{} at {} s for {} s{}\n", kind, fault.host, fault.nic, seconds(fault.start),
-                      seconds(fault.length), fault.waitsForLanding ? ", in ambush" : "");
+                      seconds(fault.length), fault.waitsForLanding ? ", from the next landing on" : "");
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ Result<std::unique_ptr<fabric::Endpoint>> Domain::openEndpoint(size_t nic, std::
   const Running running(Running::Code::Simulator);
   if (!world_.check(nic < nics_.size(), "an endpoint was opened on NIC {} of {}", nic, nics_.size()) ||
       world_.random().chance(wire_.hazards().refusedPort)) {
-    return failure(refuse(Mark::PortRefused, "an endpoint", false));
+    return failure(refuse(Mark::EndpointRefused, "an endpoint", false));
   }
   return std::make_unique<Endpoint>(wire_, wire_.open(*this, *wire_.network().fabricLinks(host_)[nic], retired));
 }
@@ -91,12 +91,12 @@ Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& mem
 }
 
 size_t Domain::poll(std::span<fabric::Completion> completions) {
-  if (queue_.empty() && undriven_.empty()) return 0;
+  if (queue_.empty() && awaitingPoll_.empty()) return 0;
   const Running running(Running::Code::Simulator);
   const size_t queuedBefore = queue_.size();
-  drive();
+  progress();
   const size_t available =
-      world_.random().chance(wire_.hazards().shortPoll) ? withholdSome(queuedBefore) : queue_.size();
+      world_.random().chance(wire_.hazards().shortPoll) ? shuffleAndWithhold(queuedBefore) : queue_.size();
   const size_t count = std::min(available, completions.size());
   for (fabric::Completion& completion : completions.first(count)) {
     completion = queue_.front().completion;
@@ -106,18 +106,18 @@ size_t Domain::poll(std::span<fabric::Completion> completions) {
 }
 
 // What this very poll brought about may come in any order, and any of it may be left for the next.
-size_t Domain::withholdSome(size_t queuedBefore) {
+size_t Domain::shuffleAndWithhold(size_t queuedBefore) {
   for (size_t i = queuedBefore; i < queue_.size(); ++i) {
     std::swap(queue_[i], queue_[world_.random().between(i, queue_.size() - 1)]);
   }
   return world_.random().between(queuedBefore, queue_.size());
 }
 
-void Domain::complete(const fabric::Completion& completion, size_t port) {
+void Domain::complete(const fabric::Completion& completion, size_t endpointId) {
   const Time lag = wire_.quirks().workersLagBy;
-  if (completion.operation != nullptr || !isWorker_ || lag == 0s) return queue_.push_back({completion, port});
+  if (completion.operation != nullptr || !isWorker_ || lag == 0s) return queue_.push_back({completion, endpointId});
   if (lagging_.empty()) world_.after(world_.random().upTo(lag), [this] { catchUp(); });
-  lagging_.push_back({completion, port});
+  lagging_.push_back({completion, endpointId});
 }
 
 void Domain::catchUp() {
@@ -126,28 +126,28 @@ void Domain::catchUp() {
   lagging_.clear();
 }
 
-bool Domain::hasEndpointsToSpare() const { return wire_.openPorts(host_) < wire_.quirks().portsToSpare; }
+bool Domain::hasEndpointsToSpare() const { return wire_.openEndpoints(host_) < wire_.quirks().endpointsToSpare; }
 
-void Domain::loseSomeNotices(size_t port) {
+void Domain::loseSomeImmediates(size_t endpointId) {
   catchUp();
   if (world_.random().chance(0.3)) return;
   std::erase_if(queue_, [&](const Queued& queued) {
-    const bool lost = queued.port == port && queued.completion.operation == nullptr && world_.random().chance(0.7);
-    if (lost) world_.mark(Mark::NoticeLost);
+    const bool lost = queued.endpointId == endpointId && queued.completion.operation == nullptr && world_.random().chance(0.7);
+    if (lost) world_.mark(Mark::ImmediateLost);
     return lost;
   });
 }
 
-void Domain::whenDriven(Action action) {
-  undriven_.push_back(std::move(action));
-  if (!wire_.quirks().movesOnlyWhenPolled) drive();
+void Domain::whenProgressed(Action action) {
+  awaitingPoll_.push_back(std::move(action));
+  if (!wire_.quirks().movesOnlyWhenPolled) progress();
 }
 
-void Domain::drive() {
-  for (const Action& action : std::exchange(undriven_, {})) action();
+void Domain::progress() {
+  for (const Action& action : std::exchange(awaitingPoll_, {})) action();
 }
 
-fabric::Buffer Domain::admit(const fabric::Buffer& buffer) {
+fabric::Buffer Domain::checkBuffer(const fabric::Buffer& buffer) {
   if (buffer.region == nullptr) {
     const bool needsRegion = traits().needsLocalRegion || Gpus::holderOf(buffer.data);
     world_.check(!needsRegion || buffer.bytes == 0, "a buffer was posted without its region");

@@ -54,13 +54,13 @@ class Domain final : public fabric::Domain {
 
   Arena& arena() { return arena_; }
   Gpus& gpus() { return gpus_; }
-  void complete(const fabric::Completion& completion, size_t port);
-  void loseSomeNotices(size_t port);
+  void complete(const fabric::Completion& completion, size_t endpointId);
+  void loseSomeImmediates(size_t endpointId);
   // Runs `action` now, or in the next poll if that is when this provider moves bytes.
-  void whenDriven(Action action);
+  void whenProgressed(Action action);
 
   // Checks the buffer against its region, and returns it as the NIC sees it.
-  fabric::Buffer admit(const fabric::Buffer& buffer);
+  fabric::Buffer checkBuffer(const fabric::Buffer& buffer);
   [[nodiscard]] const Region* regionWith(uint64_t key, size_t nic) const;
   [[nodiscard]] bool everHad(uint64_t key) const { return keysEverUsed_.contains(key); }
   [[nodiscard]] size_t regions() const { return regions_.size(); }
@@ -70,14 +70,14 @@ class Domain final : public fabric::Domain {
   friend class Region;
   struct Queued {
     fabric::Completion completion;
-    size_t port;
+    size_t endpointId;
   };
 
   Error refuse(Mark mark, std::string_view what, bool ofCallersMemory);
   [[nodiscard]] bool isCallersMemory(const Memory& memory) const;
   std::vector<uint64_t> keysFor(uint64_t requested);
-  void drive();
-  size_t withholdSome(size_t queuedBefore);
+  void progress();
+  size_t shuffleAndWithhold(size_t queuedBefore);
 
   Wire& wire_;
   World& world_;
@@ -91,8 +91,8 @@ class Domain final : public fabric::Domain {
   std::map<std::pair<uint64_t, size_t>, const Region*> byKeyAndNic_;
   std::set<uint64_t> keysEverUsed_;
   std::deque<Queued> queue_;
-  std::vector<Queued> lagging_;  // notices that a worker has yet to queue
-  std::vector<Action> undriven_;
+  std::vector<Queued> lagging_;  // immediates that a worker has yet to queue
+  std::vector<Action> awaitingPoll_;
 };
 
 }  // namespace weft::sim

@@ -19,20 +19,20 @@ Endpoint::~Endpoint() {
 Result<PeerAddr> Endpoint::insertAddress(const fabric::Address& remote) {
   const Running running(Running::Code::Simulator);
   if (remote.size != address().size) return failure(Status::RemoteError, "not an address of the simulated fabric");
-  auto entry = std::find_if(routes_.begin(), routes_.end(),
-                            [&](const RouteEntry& route) { return route.uses > 0 && route.address == remote; });
-  if (entry == routes_.end()) entry = routes_.insert(entry, {remote});
+  auto entry = std::find_if(addresses_.begin(), addresses_.end(),
+                            [&](const AddressEntry& known) { return known.uses > 0 && known.address == remote; });
+  if (entry == addresses_.end()) entry = addresses_.insert(entry, {remote});
   ++entry->uses;
-  return static_cast<PeerAddr>(entry - routes_.begin());
+  return static_cast<PeerAddr>(entry - addresses_.begin());
 }
 
-void Endpoint::removeAddress(PeerAddr route) {
-  if (checkRoute(route)) --routes_[route].uses;
+void Endpoint::removeAddress(PeerAddr peerAddr) {
+  if (checkPeerAddr(peerAddr)) --addresses_[peerAddr].uses;
 }
 
 Result<void> Endpoint::enableWrites() {
   world_.check(wire_.traits().cheapEndpoints || !wire_.anyTakesWrites(*endpoint_.link),
-               "p{} is the second port of its NIC to take writes", endpoint_.id);
+               "e{} is the second endpoint of its NIC to take writes", endpoint_.id);
   endpoint_.takesWrites = true;
   return {};
 }
@@ -44,8 +44,8 @@ PostResult Endpoint::send(PeerAddr to, const Buffer& message, Operation& operati
 
 PostResult Endpoint::receive(const Buffer& space, Operation& operation) {
   const Running running(Running::Code::Simulator);
-  const Buffer admitted = endpoint_.domain->admit(space);
-  if (endpoint_.open) endpoint_.post({admitted, &operation});
+  const Buffer resolved = endpoint_.domain->checkBuffer(space);
+  if (endpoint_.open) endpoint_.post({resolved, &operation});
   return endpoint_.open ? PostResult::Pending : PostResult::Failed;
 }
 
@@ -57,11 +57,11 @@ PostResult Endpoint::write(PeerAddr to, const Buffer& source, const fabric::Writ
 
 PostResult Endpoint::read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) {
   const Running running(Running::Code::Simulator);
-  const Buffer admitted = endpoint_.domain->admit(space);
+  const Buffer resolved = endpoint_.domain->checkBuffer(space);
   world_.check(wire_.traits().takesGpuMemory, "a read was posted on a provider without reads");
   world_.check(space.bytes <= wire_.traits().maxBulkBytes, "a read of {} bytes is too large", space.bytes);
-  if (!checkRoute(from) || !endpoint_.open || !world_.failure().empty()) return PostResult::Failed;
-  return wire_.postRead(endpoint_, routes_[from].address, {admitted.data, admitted.bytes}, source, operation);
+  if (!checkPeerAddr(from) || !endpoint_.open || !world_.failure().empty()) return PostResult::Failed;
+  return wire_.postRead(endpoint_, addresses_[from].address, {resolved.data, resolved.bytes}, source, operation);
 }
 
 PostResult Endpoint::sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) {
@@ -73,17 +73,17 @@ PostResult Endpoint::sendTagged(PeerAddr to, const Buffer& message, uint64_t tag
 PostResult Endpoint::receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) {
   const Running running(Running::Code::Simulator);
   checkTag(tag);
-  const Buffer admitted = endpoint_.domain->admit(space);
+  const Buffer resolved = endpoint_.domain->checkBuffer(space);
   world_.check(space.bytes <= wire_.traits().maxBulkBytes, "a tagged receive of {} bytes is too large", space.bytes);
   if (!endpoint_.open) return PostResult::Failed;
   if (wire_.isBusy(endpoint_)) return PostResult::Busy;
-  world_.record("p{} awaits tag {:x}", endpoint_.id, tag);
-  endpoint_.taggedReceives.push_back({admitted, &operation, tag});
+  world_.record("e{} awaits tag {:x}", endpoint_.id, tag);
+  endpoint_.taggedReceives.push_back({resolved, &operation, tag});
   return PostResult::Pending;
 }
 
-bool Endpoint::checkRoute(PeerAddr route) {
-  return world_.check(route < routes_.size() && routes_[route].uses > 0, "p{} has no route {}", endpoint_.id, route);
+bool Endpoint::checkPeerAddr(PeerAddr peerAddr) {
+  return world_.check(peerAddr < addresses_.size() && addresses_[peerAddr].uses > 0, "e{} has no peer address {}", endpoint_.id, peerAddr);
 }
 
 void Endpoint::checkTag(uint64_t tag) {
@@ -93,11 +93,11 @@ void Endpoint::checkTag(uint64_t tag) {
 
 PostResult Endpoint::post(PeerAddr to, const Buffer& given, size_t limit, const Posted& posted) {
   const Running running(Running::Code::Simulator);
-  const Buffer source = endpoint_.domain->admit(given);
+  const Buffer source = endpoint_.domain->checkBuffer(given);
   endpoint_.domain->arena().checkSource({source.data, source.bytes});
   world_.check(source.bytes <= limit, "{} bytes were posted where the provider takes {}", source.bytes, limit);
-  if (!checkRoute(to) || !endpoint_.open || !world_.failure().empty()) return PostResult::Failed;
-  return wire_.post(endpoint_, routes_[to].address, {source.data, source.bytes}, posted);
+  if (!checkPeerAddr(to) || !endpoint_.open || !world_.failure().empty()) return PostResult::Failed;
+  return wire_.post(endpoint_, addresses_[to].address, {source.data, source.bytes}, posted);
 }
 
 }  // namespace weft::sim

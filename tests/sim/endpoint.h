@@ -15,7 +15,7 @@ class Endpoint final : public fabric::Endpoint {
 
   [[nodiscard]] const fabric::Address& address() const override { return endpoint_.address; }
   Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote) override;
-  void removeAddress(fabric::PeerAddr route) override;
+  void removeAddress(fabric::PeerAddr peerAddr) override;
   Result<void> enableWrites() override;
 
   fabric::PostResult send(fabric::PeerAddr to, const fabric::Buffer& message, fabric::Operation& operation) override;
@@ -29,19 +29,19 @@ class Endpoint final : public fabric::Endpoint {
   fabric::PostResult receiveTagged(const fabric::Buffer& space, uint64_t tag, fabric::Operation& operation) override;
 
  private:
-  struct RouteEntry {
+  struct AddressEntry {
     fabric::Address address;
     size_t uses = 0;
   };
 
-  bool checkRoute(fabric::PeerAddr route);
+  bool checkPeerAddr(fabric::PeerAddr peerAddr);
   void checkTag(uint64_t tag);
   fabric::PostResult post(fabric::PeerAddr to, const fabric::Buffer& given, size_t limit, const Posted& posted);
 
   Wire& wire_;
   World& world_;
   EndpointState& endpoint_;
-  std::vector<RouteEntry> routes_;
+  std::vector<AddressEntry> addresses_;
 };
 
 }  // namespace weft::sim

@@ -39,7 +39,7 @@ void EndpointState::complete(fabric::Operation* operation, size_t value, int err
 
 void EndpointState::close() {
   open = false;
-  domain->loseSomeNotices(id);
+  domain->loseSomeImmediates(id);
   for (const Receive& receive : std::exchange(receives, {})) complete(receive.operation, 0, ECANCELED);
   for (const Receive& receive : std::exchange(taggedReceives, {})) complete(receive.operation, 0, ECANCELED);
   unexpected.clear();

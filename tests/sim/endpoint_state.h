@@ -11,7 +11,7 @@
 
 namespace weft::sim {
 
-// The network's side of a port. It outlives the port, since transfers go on arriving.
+// The wire's record of an endpoint. It outlives the Endpoint object, since transfers go on arriving.
 struct EndpointState {
   struct Receive {
     fabric::Buffer space;
@@ -25,7 +25,7 @@ struct EndpointState {
   fabric::Address address;
   bool open = true;
   bool takesWrites = false;
-  bool inheritedAddress = false;  // so it may get what was meant for an earlier port
+  bool inheritedAddress = false;  // so it may get what was meant for an earlier endpoint
   size_t pendingPosts = 0;
   std::map<size_t, size_t> pendingPostsTo;  // by endpoint id, in its place if the traits say queuePerPeer
   Time busyUntil{};

@@ -45,11 +45,11 @@ void FaultInjector::apply(const Fault& fault, int count) {
   if (begins) world_.record("a fault begins at h{} nic{}", fault.host, fault.nic);
   if (!begins) world_.record("a fault ends at h{} nic{}", fault.host, fault.nic);
 
-  if (fault.kind == SideBlackout || (fault.kind == PowerOff && begins)) host.bootstrap().addBlackouts(count);
+  if (fault.kind == BootstrapBlackout || (fault.kind == PowerOff && begins)) host.bootstrap().addBlackouts(count);
   if (fault.kind == Stop) host.addStops(count);
   if (fault.kind != PowerOff || begins) cut(fault, count);
   if (begins && host.alive()) {
-    if (fault.kind == SideReset) host.bootstrap().resetAll();
+    if (fault.kind == BootstrapReset) host.bootstrap().resetAll();
     if (fault.kind == Exit) exit(fault.host, 0s);
     if (fault.kind == Kill || fault.kind == PowerOff) {
       hosts_[fault.host].crashed = true;
@@ -97,12 +97,12 @@ void FaultInjector::account() {
       PairRecord& record = pair(host.index(), other.index());
       if (silent) record.silent += span;
       if (silent || !network.allRailsWork(host.index(), other.index())) record.someRailSilent += span;
-      if (silent || host.bootstrap().blackedOut() || other.bootstrap().blackedOut()) record.hampered += span;
+      if (silent || host.bootstrap().blackedOut() || other.bootstrap().blackedOut()) record.bootstrapBlocked += span;
     }
   }
 }
 
-// A connection may take as long again to notice that its path has healed.
+// The silence counts twice, since TCP may back off for as long again after its path has healed.
 bool FaultInjector::mayTimeOut(size_t host, Time silence) const {
   const Time timeout = cluster_.hosts[host].plan().peerTimeout;
   return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
@@ -113,7 +113,7 @@ bool FaultInjector::mayLosePeer(size_t host, size_t other) {
   const auto excuses = [&](size_t end) {
     const Host& machine = cluster_.hosts[end];
     if (hosts_[end].crashed || mayTimeOut(end, pair(host, other).silent)) return true;
-    // SENDRECV keeps its data on one rail. The plugin gives it no second NIC, so this adds nothing for real setups.
+    // SENDRECV has no failover, so one dead rail is enough. The plugin gives it only one NIC in any case.
     const Time timeout = machine.plan().peerTimeout;
     return machine.plan().protocol == Protocol::SendRecv && timeout > 0s &&
            2 * pair(host, other).someRailSilent >= timeout;
@@ -121,14 +121,14 @@ bool FaultInjector::mayLosePeer(size_t host, size_t other) {
   return excuses(host) || excuses(other);
 }
 
-// Only the NIC that wrote can prove a flush, unless the driver can.
+// Without the driver's flush, only a read through the NIC that wrote can flush, and that NIC may be down.
 bool FaultInjector::excusesFailedFlush(size_t host) {
   account();
   return !cluster_.hosts[host].plan().driverFlushes && mayTimeOut(host, pair(host, host).someRailSilent);
 }
 
 bool FaultInjector::mayFailToConnect(size_t host, size_t other) {
-  return mayLosePeer(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).hampered);
+  return mayLosePeer(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).bootstrapBlocked);
 }
 
 bool FaultInjector::excusesFailure(size_t host, size_t other) {

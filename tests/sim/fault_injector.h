@@ -28,16 +28,18 @@ class FaultInjector {
   struct HostRecord {
     bool crashed = false;  // ended before all that it had sent was acknowledged
   };
+  // For how long, in all, two hosts could not talk.
   struct PairRecord {
     Time silent{};
     Time someRailSilent{};
-    Time hampered{};  // for a side channel, which has only so many sockets and retries slowly
+    Time bootstrapBlocked{};  // silent, or the bootstrap's TCP was blacked out
   };
 
   void begin(const Fault& fault);
   void apply(const Fault& fault, int count);
   void cut(const Fault& fault, int count);
   void exit(size_t index, Time lingered);
+  // Adds the time since the last call to `pairs_`. Comes before each change of a fault, and before each question.
   void account();
   PairRecord& pair(size_t host, size_t other) { return pairs_[host * hosts_.size() + other]; }
   [[nodiscard]] bool mayTimeOut(size_t host, Time silence) const;

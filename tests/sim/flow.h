@@ -9,7 +9,7 @@ namespace weft::sim {
 
 struct Message {
   MessagePlan plan;
-  size_t name = 0;
+  size_t name = 0;  // its number in the trace
   size_t group = 0;
   Block* source = nullptr;
   Block* target = nullptr;
@@ -18,7 +18,7 @@ struct Message {
   bool received = false;
 };
 
-// What is true of one connection, against which its two callers judge what the transport tells them.
+// The true state of one connection, against which its two callers check the transport's answers.
 struct Flow {
   Flow(Cluster& cluster, const FlowPlan& flowPlan, size_t number);
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kViewBytes = size_t{1} << 30;
 
-// One for all hosts, each of which has an address space of its own.
+// Inaccessible address ranges, one for each GPU number. All hosts share them, since no address passes between hosts.
 std::byte* views() {
   static void* const kMapping =
       mmap(nullptr, Gpus::kCount * kViewBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -36,7 +36,7 @@ std::optional<int> Gpus::holderOf(const std::byte* address) {
   return view < kCount ? std::optional(static_cast<int>(view)) : std::nullopt;
 }
 
-// The same bytes may land twice, and then the later landing is the one that was counted.
+// The same bytes may land twice, and then the later landing is the one that the transport must flush.
 void Gpus::noteWritten(const std::byte* data, size_t nic) {
   const Block* block = arena_.contains(data) ? arena_.blockAround(data, 1) : nullptr;
   if (block == nullptr || !block->gpu) return;

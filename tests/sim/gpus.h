@@ -10,15 +10,15 @@
 
 namespace weft::sim {
 
-// A host's GPUs. Each shows the arena at addresses of its own, where any access by the CPU faults. They are also the
-// judge of flushes: what a NIC has written stays invisible until that NIC reads, or the driver flushes.
+// A host's GPUs. Each maps the arena at addresses of its own, where any access by the CPU faults. They also check
+// flushes: what a NIC has written stays invisible until that NIC reads, or the driver flushes.
 class Gpus final : public fabric::Gpus {
  public:
   static constexpr int kCount = 2;
 
   Gpus(World& world, Arena& arena, bool driverFlushes) : world_(world), arena_(arena), driverFlushes_(driverFlushes) {}
 
-  // What the transport is to call a byte of the arena.
+  // The address of a byte of the arena on that GPU, or on the host.
   [[nodiscard]] std::byte* addressOf(std::byte* data, std::optional<int> gpu) const;
   // The reverse, for a NIC. Host addresses stay as they are.
   [[nodiscard]] std::byte* resolve(std::byte* address) const;

@@ -39,20 +39,20 @@ void Host::open() {
     return;
   }
   transport_ = std::move(*opened);
-  world_.after(0s, [this] { serve(); });
+  world_.after(0s, [this] { progressInBackground(); });
 }
 
-void Host::serve() {
+void Host::progressInBackground() {
   if (!alive_) return;
   const bool moved = running() && call([&] { return transport_->progressInBackground(); }) == Activity::Moved;
-  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms), [this] { serve(); });
+  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms), [this] { progressInBackground(); });
 }
 
 void Host::log(base::LogLevel level, const char* line) {
   const Running running(Running::Code::Simulator);
   const bool warns = level == base::LogLevel::Warn;
   if (warns && !current->dropsWarnings_) current->warnings_.emplace_back(line);
-  if (std::string_view(line).find(" is back ") != std::string_view::npos) ++current->railsRegained_;
+  if (std::string_view(line).find(" is back ") != std::string_view::npos) ++current->railsRestored_;
   current->world_.print(base::format("h{} {} {}", current->index_, warns ? "WARN" : "INFO", line));
 }
 
@@ -72,7 +72,7 @@ void Host::kill() {
 void Host::tearDown() {
   alive_ = false;
   call([&] { transport_.reset(); });
-  world_.check(wire_.openPorts(index_) == 0, "h{} leaked a port", index_);
+  world_.check(wire_.openEndpoints(index_) == 0, "h{} leaked an endpoint", index_);
   world_.check(bootstrap_.openSockets() == 0, "h{} leaked a socket", index_);
   for (const Domain& domain : domains_) world_.check(domain.regions() == 0, "h{} leaked a region", index_);
 }

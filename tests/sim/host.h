@@ -15,12 +15,12 @@
 
 namespace weft::sim {
 
-// A machine with one process, which runs the shipped transport and serves it as the background thread would.
+// A machine with one process, which runs the shipped transport and polls it as the background thread would.
 class Host final : private fabric::Clock, private fabric::Entropy {
  public:
   Host(Wire& wire, TcpNetwork& tcpNetwork, size_t index, const HostPlan& plan, size_t memoryBytes);
 
-  // Every call into the transport goes through here, so that its log lines and allocations are put down to this host.
+  // Every call into the transport goes through here, so that its log lines and allocations are attributed to this host.
   template <class Function>
   auto call(Function function) {
     const Running running(Running::Code::Transport);
@@ -43,7 +43,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   std::multimap<size_t, std::string>& errorWarnings() { return errorWarnings_; }
   // To test the checks: makes it look as if the transport had stopped logging.
   void dropWarnings() { dropsWarnings_ = true; }
-  [[nodiscard]] size_t railsRegained() const { return railsRegained_; }
+  [[nodiscard]] size_t railsRestored() const { return railsRestored_; }
   [[nodiscard]] size_t refusals() const { return refusalLog_.count(); }
   RefusalLog& refusalLog() { return refusalLog_; }
   [[nodiscard]] size_t userRegions() const;
@@ -52,7 +52,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   [[nodiscard]] bool running() const { return alive_ && stops_ == 0; }
   void addStops(int count) { stops_ += count; }
   void kill();
-  // Destroys the transport, which must take all its ports, regions and sockets with it.
+  // Destroys the transport, which must take all its endpoints, regions and sockets with it.
   void tearDown();
 
  private:
@@ -61,7 +61,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   Time roughNow() override { return now() - now() % std::chrono::milliseconds(4); }
   uint64_t next() override { return entropy_.next(); }
   void open();
-  void serve();
+  void progressInBackground();
 
   static inline Host* current = nullptr;
 
@@ -77,7 +77,7 @@ class Host final : private fabric::Clock, private fabric::Entropy {
   size_t warningsBeforeCall_ = 0;
   std::multimap<size_t, std::string> errorWarnings_;
   bool dropsWarnings_ = false;
-  size_t railsRegained_ = 0;
+  size_t railsRestored_ = 0;
   RefusalLog refusalLog_{index_};
   Arena arena_;
   Gpus gpus_{world_, arena_, plan_.driverFlushes};

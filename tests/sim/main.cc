@@ -58,11 +58,11 @@ std::optional<Options> parse(std::span<char*> words) {
 }
 
 // A crash or an endless loop must name its seed too.
-std::array<char, 64> lastWords{};
+std::array<char, 64> crashMessage{};
 
-void sayLastWords(int signal) {
+void printCrashMessage(int signal) {
   [[maybe_unused]] const ssize_t written =
-      write(STDERR_FILENO, lastWords.data(), std::string_view(lastWords.data()).size());
+      write(STDERR_FILENO, crashMessage.data(), std::string_view(crashMessage.data()).size());
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -71,14 +71,14 @@ void sayLastWords(int signal) {
 void catchCrashes() {
   for (const int signal : {SIGABRT, SIGALRM, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction present {};
-    if (sigaction(signal, nullptr, &present) == 0 && present.sa_handler == SIG_DFL) std::signal(signal, sayLastWords);
+    if (sigaction(signal, nullptr, &present) == 0 && present.sa_handler == SIG_DFL) std::signal(signal, printCrashMessage);
   }
 }
 
-void watchOver(uint64_t seed) {
+void startWatchdog(uint64_t seed) {
   constexpr unsigned kSecondsPerSeed = 60;
-  lastWords = {};
-  base::format("seed {} crashed or never ended\n", seed).copy(lastWords.data(), lastWords.size() - 1);
+  crashMessage = {};
+  base::format("seed {} crashed or never ended\n", seed).copy(crashMessage.data(), crashMessage.size() - 1);
   alarm(kSecondsPerSeed);
 }
 
@@ -111,7 +111,7 @@ int simulate(const Options& options) {
   uint64_t failed = 0;
   MarkCounts reached{};
   for (; ran < options.count.value_or(std::numeric_limits<uint64_t>::max()) && !timeIsUp(); ++ran) {
-    watchOver(first + ran);
+    startWatchdog(first + ran);
     Run simulation(Draw(first + ran));
     if (const std::string& failure = simulation.run(); !failure.empty()) {
       ++failed;
@@ -131,7 +131,7 @@ int simulate(const Options& options) {
 }  // namespace weft::sim
 
 // NOLINTNEXTLINE(readability-identifier-naming): AddressSanitizer's hook
-extern "C" void __asan_on_error() { std::fputs(weft::sim::lastWords.data(), stderr); }
+extern "C" void __asan_on_error() { std::fputs(weft::sim::crashMessage.data(), stderr); }
 
 int main(int argc, char** argv) {
   using namespace weft::sim;

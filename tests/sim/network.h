@@ -32,7 +32,7 @@ class Network {
   Network(World& world, const Scenario& scenario);
 
   [[nodiscard]] const std::vector<Link*>& fabricLinks(size_t host) const { return fabricLinks_[host]; }
-  [[nodiscard]] const std::vector<Link*>& sideLinks(size_t host) const { return sideLinks_[host]; }
+  [[nodiscard]] const std::vector<Link*>& bootstrapLinks(size_t host) const { return bootstrapLinks_[host]; }
   Link* find(const base::IpAddress& ip);
 
   [[nodiscard]] bool reaches(const Link& from, const Link& to) const;
@@ -59,7 +59,7 @@ class Network {
   Layout layout_;
   std::deque<Link> links_;
   std::vector<std::vector<Link*>> fabricLinks_;
-  std::vector<std::vector<Link*>> sideLinks_;
+  std::vector<std::vector<Link*>> bootstrapLinks_;
   std::vector<Action> waiting_;
 };
 

@@ -11,14 +11,14 @@ PostResult Wire::postRead(EndpointState& from, const fabric::Address& to, std::s
                           const fabric::ReadSource& source, fabric::Operation& operation) {
   EndpointState* target = find(to);
   if (!world_.check(target != nullptr && target->open && target->takesWrites && target->link == from.link,
-                    "p{} reads from a port that is not its own NIC's inbound one", from.id)) {
+                    "e{} reads from an endpoint that is not the write target on its own NIC", from.id)) {
     return PostResult::Failed;
   }
   if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return PostResult::Failed;
   if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
 
   const auto read = std::make_shared<Read>(Read{launched_++, &from, target, &operation, space, source});
-  world_.record("t{}: p{} reads {} bytes from p{}", read->id, from.id, space.size(), target->id);
+  world_.record("t{}: e{} reads {} bytes from e{}", read->id, from.id, space.size(), target->id);
   ++pendingPosts(from, *target);
   ++readsPosted_;
   reads_.push_back(read);
@@ -31,7 +31,7 @@ void Wire::readAfter(Time delay, const ReadPtr& read) {
     if (read->operation == nullptr) return;
     if (read->from->link->loudCuts > 0) return endRead(read, ENETDOWN);
     if (!read->from->link->healthy()) return network_.onChange([this, read] { readAfter(jitter(), read); });
-    read->from->domain->whenDriven([this, read] { readPiece(read); });
+    read->from->domain->whenProgressed([this, read] { readPiece(read); });
   });
 }
 
@@ -53,7 +53,7 @@ void Wire::readPiece(const ReadPtr& read) {
     domain.arena().land(read->space.data() + read->landed, {source + read->landed, bytes});
   }
   read->landed += bytes;
-  springAmbush(read->to->link->host);
+  fireLandingTrigger(read->to->link->host);
   if (bytes < left) return readAfter(1us + jitter(), read);
 
   domain.gpus().noteWritten(read->space.data(), nic);

@@ -16,7 +16,7 @@ void Receiver::listen() {
   }
 }
 
-// A listener waits for ever for a connection that is not made. One that was made is due once it carries a message.
+// Whether accept may wait for ever. Once the sender has had a message reported as sent, accept must return its comm.
 bool Receiver::mayNeverAccept() {
   const size_t sender = flow_.plan.sender.host;
   if (!flow_.senderLeft && faultInjector_.isAlive(sender)) return false;
@@ -72,7 +72,7 @@ void Receiver::verify(std::span<Message> messages) {
   if (flow_.senderLeft) world_.mark(Mark::ArrivedAfterClose);
 }
 
-// As with NCCL, the pointers are not to be relied on.
+// Gives only the registrations, since the pointers that NCCL passes to iflush may be dummies.
 Status Receiver::flush(std::span<Message> messages, Request*& request) {
   std::array<ReceiveBuffer, kMaxGroup> buffers{};
   for (size_t i = 0; i < messages.size(); ++i) buffers[i].registration = registrationOf(messages[i]);

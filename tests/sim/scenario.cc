@@ -174,7 +174,7 @@ Fault drawFault(Random& random, const Scenario& scenario) {
   const bool timesOutSoon = timeout > 0s && timeout < 10s;
   Fault fault;
   fault.kind = random.chance(0.7) ? random.oneOf({LoudCut, SilentCut, OutboundCut, InboundCut})
-                                  : random.oneOf({Outage, Outage, SideReset, SideBlackout, Stop, Kill, PowerOff, Exit});
+                                  : random.oneOf({Outage, Outage, BootstrapReset, BootstrapBlackout, Stop, Kill, PowerOff, Exit});
   if (fault.kind == PowerOff && !timesOutSoon) fault.kind = Stop;
   fault.host = random.below(scenario.hosts.size());
   fault.nic = random.below(scenario.hosts[fault.host].nics.size());
@@ -184,8 +184,8 @@ Fault drawFault(Random& random, const Scenario& scenario) {
   return fault;
 }
 
-// Left to the clock, few faults and aborts would meet a transfer halfway.
-void setTriggers(Random& random, Scenario& scenario) {
+// At random times, few faults and aborts would hit a transfer that has partly landed.
+void triggerFaultsOnLanding(Random& random, Scenario& scenario) {
   for (Fault& fault : scenario.faults) fault.waitsForLanding = random.chance(0.6);
   for (FlowPlan& flow : scenario.flows) {
     for (CallerPlan* caller : {&flow.sender, &flow.receiver}) {
@@ -194,7 +194,7 @@ void setTriggers(Random& random, Scenario& scenario) {
   }
 }
 
-// Comms that begin when a peer may have been given up, or be about to be.
+// Makes some comms connect around the time at which their peer times out.
 void delaySomeFlows(Random& random, Scenario& scenario) {
   for (FlowPlan& flow : scenario.flows) {
     if (!random.chance(0.4)) continue;
@@ -207,7 +207,7 @@ void delaySomeFlows(Random& random, Scenario& scenario) {
 }
 
 // Lanes that are dropped again and again, under many short writes, so that one recovery runs into the next.
-void raiseStorm(Random& random, Scenario& scenario) {
+void addRepeatedLaneFailures(Random& random, Scenario& scenario) {
   scenario.hazards.delay = 0.3;
   scenario.hazards.shortPoll = 0.5;
   scenario.hazards.falseFailure = random.oneOf({0.02, 0.1, 0.3});
@@ -224,7 +224,7 @@ void raiseStorm(Random& random, Scenario& scenario) {
 }
 
 // Enough eager bytes, for a slow enough receiver, to use up the sender's credit.
-void flood(Random& random, FlowPlan& flow) {
+void exhaustEagerCredit(Random& random, FlowPlan& flow) {
   flow.receiver.pace = 20ms;
   flow.sender.pace = 0s;
   size_t budget = 40;
@@ -247,7 +247,7 @@ void addHugeMessages(Random& random, Scenario& scenario) {
   }
 }
 
-// A flow's ends each keep to the host, keep to one GPU, or mix all places, even within a group.
+// Each end of a flow uses host memory only, one GPU only, or a mix of all, even within a group.
 void useGpus(Random& random, Scenario& scenario) {
   scenario.traits.takesGpuMemory = true;
   for (HostPlan& host : scenario.hosts) {
@@ -269,14 +269,14 @@ void useGpus(Random& random, Scenario& scenario) {
   }
 }
 
-void addTwists(Random& random, Scenario& scenario) {
+void addSpecialCases(Random& random, Scenario& scenario) {
   const HostPlan common = scenario.hosts[0];
-  if (random.chance(0.5)) setTriggers(random, scenario);
+  if (random.chance(0.5)) triggerFaultsOnLanding(random, scenario);
   if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
-  if (common.eagerBytes == link::kMaxEagerBytes && random.chance(0.1)) flood(random, scenario.flows[0]);
+  if (common.eagerBytes == link::kMaxEagerBytes && random.chance(0.1)) exhaustEagerCredit(random, scenario.flows[0]);
   scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
-  if (random.chance(0.1)) scenario.quirks.portsToSpare = random.below(20);
-  if (common.protocol == Protocol::Rdma && random.chance(0.2)) raiseStorm(random, scenario);
+  if (random.chance(0.1)) scenario.quirks.endpointsToSpare = random.below(20);
+  if (common.protocol == Protocol::Rdma && random.chance(0.2)) addRepeatedLaneFailures(random, scenario);
   for (FlowPlan& flow : scenario.flows) {
     if (!scenario.traits.needsLocalRegion && random.chance(0.15))
       flow.sender.registers = CallerPlan::Registers::Nothing;
@@ -303,7 +303,7 @@ Scenario drawScenario(uint64_t seed) {
   Scenario scenario;
   scenario.seed = seed;
   scenario.layout = random.oneOf({OneSubnet, SubnetPerRail, SubnetPerRail, RoutedPlanes, NoIp});
-  if (scenario.layout == RoutedPlanes && common.peerTimeout == 3s) common.peerTimeout = 9s;  // to search for rails
+  if (scenario.layout == RoutedPlanes && common.peerTimeout == 3s) common.peerTimeout = 9s;  // the search for rails takes time
   scenario.traits = drawTraits(random, common.protocol);
   // A low eager limit gives many bulk messages for few bytes.
   common.eagerBytes = random.chance(0.5) ? shippedEagerBytes(scenario.traits) : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
@@ -315,7 +315,7 @@ Scenario drawScenario(uint64_t seed) {
   scenario.faults.resize(random.oneOf<size_t>({0, 1, 1, 2, 3, 6}));
   for (Fault& fault : scenario.faults) fault = drawFault(random, scenario);
   for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
-  addTwists(random, scenario);
+  addSpecialCases(random, scenario);
   return scenario;
 }
 

@@ -1,4 +1,4 @@
-// Everything about one run that is decided before it starts. Left as they are, the fields describe a calm network.
+// Everything about one run that is decided before it starts. Left as they are, the fields describe tcp without faults.
 #pragma once
 
 #include <cstddef>
@@ -18,11 +18,11 @@ enum class Layout : uint8_t {
   OneSubnet,      // every NIC reaches every other
   SubnetPerRail,  // NICs reach those of their plane, and the subnet says so
   RoutedPlanes,   // NICs reach those of their plane, and nothing says so
-  NoIp,           // every NIC reaches every other; the side channel has a network of its own
+  NoIp,           // every NIC reaches every other; the bootstrap's TCP has a network of its own
 };
 
 struct NicPlan {
-  size_t plane = 0;
+  size_t plane = 0;  // the switch that it is plugged into
   uint32_t trueMbps = 10'000;
   uint32_t reportedMbps = 10'000;
   Time delay = 10us;
@@ -46,45 +46,47 @@ struct Quirks {
   bool keysOutliveRegions = false;  // a write that was posted lands even if its region went before its first byte
   bool reusesAddresses = false;
   size_t copiedAtOnceBytes = 128;  // untagged sends up to this size are Finished
-  size_t queueDepth = 256;         // pending sends and writes per port
+  size_t queueDepth = 256;         // pending sends and writes per endpoint
   Time givesUpAfter{};             // a transfer that is blocked for this long fails; zero for never
   Time staysStuckFor{};            // at most this long after healing, on top of TCP's usual back-off
-  Time workersLagBy{};             // at most, between a landing and the queueing of its notice
-  size_t portsToSpare = SIZE_MAX;  // per host
+  Time workersLagBy{};             // at most, between a landing and the queueing of its immediate
+  size_t endpointsToSpare = SIZE_MAX;  // per host
   bool peersLie = false;           // for fuzzing: a transfer that misses its target is not the sender's fault
-  bool fenceLeaks = false;         // breaks the contract, to test the checks: a destroyed port still accepts writes
-  bool readsFlushNothing = false;  // breaks it too
-  bool breaksOrder = false;  // likewise: 128 bytes land in any order, whatever the traits say
+  // These three break the contract, for the self-tests of the checks.
+  bool fenceLeaks = false;         // a destroyed endpoint still accepts writes
+  bool readsFlushNothing = false;  // a read does not make the NIC's writes visible to the GPU
+  bool breaksOrder = false;  // 128 bytes land in any order, whatever the traits say
+  // These two stand for a broken NIC.
   bool readsFail = false;
   bool taggedReceivesFail = false;  // while their sends succeed
 };
 
 // Chances per operation, until the network heals.
 struct Hazards {
-  double delay = 0;  // which reorders
+  double delay = 0;  // of a transfer, which lets others overtake it
   double loss = 0;
   double duplicate = 0;
-  double busyBurst = 0;
-  double shortPoll = 0;
+  double busyBurst = 0;  // an endpoint answers Busy for a while
+  double shortPoll = 0;  // a poll holds back completions
   double brokenConnection = 0;
-  double falseFailure = 0;
-  double refusedPort = 0;
+  double falseFailure = 0;  // a transfer arrives, yet completes with an error
+  double refusedPort = 0;  // openEndpoint fails
   double refusedRegistration = 0;
   double callerPause = 0;
 };
 
 struct Fault {
   enum class Kind : uint8_t {
-    LoudCut,  // of one NIC, as are the next three
-    SilentCut,
+    LoudCut,  // of one NIC, as are the next three; posts through it fail
+    SilentCut,  // packets vanish without any error
     OutboundCut,
     InboundCut,
     Outage,        // of all the host's NICs
-    SideReset,     // the host's side sockets break
-    SideBlackout,  // its side channel passes nothing
-    Stop,
+    BootstrapReset,     // the host's bootstrap sockets break
+    BootstrapBlackout,  // its bootstrap sockets pass nothing
+    Stop,  // as by SIGSTOP
     Kill,
-    PowerOff,  // a kill that nobody hears of
+    PowerOff,  // a kill in which no socket is closed, so the peers get only silence
     Exit,      // closes its comms, lingers until drained, and ends
   };
 
@@ -93,14 +95,14 @@ struct Fault {
   size_t nic = 0;
   Time start{};
   Time length{};
-  bool waitsForLanding = false;  // begins only when, after `start`, bulk data lands; it ends no later for that
+  bool waitsForLanding = false;  // begins at the first landing of bulk data after `start`; its end stays put
 };
 
 struct MessagePlan {
   int tag = 0;
   size_t bytes = 0;
-  size_t room = 0;  // in the receive buffer
-  // Both count only if the traits say takesGpuMemory.
+  size_t room = 0;  // the receive buffer's size
+  // These two apply only if the traits say takesGpuMemory.
   std::optional<int> sourceGpu{};
   std::optional<int> targetGpu{};
 };
@@ -123,7 +125,7 @@ struct CallerPlan {
   size_t quitsAfter = 0;
   Time quitsAt{};
   bool waitsForLanding = false;   // quits instead when, after `quitsAt`, bulk data lands
-  bool pollsHostBuffers = false;  // and says so, as NCCL does for LL and LL128
+  bool pollsHostBuffers = false;  // marks its receives as polled, as NCCL does for LL and LL128
 };
 
 // One connection and all that is sent over it.

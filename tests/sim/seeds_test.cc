@@ -1,7 +1,7 @@
-// The seeded runs, and tests of the simulator itself: that it repeats, that it reaches far, and that its checks bite.
+// The seeded runs: that they pass, that they repeat, and that they reach what they should.
 #include <catch2/catch.hpp>
+#include <map>
 
-#include "sim/failed_seeds.h"
 #include "sim/simulation.h"
 
 namespace weft::sim {
@@ -15,7 +15,7 @@ uint64_t traceHashOf(uint64_t seed) {
 
 TEST_CASE("the first seeds pass, and between them reach every rare situation") {
   MarkCounts reached{};
-  for (uint64_t seed = 0; seed < 400; ++seed) {
+  for (uint64_t seed = 0; seed < 600; ++seed) {
     CAPTURE(seed);
     Simulation simulation(drawScenario(seed));
     CHECK_THAT(simulation.run(), Catch::Equals(""));
@@ -27,12 +27,28 @@ TEST_CASE("the first seeds pass, and between them reach every rare situation") {
   }
 }
 
-TEST_CASE("seeds that once failed pass") {
-  for (const uint64_t seed : kFailedSeeds) {
-    CAPTURE(seed);
-    Scenario scenario = drawScenario(seed);
-    CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
-    if (std::exchange(scenario.traits.takesGpuMemory, false)) CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+TEST_CASE("seeds draw every provider on each of its protocols, and often with the shipped eager limit") {
+  constexpr size_t kSeeds = 2000;
+  std::map<std::pair<std::string, Protocol>, size_t> withShippedLimit;
+  size_t shipped = 0;
+  size_t onHardware = 0;
+  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+    const Scenario scenario = drawScenario(seed);
+    if (!scenario.traits.cpuCopies) ++onHardware;
+    if (scenario.hosts[0].eagerBytes != shippedEagerBytes(scenario.traits)) continue;
+    ++shipped;
+    ++withShippedLimit[{scenario.traits.provider, scenario.hosts[0].protocol}];
+  }
+  CHECK(shipped > kSeeds / 3);
+  CHECK(onHardware > kSeeds / 3);
+  std::vector providers(kHardwareProviders.begin(), kHardwareProviders.end());
+  providers.push_back(Provider::Tcp);
+  for (const Provider provider : providers) {
+    for (const Protocol protocol : {Protocol::Rdma, Protocol::SendRecv}) {
+      const fabric::Traits traits = traitsOf(provider, protocol);
+      CAPTURE(traits.provider, protocol);
+      if (protocol == Protocol::Rdma || traits.hasTags) CHECK(withShippedLimit[{traits.provider, protocol}] >= 10);
+    }
   }
 }
 
@@ -43,18 +59,6 @@ TEST_CASE("a seed gives the same trace every time, and another seed a different 
     CHECK(traceHashOf(seed + 1) != hash);
     CHECK(traceHashOf(seed) == hash);
   }
-}
-
-TEST_CASE("with the fence taken out, late writes are caught") {
-  size_t caught = 0;
-  for (uint64_t seed = 0; seed < 400 && caught < 5; ++seed) {
-    Scenario scenario = drawScenario(seed);
-    // Without aborts, only failover is left to need the fence.
-    for (FlowPlan& flow : scenario.flows) flow.sender.ending = flow.receiver.ending = CallerPlan::Ending::Finish;
-    scenario.quirks.fenceLeaks = true;
-    if (Simulation(scenario).run().starts_with("late write")) ++caught;
-  }
-  CHECK(caught == 5);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace weft::sim {
 namespace {
 
 // On a healed network: the longest pause of a caller, the longest back-off of a connection, and time to notice.
-constexpr Time kPatience = 15s;
+constexpr Time kHangTimeout = 15s;
 
 }  // namespace
 
@@ -41,7 +41,7 @@ void Simulation::onPacket(std::span<const std::byte> packet) {
   if (type == p2p::Withdraw::kType) world_.mark(Mark::SendWithdrawn);
   if (scenario_.hosts[0].protocol != Protocol::Rdma) return;
   if (type == rdma::Query::kType) world_.mark(Mark::StripeQueried);
-  if (type == rdma::Doubt::kType) world_.mark(Mark::NoticesDoubted);
+  if (type == rdma::Doubt::kType) world_.mark(Mark::ImmediatesMayBeLost);
 }
 
 void Simulation::quitAllOn(size_t host) {
@@ -52,7 +52,7 @@ void Simulation::quitAllOn(size_t host) {
 
 const std::string& Simulation::run() {
   awaitCallers();
-  awaitRest();
+  awaitIdle();
   if (!world_.failure().empty()) return world_.failure();
   for (Host& host : cluster_.hosts) {
     checkWarnings(host);
@@ -78,7 +78,7 @@ void Simulation::awaitCallers() {
   world_.runUntil(allOver, scenario_.healsAt);
   while (world_.failure().empty() && !allOver()) {
     const size_t before = steps();
-    if (world_.runUntil(allOver, kPatience) || steps() != before) continue;
+    if (world_.runUntil(allOver, kHangTimeout) || steps() != before) continue;
     std::vector<std::string> waits;
     for (const std::unique_ptr<Caller>& caller : callers_) {
       if (!caller->over()) waits.push_back(caller->describe());
@@ -87,13 +87,13 @@ void Simulation::awaitCallers() {
   }
 }
 
-void Simulation::awaitRest() {
-  const auto atRest = [](Host& host) {
+void Simulation::awaitIdle() {
+  const auto isIdle = [](Host& host) {
     return !host.alive() || host.call([&] { return host.transport().drained() && !host.transport().inUse(); });
   };
-  const Time deadline = std::max(world_.now(), scenario_.healsAt) + kPatience;
+  const Time deadline = std::max(world_.now(), scenario_.healsAt) + kHangTimeout;
   for (Host& host : cluster_.hosts) {
-    while (world_.failure().empty() && !atRest(host)) {
+    while (world_.failure().empty() && !isIdle(host)) {
       world_.runFor(20ms);
       world_.check(world_.now() < deadline, "h{} is still in use or not drained after all comms closed", host.index());
     }
@@ -108,9 +108,9 @@ void Simulation::checkRegistrations(Host& host) {
   world_.check(callerLeaked || host.userRegions() == 0, "h{} keeps deregistered memory registered", host.index());
 }
 
-// Equal lines can stand for different events, but not for more than there were.
+// A warning may repeat only as often as there were events that could cause it.
 void Simulation::checkWarnings(const Host& host) {
-  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.railsRegained();
+  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.railsRestored();
   for (const std::string& line : host.warnings()) {
     const auto repeats = static_cast<size_t>(std::count(host.warnings().begin(), host.warnings().end(), line));
     world_.check(repeats <= events, "h{} warned {} times: {}", host.index(), repeats, line);

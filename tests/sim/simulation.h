@@ -29,7 +29,7 @@ class Simulation {
   void onPacket(std::span<const std::byte> packet);
   void quitAllOn(size_t host);
   void awaitCallers();
-  void awaitRest();
+  void awaitIdle();
   void checkRegistrations(Host& host);
   void checkWarnings(const Host& host);
 

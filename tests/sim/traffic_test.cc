@@ -24,7 +24,7 @@ Scenario pacedStream(Time span, size_t bytes, size_t rails, Protocol protocol = 
   return scenario;
 }
 
-TEST_CASE("a calm network gives no warning") {
+TEST_CASE("a network without faults gives no warning") {
   Simulation simulation(pacedStream(2s, kLarge, 3, GENERATE(Protocol::Rdma, Protocol::SendRecv)));
   CHECK_THAT(simulation.run(), Catch::Equals(""));
   for (const Host& host : simulation.cluster().hosts) CHECK(host.warnings().empty());
@@ -61,7 +61,7 @@ TEST_CASE("a rail carries traffic within five seconds of healing, though its old
   CHECK_THAT(simulation.run(), Catch::Equals(""));
 }
 
-TEST_CASE("an outage of all rails that is shorter than the peer timeout is ridden out") {
+TEST_CASE("an outage of all rails that is shorter than the peer timeout fails no request") {
   Scenario scenario = pacedStream(1s, kLarge, 2);
   for (HostPlan& host : scenario.hosts) host.peerTimeout = 10s;
   scenario.quirks.staysStuckFor = 1000s;
@@ -102,7 +102,7 @@ TEST_CASE("a killed peer is reported within five seconds even with no timeout") 
   CHECK_THAT(simulation.run(), Catch::Equals(""));
 }
 
-TEST_CASE("on shared ports, a peer that is lost in mid-transfer neither fails nor holds up another") {
+TEST_CASE("on shared endpoints, a peer that is lost in mid-transfer neither fails nor holds up another") {
   Scenario scenario = pacedStream(6s, kLarge, 1, GENERATE(Protocol::Rdma, Protocol::SendRecv));
   scenario.traits.cheapEndpoints = false;
   scenario.traits.maxBulkBytes = kLarge / 4;
@@ -111,10 +111,10 @@ TEST_CASE("on shared ports, a peer that is lost in mid-transfer neither fails no
   for (HostPlan& host : scenario.hosts) host.peerTimeout = timeout;
   scenario.healsAt += timeout;
   scenario.hosts.push_back(scenario.hosts[0]);
-  FlowPlan doomed = streamOf(400, kLarge).flows[0];
+  FlowPlan lostFlow = streamOf(400, kLarge).flows[0];
   const bool lostPeerSends = GENERATE(true, false);
-  (lostPeerSends ? doomed.sender : doomed.receiver).host = 2;
-  scenario.flows.push_back(doomed);
+  (lostPeerSends ? lostFlow.sender : lostFlow.receiver).host = 2;
+  scenario.flows.push_back(lostFlow);
   scenario.faults = {{GENERATE(Kind::Kill, Kind::PowerOff), 2, 0, 100ms, 0s}};
   CAPTURE(scenario.hosts[0].protocol, scenario.quirks.queueDepth, timeout / 1s, lostPeerSends, scenario.faults[0].kind);
 
@@ -167,10 +167,13 @@ TEST_CASE("eager messages beyond the receiver's window wait for it, and all arri
   scenario.flows[0].sender.window = kMaxReceives;
   scenario.flows[0].receiver.pace = 20ms;
   scenario.healsAt = 1s;
-  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(simulation.cluster().world.reached(Mark::CreditRanOut));
+  CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
 }
 
-TEST_CASE("a sender that has not heard of a fence cannot write through a new port at the old address") {
+TEST_CASE("a sender that has not heard of a fence cannot write through a new endpoint at the old address") {
   std::vector<std::byte> source(kLarge, std::byte{1});
   std::vector<std::byte> target(kLarge);
   Scenario scenario;

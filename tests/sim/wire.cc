@@ -44,13 +44,13 @@ EndpointState& Wire::open(Domain& domain, Link& link, std::span<const Address> r
   endpoint.address = chooseAddress(link, retired);
   endpoint.inheritedAddress = std::exchange(latestAtAddress_[numberOf(endpoint.address)], &endpoint) != nullptr;
   if (endpoint.inheritedAddress) world_.mark(Mark::AddressReused);
-  world_.record("h{} opens p{} on nic{} at address {}", link.host, endpoint.id, link.index, numberOf(endpoint.address));
+  world_.record("h{} opens e{} on nic{} at address {}", link.host, endpoint.id, link.index, numberOf(endpoint.address));
   return endpoint;
 }
 
 void Wire::close(EndpointState& endpoint) {
   if (!endpoint.open) return;
-  world_.record("h{} closes p{}", endpoint.link->host, endpoint.id);
+  world_.record("h{} closes e{}", endpoint.link->host, endpoint.id);
   endpoint.close();
   for (const ReadPtr& read : std::vector(reads_)) {
     if (read->from == &endpoint) endRead(read, ECANCELED);
@@ -60,7 +60,7 @@ void Wire::close(EndpointState& endpoint) {
       endpoint.complete(std::exchange(transfer->receiver, nullptr), 0, ECANCELED);
     }
     if (transfer->from == &endpoint) giveUp(transfer, ECANCELED);
-    // A host that no longer polls still has a kernel, which turns away what was waiting for a poll.
+    // The kernel rejects transfers to a closed endpoint even if the process no longer polls.
     if (transfer->to == &endpoint && !transfer->arrived) travelAfter(world_.random().spread(10us, 100ms), transfer);
   }
 }
@@ -71,7 +71,7 @@ void Wire::closeAll(size_t host) {
   }
 }
 
-size_t Wire::openPorts(size_t host) const {
+size_t Wire::openEndpoints(size_t host) const {
   return static_cast<size_t>(std::count_if(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
     return endpoint.open && endpoint.link->host == host;
   }));
@@ -105,7 +105,7 @@ PostResult Wire::post(EndpointState& from, const Address& to, std::span<const st
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
-  checkAim(*transfer);
+  checkTarget(*transfer);
   return PostResult::Pending;
 }
 
@@ -113,7 +113,7 @@ bool Wire::connect(EndpointState& from, EndpointState& to) {
   if (!quirks_.connects) return true;
   Connection& connection = connections_[std::minmax(from.id, to.id)];
   if (connection.state == Connection::State::Down && to.open) {
-    connection.state = Connection::State::Dialling;
+    connection.state = Connection::State::Connecting;
     launch(from, to, {}, {});
   }
   return connection.state == Connection::State::Up;
@@ -137,7 +137,7 @@ Wire::TransferPtr Wire::launch(EndpointState& from, EndpointState& to, std::span
 
 PostResult Wire::postMessage(const TransferPtr& transfer) {
   const std::span<const std::byte> message = transfer->source;
-  world_.record("t{}: p{} sends {} bytes to p{}", transfer->id, transfer->from->id, message.size(), transfer->to->id);
+  world_.record("t{}: e{} sends {} bytes to e{}", transfer->id, transfer->from->id, message.size(), transfer->to->id);
   if (observer_) observer_(*transfer->from, *transfer->to, message);
   transfer->copy.assign(message.begin(), message.end());
   if (message.size() <= quirks_.copiedAtOnceBytes) {
@@ -151,27 +151,28 @@ PostResult Wire::postMessage(const TransferPtr& transfer) {
   return PostResult::Pending;
 }
 
-// An endpoint that was closed or replaced may be aimed at in good faith; any other has asked for what it gets.
-void Wire::checkAim(Transfer& transfer) {
+// A sender cannot know that its target has closed, or that a new endpoint has taken over the address. To any other
+// endpoint it may send only what that endpoint has granted or posted a receive for.
+void Wire::checkTarget(Transfer& transfer) {
   const EndpointState& to = *transfer.to;
-  const bool asked = to.open && !to.inheritedAddress && !quirks_.peersLie;
+  const bool mustBeValid = to.open && !to.inheritedAddress && !quirks_.peersLie;
   if (transfer.kind == Kind::Tagged) {
-    world_.record("t{}: p{} sends {} bytes to p{} with tag {:x}", transfer.id, transfer.from->id,
+    world_.record("t{}: e{} sends {} bytes to e{} with tag {:x}", transfer.id, transfer.from->id,
                   transfer.source.size(), to.id, transfer.tag);
     if (!tagsSent_.emplace(to.link->host, transfer.tag).second) world_.mark(Mark::PieceResent);
     const bool awaited =
         std::any_of(to.taggedReceives.begin(), to.taggedReceives.end(),
                     [&](const EndpointState::Receive& receive) { return receive.tag == transfer.tag; });
-    world_.check(awaited || !asked, "tag {:x} was sent before its receive was posted", transfer.tag);
+    world_.check(awaited || !mustBeValid, "tag {:x} was sent before its receive was posted", transfer.tag);
     return;
   }
-  world_.record("t{}: p{} writes {} bytes to p{} with notice {:x}", transfer.id, transfer.from->id,
+  world_.record("t{}: e{} writes {} bytes to e{} with immediate {:x}", transfer.id, transfer.from->id,
                 transfer.source.size(), to.id, transfer.target.immediate);
   const Region* region = to.domain->regionWith(transfer.target.key, to.link->index);
   if (region != nullptr) transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
-  world_.check(!asked || to.takesWrites, "t{} is aimed at a port that takes no writes", transfer.id);
-  world_.check(!asked || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed", transfer.id);
-  world_.check(!asked || region == nullptr || transfer.destination != nullptr, "t{} misses its region", transfer.id);
+  world_.check(!mustBeValid || to.takesWrites, "t{} is aimed at an endpoint that takes no writes", transfer.id);
+  world_.check(!mustBeValid || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed", transfer.id);
+  world_.check(!mustBeValid || region == nullptr || transfer.destination != nullptr, "t{} misses its region", transfer.id);
 }
 
 bool Wire::canLand(const Transfer& transfer) const {
@@ -180,7 +181,7 @@ bool Wire::canLand(const Transfer& transfer) const {
          transfer.to->domain->regionWith(transfer.target.key, transfer.to->link->index) != nullptr;
 }
 
-void Wire::checkLetGo(const Block& block, size_t host) {
+void Wire::checkNoLateAccess(const Block& block, size_t host) {
   for (const TransferPtr& transfer : transfers_) {
     const size_t bytes = transfer->source.size();
     if (transfer->destination != nullptr && block.overlaps(transfer->destination, bytes)) {

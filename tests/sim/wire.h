@@ -16,16 +16,16 @@
 namespace weft::sim {
 
 struct Posted {
-  enum class Kind : uint8_t { Dial, Message, Write, Tagged };
+  enum class Kind : uint8_t { Connect, Message, Write, Tagged };
 
-  Kind kind = Kind::Dial;
+  Kind kind = Kind::Connect;
   fabric::Operation* operation = nullptr;  // null once the sender has its completion
   fabric::WriteTarget target{};
   uint64_t tag = 0;
 };
 
-// Moves messages and writes between endpoints, as badly as the contract in fabric.h allows. A transfer travels piece by
-// piece, each read from the source at the last moment, and then its acknowledgement travels back.
+// Moves messages and writes between endpoints, with all the reordering, delay and loss that fabric.h allows. A transfer
+// lands piece by piece, each read from the source at the last moment, and then its acknowledgement travels back.
 class Wire {
  public:
   using Observer =
@@ -43,10 +43,11 @@ class Wire {
   EndpointState& open(Domain& domain, Link& link, std::span<const fabric::Address> retired);
   void close(EndpointState& endpoint);
   void closeAll(size_t host);
-  [[nodiscard]] size_t openPorts(size_t host) const;
+  [[nodiscard]] size_t openEndpoints(size_t host) const;
   [[nodiscard]] bool anyTakesWrites(const Link& link) const;
   EndpointState* find(const fabric::Address& address);
 
+  // Whether the endpoint refuses posts just now, as a provider under back-pressure does.
   bool isBusy(EndpointState& endpoint);
   fabric::PostResult post(EndpointState& from, const fabric::Address& to, std::span<const std::byte> source,
                           const Posted& posted);
@@ -58,15 +59,15 @@ class Wire {
   void observe(Observer observer) { observer_ = std::move(observer); }
 
   // Runs `action` once, just after the next piece of a bulk transfer to or from this host has landed.
-  void triggerOnLanding(size_t host, Action action) { ambushes_.emplace(host, std::move(action)); }
+  void triggerOnLanding(size_t host, Action action) { landingTriggers_.emplace(host, std::move(action)); }
 
   // Checks that nothing under way can still touch a block whose request has just ended.
-  void checkLetGo(const Block& block, size_t host);
+  void checkNoLateAccess(const Block& block, size_t host);
 
  private:
   // Shared by both directions, as in TCP.
   struct Connection {
-    enum class State : uint8_t { Down, Dialling, Up };
+    enum class State : uint8_t { Down, Connecting, Up };
 
     State state = State::Down;
     std::optional<Time> blockedSince;
@@ -84,8 +85,8 @@ class Wire {
     std::byte* destination = nullptr;
     fabric::Operation* receiver = nullptr;  // of a tagged transfer, from its first piece to its last
     bool arrived = false;
-    bool givenUp = false;
-    bool doomed = false;  // a failure is scheduled
+    bool givenUp = false;  // its sender has been told that it failed, yet it may still land
+    bool failureScheduled = false;
     bool over = false;
     std::list<std::shared_ptr<Transfer>>::iterator place;
   };
@@ -102,26 +103,26 @@ class Wire {
   };
   using ReadPtr = std::shared_ptr<Read>;
 
-  // wire.cc: ports and posts
+  // wire.cc: endpoints and posts
   fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
   size_t& pendingPosts(EndpointState& from, const EndpointState& to) const;
   bool connect(EndpointState& from, EndpointState& to);
   TransferPtr launch(EndpointState& from, EndpointState& to, std::span<const std::byte> source, const Posted& posted);
   fabric::PostResult postMessage(const TransferPtr& transfer);
-  void checkAim(Transfer& transfer);
+  void checkTarget(Transfer& transfer);
   [[nodiscard]] bool canLand(const Transfer& transfer) const;
 
-  // journey.cc: the way of a transfer
+  // delivery.cc: a transfer from its post to its completion
   void travelAfter(Time delay, const TransferPtr& transfer);
   void travel(const TransferPtr& transfer);
-  void block(const TransferPtr& transfer);
-  void unblock(const TransferPtr& transfer);
+  void onBlocked(const TransferPtr& transfer);
+  void onNetworkChange(const TransferPtr& transfer);
   [[nodiscard]] bool passes(const Transfer& transfer) const;
   [[nodiscard]] bool accepts(const Transfer& transfer) const;
   void arrive(const TransferPtr& transfer);
   bool findDestination(Transfer& transfer);
   void landPiece(const TransferPtr& transfer);
-  void springAmbush(size_t host);
+  void fireLandingTrigger(size_t host);
   void landMessage(const TransferPtr& transfer);
   void acknowledge(Transfer& transfer);
   void report(Transfer& transfer, int error);
@@ -142,7 +143,7 @@ class Wire {
   Quirks quirks_;
   Hazards hazards_;
   Observer observer_;
-  std::multimap<size_t, Action> ambushes_;
+  std::multimap<size_t, Action> landingTriggers_;
   std::deque<EndpointState> endpoints_;
   std::vector<EndpointState*> latestAtAddress_;
   std::map<std::pair<size_t, size_t>, Connection> connections_;

@@ -38,8 +38,8 @@ void World::print(const std::string& line) const {
   if (tracing_) std::printf("%12.6f %s\n", std::chrono::duration<double>(now_).count(), line.c_str());
 }
 
-void World::fail(std::string complaint) {
-  failure_ = std::move(complaint);
+void World::fail(std::string message) {
+  failure_ = std::move(message);
   print("FAILED: " + failure_);
 }
 

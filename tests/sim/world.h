@@ -16,7 +16,8 @@ namespace weft::sim {
 using namespace std::chrono_literals;
 using Action = std::function<void()>;
 
-// Virtual time, the one source of chance, and the verdict. Time stands still inside an action.
+// The event loop in virtual time, with the run's random numbers, its trace and its first failed check. Time stands
+// still inside an action.
 class World {
  public:
   World(uint64_t seed, bool tracing) : random_(seed), tracing_(tracing) {}
@@ -42,13 +43,14 @@ class World {
 
   // Only the first failure is kept: the rest follow from it.
   template <class... Args>
-  bool check(bool holds, fmt::format_string<Args...> complaint, Args&&... arguments) {
-    if (!holds && failure_.empty()) fail(base::format(complaint, std::forward<Args>(arguments)...));
+  bool check(bool holds, fmt::format_string<Args...> message, Args&&... arguments) {
+    if (!holds && failure_.empty()) fail(base::format(message, std::forward<Args>(arguments)...));
     return holds;
   }
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
   void mark(Mark mark) { marks_[static_cast<size_t>(mark)] = 1; }
+  [[nodiscard]] bool reached(Mark mark) const { return marks_[static_cast<size_t>(mark)] != 0; }
   // Adds one for each situation that this run has reached.
   void countMarksIn(MarkCounts& counts) const;
 
@@ -62,7 +64,7 @@ class World {
   };
 
   void mix(uint64_t value) { hash_ = Random(hash_ ^ value).next(); }
-  void fail(std::string complaint);
+  void fail(std::string message);
 
   Random random_;
   bool tracing_;

@@ -54,7 +54,7 @@ void outlivesAnAggregatorThatFreezes(Rank& self) {
   setVariable("WEFT_PEER_TIMEOUT", kSilenceTimeout);
   Job job(self, 1);
   Group group(job);
-  const auto aggregator = [&] { return Victim(job.aggregators().front().process()); };
+  const auto aggregator = [&] { return RankProcess(job.aggregators().front().process()); };
   outliveAggregators(job, group, 1, [&](size_t) { aggregator().stop(); });
   if (self.index() == 0) aggregator().resume();
   exercise(group);

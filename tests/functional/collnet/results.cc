@@ -158,8 +158,8 @@ void finishesAfterARankHasExited(Job& job) {
   Group group(job, seating);
   {
     Flight flight(group, Plans(4, {.kind = Kind::ReduceScatter, .bytes = 4 * kMiB, .bytesPerRank = 2 * kMiB}));
-    if (self.index() == 2) offerAsVictim(self);
-    if (self.index() == 0) Victim(self, 2).awaitExit();
+    if (self.index() == 2) sendPid(self);
+    if (self.index() == 0) RankProcess(self, 2).awaitExit();
     CHECK_OK(flight.wait());
   }
   group.closeOn(job.reducers());

@@ -33,10 +33,10 @@ void isNotStalledByAStoppedJob(Rank& self) {
   if (self.index() >= 2) {
     if (self.index() == 2) self.hear(0);
     Flight flight(group, Plans(8, {.bytes = 2 * kMiB}));
-    if (self.index() == 3) offerAsVictim(self);
+    if (self.index() == 3) sendPid(self);
     CHECK_OK(flight.wait());
   } else {
-    std::optional<Victim> victim;
+    std::optional<RankProcess> victim;
     exercise(group);
     if (self.index() == 0) {
       victim.emplace(self, 3).stop();
@@ -73,11 +73,11 @@ void keepsItsLimitAndFreesWhatADeadJobHeld(Rank& self) {
     CHECK(groups.size() > 2 && groups.size() < kFarTooMany);
     exercise(groups.front());
     self.tell(0, groups.size());
-    offerAsVictim(self);
-    awaitDeath();
+    sendPid(self);
+    waitToBeKilled();
   }
   const auto fitted = self.hear<size_t>(1);
-  const Victim victim(self, 1);
+  const RankProcess victim(self, 1);
   occupy(job, groups, 1);
   CHECK(groups.empty());
   victim.kill();

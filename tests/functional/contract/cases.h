@@ -9,8 +9,8 @@
 namespace weft::functional {
 
 enum class Abis : uint8_t {
-  Each,  // where the tables differ
-  One,   // long cases; they take turns
+  Each,  // runs on every ABI version, since the tables differ in what it tests
+  One,   // a long case; each runs on another version
 };
 
 struct Case {

@@ -29,11 +29,14 @@ class MpiMail final : public Mail {
 
 Cases selectCases(const Options& options) {
   Cases selected;
+  std::vector<std::string> names;
   for (const Cases& cases : {connectionCases(), messageCases(), memoryCases()}) {
     for (const Case& candidate : cases) {
+      names.emplace_back(candidate.name);
       if (options.selects(candidate.name)) selected.push_back(candidate);
     }
   }
+  options.checkEachPatternMatches(names);
   if (selected.empty()) fail("no case has such a name");
   return selected;
 }
@@ -50,7 +53,7 @@ void runAll(const Options& options, const Cases& cases) {
   int count = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &index);
   MPI_Comm_size(MPI_COMM_WORLD, &count);
-  setSpeaker(index);
+  setOutputRank(index);
   MpiMail mail;
   Rank self(mail, index, count, kAbiVersions.back());
 

@@ -52,7 +52,7 @@ void sumOnGpu(Group& group, const Slice& all, size_t count) {
 
 void reducesGpuMemory(Rank& self, int aggregators) {
   constexpr size_t kMostElements = 300'001;
-  equip("cxi", hasNewHeaders() ? Vendor::Cuda : Vendor::Hip);
+  setUpMachine("cxi", hasNewHeaders() ? Vendor::Cuda : Vendor::Hip);
   setVariable("STANDIN_NICS", "2");
   if (aggregators == 0) setVariable("WEFT_COLLNET", "embedded");
   Job job(self, aggregators);
@@ -75,11 +75,11 @@ void reducesGpuMemory(Rank& self, int aggregators) {
   self.barrier();
 }
 
-// With host memory the ranks would take over its shards.
+// With host memory the ranks would take over a lost aggregator's shards.
 void failsOnLosingAnAggregator(Rank& self) {
   constexpr size_t kElements = 100'000;
   constexpr size_t kBytes = kElements * sizeof(uint32_t);
-  equip("cxi", Vendor::Hip);
+  setUpMachine("cxi", Vendor::Hip);
   Job job(self, 1);
   Group group(job);
   Slice all{gpu().allocate(kBytes, 0, false), kBytes};
@@ -87,7 +87,7 @@ void failsOnLosingAnAggregator(Rank& self) {
   sumOnGpu(group, all, kElements);
   const Log log;
   self.barrier();
-  if (self.index() == 0) Victim(job.aggregators().back().process()).stop();
+  if (self.index() == 0) RankProcess(job.aggregators().back().process()).stop();
   self.barrier();
   void* request = nullptr;
   CHECK_OK(
@@ -105,7 +105,7 @@ void failsOnLosingAnAggregator(Rank& self) {
 }
 
 void leavesGpuMemoryToTheRingUnlessAsked(Rank& self) {
-  equip("cxi", Vendor::Hip);
+  setUpMachine("cxi", Vendor::Hip);
   Job job(self);
   const Log log;
   Group group(self, job.plugin(), inOrder(self.count()));

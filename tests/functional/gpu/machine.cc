@@ -9,14 +9,14 @@ namespace weft::functional {
 namespace {
 
 constexpr const char* kHeadersVariable = "STANDIN_HEADERS";
-// Odd, with poison on either side.
+// A message starts at this odd offset, with poison before and behind it.
 constexpr size_t kMargin = 13;
 
 fake_gpu::Controls* loadedGpu = nullptr;
 
 }  // namespace
 
-fake_gpu::Controls& equip(const std::string& standIn, Vendor vendor) {
+fake_gpu::Controls& setUpMachine(const std::string& standIn, Vendor vendor) {
   setVariable("STANDIN", standIn);
   setVariable("FI_PROVIDER", standIn.substr(0, 3));
   void* library = dlopen(
@@ -30,10 +30,10 @@ fake_gpu::Controls& gpu() { return *loadedGpu; }
 
 bool hasNewHeaders() { return variable(kHeadersVariable) == "new"; }
 
-Allocation::Allocation(Comm& comm, Home home, size_t bytes, int gpuNumber) : comm_(comm), bytes_(bytes) {
-  address_ = home == Home::Host ? host_.emplace(bytes).bytes().data() : gpu().allocate(bytes, gpuNumber, false);
+Allocation::Allocation(Comm& comm, Placement placement, size_t bytes, int gpuNumber) : comm_(comm), bytes_(bytes) {
+  address_ = placement == Placement::Host ? host_.emplace(bytes).bytes().data() : gpu().allocate(bytes, gpuNumber, false);
   fill(contents(), kPoison);
-  if (home != Home::DmaBuf) {
+  if (placement != Placement::DmaBuf) {
     CHECK_OK(comm.net().regMr(comm.raw(), address_, bytes, host_ ? nccl::kPtrHost : nccl::kPtrCuda, registration_));
     return;
   }
@@ -58,7 +58,7 @@ bool flush(Comm& in, const Slice& slice) {
   return request != nullptr;
 }
 
-void pass(Comm& comm, Allocation& allocation, size_t bytes, uint64_t number) {
+void passMessage(Comm& comm, Allocation& allocation, size_t bytes, uint64_t number) {
   const Bytes all = allocation.contents();
   const Bytes message = all.subspan(kMargin, bytes);
   if (comm.sends()) {
@@ -80,7 +80,7 @@ void pass(Comm& comm, Allocation& allocation, size_t bytes, uint64_t number) {
 void addGpuScenarios(Scenarios& scenarios) {
   if (variable(kHeadersVariable).empty()) return;
   addGpuTrafficScenarios(scenarios);
-  addGpuVerdictScenarios(scenarios);
+  addGpuSupportScenarios(scenarios);
   addGpuCollNetScenarios(scenarios);
 }
 

@@ -14,17 +14,17 @@ namespace weft::functional {
 enum class Vendor : uint8_t { Cuda, Hip };
 
 // Comes before the plugin starts. `standIn` is a machine of the stand-in's, or "tcp" for none.
-fake_gpu::Controls& equip(const std::string& standIn, Vendor vendor);
+fake_gpu::Controls& setUpMachine(const std::string& standIn, Vendor vendor);
 fake_gpu::Controls& gpu();
 // Whether the plugin and the stand-in were built with headers that have dma-buf and endpoint options.
 bool hasNewHeaders();
 
-enum class Home : uint8_t { Host, Gpu, DmaBuf };
+enum class Placement : uint8_t { Host, Gpu, DmaBuf };
 
 // Registered through a comm, and poisoned at first.
 class Allocation {
  public:
-  Allocation(Comm& comm, Home home, size_t bytes, int gpuNumber = 0);
+  Allocation(Comm& comm, Placement placement, size_t bytes, int gpuNumber = 0);
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() { free(); }
@@ -50,9 +50,9 @@ class Allocation {
 bool flush(Comm& in, const Slice& slice);
 
 // One end's part in moving one message, which both ends number alike. The receiver flushes, and checks every byte.
-void pass(Comm& comm, Allocation& allocation, size_t bytes, uint64_t number);
+void passMessage(Comm& comm, Allocation& allocation, size_t bytes, uint64_t number);
 
-void addGpuVerdictScenarios(Scenarios& scenarios);
+void addGpuSupportScenarios(Scenarios& scenarios);
 void addGpuTrafficScenarios(Scenarios& scenarios);
 void addGpuCollNetScenarios(Scenarios& scenarios);
 

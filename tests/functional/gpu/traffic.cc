@@ -12,25 +12,25 @@ namespace {
 constexpr size_t kSpace = 400 * kKiB;
 constexpr size_t kDirectEagerLimit = 8800;
 
-struct Rig {
+struct Machine {
   const char* standIn;
   Vendor vendor;
   Mode modes;
 };
 
-Home bestGpuHome() { return hasNewHeaders() ? Home::DmaBuf : Home::Gpu; }
+Placement bestGpuPlacement() { return hasNewHeaders() ? Placement::DmaBuf : Placement::Gpu; }
 
 void passesEverySizeBetweenEveryKind(Rank& self) {
   setVariable("STANDIN_NICS", "2");
   const Log log;
   Comm comm = connectRanks(self, 1, 0);
   uint64_t number = 0;
-  for (const Home from : {Home::Host, Home::Gpu, bestGpuHome()}) {
-    for (const Home to : {Home::Host, Home::Gpu, bestGpuHome()}) {
+  for (const Placement from : {Placement::Host, Placement::Gpu, bestGpuPlacement()}) {
+    for (const Placement to : {Placement::Host, Placement::Gpu, bestGpuPlacement()}) {
       Allocation allocation(comm, comm.sends() ? from : to, kSpace, static_cast<int>(number % 2));
       for (const size_t bytes : {size_t{0}, size_t{1}, size_t{8}, kDirectEagerLimit, kDirectEagerLimit + 1, kEagerLimit,
                                  kEagerLimit + 1, 300 * kKiB, size_t{24}}) {
-        pass(comm, allocation, bytes, ++number);
+        passMessage(comm, allocation, bytes, ++number);
         if (!comm.sends() && allocation.onGpu()) CHECK(gpu().isFlushed(allocation.slice(0, 0).data, kSpace));
       }
     }
@@ -44,10 +44,10 @@ void registersThroughItself(Rank& self) {
   constexpr int kRcclAbi = 8;
   const std::unique_ptr<Net> net = startNet(kRcclAbi);
   Ring loop(*net);
-  Allocation user(loop.out, Home::Gpu, kSpace);
+  Allocation user(loop.out, Placement::Gpu, kSpace);
   Comm comm = connectRanks(self, 1, 0);
-  pass(comm, user, 100, 1);
-  pass(comm, user, 300 * kKiB, 2);
+  passMessage(comm, user, 100, 1);
+  passMessage(comm, user, 300 * kKiB, 2);
   self.barrier();
   if (comm.sends()) return self.barrier();
   // The end of the registration reaches the other comm.
@@ -62,10 +62,10 @@ void abortsInMidFlight(Rank& self) {
   constexpr size_t kPiece = 256 * kKiB;
   constexpr size_t kPieces = 16;
   Comm bystander = connectRanks(self, 1, 0);
-  Allocation lasting(bystander, bestGpuHome(), kSpace);
+  Allocation lasting(bystander, bestGpuPlacement(), kSpace);
   for (uint64_t round = 0; round < 3; ++round) {
     Comm comm = connectRanks(self, 1, 0);
-    Allocation allocation(comm, comm.sends() && round == 0 ? Home::Host : bestGpuHome(), kPieces * kPiece);
+    Allocation allocation(comm, comm.sends() && round == 0 ? Placement::Host : bestGpuPlacement(), kPieces * kPiece);
     std::deque<Request> requests;
     for (size_t i = 0; i < kPieces; ++i) {
       requests.push_back(comm.post(allocation.slice(i * kPiece, comm.sends() && round < 2 ? 8 * kKiB : kPiece)));
@@ -85,8 +85,8 @@ void abortsInMidFlight(Rank& self) {
     allocation.free();
     comm.close();
     self.barrier();
-    pass(bystander, lasting, 8, 2 * round);
-    pass(bystander, lasting, 200 * kKiB, 2 * round + 1);
+    passMessage(bystander, lasting, 8, 2 * round);
+    passMessage(bystander, lasting, 200 * kKiB, 2 * round + 1);
   }
   self.barrier();
 }
@@ -94,13 +94,13 @@ void abortsInMidFlight(Rank& self) {
 void survivesALostRail(Rank& self) {
   const Network network(self, rails(self, 2));
   Comm comm = connectRanks(self, 1, 0);
-  Allocation onHost(comm, Home::Host, kSpace);
-  Allocation onGpu(comm, bestGpuHome(), kSpace);
+  Allocation onHost(comm, Placement::Host, kSpace);
+  Allocation onGpu(comm, bestGpuPlacement(), kSpace);
   for (uint64_t number = 0; number < 24; ++number) {
     // Unlike a cut cable, this also keeps the NIC from reaching itself.
     if (number == 8 && !comm.sends()) shell("ip address flush dev rail0");
     const bool small = number % 2 == 0;
-    pass(comm, comm.sends() && small ? onHost : onGpu, small ? 64 : 300 * kKiB, number);
+    passMessage(comm, comm.sends() && small ? onHost : onGpu, small ? 64 : 300 * kKiB, number);
   }
   self.barrier();
 }
@@ -108,21 +108,21 @@ void survivesALostRail(Rank& self) {
 }  // namespace
 
 void addGpuTrafficScenarios(Scenarios& scenarios) {
-  const auto add = [&](const char* name, void (*run)(Rank&), const Rig& rig) {
+  const auto add = [&](const char* name, void (*run)(Rank&), const Machine& machine) {
     // Old headers cannot keep a provider from calling CUDA.
-    const Vendor vendor = hasNewHeaders() ? rig.vendor : Vendor::Hip;
-    const auto equipAndRun = [=](Rank& self) {
-      equip(rig.standIn, vendor);
+    const Vendor vendor = hasNewHeaders() ? machine.vendor : Vendor::Hip;
+    const auto setUpAndRun = [=](Rank& self) {
+      setUpMachine(machine.standIn, vendor);
       run(self);
     };
     scenarios.push_back(
-        {text("gpu/", name, "/", rig.standIn, vendor == Vendor::Cuda ? "/cuda" : "/hip"), 2, rig.modes, equipAndRun});
+        {text("gpu/", name, "/", machine.standIn, vendor == Vendor::Cuda ? "/cuda" : "/hip"), 2, machine.modes, setUpAndRun});
   };
-  for (const Rig& rig : {Rig{"efa-direct", Vendor::Cuda, Rdma}, Rig{"cxi", Vendor::Hip, AnyProtocol}}) {
-    add("traffic", passesEverySizeBetweenEveryKind, rig);
-    add("abort", abortsInMidFlight, rig);
-    add("failover", survivesALostRail, {rig.standIn, rig.vendor, Rdma});
-    add("through-itself", registersThroughItself, {rig.standIn, rig.vendor, Rdma});
+  for (const Machine& machine : {Machine{"efa-direct", Vendor::Cuda, Rdma}, Machine{"cxi", Vendor::Hip, AnyProtocol}}) {
+    add("traffic", passesEverySizeBetweenEveryKind, machine);
+    add("abort", abortsInMidFlight, machine);
+    add("failover", survivesALostRail, {machine.standIn, machine.vendor, Rdma});
+    add("through-itself", registersThroughItself, {machine.standIn, machine.vendor, Rdma});
   }
   add("traffic", passesEverySizeBetweenEveryKind, {"efa", Vendor::Cuda, AnyProtocol});
   if (hasNewHeaders()) add("traffic", passesEverySizeBetweenEveryKind, {"efa-emulated", Vendor::Cuda, Untouched});

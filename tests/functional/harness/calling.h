@@ -11,18 +11,18 @@ void* openPlugin();
 // Feeds `Log`.
 nccl::Logger pluginLogger();
 
-inline constexpr int kRubbish = -0x5a5a5a5b;  // every byte is 0xa5
+inline constexpr int kGarbage = -0x5a5a5a5b;  // every byte is 0xa5
 inline void* const stalePointer = reinterpret_cast<void*>(0xa5a5a5a5a5a5a5a5);
 
-// An output with a fence behind it.
+// An output with a guard word behind it.
 template <class T>
 struct Output {
   Output() { std::memset(&value, 0xa5, sizeof value); }
   Output(const Output&) = delete;
-  ~Output() { CHECK_EQ(fence, kRubbish); }
+  ~Output() { CHECK_EQ(guard, kGarbage); }
 
   T value;
-  int fence = kRubbish;
+  int guard = kGarbage;
 };
 
 template <class Call>

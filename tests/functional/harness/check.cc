@@ -12,7 +12,7 @@
 namespace weft::functional {
 namespace {
 
-int speaker = 0;
+int outputRank = 0;
 bool strict = false;
 const Seconds programStart = now();
 
@@ -39,11 +39,16 @@ void append(std::string& line, double number) {
   line += digits.data();
 }
 
-void setSpeaker(int rank) { speaker = rank; }
+void setOutputRank(int rank) { outputRank = rank; }
 
-void trace(std::string_view line) { writeLine(text("    ", now() - programStart, " rank ", speaker, ": ", line)); }
+void trace(std::string_view line) { writeLine(text("    ", now() - programStart, " rank ", outputRank, ": ", line)); }
 
-void note(std::string_view line) { writeLine(text(kNoteMark, "rank ", speaker, ": ", line)); }
+void note(std::string_view line) { writeLine(text(kNoteMark, "rank ", outputRank, ": ", line)); }
+
+void skip(std::string_view why) {
+  note(why);
+  _exit(kSkippedStatus);
+}
 
 void fail(std::string_view why, Place place) {
   trace(text("FAILED at ", place.file, ":", place.line, ": ", why));

@@ -1,4 +1,4 @@
-// Verdicts, output and waiting. A failed check ends its process at once, from any thread.
+// Checks, output and waiting. A failed check ends its process at once, from any thread.
 #pragma once
 
 #include <string>
@@ -39,9 +39,12 @@ struct Place {
 };
 
 // Names this process in its output.
-void setSpeaker(int rank);
+void setOutputRank(int rank);
 void trace(std::string_view line);
 void note(std::string_view line);
+// Ends a scenario that this machine cannot run. It is reported as skipped, never as passed.
+[[noreturn]] void skip(std::string_view why);
+inline constexpr int kSkippedStatus = 77;  // as automake expects
 [[noreturn]] void fail(std::string_view why, Place place = Place());
 
 template <class T>
@@ -53,7 +56,7 @@ void checkEqual(const T& actual, const std::type_identity_t<T>& expected, const 
 #define CHECK_EQ(actual, expected) ::weft::functional::checkEqual((actual), (expected), #actual)
 #define CHECK_OK(call) ::weft::functional::checkEqual((call), ::weft::nccl::Result::Success, #call)
 
-// Notes a figure that depends on the machine's speed. It fails only at many times the promise, unless strict.
+// Prints a figure that depends on the machine's speed. It fails at ten times `promised`, or with --strict at `promised`.
 void checkPromise(std::string_view what, double measured, double promised, std::string_view unit = "s",
                   Place place = Place());
 void holdToPromisesStrictly();

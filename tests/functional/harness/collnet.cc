@@ -32,7 +32,7 @@ class VersionedCollNet final : public CollNet {
   }
 
   void checkDevicesAreTheNets() override {
-    int count = kRubbish;
+    int count = kGarbage;
     int netCount = 0;
     CHECK_OK(table_->devices(&count));
     CHECK_OK(net_->devices(netCount));
@@ -52,7 +52,7 @@ class VersionedCollNet final : public CollNet {
   }
 
   bool supports(int type, int reduction) override {
-    int answer = kRubbish;
+    int answer = kGarbage;
     CHECK_OK(table_->reduceSupport(type, reduction, &answer));
     CHECK(answer == 0 || answer == 1);
     return answer == 1;
@@ -112,7 +112,7 @@ class VersionedCollNet final : public CollNet {
     if constexpr (kVersion < kFirstAbiWithWindows) {
       fail("this version has only all-reduce");
     } else {
-      // On the heap, so that a sanitizer sees a plugin that keeps them. Their padding is rubbish too.
+      // On the heap, so that a sanitizer sees a plugin that keeps them. Their padding is garbage too.
       std::vector<nccl::Part<PartSize>> parts(call.parts.size());
       for (size_t i = 0; i < parts.size(); ++i) {
         std::memset(&parts[i], 0xa5, sizeof parts[i]);

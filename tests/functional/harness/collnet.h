@@ -25,7 +25,7 @@ struct CollCall {
   Slice own;                 // the other side
 };
 
-// Like Net, it hands the plugin outputs full of rubbish and checks what is stored.
+// Like Net, it hands the plugin outputs full of garbage and checks what is stored.
 class CollNet {
  public:
   CollNet() = default;

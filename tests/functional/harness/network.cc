@@ -160,11 +160,11 @@ void Network::plugIn() const {
   for (size_t nic = 0; nic < nics_.size(); ++nic) {
     const auto& [name, address, segment, mbits] = nics_[nic];
     if (!onSoftRoce() || !exists("/sys/class/net/" + name)) {
-      hostSide += text("link add name ", name, " mtu 9000 up type veth peer name ", port(nic), " mtu 9000 netns ",
+      hostSide += text("link add name ", name, " mtu 9000 up type veth peer name ", switchPort(nic), " mtu 9000 netns ",
                        Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ", name,
                        contains(address, ":") ? " nodad\n" : "\n");
     }
-    switchSide += text("link set ", port(nic), " master switch", segment, " up\nlink show ", port(nic), "\n");
+    switchSide += text("link set ", switchPort(nic), " master switch", segment, " up\nlink show ", switchPort(nic), "\n");
     carriers += text("link show ", name, "\n");
     if (mbits > 0) shapes += shaping(nic, mbits);
   }
@@ -180,7 +180,7 @@ void Network::setUpSoftRoce() {
     if (!exists("/sys/class/infiniband/" + name)) {
       shell(text("rdma link add ", name, " type rxe netdev ", name));
     } else {
-      onSwitches(text("tc qdisc del dev ", port(nic), " root 2>/dev/null || true"));  // it may be deaf
+      onSwitches(text("tc qdisc del dev ", switchPort(nic), " root 2>/dev/null || true"));  // undoes Fault::Deaf
       if (nics_[nic].mbits == 0) shell(text("tc qdisc del dev ", name, " root 2>/dev/null || true"));
     }
     trafficBefore_.push_back(traffic(nic));
@@ -195,19 +195,19 @@ void Network::onSwitches(const std::string& command) const {
   shell(command);
 }
 
-std::string Network::port(size_t nic) const { return text("host", host_, "port", nic); }
+std::string Network::switchPort(size_t nic) const { return text("host", host_, "port", nic); }
 
 void Network::cut(size_t nic, Fault fault) const {
   trace(text("cutting ", nics_[nic].name));
   switch (fault) {
     case Fault::NoCarrier:
-      return onSwitches(text("ip link set ", port(nic), " down"));
+      return onSwitches(text("ip link set ", switchPort(nic), " down"));
     case Fault::SetDown:
       return shell(text("ip link set ", nics_[nic].name, " down"));
     case Fault::Silent:
-      return onSwitches(text("ip link set ", port(nic), " nomaster"));
+      return onSwitches(text("ip link set ", switchPort(nic), " nomaster"));
     case Fault::Deaf:
-      return onSwitches(text("tc qdisc add dev ", port(nic), " root pfifo limit 0"));
+      return onSwitches(text("tc qdisc add dev ", switchPort(nic), " root pfifo limit 0"));
   }
 }
 
@@ -215,13 +215,13 @@ void Network::heal(size_t nic, Fault fault) const {
   trace(text("healing ", nics_[nic].name));
   switch (fault) {
     case Fault::NoCarrier:
-      return onSwitches(text("ip link set ", port(nic), " up"));
+      return onSwitches(text("ip link set ", switchPort(nic), " up"));
     case Fault::SetDown:
       return shell(text("ip link set ", nics_[nic].name, " up"));
     case Fault::Silent:
-      return onSwitches(text("ip link set ", port(nic), " master switch", nics_[nic].segment));
+      return onSwitches(text("ip link set ", switchPort(nic), " master switch", nics_[nic].segment));
     case Fault::Deaf:
-      return onSwitches(text("tc qdisc del dev ", port(nic), " root"));
+      return onSwitches(text("tc qdisc del dev ", switchPort(nic), " root"));
   }
 }
 

@@ -61,7 +61,7 @@ class Network {
   void plugIn() const;
   void setUpSoftRoce();
   void onSwitches(const std::string& command) const;
-  [[nodiscard]] std::string port(size_t nic) const;
+  [[nodiscard]] std::string switchPort(size_t nic) const;
 
   int host_;
   Nics nics_;

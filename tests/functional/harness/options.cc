@@ -39,6 +39,13 @@ bool Options::selects(const std::string& caseName) const {
   return (patterns.empty() || matchesAny(patterns, caseName)) && !matchesAny(exclusions, caseName);
 }
 
+void Options::checkEachPatternMatches(const std::vector<std::string>& caseNames) const {
+  for (const std::string& pattern : patterns) {
+    const auto matches = [&](const std::string& name) { return matchesAny({pattern}, name); };
+    if (std::none_of(caseNames.begin(), caseNames.end(), matches)) fail(text("no case matches '", pattern, "'"));
+  }
+}
+
 Options parseOptions(std::span<char*> arguments) {
   Options options;
   for (size_t i = 1; i < arguments.size(); ++i) {

@@ -18,6 +18,8 @@ struct Options {
   bool verbose = false;
 
   [[nodiscard]] bool selects(const std::string& caseName) const;
+  // Fails on a pattern that matches no case, so that a renamed case cannot drop out of a script unnoticed.
+  void checkEachPatternMatches(const std::vector<std::string>& caseNames) const;
 };
 
 // Also applies --plugin and --strict. Exits on a mistake.

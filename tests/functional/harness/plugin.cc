@@ -19,10 +19,10 @@ struct LogLine {
 };
 
 // Never destroyed, as the plugin may log while the process exits.
-struct Journal {
+struct CapturedLog {
   std::mutex mutex;
   std::vector<LogLine> lines;
-}& journal = *new Journal;
+}& capturedLog = *new CapturedLog;
 
 std::string pluginPath = ".libs/libnccl-net-weft.so";
 
@@ -35,14 +35,14 @@ void logger(nccl::LogLevel level, unsigned long subsystems, const char* /*file*/
   va_end(arguments);
   trace(text(level == nccl::LogLevel::Warn ? "WARN " : "INFO ", line.data()));
   if ((subsystems & nccl::kLogInit) == 0) return;  // hidden by NCCL's default mask
-  const std::lock_guard lock(journal.mutex);
-  journal.lines.push_back({level, line.data()});
+  const std::lock_guard lock(capturedLog.mutex);
+  capturedLog.lines.push_back({level, line.data()});
 }
 
 std::vector<std::string> findLines(size_t first, nccl::LogLevel level, Log::Words words) {
-  const std::lock_guard lock(journal.mutex);
+  const std::lock_guard lock(capturedLog.mutex);
   std::vector<std::string> found;
-  for (const LogLine& line : std::span(journal.lines).subspan(first)) {
+  for (const LogLine& line : std::span(capturedLog.lines).subspan(first)) {
     const auto appears = [&](std::string_view word) { return contains(line.words, word); };
     if (line.level == level && std::all_of(words.begin(), words.end(), appears)) found.push_back(line.words);
   }
@@ -85,7 +85,7 @@ class VersionedNet final : public Net {
   }
 
   Result devices(int& count) override {
-    count = kRubbish;
+    count = kGarbage;
     return table_->devices(&count);
   }
 
@@ -208,11 +208,11 @@ class VersionedNet final : public Net {
   }
 
   Result test(void* request, bool& done, std::span<int> sizes) override {
-    int flag = kRubbish;
+    int flag = kGarbage;
     Output<std::array<int, kMaxGroup + 1>> output;
     const Result result = table_->test(request, &flag, sizes.empty() ? nullptr : output.value.data());
     CHECK(flag == 0 || flag == 1);
-    CHECK_EQ(output.value.at(sizes.size()), kRubbish);
+    CHECK_EQ(output.value.at(sizes.size()), kGarbage);
     done = flag == 1;
     std::copy_n(output.value.begin(), sizes.size(), sizes.begin());
     return result;
@@ -275,8 +275,8 @@ std::unique_ptr<Net> startNet(int abi) {
 }
 
 Log::Log() {
-  const std::lock_guard lock(journal.mutex);
-  first_ = journal.lines.size();
+  const std::lock_guard lock(capturedLog.mutex);
+  first_ = capturedLog.lines.size();
 }
 
 std::vector<std::string> Log::warnings(Words words) const {

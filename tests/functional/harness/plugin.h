@@ -43,14 +43,14 @@ struct Properties {
   float latency = 0;
 };
 
-// One table, whatever its version. Each call hands the plugin outputs full of rubbish, as NCCL does, and checks that
+// One table, whatever its version. Each call hands the plugin outputs full of garbage, as NCCL does, and checks that
 // it stored what it must and nothing more.
 class Net {
  public:
   Net() = default;
   Net(const Net&) = delete;
   Net& operator=(const Net&) = delete;
-  virtual ~Net() = default;  // finalizes if init was called, even in vain, and closes the library
+  virtual ~Net() = default;  // finalizes if init was called, even if it failed, and closes the library
 
   [[nodiscard]] virtual std::string name() const = 0;
   virtual Result init() = 0;

@@ -10,7 +10,7 @@
 namespace weft::functional {
 namespace {
 
-enum Role : uint8_t { Director, Aborter, Peer };
+enum Role : uint8_t { Controller, Aborter, Peer };
 enum class PeerState : uint8_t { Alive, Stopped, Unreachable, Gone };
 
 constexpr size_t kLarge = kMiB;
@@ -95,7 +95,7 @@ void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) 
   Channels channels = openChannels(self);
   Request request = other.post(memory.whole());
   if (self.index() == Peer) {
-    offerAsVictim(self);
+    sendPid(self);
     checkAbortedByPeer(channels);
     checkStillWorks(other, memory, request);
     return self.tell(Aborter);
@@ -103,23 +103,23 @@ void abortsOneCommunicator(Rank& self, const Network& network, PeerState state) 
 
   // A second registration keeps the key alive, but not the requests.
   const Registration shared(other, channels[1].large.bytes());
-  self.tell(Director);
-  self.hear(Director);
+  self.tell(Controller);
+  self.hear(Controller);
   for (size_t rail = 0; rail < 2 && state == PeerState::Unreachable; ++rail) network.cut(rail, Fault::Silent);
   const Seconds start = now();
   abortAll(channels);
   checkPromise("aborting took", now() - start, 2);
   for (size_t rail = 0; rail < 2 && state == PeerState::Unreachable; ++rail) network.heal(rail, Fault::Silent);
-  self.tell(Director);
+  self.tell(Controller);
   checkStillWorks(other, memory, request);
   self.hear(Peer);
   checkUntouched(channels);
 }
 
 void abortsAndLivesOn(Rank& self, PeerState state) {
-  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kSlowMbits));
-  if (self.index() != Director) return abortsOneCommunicator(self, network, state);
-  const Victim peer(self, Peer);
+  const Network network(self, rails(self, self.index() == Controller ? 0 : 2, kSlowMbits));
+  if (self.index() != Controller) return abortsOneCommunicator(self, network, state);
+  const RankProcess peer(self, Peer);
   self.hear(Aborter);
   if (state == PeerState::Stopped) peer.stop();
   self.tell(Aborter);
@@ -128,17 +128,17 @@ void abortsAndLivesOn(Rank& self, PeerState state) {
 }
 
 void abortsAndExits(Rank& self, PeerState state) {
-  const Network network(self, rails(self, self.index() == Director ? 0 : 2, kSlowMbits));
-  if (self.index() != Director) {
+  const Network network(self, rails(self, self.index() == Controller ? 0 : 2, kSlowMbits));
+  if (self.index() != Controller) {
     Channels channels = openChannels(self);
-    offerAsVictim(self);
+    sendPid(self);
     if (self.index() == Peer) return checkAbortedByPeer(channels);
-    self.hear(Director);
+    self.hear(Controller);
     abortAll(channels);
     return checkUntouched(channels);
   }
-  const Victim aborter(self, Aborter);
-  const Victim peer(self, Peer);
+  const RankProcess aborter(self, Aborter);
+  const RankProcess peer(self, Peer);
   if (state == PeerState::Stopped) peer.stop();
   if (state == PeerState::Gone) peer.kill();
   const Seconds start = now();
@@ -146,7 +146,7 @@ void abortsAndExits(Rank& self, PeerState state) {
   aborter.awaitExit();
   checkPromise("from abort to the end of the process", now() - start, 2);
   if (state == PeerState::Stopped) peer.resume();
-  peer.awaitExit();  // the aborter's host, which refuses the peer's calls, ends with this rank
+  peer.awaitExit();  // the aborter's namespace must refuse the peer's connects, and it ends with this rank
 }
 
 }  // namespace

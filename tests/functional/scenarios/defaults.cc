@@ -1,4 +1,4 @@
-// What an ordinary NCCL job gets with no settings: nothing of its own is changed, and nothing is unsafe or unseen.
+// What an ordinary NCCL job gets with no settings: its environment is not changed, LL is safe, and warnings show.
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>

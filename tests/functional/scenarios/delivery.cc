@@ -13,7 +13,7 @@
 namespace weft::functional {
 namespace {
 
-enum class Ending : uint8_t { CloseAndExit, CloseAndVanish, Exit };
+enum class Ending : uint8_t { CloseAndExit, CloseAndExitAbruptly, Exit };
 
 constexpr Seconds kOutage = 3;
 
@@ -39,7 +39,7 @@ void deliversAfterAnOutage(Rank& self, Ending ending) {
   if (ending == Ending::Exit) std::exit(0);
   comm.close();
   CHECK(log.warnings({"may be lost"}).empty());
-  if (ending == Ending::CloseAndVanish) _exit(0);
+  if (ending == Ending::CloseAndExitAbruptly) _exit(0);
 }
 
 // The receiver has its message, and the sender must get to know that.
@@ -162,10 +162,10 @@ void warnsOfAPeerThatDied(Rank& self) {
   setVariable("WEFT_PEER_TIMEOUT", "0");
   Comm comm = connectRanks(self, 0, 1);
   if (self.index() == 1) {
-    offerAsVictim(self);
-    awaitDeath();
+    sendPid(self);
+    waitToBeKilled();
   }
-  const Victim peer(self, 1);
+  const RankProcess peer(self, 1);
   peer.stop();
   Transfer(comm, lastMessages()).finish();
   peer.kill();
@@ -183,9 +183,9 @@ void addDeliveryScenarios(Scenarios& scenarios) {
     scenarios.push_back({text("delivery/", name), 2, modes, std::move(run)});
   };
   add("close-and-exit", AnyProtocol, [](Rank& self) { deliversAfterAnOutage(self, Ending::CloseAndExit); });
-  add("close-and-_exit", AnyMode, [](Rank& self) { deliversAfterAnOutage(self, Ending::CloseAndVanish); });
+  add("close-and-_exit", AnyMode, [](Rank& self) { deliversAfterAnOutage(self, Ending::CloseAndExitAbruptly); });
   add("exit-without-closing", AnyRdma, [](Rank& self) { deliversAfterAnOutage(self, Ending::Exit); });
-  add("receiver-closes", Rdma, [](Rank& self) { confirmsAfterAnOutage(self, Ending::CloseAndVanish); });
+  add("receiver-closes", Rdma, [](Rank& self) { confirmsAfterAnOutage(self, Ending::CloseAndExitAbruptly); });
   add("receiver-exits", Rdma, [](Rank& self) { confirmsAfterAnOutage(self, Ending::Exit); });
   add("prompt-exit", Rdma, doesNotWarnOfAPeerThatExitsAtOnce);
   add("group", Rdma, deliversCollectivesAfterAnOutage);

@@ -189,7 +189,7 @@ void survivesFlapping(Rank& self) {
 }
 
 // Only the last rail comes back.
-void ridesOutATotalOutage(Rank& self, int railCount, Fault fault, Seconds outage) {
+void survivesATotalOutage(Rank& self, int railCount, Fault fault, Seconds outage) {
   Job job(self, railCount);
   job.startTraffic();
   const auto last = static_cast<size_t>(railCount - 1);
@@ -238,13 +238,13 @@ void keepsASlowRail(Rank& self) {
   job.stopTraffic();
 }
 
-void outlivesItsSideChannel(Rank& self, const char* verdict) {
+void outlivesItsBootstrapSocket(Rank& self, const char* action) {
   setVariable("WEFT_PEER_TIMEOUT", "3");
   Job job(self, 2);
   job.startTraffic();
-  const uint16_t port = sideChannelPort(Listener(self.net()).handle());
+  const uint16_t port = bootstrapPort(Listener(self.net()).handle());
   shell(text("nft 'add table ip cut; add chain ip cut input { type filter hook input priority 0; }; ",
-             "add rule ip cut input tcp dport ", port, " ", verdict, "'"));
+             "add rule ip cut input tcp dport ", port, " ", action, "'"));
   self.barrier();
   shell(text("ss --kill --tcp state established sport = ", port, " >/dev/null"));
   sleepFor(4);
@@ -267,10 +267,10 @@ void addFailoverScenarios(Scenarios& scenarios) {
   };
   add("long-outage", Rdma, keepsProbingADeadRail);
   add("flapping", AnyRdma, survivesFlapping);
-  add("only-rail-flaps", AnyRdma, [](Rank& self) { ridesOutATotalOutage(self, 1, Fault::NoCarrier, 5); });
-  add("total-outage", AnyRdma, [](Rank& self) { ridesOutATotalOutage(self, 2, Fault::Silent, 3.5); });
-  add("side-channel-dropped", AnyProtocol, [](Rank& self) { outlivesItsSideChannel(self, "drop"); });
-  add("side-channel-rejected", Rdma, [](Rank& self) { outlivesItsSideChannel(self, "reject with tcp reset"); });
+  add("only-rail-flaps", AnyRdma, [](Rank& self) { survivesATotalOutage(self, 1, Fault::NoCarrier, 5); });
+  add("total-outage", AnyRdma, [](Rank& self) { survivesATotalOutage(self, 2, Fault::Silent, 3.5); });
+  add("bootstrap-dropped", AnyProtocol, [](Rank& self) { outlivesItsBootstrapSocket(self, "drop"); });
+  add("bootstrap-rejected", Rdma, [](Rank& self) { outlivesItsBootstrapSocket(self, "reject with tcp reset"); });
   add("slow-rail", AnyRdma, keepsASlowRail);
   add("no-carrier", AnyRdma, inTurn(1, Fault::NoCarrier, Flow::AroundTheRing));
   add("set-down", AnyRdma, inTurn(0, Fault::SetDown, Flow::AroundTheRing));

@@ -89,7 +89,7 @@ void forgetsAbandonedConnects(Rank& /*self*/) {
   CHECK(Usage::measure().mebibytes < early.mebibytes + 4);
 }
 
-void restsDuringAnOutage(Rank& self) {
+void usesNoCpuDuringAnOutage(Rank& self) {
   setVariable("WEFT_PEER_TIMEOUT", "30");
   const Network network(self, rails(self, 2));
   Comm comm = connectRanks(self, 0, 1);
@@ -194,7 +194,7 @@ void giveUpLockingPrivilege() {
   CHECK_EQ(syscall(SYS_capset, &header, capabilities.data()), 0);
 }
 
-// It runs out in the provider, as the first large message needs a connection of its own.
+// Locked memory runs out in the provider, as the first large message needs a connection of its own.
 void namesTheLockedMemoryLimit(Rank& self) {
   setVariable("WEFT_PEER_TIMEOUT", "10");
   const Network network(self, rails(self, 1));
@@ -225,12 +225,12 @@ void measuresTheCostOfPeers(Rank& self) {
     }
   };
   if (self.index() != 0) {
-    offerAsVictim(self);
+    sendPid(self);
     std::raise(SIGSTOP);  // starting all at once would overwhelm a small machine
     meet(self.index());
-    awaitDeath();
+    waitToBeKilled();
   }
-  std::vector<Victim> peers;
+  std::vector<RankProcess> peers;
   const auto admit = [&](int peer) {
     peers.emplace_back(self, peer).awaitStop();
     peers.back().resume();
@@ -249,7 +249,7 @@ void measuresTheCostOfPeers(Rank& self) {
   note(text(self.count() - 1, " peers: ", all, ", ", idle, "% of a core when idle"));
   note(text("each further peer: ", (all.descriptors - one.descriptors) / more, " descriptors, ",
             (all.mebibytes - one.mebibytes) * 1024 / more, " KiB, ", (idle - idleWithOne) / more, "% of a core"));
-  for (const Victim& peer : peers) peer.kill();
+  for (const RankProcess& peer : peers) peer.kill();
 }
 
 }  // namespace
@@ -260,7 +260,7 @@ void addHygieneScenarios(Scenarios& scenarios) {
     scenarios.push_back({"hygiene/locked-memory", 2, Rdma, namesTheLockedMemoryLimit});
   scenarios.push_back({"hygiene/spare-descriptors", 9, Untouched, sparesDescriptorsForLaterPeers});
   scenarios.push_back({"hygiene/abandoned-connects", 1, Rdma, forgetsAbandonedConnects});
-  scenarios.push_back({"hygiene/idle-in-outage", 2, Rdma, restsDuringAnOutage});
+  scenarios.push_back({"hygiene/idle-in-outage", 2, Rdma, usesNoCpuDuringAnOutage});
   scenarios.push_back({"hygiene/many-aborts", 2, AnyMode, staysFlatOverTenThousandAborts, Load::Heavy});
   scenarios.push_back({"hygiene/many-comms", 2, AnyMode, fitsTwoThousandComms, Load::Heavy});
   scenarios.push_back({"cost/25-peers", 26, AnyMode, measuresTheCostOfPeers, Load::OnRequest});

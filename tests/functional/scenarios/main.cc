@@ -82,6 +82,13 @@ struct Run {
   Seconds start = 0;
 };
 
+struct Tally {
+  int failed = 0;
+  int skipped = 0;
+};
+
+bool wasSkipped(int waitStatus) { return WIFEXITED(waitStatus) && WEXITSTATUS(waitStatus) == kSkippedStatus; }
+
 pid_t forkBoundToParent() {
   const pid_t child = fork();
   CHECK(child >= 0);
@@ -100,7 +107,7 @@ void applySettings(const ModeSettings& settings) {
 }
 
 [[noreturn]] void beRank(const Run& run, SharedMail& mail, int index) {
-  setSpeaker(index);
+  setOutputRank(index);
   mail.becomeRank(index);
   {
     Rank self(mail, index, run.scenario->ranks, run.abi);
@@ -127,8 +134,9 @@ void applySettings(const ModeSettings& settings) {
   if (run.scenario->load != Load::OnRequest) alarm(static_cast<unsigned>(4 * kPatience));  // for a call that blocks
   int status = 0;
   for (pid_t rank = 0; (rank = wait(&status)) > 0;) {
-    const bool victim = rank != first && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    if (status == 0 || victim) continue;
+    const bool killedByTest = rank != first && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (status == 0 || killedByTest) continue;
+    if (wasSkipped(status)) _exit(kSkippedStatus);
     fail(WIFSIGNALED(status) ? text("a rank died: ", strsignal(WTERMSIG(status))) : "a rank failed");
   }
   _exit(0);
@@ -153,7 +161,7 @@ void showOutput(const Run& run, bool everything) {
 }
 
 // Waits for any run to end, reports it and returns it.
-const Run& collect(const std::vector<Run>& runs, const Options& options, int& failures) {
+const Run& collect(const std::vector<Run>& runs, const Options& options, Tally& tally) {
   siginfo_t ended{};
   CHECK_EQ(waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT), 0);
   kill(-ended.si_pid, SIGKILL);  // whatever it left behind; the group's number is ours until the supervisor is reaped
@@ -161,11 +169,13 @@ const Run& collect(const std::vector<Run>& runs, const Options& options, int& fa
   waitpid(ended.si_pid, &status, 0);
   const Run& run =
       *std::find_if(runs.rbegin(), runs.rend(), [&](const Run& other) { return other.supervisor == ended.si_pid; });
-  const char* verdict = status == 0 ? "passed" : WIFSIGNALED(status) ? "FAILED (hung)" : "FAILED";
-  std::puts(text(verdict, " ", run.name, " on v", run.abi, " in ", now() - run.start, " s").c_str());
-  showOutput(run, status != 0 || options.verbose);
+  const bool failed = status != 0 && !wasSkipped(status);
+  const char* outcome = status == 0 ? "passed" : "SKIPPED";
+  if (failed) outcome = WIFSIGNALED(status) ? "FAILED (hung)" : "FAILED";
+  std::puts(text(outcome, " ", run.name, " on v", run.abi, " in ", now() - run.start, " s").c_str());
+  showOutput(run, failed || options.verbose);
   std::fflush(stdout);
-  if (status != 0) ++failures;
+  if (status != 0) ++(failed ? tally.failed : tally.skipped);
   return run;
 }
 
@@ -174,32 +184,37 @@ int weightOf(const Run& run, const Options& options) {
   return run.scenario->load == Load::Heavy ? (options.jobs + 2) / 3 : 1;
 }
 
+// Returns the exit status.
 int runAll(std::vector<Run>& runs, const Options& options) {
-  int failures = 0;
+  Tally tally;
   int load = 0;
   for (Run& run : runs) {
-    while (load + weightOf(run, options) > options.jobs) load -= weightOf(collect(runs, options, failures), options);
+    while (load + weightOf(run, options) > options.jobs) load -= weightOf(collect(runs, options, tally), options);
     start(run);
     load += weightOf(run, options);
   }
-  while (load > 0) load -= weightOf(collect(runs, options, failures), options);
-  std::puts(text(failures, " of ", runs.size(), " scenarios failed").c_str());
-  return failures;
+  while (load > 0) load -= weightOf(collect(runs, options, tally), options);
+  std::puts(text(tally.failed, " of ", runs.size(), " scenarios failed, and ", tally.skipped, " were skipped").c_str());
+  if (tally.failed > 0) return 1;
+  return tally.skipped > 0 ? kSkippedStatus : 0;
 }
 
 // The ABI versions take turns.
 std::vector<Run> selectRuns(const Scenarios& scenarios, const Options& options) {
   std::vector<Run> runs;
+  std::vector<std::string> names;
   size_t turn = 0;
   for (const Scenario& scenario : scenarios) {
     for (const ModeSettings& settings : kModes) {
       if ((scenario.modes & settings.mode) == 0) continue;
       const int abi = options.abi != 0 ? options.abi : kAbiVersions[turn++ % kAbiVersions.size()];
       const std::string name = scenario.name + settings.suffix;
+      names.push_back(name);
       const bool allowed = scenario.load != Load::OnRequest || options.list || !options.patterns.empty();
       if (allowed && options.selects(name)) runs.push_back({name, &scenario, settings, abi});
     }
   }
+  options.checkEachPatternMatches(names);
   if (runs.empty()) fail("no scenario has such a name");
   return runs;
 }
@@ -212,14 +227,14 @@ int main(int argc, char** argv) {
   const Options options = parseOptions({argv, static_cast<size_t>(argc)});
   Scenarios scenarios;
   for (const auto add :
-       {addHygieneScenarios, addGuestScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
+       {addHygieneScenarios, addInProcessScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
         addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios, addCollNetLossScenarios,
         addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios,
         addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios}) {
     add(scenarios);
   }
   std::vector<Run> runs = selectRuns(scenarios, options);
-  if (!options.list) return runAll(runs, options) == 0 ? 0 : 1;
+  if (!options.list) return runAll(runs, options);
   for (const Run& run : runs) std::puts(run.name.c_str());
   return 0;
 }

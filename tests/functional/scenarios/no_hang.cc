@@ -16,15 +16,16 @@ namespace {
 
 constexpr Seconds kTimeout = 2;
 constexpr Seconds kDeathNoticed = 5;
-constexpr int kCrawlingMbits = 10;
+constexpr int kSlowestMbits = 10;
 
 void setPeerTimeout(Seconds timeout) { setVariable("WEFT_PEER_TIMEOUT", text(timeout)); }
 
-// Eight large requests, which take seconds on a shaped link. The last ones never meet, however slow the test.
-struct Backlog {
+// Eight large requests, which take seconds on a shaped link. The last send and receive have different tags, so they
+// stay open however slow the test is.
+struct LargeRequests {
   static constexpr size_t kBytes = kMiB;
 
-  explicit Backlog(Comm& comm) : memory(comm, kBytes * requests.size()) {
+  explicit LargeRequests(Comm& comm) : memory(comm, kBytes * requests.size()) {
     for (size_t i = 0; i < requests.size(); ++i) {
       const int tag = comm.sends() && i + 1 == requests.size() ? 1 : 0;
       requests[i] = comm.post(memory.slice(i * kBytes, kBytes, tag));
@@ -69,9 +70,9 @@ void reportsAKilledPeerToAReceiver(Rank& self, bool leavesAChild) {
   Comm comm = connectRanks(self, 1, 0);
   Transfer(comm, mixedMessages()).finish();
   if (self.index() == 1) {
-    if (leavesAChild && fork() == 0) awaitDeath();
-    offerAsVictim(self);
-    awaitDeath();
+    if (leavesAChild && fork() == 0) waitToBeKilled();
+    sendPid(self);
+    waitToBeKilled();
   }
   Comm bystander = connectRanks(self, 2, 0);
   Transfer unaffected(bystander, mixedMessages());
@@ -79,7 +80,7 @@ void reportsAKilledPeerToAReceiver(Rank& self, bool leavesAChild) {
   const Memory space(comm, 8);
   Request receive = comm.post(space.whole());
   const Log log;
-  Victim(self, 1).kill();
+  RankProcess(self, 1).kill();
 
   const Seconds start = now();
   CHECK_EQ(receive.wait(), Result::RemoteError);
@@ -91,19 +92,19 @@ void reportsAKilledPeerToAReceiver(Rank& self, bool leavesAChild) {
 }
 
 void reportsAPeerKilledInMidTransfer(Rank& self) {
-  const Network network(self, rails(self, 2, kCrawlingMbits));
+  const Network network(self, rails(self, 2, kSlowestMbits));
   Ring ring(self);
   sleepFor(4);  // until the rails have a history
-  Backlog receives(ring.in);
-  Backlog sends(ring.out);
+  LargeRequests receives(ring.in);
+  LargeRequests sends(ring.out);
   if (self.index() == 1) {
-    offerAsVictim(self);
-    awaitDeath();
+    sendPid(self);
+    waitToBeKilled();
   }
-  const Victim victim(self, 1);
+  const RankProcess process(self, 1);
   CHECK_OK(sends.requests[0].wait());
   const Log log;
-  victim.kill();
+  process.kill();
 
   const Seconds start = now();
   sends.awaitFailure();
@@ -120,11 +121,11 @@ void reportsAPeerKilledBeforeConnect(Rank& self) {
   if (self.index() == 1) {
     const Listener listener(net);
     self.tell(0, listener.handle());
-    offerAsVictim(self);
-    awaitDeath();
+    sendPid(self);
+    waitToBeKilled();
   }
   Connector connector(net, self.hear<Handle>(1));
-  Victim(self, 1).kill();
+  RankProcess(self, 1).kill();
   const Log log;
   const Seconds start = now();
   CHECK_EQ(connector.awaitError(), Result::RemoteError);
@@ -136,13 +137,13 @@ void reportsAPeerKilledWhileConnecting(Rank& self) {
   Comm comm;
   if (self.index() == 1) {
     CHECK_OK(Connector(self.net(), self.hear<Handle>(0)).tryConnect(comm));
-    sleepFor(1.5);  // for its greeting to arrive
-    offerAsVictim(self);
-    awaitDeath();
+    sleepFor(1.5);  // for its hello to arrive
+    sendPid(self);
+    waitToBeKilled();
   }
   Listener listener(self.net());
   self.tell(1, listener.handle());
-  Victim(self, 1).kill();
+  RankProcess(self, 1).kill();
   Result result = Result::Success;
   waitFor("accept to end", [&] { return (result = listener.tryAccept(comm)) != Result::Success || comm.isOpen(); });
   if (comm.isOpen()) return checkFailureSticks(comm);
@@ -151,11 +152,11 @@ void reportsAPeerKilledWhileConnecting(Rank& self) {
 
 void timesOutWhenCutOff(Rank& self, Fault fault) {
   setPeerTimeout(kTimeout);
-  const Network network(self, rails(self, 2, kCrawlingMbits));
+  const Network network(self, rails(self, 2, kSlowestMbits));
   Ring ring(self);
   Ring idle(self);
-  Backlog receives(ring.in);
-  Backlog sends(ring.out);
+  LargeRequests receives(ring.in);
+  LargeRequests sends(ring.out);
   CHECK_OK(sends.requests[0].wait());
   self.barrier();
   const Log log;
@@ -200,7 +201,7 @@ void timesOutWhenOnlyTheHandshakeGetsThrough(Rank& self) {
   Listener listener(self.net());
   Connector connector(self.net(), passHandleBack(self, listener));
   shell(text("nft 'add table ip wall; add chain ip wall input { type filter hook input priority 0; }; ",
-             "add rule ip wall input tcp flags syn tcp dport != ", sideChannelPort(listener.handle()), " drop'"));
+             "add rule ip wall input tcp flags syn tcp dport != ", bootstrapPort(listener.handle()), " drop'"));
   self.barrier();
   if (self.index() == 0) {
     const Log log;
@@ -217,23 +218,23 @@ void timesOutOnAStoppedPeer(Rank& self) {
   const Network network(self, rails(self, 1));
   Comm comm = connectRanks(self, 1, 0);
   if (self.index() == 1) {
-    offerAsVictim(self);
+    sendPid(self);
     self.hear(0);
     const Memory source(comm, kMiB);
     CHECK_EQ(comm.post(source.whole()).wait(), Result::RemoteError);  // it learns that it was given up
     return self.tell(0);
   }
-  const Victim victim(self, 1);
+  const RankProcess process(self, 1);
   const Memory space(comm, kMiB);
   Request receive = comm.post(space.whole());
   const Log log;
-  victim.stop();
+  process.stop();
   const Seconds start = now();
   CHECK_EQ(receive.wait(), Result::RemoteError);
   checkTimedOut(now() - start);
   CHECK_EQ(log.warnings({hostName(1), "stopped"}).size(), 1);
 
-  victim.resume();
+  process.resume();
   self.tell(1);
   self.hear(1);
   CHECK(holdsOnly(space.bytes(), kPoison));
@@ -241,20 +242,20 @@ void timesOutOnAStoppedPeer(Rank& self) {
 
 void waitsForAStoppedPeerWithoutATimeout(Rank& self) {
   setPeerTimeout(0);
-  const Network network(self, rails(self, 2, 10 * kCrawlingMbits));
+  const Network network(self, rails(self, 2, 10 * kSlowestMbits));
   Ring ring(self);
   Transfer sends(ring.out, messagesOf({kMiB, 8}, 8));
   Transfer receives(ring.in, messagesOf({kMiB, 8}, 8));
   receives.post();
   sends.post();
   if (self.index() == 1) {
-    offerAsVictim(self);
+    sendPid(self);
   } else {
-    const Victim victim(self, 1);
+    const RankProcess process(self, 1);
     sleepFor(0.1);
-    victim.stop();
+    process.stop();
     repeatFor(2.5, [&] { return sends.step() || receives.step(); });
-    victim.resume();
+    process.resume();
   }
   finishTogether({&sends, &receives});
 }
@@ -281,13 +282,13 @@ void deliversAfterACleanExit(Rank& self, bool closesFirst) {
   const Messages small = messagesOf({largestEager(), 8, 0, largestEager() / 2});
   Comm comm = connectRanks(self, 1, 0);
   if (self.index() == 1) {
-    offerAsVictim(self);
+    sendPid(self);
     Transfer(comm, large).finish();
     Transfer(comm, small).finish();
     if (closesFirst) return;
     std::exit(0);
   }
-  const Victim sender(self, 1);
+  const RankProcess sender(self, 1);
   Transfer first(comm, large);
   first.post();
   sender.awaitExit();
@@ -321,9 +322,9 @@ void reportsNoMoreAsSentThanAnExitDelivers(Rank& self) {
   if (self.index() == 1) std::exit(0);
 }
 
-void takesDataForASignOfLife(Rank& self) {
+void countsDataAsLiveness(Rank& self) {
   setPeerTimeout(1);
-  floodWithSmallMessages(self, kCrawlingMbits, 3);
+  floodWithSmallMessages(self, kSlowestMbits, 3);
   self.barrier();
 }
 
@@ -349,7 +350,7 @@ void addNoHangScenarios(Scenarios& scenarios) {
   add(
       "killed-leaving-a-child", AnyMode, [](Rank& self) { reportsAKilledPeerToAReceiver(self, true); }, 3);
   add("exit-after-a-flood", Rdma, reportsNoMoreAsSentThanAnExitDelivers);
-  add("heartbeats-behind-data", Rdma, takesDataForASignOfLife);
+  add("heartbeats-behind-data", Rdma, countsDataAsLiveness);
   add("exit-after-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, true); });
   add("exit-without-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, false); });
 }

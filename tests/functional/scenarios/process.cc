@@ -115,7 +115,7 @@ std::vector<ListeningSocket> listeningSockets() {
   return sockets;
 }
 
-uint16_t sideChannelPort(const Handle& handle) {
+uint16_t bootstrapPort(const Handle& handle) {
   const auto mentions = [&](uint16_t value) {
     return memmem(handle.data(), handle.size(), &value, sizeof value) != nullptr;
   };
@@ -125,30 +125,30 @@ uint16_t sideChannelPort(const Handle& handle) {
   fail("the handle names no port that this process listens at");
 }
 
-void Victim::stop() const {
+void RankProcess::stop() const {
   CHECK_EQ(::kill(process_, SIGSTOP), 0);
   awaitStop();
 }
 
-void Victim::awaitStop() const {
+void RankProcess::awaitStop() const {
   waitFor("a rank to stop", [&] { return stateOf(process_) == 'T'; });
 }
 
-void Victim::resume() const { CHECK_EQ(::kill(process_, SIGCONT), 0); }
+void RankProcess::resume() const { CHECK_EQ(::kill(process_, SIGCONT), 0); }
 
-void Victim::kill() const {
-  trace("killing the victim");
+void RankProcess::kill() const {
+  trace("killing a rank");
   CHECK_EQ(::kill(process_, SIGKILL), 0);
   awaitExit();
 }
 
-void Victim::awaitExit() const {
+void RankProcess::awaitExit() const {
   waitFor("a rank to end", [&] { return stateOf(process_) == 0; });
 }
 
-void offerAsVictim(Rank& self) { self.tell(0, getpid()); }
+void sendPid(Rank& self) { self.tell(0, getpid()); }
 
-void awaitDeath() {
+void waitToBeKilled() {
   for (;;) pause();
 }
 

@@ -35,6 +35,6 @@ struct ListeningSocket {
 };
 std::vector<ListeningSocket> listeningSockets();
 // Of the ports that this process listens at, the one that a handle of its own names.
-uint16_t sideChannelPort(const Handle& handle);
+uint16_t bootstrapPort(const Handle& handle);
 
 }  // namespace weft::functional

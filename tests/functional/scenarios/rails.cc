@@ -10,6 +10,7 @@ namespace weft::functional {
 namespace {
 
 constexpr int kRailMbits = 100;
+constexpr double kHeaderShare = 0.06;  // what the headers of packets add to the payload, at most
 
 struct Spread {
   std::vector<double> shares;  // of the payload, by this host's NIC
@@ -51,8 +52,8 @@ void checkSpread(Rank& self, const Network& network, const std::vector<int>& cap
   const Spread spread = measureSpread(self, network, static_cast<size_t>(total / 10));
   for (size_t nic = 0; nic < capacities.size(); ++nic) {
     const double fair = static_cast<double>(capacities[nic]) / total;
-    // On a busy machine the CPU sets the pace, not the links, and then any link may carry much.
-    const double most = isStrict() || fair == 0 ? fair * 1.2 + 0.02 : 1.1;
+    // On a busy machine the CPU sets the pace, not the links. Then a link may take up to half of the others' shares.
+    const double most = isStrict() || fair == 0 ? fair * 1.2 + 0.02 : (1 + fair) / 2 + kHeaderShare;
     if (spread.shares[nic] < fair / 5 || spread.shares[nic] > most) {
       fail(text(network.nics()[nic].name, " carried a share of ", spread.shares[nic], " where ", fair, " is fair"));
     }
@@ -123,7 +124,7 @@ void usesIpv6Rails(Rank& self) {
   const int host = self.index() + 1;
   const Network network(self, withAddresses(self, {text("fd77:0::", host, "/64"), text("fd77:1::", host, "/64")}));
   if (variable("WEFT_PROTOCOL") == "rdma") return checkEvenSpread(self, network);
-  measureSpread(self, network, 2);
+  CHECK(measureSpread(self, network, 2).shares[0] >= 1);
 }
 
 // No two hosts share a subnet; a route leads along each rail.

@@ -43,7 +43,7 @@ void addStartupScenarios(Scenarios& scenarios);
 void addDefaultsScenarios(Scenarios& scenarios);
 void addDeliveryScenarios(Scenarios& scenarios);
 void addDropInScenarios(Scenarios& scenarios);
-void addGuestScenarios(Scenarios& scenarios);
+void addInProcessScenarios(Scenarios& scenarios);
 void addRailScenarios(Scenarios& scenarios);
 void addFailoverScenarios(Scenarios& scenarios);
 void addNoHangScenarios(Scenarios& scenarios);
@@ -59,13 +59,13 @@ void addCollNetLossScenarios(Scenarios& scenarios);
 // None, unless tests/standin/run has started the program.
 void addGpuScenarios(Scenarios& scenarios);
 
-// Rank 0's hold on another rank's process.
-class Victim {
+// Lets rank 0 stop, resume or kill another rank's process.
+class RankProcess {
  public:
-  // Waits for that rank to call offerAsVictim.
-  Victim(Rank& self, int rank) : process_(self.hear<pid_t>(rank)) {}
+  // Waits for that rank to call sendPid.
+  RankProcess(Rank& self, int rank) : process_(self.hear<pid_t>(rank)) {}
 
-  explicit Victim(pid_t process) : process_(process) {}
+  explicit RankProcess(pid_t process) : process_(process) {}
 
   // Each returns when it has taken effect.
   void stop() const;
@@ -78,7 +78,8 @@ class Victim {
   pid_t process_;
 };
 
-void offerAsVictim(Rank& self);
-[[noreturn]] void awaitDeath();
+// Tells rank 0, which makes a RankProcess of it.
+void sendPid(Rank& self);
+[[noreturn]] void waitToBeKilled();
 
 }  // namespace weft::functional

@@ -155,9 +155,8 @@ bool addTap(const std::string& name, const std::string& address, uint32_t mbits)
 }
 
 void takesTheFastestInterfaces(Rank& self) {
-  if (!addTap("eno1", "10.77.0.1/24", 1000)) return note("skipped: this user may not open /dev/net/tun");
-  addTap("ens1", "10.77.1.1/24", 100'000);
-  addTap("ens2", "10.77.2.1/24", 100'000);
+  if (!addTap("eno1", "10.77.0.1/24", 1000)) skip("this user may not open /dev/net/tun");
+  CHECK(addTap("ens1", "10.77.1.1/24", 100'000) && addTap("ens2", "10.77.2.1/24", 100'000));
   const Log log;
   int devices = 0;
   Properties properties;

@@ -1,4 +1,4 @@
-// What an untidy network brings: junk, stray connections, and handles that are damaged or old.
+// What may arrive by accident: junk, stray connections, and handles that are damaged or old.
 // All of it is aimed at the scenario's own listeners, in a namespace that has nothing but loopback.
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -12,10 +12,10 @@
 namespace weft::functional {
 namespace {
 
-void checkNobodyCame(Listener& listener) {
-  Comm intruder;
-  repeatFor(0.1, [&] { CHECK_OK(listener.tryAccept(intruder)); });
-  CHECK(!intruder.isOpen());
+void checkNothingAccepted(Listener& listener) {
+  Comm accepted;
+  repeatFor(0.1, [&] { CHECK_OK(listener.tryAccept(accepted)); });
+  CHECK(!accepted.isOpen());
 }
 
 void refusesForeignHandlesAtOnce(Rank& /*self*/) {
@@ -55,7 +55,7 @@ void survivesDamagedHandles(Rank& self) {
     return ended;
   });
   if (self.index() == 0) {
-    CHECK(log.warnings().size() >= 12);  // at least a mark, a version and a nonce
+    CHECK(log.warnings().size() >= 12);  // at least the bytes of the magic number, the version and an id
     CHECK(!log.warnings({"version"}).empty());
   }
   self.barrier();
@@ -68,27 +68,27 @@ void keepsAPreviousRunsHandleOut(Rank& self) {
   if (self.index() == 1) {
     const Listener listener(self.net());
     self.tell(0, listener.handle());
-    self.tell(2, sideChannelPort(listener.handle()));
-    offerAsVictim(self);
-    awaitDeath();
+    self.tell(2, bootstrapPort(listener.handle()));
+    sendPid(self);
+    waitToBeKilled();
   }
   if (self.index() == 2) {
     const auto port = self.hear<uint16_t>(1);
     self.hear(0);
-    startNet(kAbiVersions.back());  // libfabric reads the range only once, and so leaves that port to the side channel
+    startNet(kAbiVersions.back());  // libfabric reads the range only once, and so leaves that port to the bootstrap listener
     setVariable("FI_TCP_PORT_LOW_RANGE", text(port));
     setVariable("FI_TCP_PORT_HIGH_RANGE", text(port));
     Listener listener(self.net());
-    CHECK_EQ(sideChannelPort(listener.handle()), port);
+    CHECK_EQ(bootstrapPort(listener.handle()), port);
     self.tell(0, listener.handle());
     self.hear(0);
-    checkNobodyCame(listener);
+    checkNothingAccepted(listener);
     self.tell(0);
     Comm in = listener.accept();
     return Transfer(in, mixedMessages()).finish();
   }
   const auto stale = self.hear<Handle>(1);
-  Victim(self, 1).kill();
+  RankProcess(self, 1).kill();
   self.tell(2);
   const auto fresh = self.hear<Handle>(2);
   const Log log;
@@ -111,7 +111,7 @@ int dial(const ListeningSocket& target) {
 }
 
 // Returns the clients that stay connected.
-std::vector<int> pester(const ListeningSocket& target) {
+std::vector<int> sendJunk(const ListeningSocket& target) {
   std::vector<std::string> junk = {"", "x", "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", std::string(4096, '\0'),
                                    std::string(4096, '\xff')};
   for (uint64_t seed = 0; seed < 8; ++seed) {
@@ -133,7 +133,7 @@ std::vector<int> pester(const ListeningSocket& target) {
   return lingering;
 }
 
-// At the side channel's port and at libfabric's.
+// At the bootstrap port and at libfabric's.
 void ignoresStrayConnections(Rank& self) {
   Ring ring(self);
   Listener listener(self.net());
@@ -146,10 +146,10 @@ void ignoresStrayConnections(Rank& self) {
 
   std::vector<int> lingering;
   for (const ListeningSocket& target : listeningSockets()) {
-    for (const int client : pester(target)) lingering.push_back(client);
+    for (const int client : sendJunk(target)) lingering.push_back(client);
   }
   CHECK(!lingering.empty());
-  checkNobodyCame(listener);
+  checkNothingAccepted(listener);
   finishTogether({&sends, &receives});
   checkPromise("idle beside stray connections", idleCpuPercent(1), 2, "% of a core");
   self.barrier();

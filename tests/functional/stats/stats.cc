@@ -44,8 +44,8 @@ void checkPrinted(std::string_view arguments, std::string_view pattern, Place pl
         place);
 }
 
-// Or -1.
-int sheetDescriptor() {
+// Of the memfd in which the plugin publishes its counters, or -1.
+int segmentDescriptor() {
   for (const int descriptor : openDescriptors()) {
     std::array<char, 64> target{};
     const bool read = readlink(text("/proc/self/fd/", descriptor).c_str(), target.data(), target.size() - 1) > 0;
@@ -78,10 +78,10 @@ void countsTrafficAndWaits(Rank& self) {
   }
   comm.close();
   if (self.index() == 1) {
-    offerAsVictim(self);
-    awaitDeath();
+    sendPid(self);
+    waitToBeKilled();
   }
-  Victim(self, 1).kill();
+  RankProcess(self, 1).kill();
   awaitStats(getpid(), text(".devices[0] | .peers == [] and (", counted, ")"));
 }
 
@@ -144,8 +144,8 @@ void countsCollectives(Rank& self, int aggregators) {
 void isSeenOnlyByItsUser(Rank& self) {
   const Ring loop(self.net());
   awaitStats(getpid(), "true");
-  shell(text("test $(stat -L -c %a /proc/", getpid(), "/fd/", sheetDescriptor(), ") = 600"));
-  // Where there is only one user, a user namespace makes as good a stranger.
+  shell(text("test $(stat -L -c %a /proc/", getpid(), "/fd/", segmentDescriptor(), ") = 600"));
+  // Where there is only one user, a user namespace stands in for another.
   shell(text("unset LSAN_OPTIONS; stranger='setpriv --reuid 65534 --regid 65534 --clear-groups'; ",
              "$stranger true 2>/dev/null || stranger='unshare --user'; ", "$stranger ./weft stats --pid ", getpid(),
              " 2>&1 | grep 'only its user and root may'; ",
@@ -156,20 +156,20 @@ void isSeenOnlyByItsUser(Rank& self) {
 void keepsChildrenOut(Rank& self) {
   const Ring loop(self.net());
   awaitStats(getpid(), "true");
-  const int sheet = sheetDescriptor();
+  const int segment = segmentDescriptor();
   const pid_t child = fork();
-  if (child == 0) _exit(fcntl(sheet, F_GETFD) < 0 ? 0 : 1);
+  if (child == 0) _exit(fcntl(segment, F_GETFD) < 0 ? 0 : 1);
   int status = 0;
   CHECK(waitpid(child, &status, 0) == child && status == 0);
   shell("! ls -l /proc/$$/fd | grep weft-stats");
   // As between a vfork and its exec.
   shell(
-      text("exec 9</proc/", getpid(), "/fd/", sheetDescriptor(), "; ./weft stats --pid $$ 2>&1 | grep 'no counters'"));
+      text("exec 9</proc/", getpid(), "/fd/", segmentDescriptor(), "; ./weft stats --pid $$ 2>&1 | grep 'no counters'"));
 }
 
 void startsAfreshAfterFinalize(Rank& /*self*/) {
   for (int round = 0; round < 2; ++round) {
-    CHECK_EQ(sheetDescriptor(), -1);
+    CHECK_EQ(segmentDescriptor(), -1);
     const std::unique_ptr<Net> net = startNet(kAbiVersions.back());
     Ring loop(*net);
     circulate(loop, messagesOf({8}));
@@ -188,10 +188,10 @@ void refuseMemfds() {
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
-template <class Hinder>
-void goesOnUnseen(Rank& self, std::string_view cause, Hinder hinder) {
+template <class Obstruct>
+void worksWithoutStats(Rank& self, std::string_view cause, Obstruct obstruct) {
   const Log log;
-  hinder();
+  obstruct();
   Ring loop(self.net());
   waitFor("the plugin to say so", [&] { return !log.infos({"weft stats", cause}).empty(); });
   sleepFor(kSeveralSnapshots);
@@ -200,11 +200,11 @@ void goesOnUnseen(Rank& self, std::string_view cause, Hinder hinder) {
   log.checkNoWarning();
 }
 
-void doesWithoutMemfds(Rank& self) { goesOnUnseen(self, "cannot make a memfd", refuseMemfds); }
+void doesWithoutMemfds(Rank& self) { worksWithoutStats(self, "cannot make a memfd", refuseMemfds); }
 
-// Exceeding it raises SIGXFSZ, which must not reach the program. The test's own output is a file too.
+// Exceeding RLIMIT_FSIZE raises SIGXFSZ, which must not reach the program. The test's own output is a file too.
 void doesWithoutFileSize(Rank& self) {
-  goesOnUnseen(self, "too large", [] {
+  worksWithoutStats(self, "too large", [] {
     const int discard = open("/dev/null", O_WRONLY | O_CLOEXEC);
     const rlimit none{0, 0};
     CHECK(dup2(discard, STDOUT_FILENO) >= 0 && dup2(discard, STDERR_FILENO) >= 0 &&
@@ -214,14 +214,14 @@ void doesWithoutFileSize(Rank& self) {
 
 void sparesAFileThatTookItsNumber(Rank& self) {
   int taken = -1;
-  goesOnUnseen(self, "closed their descriptor", [&] {
+  worksWithoutStats(self, "closed their descriptor", [&] {
     const Ring first(self.net());
-    const int sheet = sheetDescriptor();
+    const int segment = segmentDescriptor();
     // Just after a snapshot, so that none is half way.
-    waitFor("a snapshot", [&] { return lseek(sheet, 0, SEEK_END) > 0; });
-    CHECK_EQ(ftruncate(sheet, 0), 0);
-    waitFor("another snapshot", [&] { return lseek(sheet, 0, SEEK_END) > 0; });
-    taken = dup2(memfd_create("checkpoint", MFD_CLOEXEC), sheet);
+    waitFor("a snapshot", [&] { return lseek(segment, 0, SEEK_END) > 0; });
+    CHECK_EQ(ftruncate(segment, 0), 0);
+    waitFor("another snapshot", [&] { return lseek(segment, 0, SEEK_END) > 0; });
+    taken = dup2(memfd_create("checkpoint", MFD_CLOEXEC), segment);
   });
   self.stopNet();
   CHECK_EQ(lseek(taken, 0, SEEK_END), 0);

@@ -12,19 +12,19 @@ constexpr int kByAddress = nccl::kPtrHost | nccl::kPtrCuda;
 constexpr int kAsDmaBuf = nccl::kPtrHost | nccl::kPtrDmaBuf;
 constexpr int kBothWays = kByAddress | kAsDmaBuf;
 
-struct Verdict {
+struct SupportCase {
   const char* name;
   const char* standIn;
   Vendor vendor;
   void (*prepare)();
   int ptrSupport;
-  const char* words;      // in the one line about it
-  const char* ncclProto;  // where the tuner cannot do the job
+  const char* words;      // in the one log line about GPU support
+  const char* ncclProto;  // what the plugin sets NCCL_PROTO to when it has no tuner
 };
 
 void lack(const char* features) { setVariable("STANDIN_GPU", features); }
 
-const std::vector<Verdict> onNewHeaders{
+const std::vector<SupportCase> onNewHeaders{
     {"all", "efa-direct", Vendor::Cuda, [] {}, kBothWays, "CUDA memory is registered by address and as dma-buf", ""},
     {"rocm", "cxi", Vendor::Hip, [] {}, kBothWays, "ROCm memory is registered by address and as dma-buf", "Simple"},
     {"unordered", "efa-emulated", Vendor::Cuda, [] {}, kBothWays, "GPUDirect is on", "Simple"},
@@ -40,21 +40,21 @@ const std::vector<Verdict> onNewHeaders{
     {"sockets", "tcp", Vendor::Cuda, [] {}, kHostOnly, "moves bytes with the CPU", ""},
 };
 
-const std::vector<Verdict> onOldHeaders{
+const std::vector<SupportCase> onOldHeaders{
     {"rocm", "cxi", Vendor::Hip, [] {}, kByAddress, "dma-buf needs those of 1.20", "Simple"},
     {"cuda", "cxi", Vendor::Cuda, [] {}, kHostOnly, "headers of libfabric 1.17", "Simple"},
 };
 
-void reaches(const Verdict& verdict, Rank& self) {
-  equip(verdict.standIn, verdict.vendor);
-  verdict.prepare();
+void checkSupport(const SupportCase& expected, Rank& self) {
+  setUpMachine(expected.standIn, expected.vendor);
+  expected.prepare();
   setVariable("NCCL_TUNER_PLUGIN", "none");
   const Log log;
   Properties properties;
   CHECK_OK(self.net().properties(0, properties));
-  CHECK_EQ(properties.ptrSupport, verdict.ptrSupport);
-  CHECK_EQ(log.infos({verdict.words}).size() + log.warnings({verdict.words}).size(), 1);
-  CHECK_EQ(variable("NCCL_PROTO"), verdict.ncclProto);
+  CHECK_EQ(properties.ptrSupport, expected.ptrSupport);
+  CHECK_EQ(log.infos({expected.words}).size() + log.warnings({expected.words}).size(), 1);
+  CHECK_EQ(variable("NCCL_PROTO"), expected.ncclProto);
 
   // What it advertises works, and nothing else is taken.
   Ring ring(self.net());
@@ -66,7 +66,7 @@ void reaches(const Verdict& verdict, Rank& self) {
     const Result result = way == nccl::kPtrCuda
                               ? self.net().regMr(ring.in.raw(), address, kKiB, way, registration)
                               : self.net().regMrDmaBuf(ring.in.raw(), address, kKiB, offset, descriptor, registration);
-    CHECK_EQ(result, (verdict.ptrSupport & way) != 0 ? Result::Success : Result::InvalidArgument);
+    CHECK_EQ(result, (expected.ptrSupport & way) != 0 ? Result::Success : Result::InvalidArgument);
     CHECK_OK(self.net().deregMr(ring.in.raw(), registration));
   }
 }
@@ -88,8 +88,8 @@ void refusesWhatIsNotGpuMemory(Rank& self) {
   refuses("999 is not open", [&](void*& made) { return net.regMrDmaBuf(ring.in.raw(), managed, kKiB, 0, 999, made); });
 
   // However small, neither a send nor a receive may leave its registration.
-  const Allocation onGpu(ring.in, Home::Gpu, kKiB);
-  const Allocation onHost(ring.out, Home::Host, kKiB);
+  const Allocation onGpu(ring.in, Placement::Gpu, kKiB);
+  const Allocation onHost(ring.out, Placement::Host, kKiB);
   const Slice astride = onGpu.slice(kKiB - 4, 8);
   refuses("memory handle's range", [&](void*& request) { return net.isend(ring.out.raw(), astride, request); });
   CHECK_OK(ring.out.post(onHost.slice(0, 8)).wait());
@@ -97,11 +97,11 @@ void refusesWhatIsNotGpuMemory(Rank& self) {
 }
 
 void flushesAsAsked(Rank& self, const char* setting, bool canFlush) {
-  equip("efa", Vendor::Cuda).canFlush = canFlush;
+  setUpMachine("efa", Vendor::Cuda).canFlush = canFlush;
   setVariable(setting, "1");
   Ring ring(self.net());
-  const Allocation source(ring.out, Home::Gpu, kKiB, 1);
-  const Allocation target(ring.in, Home::Gpu, kKiB);
+  const Allocation source(ring.out, Placement::Gpu, kKiB, 1);
+  const Allocation target(ring.in, Placement::Gpu, kKiB);
   Request receive = ring.in.post(target.slice(0, kKiB));
   CHECK_OK(ring.out.post(source.slice(0, kKiB)).wait());
   CHECK_OK(receive.wait());
@@ -114,7 +114,7 @@ void flushesAsAsked(Rank& self, const char* setting, bool canFlush) {
 
 // The stand-in's cxi promises neither whole words nor order.
 void narrowsProtocols(int abi, Vendor vendor, std::string_view ncclProto) {
-  equip("cxi", vendor);
+  setUpMachine("cxi", vendor);
   const std::unique_ptr<Net> net = startNet(abi);
   CHECK_EQ(variable("NCCL_PROTO"), ncclProto);
   for (const size_t nodes : {1U, 2U}) {
@@ -128,12 +128,12 @@ void narrowsProtocols(int abi, Vendor vendor, std::string_view ncclProto) {
 
 // Posts one step of each of the buffers that NCCL registers for a collective's comm. Returns those that were taken.
 std::string protocolsTaken(const char* standIn, bool marked) {
-  equip(standIn, Vendor::Cuda);
+  setUpMachine(standIn, Vendor::Cuda);
   const std::unique_ptr<Net> net = startNet(marked ? kFirstAbiWithMark : kFirstAbiWithMark - 1);
   Ring ring(*net);
-  const Allocation ll(ring.in, Home::Gpu, kLlBufferBytes);
-  const Allocation ll128(ring.in, Home::Gpu, kLl128BufferBytes);
-  const Allocation users(ring.in, Home::Gpu, kLl128BufferBytes);
+  const Allocation ll(ring.in, Placement::Gpu, kLlBufferBytes);
+  const Allocation ll128(ring.in, Placement::Gpu, kLl128BufferBytes);
+  const Allocation users(ring.in, Placement::Gpu, kLl128BufferBytes);
   const auto ifTaken = [&](const Allocation& buffer, const char* name, bool polled) {
     const Log log;
     Slice step = buffer.slice(0, kEagerLimit);
@@ -148,7 +148,7 @@ std::string protocolsTaken(const char* standIn, bool marked) {
 }
 
 void warnsOfAnUnsafeNcclProto(Rank& self) {
-  equip("cxi", Vendor::Hip);
+  setUpMachine("cxi", Vendor::Hip);
   setVariable("NCCL_PROTO", "^LL");
   const Log log;
   self.net();
@@ -158,14 +158,14 @@ void warnsOfAnUnsafeNcclProto(Rank& self) {
 
 void declinesFloat8(Vendor vendor) {
   constexpr int kBFloat16 = 9;
-  equip("tcp", vendor);
+  setUpMachine("tcp", vendor);
   const std::unique_ptr<CollNet> plugin = startCollNet(kAbiVersions.back());
   CHECK(plugin->supports(kBFloat16, 0));
   for (const int float8 : {10, 11}) CHECK_EQ(plugin->supports(float8, 0), vendor == Vendor::Cuda);
 }
 
 void allocatesOncePerProcess(Rank& /*self*/) {
-  equip("cxi", Vendor::Hip);
+  setUpMachine("cxi", Vendor::Hip);
   const Log log;
   for (int start = 0; start < 3; ++start) startNet(kFirstAbiWithFinalize);
   CHECK_EQ(log.infos({"GPUDirect is on"}).size(), 3);
@@ -174,16 +174,16 @@ void allocatesOncePerProcess(Rank& /*self*/) {
 
 }  // namespace
 
-void addGpuVerdictScenarios(Scenarios& scenarios) {
+void addGpuSupportScenarios(Scenarios& scenarios) {
   const auto add = [&](const std::string& name, std::function<void(Rank&)> run) {
     scenarios.push_back({"gpu/" + name, 1, Untouched, std::move(run)});
   };
-  for (const Verdict& verdict : hasNewHeaders() ? onNewHeaders : onOldHeaders) {
-    add(text("verdict/", verdict.name), [&](Rank& self) { reaches(verdict, self); });
+  for (const SupportCase& expected : hasNewHeaders() ? onNewHeaders : onOldHeaders) {
+    add(text("support/", expected.name), [&](Rank& self) { checkSupport(expected, self); });
   }
   for (const int version : {5, 6}) {
     add(text("refusals/hip-", version), [=](Rank& self) {
-      equip("cxi", Vendor::Hip).hipMajorVersion = version;
+      setUpMachine("cxi", Vendor::Hip).hipMajorVersion = version;
       refusesWhatIsNotGpuMemory(self);
     });
   }
@@ -203,7 +203,7 @@ void addGpuVerdictScenarios(Scenarios& scenarios) {
     add(text("protocols/taken", suffix), [=](Rank&) { CHECK_EQ(protocolsTaken("efa", marked), "LL LL128 Simple "); });
   }
   add("refusals/cuda", [](Rank& self) {
-    equip("efa", Vendor::Cuda);
+    setUpMachine("efa", Vendor::Cuda);
     refusesWhatIsNotGpuMemory(self);
   });
   add("flush/by-cuda", [](Rank& self) { flushesAsAsked(self, "OFI_NCCL_CUDA_FLUSH_ENABLE", true); });

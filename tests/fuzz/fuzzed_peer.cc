@@ -1,4 +1,4 @@
-#include "fuzz/duel.h"
+#include "fuzz/fuzzed_peer.h"
 
 #include <array>
 
@@ -27,26 +27,26 @@ sim::Scenario scenarioFor(uint8_t setup) {
 
 }  // namespace
 
-Duel::Duel(uint8_t setup) : cluster_(scenarioFor(setup)) {
+FuzzedPeer::FuzzedPeer(uint8_t setup) : cluster_(scenarioFor(setup)) {
   cluster_.wire.observe([this](auto& from, auto& to, Bytes packet) { observe(from, to, packet); });
-  require(outbound_.establish() && inbound_.establish(), "the duel could not be connected");
-  postAll(victimSide_, victim_, *outbound_.sender, *inbound_.receiver);
+  require(outbound_.establish() && inbound_.establish(), "the target and its peer could not connect");
+  postAll(targetSide_, target_, *outbound_.sender, *inbound_.receiver);
   peerPackets_.clear();
 }
 
-void Duel::observe(const sim::EndpointState& from, const sim::EndpointState& to, Bytes packet) {
+void FuzzedPeer::observe(const sim::EndpointState& from, const sim::EndpointState& to, Bytes packet) {
   const link::PacketHeader header = base::Reader(packet).read<link::PacketHeader>().value();
-  if (from.link->host == victim_.index()) {
-    heard_ = std::max(heard_, header.sequence);
+  if (from.link->host == target_.index()) {
+    lastReceived_ = std::max(lastReceived_, header.sequence);
     return;
   }
   peerPackets_.emplace_back(packet.begin(), packet.end());
-  controlPort_ = to.address;
+  controlEndpoint_ = to.address;
   token_ = header.token;
-  sent_ = std::max(sent_, header.sequence);
+  lastSent_ = std::max(lastSent_, header.sequence);
 }
 
-void Duel::postAll(Side& side, sim::Host& host, SendComm& sender, RecvComm& receiver) {
+void FuzzedPeer::postAll(Side& side, sim::Host& host, SendComm& sender, RecvComm& receiver) {
   const auto prepare = [&](Comm& comm, size_t bytes, int tag) {
     std::byte* data = side.buffers.emplace_back(bytes).data();
     Registration*& registration = side.registrations.emplace_back(&comm, nullptr).second;
@@ -66,57 +66,57 @@ void Duel::postAll(Side& side, sim::Host& host, SendComm& sender, RecvComm& rece
   });
 }
 
-void Duel::inject(uint64_t sequence, Bytes body) {
+void FuzzedPeer::inject(uint64_t sequence, Bytes body) {
   std::vector<std::byte> packet(link::PacketHeader::kBytes + body.size());
   base::Writer writer(packet);
-  writer(link::PacketHeader{token_, sequence, heard_});
+  writer(link::PacketHeader{token_, sequence, lastReceived_});
   writer.raw(body.data(), body.size());
-  cluster_.wire.find(controlPort_)->deliver(packet);
+  cluster_.wire.find(controlEndpoint_)->deliver(packet);
 }
 
-void Duel::play(const Move& move) {
-  const Bytes bytes = std::as_bytes(std::span(move.bytes));
+void FuzzedPeer::perform(const Step& step) {
+  const Bytes bytes = std::as_bytes(std::span(step.bytes));
   const uint32_t number = base::Reader(bytes).read<uint32_t>().value_or(0);
-  switch (static_cast<Move::Kind>(move.kind % Move::kKinds)) {
-    case Move::Kind::NextMessage:
-      inject(++sent_, bytes);
+  switch (static_cast<Step::Kind>(step.kind % Step::kKinds)) {
+    case Step::Kind::NextMessage:
+      inject(++lastSent_, bytes);
       break;
-    case Move::Kind::LoosePacket:
+    case Step::Kind::LoosePacket:
       inject(0, bytes);
       break;
-    case Move::Kind::LaterMessage:
-      inject(sent_ + 2 + move.kind / Move::kKinds, bytes);
+    case Step::Kind::LaterMessage:
+      inject(lastSent_ + 2 + step.kind / Step::kKinds, bytes);
       break;
-    case Move::Kind::Notice:
-      cluster_.wire.find(controlPort_)->complete(nullptr, number, 0);
+    case Step::Kind::Immediate:
+      cluster_.wire.find(controlEndpoint_)->complete(nullptr, number, 0);
       break;
-    case Move::Kind::Greeting: {
-      const link::ListenHandle invitation = link::decodeHandle(inbound_.handle).value();
-      std::vector<std::byte> greeting =
-          link::encodeBootstrapMessage({link::kWireVersion, invitation.device, invitation.listener}, uint64_t{0});
-      greeting.insert(greeting.end(), bytes.begin(), bytes.end());
-      greeting.resize(std::min(greeting.size(), fabric::Bootstrap::kMaxMessageBytes));
-      peer_.bootstrap().dial(std::nullopt, invitation.addresses[0], invitation.port, greeting);
+    case Step::Kind::Hello: {
+      const link::ListenHandle handle = link::decodeHandle(inbound_.handle).value();
+      std::vector<std::byte> hello =
+          link::encodeBootstrapMessage({link::kWireVersion, handle.device, handle.listener}, uint64_t{0});
+      hello.insert(hello.end(), bytes.begin(), bytes.end());
+      hello.resize(std::min(hello.size(), fabric::Bootstrap::kMaxMessageBytes));
+      peer_.bootstrap().dial(std::nullopt, handle.addresses[0], handle.port, hello);
       return wait(10ms);
     }
-    case Move::Kind::Wait:
-      return wait(move.kind * 2ms);
+    case Step::Kind::Wait:
+      return wait(step.kind * 2ms);
   }
   wait(100us);
 }
 
-void Duel::wait(sim::Time span) {
+void FuzzedPeer::wait(sim::Time span) {
   for (const sim::Time part : {0 * span, span}) {
     cluster_.world.runFor(part);
-    for (Request*& request : victimSide_.requests) {
+    for (Request*& request : targetSide_.requests) {
       bool done = false;
-      if (request != nullptr) static_cast<void>(victim_.call([&] { return request->test(done, nullptr); }));
+      if (request != nullptr) static_cast<void>(target_.call([&] { return request->test(done, nullptr); }));
       if (done) request = nullptr;
     }
   }
 }
 
-std::vector<std::vector<std::byte>> Duel::playHonestly() {
+std::vector<std::vector<std::byte>> FuzzedPeer::recordRealPeer() {
   postAll(peerSide_, peer_, *inbound_.sender, *outbound_.receiver);
   const size_t landed = cluster_.network.fabricLinks(0)[0]->bulkBytesLanded;
   cluster_.world.runUntil([&] { return cluster_.network.fabricLinks(0)[0]->bulkBytesLanded > landed; }, 1s);
@@ -129,14 +129,14 @@ std::vector<std::vector<std::byte>> Duel::playHonestly() {
   return peerPackets_;
 }
 
-std::string Duel::finish() {
-  victim_.call([&] {
-    for (const auto& [comm, registration] : victimSide_.registrations) comm->deregisterMemory(registration);
+std::string FuzzedPeer::finish() {
+  target_.call([&] {
+    for (const auto& [comm, registration] : targetSide_.registrations) comm->deregisterMemory(registration);
     outbound_.sender->close();
     inbound_.receiver->close();
   });
   cluster_.world.runFor(20ms);
-  victim_.tearDown();
+  target_.tearDown();
   return cluster_.world.failure();
 }
 

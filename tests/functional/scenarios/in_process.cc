@@ -1,4 +1,4 @@
-// The plugin lives in someone else's process.
+// The plugin must not disturb the program that loads it: signals, fork, exit, reloading and idle CPU.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -140,7 +140,7 @@ void exitsWithEverythingOpen(Rank& self) {
   std::exit(0);
 }
 
-void restsWhenIdle(Rank& self) {
+void usesNoCpuWhenIdle(Rank& self) {
   Ring ring(self);
   circulate(ring);
   const Memory space(ring.in, kMiB);
@@ -151,25 +151,25 @@ void restsWhenIdle(Rank& self) {
   checkPromise("idle with a receive posted", idleCpuPercent(1.5), 2, "% of a core");
   self.barrier();
   if (self.index() == 1) {
-    offerAsVictim(self);
-    awaitDeath();
+    sendPid(self);
+    waitToBeKilled();
   }
-  Victim(self, 1).kill();
+  RankProcess(self, 1).kill();
   sleepFor(0.3);
   checkPromise("idle after the peer's death", idleCpuPercent(1), 2, "% of a core");
 }
 
 }  // namespace
 
-void addGuestScenarios(Scenarios& scenarios) {
-  scenarios.push_back({"guest/idle", 2, AnyMode, restsWhenIdle});
-  scenarios.push_back({"guest/reload", 1, AnyRdma, loadsAgainAndAgain});
-  scenarios.push_back({"guest/restarting-peer", 2, AnyMode, meetsAPeerThatKeepsRestarting});
-  scenarios.push_back({"guest/signals", 1, Workers, leavesSignalsAlone});
-  scenarios.push_back({"guest/failed-init", 1, Untouched, startsAfterAFailedInit});
-  scenarios.push_back({"guest/fork", 2, AnyMode, forksDuringTraffic});
-  scenarios.push_back({"guest/child-exits", 2, Workers, survivesAChildThatCallsExit});
-  scenarios.push_back({"guest/exit-in-mid-transfer", 2, AnyMode, exitsWithEverythingOpen});
+void addInProcessScenarios(Scenarios& scenarios) {
+  scenarios.push_back({"in-process/idle", 2, AnyMode, usesNoCpuWhenIdle});
+  scenarios.push_back({"in-process/reload", 1, AnyRdma, loadsAgainAndAgain});
+  scenarios.push_back({"in-process/restarting-peer", 2, AnyMode, meetsAPeerThatKeepsRestarting});
+  scenarios.push_back({"in-process/signals", 1, Workers, leavesSignalsAlone});
+  scenarios.push_back({"in-process/failed-init", 1, Untouched, startsAfterAFailedInit});
+  scenarios.push_back({"in-process/fork", 2, AnyMode, forksDuringTraffic});
+  scenarios.push_back({"in-process/child-exits", 2, Workers, survivesAChildThatCallsExit});
+  scenarios.push_back({"in-process/exit-in-mid-transfer", 2, AnyMode, exitsWithEverythingOpen});
 }
 
 }  // namespace weft::functional

@@ -1,0 +1,29 @@
+// Any bytes as a message on a bootstrap socket, and any PeerInfo that decodes as the input to rail pairing.
+#include "fuzz/target.h"
+#include "link/rail/pairing.h"
+#include "link/wire.h"
+
+namespace weft::fuzz {
+namespace {
+
+void pairWith(const link::PeerInfo& info) {
+  const std::vector<base::IpAddress> remote(info.bootstrapAddresses.begin(), info.bootstrapAddresses.end());
+  std::vector<link::Path> paths = link::planPaths({info.nics.begin(), info.nics.size()}, remote);
+  link::aimPaths(paths, info.workers);
+  require(paths.size() <= link::kMaxRails, "there are too many paths");
+  for (const link::Path& path : paths) {
+    require(path.local < info.nics.size() && path.remote < remote.size(), "a path leads to no NIC");
+  }
+}
+
+}  // namespace
+
+void testOneInput(Bytes input) {
+  base::Reader asHello(input);
+  if (!readAndWriteBack<link::Preamble>(asHello)) return;
+  base::Reader asReply = asHello;
+  if (const auto hello = readAndWriteBack<link::Hello>(asHello)) pairWith(hello->info);
+  if (const auto reply = readAndWriteBack<link::Reply>(asReply)) pairWith(reply->info);
+}
+
+}  // namespace weft::fuzz
