@@ -101,7 +101,8 @@ void checkCollectives(const Job& job, int rank, Scope scope) {
 
 void checkCollectivesInThreads(const Job& job, Scope scope) {
   Barrier barrier(job.ranks);
-  runRanksAsThreads(job, [&](const std::string& libnccl, int rank) { checkAsRank(job, libnccl, rank, scope, barrier); });
+  runRanksAsThreads(job,
+                    [&](const std::string& libnccl, int rank) { checkAsRank(job, libnccl, rank, scope, barrier); });
 }
 
 }  // namespace weft::gpu

@@ -27,8 +27,8 @@ struct Block {
   size_t name = 0;  // the message's number in the trace
   State state = State::Unused;
   std::optional<int> gpu{};
-  bool small = false;   // its message could go eagerly
-  bool likeLl = false;  // it is marked, or registered and posted, as NCCL does for LL and LL128
+  bool small = false;        // its message could go eagerly
+  bool likeLl = false;       // it is marked, or registered and posted, as NCCL does for LL and LL128
   bool mayBePolled = false;  // the transport may take it for such a buffer, and receive through a bounce buffer
 
   [[nodiscard]] bool overlaps(const std::byte* data, size_t size) const {
@@ -66,7 +66,8 @@ class Arena {
 
   // The fabric's accesses. Memory outside the arena is the transport's own.
   void land(std::byte* target, std::span<const std::byte> bytes);
-  // A NIC may write straight to a buffer of LL or LL128 only whole lines of 128 bytes, and only if it keeps their order.
+  // A NIC may write straight to a buffer of LL or LL128 only whole lines of 128 bytes, and only if it keeps their
+  // order.
   void checkKeepsLines(const std::byte* target, bool landsInOrder128);
   void checkSource(std::span<const std::byte> source);
   [[nodiscard]] const Block* blockAround(const std::byte* data, size_t bytes) const;

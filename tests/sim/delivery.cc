@@ -143,7 +143,8 @@ void Wire::landPiece(const TransferPtr& transfer) {
 
 void Wire::fireLandingTrigger(size_t host) {
   const auto first = landingTriggers_.lower_bound(host);
-  if (first != landingTriggers_.end() && first->first == host) world_.after(0s, std::move(landingTriggers_.extract(first).mapped()));
+  if (first != landingTriggers_.end() && first->first == host)
+    world_.after(0s, std::move(landingTriggers_.extract(first).mapped()));
 }
 
 void Wire::landMessage(const TransferPtr& transfer) {
@@ -192,7 +193,8 @@ void Wire::giveUp(const TransferPtr& transfer, int error) {
   transfer->givenUp = true;
   report(*transfer, error);
   if (transfer->kind == Posted::Kind::Connect) transfer->connection->state = Connection::State::Down;
-  if (transfer->kind == Posted::Kind::Connect || !canLand(*transfer) || world_.random().chance(0.4)) return end(*transfer);
+  if (transfer->kind == Posted::Kind::Connect || !canLand(*transfer) || world_.random().chance(0.4))
+    return end(*transfer);
   // With fenceLeaks the source may be that of a finished send, which checkNoLateAccess has already reported.
   if (quirks_.fenceLeaks) ASAN_UNPOISON_MEMORY_REGION(transfer->source.data(), transfer->source.size());
   if (transfer->kind != Posted::Kind::Message) transfer->copy.assign(transfer->source.begin(), transfer->source.end());

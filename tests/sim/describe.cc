@@ -18,8 +18,9 @@ std::string describe(const fabric::Traits& traits) {
   return base::format(
       "traits of {}: cheapEndpoints {}, cpuCopies {}, queuePerPeer {}, hasImmediateData {}, providerPicksKeys {}, "
       "virtualAddresses {}, needsLocalRegion {}, keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
-      traits.provider, traits.cheapEndpoints, traits.cpuCopies, traits.queuePerPeer, traits.hasImmediateData, traits.providerPicksKeys, traits.virtualAddresses,
-      traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes, traits.takesGpuMemory);
+      traits.provider, traits.cheapEndpoints, traits.cpuCopies, traits.queuePerPeer, traits.hasImmediateData,
+      traits.providerPicksKeys, traits.virtualAddresses, traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes,
+      traits.maxBulkBytes, traits.takesGpuMemory);
 }
 
 std::string describe(const Quirks& quirks) {

@@ -42,7 +42,13 @@ std::byte* Region::find(uint64_t address, size_t bytes) const {
 }
 
 Domain::Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, RefusalLog& refusals, bool isWorker)
-    : wire_(wire), world_(wire.world()), host_(host), arena_(arena), gpus_(gpus), refusals_(refusals), isWorker_(isWorker) {
+    : wire_(wire),
+      world_(wire.world()),
+      host_(host),
+      arena_(arena),
+      gpus_(gpus),
+      refusals_(refusals),
+      isWorker_(isWorker) {
   for (const Link* link : wire.network().fabricLinks(host)) nics_.push_back(link->nic);
 }
 
@@ -132,7 +138,8 @@ void Domain::loseSomeImmediates(size_t endpointId) {
   catchUp();
   if (world_.random().chance(0.3)) return;
   std::erase_if(queue_, [&](const Queued& queued) {
-    const bool lost = queued.endpointId == endpointId && queued.completion.operation == nullptr && world_.random().chance(0.7);
+    const bool lost =
+        queued.endpointId == endpointId && queued.completion.operation == nullptr && world_.random().chance(0.7);
     if (lost) world_.mark(Mark::ImmediateLost);
     return lost;
   });

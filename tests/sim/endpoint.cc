@@ -83,7 +83,8 @@ PostResult Endpoint::receiveTagged(const Buffer& space, uint64_t tag, Operation&
 }
 
 bool Endpoint::checkPeerAddr(PeerAddr peerAddr) {
-  return world_.check(peerAddr < addresses_.size() && addresses_[peerAddr].uses > 0, "e{} has no peer address {}", endpoint_.id, peerAddr);
+  return world_.check(peerAddr < addresses_.size() && addresses_[peerAddr].uses > 0, "e{} has no peer address {}",
+                      endpoint_.id, peerAddr);
 }
 
 void Endpoint::checkTag(uint64_t tag) {

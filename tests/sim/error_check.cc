@@ -33,8 +33,12 @@ ErrorCheck::ErrorCheck(Cluster& cluster, FaultInjector& faultInjector, const Flo
 // of this call, or that of an earlier error which can have had the same cause.
 void ErrorCheck::check(const FailedCall& failed) {
   const auto forHost = [&](const std::string& warning) { return excusedForThisHost(failed, warning); };
-  const auto forPeer = [&](const std::string& warning) { return excusedForThisPeer(failed, warning) || forHost(warning); };
-  const auto forFlow = [&](const std::string& warning) { return excusedInThisFlow(failed, warning) || forPeer(warning); };
+  const auto forPeer = [&](const std::string& warning) {
+    return excusedForThisPeer(failed, warning) || forHost(warning);
+  };
+  const auto forFlow = [&](const std::string& warning) {
+    return excusedInThisFlow(failed, warning) || forPeer(warning);
+  };
 
   const std::span<const std::string> logged = host_.warningsOfLastCall();
   if (!logged.empty() && forFlow(logged.back())) {
@@ -75,11 +79,15 @@ bool ErrorCheck::excusedForThisPeer(const FailedCall& failed, const std::string&
   if (failed.status == Status::SystemError && host_.refusalLog().blame(warning, peer_.index())) return true;
   if (!blamesPeer(failed, warning)) return false;
   if (peer_.refusalLog().blame(warning, host_.index())) return true;
-  // The peer's side of this error quotes the refusal, and is checked there.
-  if (says(warning, "has given up on this rank") && peer_.refusalLog().touchedTransport()) return true;
   if (!peer_.alive() && otherEndLeft(failed)) return true;
 
   const bool connecting = failed.call == Call::Connect || failed.call == Call::Accept;
+  if (says(warning, "has given up on this rank")) {
+    // The peer's side of this error quotes the refusal, and is checked there.
+    if (peer_.refusalLog().mayHaveHit(host_.index())) return true;
+    // A refusal here made this host drop the peer. A handshake that crosses that news meets the peer's old state.
+    if (connecting && host_.refusalLog().mayHaveHit(peer_.index())) return true;
+  }
   const bool lost = connecting ? faultInjector_.mayFailToConnect(host_.index(), peer_.index())
                                : faultInjector_.mayLosePeer(host_.index(), peer_.index());
   if (lost && !connecting) cluster_.world.mark(Mark::PeerLossReported);
@@ -112,8 +120,9 @@ bool ErrorCheck::otherEndLeft(const FailedCall& failed) const {
 bool ErrorCheck::receiveMayFail(std::span<const Message> group) {
   if (cluster_.wire.quirks().taggedReceivesFail) return true;
   return std::any_of(group.begin(), group.end(), [&](const Message& message) {
-    const bool staged = goesToGpu(message) || message.target->mayBePolled;  // in memory that must be registered first
-    return isOversize(message) || (staged && peer_.refusalLog().touchedTransport()) ||
+    // The transport stages these in buffers of its own, whose registration may be refused.
+    const bool staged = goesToGpu(message) || message.target->mayBePolled;
+    return isOversize(message) || (staged && peer_.refusalLog().mayHaveHit(host_.index())) ||
            (goesToGpu(message) && gpuMayBeUnreachable());
   });
 }

@@ -25,7 +25,7 @@ class ErrorCheck {
   // Must directly follow the Host::call that returned the error.
   void check(const FailedCall& failed);
   [[nodiscard]] bool refusalMayHaveFailedPeer() const {
-    return host_.refusalLog().touchedTransport() || peer_.refusalLog().touchedTransport();
+    return host_.refusalLog().mayHaveHit(peer_.index()) || peer_.refusalLog().mayHaveHit(host_.index());
   }
 
  private:

@@ -128,7 +128,8 @@ bool FaultInjector::excusesFailedFlush(size_t host) {
 }
 
 bool FaultInjector::mayFailToConnect(size_t host, size_t other) {
-  return mayLosePeer(host, other) || !cluster_.hosts[other].alive() || mayTimeOut(host, pair(host, other).bootstrapBlocked);
+  return mayLosePeer(host, other) || !cluster_.hosts[other].alive() ||
+         mayTimeOut(host, pair(host, other).bootstrapBlocked);
 }
 
 bool FaultInjector::excusesFailure(size_t host, size_t other) {

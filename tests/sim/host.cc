@@ -45,7 +45,8 @@ void Host::open() {
 void Host::progressInBackground() {
   if (!alive_) return;
   const bool moved = running() && call([&] { return transport_->progressInBackground(); }) == Activity::Moved;
-  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms), [this] { progressInBackground(); });
+  world_.after(moved ? world_.random().spread(10us, 1ms) : 10ms - world_.random().upTo(2ms),
+               [this] { progressInBackground(); });
 }
 
 void Host::log(base::LogLevel level, const char* line) {

@@ -71,7 +71,8 @@ void printCrashMessage(int signal) {
 void catchCrashes() {
   for (const int signal : {SIGABRT, SIGALRM, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction present {};
-    if (sigaction(signal, nullptr, &present) == 0 && present.sa_handler == SIG_DFL) std::signal(signal, printCrashMessage);
+    if (sigaction(signal, nullptr, &present) == 0 && present.sa_handler == SIG_DFL)
+      std::signal(signal, printCrashMessage);
   }
 }
 

@@ -31,7 +31,7 @@ Network::Network(World& world, const Scenario& scenario) : world_(world), layout
     std::vector<Link*>& links = fabricLinks_.emplace_back();
     for (const NicPlan& plan : scenario.hosts[host].nics) links.push_back(&addLink(host, links.size(), plan, layout_));
     bootstrapLinks_.push_back(layout_ == Layout::NoIp ? std::vector{&addLink(host, links.size(), {}, Layout::OneSubnet)}
-                                                 : links);
+                                                      : links);
   }
 }
 

@@ -21,8 +21,9 @@ enum class Provider : uint8_t {
   Verbs,
 };
 
-inline constexpr std::array kHardwareProviders{Provider::Efa, Provider::OrderedEfa, Provider::EfaDirect,
-                                               Provider::OrderedEfaDirect, Provider::Cxi, Provider::Verbs};
+inline constexpr std::array kHardwareProviders{Provider::Efa,       Provider::OrderedEfa,
+                                               Provider::EfaDirect, Provider::OrderedEfaDirect,
+                                               Provider::Cxi,       Provider::Verbs};
 
 fabric::Traits traitsOf(Provider provider, Protocol protocol = Protocol::Rdma);
 // The eager limit that the plugin sets on such a provider.

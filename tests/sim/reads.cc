@@ -15,7 +15,8 @@ PostResult Wire::postRead(EndpointState& from, const fabric::Address& to, std::s
     return PostResult::Failed;
   }
   if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return PostResult::Failed;
-  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
+  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target))
+    return PostResult::Busy;
 
   const auto read = std::make_shared<Read>(Read{launched_++, &from, target, &operation, space, source});
   world_.record("t{}: e{} reads {} bytes from e{}", read->id, from.id, space.size(), target->id);

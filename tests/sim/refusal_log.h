@@ -35,9 +35,11 @@ class RefusalLog {
 
   [[nodiscard]] size_t count() const { return refusals_.size(); }
   [[nodiscard]] const std::string& latest() const { return refusals_.back().message; }
-  // Whether the transport was refused anything for its own use.
-  [[nodiscard]] bool touchedTransport() const {
-    return std::any_of(refusals_.begin(), refusals_.end(), [](const Refusal& one) { return !one.ofCallersMemory; });
+  // Whether the transport was refused anything for its own use, which no warning has blamed on another peer.
+  [[nodiscard]] bool mayHaveHit(size_t peer) const {
+    return std::any_of(refusals_.begin(), refusals_.end(), [&](const Refusal& refusal) {
+      return !refusal.ofCallersMemory && refusal.peer.value_or(peer) == peer;
+    });
   }
 
  private:

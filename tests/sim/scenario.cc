@@ -173,8 +173,9 @@ Fault drawFault(Random& random, const Scenario& scenario) {
   const Time timeout = scenario.hosts[0].peerTimeout;
   const bool timesOutSoon = timeout > 0s && timeout < 10s;
   Fault fault;
-  fault.kind = random.chance(0.7) ? random.oneOf({LoudCut, SilentCut, OutboundCut, InboundCut})
-                                  : random.oneOf({Outage, Outage, BootstrapReset, BootstrapBlackout, Stop, Kill, PowerOff, Exit});
+  fault.kind = random.chance(0.7)
+                   ? random.oneOf({LoudCut, SilentCut, OutboundCut, InboundCut})
+                   : random.oneOf({Outage, Outage, BootstrapReset, BootstrapBlackout, Stop, Kill, PowerOff, Exit});
   if (fault.kind == PowerOff && !timesOutSoon) fault.kind = Stop;
   fault.host = random.below(scenario.hosts.size());
   fault.nic = random.below(scenario.hosts[fault.host].nics.size());
@@ -303,10 +304,12 @@ Scenario drawScenario(uint64_t seed) {
   Scenario scenario;
   scenario.seed = seed;
   scenario.layout = random.oneOf({OneSubnet, SubnetPerRail, SubnetPerRail, RoutedPlanes, NoIp});
-  if (scenario.layout == RoutedPlanes && common.peerTimeout == 3s) common.peerTimeout = 9s;  // the search for rails takes time
+  if (scenario.layout == RoutedPlanes && common.peerTimeout == 3s)
+    common.peerTimeout = 9s;  // the search for rails takes time
   scenario.traits = drawTraits(random, common.protocol);
   // A low eager limit gives many bulk messages for few bytes.
-  common.eagerBytes = random.chance(0.5) ? shippedEagerBytes(scenario.traits) : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
+  common.eagerBytes =
+      random.chance(0.5) ? shippedEagerBytes(scenario.traits) : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
   scenario.quirks = drawQuirks(random, scenario.traits, common.protocol);
   scenario.hosts = drawHosts(random, scenario.traits, common);
   scenario.healsAt = random.spread(20ms, 2s);

@@ -45,17 +45,17 @@ struct Quirks {
   bool sendsFinishEarly = true;     // an untagged send completes when it has left, not when it has arrived
   bool keysOutliveRegions = false;  // a write that was posted lands even if its region went before its first byte
   bool reusesAddresses = false;
-  size_t copiedAtOnceBytes = 128;  // untagged sends up to this size are Finished
-  size_t queueDepth = 256;         // pending sends and writes per endpoint
-  Time givesUpAfter{};             // a transfer that is blocked for this long fails; zero for never
-  Time staysStuckFor{};            // at most this long after healing, on top of TCP's usual back-off
-  Time workersLagBy{};             // at most, between a landing and the queueing of its immediate
+  size_t copiedAtOnceBytes = 128;      // untagged sends up to this size are Finished
+  size_t queueDepth = 256;             // pending sends and writes per endpoint
+  Time givesUpAfter{};                 // a transfer that is blocked for this long fails; zero for never
+  Time staysStuckFor{};                // at most this long after healing, on top of TCP's usual back-off
+  Time workersLagBy{};                 // at most, between a landing and the queueing of its immediate
   size_t endpointsToSpare = SIZE_MAX;  // per host
-  bool peersLie = false;           // for fuzzing: a transfer that misses its target is not the sender's fault
+  bool peersLie = false;               // for fuzzing: a transfer that misses its target is not the sender's fault
   // These three break the contract, for the self-tests of the checks.
   bool fenceLeaks = false;         // a destroyed endpoint still accepts writes
   bool readsFlushNothing = false;  // a read does not make the NIC's writes visible to the GPU
-  bool breaksOrder = false;  // 128 bytes land in any order, whatever the traits say
+  bool breaksOrder = false;        // 128 bytes land in any order, whatever the traits say
   // These two stand for a broken NIC.
   bool readsFail = false;
   bool taggedReceivesFail = false;  // while their sends succeed
@@ -70,21 +70,21 @@ struct Hazards {
   double shortPoll = 0;  // a poll holds back completions
   double brokenConnection = 0;
   double falseFailure = 0;  // a transfer arrives, yet completes with an error
-  double refusedPort = 0;  // openEndpoint fails
+  double refusedPort = 0;   // openEndpoint fails
   double refusedRegistration = 0;
   double callerPause = 0;
 };
 
 struct Fault {
   enum class Kind : uint8_t {
-    LoudCut,  // of one NIC, as are the next three; posts through it fail
+    LoudCut,    // of one NIC, as are the next three; posts through it fail
     SilentCut,  // packets vanish without any error
     OutboundCut,
     InboundCut,
-    Outage,        // of all the host's NICs
+    Outage,             // of all the host's NICs
     BootstrapReset,     // the host's bootstrap sockets break
     BootstrapBlackout,  // its bootstrap sockets pass nothing
-    Stop,  // as by SIGSTOP
+    Stop,               // as by SIGSTOP
     Kill,
     PowerOff,  // a kill in which no socket is closed, so the peers get only silence
     Exit,      // closes its comms, lingers until drained, and ends

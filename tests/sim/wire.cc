@@ -101,7 +101,8 @@ bool Wire::isBusy(EndpointState& endpoint) {
 PostResult Wire::post(EndpointState& from, const Address& to, std::span<const std::byte> source, const Posted& posted) {
   EndpointState* target = find(to);
   if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) return PostResult::Failed;
-  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
+  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target))
+    return PostResult::Busy;
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
@@ -171,8 +172,10 @@ void Wire::checkTarget(Transfer& transfer) {
   const Region* region = to.domain->regionWith(transfer.target.key, to.link->index);
   if (region != nullptr) transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
   world_.check(!mustBeValid || to.takesWrites, "t{} is aimed at an endpoint that takes no writes", transfer.id);
-  world_.check(!mustBeValid || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed", transfer.id);
-  world_.check(!mustBeValid || region == nullptr || transfer.destination != nullptr, "t{} misses its region", transfer.id);
+  world_.check(!mustBeValid || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed",
+               transfer.id);
+  world_.check(!mustBeValid || region == nullptr || transfer.destination != nullptr, "t{} misses its region",
+               transfer.id);
 }
 
 bool Wire::canLand(const Transfer& transfer) const {

@@ -31,7 +31,8 @@ fake_gpu::Controls& gpu() { return *loadedGpu; }
 bool hasNewHeaders() { return variable(kHeadersVariable) == "new"; }
 
 Allocation::Allocation(Comm& comm, Placement placement, size_t bytes, int gpuNumber) : comm_(comm), bytes_(bytes) {
-  address_ = placement == Placement::Host ? host_.emplace(bytes).bytes().data() : gpu().allocate(bytes, gpuNumber, false);
+  address_ =
+      placement == Placement::Host ? host_.emplace(bytes).bytes().data() : gpu().allocate(bytes, gpuNumber, false);
   fill(contents(), kPoison);
   if (placement != Placement::DmaBuf) {
     CHECK_OK(comm.net().regMr(comm.raw(), address_, bytes, host_ ? nccl::kPtrHost : nccl::kPtrCuda, registration_));

@@ -115,8 +115,8 @@ void addGpuTrafficScenarios(Scenarios& scenarios) {
       setUpMachine(machine.standIn, vendor);
       run(self);
     };
-    scenarios.push_back(
-        {text("gpu/", name, "/", machine.standIn, vendor == Vendor::Cuda ? "/cuda" : "/hip"), 2, machine.modes, setUpAndRun});
+    scenarios.push_back({text("gpu/", name, "/", machine.standIn, vendor == Vendor::Cuda ? "/cuda" : "/hip"), 2,
+                         machine.modes, setUpAndRun});
   };
   for (const Machine& machine : {Machine{"efa-direct", Vendor::Cuda, Rdma}, Machine{"cxi", Vendor::Hip, AnyProtocol}}) {
     add("traffic", passesEverySizeBetweenEveryKind, machine);

@@ -164,7 +164,8 @@ void Network::plugIn() const {
                        Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ", name,
                        contains(address, ":") ? " nodad\n" : "\n");
     }
-    switchSide += text("link set ", switchPort(nic), " master switch", segment, " up\nlink show ", switchPort(nic), "\n");
+    switchSide +=
+        text("link set ", switchPort(nic), " master switch", segment, " up\nlink show ", switchPort(nic), "\n");
     carriers += text("link show ", name, "\n");
     if (mbits > 0) shapes += shaping(nic, mbits);
   }

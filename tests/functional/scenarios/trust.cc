@@ -75,7 +75,8 @@ void keepsAPreviousRunsHandleOut(Rank& self) {
   if (self.index() == 2) {
     const auto port = self.hear<uint16_t>(1);
     self.hear(0);
-    startNet(kAbiVersions.back());  // libfabric reads the range only once, and so leaves that port to the bootstrap listener
+    startNet(
+        kAbiVersions.back());  // libfabric reads the range only once, and so leaves that port to the bootstrap listener
     setVariable("FI_TCP_PORT_LOW_RANGE", text(port));
     setVariable("FI_TCP_PORT_HIGH_RANGE", text(port));
     Listener listener(self.net());

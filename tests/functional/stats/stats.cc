@@ -163,8 +163,8 @@ void keepsChildrenOut(Rank& self) {
   CHECK(waitpid(child, &status, 0) == child && status == 0);
   shell("! ls -l /proc/$$/fd | grep weft-stats");
   // As between a vfork and its exec.
-  shell(
-      text("exec 9</proc/", getpid(), "/fd/", segmentDescriptor(), "; ./weft stats --pid $$ 2>&1 | grep 'no counters'"));
+  shell(text("exec 9</proc/", getpid(), "/fd/", segmentDescriptor(),
+             "; ./weft stats --pid $$ 2>&1 | grep 'no counters'"));
 }
 
 void startsAfreshAfterFinalize(Rank& /*self*/) {
