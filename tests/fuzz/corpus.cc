@@ -36,8 +36,8 @@ link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
   for (const char* text : addresses) {
     const base::IpAddress address = base::IpAddress::parse(text).value();
     info.bootstrapAddresses.push(address);
-    info.nics.push({"nic", address, 24, 1000});
-    info.controlEndpoints.push({.size = sizeof(size_t)});
+    info.nics.push(fabric::Nic{"nic", address, 24, 1000});
+    info.controlEndpoints.push(fabric::Address{.size = sizeof(size_t)});
   }
   return info;
 }
