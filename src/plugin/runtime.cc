@@ -129,7 +129,9 @@ bool Runtime::isDelivering() {
   Delivery overall = Delivery::Done;
   for (Delivering* deliverer : all) overall = std::max(overall, deliverer->delivery());
   if (overall != Delivery::Stalled) return overall == Delivery::UnderWay;
-  return std::none_of(all.begin(), all.end(), std::mem_fn(&Delivering::hasUntendedRequests));
+  if (std::none_of(all.begin(), all.end(), std::mem_fn(&Delivering::hasUntendedRequests))) return true;
+  for (Delivering* deliverer : all) deliverer->warnOfUndelivered();
+  return false;
 }
 
 void Runtime::prepareToExit() {

@@ -22,31 +22,32 @@ void decodeAsAny(uint8_t type, const base::Reader& reader) {
   (decodeAs<Messages>(type, reader), ...);
 }
 
-void decodeTerms(base::Reader reader) {
+void decodeGrantBody(base::Reader reader) {
   if (!reader.read<p2p::Grant>()) return;
   base::Reader copy = reader;
-  readAndWriteBack<rdma::Terms>(reader);
-  readAndWriteBack<sendrecv::Terms>(copy);
+  readAndWriteBack<stripe::RemoteBuffer>(reader);
+  readAndWriteBack<sendrecv::GrantBody>(copy);
 }
 
 }  // namespace
 
 void testOneInput(Bytes input) {
   using namespace link;
-  using namespace match;
+  using namespace p2p;
   base::Reader reader(input);
   const std::optional<PacketHeader> header = readAndWriteBack<PacketHeader>(reader);
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (!header || !type) return;
 
-  decodeAsAny<Beat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
-  decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed>(*type, reader);
+  decodeAsAny<Heartbeat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
+  decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed, AllReceived>(*type, reader);
   decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
-  decodeAsAny<rdma::Query, rdma::Verdict, rdma::Doubt, rdma::Done, sendrecv::Ready, sendrecv::Received>(*type, reader);
-  if (*type == Grant::kType) decodeTerms(reader);
+  decodeAsAny<stripe::StripeQuery, stripe::StripeStatus, stripe::ImmediatesLost, stripe::TransferDone>(*type, reader);
+  decodeAsAny<sendrecv::Ready, sendrecv::Received>(*type, reader);
+  if (*type == Grant::kType) decodeGrantBody(reader);
 
-  const auto bits = static_cast<uint32_t>(header->token);
-  require(rdma::Notice::unpack(bits).pack() == bits, "a notice does not survive being packed");
+  const auto bits = static_cast<uint32_t>(header->cookie);
+  require(rdma::ImmediateData::unpack(bits).pack() == bits, "immediate data does not survive being packed");
 }
 
 }  // namespace weft::fuzz

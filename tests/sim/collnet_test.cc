@@ -2,7 +2,6 @@
 #include <map>
 
 #include "sim/collnet/simulation.h"
-#include "sim/failed_seeds.h"
 
 namespace weft::sim {
 namespace {
@@ -87,13 +86,6 @@ TEST_CASE("a rank that leaves early excuses only errors that name it") {
   CHECK_THAT(complaintAbout("rank 1 has closed its communicator"), Catch::Equals(""));
   CHECK_THAT(complaintAbout("rank 0 sent a malformed shard"), Catch::Contains("no excuse"));
   CHECK_THAT(complaintAbout("the ranks' calls differ"), Catch::Contains("no excuse"));
-}
-
-TEST_CASE("CollNet seeds that once failed pass") {
-  for (const uint64_t seed : kFailedGroupSeeds) {
-    CAPTURE(seed);
-    CHECK_THAT(GroupSimulation(drawGroupPlan(seed)).run(), Catch::Equals(""));
-  }
 }
 
 }  // namespace

@@ -16,26 +16,27 @@ const char* nameOf(Enum value, std::initializer_list<const char*> names) {
 
 std::string describe(const fabric::Traits& traits) {
   return base::format(
-      "traits: cheapPorts {}, hasNotices {}, providerPicksKeys {}, virtualAddresses {}, needsLocalRegion {}, "
-      "keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
-      traits.cheapEndpoints, traits.hasImmediateData, traits.providerPicksKeys, traits.virtualAddresses,
-      traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes, traits.maxBulkBytes, traits.takesGpuMemory);
+      "traits of {}: cheapEndpoints {}, cpuCopies {}, queuePerPeer {}, hasImmediateData {}, providerPicksKeys {}, "
+      "virtualAddresses {}, needsLocalRegion {}, keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
+      traits.provider, traits.cheapEndpoints, traits.cpuCopies, traits.queuePerPeer, traits.hasImmediateData,
+      traits.providerPicksKeys, traits.virtualAddresses, traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes,
+      traits.maxBulkBytes, traits.takesGpuMemory);
 }
 
 std::string describe(const Quirks& quirks) {
   return base::format(
       "quirks: connects {}, movesOnlyWhenPolled {}, sendsFinishEarly {}, keysOutliveRegions {}, reusesAddresses {}, "
-      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, portsToSpare "
+      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, endpointsToSpare "
       "{}\n",
       quirks.connects, quirks.movesOnlyWhenPolled, quirks.sendsFinishEarly, quirks.keysOutliveRegions,
       quirks.reusesAddresses, quirks.copiedAtOnceBytes, quirks.queueDepth, seconds(quirks.givesUpAfter),
-      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), quirks.portsToSpare);
+      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), quirks.endpointsToSpare);
 }
 
 std::string describe(const Hazards& hazards) {
   return base::format(
       "hazards: delay {}, loss {}, duplicate {}, busyBurst {}, shortPoll {}, brokenConnection {}, falseFailure {}, "
-      "refusedPort {}, refusedRegistration {}, callerPause {}\n",
+      "refusedEndpoint {}, refusedRegistration {}, callerPause {}\n",
       hazards.delay, hazards.loss, hazards.duplicate, hazards.busyBurst, hazards.shortPoll, hazards.brokenConnection,
       hazards.falseFailure, hazards.refusedPort, hazards.refusedRegistration, hazards.callerPause);
 }
@@ -58,9 +59,9 @@ std::string describe(const CallerPlan& caller) {
 
 std::string describe(const Fault& fault) {
   const char* kind = nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage",
-                                         "side reset", "side blackout", "stop", "kill", "power off", "exit"});
+                                         "bootstrap reset", "bootstrap blackout", "stop", "kill", "power off", "exit"});
   return base::format("fault: {} of h{} nic{} at {} s for {} s{}\n", kind, fault.host, fault.nic, seconds(fault.start),
-                      seconds(fault.length), fault.waitsForLanding ? ", in ambush" : "");
+                      seconds(fault.length), fault.waitsForLanding ? ", from the next landing on" : "");
 }
 
 }  // namespace

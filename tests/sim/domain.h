@@ -10,6 +10,7 @@
 #include "sim/arena.h"
 #include "sim/gpus.h"
 #include "sim/network.h"
+#include "sim/refusal_log.h"
 
 namespace weft::sim {
 
@@ -40,7 +41,7 @@ class Region final : public fabric::Region {
 // The simulated fabric::Domain: its regions and its completion queue.
 class Domain final : public fabric::Domain {
  public:
-  Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, bool isWorker);
+  Domain(Wire& wire, size_t host, Arena& arena, Gpus& gpus, RefusalLog& refusals, bool isWorker);
 
   [[nodiscard]] const fabric::Traits& traits() const override;
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
@@ -53,46 +54,45 @@ class Domain final : public fabric::Domain {
 
   Arena& arena() { return arena_; }
   Gpus& gpus() { return gpus_; }
-  void complete(const fabric::Completion& completion, size_t port);
-  void loseSomeNotices(size_t port);
+  void complete(const fabric::Completion& completion, size_t endpointId);
+  void loseSomeImmediates(size_t endpointId);
   // Runs `action` now, or in the next poll if that is when this provider moves bytes.
-  void whenDriven(Action action);
+  void whenProgressed(Action action);
 
   // Checks the buffer against its region, and returns it as the NIC sees it.
-  fabric::Buffer admit(const fabric::Buffer& buffer);
+  fabric::Buffer checkBuffer(const fabric::Buffer& buffer);
   [[nodiscard]] const Region* regionWith(uint64_t key, size_t nic) const;
   [[nodiscard]] bool everHad(uint64_t key) const { return keysEverUsed_.contains(key); }
   [[nodiscard]] size_t regions() const { return regions_.size(); }
   [[nodiscard]] size_t userRegions() const;
-  // How many ports and registrations it has refused.
-  [[nodiscard]] size_t refusals() const { return refusals_; }
 
  private:
   friend class Region;
   struct Queued {
     fabric::Completion completion;
-    size_t port;
+    size_t endpointId;
   };
 
-  bool refuses(double probability, Mark mark);
+  Error refuse(Mark mark, std::string_view what, bool ofCallersMemory);
+  [[nodiscard]] bool isCallersMemory(const Memory& memory) const;
   std::vector<uint64_t> keysFor(uint64_t requested);
-  void drive();
-  size_t withholdSome(size_t queuedBefore);
+  void progress();
+  size_t shuffleAndWithhold(size_t queuedBefore);
 
   Wire& wire_;
   World& world_;
   size_t host_;
   Arena& arena_;
   Gpus& gpus_;
+  RefusalLog& refusals_;
   bool isWorker_;
   std::vector<fabric::Nic> nics_;
   std::set<const fabric::Region*> regions_;
   std::map<std::pair<uint64_t, size_t>, const Region*> byKeyAndNic_;
   std::set<uint64_t> keysEverUsed_;
   std::deque<Queued> queue_;
-  std::vector<Queued> lagging_;  // notices that a worker has yet to queue
-  std::vector<Action> undriven_;
-  size_t refusals_ = 0;
+  std::vector<Queued> lagging_;  // immediates that a worker has yet to queue
+  std::vector<Action> awaitingPoll_;
 };
 
 }  // namespace weft::sim

@@ -14,24 +14,32 @@ class FaultInjector {
   FaultInjector(Cluster& cluster, const Scenario& scenario, std::function<void(size_t host)> quit);
 
   [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
+  // Whether one of the two has crashed, or they have been cut off or stopped for about a peer timeout.
+  [[nodiscard]] bool mayLosePeer(size_t host, size_t other);
+  // The same, or `other` has exited, or their bootstrap connection has been blocked for as long.
+  [[nodiscard]] bool mayFailToConnect(size_t host, size_t other);
+  // As the two above, or either host was refused an endpoint or a registration. For CollNet, where one refusal can end
+  // the whole group; ErrorCheck ties a plain comm's error to the very refusal.
   [[nodiscard]] bool excusesFailure(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
-  bool excusesFailedFlush(size_t host);
+  [[nodiscard]] bool excusesFailedFlush(size_t host);
 
  private:
   struct HostRecord {
     bool crashed = false;  // ended before all that it had sent was acknowledged
   };
+  // For how long, in all, two hosts could not talk.
   struct PairRecord {
     Time silent{};
     Time someRailSilent{};
-    Time hampered{};  // for a side channel, which has only so many sockets and retries slowly
+    Time bootstrapBlocked{};  // silent, or the bootstrap's TCP was blacked out
   };
 
   void begin(const Fault& fault);
   void apply(const Fault& fault, int count);
   void cut(const Fault& fault, int count);
   void exit(size_t index, Time lingered);
+  // Adds the time since the last call to `pairs_`. Comes before each change of a fault, and before each question.
   void account();
   PairRecord& pair(size_t host, size_t other) { return pairs_[host * hosts_.size() + other]; }
   [[nodiscard]] bool mayTimeOut(size_t host, Time silence) const;

@@ -9,15 +9,16 @@ namespace weft::sim {
 
 struct Message {
   MessagePlan plan;
-  size_t name = 0;
+  size_t name = 0;  // its number in the trace
   size_t group = 0;
   Block* source = nullptr;
   Block* target = nullptr;
   bool posted = false;
   bool reportedSent = false;
+  bool received = false;
 };
 
-// What is true of one connection, against which its two callers judge what the transport tells them.
+// The true state of one connection, against which its two callers check the transport's answers.
 struct Flow {
   Flow(Cluster& cluster, const FlowPlan& flowPlan, size_t number);
 
@@ -34,6 +35,9 @@ struct Flow {
 
   [[nodiscard]] size_t groups() const { return plan.groups.size(); }
   std::span<Message> group(size_t index) {
+    return std::span(messages).subspan(groupStarts[index], groupStarts[index + 1] - groupStarts[index]);
+  }
+  [[nodiscard]] std::span<const Message> group(size_t index) const {
     return std::span(messages).subspan(groupStarts[index], groupStarts[index + 1] - groupStarts[index]);
   }
 };

@@ -11,15 +11,16 @@ PostResult Wire::postRead(EndpointState& from, const fabric::Address& to, std::s
                           const fabric::ReadSource& source, fabric::Operation& operation) {
   EndpointState* target = find(to);
   if (!world_.check(target != nullptr && target->open && target->takesWrites && target->link == from.link,
-                    "p{} reads from a port that is not its own NIC's inbound one", from.id)) {
+                    "e{} reads from an endpoint that is not the write target on its own NIC", from.id)) {
     return PostResult::Failed;
   }
   if (from.link->loudCuts > 0 && world_.random().chance(0.5)) return PostResult::Failed;
-  if (from.pendingPosts >= quirks_.queueDepth || isBusy(from) || !connect(from, *target)) return PostResult::Busy;
+  if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target))
+    return PostResult::Busy;
 
   const auto read = std::make_shared<Read>(Read{launched_++, &from, target, &operation, space, source});
-  world_.record("t{}: p{} reads {} bytes from p{}", read->id, from.id, space.size(), target->id);
-  ++from.pendingPosts;
+  world_.record("t{}: e{} reads {} bytes from e{}", read->id, from.id, space.size(), target->id);
+  ++pendingPosts(from, *target);
   ++readsPosted_;
   reads_.push_back(read);
   readAfter(2us + jitter(), read);
@@ -31,7 +32,7 @@ void Wire::readAfter(Time delay, const ReadPtr& read) {
     if (read->operation == nullptr) return;
     if (read->from->link->loudCuts > 0) return endRead(read, ENETDOWN);
     if (!read->from->link->healthy()) return network_.onChange([this, read] { readAfter(jitter(), read); });
-    read->from->domain->whenDriven([this, read] { readPiece(read); });
+    read->from->domain->whenProgressed([this, read] { readPiece(read); });
   });
 }
 
@@ -53,7 +54,7 @@ void Wire::readPiece(const ReadPtr& read) {
     domain.arena().land(read->space.data() + read->landed, {source + read->landed, bytes});
   }
   read->landed += bytes;
-  springAmbush(read->to->link->host);
+  fireLandingTrigger(read->to->link->host);
   if (bytes < left) return readAfter(1us + jitter(), read);
 
   domain.gpus().noteWritten(read->space.data(), nic);
@@ -64,7 +65,7 @@ void Wire::readPiece(const ReadPtr& read) {
 void Wire::endRead(const ReadPtr& read, int error) {
   world_.record("t{} completes with error {}", read->id, error);
   if (error == ECANCELED) world_.mark(Mark::ReadStoppedByFence);
-  --read->from->pendingPosts;
+  --pendingPosts(*read->from, *read->to);
   read->from->complete(std::exchange(read->operation, nullptr), 0, error);
   std::erase(reads_, read);
 }

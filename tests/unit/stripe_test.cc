@@ -9,7 +9,7 @@
 #include "stripe/wire.h"
 #include "unit/property.h"
 
-namespace weft::rdma {
+namespace weft::stripe {
 namespace {
 
 using namespace std::chrono_literals;
@@ -49,7 +49,7 @@ class Race {
 
   bool post() {
     const Demand demand{kSmallestBlock, 1, kMaxRunBlocks, size_t{8} << 20};
-    const std::optional<Choice> choice = chooseStripe(meters_, LaneSet().set(), demand, now_);
+    const std::optional<Choice> choice = chooseStripe(meters_, link::LaneMask().set(), demand, now_);
     if (!choice) return false;
     const size_t bytes = choice->blocks * kSmallestBlock;
     Time& freeAt = freeAt_[choice->lane];
@@ -67,7 +67,7 @@ class Race {
   Time now_ = 1h;
 };
 
-TEST_CASE("blocks cover a message exactly, are aligned, and fit a notice") {
+TEST_CASE("blocks cover a message exactly, are aligned, and fit the immediate data") {
   checkProperty([] {
     const size_t bytes = draw(1, kMaxMessageBytes >> draw(0, 30));
     const size_t block = blockBytesFor(bytes);
@@ -78,11 +78,11 @@ TEST_CASE("blocks cover a message exactly, are aligned, and fit a notice") {
   });
 }
 
-TEST_CASE("a notice survives its 32 bits") {
+TEST_CASE("a slot and a run survive the 32 bits of immediate data") {
   checkProperty([] {
     const auto slot = static_cast<uint32_t>(draw(0, kMaxSlots - 1));
     const auto count = static_cast<uint32_t>(draw(1, kMaxRunBlocks));
-    const Run run{static_cast<uint32_t>(draw(0, kMaxBlocks - count)), count};
+    const BlockRun run{static_cast<uint32_t>(draw(0, kMaxBlocks - count)), count};
     const ImmediateData read = ImmediateData::unpack(ImmediateData{slot, run}.pack());
     RC_ASSERT(read.slot == slot && read.run == run && run.valid());
   });
@@ -95,7 +95,7 @@ TEST_CASE("a set of blocks counts each once, however its runs overlap") {
     const auto blocks = static_cast<uint32_t>(draw(1, kMaxBlocks >> draw(0, 6)));
     for (size_t runs = draw(1, 40); runs > 0; --runs) {
       const auto count = static_cast<uint32_t>(draw(1, std::min(blocks, kMaxRunBlocks)));
-      const Run run{static_cast<uint32_t>(draw(0, blocks - count)), count};
+      const BlockRun run{static_cast<uint32_t>(draw(0, blocks - count)), count};
       set.add(run);
       for (uint32_t block = 0; block < count; ++block) expected.set(run.first + block);
       RC_ASSERT(set.count() == expected.count());
@@ -112,7 +112,7 @@ TEST_CASE("a stripe goes to a usable lane, within its bounds, and an idle lane i
       lanes.emplace_back(1e6 * static_cast<double>(draw(0, 50'000)))
           .onPosted(kSmallestBlock * draw(0, 1) * draw(0, 64));
     }
-    const LaneSet usable(draw(0, (size_t{1} << lanes.size()) - 1));
+    const link::LaneMask usable(draw(0, (size_t{1} << lanes.size()) - 1));
     const auto fewest = static_cast<uint32_t>(draw(1, kMaxRunBlocks));
     const auto most = static_cast<uint32_t>(draw(fewest, kMaxRunBlocks));
     const std::optional<Choice> choice =
@@ -137,4 +137,4 @@ TEST_CASE("lanes of unequal rates that all report the same one are filled to 95%
 }
 
 }  // namespace
-}  // namespace weft::rdma
+}  // namespace weft::stripe

@@ -182,11 +182,20 @@ Delivery CollCommImpl::checkDelivery() {
     if (state != Delivery::Done) return state;
   }
   owesResults_ = false;
-  if (!member_.endedInOrder() && !lastFinished_.abortedSince(*setup_.cancellations)) {
-    base::warn("collnet: rank {} has closed, but other ranks may lack their last results: {}", setup_.self.rank,
-               member_.ended() ? member_.endReason().message : "not all have confirmed them within WEFT_PEER_TIMEOUT");
+  if (!member_.endedInOrder()) {
+    warnOfLostResults(member_.ended() ? member_.endReason().message : "not all have confirmed them within WEFT_PEER_TIMEOUT");
   }
   return Delivery::Done;
+}
+
+void CollCommImpl::warnOfUndelivered() {
+  const std::scoped_lock lock(mutex_);
+  if (owesResults_) warnOfLostResults("not all have confirmed them yet, and this process seems to be aborting");
+}
+
+void CollCommImpl::warnOfLostResults(std::string_view cause) {
+  if (lastFinished_.abortedSince(*setup_.cancellations) || std::exchange(warnedOfLostResults_, true)) return;
+  base::warn("collnet: rank {} has closed, but other ranks may lack their last results: {}", setup_.self.rank, cause);
 }
 
 bool CollCommImpl::hasUntendedCalls() {

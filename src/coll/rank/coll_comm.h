@@ -31,8 +31,9 @@ class CollCommImpl final : public CollComm {
   void leave();
   // Whether it has left, but other ranks may still need its inputs or its reducer for their last results.
   [[nodiscard]] bool isStillNeeded();
-  // These two are as in Delivering.
+  // These three are as in Delivering.
   Delivery delivery();
+  void warnOfUndelivered();
   [[nodiscard]] bool hasUntendedCalls();
   [[nodiscard]] bool canBeDestroyed();
   // Adds its counts, and lists its group if that has formed and is not closed.
@@ -59,6 +60,7 @@ class CollCommImpl final : public CollComm {
   void abortBecause(std::string_view action);
   Status reportEnd();
   Delivery checkDelivery();
+  void warnOfLostResults(std::string_view cause);
 
   base::FairLock mutex_;
   const uint64_t number_;  // among the groups of this process
@@ -69,6 +71,7 @@ class CollCommImpl final : public CollComm {
   const Setup& setup_ = member_.setup();
 
   Lifetime lifetime_ = Lifetime::Open;
+  bool warnedOfLostResults_ = false;
   bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have their last results
   bool interrupted_ = false;  // by an exception: see progressGuarded
   bool endLogged_ = false;

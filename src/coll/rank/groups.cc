@@ -101,6 +101,11 @@ Delivery Groups::delivery() {
   return overall;
 }
 
+void Groups::warnOfUndelivered() {
+  const std::scoped_lock lock(mutex_);
+  for (CollCommImpl& comm : comms_) comm.warnOfUndelivered();
+}
+
 bool Groups::hasUntendedRequests() {
   const std::scoped_lock lock(mutex_);
   return std::any_of(comms_.begin(), comms_.end(), std::mem_fn(&CollCommImpl::hasUntendedCalls));

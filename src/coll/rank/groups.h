@@ -41,6 +41,7 @@ class Groups final : public Delivering {
   Activity progressInBackground() override;
   Delivery delivery() override;
   bool hasUntendedRequests() override;
+  void warnOfUndelivered() override;
   void prepareToExit() override;
   [[nodiscard]] bool drained();
   [[nodiscard]] bool inUse();
