@@ -16,7 +16,7 @@
 namespace weft {
 
 namespace stats {
-struct Device;
+struct DeviceSnapshot;
 }
 
 inline constexpr size_t kMaxGroup = 8;                                       // buffers in one receive
@@ -169,7 +169,7 @@ class Transport : public Delivering {
   // Whether any listener or comm is still open.
   virtual bool inUse() = 0;
   // Fills in all but the device's index and name.
-  virtual void measure(stats::Device& into) = 0;
+  virtual void measure(stats::DeviceSnapshot& into) = 0;
 };
 
 }  // namespace weft

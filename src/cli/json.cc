@@ -150,7 +150,7 @@ class StatsJson {
             {"messages_s", orNull(process_.perSecond(now.messages, earlier.messages))}};
   }
 
-  [[nodiscard]] Json of(const stats::Device& now, const stats::Device& earlier) const {
+  [[nodiscard]] Json of(const stats::DeviceSnapshot& now, const stats::DeviceSnapshot& earlier) const {
     return {{"index", now.index},
             {"name", now.name},
             {"port", now.port},

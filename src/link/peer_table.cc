@@ -95,7 +95,7 @@ void PeerTable::remove(Peer& peer) {
   std::erase_if(peers_, [&](const auto& candidate) { return candidate.get() == &peer; });
 }
 
-void PeerTable::measure(stats::Device& into) const {
+void PeerTable::measure(stats::DeviceSnapshot& into) const {
   into.port = device_.info.bootstrapPort;
   into.traffic = pastTraffic_;
   into.allRails = pastRails_;

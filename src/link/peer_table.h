@@ -32,7 +32,7 @@ class PeerTable {
   Result<Peer*> connect(const ListenHandle& target);
   void onBootstrapEvent(const fabric::BootstrapEvent& event);
   void remove(Peer& peer);
-  void measure(stats::Device& into) const;
+  void measure(stats::DeviceSnapshot& into) const;
 
  private:
   void onHello(fabric::SocketId socket, std::span<const std::byte> message);

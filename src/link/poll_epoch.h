@@ -13,9 +13,11 @@ class PollEpoch {
   Mark mark() { return ++latest_; }
   [[nodiscard]] bool handled(Mark mark) const { return mark <= handled_; }
 
- private:
-  friend class ProgressEngine;
+  // The progress engine reads `latest` before a poll, and passes it here if that poll empties all queues.
+  [[nodiscard]] Mark latest() const { return latest_; }
+  void setHandled(Mark mark) { handled_ = mark; }
 
+ private:
   Mark latest_ = 0;
   Mark handled_ = 0;
 };

@@ -88,10 +88,10 @@ bool ProgressEngine::drive() {
   const Time now = device_.awakePeers.empty() ? device_.clock.refreshRoughly() : device_.clock.refresh();
   guarded([&] {
     if (!device_.awakePeers.empty()) flushAwakePeers();
-    const PollEpoch::Mark latestMark = device_.pollEpoch.latest_;
+    const PollEpoch::Mark latestMark = device_.pollEpoch.latest();
     bool emptied = true;
     for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
-    if (emptied) device_.pollEpoch.handled_ = latestMark;
+    if (emptied) device_.pollEpoch.setHandled(latestMark);
     if (now >= nextTickAt_) tick();
   });
   if (!device_.awakePeers.empty()) serviceAwakePeers();

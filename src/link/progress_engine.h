@@ -88,7 +88,7 @@ class ProgressEngine {
   void acknowledgeAllSoon();
   // Whether living peers have acknowledged all that we sent, and no acknowledgement of ours is due.
   [[nodiscard]] bool drained() const;
-  void measure(stats::Device& into) const { peers_.measure(into); }
+  void measure(stats::DeviceSnapshot& into) const { peers_.measure(into); }
 
  private:
   friend class Loopback;

@@ -103,7 +103,7 @@ class TransportImpl final : public Transport, private link::DeviceClient {
     return !device_.comms.empty() || !device_.listeners.empty();
   }
 
-  void measure(stats::Device& into) override {
+  void measure(stats::DeviceSnapshot& into) override {
     const Lock lock(engine_.mutex());
     engine_.measure(into);
   }

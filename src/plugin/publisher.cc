@@ -47,7 +47,7 @@ Publisher::Publisher(stats::Snapshot constants, std::function<void(stats::CollNe
 }
 
 void Publisher::add(size_t index, const std::string& name, Transport& transport) {
-  stats::Device device;
+  stats::DeviceSnapshot device;
   device.index = static_cast<uint32_t>(index);
   device.name = name;
   const std::scoped_lock lock(mutex_);

@@ -71,7 +71,7 @@ struct Collectives {
 
 // Defined in snapshot.h.
 struct CollNet;
-struct Device;
+struct DeviceSnapshot;
 struct Group;
 struct Peer;
 struct Rail;  // NOLINT(bugprone-forward-declaration-namespace): the tool has a Rail of its own

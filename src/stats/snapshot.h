@@ -65,7 +65,7 @@ struct Peer {
   }
 };
 
-struct Device {
+struct DeviceSnapshot {
   uint32_t index = 0;
   std::string name;
   uint16_t port = 0;  // of its bootstrap listener
@@ -111,7 +111,7 @@ struct Snapshot {
   std::string protocol;
   std::string listensAt;     // empty unless it is an aggregator
   uint64_t memoryBytes = 0;  // that an aggregator may use
-  WireVector<Device> devices;
+  WireVector<DeviceSnapshot> devices;
   CollNet collNet;
 
   static void fields(auto& self, auto& io) {

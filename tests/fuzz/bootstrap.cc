@@ -23,7 +23,7 @@ void testOneInput(Bytes input) {
   if (!readAndWriteBack<link::Preamble>(asHello)) return;
   base::Reader asReply = asHello;
   if (const auto hello = readAndWriteBack<link::Hello>(asHello)) pairWith(hello->info);
-  if (const auto reply = readAndWriteBack<link::Reply>(asReply)) pairWith(reply->info);
+  if (const auto reply = readAndWriteBack<link::HelloReply>(asReply)) pairWith(reply->info);
 }
 
 }  // namespace weft::fuzz

@@ -32,7 +32,7 @@ Bytes bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); 
 link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
   link::PeerInfo info;
   info.host = "host";
-  info.dialect = "protocol rdma over sim with eager messages up to 64 bytes";
+  info.config = {"rdma", "sim", 64, ""};
   for (const char* text : addresses) {
     const base::IpAddress address = base::IpAddress::parse(text).value();
     info.bootstrapAddresses.push(address);
@@ -45,7 +45,7 @@ link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
 void saveHandshakes(const link::PeerInfo& info) {
   save("handle", link::encodeHandle({1, 2, 3, info.bootstrapAddresses, info.host}));
   save("bootstrap", link::encodeBootstrapMessage({}, link::Hello{0, info}));
-  save("bootstrap", link::encodeBootstrapMessage({}, link::Reply{link::Reply::Verdict::Welcome, info}));
+  save("bootstrap", link::encodeBootstrapMessage({}, link::HelloReply{link::HelloReply::Outcome::Accepted, info}));
   save("transport", bytesOf(textOf(uint8_t{0}, Step{static_cast<uint8_t>(Step::Kind::Hello), textOf(info)})));
 }
 

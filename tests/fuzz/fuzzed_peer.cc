@@ -42,7 +42,7 @@ void FuzzedPeer::observe(const sim::EndpointState& from, const sim::EndpointStat
   }
   peerPackets_.emplace_back(packet.begin(), packet.end());
   controlEndpoint_ = to.address;
-  token_ = header.token;
+  cookie_ = header.cookie;
   lastSent_ = std::max(lastSent_, header.sequence);
 }
 
@@ -69,7 +69,7 @@ void FuzzedPeer::postAll(Side& side, sim::Host& host, SendComm& sender, RecvComm
 void FuzzedPeer::inject(uint64_t sequence, Bytes body) {
   std::vector<std::byte> packet(link::PacketHeader::kBytes + body.size());
   base::Writer writer(packet);
-  writer(link::PacketHeader{token_, sequence, lastReceived_});
+  writer(link::PacketHeader{cookie_, sequence, lastReceived_});
   writer.raw(body.data(), body.size());
   cluster_.wire.find(controlEndpoint_)->deliver(packet);
 }

@@ -51,7 +51,7 @@ class FuzzedPeer {
   Side peerSide_;
   std::vector<std::vector<std::byte>> peerPackets_;
   fabric::Address controlEndpoint_;  // the target's
-  uint64_t token_ = 0;
+  uint64_t cookie_ = 0;
   uint64_t lastSent_ = 0;  // sequence numbers, as the peer sees them
   uint64_t lastReceived_ = 0;
   sim::Cluster cluster_;  // after all that its last packets and transfers may touch

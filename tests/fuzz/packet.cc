@@ -47,7 +47,7 @@ void testOneInput(Bytes input) {
   if (*type == Grant::kType) decodeGrantBody(reader);
 
   const auto bits = static_cast<uint32_t>(header->cookie);
-  require(rdma::ImmediateData::unpack(bits).pack() == bits, "immediate data does not survive being packed");
+  require(stripe::ImmediateData::unpack(bits).pack() == bits, "immediate data does not survive being packed");
 }
 
 }  // namespace weft::fuzz

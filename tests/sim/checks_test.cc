@@ -53,7 +53,7 @@ TEST_CASE("a refusal does not excuse an error that has another cause") {
   Simulation simulation(scenario);
   Cluster& cluster = simulation.cluster();
   REQUIRE(cluster.world.runUntil([&] { return simulation.flow(0).connected; }, 1s));
-  (endpoints ? cluster.wire.hazards().refusedPort : cluster.wire.hazards().refusedRegistration) = 1;
+  (endpoints ? cluster.wire.hazards().refusedEndpoint : cluster.wire.hazards().refusedRegistration) = 1;
   REQUIRE(cluster.world.runUntil([&] { return cluster.hosts[0].refusals() > 0; }, 1s));
   cluster.wire.hazards() = {};
   cluster.world.runFor(1s);

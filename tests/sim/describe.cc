@@ -38,7 +38,7 @@ std::string describe(const Hazards& hazards) {
       "hazards: delay {}, loss {}, duplicate {}, busyBurst {}, shortPoll {}, brokenConnection {}, falseFailure {}, "
       "refusedEndpoint {}, refusedRegistration {}, callerPause {}\n",
       hazards.delay, hazards.loss, hazards.duplicate, hazards.busyBurst, hazards.shortPoll, hazards.brokenConnection,
-      hazards.falseFailure, hazards.refusedPort, hazards.refusedRegistration, hazards.callerPause);
+      hazards.falseFailure, hazards.refusedEndpoint, hazards.refusedRegistration, hazards.callerPause);
 }
 
 std::string describe(const HostPlan& host) {

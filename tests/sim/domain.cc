@@ -63,7 +63,7 @@ Error Domain::refuse(Mark mark, std::string_view what, bool ofCallersMemory) {
 Result<std::unique_ptr<fabric::Endpoint>> Domain::openEndpoint(size_t nic, std::span<const fabric::Address> retired) {
   const Running running(Running::Code::Simulator);
   if (!world_.check(nic < nics_.size(), "an endpoint was opened on NIC {} of {}", nic, nics_.size()) ||
-      world_.random().chance(wire_.hazards().refusedPort)) {
+      world_.random().chance(wire_.hazards().refusedEndpoint)) {
     return failure(refuse(Mark::EndpointRefused, "an endpoint", false));
   }
   return std::make_unique<Endpoint>(wire_, wire_.open(*this, *wire_.network().fabricLinks(host_)[nic], retired));

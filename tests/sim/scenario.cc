@@ -67,7 +67,7 @@ Hazards drawHazards(Random& random) {
           .shortPoll = rate(0.5, 800),
           .brokenConnection = rate(0.2, 30),
           .falseFailure = rate(0.2, 200),
-          .refusedPort = rate(0.1, 400),
+          .refusedEndpoint = rate(0.1, 400),
           .refusedRegistration = rate(0.1, 300),
           .callerPause = rate(0.3, 30)};
 }

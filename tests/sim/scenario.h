@@ -71,7 +71,7 @@ struct Hazards {
   double shortPoll = 0;  // a poll holds back completions
   double brokenConnection = 0;
   double falseFailure = 0;  // a transfer arrives, yet completes with an error
-  double refusedPort = 0;   // openEndpoint fails
+  double refusedEndpoint = 0;   // openEndpoint fails
   double refusedRegistration = 0;
   double callerPause = 0;
 };

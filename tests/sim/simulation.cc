@@ -4,6 +4,7 @@
 
 #include "sim/receiver.h"
 #include "sim/sender.h"
+#include "p2p/wire.h"
 #include "stripe/wire.h"
 
 namespace weft::sim {
@@ -40,8 +41,8 @@ void Simulation::onPacket(std::span<const std::byte> packet) {
   if (type == p2p::Pull::kType) world_.mark(Mark::CreditRanOut);
   if (type == p2p::Withdraw::kType) world_.mark(Mark::SendWithdrawn);
   if (scenario_.hosts[0].protocol != Protocol::Rdma) return;
-  if (type == rdma::Query::kType) world_.mark(Mark::StripeQueried);
-  if (type == rdma::Doubt::kType) world_.mark(Mark::ImmediatesMayBeLost);
+  if (type == stripe::StripeQuery::kType) world_.mark(Mark::StripeQueried);
+  if (type == stripe::ImmediatesLost::kType) world_.mark(Mark::ImmediatesMayBeLost);
 }
 
 void Simulation::quitAllOn(size_t host) {

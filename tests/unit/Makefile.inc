@@ -57,11 +57,11 @@ tests_unit_host_LDADD = $(UNIT_LIBS)
 
 UNIT_TESTS += tests/unit/link
 nodist_tests_unit_link_SOURCES = tests/unit/link.unit.cc
-tests_unit_link_LDADD = $(UNIT_LIBS)
+tests_unit_link_LDADD = $(CHECKED_LIBS) $(UNIT_LIBS)
 
-UNIT_TESTS += tests/unit/rdma
-nodist_tests_unit_rdma_SOURCES = tests/unit/rdma.unit.cc
-tests_unit_rdma_LDADD = $(UNIT_LIBS)
+UNIT_TESTS += tests/unit/stripe
+nodist_tests_unit_stripe_SOURCES = tests/unit/stripe.unit.cc
+tests_unit_stripe_LDADD = $(CHECKED_LIBS) $(UNIT_LIBS)
 
 UNIT_TESTS += tests/unit/coll
 nodist_tests_unit_coll_SOURCES = tests/unit/coll.unit.cc

@@ -69,14 +69,15 @@ struct Cache {
   MrCache registry{{&domains[0], &domains[1]}, Access::RemoteWrite, keys};
 };
 
-void checkCovered(const Cache& cache, const MrHandle& binding) {
-  const Memory& memory = binding.memory();
-  RC_ASSERT(binding.bytesFrom(memory.data) == memory.bytes);
-  RC_ASSERT(binding.bytesFrom(memory.data + memory.bytes) == 0U);
+void checkCovered(const Cache& cache, const MrHandle& mr) {
+  const Memory& memory = mr.memory();
+  RC_ASSERT(mr.bytesFrom(memory.data) == memory.bytes);
+  RC_ASSERT(mr.bytesFrom(memory.data + memory.bytes) == 0U);
   for (size_t domain = 0; domain < cache.domains.size() && memory.bytes > 0; ++domain) {
-    const Memory& region = cache.domains[domain].regions.at(binding.region(domain).key(0));
-    RC_ASSERT(region.data + binding.offsetOf(memory.data) == memory.data);
-    RC_ASSERT(binding.offsetOf(memory.data) + memory.bytes <= region.bytes);
+    const Memory& region = cache.domains[domain].regions.at(mr.region(domain).key(0));
+    const uint64_t offset = mr.remoteAddressOf({}, memory.data);
+    RC_ASSERT(region.data + offset == memory.data);
+    RC_ASSERT(offset + memory.bytes <= region.bytes);
   }
 }
 
@@ -111,7 +112,7 @@ TEST_CASE("narrow keys run out with an error, and a wide key does not come back"
   CHECK(wide.take().value() != stale);
 }
 
-TEST_CASE("every binding lies in a live region of each domain, and no region outlives its bindings") {
+TEST_CASE("every mr lies in a live region of each domain, and no region outlives its bindings") {
   checkProperty([] {
     Cache cache;
     std::vector<MrHandle*> bindings;
@@ -128,9 +129,9 @@ TEST_CASE("every binding lies in a live region of each domain, and no region out
         bindings.pop_back();
       }
       std::set<uint64_t> keysInUse;
-      for (const MrHandle* binding : bindings) {
-        checkCovered(cache, *binding);
-        if (binding->memory().bytes > 0) keysInUse.insert(binding->region(0).key(0));
+      for (const MrHandle* mr : bindings) {
+        checkCovered(cache, *mr);
+        if (mr->memory().bytes > 0) keysInUse.insert(mr->region(0).key(0));
       }
       for (const Ledger& domain : cache.domains) RC_ASSERT(domain.regions.size() == keysInUse.size());
     }

@@ -31,7 +31,7 @@ Result<Reply> listNics() {
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(base::currentEnvironment()));
   Reply reply;
   std::set<std::string> seen;
-  for (const ofi::Device& device : runtime->provider().devices()) {
+  for (const ofi::DeviceInfo& device : runtime->provider().devices()) {
     for (const fabric::Nic& nic : device.nics) {
       if (reply.nics.size() == Reply::kMaxNics || !seen.insert(nic.name).second) continue;
       reply.nics.push(NicInfo{nic.name, subnetOf(nic), nic.speedMbps});

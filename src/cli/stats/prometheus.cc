@@ -87,14 +87,14 @@ class PrometheusText {
     add("process_snapshot_age_seconds", "How old its figures are; this grows while it is stopped.", labels,
         inSeconds(process.age));
     if (process.isAggregator()) add("aggregator_memory_limit_bytes", "What buffers may take.", labels, now.memoryBytes);
-    for (const stats::Device& device : now.devices) addDevice(labels.with("device", device.index), device);
+    for (const stats::DeviceSnapshot& device : now.devices) addDevice(labels.with("device", device.index), device);
     addCollectives("collnet", labels, now.collNet.finished);
     for (const stats::Group& group : now.collNet.groups) {
       addGroup(labels.with("group", group.id), group, process.isAggregator());
     }
   }
 
-  void addDevice(const Labels& labels, const stats::Device& device) {
+  void addDevice(const Labels& labels, const stats::DeviceSnapshot& device) {
     add("device_info", "A device's name, and the port by which its peers know it.",
         labels.with("name", device.name).with("port", device.port), 1);
     addTraffic("device", labels, device.traffic);

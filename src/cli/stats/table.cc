@@ -91,7 +91,7 @@ class ProcessTable {
   }
 
   // Peers with a problem come first, where a short screen still shows them.
-  void addDevice(const stats::Device& device, const stats::Device& earlier) {
+  void addDevice(const stats::DeviceSnapshot& device, const stats::DeviceSnapshot& earlier) {
     addTraffic({base::format("device {}: {}, port {}", device.index, device.name, device.port)}, {}, device.traffic,
                earlier.traffic, device.allRails);
     std::vector<size_t> order(device.peers.size());

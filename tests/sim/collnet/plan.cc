@@ -101,7 +101,7 @@ GroupPlan drawGroupPlan(uint64_t seed) {
     fault.nic = random.below(scenario.hosts[fault.host].nics.size());
     if (fault.kind == Fault::Kind::Exit) fault.kind = Fault::Kind::Kill;
   }
-  if (random.chance(0.8)) scenario.hazards.refusedPort = scenario.hazards.refusedRegistration = 0;
+  if (random.chance(0.8)) scenario.hazards.refusedEndpoint = scenario.hazards.refusedRegistration = 0;
 
   plan.calls.resize(random.spread(1, 200));
   const size_t mostBytes = random.spread(size_t{64} << 10, size_t{1} << 20) / plan.calls.size();

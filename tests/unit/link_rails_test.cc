@@ -1,0 +1,108 @@
+#include <array>
+#include <catch2/catch.hpp>
+
+#include "unit/link_support.h"
+
+namespace weft::link {
+namespace {
+
+// Rounds every 20 ms, of which the test says what has been echoed.
+struct Rounds {
+  void advance(int rounds) {
+    for (; rounds > 0; --rounds) monitor.startRound(now += 20ms);
+  }
+  bool echo(uint64_t first, uint64_t second) { return monitor.record(std::array{first, second}); }
+
+  RailMonitor monitor;
+  Time now = 1h;
+};
+
+TEST_CASE("a rail fails when it lags behind another in two reports") {
+  Rounds rounds;
+  rounds.advance(20);
+  rounds.echo(8, 1);
+  CHECK(rounds.monitor.lag(1) == 120ms);
+  CHECK_FALSE(rounds.monitor.detectFailure(1));
+  rounds.echo(12, 1);
+  CHECK_FALSE(rounds.monitor.detectFailure(1));
+  CHECK_FALSE(rounds.monitor.detectFailure(1));
+  rounds.echo(13, 1);
+  CHECK(rounds.monitor.detectFailure(1));
+  CHECK_FALSE(rounds.monitor.detectFailure(0));
+}
+
+TEST_CASE("a peer that is slow on all rails makes none lag") {
+  Rounds rounds;
+  rounds.advance(60);
+  for (uint64_t round = 1; round < 4; ++round) {
+    rounds.echo(round, round);
+    CHECK(rounds.monitor.lag(0) + rounds.monitor.lag(1) == Time{});
+  }
+}
+
+TEST_CASE("delivered data, or a raised threshold, keeps a lagging rail from failing") {
+  Rounds rounds;
+  rounds.advance(20);
+  rounds.echo(1, 1);
+  GENERATE(true, false) ? rounds.monitor.noteDelivery(1, rounds.now) : rounds.monitor.raiseThreshold(1);
+  for (uint64_t round = 18; round <= 20; ++round) {
+    rounds.echo(round, 1);
+    CHECK_FALSE(rounds.monitor.detectFailure(1));
+  }
+}
+
+TEST_CASE("echoes of rounds that are old or were never sent are ignored") {
+  Rounds rounds;
+  rounds.advance(5);
+  CHECK(rounds.echo(4, 4));
+  CHECK_FALSE(rounds.echo(3, 6));
+  CHECK(rounds.monitor.latestEcho(0) == 4);
+  CHECK(rounds.monitor.latestEcho(1) == 4);
+}
+
+TEST_CASE("a rail that is cut one way goes down on that side only, and comes back") {
+  LinkPair link(2);
+  CHECK(link.a.state(1) == RailState::Connecting);
+  link.run(100ms);
+  CHECK(link.a.rails.table().allUp());
+  link.cutFromA.set(1);
+  link.run(400ms);
+  CHECK(link.a.state(0) == RailState::Up);
+  CHECK(link.a.state(1) == RailState::Down);
+  CHECK(link.b.rails.table().allUp());
+  link.cutFromA.reset();
+  link.run(100ms);
+  CHECK(link.a.state(1) == RailState::Up);
+  CHECK(link.a.rails.table().counters(1).failovers == 1);
+}
+
+TEST_CASE("total silence blames no rail, until the others are back without it") {
+  LinkPair link(2);
+  link.run(100ms);
+  link.cutFromB.set();
+  link.run(1200ms);
+  CHECK(link.a.state(0) == RailState::Silent);
+  CHECK(link.a.state(1) == RailState::Silent);
+  CHECK_FALSE(link.a.rails.table().controlRail());
+  link.cutFromB.reset();
+  link.cutFromA.set(1);
+  link.run(1s);
+  CHECK(link.a.state(0) == RailState::Up);
+  link.run(5s);
+  CHECK(link.a.state(1) == RailState::Down);
+  CHECK(link.a.rails.table().counters(0).failovers == 0);
+}
+
+TEST_CASE("a rail that never answers holds traffic up for a second, and is then skipped") {
+  LinkPair link(2);
+  link.cutFromA.set(0);
+  link.run(900ms);
+  CHECK_FALSE(link.a.rails.ready());
+  link.run(200ms);
+  CHECK(link.a.rails.ready());
+  CHECK(link.a.state(0) == RailState::Skipped);
+  CHECK(link.a.rails.table().controlRail() == 1);
+}
+
+}  // namespace
+}  // namespace weft::link
