@@ -48,9 +48,10 @@ bool GroupErrorCheck::isExcused(const Rank& rank, const RankError& error) {
     return namesLostAggregator(cause) &&
            anyRank(ranks_, [](const Rank& other) { return other.conduct().gaveGpuInput; });
   }
-  // A rank that had not yet reached the coordinator when that gave up cannot be told why.
-  if (error.from == From::Connect && host.index() != 0 && cause.starts_with("the first rank is lost") &&
-      anyRank(ranks_, [](const Rank& other) { return other.conduct().failedToConnect; })) {
+  // A rank that had not reached the coordinator when that gave up cannot be told why. The first rank may not have
+  // returned its own error yet, so this is checked at the end.
+  if (error.from == From::Connect && host.index() != 0 && cause.starts_with("the first rank is lost")) {
+    blamesFirstRank_ = blamesFirstRank_ || !isAtFault(ranks_.front(), error);
     return true;
   }
   // This one comes from any rank or reducer, and names none.
@@ -114,7 +115,10 @@ bool GroupErrorCheck::namesLostAggregator(std::string_view text) {
   return false;
 }
 
-void GroupErrorCheck::checkLostAggregators() {
+void GroupErrorCheck::checkAtEnd() {
+  const Rank& first = ranks_.front();
+  cluster_.world.check(!blamesFirstRank_ || first.conduct().failedToConnect || !first.host().alive(),
+                       "a rank lost the first rank while connecting, with no excuse");
   for (const Rank& rank : ranks_) {
     for (const std::string& warning : rank.host().warnings()) {
       if (!contains(warning, "lost the aggregator") || !contains(warning, "The group goes on")) continue;

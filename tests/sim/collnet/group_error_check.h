@@ -19,8 +19,9 @@ class GroupErrorCheck {
       : cluster_(cluster), plan_(plan), faults_(faults), ranks_(ranks), wasStopped_(std::move(wasStopped)) {}
 
   void check(const Rank& rank, const RankError& error);
-  // Checks that every aggregator that the group went on without had failed, or was out of some rank's reach.
-  void checkLostAggregators();
+  // Once all ranks are done. Among other things, every aggregator that the group went on without must have failed, or
+  // have been out of some rank's reach.
+  void checkAtEnd();
 
  private:
   bool isExcused(const Rank& rank, const RankError& error);
@@ -35,6 +36,7 @@ class GroupErrorCheck {
   FaultInjector& faults_;
   const std::deque<Rank>& ranks_;
   std::function<bool(size_t)> wasStopped_;
+  bool blamesFirstRank_ = false;
 };
 
 }  // namespace weft::sim

@@ -79,7 +79,7 @@ void GroupSimulation::serve(Aggregator& aggregator) {
 
 const std::string& GroupSimulation::run() {
   awaitRanks();
-  errorCheck_.checkLostAggregators();
+  errorCheck_.checkAtEnd();
   awaitRelease();
   tearDown();
   return world_.failure();
