@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/try.h"
-#include "p2p/connector.h"
 #include "p2p/listener_impl.h"
+#include "p2p/pending_connects.h"
 
 namespace weft::p2p {
 namespace {
@@ -34,12 +34,12 @@ class TransportImpl final : public Transport, private link::DeviceClient {
 
   Status connect(Owner owner, const Handle& handle, SendComm*& comm) override {
     const Lock lock(engine_.mutex());
-    return connector_.connect(owner, handle, comm);
+    return connects_.connect(owner, handle, comm);
   }
 
   void release(Owner owner) override {
     const Lock lock(engine_.mutex());
-    connector_.release(owner);
+    connects_.release(owner);
     std::vector<ListenerImpl*> abandoned;
     for (const auto& [id, listener] : device_.listeners) {
       if (listener->owner() == owner) abandoned.push_back(listener);
@@ -65,7 +65,7 @@ class TransportImpl final : public Transport, private link::DeviceClient {
   Activity progressInBackground() override {
     if (engine_.callersArePolling()) return Activity::CallersArePolling;
     const Lock lock(engine_.mutex());
-    connector_.dropAbandoned();
+    connects_.dropAbandoned();
     return engine_.drive() ? Activity::Moved : Activity::Idle;
   }
 
@@ -120,7 +120,7 @@ class TransportImpl final : public Transport, private link::DeviceClient {
   std::unique_ptr<BulkProtocol> protocol_;
   DeviceComms device_;
   link::ProgressEngine& engine_ = device_.engine;
-  Connector connector_{device_};
+  PendingConnects connects_{device_};
 };
 
 Result<void> validate(const link::Setup& setup) {

@@ -105,10 +105,10 @@ Result<void> CollCommImpl::prepare(Call& call, const Collective& collective, std
   };
   const Range window{0, collective.windowBytes};
   call.collective = collective;
-  if (const auto assigned = call.input.assign(*this, inputOf(setup_.self.rank, collective, window), input); !assigned) {
+  if (const auto assigned = call.input.assign(this, inputOf(setup_.self.rank, collective, window), input); !assigned) {
     return refuse("input", assigned.error().message);
   }
-  if (const auto assigned = call.output.assign(*this, outputOf(setup_.self.rank, collective, window), output);
+  if (const auto assigned = call.output.assign(this, outputOf(setup_.self.rank, collective, window), output);
       !assigned) {
     return refuse("output", assigned.error().message);
   }
@@ -183,7 +183,8 @@ Delivery CollCommImpl::checkDelivery() {
   }
   owesResults_ = false;
   if (!member_.endedInOrder()) {
-    warnOfLostResults(member_.ended() ? member_.endReason().message : "not all have confirmed them within WEFT_PEER_TIMEOUT");
+    warnOfLostResults(member_.ended() ? member_.endReason().message
+                                      : "not all have confirmed them within WEFT_PEER_TIMEOUT");
   }
   return Delivery::Done;
 }

@@ -11,7 +11,7 @@ bool UserRegistration::covers(const std::byte* data, size_t bytes) const {
   return wanted.intersect({reinterpret_cast<uintptr_t>(memory.data), memory.bytes}) == wanted;
 }
 
-Result<void> UserBuffers::assign(const CollComm& comm, const Range& range, std::span<const Extent> extents) {
+Result<void> UserBuffers::assign(Owner comm, const Range& range, std::span<const Extent> extents) {
   pieces_.clear();
   uint64_t offset = range.offset;
   for (const Extent& extent : extents) {
@@ -20,21 +20,21 @@ Result<void> UserBuffers::assign(const CollComm& comm, const Range& range, std::
     if (extent.data == nullptr) return failure(Status::InvalidArgument, "is a null pointer");
     const auto* registration = static_cast<const UserRegistration*>(extent.registration);
     const bool usable =
-        registration != nullptr && registration->comm == &comm && registration->covers(extent.data, bytes);
+        registration != nullptr && registration->comm == comm && registration->covers(extent.data, bytes);
     if (registration != nullptr && registration->memory.kind != MemoryKind::Host && !(usable && bytes == range.bytes)) {
       return failure(Status::InvalidArgument, "is GPU memory, and so must be one part that this comm has registered");
     }
-    pieces_.push_back({{offset, bytes}, extent.data, usable ? registration : nullptr});
+    pieces_.push_back({{offset, bytes},
+                       extent.data,
+                       usable ? registration->memory : Memory{},
+                       usable ? registration->inner : nullptr});
     offset += bytes;
   }
   if (offset == range.end()) return {};
   return fail(Status::InvalidArgument, "has only {} of {} bytes", offset - range.offset, range.bytes);
 }
 
-bool UserBuffers::onGpu() const {
-  const UserRegistration* first = pieces_.empty() ? nullptr : pieces_[0].registration;
-  return first != nullptr && first->memory.kind != MemoryKind::Host;
-}
+bool UserBuffers::onGpu() const { return !pieces_.empty() && pieces_[0].registered.kind != MemoryKind::Host; }
 
 std::span<const UserBuffers::Piece> UserBuffers::piecesOver(const Range& range) const {
   const auto first = std::partition_point(pieces_.begin(), pieces_.end(),
@@ -46,8 +46,8 @@ std::span<const UserBuffers::Piece> UserBuffers::piecesOver(const Range& range) 
 std::optional<Extent> UserBuffers::asOneExtent(const Range& range) const {
   if (range.bytes == 0) return Extent{};
   const std::span<const Piece> pieces = piecesOver(range);
-  if (pieces.size() != 1 || pieces[0].registration == nullptr) return std::nullopt;
-  return Extent{pieces[0].at(range.offset), range.bytes, pieces[0].registration->inner};
+  if (pieces.size() != 1 || pieces[0].inner == nullptr) return std::nullopt;
+  return Extent{pieces[0].at(range.offset), range.bytes, pieces[0].inner};
 }
 
 void UserBuffers::gather(const Range& range, std::byte* to) const {
@@ -68,9 +68,8 @@ void UserBuffers::scatter(const Range& range, const std::byte* from) const {
 // the very same range counts as the same one. Those that only nest or overlap end independently.
 bool UserBuffers::uses(const UserRegistration& registration) const {
   return std::any_of(pieces_.begin(), pieces_.end(), [&](const Piece& piece) {
-    if (piece.registration == nullptr) return registration.covers(piece.data, piece.range.bytes);
-    const Memory& own = piece.registration->memory;
-    return own.data == registration.memory.data && own.bytes == registration.memory.bytes;
+    if (piece.inner == nullptr) return registration.covers(piece.data, piece.range.bytes);
+    return piece.registered.data == registration.memory.data && piece.registered.bytes == registration.memory.bytes;
   });
 }
 

@@ -11,7 +11,7 @@ namespace weft::coll {
 
 // What CollComm::registerMemory gives out.
 struct UserRegistration final : Registration {
-  const CollComm* comm = nullptr;
+  Owner comm = nullptr;
   Memory memory;
   Registration* inner = nullptr;  // the transport's
 
@@ -22,7 +22,7 @@ struct UserRegistration final : Registration {
 class UserBuffers {
  public:
   // Lays the extents end to end over `range`. Memory that `comm` has not registered is copied, not sent in place.
-  Result<void> assign(const CollComm& comm, const Range& range, std::span<const Extent> extents);
+  Result<void> assign(Owner comm, const Range& range, std::span<const Extent> extents);
 
   [[nodiscard]] bool onGpu() const;
   // Empty unless the range is all in one registered extent.
@@ -39,7 +39,9 @@ class UserBuffers {
   struct Piece {
     Range range;
     std::byte* data = nullptr;
-    const UserRegistration* registration = nullptr;
+    // A copy, since an aborted call outlives its registrations.
+    Memory registered;
+    Registration* inner = nullptr;  // null if it is not registered
 
     [[nodiscard]] std::byte* at(uint64_t offset) const { return data + (offset - range.offset); }
     [[nodiscard]] Range addresses() const { return {reinterpret_cast<uintptr_t>(data), range.bytes}; }

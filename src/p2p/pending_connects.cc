@@ -1,4 +1,4 @@
-#include "p2p/connector.h"
+#include "p2p/pending_connects.h"
 
 #include "base/try.h"
 #include "p2p/sender.h"
@@ -13,7 +13,7 @@ constexpr size_t kAttemptsAlwaysKept = 256;
 
 }  // namespace
 
-Status Connector::connect(Owner owner, const Handle& handle, SendComm*& comm) {
+Status PendingConnects::connect(Owner owner, const Handle& handle, SendComm*& comm) {
   comm = nullptr;
   device_.engine.pollBootstrap();
   device_.engine.poll();
@@ -26,7 +26,7 @@ Status Connector::connect(Owner owner, const Handle& handle, SendComm*& comm) {
   return status;
 }
 
-Status Connector::advance(const Key& key, SendComm*& comm) {
+Status PendingConnects::advance(const Key& key, SendComm*& comm) {
   auto found = attempts_.find(key);
   if (found == attempts_.end()) {
     const Result<Sender*> sender = begin(key.second);
@@ -43,20 +43,20 @@ Status Connector::advance(const Key& key, SendComm*& comm) {
   return status;
 }
 
-Result<Sender*> Connector::begin(const Handle& handle) {
+Result<Sender*> PendingConnects::begin(const Handle& handle) {
   const link::ListenHandle target = WEFT_TRY(link::decodeHandle(handle));
   const link::Peer* peer = WEFT_TRY(device_.engine.connect(target));
   return Sender::open(device_, static_cast<PeerComms&>(peer->client(link::Addressee::Comms)), target.listener);
 }
 
-void Connector::release(Owner owner) {
+void PendingConnects::release(Owner owner) {
   std::erase_if(attempts_, [&](const auto& entry) {
     if (entry.first.first == owner) entry.second.sender->destroy();
     return entry.first.first == owner;
   });
 }
 
-void Connector::dropAbandoned() {
+void PendingConnects::dropAbandoned() {
   const link::Time now = device_.engine.now();
   if (attempts_.size() <= kAttemptsAlwaysKept || now - droppedAt_ < kFailureMemory) return;
   droppedAt_ = now;

@@ -10,9 +10,9 @@
 namespace weft::p2p {
 
 // The caller holds the lock.
-class Connector {
+class PendingConnects {
  public:
-  explicit Connector(DeviceComms& device) : device_(device) {}
+  explicit PendingConnects(DeviceComms& device) : device_(device) {}
 
   // As in Transport.
   Status connect(Owner owner, const Handle& handle, SendComm*& comm);
