@@ -99,7 +99,7 @@ class ProgressEngine {
   void guarded(Step step);
   // Returns whether it emptied the completion queue.
   bool pollDomain(fabric::Domain& domain);
-  [[gnu::flatten, gnu::noinline]] void onPacket(PostedPacket& packet);
+  void onPacket(PostedPacket& packet);
   [[gnu::noinline]] void tick();
   [[gnu::noinline]] void flushAwakePeers();
   [[gnu::noinline]] void serviceAwakePeers();

@@ -37,7 +37,7 @@ struct PostedBuffer final : base::Link<>, gpudirect::CopyObserver {
   template <class Body>
   void grant(const Body& body) {
     static_assert(sizeof body <= Grant::kMaxBodyBytes);
-    std::array<std::byte, Grant::kMaxBodyBytes> encoded{};
+    std::array<std::byte, Grant::kMaxBodyBytes> encoded;
     sendGrant(std::span(encoded).first(base::encodeInto(encoded, body)));
   }
   // The whole message has landed, through these NICs.

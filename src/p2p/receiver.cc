@@ -8,7 +8,7 @@
 
 namespace weft::p2p {
 
-void PostedBuffer::sendGrant(std::span<const std::byte> body) {
+[[gnu::flatten]] void PostedBuffer::sendGrant(std::span<const std::byte> body) {
   Receiver& receiver = receive->receiver;
   receiver.sendToPeerSoon(Grant{receiver.idOf(*this), static_cast<uint32_t>(target.bytes)}, body);
 }

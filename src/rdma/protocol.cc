@@ -48,7 +48,7 @@ class StripedRecv final : public p2p::BulkRecv, public stripe::Target {
   }
 
  private:
-  void onExposed(const stripe::RemoteBuffer& remote) override { buffer_.grant(remote); }
+  [[gnu::flatten]] void onExposed(const stripe::RemoteBuffer& remote) override { buffer_.grant(remote); }
   void onFilled(fabric::NicSet nics) override {
     buffer_.finish(nics);
     pool_.destroy(*this);
@@ -71,9 +71,11 @@ class Sender final : public stripe::Sender, public p2p::BulkSender {
   Sender(link::Peer& peer, Pools& pools) : stripe::Sender(peer, pools.stripes), sends_(pools.sends) {}
 
   void prepare() override { openLane(); }
-  p2p::BulkSend* makeSend(p2p::Send& send, std::span<const std::byte> grantBody) override {
-    const std::optional<stripe::RemoteBuffer> remote = base::Reader(grantBody).read<stripe::RemoteBuffer>();
-    return remote ? &sends_.make(*this, sends_, send, *remote) : nullptr;
+  [[gnu::flatten]] p2p::BulkSend* makeSend(p2p::Send& send, std::span<const std::byte> grantBody) override {
+    base::Reader reader(grantBody);
+    stripe::RemoteBuffer remote;
+    reader(remote);
+    return reader.ok() ? &sends_.make(*this, sends_, send, remote) : nullptr;
   }
 
  private:
