@@ -55,6 +55,8 @@ class Request : public Interface {
  public:
   // Makes progress. Once `done`, `sizes` (if not null) holds the bytes moved, one entry per buffer, and the request is
   // gone. A failed request has let go of its buffers; it repeats its error until its comm closes.
+  // After a fault, a NIC may read the registered source of a finished send until deregistration. That data is
+  // discarded.
   virtual Status test(bool& done, int* sizes) = 0;
 };
 
@@ -63,7 +65,7 @@ class BasicComm : public Interface {
  public:
   virtual Status registerMemory(const Memory& memory, Registration*& registration) = 0;
   // Fails the unfinished requests that use this registration, and this comm's that lie in its range and have none.
-  // On return the memory may be freed, unless it is registered again.
+  // On return the memory may be freed, unless another registration covers it.
   virtual void deregisterMemory(Registration* registration) = 0;
   // Drops unfinished requests and destroys the comm. What was reported as sent is still delivered: see Delivering.
   virtual void close() = 0;
@@ -115,7 +117,7 @@ class Listener : public Interface {
   virtual void close() = 0;
 };
 
-// In order of how soon the next serve is due.
+// In order of how soon the next progressInBackground is due.
 enum class Activity : uint8_t {
   Idle,               // nothing moved
   CallersArePolling,  // callers are driving the transport themselves

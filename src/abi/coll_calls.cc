@@ -78,10 +78,10 @@ Status listenForGroup(void* context, int device, void* handle, void** listenComm
   if (listenComm == nullptr) return refuseNull("listen", "listenComm");
   *listenComm = nullptr;
   if (handle == nullptr) return refuseNull("listen", "handle");
-  coll::CollListener* invitation = nullptr;
-  WEFT_TRY(plugin::Plugin::instance().invite(context, device, invitation));
-  std::memcpy(handle, invitation->handle().data(), nccl::kCollHandleBytes);
-  *listenComm = toOpaque(invitation);
+  coll::CollListener* listener = nullptr;
+  WEFT_TRY(plugin::Plugin::instance().openCollListener(context, device, listener));
+  std::memcpy(handle, listener->handle().data(), nccl::kCollHandleBytes);
+  *listenComm = toOpaque(listener);
   return Status::Ok;
 }
 
@@ -105,8 +105,8 @@ Status connectGroup(void** handles, int ranks, int rank, void* listenComm, void*
   return status;
 }
 
-Status closeInvitation(void* listenComm) {
-  if (isOurs(listenComm)) plugin::Plugin::instance().withdraw(fromOpaque<coll::CollListener>(listenComm));
+Status closeCollListener(void* listenComm) {
+  if (isOurs(listenComm)) plugin::Plugin::instance().closeCollListener(fromOpaque<coll::CollListener>(listenComm));
   return Status::Ok;
 }
 

@@ -11,7 +11,7 @@ namespace weft::abi {
 Status listenForGroup(void* context, int device, void* handle, void** listenComm);
 // Blocks until the ranks have agreed on whether the group has formed.
 Status connectGroup(void** handles, int ranks, int rank, void* listenComm, void** collComm);
-Status closeInvitation(void* listenComm);
+Status closeCollListener(void* listenComm);
 
 Status reduceSupport(int type, int reduction, int* supported);
 

@@ -39,7 +39,7 @@ constexpr Table makeCollTable() {
   fill<&iflushGroup>(table.iflush);
   fill<&test>(table.test);
   fill<&closeComm>(table.closeColl);
-  fill<&closeInvitation>(table.closeListen);
+  fill<&closeCollListener>(table.closeListen);
   if constexpr (Table::kVersion >= 11) fill<&finalize>(table.finalize);
   return table;
 }

@@ -80,8 +80,8 @@ Json describe(const Problem& problem) {
   return {{"severity", problem.fatal ? "error" : "warning"}, {"message", problem.message}, {"fix", problem.fix}};
 }
 
-Json describe(const ofi::ProviderReport::Entry& verdict) {
-  return {{"name", verdict.provider}, {"chosen", verdict.chosen}, {"reason", verdict.reason}};
+Json describe(const ofi::ProviderReport::Entry& entry) {
+  return {{"name", entry.provider}, {"chosen", entry.chosen}, {"reason", entry.reason}};
 }
 
 Json describe(const topo::Branch& branch) {

@@ -60,6 +60,10 @@ class Connection {
   std::optional<Message> receiveControl() {
     return decode<Message>(receiveControl().value_or(std::span<const std::byte>()));
   }
+  // The other end has closed, but its last control message is a bulk one whose completion has not been read yet.
+  [[nodiscard]] bool awaitsLastMessage() const {
+    return controlReceive_.state == TransferState::Pending && in_ != nullptr && in_->hasEnded();
+  }
   // Sends what is queued, and discards what arrives, since the other end may be draining too. True when all has left.
   bool drain();
   // Drains, then calls closeSend. True once the other end has closed too, and so has read all that it ever will.

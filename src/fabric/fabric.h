@@ -31,16 +31,16 @@ struct Nic {
   uint32_t speedMbps = 0;
 };
 
-// What the provider under a domain can do. A bulk transfer is one RMA write or tagged send.
+// What the provider under a domain can do. A bulk post is one RMA write or tagged send.
 struct Traits {
   std::string provider;
   std::string wireFamily;          // hosts can talk only if this is equal
   size_t maxSendBytes = 0;         // in one untagged send
-  size_t maxBulkBytes = 0;         // in one bulk transfer
+  size_t maxBulkBytes = 0;         // in one bulk post
   size_t keyBytes = 8;             // width of a memory key
   bool providerPicksKeys = false;  // FI_MR_PROV_KEY; a region's key then differs from NIC to NIC
   bool virtualAddresses = false;   // FI_MR_VIRT_ADDR: writes aim at addresses, not at offsets into the region
-  bool needsLocalRegion = false;   // FI_MR_LOCAL: even the source of a transfer must be registered
+  bool needsLocalRegion = false;   // FI_MR_LOCAL: even the source of a post must be registered
   bool hasWrites = false;
   bool hasImmediateData = false;  // a write can carry 32 bits to the target's completion queue
   bool hasTags = false;
@@ -48,8 +48,8 @@ struct Traits {
   bool cheapEndpoints = false;    // an endpoint per peer is affordable, and a new one makes a new connection
   bool queuePerPeer = false;      // posts that wait for one peer take no room from those for another
   bool cpuCopies = false;         // the polling thread moves the bytes, so more threads give more bandwidth
-  bool landsWholeWords = false;   // each aligned 8 bytes of a bulk transfer appear at once
-  bool landsInOrder128 = false;   // each aligned 128 bytes of a bulk transfer appear in order
+  bool landsWholeWords = false;   // each aligned 8 bytes of a bulk post appear at once
+  bool landsInOrder128 = false;   // each aligned 128 bytes of a bulk post appear in order
   bool tearsWordsOnGpus = false;  // even a small message may reach a GPU's memory in less than whole words
 };
 
@@ -118,7 +118,8 @@ enum class PostResult : uint8_t {
 // Like fid_ep. Destroying an endpoint is the only fence: afterwards no remote write lands through it, and it reads none
 // of our buffers. Its pending posts then complete with an error, and those completions are queued at once.
 // Two things are not promised: immediate data that had not been polled may be lost, and a write that this endpoint had
-// already sent may still land at its target.
+// already sent may still land at its target. Without cheapEndpoints, a post that was aimed at a destroyed endpoint
+// never lands through a new one, even at the same address.
 class Endpoint : public Interface {
  public:
   [[nodiscard]] virtual const Address& address() const = 0;

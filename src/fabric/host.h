@@ -35,7 +35,7 @@ using SocketId = uint64_t;  // never reused
 
 struct BootstrapEvent {
   enum class Kind : uint8_t {
-    Message,  // a greeting on a socket that someone dialled, or the reply on one that we dialled
+    Message,  // a hello on a socket that someone connected, or the reply on one that we connected
     Refused,  // nothing listens there; the socket is gone
     Lost,     // any other end, with `error` 0 for end of file; the socket is gone
   };
@@ -46,8 +46,8 @@ struct BootstrapEvent {
   std::vector<std::byte> message;
 };
 
-// The bootstrap channel: sockets that each carry one greeting and one reply, and then stay open so that their end is
-// seen. An incoming socket stays unseen until it has delivered a whole greeting. No call blocks.
+// The bootstrap sockets: TCP connections that each carry one hello and one reply, and then stay open so that their end
+// is seen. An incoming socket stays unseen until it has delivered a whole hello. No call blocks.
 class Bootstrap : public Interface {
  public:
   static constexpr size_t kMaxMessageBytes = 4096;

@@ -18,7 +18,9 @@ class ControlEndpoint;
 struct TxEndpoint {
   std::unique_ptr<fabric::Endpoint> endpoint;
   bool hasTakenAPacket = false;
-  std::optional<Time> refusingSince{};  // it has taken no packet since, for any peer
+  // Since then it has taken no packet, for any peer. Heartbeats for dead rails do not count: they take each place that
+  // becomes free in its queue, and hold it until they time out.
+  std::optional<Time> refusingSince{};
 };
 
 // A receive buffer of a control endpoint. When a packet arrives in it, it waits in a list for the progress engine.

@@ -48,7 +48,7 @@ struct DeviceState {
   const Setup setup;
   const fabric::Traits& traits;
   const std::span<const fabric::Nic> nics;
-  const bool failover;  // whether a lane is dropped when its rail fails
+  const bool failover;  // whether the bulk protocol can finish a transfer on another rail
 
   RunTimeClock clock;
   fabric::KeyPool keys;

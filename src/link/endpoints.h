@@ -34,7 +34,7 @@ class LaneEndpoint {
   [[nodiscard]] size_t domain() const { return domain_; }  // an index into Endpoints::laneDomains
 
   void addUser(EndpointUser& user) { users_.pushBack(user); }
-  // The fence: see fabric::Endpoint. Tells every user.
+  // For an inbound endpoint this is the fence: see fabric::Endpoint. Tells every user.
   void close();
 
   // Orphaned posts are those of a dropped lane that are still pending here. They may yet read their source.

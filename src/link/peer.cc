@@ -100,8 +100,8 @@ bool Peer::onLaneMessage(uint8_t type, base::Reader& reader) {
   switch (type) {
     case OpenLane::kType:
       return base::decodeInto<OpenLane>(reader, [&](const auto& message) { return inLanes_.onOpen(message); });
-    case FenceLane::kType:
-      return base::decodeInto<FenceLane>(reader, [&](const auto& message) { return inLanes_.onFence(message); });
+    case CloseLane::kType:
+      return base::decodeInto<CloseLane>(reader, [&](const auto& message) { return inLanes_.onClose(message); });
     case LaneReady::kType:
       return base::decodeInto<LaneReady>(reader, [&](const auto& message) { return outLanes_.onReady(message); });
     case LaneLost::kType:

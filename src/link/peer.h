@@ -43,7 +43,7 @@ class Peer final : public PeerBase {
     return channel_.send(message, payload, true);
   }
   // Ends that wait, if it is for this message or an earlier one.
-  void flushThrough(uint64_t sequence) { channel_.flushThrough(sequence); }
+  void postThrough(uint64_t sequence) { channel_.postThrough(sequence); }
   [[nodiscard]] uint64_t latestSequence() const { return channel_.latestSequence(); }
   [[nodiscard]] bool isAcknowledged(uint64_t sequence) const { return channel_.isAcknowledged(sequence); }
   // Whether as much is queued as an exiting process can expect to deliver. The peer is woken when that ends.
@@ -56,12 +56,13 @@ class Peer final : public PeerBase {
   [[nodiscard]] OutLanes& outLanes() { return outLanes_; }
   [[nodiscard]] InLanes& inLanes() { return inLanes_; }
   // Makes a source buffer safe to free: on return, the provider reads it no more. `pendingOn` names the open lanes that
-  // have posts from it pending, and these are dropped. Posts on lanes that were dropped earlier need not be named.
+  // have posts from it pending, and these are dropped. Posts on lanes that were dropped earlier need not be named:
+  // every shared endpoint that still holds such posts is closed, whichever peer they were for.
   void releaseSource(LaneMask pendingOn = {});
 
   // ---- Its health.
 
-  // A peer that is not in use gets no heartbeats, and its silence is no fault.
+  // While no comm uses it, no lane is opened, and its silence is no fault unless we wait for an acknowledgement.
   void setInUse(bool inUse) { inUse_ = inUse; }
   [[nodiscard]] bool seemsGone() const { return liveness_.seemsGone(); }
   // When we sent the latest heartbeat that the peer has echoed.

@@ -43,6 +43,9 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
     wake();
   }
 
+  // The text is short enough to need no allocation.
+  void failForLackOfMemory() noexcept { fail({Status::SystemError, "out of memory"}); }
+
   template <class Visit>
   void forEachClient(Visit visit) const {
     for (size_t client = 1; client < kAddressees; ++client) visit(*clients_[client]);

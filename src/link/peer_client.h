@@ -22,10 +22,12 @@ class PeerClient : public Interface {
   virtual void tick() {}
   // After each tick, and at the end of each poll in which the peer was woken.
   virtual void service() {}
-  // The lane's unconfirmed posts may have landed, may land yet, or may be lost. A FenceLane has just been queued, so
-  // the peer closes its end before it reads any message that is sent from now on. Ignore those posts' completions.
+  // The lane's unconfirmed posts may have landed, may land yet, or may be lost; ignore their completions. A CloseLane
+  // has just been queued, so none lands after the peer has read a message that is sent from now on. This must not
+  // throw.
   virtual void onOutLaneDropped(size_t /*lane*/) {}
-  // Nothing more lands from that lane. The immediate data of what did land may still be queued, or may be lost.
+  // Nothing more lands from one of the peer's lanes. The immediate data of what did land may still be queued, or may be
+  // lost.
   virtual void onInLaneClosed() {}
   // The client is destroyed next. This must not allocate, since the cause may be a lack of memory.
   virtual void onPeerFailed(const base::SharedFault& /*fault*/) {}

@@ -70,8 +70,7 @@ void ProgressEngine::deregister(fabric::MrHandle& mr) {
 }
 
 void ProgressEngine::onOutOfMemory() noexcept {
-  // The text is short enough to need no allocation.
-  for (const auto& peer : peers_.all()) peer->fail({Status::SystemError, "out of memory"});
+  for (const auto& peer : peers_.all()) peer->failForLackOfMemory();
 }
 
 template <class Step>
@@ -87,7 +86,7 @@ bool ProgressEngine::drive() {
   // A peer that is awake may be pacing its posts by microseconds.
   const Time now = device_.awakePeers.empty() ? device_.clock.refreshRoughly() : device_.clock.refresh();
   guarded([&] {
-    if (!device_.awakePeers.empty()) flushAwakePeers();
+    if (!device_.awakePeers.empty()) postForAwakePeers();
     const PollEpoch::Mark latestMark = device_.pollEpoch.latest();
     bool emptied = true;
     for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
@@ -147,10 +146,10 @@ void ProgressEngine::tick() {
   device_.heartbeatLoad = load;
 }
 
-void ProgressEngine::flushAwakePeers() {
+void ProgressEngine::postForAwakePeers() {
   for (PeerBase& peer : device_.awakePeers) {
     ControlChannel& channel = static_cast<Peer&>(peer).channel_;
-    if (channel.hasUnsent() && !peer.failed()) channel.flush();
+    if (channel.hasUnsent() && !peer.failed()) channel.postQueued();
   }
 }
 

@@ -101,7 +101,7 @@ class ProgressEngine {
   bool pollDomain(fabric::Domain& domain);
   void onPacket(PostedPacket& packet);
   [[gnu::noinline]] void tick();
-  [[gnu::noinline]] void flushAwakePeers();
+  [[gnu::noinline]] void postForAwakePeers();
   [[gnu::noinline]] void serviceAwakePeers();
 
   base::FairLock mutex_;

@@ -37,7 +37,7 @@ struct Setup {
   // One domain for each worker thread, over the same NICs. They need cheapEndpoints, and keys that we pick.
   std::vector<fabric::Domain*> workers;
 
-  // GPUDirect needs a setup without workers, and eager messages that fit in one bulk transfer.
+  // GPUDirect needs a setup without workers, and eager messages that fit in one bulk post.
   fabric::GpuDirect gpuDirect;
 
   std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();

@@ -191,9 +191,9 @@ struct OpenLane {
   static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender, self.extra); }
 };
 
-// Sender to receiver: nothing more will be posted on the lane. The receiver closes the lane's endpoint before it
-// reads the next message.
-struct FenceLane {
+// Sender to receiver: nothing more will be posted on the lane. Once the receiver has read this, nothing more
+// lands from the lane: it fences, unless the lane is clean and shares its endpoint.
+struct CloseLane {
   static constexpr uint8_t kType = 3;
   LaneId lane;
   bool clean = false;  // every post was delivered, so an endpoint that other lanes share can stay open

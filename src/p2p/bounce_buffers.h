@@ -7,8 +7,8 @@
 
 namespace weft::p2p {
 
-// One comm's registered host buffers for bulk messages that must not land in place (see polling.h). They are made as
-// needed, and kept until the comm closes.
+// One comm's registered host buffers for bulk messages that must not land in place (see low_latency.h). They are made
+// as needed, and kept until the comm closes.
 class BounceBuffers {
  public:
   struct Buffer {

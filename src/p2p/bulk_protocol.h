@@ -18,7 +18,7 @@ struct Send;
 class BulkSend : public Interface {
  public:
   virtual void start() = 0;
-  // On return the source is read no more, and each lane on which a part of it may still land has its FenceLane queued.
+  // On return the source is read no more, and each lane on which a part of it may still land has its CloseLane queued.
   virtual void cancel() = 0;
 };
 
@@ -32,7 +32,7 @@ class BulkRecv : public Interface {
   virtual void grantEarly() = 0;
   // The message has been announced, and the buffer's target has its size. This may finish the buffer.
   virtual void expect() = 0;
-  // On return nothing more lands in the buffer.
+  // On return nothing more lands in the buffer. If the sender may write, a Refuse must be queued before the next poll.
   virtual void cancel(SenderMayWrite mayWrite) = 0;
 };
 

@@ -24,7 +24,7 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   };
 
   [[nodiscard]] uint64_t id() const { return id_; }
-  [[nodiscard]] bool hasFailed() const { return fault_ != nullptr; }
+  [[nodiscard]] bool hasFault() const { return fault_ != nullptr; }
   [[nodiscard]] bool belongsTo(const PeerComms& peerComms) const { return peerComms_ == &peerComms; }
   [[nodiscard]] bool hasUntendedRequests() const;
 
@@ -105,7 +105,7 @@ class CommImpl : public PublicComm, public CommBase {
   }
   [[nodiscard]] bool hasEnded() final {
     const Lock lock(device_.engine.mutex());
-    return hasFailed();
+    return hasFault();
   }
   [[nodiscard]] Error lastError() final {
     const Lock lock(device_.engine.mutex());

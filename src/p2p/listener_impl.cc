@@ -29,7 +29,7 @@ void ListenerImpl::warnOfLongWait() {
   const link::Setup& setup = device_.engine.setup();
   const link::Time now = device_.engine.now();
   // Whoever has stopped asking for a while was not waiting.
-  if (now - std::exchange(lastPolledAt_, now) > std::chrono::seconds(10)) waitingSince_ = now;
+  if (now - std::exchange(lastCalledAt_, now) > std::chrono::seconds(10)) waitingSince_ = now;
   const link::Time waited = now - waitingSince_;
   if (waited < std::max<link::Time>(setup.peerTimeout, std::chrono::minutes(1))) return;
   if (std::exchange(waitReported_, true)) return;

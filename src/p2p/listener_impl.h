@@ -40,7 +40,7 @@ class ListenerImpl final : public Listener {
   base::List<Receiver, OfListener> committed_;
   base::SharedFault fault_;
   link::Time waitingSince_{};
-  link::Time lastPolledAt_{};
+  link::Time lastCalledAt_{};
   bool waitReported_ = false;
 };
 

@@ -20,7 +20,7 @@ Status PendingConnects::connect(Owner owner, const Handle& handle, SendComm*& co
   dropAbandoned();
   const link::Time now = device_.engine.now();
   const Key key{owner, handle};
-  const bool hasJustFailed = lastFailure_ && lastFailure_->key == key && now - lastFailure_->polledAt < kFailureMemory;
+  const bool hasJustFailed = lastFailure_ && lastFailure_->key == key && now - lastFailure_->calledAt < kFailureMemory;
   const Status status = hasJustFailed ? Status::RemoteError : advance(key, comm);
   if (status == Status::RemoteError) lastFailure_ = {key, now};
   return status;
@@ -33,7 +33,7 @@ Status PendingConnects::advance(const Key& key, SendComm*& comm) {
     if (!sender) return base::report(sender.error());
     found = attempts_.emplace(key, Attempt{*sender, {}}).first;
   }
-  found->second.polledAt = device_.engine.now();
+  found->second.calledAt = device_.engine.now();
   Sender& sender = *found->second.sender;
   bool connected = false;
   const Status status = sender.commit(connected);
@@ -61,8 +61,8 @@ void PendingConnects::dropAbandoned() {
   if (attempts_.size() <= kAttemptsAlwaysKept || now - droppedAt_ < kFailureMemory) return;
   droppedAt_ = now;
   std::erase_if(attempts_, [&](const auto& entry) {
-    const auto& [sender, polledAt] = entry.second;
-    const bool abandoned = sender->hasFailed() && now - polledAt > kFailureMemory;
+    const auto& [sender, calledAt] = entry.second;
+    const bool abandoned = sender->hasFault() && now - calledAt > kFailureMemory;
     if (abandoned) sender->destroy();
     return abandoned;
   });

@@ -25,11 +25,11 @@ class PendingConnects {
 
   struct Attempt {
     Sender* sender;
-    link::Time polledAt;
+    link::Time calledAt;
   };
   struct Failure {
     Key key;
-    link::Time polledAt;
+    link::Time calledAt;
   };
 
   Status advance(const Key& key, SendComm*& comm);

@@ -58,7 +58,7 @@ Status Receive::test(bool& done, int* sizes) {
 Receiver::Receiver(DeviceComms& device, PeerComms& peerComms, uint64_t id, const Connect& request)
     : CommImpl(device, peerComms, id),
       listener_(request.listener),
-      polling_(device.engine.traits(), device.engine.setup().lowLatencyBuffers),
+      lowLatency_(device.engine.traits(), device.engine.setup().lowLatencyBuffers),
       bounceBuffers_(device.engine.mrCache()) {
   remoteId_ = request.sender;
   device.receivers.bind(id, *this);
@@ -72,7 +72,7 @@ Receiver* Receiver::open(DeviceComms& device, PeerComms& peerComms, const Connec
 Status Receiver::registerMemory(const Memory& memory, Registration*& registration) {
   const Status status = device_.registerMemory(memory, registration);
   const Lock lock(device_.engine.mutex());
-  polling_.onRegistered(registration);
+  lowLatency_.onRegistered(registration);
   return status;
 }
 
@@ -96,7 +96,7 @@ Status Receiver::check(std::span<const ReceiveBuffer> group) const {
   for (const ReceiveBuffer& buffer : group) {
     fabric::MrHandle* mr = nullptr;
     WEFT_TRY(device_.engine.mrCache().resolve(buffer.registration, mr));
-    if (mr != nullptr && mr->isOnGpu()) WEFT_TRY(polling_.checkOnGpu(*mr, buffer.polled));
+    if (mr != nullptr && mr->isOnGpu()) WEFT_TRY(lowLatency_.checkOnGpu(*mr, buffer.polled));
     if (buffer.data == nullptr && buffer.bytes > 0) {
       return base::report(Status::InvalidArgument, "cannot receive {} bytes at a null pointer", buffer.bytes);
     }
@@ -139,7 +139,7 @@ void Receiver::post(PostedBuffer& buffer) {
 void Receiver::grantEarly(PostedBuffer& buffer) {
   const size_t writable = std::min(buffer.capacity, buffer.mr->bytesFrom(buffer.data));
   const bool mayComeInBulk = writable > (buffer.isOnGpu() ? 0 : device_.eagerBytes);
-  if (mayComeInBulk ? !needsBounceBuffer(buffer) : device_.isMedium(writable) && !polling_.mayBePolled(buffer)) {
+  if (mayComeInBulk ? !needsBounceBuffer(buffer) : device_.isMedium(writable) && !lowLatency_.mayBePolled(buffer)) {
     buffer.target = {buffer.data, writable, buffer.mr};
     buffer.bulk = &peerComms_->bulk.receiver.makeRecv(buffer);
     buffer.bulk->grantEarly();

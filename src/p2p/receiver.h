@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "p2p/comm_base.h"
-#include "p2p/polling.h"
+#include "p2p/low_latency.h"
 #include "p2p/receive.h"
 #include "p2p/streams.h"
 
@@ -84,7 +84,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   void oweCredit(size_t bytes);
   [[nodiscard]] base::SharedFault withdrawal();
   [[nodiscard]] bool needsBounceBuffer(const PostedBuffer& buffer) const {
-    return !passive_ && polling_.needsBounceBuffer(buffer);
+    return !passive_ && lowLatency_.needsBounceBuffer(buffer);
   }
   [[nodiscard]] MessageId idOf(const PostedBuffer& buffer) const { return {remoteId_, buffer.tag, buffer.ordinal}; }
 
@@ -95,7 +95,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   size_t unexpectedCount_ = 0;
   size_t unexpectedCost_ = 0;
   size_t owedCredit_ = 0;
-  PollingRules polling_;
+  LowLatencyRules lowLatency_;
   BounceBuffers bounceBuffers_;
   base::LastReport lastBulk_;  // when a bulk message last arrived
 };

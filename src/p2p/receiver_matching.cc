@@ -89,7 +89,7 @@ void Receiver::copyOut(PostedBuffer& buffer, std::span<const std::byte> payload)
   buffer.target.bytes = payload.size();
   if (buffer.isOnGpu() && !payload.empty()) return copyToGpu(buffer, payload);
   // What a passive comm receives, the CPU reads next, so that should stay in its caches.
-  if (payload.size() >= device_.streamedFrom && !passive_ && !polling_.mayBePolled(buffer)) [[unlikely]] {
+  if (payload.size() >= device_.streamedFrom && !passive_ && !lowLatency_.mayBePolled(buffer)) [[unlikely]] {
     base::streamWholeWords(buffer.data, payload);
   } else {
     base::copyWholeWords(buffer.data, payload);
@@ -127,7 +127,7 @@ void Receiver::expect(PostedBuffer& buffer, size_t bytes, bool isBulk) {
   buffer.bulk->expect();
 }
 
-// Here and below no fence is needed: a sender does not use a grant that is too small for its message.
+// Here and in checkRegistered no fence is needed: a sender does not use a grant that is too small for its message.
 void Receiver::refuseTooLarge(PostedBuffer& buffer, size_t bytes) {
   cancelBulk(buffer, SenderMayWrite::No);
   sendToPeer(Refuse{idOf(buffer), true, static_cast<uint32_t>(buffer.capacity)});
@@ -157,7 +157,7 @@ bool Receiver::on(const Pulled& message, std::span<const std::byte> payload) {
   return true;
 }
 
-// Every lane that carried a part of the message has been fenced by now.
+// Every lane on which a part of the message could still land has been fenced by now.
 bool Receiver::on(const Withdraw& message) {
   Stream& stream = streams_[message.id.tag];
   const auto isNamed = [&](const auto& candidate) { return candidate.ordinal == message.id.ordinal; };

@@ -17,7 +17,7 @@ Status EagerSend::test(bool& done, int* sizes) {
   Sender& comm = sender;
   const Lock lock(comm.device_.engine.mutex());
   done = true;
-  if (comm.peerComms_ != nullptr) comm.peer().flushThrough(sequence);  // the caller may not poll again
+  if (comm.peerComms_ != nullptr) comm.peer().postThrough(sequence);  // the caller may not poll again
   comm.reportDone(bytes, sizes);
   comm.device_.eagerSendPool.destroy(*this);
   return Status::Ok;
@@ -71,7 +71,7 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   // Only a NIC can read GPU memory, however little.
   bool isBulk = buffer.bytes > (mr != nullptr && mr->isOnGpu() ? 0 : device_.eagerBytes);
   WEFT_TRY(check(buffer, mr, isBulk));
-  if (!isBulk && device_.isMedium(buffer.bytes)) isBulk = isGranted(buffer, mr);
+  if (!isBulk && device_.isMedium(buffer.bytes)) isBulk = pollForGrant(buffer, mr);
   const auto mayGoEagerly = [&] { return !isBulk && hasCreditFor(buffer.bytes); };
   bool isEager = mayGoEagerly();
   if (peerComms_ != nullptr && (peer().failed() || (!isBulk && !isEager))) [[unlikely]] {
@@ -120,7 +120,7 @@ Status Sender::check(const SendBuffer& buffer, const fabric::MrHandle* mr, bool 
                       "cannot send {} bytes: they are not all within the memory handle's range", buffer.bytes);
 }
 
-bool Sender::isGranted(const SendBuffer& buffer, const fabric::MrHandle* mr) {
+bool Sender::pollForGrant(const SendBuffer& buffer, const fabric::MrHandle* mr) {
   if (mr == nullptr || mr->bytesFrom(buffer.data) < buffer.bytes) return false;
   const Stream& stream = streams_[buffer.tag];
   if (stream.grants.empty()) device_.engine.poll();
@@ -177,7 +177,7 @@ bool Sender::startBulk(Send& send, uint32_t capacity, std::span<const std::byte>
   return true;
 }
 
-// On return the source is read no more.
+// Cancels the bulk transfer, if one is still under way.
 void Sender::markFinished(Send& send) {
   send.base::Link<>::unlink();
   send.base::Link<WasPulled>::unlink();

@@ -51,7 +51,7 @@ class Sender final : public CommImpl<SendComm> {
   ~Sender() override = default;
 
   [[nodiscard]] Status check(const SendBuffer& buffer, const fabric::MrHandle* mr, bool isBulk) const;
-  [[gnu::noinline]] bool isGranted(const SendBuffer& buffer, const fabric::MrHandle* mr);
+  [[gnu::noinline]] bool pollForGrant(const SendBuffer& buffer, const fabric::MrHandle* mr);
   [[nodiscard]] bool hasCreditFor(size_t bytes) const;
   Request* post(const SendBuffer& buffer, bool isEager, bool isBulk);
   Request* sendEagerly(const SendBuffer& buffer, uint32_t ordinal);

@@ -71,7 +71,7 @@ struct AboutMessage {
 // Sender to receiver.
 using Eager = AboutMessage<5>;     // the message follows
 using Pulled = AboutMessage<6>;    // the message follows, in answer to a Pull
-using Withdraw = AboutMessage<7>;  // cancels a send; follows the FenceLane of every lane that carried a part of it
+using Withdraw = AboutMessage<7>;  // cancels a send; follows the CloseLane of every lane on which a part may still land
 
 // A message that cannot go eagerly, or that lacks the credit.
 struct Announce {

@@ -1,8 +1,8 @@
 // NCCL's low-latency protocols, and which of them suit a provider.
 //
 // Under LL and LL128 the GPU reads a receive buffer while it fills, trusting flags inside the data. The receive path
-// makes that safe in host memory and refuses it where it is unsafe in GPU memory (p2p/polling.h). What is here keeps
-// NCCL from choosing a protocol that would be refused.
+// makes that safe in host memory and refuses it where it is unsafe in GPU memory (p2p/low_latency.h). What is here
+// keeps NCCL from choosing a protocol that would be refused.
 #pragma once
 
 #include <string>

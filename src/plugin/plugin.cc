@@ -150,23 +150,23 @@ bool Plugin::isDelivering() {
   return runtime_ && !shutDown_ && runtime_->isDelivering();
 }
 
-Status Plugin::invite(Owner owner, int device, coll::CollListener*& invitation) {
+Status Plugin::openCollListener(Owner owner, int device, coll::CollListener*& listener) {
   Transport* transport = nullptr;
   WEFT_TRY(openDevice(device, transport));
   const std::scoped_lock lock(mutex_);
   const Result<coll::CollListener*> made = runtime_->groups().listen(owner, static_cast<size_t>(device), *transport);
   if (!made) return base::report(made.error());
-  invitation = *made;
+  listener = *made;
   return Status::Ok;
 }
 
-void Plugin::withdraw(coll::CollListener& invitation) {
+void Plugin::closeCollListener(coll::CollListener& listener) {
   const std::scoped_lock lock(mutex_);
-  if (runtime_) runtime_->groups().close(invitation);
+  if (runtime_) runtime_->groups().close(listener);
 }
 
-// Other communicators go on meanwhile, so the lock is held only briefly. The invitation keeps the runtime alive.
-Status Plugin::join(coll::CollListener& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
+// Other communicators go on meanwhile, so the lock is held only briefly. The listener keeps the runtime alive.
+Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHandle> handles, uint32_t rank,
                     CollComm*& comm) {
   std::unique_lock lock(mutex_);
   WEFT_TRY(requireRuntime());
@@ -174,8 +174,8 @@ Status Plugin::join(coll::CollListener& invitation, std::span<const coll::CollHa
   lock.unlock();
   coll::Setup setup = planGroup(runtime.settings());
   lock.lock();
-  runtime.fitToDevice(invitation.device(), setup);
-  const Result<coll::CollCommImpl*> member = runtime.groups().join(invitation, std::move(setup), handles, rank);
+  runtime.fitToDevice(listener.device(), setup);
+  const Result<coll::CollCommImpl*> member = runtime.groups().join(listener, std::move(setup), handles, rank);
   lock.unlock();
   if (!member) return base::report(member.error().status, "collnet is not used: {}", member.error().message);
 

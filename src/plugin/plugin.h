@@ -60,11 +60,10 @@ class Plugin {
   // Call after closing a comm: the process may exit next without running exit handlers. See base/delivery.h.
   void awaitDelivery();
 
-  Status invite(Owner owner, int device, coll::CollListener*& invitation);
-  void withdraw(coll::CollListener& invitation);
+  Status openCollListener(Owner owner, int device, coll::CollListener*& listener);
+  void closeCollListener(coll::CollListener& listener);
   // Blocks until the group has formed, or has failed to.
-  Status join(coll::CollListener& invitation, std::span<const coll::CollHandle> handles, uint32_t rank,
-              CollComm*& comm);
+  Status join(coll::CollListener& listener, std::span<const coll::CollHandle> handles, uint32_t rank, CollComm*& comm);
 
  private:
   struct Communicator {

@@ -1,4 +1,4 @@
-// A grant carries a stripe::RemoteBuffer, and the stripe engine does the rest.
+// A grant carries a stripe::RemoteBuffer, and the stripe layer does the rest.
 #include "rdma/protocol.h"
 
 #include <algorithm>

@@ -81,10 +81,10 @@ bool Receiver::on(const StripeQuery& query) {
 }
 
 bool Receiver::on(const TransferDone& done) {
-  Target* target = find(done.target);
+  Target* target = find(done.targetId);
   if (target == nullptr) return true;
   if (target->blocks_ == 0) return false;
-  target->nics_ |= done.nics;
+  target->nics_ |= static_cast<fabric::NicSet>(done.nics & peer_.inLanes().nicsUsed());
   finish(*target);
   return true;
 }
@@ -106,7 +106,7 @@ Target* Receiver::find(TargetId id) const {
 
 // A target that is gone misses nothing: it was filled, or the sender has been told that it was cancelled.
 bool Receiver::isMissing(const StripeQuery& query) const {
-  const Target* target = find(query.target);
+  const Target* target = find(query.targetId);
   return target != nullptr && !target->landed_.has(query.run.first);
 }
 

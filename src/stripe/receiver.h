@@ -20,7 +20,7 @@ namespace weft::stripe {
 
 class Receiver;
 
-// One buffer to be written. The engine's user derives from it, and keeps it alive until it is filled or cancelled.
+// One buffer to be written. The user of this layer derives from it, and keeps it alive until it is filled or cancelled.
 class Target : public base::Link<> {
  protected:
   // `mr` covers the buffer that starts at `data`.
@@ -60,7 +60,7 @@ class Receiver : public link::PeerClient {
   // Says how many bytes will come, at least one. The buffer is exposed as soon as it can be, or may be filled already.
   void expect(Target& target, size_t bytes);
   // On return nothing more lands. Without `fence`, the caller knows that the sender has no write under way and will
-  // start none. With it, see InLanes::fenceAll.
+  // start none. With it, the caller must tell the sender to stop, in a message that it queues before the next poll.
   void cancel(Target& target, bool fence);
 
  private:

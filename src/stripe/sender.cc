@@ -1,5 +1,6 @@
 #include "stripe/sender.h"
 
+#include <new>
 #include <utility>
 
 namespace weft::stripe {
@@ -108,7 +109,7 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
   const RemoteBuffer& remote = transfer.remote_;
   const size_t nic = outLane.remoteNic();
   const fabric::WriteTarget target{remote.address + offset, remote.keys[nic < remote.keys.size() ? nic : 0],
-                                   ImmediateData{slotOf(remote.target), run}.pack()};
+                                   ImmediateData{slotOf(remote.targetId), run}.pack()};
   Stripe& stripe = stripes_.make(*this, stripes_, &transfer, run);
   if (!outLane.write(transfer.source_.slice(offset, bytes, outLane.domain()), target, stripe)) {
     stripes_.destroy(stripe);
@@ -147,7 +148,7 @@ void Sender::onDelivered(Transfer& transfer, const BlockRun& run) {
 }
 
 void Sender::finish(Transfer& transfer) {
-  if (transfer.needsTransferDone_) peer_.send(TransferDone{transfer.remote_.target, transfer.remoteNics_});
+  if (transfer.needsTransferDone_) peer_.send(TransferDone{transfer.remote_.targetId, transfer.remoteNics_});
   forget(transfer);
   transfer.onDelivered();
 }
@@ -158,18 +159,23 @@ void Sender::forget(Transfer& transfer) {
   lanes_.setBusy(!transfers_.empty());
 }
 
-// The stripe object stays with the provider until its completion comes, so the query gets another.
 void Sender::onOutLaneDropped(size_t lane) {
   WEFT_ASSERT(!lanes_[lane].isOpen(), "a stripe is queried only after its lane has been fenced");
   meters_[lane].onDropped();
   while (Stripe* lost = inFlight_[lane].popFront()) {
     Transfer* transfer = std::exchange(lost->transfer, nullptr);
-    if (transfer == nullptr || peer_.failed()) continue;
-    Stripe& queried = stripes_.make(*this, stripes_, transfer, lost->run);
-    queried.lane = lane;
-    queried_.pushBack(queried);
-    peer_.send(StripeQuery{transfer->remote_.target, lost->run});
+    if (transfer != nullptr && !peer_.failed()) query(*transfer, lost->run, lane);
   }
+}
+
+// The lost stripe's object stays with the provider until its completion comes, so the query gets another.
+void Sender::query(Transfer& transfer, const BlockRun& run, size_t lane) noexcept try {
+  Stripe& queried = stripes_.make(*this, stripes_, &transfer, run);
+  queried.lane = lane;
+  queried_.pushBack(queried);
+  peer_.send(StripeQuery{transfer.remote_.targetId, run});
+} catch (const std::bad_alloc&) {
+  peer_.failForLackOfMemory();
 }
 
 bool Sender::onMessage(uint8_t type, base::Reader& reader) {
@@ -193,13 +199,13 @@ bool Sender::on(const StripeStatus& status) {
   return true;
 }
 
-// A transfer that we no longer know has been delivered, or else cancelled. In that case the engine's user has queued a
-// message that makes the receiver cancel its target, so our answer will find no target and be ignored.
+// A transfer that we no longer know has been delivered, or else cancelled. In that case the user of this layer has
+// queued a message that makes the receiver cancel its target, so our answer will find no target and be ignored.
 bool Sender::on(const ImmediatesLost& lost) {
-  if (Transfer* transfer = transfers_.find([&](const Transfer& t) { return t.remote_.target == lost.target; })) {
+  if (Transfer* transfer = transfers_.find([&](const Transfer& t) { return t.remote_.targetId == lost.targetId; })) {
     transfer->needsTransferDone_ = true;
   } else {
-    peer_.send(TransferDone{lost.target, fabric::kAllNics});
+    peer_.send(TransferDone{lost.targetId, fabric::kAllNics});
   }
   return true;
 }

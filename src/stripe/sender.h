@@ -22,7 +22,7 @@ namespace weft::stripe {
 class Sender;
 struct InQueue;
 
-// One range to write. The engine's user derives from it, and keeps it alive until it is delivered or cancelled.
+// One range to write. The user of this layer derives from it, and keeps it alive until it is delivered or cancelled.
 class Transfer : public base::Link<>, public base::Link<InQueue> {
  protected:
   // `source` has at least one byte.
@@ -76,7 +76,7 @@ class Sender : public link::PeerClient {
   // Has a lane opened. Call it as soon as a transfer is foreseen, and before each start.
   void openLane();
   void start(Transfer& transfer);
-  // On return the source is read no more, and each lane on which a stripe may still land has its FenceLane queued.
+  // On return the source is read no more, and each lane on which a stripe may still land has its CloseLane queued.
   void cancel(Transfer& transfer);
 
  private:
@@ -86,6 +86,7 @@ class Sender : public link::PeerClient {
   void service() override;
   void onOutLaneDropped(size_t lane) override;
 
+  void query(Transfer& transfer, const BlockRun& run, size_t lane) noexcept;
   void makeMeters();
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);

@@ -1,4 +1,4 @@
-// The stripe engine's wire format.
+// The stripe layer's wire format.
 //
 // A transfer is cut into at most 1,024 equal blocks, and a stripe is a run of blocks that goes as one RMA write. The
 // write's 32 bits of immediate data name the receiver's slot and that run, so the receiver knows exactly what it has.
@@ -59,25 +59,25 @@ struct ImmediateData {
 inline constexpr uint32_t kIgnoredImmediate = UINT32_MAX;
 static_assert(!ImmediateData::unpack(kIgnoredImmediate).run.valid());
 
-// All that a sender needs to write to an exposed buffer. The engine's user carries it there.
+// All that a sender needs to write to an exposed buffer. The user of this layer carries it there.
 struct RemoteBuffer {
-  TargetId target = 0;
+  TargetId targetId = 0;
   uint64_t address = 0;
   base::StaticVector<uint64_t, fabric::kMaxNics> keys;  // one for each of the receiver's NICs, or one for all
 
   static void fields(auto& self, auto& io) {
-    io(self.target, self.address, self.keys);
+    io(self.targetId, self.address, self.keys);
     io.require(!self.keys.empty());
   }
 };
 
-// Did this stripe land? It follows the FenceLane of the lane that the stripe was on, so the answer is final.
+// Did this stripe land? It follows the CloseLane of the lane that the stripe was on, so the answer is final.
 struct StripeQuery {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkReceiver, 0);
-  TargetId target = 0;
+  TargetId targetId = 0;
   BlockRun run;
 
-  static void fields(auto& self, auto& io) { io(self.target, self.run); }
+  static void fields(auto& self, auto& io) { io(self.targetId, self.run); }
 };
 
 // Answers the oldest open StripeQuery.
@@ -91,18 +91,18 @@ struct StripeStatus {
 // A fence may have lost the immediate data of stripes that did land, so the receiver asks for a TransferDone.
 struct ImmediatesLost {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 1);
-  TargetId target = 0;
+  TargetId targetId = 0;
 
-  static void fields(auto& self, auto& io) { io(self.target); }
+  static void fields(auto& self, auto& io) { io(self.targetId); }
 };
 
 // Every stripe has been delivered. Where writes carry no immediate data, every transfer ends with this.
 struct TransferDone {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkReceiver, 1);
-  TargetId target = 0;
+  TargetId targetId = 0;
   fabric::NicSet nics = 0;  // the receiver's, through which stripes may have come
 
-  static void fields(auto& self, auto& io) { io(self.target, self.nics); }
+  static void fields(auto& self, auto& io) { io(self.targetId, self.nics); }
 };
 
 }  // namespace weft::stripe

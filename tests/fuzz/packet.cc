@@ -39,7 +39,7 @@ void testOneInput(Bytes input) {
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (!header || !type) return;
 
-  decodeAsAny<Heartbeat, Bundle, OpenLane, FenceLane, LaneReady, LaneLost>(*type, reader);
+  decodeAsAny<Heartbeat, Bundle, OpenLane, CloseLane, LaneReady, LaneLost>(*type, reader);
   decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed, AllReceived>(*type, reader);
   decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
   decodeAsAny<stripe::StripeQuery, stripe::StripeStatus, stripe::ImmediatesLost, stripe::TransferDone>(*type, reader);

@@ -73,6 +73,21 @@ TEST_CASE("a group notices a killed aggregator sooner than the transport does, e
   CHECK(warnedOf(simulation, "goes on with embedded reducers"));
 }
 
+// The reducer's End is then a bulk message, whose completion can be read after the news that its comm has closed.
+TEST_CASE("ranks learn why a reducer ended, even if the reason is longer than the eager limit") {
+  GroupPlan plan = faultlessGroup();
+  plan.scenario.seed = GENERATE(range(0U, 20U));
+  for (HostPlan& host : plan.scenario.hosts) {
+    host.eagerBytes = 64;
+    host.workers = 2;
+  }
+  plan.scenario.quirks.workersLagBy = 10ms;
+  plan.ranks[1].differsAt = 1;
+  GroupSimulation simulation(plan);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(warnedOf(simulation, "calls differ"));
+}
+
 TEST_CASE("a rank that leaves early excuses only errors that name it") {
   const auto complaintAbout = [](const std::string& cause) {
     GroupPlan plan = faultlessGroup();

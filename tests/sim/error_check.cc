@@ -128,7 +128,8 @@ bool ErrorCheck::receiveMayFail(std::span<const Message> group) {
 }
 
 bool ErrorCheck::gpuMayBeUnreachable() {
-  return cluster_.wire.quirks().readsFail || faultInjector_.excusesFailedFlush(flow_.plan.receiver.host);
+  return cluster_.wire.quirks().readsFail || faultInjector_.excusesFailedFlush(flow_.plan.receiver.host) ||
+         faultInjector_.excusesFailedCopy(flow_.plan.receiver.host);
 }
 
 bool ErrorCheck::blamesPeer(const FailedCall& failed, const std::string& warning) const {

@@ -127,13 +127,20 @@ bool FaultInjector::excusesFailedFlush(size_t host) {
   return !cluster_.hosts[host].plan().driverFlushes && mayTimeOut(host, pair(host, host).someRailSilent);
 }
 
+// A copy into GPU memory can use any NIC, so only the silence of all of them excuses its failure.
+bool FaultInjector::excusesFailedCopy(size_t host) {
+  account();
+  return mayTimeOut(host, pair(host, host).silent);
+}
+
 bool FaultInjector::mayFailToConnect(size_t host, size_t other) {
   return mayLosePeer(host, other) || !cluster_.hosts[other].alive() ||
          mayTimeOut(host, pair(host, other).bootstrapBlocked);
 }
 
 bool FaultInjector::excusesFailure(size_t host, size_t other) {
-  return mayLosePeer(host, other) || cluster_.hosts[host].refusals() + cluster_.hosts[other].refusals() > 0;
+  return mayLosePeer(host, other) || cluster_.hosts[host].refusalLog().mayHaveHit(other) ||
+         cluster_.hosts[other].refusalLog().mayHaveHit(host);
 }
 
 bool FaultInjector::excusesFailedConnect(size_t host, size_t other) {

@@ -18,11 +18,12 @@ class FaultInjector {
   [[nodiscard]] bool mayLosePeer(size_t host, size_t other);
   // The same, or `other` has exited, or their bootstrap connection has been blocked for as long.
   [[nodiscard]] bool mayFailToConnect(size_t host, size_t other);
-  // As the two above, or either host was refused an endpoint or a registration. For CollNet, where one refusal can end
+  // As the two above, or either host was refused something that the transport needed. For CollNet, where that can end
   // the whole group; ErrorCheck ties a plain comm's error to the very refusal.
   [[nodiscard]] bool excusesFailure(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedFlush(size_t host);
+  [[nodiscard]] bool excusesFailedCopy(size_t host);
 
  private:
   struct HostRecord {

@@ -41,6 +41,22 @@ TEST_CASE("packets for a peer that is cut off do not keep a shared endpoint from
   CHECK(Connection(cluster, 0, 2).establish(5s));
 }
 
+TEST_CASE("heartbeats for a dead peer that keep timing out do not keep a shared endpoint from reaching a new peer") {
+  Scenario scenario;
+  scenario.hosts.resize(3);
+  scenario.hosts[1].nics.assign(2, scenario.hosts[1].nics[0]);
+  scenario.hosts[1].nics[1].plane = 1;
+  scenario.layout = Layout::OneSubnet;
+  scenario.traits = traitsOf(Provider::Efa);
+  scenario.quirks = {.sendsFinishEarly = false, .copiedAtOnceBytes = 0, .queueDepth = 2, .givesUpAfter = 350ms};
+  Cluster cluster(scenario);
+  Connection cutOff(cluster, 0, 1);
+  REQUIRE(cutOff.establish());
+  for (Link* link : cluster.network.fabricLinks(1)) ++link->inboundCuts;
+  cluster.world.runFor(3s);
+  CHECK(Connection(cluster, 0, 2).establish(3s));
+}
+
 TEST_CASE("an abort that closes a lane does not fail another comm's transfer on it") {
   const Protocol protocol = GENERATE(Protocol::Rdma, Protocol::SendRecv);
   Scenario scenario = streamOf(40, kStriped, 1, protocol);

@@ -13,7 +13,7 @@ namespace {
 struct Buffer final : Target {
   Buffer(Receiver& receiver, const fabric::MrHandle& mr) : Target(receiver, mr.memory().data, mr) {}
 
-  void onExposed(const RemoteBuffer& remote) override { id = remote.target; }
+  void onExposed(const RemoteBuffer& remote) override { id = remote.targetId; }
   void onFilled(fabric::NicSet nics) override { filledThrough = nics; }
 
   std::optional<TargetId> id;
@@ -35,7 +35,9 @@ struct SlotsFixture {
     receiver.expect(buffer, blocks * kSmallestBlock);
     return buffer;
   }
-  void land(TargetId id, BlockRun run, size_t nic = 0) { slots.onImmediate(ImmediateData{slotOf(id), run}.pack(), nic); }
+  void land(TargetId id, BlockRun run, size_t nic = 0) {
+    slots.onImmediate(ImmediateData{slotOf(id), run}.pack(), nic);
+  }
   void emptyTheQueues() { device.pollEpoch.setHandled(device.pollEpoch.latest()); }
 
   link::RecordingHost host{1};

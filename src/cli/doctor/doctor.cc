@@ -96,8 +96,8 @@ void examinePlugin(const base::Environment& environment, DoctorReport& report) {
     report.problems.push_back(problemFrom(true, overSockets.error().message));
   }
 
-  const ofi::Hints wishes = plugin::providerHints(environment, settings.value_or(base::Settings()));
-  if (auto survey = ofi::reportProviders(wishes, report.provider)) report.libfabric = *std::move(survey);
+  const ofi::Hints hints = plugin::providerHints(environment, settings.value_or(base::Settings()));
+  if (auto providers = ofi::reportProviders(hints, report.provider)) report.libfabric = *std::move(providers);
   examineLimits(overSockets.value_or(true), report);
   if (overSockets) examineNics(*overSockets, report);
   examineHeaders(report);

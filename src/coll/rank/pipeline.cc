@@ -168,8 +168,9 @@ void Pipeline::finish(Shard& shard) {
 
 void Pipeline::recordFailureOf(size_t reducer) {
   Connection& connection = *reducers_.connections[reducer];
-  failure_ = {reducer, *connection.error()};
   const std::optional<End> end = connection.receiveControl<End>();
+  if (!end && connection.awaitsLastMessage()) return;  // that may be the End, with the true reason
+  failure_ = {reducer, *connection.error()};
   if (end) failure_ = {reducer, end->reason.error(), true};
   if (end && end->reason.status == Status::InvalidUsage) failure_->reducer.reset();
 }

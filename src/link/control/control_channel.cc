@@ -1,5 +1,7 @@
 #include "link/control/control_channel.h"
 
+#include <new>
+
 namespace weft::link {
 namespace {
 
@@ -34,18 +36,22 @@ bool ControlChannel::enqueue(Packet* packet, bool mayWait) {
   if (mayWait && device_.traits.cpuCopies && queuedBytes_ - bytesInFlight_ < kMostWaitingBytes) {
     peer_.wake();
   } else {
-    flush();
+    postQueued();
   }
   return true;
 }
 
-void ControlChannel::onOutOfPackets() { peer_.fail(device_.packets.shortage()); }
+void ControlChannel::onOutOfPackets() noexcept try {
+  peer_.fail(device_.packets.shortage());
+} catch (const std::bad_alloc&) {
+  peer_.failForLackOfMemory();
+}
 
 bool ControlChannel::windowAdmits(const Packet& packet, size_t bytesAhead) const {
   return packet.sequence - acknowledged_ <= kWindowPackets && bytesInFlight_ + bytesAhead < kWindowBytes;
 }
 
-void ControlChannel::flush() {
+void ControlChannel::postQueued() {
   if (!rails_.ready() || !rails_.table().controlRail()) return;
   const size_t rail = *rails_.table().controlRail();
   ControlPath& path = rails_.controlPaths()[rail];
@@ -178,7 +184,7 @@ void ControlChannel::tick() {
 }
 
 void ControlChannel::service() {
-  if (hasUnsent()) flush();
+  if (hasUnsent()) postQueued();
   if (acknowledgementDue_) sendAcknowledgement();
 }
 

@@ -30,9 +30,9 @@ class ControlChannel {
     return !peer_.failed() && enqueue(encodePacket(device_.packets, {}, message, payload), mayWait);
   }
   // Posts what waits, as far as the window and the rail allow.
-  void flush();
-  void flushThrough(uint64_t sequence) {
-    if (firstUnsent_ != nullptr && firstUnsent_->sequence <= sequence) flush();
+  void postQueued();
+  void postThrough(uint64_t sequence) {
+    if (firstUnsent_ != nullptr && firstUnsent_->sequence <= sequence) postQueued();
   }
   [[nodiscard]] uint64_t latestSequence() const { return latestSequence_; }
   [[nodiscard]] bool isAcknowledged(uint64_t sequence) const { return sequence <= acknowledged_; }
@@ -78,7 +78,7 @@ class ControlChannel {
   void sendAcknowledgement();
   void noteAcknowledgementSent();
   [[gnu::noinline]] void holdBack(uint64_t sequence, std::span<const std::byte> message);
-  [[gnu::cold, gnu::noinline]] void onOutOfPackets();
+  [[gnu::cold, gnu::noinline]] void onOutOfPackets() noexcept;
 
   DeviceState& device_;
   PeerBase& peer_;

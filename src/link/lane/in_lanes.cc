@@ -12,10 +12,11 @@ Result<void> InLane::open(const OpenLane& request) {
   sender_ = WEFT_TRY(endpoint->get().insertAddress(request.sender));
   endpoint_ = std::move(endpoint);
   endpoint_->addUser(*this);
+  lanes_.nicsUsed_ |= fabric::nicBit(request.nic);
   return {};
 }
 
-void InLane::onFence(bool clean) {
+void InLane::onClose(bool clean) {
   if (retired_) lanes_.device_.endpoints.reinstate(*std::exchange(retired_, std::nullopt));
   if (!endpoint_) return;
   const std::shared_ptr<LaneEndpoint> endpoint = std::move(endpoint_);
@@ -23,9 +24,10 @@ void InLane::onFence(bool clean) {
   // The protocol without failover posts tagged receives on the endpoint, and only closing it cancels those.
   if (clean && lanes_.device_.endpoints.areShared() && lanes_.device_.failover) {
     endpoint->get().removeAddress(sender_);
-    return;
+  } else {
+    endpoint->close();
   }
-  endpoint->close();
+  // Even if the endpoint stays open: another lane's fence may close it before this lane's immediate data is read.
   lanes_.tellClientsOfClose();
 }
 
@@ -62,9 +64,9 @@ bool InLanes::onOpen(const OpenLane& message) {
   return true;
 }
 
-bool InLanes::onFence(const FenceLane& message) {
+bool InLanes::onClose(const CloseLane& message) {
   if (message.lane.index >= lanes_.size() || lanes_[message.lane.index]->id_ != message.lane) return false;
-  lanes_[message.lane.index]->onFence(message.clean);
+  lanes_[message.lane.index]->onClose(message.clean);
   return true;
 }
 

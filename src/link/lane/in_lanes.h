@@ -26,14 +26,14 @@ class InLane final : private EndpointUser {
   friend class InLanes;
 
   Result<void> open(const OpenLane& request);
-  void onFence(bool clean);
+  void onClose(bool clean);
   void onEndpointClosed(const fabric::Address& address) override;
 
   InLanes& lanes_;
   LaneId id_;
   std::shared_ptr<LaneEndpoint> endpoint_;
   fabric::PeerAddr sender_ = 0;             // some providers take writes only from addresses that they know
-  std::optional<fabric::Address> retired_;  // of the endpoint that we closed, until the sender's FenceLane comes
+  std::optional<fabric::Address> retired_;  // of the endpoint that we closed, until the sender's CloseLane comes
 };
 
 class InLanes {
@@ -46,6 +46,8 @@ class InLanes {
   // Closes every lane, so that no write under way can land. The peer may open new lanes and write again, but only after
   // it has read every control message that we queue before the next poll. So queue the one that tells it not to.
   void fenceAll();
+  // Our NICs on which a lane has ever been open.
+  [[nodiscard]] fabric::NicSet nicsUsed() const { return nicsUsed_; }
   // See fabric::Domain::catchUp.
   void catchUp();
 
@@ -54,7 +56,7 @@ class InLanes {
   friend class Peer;
 
   bool onOpen(const OpenLane& message);
-  bool onFence(const FenceLane& message);
+  bool onClose(const CloseLane& message);
   // For a peer that has failed, and whose receives have been cancelled.
   void abandon();
   void tellClientsOfClose();
@@ -63,6 +65,7 @@ class InLanes {
   PeerBase& peer_;
   ControlChannel& channel_;
   size_t firstWorker_;
+  fabric::NicSet nicsUsed_ = 0;
   std::vector<std::unique_ptr<InLane>> lanes_;
 };
 

@@ -57,7 +57,7 @@ void OutLane::onReady(const fabric::Address& receiver) {
   lanes_.peer_.wake();
 }
 
-void OutLane::onRefused(fabric::PostResult result) {
+void OutLane::onPostNotTaken(fabric::PostResult result) {
   const Time now = lanes_.device_.now();
   if (result != fabric::PostResult::Busy) {
     onFault("the provider refused to send", PendingPosts::Orphan);
@@ -98,7 +98,7 @@ void OutLane::drop(PendingPosts pending) {
   unlink();
   // Without failover the lane stays wanted: the receiver needs it to post its receives on, before it can grant.
   if (lanes_.device_.failover) wanted_ = lanes_.allWanted_ = false;
-  lanes_.channel_.send(FenceLane{id_, clean});
+  lanes_.channel_.send(CloseLane{id_, clean});
 
   if (!lanes_.device_.endpoints.areShared() || (!clean && pending == PendingPosts::Cancel)) {
     endpoint->close();

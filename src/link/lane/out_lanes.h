@@ -61,7 +61,7 @@ class OutLane final : private EndpointUser {
   void open();
   void onReady(const fabric::Address& receiver);
   bool notePost(fabric::PostResult result);
-  void onRefused(fabric::PostResult result);
+  void onPostNotTaken(fabric::PostResult result);
   void onError(int error);
   void checkProgress();
   [[nodiscard]] Time timeout() const;
@@ -141,7 +141,7 @@ class OutLanes {
 
 inline bool OutLane::notePost(fabric::PostResult result) {
   if (result != fabric::PostResult::Pending) {
-    onRefused(result);
+    onPostNotTaken(result);
     return false;
   }
   if (pendingPosts_++ == 0) progressAt_ = lanes_.device_.now();

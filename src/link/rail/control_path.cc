@@ -15,6 +15,12 @@ Result<void> ControlPath::open(std::shared_ptr<TxEndpoint> tx, const fabric::Add
 }
 
 bool ControlPath::send(Packet& packet, Time now) {
+  if (!post(packet, now)) return false;
+  tx_->refusingSince.reset();
+  return true;
+}
+
+bool ControlPath::post(Packet& packet, Time now) {
   if (!tx_ || !backoff_.due(now)) return false;
   const fabric::PostResult result = tx_->endpoint->send(peerAddr_, packet.buffer(), packet);
   if (result == fabric::PostResult::Busy || result == fabric::PostResult::Failed) {
@@ -25,13 +31,12 @@ bool ControlPath::send(Packet& packet, Time now) {
   if (result == fabric::PostResult::Pending) ++packet.holders;
   backoff_.reset();
   tx_->hasTakenAPacket = true;
-  tx_->refusingSince.reset();
   if (!connectedAt_) connectedAt_ = now;
   return true;
 }
 
 bool ControlPath::sendUnlessOneIsPending(Packet& packet, Time now) {
-  if ((lastProbe_ != nullptr && lastProbe_->holders > 1) || !send(packet, now)) return false;
+  if ((lastProbe_ != nullptr && lastProbe_->holders > 1) || !post(packet, now)) return false;
   if (lastProbe_ != nullptr) lastProbe_->release();
   lastProbe_ = &packet;
   ++packet.holders;

@@ -28,6 +28,8 @@ class ControlPath {
   [[nodiscard]] std::optional<Time> connectedAt() const { return connectedAt_; }
 
  private:
+  bool post(Packet& packet, Time now);
+
   std::shared_ptr<TxEndpoint> tx_;
   fabric::PeerAddr peerAddr_ = 0;
   base::Backoff backoff_ = kPostBackoff;

@@ -64,7 +64,7 @@ void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
     const Time limit = nics.proven ? kCloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
     // An endpoint that has never taken a packet is still connecting.
     const bool refusesAll = tx.hasTakenAPacket && tx.refusingSince && now - *tx.refusingSince >= limit;
-    if (refusesAll && peerIsAlive && paths_[rail].backoff().failingFor(now) > Time{}) {
+    if (refusesAll && peerIsAlive && paths_[rail].backoff().failingFor(now) > (nics.proven ? Time{} : limit)) {
       ++endpointsReplaced_;
       if (auto endpoint = device_.endpoints.openInControlDomain(nics.local)) control.replaceTx(std::move(*endpoint));
     }

@@ -17,9 +17,10 @@ namespace weft::p2p {
 
 // Works out which of one comm's buffers are polled. From 2.24 on NCCL marks such receives, unless it is told not to.
 // Otherwise only the sizes and the order of its registrations tell.
-class PollingRules {
+class LowLatencyRules {
  public:
-  PollingRules(const fabric::Traits& traits, const link::LowLatencyBuffers& sizes) : traits_(traits), sizes_(sizes) {}
+  LowLatencyRules(const fabric::Traits& traits, const link::LowLatencyBuffers& sizes)
+      : traits_(traits), sizes_(sizes) {}
 
   void onRegistered(const Registration* registration) {
     if (registrations_ < first_.size()) first_[registrations_++] = registration;

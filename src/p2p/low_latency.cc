@@ -1,16 +1,16 @@
-#include "p2p/polling.h"
+#include "p2p/low_latency.h"
 
 #include "base/log.h"
 
 namespace weft::p2p {
 
-PollingRules::Unit PollingRules::unitOf(size_t registeredBytes, bool marked) const {
+LowLatencyRules::Unit LowLatencyRules::unitOf(size_t registeredBytes, bool marked) const {
   if (registeredBytes == sizes_.ll128Bytes) return Unit::Line;
   if (registeredBytes == sizes_.llBytes) return Unit::Word;
   return marked || registeredBytes < sizes_.llBytes ? Unit::Line : Unit::None;
 }
 
-bool PollingRules::needsBounceBuffer(const PostedBuffer& buffer) const {
+bool LowLatencyRules::needsBounceBuffer(const PostedBuffer& buffer) const {
   constexpr size_t kNcclSteps = 8;  // into which NCCL cuts a protocol's buffer; it receives one at a time
   const Unit unit = unitOf(buffer);
   if (unit == Unit::None || buffer.isOnGpu()) return false;
@@ -19,7 +19,7 @@ bool PollingRules::needsBounceBuffer(const PostedBuffer& buffer) const {
 }
 
 // A refusal ends the job, so without NCCL's mark both the size and the order of registration must fit.
-Status PollingRules::checkOnGpu(const fabric::MrHandle& mr, bool marked) const {
+Status LowLatencyRules::checkOnGpu(const fabric::MrHandle& mr, bool marked) const {
   const size_t bytes = mr.memory().bytes;
   const bool recognised =
       (&mr == first_[0] && bytes == sizes_.llBytes) || (&mr == first_[1] && bytes == sizes_.ll128Bytes);
