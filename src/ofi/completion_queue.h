@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/list.h"
-#include "fabric/pending_completions.h"
 #include "fabric/fabric.h"
+#include "fabric/pending_completions.h"
 #include "ofi/immediate_receives.h"
 #include "ofi/provider_info.h"
 

@@ -97,7 +97,7 @@ const Link* Bootstrap::sourceFor(std::optional<size_t> from, const Link* target)
 }
 
 SocketId Bootstrap::connect(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                         std::span<const std::byte> hello) {
+                            std::span<const std::byte> hello) {
   world_.check(hello.size() <= kMaxMessageBytes, "a hello of {} bytes is too long", hello.size());
   const Link* far = tcpNetwork_.network_.find(to);
   const Link* near = sourceFor(from, far);

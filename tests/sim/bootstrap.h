@@ -53,7 +53,7 @@ class Bootstrap final : public fabric::Bootstrap {
   [[nodiscard]] std::span<const fabric::Nic> interfaces() const override { return interfaces_; }
   [[nodiscard]] uint16_t port() const override { return static_cast<uint16_t>(40'000 + host_); }
   fabric::SocketId connect(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
-                        std::span<const std::byte> hello) override;
+                           std::span<const std::byte> hello) override;
   void reply(fabric::SocketId socket, std::span<const std::byte> message) override;
   void close(fabric::SocketId socket) override;
   std::optional<fabric::BootstrapEvent> poll() override;

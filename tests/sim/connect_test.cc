@@ -35,7 +35,7 @@ TEST_CASE("a hello of another wire version fails the accept, and is told our ver
   Bootstrap& client = cluster.hosts[0].bootstrap();
   cluster.hosts[0].addStops(1);
   client.connect(std::nullopt, handle.addresses[0], handle.port,
-              link::encodeBootstrapMessage({999, handle.device, handle.listener}, uint8_t{0}));
+                 link::encodeBootstrapMessage({999, handle.device, handle.listener}, uint8_t{0}));
   CHECK_FALSE(connection.establish());
   CHECK(connection.acceptStatus == Status::InvalidUsage);
   CHECK_THAT(onlyWarning(cluster.hosts[1]), Contains("version 999") && Contains(ourVersion()));

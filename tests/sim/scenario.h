@@ -70,8 +70,8 @@ struct Hazards {
   double busyBurst = 0;  // an endpoint answers Busy for a while
   double shortPoll = 0;  // a poll holds back completions
   double brokenConnection = 0;
-  double falseFailure = 0;  // a transfer arrives, yet completes with an error
-  double refusedEndpoint = 0;   // openEndpoint fails
+  double falseFailure = 0;     // a transfer arrives, yet completes with an error
+  double refusedEndpoint = 0;  // openEndpoint fails
   double refusedRegistration = 0;
   double callerPause = 0;
 };

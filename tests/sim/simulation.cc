@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "p2p/wire.h"
 #include "sim/receiver.h"
 #include "sim/sender.h"
-#include "p2p/wire.h"
 #include "stripe/wire.h"
 
 namespace weft::sim {

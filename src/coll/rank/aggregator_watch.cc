@@ -14,7 +14,8 @@ AggregatorWatch::AggregatorWatch(const Setup& setup, std::span<const AggregatorI
 std::optional<size_t> AggregatorWatch::poll(Time now) {
   if (!bootstrap_) return std::nullopt;
   for (auto& [info, socket, backoff] : watched_) {
-    if (!socket && backoff.due(now)) socket = (*bootstrap_)->connect(std::nullopt, info.addresses[0], info.port, request_);
+    if (!socket && backoff.due(now))
+      socket = (*bootstrap_)->connect(std::nullopt, info.addresses[0], info.port, request_);
   }
   while (const std::optional<fabric::BootstrapEvent> event = (*bootstrap_)->poll()) {
     const auto watched =

@@ -14,7 +14,7 @@ class AggregatorSockets::HostEnd final : public fabric::Bootstrap {
   [[nodiscard]] uint16_t port() const override { return 0; }
 
   fabric::SocketId connect(std::optional<size_t> /*from*/, const base::IpAddress& to, uint16_t /*port*/,
-                        std::span<const std::byte> greeting) override {
+                           std::span<const std::byte> greeting) override {
     sockets_.byId_.push_back({host_, to.bytes[0], inbox_});
     sockets_.deliverRequest(sockets_.byId_.size() - 1, {greeting.begin(), greeting.end()});
     return sockets_.byId_.size() - 1;
