@@ -14,7 +14,7 @@ constexpr Time kDeclinedPause = 10s;
 constexpr Time kFirstTimeout = 2s;
 constexpr Time kLongestTimeout = 32s;
 // Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
-constexpr Time kCloggedAfter = 400ms;
+constexpr Time kCloggedByOrphansAfter = 400ms;
 constexpr Time kShortestDeliveryTimeout = 10s;
 constexpr unsigned kFaultsBeforeGivingUp = 6;
 
@@ -61,7 +61,8 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
   const Time now = lanes_.device_.now();
   if (result != fabric::PostResult::Busy) {
     onFault("the provider refused to send", PendingPosts::Orphan);
-  } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > kCloggedAfter && endpoint_->hasOrphanedPosts()) {
+  } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > kCloggedByOrphansAfter &&
+             endpoint_->hasOrphanedPosts()) {
     lanes_.device_.endpoints.cancelOrphanedPosts();
   } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > timeout() && lanes_.device_.failover) {
     onTimeout("no connection came about");
