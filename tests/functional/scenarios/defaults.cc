@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <thread>
@@ -61,7 +62,7 @@ void leavesTheEnvironmentAlone(Rank& /*self*/) {
   std::thread reader([&] {
     while (!over) CHECK_EQ(variable("LAST_OF_ALL"), "1");
   });
-  for (auto abi = kAbiVersions.rbegin(); abi != kAbiVersions.rend(); ++abi) startNet(*abi);
+  std::for_each(kAbiVersions.rbegin(), kAbiVersions.rend(), [](int abi) { startNet(abi); });
   over = true;
   reader.join();
   CHECK(entriesOf(array) == before);
