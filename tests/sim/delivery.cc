@@ -122,7 +122,11 @@ void Wire::landPiece(const TransferPtr& transfer) {
   if (transfer->landed == 0 && bytes > 0) {
     to.domain->arena().checkKeepsLines(transfer->destination, traits_.landsInOrder128 && !quirks_.breaksOrder);
   }
-  to.domain->arena().land(transfer->destination + transfer->landed, transfer->source.subspan(transfer->landed, bytes));
+  std::byte* const target = transfer->destination + transfer->landed;
+  if (bytes > 0 && world_.check(to.domain->isSafeToWrite({target, bytes}),
+                                "late write: into the transport's own buffer, after its registration ended")) {
+    to.domain->arena().land(target, transfer->source.subspan(transfer->landed, bytes));
+  }
   transfer->landed += bytes;
   to.link->bulkBytesLanded += bytes;
   if (transfer->givenUp && transfer->kind == Posted::Kind::Write) world_.mark(Mark::WriteLandedAfterGivenUp);

@@ -176,6 +176,12 @@ bool Domain::isCallersMemory(const Memory& memory) const {
          (memory.data < arena.data + arena.bytes && arena.data < memory.data + memory.bytes);
 }
 
+bool Domain::isSafeToWrite(const fabric::Buffer& buffer) const {
+  return isCallersMemory({buffer.data, buffer.bytes}) ||
+         std::any_of(regions_.begin(), regions_.end(),
+                     [&](const fabric::Region* region) { return static_cast<const Region*>(region)->covers(buffer); });
+}
+
 size_t Domain::userRegions() const {
   return static_cast<size_t>(std::count_if(regions_.begin(), regions_.end(), [&](const fabric::Region* region) {
     return isCallersMemory(static_cast<const Region*>(region)->memory());

@@ -65,6 +65,8 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] bool everHad(uint64_t key) const { return keysEverUsed_.contains(key); }
   [[nodiscard]] size_t regions() const { return regions_.size(); }
   [[nodiscard]] size_t userRegions() const;
+  // The arena judges the caller's memory. The transport's own may be freed once it is not registered.
+  [[nodiscard]] bool isSafeToWrite(const fabric::Buffer& buffer) const;
 
  private:
   friend class Region;
