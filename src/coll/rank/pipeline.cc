@@ -1,12 +1,20 @@
 #include "coll/rank/pipeline.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "base/assert.h"
 #include "base/try.h"
 
 namespace weft::coll {
+namespace {
+
+bool overlap(const Extent& one, const Extent& other) {
+  return std::less()(one.data, other.data + other.bytes) && std::less()(other.data, one.data + one.bytes);
+}
+
+}  // namespace
 
 void Pipeline::enqueue(Call& call) {
   call.bytesCut = 0;
@@ -79,10 +87,14 @@ Result<void> Pipeline::cut(Shard& shard) {
   const Range range{call.bytesCut, std::min<uint64_t>(plan_->shardBytes(windowBytes), windowBytes - call.bytesCut)};
 
   const Range input = inputOf(rank_, call.collective, range);
-  // No copy is kept for embedded reducers, which are never replaced, nor of GPU memory, where copying would cost what
-  // offload gains.
-  const bool keepCopy = reducers_.own == nullptr && input.bytes > 0 && !call.input.onGpu();
-  if (const std::optional<Extent> source = call.input.asOneExtent(input); source && !keepCopy) {
+  const Range output = outputOf(rank_, call.collective, range);
+  const std::optional<Extent> source = call.input.asOneExtent(input);
+  const std::optional<Extent> target = call.output.asOneExtent(output);
+  // Embedded reducers are never replaced, so they need a copy only in place: the result can arrive on one thread before
+  // another has returned from sending the input. GPU memory is never copied, which would cost what offload gains.
+  const bool inPlace = source && target && overlap(*source, *target);
+  const bool keepCopy = (reducers_.own == nullptr || inPlace) && input.bytes > 0 && !call.input.onGpu();
+  if (source && !keepCopy) {
     shard.input = *source;
     if (input.bytes > 0) replayableFrom_ = cut_ + 1;
   } else {
@@ -90,8 +102,6 @@ Result<void> Pipeline::cut(Shard& shard) {
     call.input.gather(input, shard.input.data);
   }
 
-  const Range output = outputOf(rank_, call.collective, range);
-  const std::optional<Extent> target = call.output.asOneExtent(output);
   shard.output = target ? *target : WEFT_TRY(stagingSpace(stagedOutputs_, plan_->maxInFlight, output.bytes));
   shard.outputStaged = !target;
   shard.header = {.index = cut_++, .collective = call.collective, .range = range};
@@ -106,7 +116,8 @@ Result<Extent> Pipeline::stagingSpace(std::unique_ptr<RegisteredBuffer>& ring, u
   return ring->at(cut_ % places * plan_->shardLimit, bytes);
 }
 
-// Input and output may be the same memory. That is safe, since a reducer sends no result before it has the whole input.
+// On a GPU, input and output may be the same memory. That is safe, since a reducer sends no result before it has the
+// whole input.
 void Pipeline::post(Shard& shard) {
   WEFT_ASSERT(shard.header.index == posted_, "the ring still holds every shard that must be sent again");
   Connection& connection = *reducers_.connections[posted_ % reducers_.connections.size()];
