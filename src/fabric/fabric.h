@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -51,6 +52,9 @@ struct Traits {
   bool landsWholeWords = false;   // each aligned 8 bytes of a bulk post appear at once
   bool landsInOrder128 = false;   // each aligned 128 bytes of a bulk post appear in order
   bool tearsWordsOnGpus = false;  // even a small message may reach a GPU's memory in less than whole words
+  bool needsChecksums = false;  // nothing like a NIC's CRC guards the bytes from end to end; never with takesGpuMemory
+  // How long the NIC may wait before it sends a lost packet again. Zero for the kernel's TCP.
+  std::chrono::milliseconds retransmitsAfter{};
 };
 
 // An endpoint's name on the network, as fi_getname gives it. Unused bytes are zero.
@@ -77,6 +81,9 @@ struct Completion {
   uint32_t value = 0;              // that write's immediate data, or the length of a received message
   int error = 0;                   // an errno value; a send or write that failed may still land
   uint8_t nic = 0;                 // where it happened; given only if the traits say takesGpuMemory
+  // If the traits say needsChecksums: what came with a remote write or a tagged message (see Endpoint), or the result
+  // of Domain::startChecksum.
+  uint32_t checksum = 0;
 };
 
 // Memory that is registered with every NIC of a domain. Destroying it does not stop a write that is under way.
@@ -133,7 +140,8 @@ class Endpoint : public Interface {
   // A send's completion says only that the buffer is free again. Messages can be lost when a connection breaks.
   virtual PostResult send(PeerAddr to, const Buffer& message, Operation& operation) = 0;
   virtual PostResult receive(const Buffer& space, Operation& operation) = 0;
-  // A completion without error means that the bytes are in the target's memory (FI_DELIVERY_COMPLETE).
+  // A completion without error means that the bytes are in the target's memory (FI_DELIVERY_COMPLETE). If the traits
+  // say needsChecksums and hasImmediateData, base::crc32c of the source, seeded with the immediate data, goes with it.
   virtual PostResult write(PeerAddr to, const Buffer& source, const WriteTarget& target, Operation& operation) = 0;
   // Only if the traits say takesGpuMemory. A NIC's writes to a GPU may be invisible to that GPU even after they have
   // completed. A read of the GPU's memory through the same NIC makes them visible.
@@ -142,13 +150,21 @@ class Endpoint : public Interface {
     return PostResult::Failed;
   }
   // Tags have 48 bits. The receive must be posted before the send. A completion without error means delivered, where
-  // the provider can tell.
+  // the provider can tell. If the traits say needsChecksums, base::crc32c of the message, seeded with the tag's low 32
+  // bits, goes with it.
   virtual PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
   virtual PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
 };
 
 // What peers may do with a region. GPU memory can always be read as well.
 enum class Access : uint8_t { Local, RemoteWrite, RemoteRead };
+
+// How many more endpoints the process's descriptors allow.
+enum class Supply : uint8_t {
+  Plenty,
+  Low,       // open none that only add speed
+  Critical,  // close those too
+};
 
 // All NICs of a device as one thread drives them: like fid_domain, together with its completion queue.
 class Domain : public Interface {
@@ -158,8 +174,9 @@ class Domain : public Interface {
 
   // The new endpoint gets none of the `retired` addresses, to which a sender may still be writing.
   virtual Result<std::unique_ptr<Endpoint>> openEndpoint(size_t nic, std::span<const Address> retired) = 0;
-  // False if descriptors are so few that endpoints which only add speed should not be opened.
-  [[nodiscard]] virtual bool hasEndpointsToSpare() const { return true; }
+  [[nodiscard]] virtual Supply endpointSupply() { return Supply::Plenty; }
+  // The NICs whose link is known to be down. It is cheap enough to ask every few milliseconds.
+  [[nodiscard]] virtual NicSet nicsWithoutCarrier() { return 0; }
   // Names the limit, if a connection has failed for lack of descriptors or locked memory. Otherwise empty.
   [[nodiscard]] virtual std::string shortage() const { return {}; }
   // `key` is unique in this domain, and ignored if the traits say providerPicksKeys.
@@ -169,8 +186,14 @@ class Domain : public Interface {
   // every completion that was queued before it began.
   virtual size_t poll(std::span<Completion> completions) = 0;
   // Where a worker thread or the NIC drives the network, a write can be complete at its sender before its immediate
-  // data counts as queued here. After this call, the immediate data of every such write is queued.
+  // data counts as queued here. After this call, the immediate data of every such write is queued, and so is the
+  // completion of every startChecksum.
   virtual void catchUp() {}
+  // Has this domain's own thread work out base::crc32c of the bytes, which its cache still holds if it has just
+  // received them. If this returns true, exactly one completion follows. Otherwise the caller does the work.
+  virtual bool startChecksum(std::span<const std::byte> /*bytes*/, uint32_t /*seed*/, Operation& /*operation*/) {
+    return false;
+  }
 
   // For a thread that wants to sleep: a descriptor to watch, edge-triggered, for input. -1 if there is none.
   [[nodiscard]] virtual int wakeDescriptor() const { return -1; }

@@ -87,10 +87,12 @@ class Domain final : public fabric::Domain {
   }
 
   // The kernel hands out the lowest free descriptor, so the next one estimates how many are in use.
-  [[nodiscard]] bool hasEndpointsToSpare() const override {
+  [[nodiscard]] fabric::Supply endpointSupply() override {
     rlimit limit{};
     const int next = ListenerGuard::nextDescriptor();
-    return next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(next) < limit.rlim_cur / 3;
+    const bool plenty =
+        next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(next) < limit.rlim_cur / 3;
+    return plenty ? fabric::Supply::Plenty : fabric::Supply::Low;
   }
 
   [[nodiscard]] std::string shortage() const override {

@@ -37,16 +37,20 @@ struct Traffic {
 };
 
 struct RailCounters {
-  uint64_t deliveredBytes = 0;   // of stripes and sequenced packets, including the packets' headers
-  uint64_t retransmissions = 0;  // stripes and packets that were abandoned on this rail and queued again
-  uint64_t failovers = 0;        // times that the rail was marked down while another rail worked
+  uint64_t deliveredBytes = 0;    // of stripes and sequenced packets, including the packets' headers
+  uint64_t retransmissions = 0;   // stripes and packets that were abandoned on this rail and queued again
+  uint64_t failovers = 0;         // times that the rail was marked down while another rail worked
+  uint64_t checksumFailures = 0;  // stripes and packets that were sent on this rail and arrived damaged
 
   void operator+=(const RailCounters& other) {
     deliveredBytes += other.deliveredBytes;
     retransmissions += other.retransmissions;
     failovers += other.failovers;
+    checksumFailures += other.checksumFailures;
   }
-  static void fields(auto& self, auto& io) { io(self.deliveredBytes, self.retransmissions, self.failovers); }
+  static void fields(auto& self, auto& io) {
+    io(self.deliveredBytes, self.retransmissions, self.failovers, self.checksumFailures);
+  }
 };
 
 // Indexed by CollectiveKind.

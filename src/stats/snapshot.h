@@ -11,7 +11,7 @@
 namespace weft::stats {
 
 // Raise it with every change to these structs.
-inline constexpr uint32_t kSnapshotVersion = 1;
+inline constexpr uint32_t kSnapshotVersion = 2;
 
 // For the age of a request, zero means that none is pending.
 using Nanoseconds = uint64_t;

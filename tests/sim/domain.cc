@@ -132,7 +132,9 @@ void Domain::catchUp() {
   lagging_.clear();
 }
 
-bool Domain::hasEndpointsToSpare() const { return wire_.openEndpoints(host_) < wire_.quirks().endpointsToSpare; }
+fabric::Supply Domain::endpointSupply() {
+  return wire_.openEndpoints(host_) < wire_.quirks().endpointsToSpare ? fabric::Supply::Plenty : fabric::Supply::Low;
+}
 
 void Domain::loseSomeImmediates(size_t endpointId) {
   catchUp();

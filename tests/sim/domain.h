@@ -50,7 +50,7 @@ class Domain final : public fabric::Domain {
                                                          uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
   void catchUp() override;
-  [[nodiscard]] bool hasEndpointsToSpare() const override;
+  [[nodiscard]] fabric::Supply endpointSupply() override;
 
   Arena& arena() { return arena_; }
   Gpus& gpus() { return gpus_; }

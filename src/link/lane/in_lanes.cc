@@ -51,7 +51,7 @@ bool InLanes::onOpen(const OpenLane& message) {
   InLane& lane = *lanes_[message.lane.index];
   if (message.nic >= device_.nics.size() || lane.endpoint_ || lane.retired_) return false;
   lane.id_ = message.lane;
-  if (message.extra && !device_.setup.domain->hasEndpointsToSpare()) {
+  if (message.extra && device_.setup.domain->endpointSupply() != fabric::Supply::Plenty) {
     channel_.send(LaneLost{message.lane, {}});
     return true;
   }

@@ -33,7 +33,7 @@ void OutLane::countRetransmission() { ++lanes_.rails_.table().counters(rail_).re
 
 void OutLane::open() {
   const bool extra = id_.index >= lanes_.railCount();
-  if (extra && !lanes_.device_.setup.domain->hasEndpointsToSpare()) {
+  if (extra && lanes_.device_.setup.domain->endpointSupply() != fabric::Supply::Plenty) {
     declinedUntil_ = lanes_.device_.now() + kDeclinedPause;
     return;
   }

@@ -22,6 +22,8 @@ struct Path {
   uint8_t remote = 0;
   uint8_t candidates = 0;  // a bit for each NIC that `remote` may be
   bool proven = false;     // it has answered, so `remote` never changes again
+  uint8_t tier = 0;        // the working rails of the lowest tier carry the traffic, and the others stand by
+  bool expected = true;    // it should work, so its silence at first contact is worth a wait and a warning
 };
 
 // At most kMaxRails paths. Every NIC that has a possible partner is on one, as far as that limit allows.
