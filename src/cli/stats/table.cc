@@ -111,7 +111,7 @@ class ProcessTable {
   }
 
   void addRail(const stats::Rail& rail, const stats::Rail& earlier) {
-    const auto& [bytes, retransmissions, failovers] = rail.counters;
+    const auto& [bytes, retransmissions, failovers, checksumFailures] = rail.counters;
     rows_.push_back({Cell(base::format("    {} -> {}", rail.nic, rail.peerNic)),
                      Cell(nameOf(rail.state), isDown(rail) ? Style::Red : Style::Green),
                      gbit(process_.gbitPerSecond(bytes, earlier.counters.deliveredBytes)), Cell(), amount(bytes),
