@@ -4,6 +4,14 @@
 #include <utility>
 
 namespace weft::link {
+namespace {
+
+constexpr size_t kMostPostedPackets = 256;
+// Faults come in bunches, and every peer has to connect again after a replacement.
+constexpr Time kReplaceAfter = 3s;
+constexpr Time kReplaceAtTheLatest = 30s;
+
+}  // namespace
 
 // A failed receive is posted again only at the next tick, so an endpoint that fails them all does not keep us spinning.
 void PostedPacket::complete(const fabric::Completion& completion) {
@@ -11,41 +19,81 @@ void PostedPacket::complete(const fabric::Completion& completion) {
   (completion.error == 0 && bytes <= space.bytes ? owner.arrived_ : owner.unposted_).pushBack(*this);
 }
 
-ControlEndpoint::ControlEndpoint(std::unique_ptr<fabric::Endpoint> endpoint, PacketPool& packets, size_t packetBytes,
-                                 base::List<PostedPacket>& arrived)
-    : packets_(packets),
+ControlEndpoint::ControlEndpoint(std::unique_ptr<fabric::Endpoint> endpoint, size_t nic, PacketPool& packets,
+                                 size_t packetBytes, base::List<PostedPacket>& arrived)
+    : nic_(nic),
+      packets_(packets),
       packetBytes_(packetBytes),
       arrived_(arrived),
       own_(std::make_shared<TxEndpoint>(TxEndpoint{std::move(endpoint)})) {}
+
+bool ControlEndpoint::open(size_t buffers) {
+  usualBuffers_ = buffers;
+  return packets_.reserve(packetBytes_, buffers) && addBuffers(buffers);
+}
 
 void ControlEndpoint::replaceTx(std::unique_ptr<fabric::Endpoint> endpoint) {
   tx_ = std::make_shared<TxEndpoint>(TxEndpoint{std::move(endpoint)});
 }
 
+void ControlEndpoint::noteDeadConnection(Time now) {
+  if (!deadConnectionsSince_) deadConnectionsSince_ = now;
+  if (buffers_.size() < kMostPostedPackets) addBuffers(1);
+}
+
+bool ControlEndpoint::isDueForReplacement(Time now, bool patient) const {
+  if (!deadConnectionsSince_ || old_) return false;
+  const bool canWait = patient && buffers_.size() < kMostPostedPackets / 2;
+  return now - *deadConnectionsSince_ >= (canWait ? kReplaceAtTheLatest : kReplaceAfter);
+}
+
+void ControlEndpoint::replace(std::unique_ptr<fabric::Endpoint> endpoint, Time closeOldAt) {
+  replaceTx(std::move(endpoint));
+  old_ = std::exchange(own_, tx_);
+  closeOldAt_ = closeOldAt;
+  deadConnectionsSince_.reset();
+  const size_t before = buffers_.size();
+  addBuffers(usualBuffers_);
+  oldBuffers_ = buffers_.size() - std::min(before, usualBuffers_);
+}
+
+void ControlEndpoint::tick(Time now) {
+  if (old_ && now >= closeOldAt_) {
+    old_.reset();
+    surplusBuffers_ = oldBuffers_;
+  }
+  replenish();
+}
+
 bool ControlEndpoint::addBuffers(size_t count) {
-  constexpr size_t kMostBuffers = 256;
-  const size_t wanted = std::min(buffers_.size() + count, kMostBuffers);
-  if (!packets_.reserve(packetBytes_, wanted - buffers_.size())) return false;
-  while (buffers_.size() < wanted) {
-    const Packet* packet = packets_.take(packetBytes_);  // never released
+  for (; count > 0; --count) {
+    Packet* packet = packets_.take(packetBytes_);
     if (packet == nullptr) return false;
-    post(buffers_.emplace_back(*this, packet->buffer()));
+    post(buffers_.emplace_back(*this, *packet));
   }
   return true;
 }
 
 void ControlEndpoint::repost(PostedPacket& buffer) {
+  if (surplusBuffers_ > 0) [[unlikely]]
+    return unposted_.pushBack(buffer);
   if (post(buffer) && !unposted_.empty()) replenish();
 }
 
 void ControlEndpoint::replenish() {
   while (PostedPacket* buffer = unposted_.popFront()) {
-    if (!post(*buffer)) return;
+    if (surplusBuffers_ > 0) {
+      --surplusBuffers_;
+      buffer->space.release();
+      buffers_.remove_if([&](const PostedPacket& other) { return &other == buffer; });
+    } else if (!post(*buffer)) {
+      return;
+    }
   }
 }
 
 bool ControlEndpoint::post(PostedPacket& buffer) {
-  if (own_->endpoint->receive(buffer.space, buffer) == fabric::PostResult::Pending) return true;
+  if (own_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) return true;
   unposted_.pushBack(buffer);
   return false;
 }

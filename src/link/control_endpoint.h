@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
 
@@ -25,44 +25,66 @@ struct TxEndpoint {
 
 // A receive buffer of a control endpoint. When a packet arrives in it, it waits in a list for the progress engine.
 struct PostedPacket final : fabric::Operation, base::Link<> {
-  PostedPacket(ControlEndpoint& endpoint, const fabric::Buffer& buffer) : owner(endpoint), space(buffer) {}
+  PostedPacket(ControlEndpoint& endpoint, Packet& memory) : owner(endpoint), space(memory) {}
   void complete(const fabric::Completion& completion) override;
 
   ControlEndpoint& owner;
-  fabric::Buffer space;
+  Packet& space;
   size_t bytes = 0;  // of the packet that has arrived
 };
 
-// Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced,
-// and its address stays good for as long as the device lives.
+// Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced.
+//
+// A TCP connection that dies in silence keeps its descriptor, and in mid-packet a receive buffer too, until its
+// endpoint closes. So after a fault a new endpoint takes this one's place, and the old one closes once the peers have
+// moved.
 class ControlEndpoint {
  public:
-  ControlEndpoint(std::unique_ptr<fabric::Endpoint> endpoint, PacketPool& packets, size_t packetBytes,
+  ControlEndpoint(std::unique_ptr<fabric::Endpoint> endpoint, size_t nic, PacketPool& packets, size_t packetBytes,
                   base::List<PostedPacket>& arrived);
+
+  // Posts its usual number of buffers. False if memory ran out.
+  bool open(size_t buffers);
+  [[nodiscard]] size_t nic() const { return nic_; }
 
   // What this NIC's packets are sent from: at first this endpoint itself.
   [[nodiscard]] const std::shared_ptr<TxEndpoint>& tx() const { return tx_; }
   void replaceTx(std::unique_ptr<fabric::Endpoint> endpoint);
 
-  // False if memory ran out.
-  bool addBuffers(size_t count);
   // For a buffer whose packet has been handled.
   void repost(PostedPacket& buffer);
-  // Posts the buffers that the endpoint refused or failed earlier.
-  [[gnu::noinline]] void replenish();
+  // Posts the buffers that the endpoint refused or failed earlier, and closes the old endpoint when its time is up.
+  [[gnu::noinline]] void tick(Time now);
+
+  // A connection may have died on it. It gets another buffer for the one that this may hold.
+  void noteDeadConnection(Time now);
+  // With `patient`, only if it cannot wait much longer.
+  [[nodiscard]] bool isDueForReplacement(Time now, bool patient) const;
+  void postponeReplacement(Time now) { deadConnectionsSince_ = now; }
+  // Every ControlPath must let go of the old endpoint next. That still receives until `closeOldAt`.
+  void replace(std::unique_ptr<fabric::Endpoint> endpoint, Time closeOldAt);
 
  private:
   friend struct PostedPacket;
 
+  bool addBuffers(size_t count);
   bool post(PostedPacket& buffer);
+  [[gnu::noinline]] void replenish();
 
+  size_t nic_;
   PacketPool& packets_;
   size_t packetBytes_;
   base::List<PostedPacket>& arrived_;
   base::List<PostedPacket> unposted_;
-  std::deque<PostedPacket> buffers_;
+  std::list<PostedPacket> buffers_;
+  size_t usualBuffers_ = 0;
+  size_t surplusBuffers_ = 0;  // they were for an endpoint that has closed
+  std::optional<Time> deadConnectionsSince_;
   std::shared_ptr<TxEndpoint> own_;
   std::shared_ptr<TxEndpoint> tx_ = own_;
+  std::shared_ptr<TxEndpoint> old_;
+  size_t oldBuffers_ = 0;
+  Time closeOldAt_{};
 };
 
 }  // namespace weft::link

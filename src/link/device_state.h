@@ -29,11 +29,12 @@ struct HeartbeatLoad {
 };
 
 struct DeviceState {
-  DeviceState(const Setup& given, bool withFailover)
+  DeviceState(const Setup& given, bool withPostedReceives)
       : setup(given),
         traits(given.domain->traits()),
         nics(given.domain->nics()),
-        failover(withFailover),
+        packetBytes(given.packetBytes()),
+        postsReceives(withPostedReceives),
         clock(*given.clock),
         keys(traits.keyBytes, *given.entropy),
         packets(setup, keys),
@@ -48,7 +49,8 @@ struct DeviceState {
   const Setup setup;
   const fabric::Traits& traits;
   const std::span<const fabric::Nic> nics;
-  const bool failover;  // whether the bulk protocol can finish a transfer on another rail
+  const size_t packetBytes;
+  const bool postsReceives;  // see ProtocolInfo
 
   RunTimeClock clock;
   fabric::KeyPool keys;
@@ -58,6 +60,9 @@ struct DeviceState {
   std::vector<std::unique_ptr<ControlEndpoint>> controlEndpoints;  // one per NIC
   PollEpoch pollEpoch;
   HeartbeatLoad heartbeatLoad;
+  DeviceStatus status;
+  size_t railTests = 0;  // those under way that load their rails
+  Time nextCheckAt{};    // no rail that is in use is tested before then
   TickScheduler scheduler;
   base::List<PeerBase> awakePeers;
   PeerInfo info;                                                // without a cookie or a generation

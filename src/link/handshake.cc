@@ -56,9 +56,21 @@ void Handshake::onHello(fabric::SocketId socket, const PeerInfo& info) {
 }
 
 void Handshake::learn(const PeerInfo& info) {
-  if (remote_) return;
-  setTarget({remoteDevice_, 0, info.bootstrapPort, info.bootstrapAddresses, info.host}, info.cookie);
+  if (remote_) {
+    if (info.control.version > remote_->control.version) remote_->control = info.control;
+    return;
+  }
   remote_ = info;
+  aimAtRemote();
+}
+
+void Handshake::aimAtRemote() {
+  setTarget({remoteDevice_, 0, remote_->bootstrapPort, remote_->bootstrapAddresses, remote_->host}, remote_->cookie);
+}
+
+void Handshake::setControlAddresses(const ControlAddresses& addresses) {
+  own_.control = addresses;
+  if (remote_) aimAtRemote();
 }
 
 void Handshake::onEvent(const fabric::BootstrapEvent& event) {

@@ -18,18 +18,22 @@ class Handshake {
       : peer_(peer), connection_(connection), liveness_(liveness), own_(std::move(own)), remoteDevice_(remoteDevice) {}
 
   [[nodiscard]] const PeerInfo& own() const { return own_; }
-  // Null until a Hello or a reply has brought it. It never changes afterwards.
+  // Null until a Hello or a reply has brought it. Afterwards only its ControlAddresses change.
   [[nodiscard]] const PeerInfo* remote() const { return remote_ ? &*remote_ : nullptr; }
   [[nodiscard]] uint64_t remoteDevice() const { return remoteDevice_; }
   [[nodiscard]] const std::string& host() const { return host_; }
   [[nodiscard]] const std::string& address() const { return address_; }
 
   void start(const ListenHandle& target);
+  // Later Hellos and replies carry them. That is how two devices find each other again if both have replaced their
+  // control endpoints during an outage.
+  void setControlAddresses(const ControlAddresses& addresses);
   void onHello(fabric::SocketId socket, const PeerInfo& info);
   void onEvent(const fabric::BootstrapEvent& event);
 
  private:
   void setTarget(const ListenHandle& target, uint64_t knownCookie);
+  void aimAtRemote();
   void learn(const PeerInfo& info);
   void onReply(fabric::SocketId socket, std::span<const std::byte> message);
   void onRefused(fabric::SocketId socket);

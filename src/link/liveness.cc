@@ -9,6 +9,8 @@ namespace {
 
 // A firewall can refuse too, so a refusal is believed only if the rails then stay silent for this long.
 constexpr Time kRefusalGrace = 1s;
+// But no firewall ends a connection in good order, as the kernel does for a process that has ended.
+constexpr Time kGraceAfterEndOfFile = 60ms;
 // An address that never led to the peer may be another host's, so the other addresses get this long to answer.
 constexpr Time kFirstContactGrace = 3500ms;
 constexpr Time kSilenceWorthAWarning = 60s;
@@ -28,7 +30,10 @@ void Liveness::onRefused(const base::IpAddress& address) {
   const bool isThePeers =
       connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere();
   if (refusal_ || (!isThePeers && rails_.table().hasReachedAny())) return;
-  refusal_ = {device_.now() + (isThePeers ? kRefusalGrace : kFirstContactGrace), rails_.heartbeats().monitor().round()};
+  const Time grace = !isThePeers                     ? kFirstContactGrace
+                     : connection_.wasClosedByPeer() ? kGraceAfterEndOfFile
+                                                     : kRefusalGrace;
+  refusal_ = {device_.now() + grace, rails_.heartbeats().monitor().round()};
 }
 
 void Liveness::failAsRefused(bool onLoopback) {
@@ -39,9 +44,10 @@ void Liveness::failAsRefused(bool onLoopback) {
                                                 connection_.describeAttempts(), cause)});
 }
 
-void Liveness::tick() {
+void Liveness::tick(Time stalledFor, const std::string& lastLaneFault) {
   if (refusal_) checkRefusal();
   checkSilence();
+  checkDelivery(stalledFor, lastLaneFault);
 }
 
 void Liveness::checkRefusal() {
@@ -65,9 +71,31 @@ void Liveness::checkSilence() {
                  seconds(silence), explainSilence());
     }
   } else if (silence >= timeout) {
-    peer_.fail({Status::RemoteError, base::format("no answer from {} within WEFT_PEER_TIMEOUT ({:g} s); {}",
-                                                  peer_.name(), seconds(timeout), explainSilence())});
+    failAsSilent();
   }
+}
+
+void Liveness::failAsSilent() {
+  peer_.fail({Status::RemoteError, base::format("no answer from {} within WEFT_PEER_TIMEOUT ({:g} s); {}", peer_.name(),
+                                                seconds(device_.setup.peerTimeout), explainSilence())});
+}
+
+void Liveness::checkDelivery(Time stalledFor, const std::string& lastLaneFault) {
+  const Time timeout = device_.setup.peerTimeout;
+  if (timeout == Time{} || stalledFor < timeout || peer_.failed()) return;
+  if (latestEcho() == 0 || rails_.heartbeats().silence() > timeout / 2) return failAsSilent();
+  peer_.fail(
+      {Status::RemoteError,
+       base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: {}",
+                    peer_.name(), rails_.table().describeAll(), seconds(stalledFor),
+                    lastLaneFault.empty() ? "nothing arrives" : lastLaneFault, explainStall())});
+}
+
+std::string Liveness::explainStall() const {
+  if (std::string shortage = device_.setup.domain->shortage(); !shortage.empty()) return shortage;
+  if (std::string faults = rails_.history().describeFaults(); !faults.empty()) return faults;
+  return "a firewall that passes only some ports, an MTU too large for the path, or a peer that is out of descriptors "
+         "or locked memory (ulimit -n, -l)";
 }
 
 std::string Liveness::explainSilence() const {

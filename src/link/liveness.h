@@ -1,5 +1,5 @@
 // Decides when to give up on a peer, and says why: soon if its TCP port refuses connections, which means that its
-// process has ended, and otherwise when it has been silent for the peer timeout.
+// process has ended, and otherwise when it has been silent, or nothing has reached it, for the peer timeout.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,8 @@ class Liveness {
   void onAccepted() { refusal_.reset(); }
   // The peer has declared us failed.
   void onGivenUp();
-  void tick();
+  // `stalledFor` is how long data for the peer has been waiting without any of it arriving.
+  void tick(Time stalledFor, const std::string& lastLaneFault);
 
  private:
   struct Refusal {
@@ -34,7 +35,10 @@ class Liveness {
   void failAsRefused(bool onLoopback);
   void checkRefusal();
   void checkSilence();
+  void checkDelivery(Time stalledFor, const std::string& lastLaneFault);
   [[nodiscard]] std::string explainSilence() const;
+  [[nodiscard]] std::string explainStall() const;
+  void failAsSilent();
   [[nodiscard]] bool isConnecting() const { return peer_.state() == PeerState::Connecting; }
   [[nodiscard]] uint64_t latestEcho() const { return rails_.heartbeats().monitor().latestEcho(); }
 

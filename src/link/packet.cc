@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/crc32c.h"
 #include "base/try.h"
 
 namespace weft::link {
@@ -12,7 +13,20 @@ namespace {
 constexpr size_t kSlabBytes = size_t{64} * 1024;
 constexpr size_t kFewestPerSlab = 4;
 
+uint32_t checksumOf(std::span<const std::byte> packet) {
+  return base::crc32c(packet.subspan(sizeof PacketHeader::checksum));
+}
+
 }  // namespace
+
+void Packet::seal(uint8_t onRail) const {
+  base::encodeInto(span().subspan(sizeof PacketHeader::checksum), onRail);
+  base::encodeInto(span(), checksumOf(span()));
+}
+
+bool isIntact(const PacketHeader& header, std::span<const std::byte> packet) {
+  return header.checksum == checksumOf(packet);
+}
 
 Packet* PacketPool::copyOf(std::span<const std::byte> bytes) {
   Packet* packet = take(bytes.size());

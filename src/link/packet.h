@@ -39,11 +39,16 @@ struct Packet final : fabric::Operation, base::Link<> {
 
   [[nodiscard]] std::span<std::byte> span() const { return {data, bytes}; }
   [[nodiscard]] fabric::Buffer buffer() const { return {data, bytes, region}; }
+  // Fills in the header's rail and checksum. No send of it may be pending.
+  void seal(uint8_t onRail) const;
   void release() {
     if (--holders == 0) nextFree = std::exchange(*home, this);
   }
   void complete(const fabric::Completion& /*completion*/) override { release(); }
 };
+
+// Whether a packet that has arrived is as it was sealed.
+bool isIntact(const PacketHeader& header, std::span<const std::byte> packet);
 
 // Free lists by size, refilled a slab at a time.
 class PacketPool {

@@ -42,10 +42,12 @@ void Peer::onBootstrapEvent(const fabric::BootstrapEvent& event) {
 void Peer::openIfKnown() {
   activate();
   const PeerInfo* remote = handshake_.remote();
-  if (state() != PeerState::Connecting || remote == nullptr) return;
+  if (remote == nullptr) return;
+  if (state() == PeerState::Connected) rails_.onControlAddresses(remote->control);
+  if (state() != PeerState::Connecting) return;
   setState(PeerState::Connected);
   channel_.open(remote->cookie);
-  rails_.open(*remote);
+  rails_.open(handshake_.own(), *remote);
   outLanes_.plan(remote->workers);
 }
 
@@ -58,13 +60,24 @@ bool Peer::onPacket(const PacketHeader& header, std::span<const std::byte> body)
   return true;
 }
 
+void Peer::onDamagedPacket(size_t rail, size_t nic) {
+  if (state() != PeerState::Connected) return;
+  activate();
+  rails_.heartbeats().onDamagedPacket(rail, nic);
+}
+
 bool Peer::onUnsequenced(std::span<const std::byte> body) {
   base::Reader reader(body);
   const std::optional<uint8_t> type = reader.read<uint8_t>();
   if (type == Heartbeat::kType) {
-    const bool isRoutine = rails_.ready();
+    const bool isRoutine = rails_.ready() && !rails_.tester().isTesting();
     if (const std::optional<Heartbeat> heartbeat = reader.read<Heartbeat>()) rails_.onHeartbeat(*heartbeat);
     return !isRoutine;
+  }
+  if (type == Probe::kType) {
+    if (const std::optional<Probe> probe = reader.read<Probe>()) rails_.heartbeats().onProbe(*probe);
+  } else if (type == ControlAddresses::kType) {
+    if (const auto addresses = reader.read<ControlAddresses>()) rails_.onControlAddresses(*addresses);
   }
   if (type != Bundle::kType) return true;
   uint64_t sequence = reader.read<Bundle>().value_or(Bundle{}).firstSequence;
@@ -117,15 +130,17 @@ void Peer::onBadMessage(uint8_t type) {
                                           name(), type)});
 }
 
-ProbeRate Peer::probeRate() const {
-  if (!channel_.allAcknowledged() || outLanes_.busy() || !rails_.ready() || seemsGone()) return ProbeRate::Busy;
-  // A peer that probes may be waiting for echoes that are stuck on our rails. Only our own heartbeats would show that.
-  return inUse_ || rails_.heartbeats().peerIsProbing() ? ProbeRate::Idle : ProbeRate::Off;
+HeartbeatRate Peer::heartbeatRate() const {
+  if (!channel_.allAcknowledged() || outLanes_.busy() || !rails_.ready() || seemsGone() || rails_.tester().isTesting())
+    return HeartbeatRate::Busy;
+  // A peer that is urgent may be waiting for echoes that are stuck on our rails. Only our own heartbeats would show
+  // that.
+  return inUse() || rails_.heartbeats().peerIsUrgent() ? HeartbeatRate::Idle : HeartbeatRate::Off;
 }
 
 bool Peer::mayPark() const {
   return device_.now() - busyAt_ > kQuietBeforeParking && rails_.heartbeats().isIdle() && rails_.table().allUp() &&
-         probeRate() != ProbeRate::Busy;
+         heartbeatRate() != HeartbeatRate::Busy;
 }
 
 bool Peer::drained() const {
@@ -134,33 +149,40 @@ bool Peer::drained() const {
 
 void Peer::tick() {
   if (failed()) return;
-  if (probeRate() == ProbeRate::Busy || channel_.owesAcknowledgement()) busyAt_ = device_.now();
+  if (heartbeatRate() == HeartbeatRate::Busy || channel_.owesAcknowledgement()) busyAt_ = device_.now();
   bootstrap_.tick(rails_.heartbeats().silence() > kSilenceBeforeReconnecting);
   if (state() == PeerState::Connected) {
-    if (const RailMask lost = rails_.tick(probeRate()); lost.any()) onRailsLost(lost);
+    rails_.tick(heartbeatRate());
     channel_.tick();
     outLanes_.tick();
     forEachClient([](PeerClient& client) { client.tick(); });
     service();
   }
-  liveness_.tick();
+  liveness_.tick(std::max(channel_.stalledFor(), outLanes_.stalledFor()), outLanes_.lastFault_);
 }
 
-void Peer::onRailsLost(RailMask lost) {
-  // A TCP connection that is cut in mid-packet keeps its receive buffer for good, so the NIC gets another. The
-  // connections of a process that has ended are reset, and keep none.
-  for (size_t rail = 0; rail < rails_.table().count() && !seemsGone(); ++rail) {
-    if (lost.test(rail)) device_.controlEndpoints[rails_.table().path(rail).local]->addBuffers(1);
-  }
-  channel_.onRailsLost(lost);
+void Peer::onNewsOfRails() {
+  const RailMask lost = rails_.table().takeLost();
+  channel_.onRailsLost(lost | rails_.takeDamaged());
   outLanes_.onRailsLost(lost);
+}
+
+void Peer::onControlEndpointReplaced(size_t nic) {
+  handshake_.setControlAddresses(device_.info.control);
+  activate();
+  rails_.onControlEndpointReplaced(nic);
+}
+
+void Peer::onCarrierChanged() {
+  activate();
+  if (state() == PeerState::Connected) rails_.heartbeats().startRound(inUse());
 }
 
 void Peer::service() {
   if (state() != PeerState::Connected) return;
-  Heartbeats& heartbeats = rails_.heartbeats();
-  if (heartbeats.hasUnsent()) heartbeats.sendUnsent(rails_.controlPaths(), channel_.unsequencedHeader());
-  if (inUse_) outLanes_.openWanted();
+  rails_.service(channel_.unsequencedHeader());
+  if (rails_.hasNews()) onNewsOfRails();
+  outLanes_.openWanted();
   forEachClient([](PeerClient& client) { client.service(); });
   channel_.service();
 }
@@ -170,6 +192,7 @@ void Peer::tearDown() {
   forEachClient([&](PeerClient& client) { client.onPeerFailed(fault_); });
   outLanes_.cancelPosts(LaneMask().set());
   inLanes_.abandon();
+  rails_.abandon();
 }
 
 // It is written over the last snapshot, so that it seldom allocates.

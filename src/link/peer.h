@@ -62,8 +62,6 @@ class Peer final : public PeerBase {
 
   // ---- Its health.
 
-  // While no comm uses it, no lane is opened, and its silence is no fault unless we wait for an acknowledgement.
-  void setInUse(bool inUse) { inUse_ = inUse; }
   [[nodiscard]] bool seemsGone() const { return liveness_.seemsGone(); }
   // When we sent the latest heartbeat that the peer has echoed.
   [[nodiscard]] Time heardUpTo() const { return rails_.heartbeats().monitor().heardUpTo(); }
@@ -89,6 +87,7 @@ class Peer final : public PeerBase {
 
   // Returns false for a routine heartbeat.
   bool onPacket(const PacketHeader& header, std::span<const std::byte> body);
+  [[gnu::cold, gnu::noinline]] void onDamagedPacket(size_t rail, size_t nic);
   [[gnu::noinline]] bool onUnsequenced(std::span<const std::byte> body);
   void onSequenced(uint64_t sequence, std::span<const std::byte> message);
   void dispatch(std::span<const std::byte> message);
@@ -96,11 +95,13 @@ class Peer final : public PeerBase {
   [[gnu::noinline]] bool onLaneMessage(uint8_t type, base::Reader& reader);
   [[gnu::cold, gnu::noinline]] void onBadMessage(uint8_t type);
 
-  [[nodiscard]] ProbeRate probeRate() const;
+  [[nodiscard]] HeartbeatRate heartbeatRate() const;
   [[nodiscard]] bool mayPark() const;
   [[nodiscard]] bool drained() const;
   void tick();
-  void onRailsLost(RailMask lost);
+  [[gnu::noinline]] void onNewsOfRails();
+  void onControlEndpointReplaced(size_t nic);
+  void onCarrierChanged();
   void service();
   // For a peer that has failed: tells its clients, and makes every buffer safe.
   void tearDown();
@@ -110,7 +111,6 @@ class Peer final : public PeerBase {
   stats::Traffic traffic_;
   Time busyAt_{};
   uint64_t soughtListener_ = 0;
-  bool inUse_ = false;
 
   BootstrapConnection bootstrap_;
   Rails rails_{device_, *this};

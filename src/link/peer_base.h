@@ -30,6 +30,9 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
   void setName(std::string name) { name_ = std::move(name); }
   [[nodiscard]] PeerState state() const { return state_; }
   [[nodiscard]] bool failed() const { return state_ >= PeerState::Failed; }
+  // While no comm uses it, no lane is opened, and its silence is no fault unless we wait for an acknowledgement.
+  void setInUse(bool inUse) { inUse_ = inUse; }
+  [[nodiscard]] bool inUse() const { return inUse_; }
 
   // Has the peer and its clients serviced at the end of this poll, or of the next.
   void wake() {
@@ -64,6 +67,7 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
  private:
   std::string name_;
   PeerState state_ = PeerState::Connecting;
+  bool inUse_ = false;
 };
 
 }  // namespace weft::link

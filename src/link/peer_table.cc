@@ -77,6 +77,7 @@ Result<Peer*> PeerTable::add(uint64_t remoteDevice) {
   PeerInfo own = device_.info;
   own.cookie = *cookie;
   own.generation = ++generation_;
+  own.wantsFewRails = device_.setup.domain->endpointSupply() != fabric::Supply::Plenty;
   auto peer = std::make_unique<Peer>(device_, std::move(own), remoteDevice);
   client_.addClients(*peer);
   Peer& added = *peers_.emplace_back(std::move(peer));

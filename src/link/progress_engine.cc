@@ -14,6 +14,10 @@ constexpr Time kTickInterval = 4ms;
 constexpr Time kParkingPerRail = 2ms;
 constexpr Time kShortestParking = 100ms;
 constexpr Time kLongestParking = 500ms;
+constexpr Time kSupplyCheckInterval = 100ms;
+constexpr Time kOldEndpointLives = 2s;  // after a control endpoint has been replaced
+constexpr size_t kPeersOfACrowd = 4;
+constexpr Time kBusyWithin = 500ms;
 constexpr size_t kLongestName = 255;
 // Buffers are reposted as soon as they are read. A socket waits for one; a NIC makes its peer retry, which is slow.
 constexpr size_t kReceiveBuffersWithSockets = 32;
@@ -23,7 +27,7 @@ constexpr size_t kReceiveBuffersWithHardware = 128;
 
 ProgressEngine::ProgressEngine(const Setup& setup, ProtocolInfo protocol, DeviceClient& client)
     : protocol_(std::move(protocol)),
-      device_(setup, protocol_.failover),
+      device_(setup, protocol_.postsReceives),
       mrCache_(device_.endpoints.laneDomains(), protocol_.access, device_.keys, setup.sharesRegistrations),
       peers_(device_, client),
       domains_(setup.workers) {
@@ -43,10 +47,10 @@ Result<void> ProgressEngine::open() {
   for (size_t nic = 0; nic < device_.nics.size(); ++nic) {
     std::unique_ptr<fabric::Endpoint> endpoint = WEFT_TRY(device_.endpoints.openInControlDomain(nic));
     info.nics.push(device_.nics[nic]);
-    info.controlEndpoints.push(endpoint->address());
+    info.control.byNic.push(endpoint->address());
     auto& control = device_.controlEndpoints.emplace_back(std::make_unique<ControlEndpoint>(
-        std::move(endpoint), device_.packets, setup.packetBytes(), device_.arrivedPackets));
-    if (!control->addBuffers(traits().cpuCopies ? kReceiveBuffersWithSockets : kReceiveBuffersWithHardware)) {
+        std::move(endpoint), nic, device_.packets, device_.packetBytes, device_.arrivedPackets));
+    if (!control->open(traits().cpuCopies ? kReceiveBuffersWithSockets : kReceiveBuffersWithHardware)) {
       return failure(device_.packets.shortage());
     }
   }
@@ -107,7 +111,7 @@ bool ProgressEngine::pollDomain(fabric::Domain& domain) {
       if (completion.operation != nullptr) {
         completion.operation->complete(completion);
       } else if (completion.error == 0 && protocol_.immediates != nullptr) {
-        protocol_.immediates->onImmediate(completion.value, completion.nic);
+        protocol_.immediates->onImmediate(completion, domain);
       }
     });
   }
@@ -116,10 +120,13 @@ bool ProgressEngine::pollDomain(fabric::Domain& domain) {
 }
 
 void ProgressEngine::onPacket(PostedPacket& packet) {
-  base::Reader reader({packet.space.data, packet.bytes});
+  const std::span<const std::byte> bytes(packet.space.data, packet.bytes);
+  base::Reader reader(bytes);
   const std::optional<PacketHeader> header = reader.read<PacketHeader>();
   if (Peer* peer = header ? peers_.find(header->cookie) : nullptr) {
     guarded([&] {
+      if (traits().needsChecksums && !isIntact(*header, bytes))
+        return peer->onDamagedPacket(header->rail, packet.owner.nic());
       if (!peer->onPacket(*header, reader.rest())) --events_;
     });
   }
@@ -129,21 +136,54 @@ void ProgressEngine::onPacket(PostedPacket& packet) {
 void ProgressEngine::tick() {
   nextTickAt_ = now() + kTickInterval;
   pollBootstrap();
-  for (const auto& control : device_.controlEndpoints) control->replenish();
+  readStatus();
+  for (const auto& control : device_.controlEndpoints) {
+    replaceIfDue(*control);
+    control->tick(now());
+  }
   const Time parking = std::clamp(kParkingPerRail * static_cast<int64_t>(device_.heartbeatLoad.rails), kShortestParking,
                                   kLongestParking);
   HeartbeatLoad load;
+  size_t busyPeers = 0;
   device_.scheduler.tickActive(now(), [&](TickScheduler::Member& member) {
     Peer& peer = static_cast<Peer&>(member);
     peer.tick();
+    if (now() - peer.busyAt_ < kBusyWithin) ++busyPeers;
     const size_t rails = peer.rails_.table().count();
-    const size_t probedRails = peer.probeRate() != ProbeRate::Off ? rails : 0;
-    if (peer.mayPark()) return device_.scheduler.park(peer, now() + parking, probedRails);
-    load.rails += probedRails;
+    const size_t watchedRails = peer.heartbeatRate() != HeartbeatRate::Off ? rails : 0;
+    if (peer.mayPark()) return device_.scheduler.park(peer, now() + parking, watchedRails);
+    load.rails += watchedRails;
     if (peer.rails_.heartbeats().isFast()) load.fastRails += rails;
   });
   load.rails += device_.scheduler.parkedRails();
   device_.heartbeatLoad = load;
+  device_.status.crowded = busyPeers >= kPeersOfACrowd;
+}
+
+void ProgressEngine::readStatus() {
+  DeviceStatus& status = device_.status;
+  fabric::Domain& domain = *device_.setup.domain;
+  if (const fabric::NicSet now = domain.nicsWithoutCarrier(); std::exchange(status.withoutCarrier, now) != now) {
+    for (const auto& peer : peers_.all()) peer->onCarrierChanged();
+  }
+  if (now() < nextSupplyCheckAt_) return;
+  nextSupplyCheckAt_ = now() + kSupplyCheckInterval;
+  status.shortOfEndpoints = domain.endpointSupply() == fabric::Supply::Critical;
+}
+
+void ProgressEngine::replaceIfDue(ControlEndpoint& control) {
+  if (!control.isDueForReplacement(now(), false)) return;
+  // A peer that is cut off, and replaces its own endpoints too, learns the new address only on the bootstrap
+  // connection.
+  const auto isCutOff = [](const auto& peer) { return !peer->rails_.table().controlRail(); };
+  if (!control.isDueForReplacement(now(), std::ranges::any_of(peers_.all(), isCutOff))) return;
+  Result<std::unique_ptr<fabric::Endpoint>> endpoint = device_.endpoints.openInControlDomain(control.nic());
+  if (!endpoint) return control.postponeReplacement(now());
+  ControlAddresses& addresses = device_.info.control;
+  addresses.byNic.begin()[control.nic()] = (*endpoint)->address();
+  ++addresses.version;
+  control.replace(std::move(*endpoint), now() + (device_.status.shortOfEndpoints ? Time{} : kOldEndpointLives));
+  for (const auto& peer : peers_.all()) peer->onControlEndpointReplaced(control.nic());
 }
 
 void ProgressEngine::postForAwakePeers() {

@@ -20,8 +20,8 @@ namespace weft::link {
 
 class ImmediateSink : public Interface {
  public:
-  // A remote write has landed through that NIC. Nothing but its immediate data says which write it was.
-  virtual void onImmediate(uint32_t immediate, size_t nic) = 0;
+  // A remote write has landed through that domain. Nothing but its immediate data says which write it was.
+  virtual void onImmediate(const fabric::Completion& completion, fabric::Domain& domain) = 0;
 };
 
 class PollHook : public Interface {
@@ -32,7 +32,7 @@ class PollHook : public Interface {
 // What the link layer must know about the protocol that moves bulk data.
 struct ProtocolInfo {
   std::string name;
-  bool failover = false;                          // whether it can finish a transfer on another rail
+  bool postsReceives = false;                     // on the lanes' endpoints
   fabric::Access access = fabric::Access::Local;  // what peers do with registered memory
   ImmediateSink* immediates = nullptr;
 };
@@ -101,6 +101,8 @@ class ProgressEngine {
   bool pollDomain(fabric::Domain& domain);
   void onPacket(PostedPacket& packet);
   [[gnu::noinline]] void tick();
+  void readStatus();
+  void replaceIfDue(ControlEndpoint& control);
   [[gnu::noinline]] void postForAwakePeers();
   [[gnu::noinline]] void serviceAwakePeers();
 
@@ -114,6 +116,7 @@ class ProgressEngine {
   std::array<fabric::Completion, kBatch> completions_;
   PollHook* pollHook_ = nullptr;
   Time nextTickAt_{};
+  Time nextSupplyCheckAt_{};
   size_t events_ = 0;  // since the last poll
 };
 

@@ -19,7 +19,8 @@
 namespace weft::link {
 
 inline constexpr size_t kMaxEagerBytes = size_t{64} * 1024;
-inline constexpr size_t kMaxHeaderBytes = 128;  // in front of an eager payload
+inline constexpr size_t kMaxHeaderBytes = 128;              // in front of an eager payload
+inline constexpr size_t kMaxProbeBytes = size_t{9} * 1024;  // fills the largest jumbo frame
 inline constexpr size_t kMaxWorkers = 16;
 
 // NCCL registers the buffer of each of its protocols by itself, so a registration's size tells which one it is for.
@@ -54,7 +55,10 @@ struct Setup {
   std::function<void(std::span<std::byte>)> placeBuffer;
 
   // The size of the longest packet.
-  [[nodiscard]] size_t packetBytes() const { return kMaxHeaderBytes + std::max(eagerBytes, kMaxReasonBytes); }
+  [[nodiscard]] size_t packetBytes() const {
+    return std::max(kMaxHeaderBytes + std::max(eagerBytes, kMaxReasonBytes),
+                    std::min(kMaxProbeBytes, domain->traits().maxSendBytes));
+  }
 };
 
 }  // namespace weft::link

@@ -38,7 +38,7 @@ struct Layout<fabric::Nic> {
 namespace weft::link {
 
 // Covers every layer's messages. Raise it with any change to them.
-inline constexpr uint16_t kWireVersion = 5;
+inline constexpr uint16_t kWireVersion = 6;
 
 inline constexpr size_t kMaxRails = 8;
 inline constexpr size_t kMaxLanes = 32;
@@ -70,6 +70,16 @@ struct WireConfig {
   static void fields(auto& self, auto& io) { io(self.protocol, self.provider, self.eagerBytes, self.ncclInputs); }
 };
 
+// Where a device receives control packets.
+struct ControlAddresses {
+  static constexpr uint8_t kType = 8;  // as a message of its own, which goes with heartbeats until they confirm it
+
+  uint64_t version = 0;  // grows whenever an endpoint is replaced
+  base::StaticVector<fabric::Address, fabric::kMaxNics> byNic;
+
+  static void fields(auto& self, auto& io) { io(self.version, self.byNic); }
+};
+
 // What one device tells a peer about itself.
 struct PeerInfo {
   uint64_t device = 0;
@@ -81,12 +91,13 @@ struct PeerInfo {
   uint16_t bootstrapPort = 0;
   IpAddresses bootstrapAddresses;
   base::StaticVector<fabric::Nic, fabric::kMaxNics> nics;
-  base::StaticVector<fabric::Address, fabric::kMaxNics> controlEndpoints;  // one per NIC
+  ControlAddresses control;
+  bool wantsFewRails = false;  // its descriptors are running low
 
   static void fields(auto& self, auto& io) {
     io(self.device, self.cookie, self.generation, self.host, self.config, self.workers, self.bootstrapPort,
-       self.bootstrapAddresses, self.nics, self.controlEndpoints);
-    io.require(!self.nics.empty() && self.nics.size() == self.controlEndpoints.size());
+       self.bootstrapAddresses, self.nics, self.control, self.wantsFewRails);
+    io.require(!self.nics.empty() && self.nics.size() == self.control.byNic.size());
   }
 };
 
@@ -118,13 +129,18 @@ struct HelloReply {
 // ---- On the control endpoints: a PacketHeader and, unless the packet only acknowledges, a type byte and a message.
 
 struct PacketHeader {
-  static constexpr size_t kBytes = 24;
+  static constexpr size_t kBytes = 29;
 
   uint64_t cookie = 0;
   uint64_t sequence = 0;      // from 1; 0 for a packet that is neither acknowledged nor sent again
   uint64_t acknowledged = 0;  // every packet up to this one has arrived
+  // These two are zero unless the traits say needsChecksums. See Packet::seal.
+  uint32_t checksum = 0;  // of all that follows it
+  uint8_t rail = 0;       // in the sender's numbering: the one to blame if the checksum is wrong
 
-  static void fields(auto& self, auto& io) { io(self.cookie, self.sequence, self.acknowledged); }
+  static void fields(auto& self, auto& io) {
+    io(self.checksum, self.rail, self.cookie, self.sequence, self.acknowledged);
+  }
 };
 
 // The high four bits of a message's type say whom it is for: the link layer, or one of a peer's clients.
@@ -136,26 +152,82 @@ constexpr uint8_t messageType(Addressee to, uint8_t number) {
 }
 constexpr size_t addresseeOf(uint8_t type) { return type >> 4; }
 
-// Heartbeats go out in numbered rounds, one on every rail at once.
+// What a device's heartbeats say about it, to all its peers alike.
+struct DeviceStatus {
+  fabric::NicSet withoutCarrier = 0;
+  bool crowded = false;           // it is busy with so many peers that they may congest its NICs
+  bool shortOfEndpoints = false;  // it wants no more than one lane from each peer
+
+  static void fields(auto& self, auto& io) { io(self.withoutCarrier, self.crowded, self.shortOfEndpoints); }
+};
+
+// What has come from the addressee on one of its rails.
+struct RailEcho {
+  uint64_t round = 0;    // the latest
+  uint32_t damaged = 0;  // packets with a wrong checksum, in all
+
+  static void fields(auto& self, auto& io) { io(self.round, self.damaged); }
+};
+
+// One packet of a train, by which a RailTest measures a rail. Padding follows.
+struct Probe {
+  static constexpr uint8_t kType = 7;
+  uint8_t test = 0;    // the rail under test, in the sender's numbering
+  uint8_t count = 0;   // of packets in the train
+  uint64_t train = 0;  // grows with each one
+
+  static void fields(auto& self, auto& io) {
+    io(self.test, self.count, self.train);
+    io.require(self.test < kMaxRails);
+  }
+};
+
+// What has arrived of a test's latest train.
+struct ProbeEcho {
+  uint8_t test = 0;
+  uint8_t arrived = 0;
+  uint64_t train = 0;
+  uint32_t microseconds = 0;  // from the first packet to the latest
+
+  static void fields(auto& self, auto& io) {
+    io(self.test, self.arrived, self.train, self.microseconds);
+    io.require(self.test < kMaxRails);
+  }
+};
+
+struct NicPair {
+  uint8_t from = 0;  // the sender's
+  uint8_t to = 0;
+
+  static void fields(auto& self, auto& io) { io(self.from, self.to); }
+};
+
+// Heartbeats go out in numbered rounds, one on every rail at once. A round is sent again when there is urgent news.
 struct Heartbeat {
   static constexpr uint8_t kType = 1;
   enum class Urgency : uint8_t {
     None,    // it needs no answer, being one itself
     Answer,  // answer with a round, at the usual pace
-    Probe,   // answer at once: the sender cannot use this rail until it has the echo
+    AtOnce,  // the sender cannot use this rail until it has the echo
   };
 
   uint8_t rail = 0;  // in the sender's numbering; the receiver only echoes it
   uint8_t fromNic = 0;
   uint8_t toNic = 0;
+  uint8_t abandoned = 0;  // counts the connections that the sender has given up on this rail, perhaps in mid-packet
   Urgency urgency = Urgency::None;
   uint16_t idleIntervalMs = 0;  // the least time that the sender wants between rounds while nothing is in flight
   uint64_t round = 0;
-  base::StaticVector<uint64_t, kMaxRails> echoes;  // the latest round heard on each of the receiver's rails
+  uint64_t knownAddresses = 0;  // the version of the receiver's ControlAddresses that the sender has
+  DeviceStatus status;
+  base::StaticVector<RailEcho, kMaxRails> echoes;  // by the receiver's numbering of rails
+  base::StaticVector<ProbeEcho, kMaxRails> probeEchoes;
+  base::StaticVector<NicPair, kMaxRails> faulty;  // the rails that answer, but in which the sender has found a fault
 
   static void fields(auto& self, auto& io) {
-    io(self.rail, self.fromNic, self.toNic, self.urgency, self.idleIntervalMs, self.round, self.echoes);
-    io.require(self.rail < kMaxRails && self.fromNic < fabric::kMaxNics && self.urgency <= Urgency::Probe);
+    io(self.rail, self.fromNic, self.toNic, self.abandoned, self.urgency, self.idleIntervalMs, self.round,
+       self.knownAddresses, self.status, self.echoes, self.probeEchoes, self.faulty);
+    io.require(self.rail < kMaxRails && self.fromNic < fabric::kMaxNics && self.urgency <= Urgency::AtOnce);
   }
 };
 
@@ -186,7 +258,7 @@ struct OpenLane {
   LaneId lane;
   uint8_t nic = 0;  // the receiver's
   fabric::Address sender;
-  bool extra = false;  // the rail has a lane already, so the receiver may decline this one
+  bool extra = false;  // the sender has another lane, so the receiver may decline this one
 
   static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender, self.extra); }
 };

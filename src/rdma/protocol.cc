@@ -63,6 +63,7 @@ struct Pools {
   base::Pool<StripedSend> sends;
   base::Pool<StripedRecv> receives;
   base::Pool<stripe::Stripe> stripes;
+  base::Pool<stripe::StripeCheck> checks;
   stripe::Slots slots;
 };
 
@@ -84,7 +85,8 @@ class Sender final : public stripe::Sender, public p2p::BulkSender {
 
 class Receiver final : public stripe::Receiver, public p2p::BulkReceiver {
  public:
-  Receiver(link::Peer& peer, Pools& pools) : stripe::Receiver(peer, pools.slots), receives_(pools.receives) {}
+  Receiver(link::Peer& peer, Pools& pools)
+      : stripe::Receiver(peer, pools.slots, pools.checks), receives_(pools.receives) {}
 
   p2p::BulkRecv& makeRecv(p2p::PostedBuffer& buffer) override { return receives_.make(*this, receives_, buffer); }
 
@@ -95,7 +97,7 @@ class Receiver final : public stripe::Receiver, public p2p::BulkReceiver {
 class Protocol final : public p2p::BulkProtocol {
  public:
   explicit Protocol(const fabric::Traits& traits) {
-    info = {traits.hasImmediateData ? "rdma" : "rdma without immediate data", true, fabric::Access::RemoteWrite,
+    info = {traits.hasImmediateData ? "rdma" : "rdma without immediate data", false, fabric::Access::RemoteWrite,
             &pools_.slots};
     const size_t largestBlock =
         std::min(traits.maxBulkBytes, kMaxMessageBytes) / stripe::kBlockAlignment * stripe::kBlockAlignment;

@@ -10,7 +10,7 @@ namespace {
 
 class Protocol final : public p2p::BulkProtocol {
  public:
-  Protocol() { info.name = "sendrecv"; }
+  Protocol() { info = {.name = "sendrecv", .postsReceives = true}; }
 
   p2p::BulkClients addClients(link::Peer& peer) override {
     return {peer.addClient<Sender>(link::Addressee::BulkSender, senderPools_),

@@ -8,7 +8,7 @@
 
 namespace weft::sendrecv {
 
-// A transport that moves large messages as tagged sends, on one rail and without failover.
+// A transport that moves large messages as tagged sends, on one rail at a time.
 Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup);
 
 }  // namespace weft::sendrecv

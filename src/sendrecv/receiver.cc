@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/crc32c.h"
 #include "base/text.h"
 
 namespace weft::sendrecv {
@@ -11,6 +12,8 @@ namespace {
 
 // Small enough that a slow link still shows progress.
 constexpr size_t kPieceBytes = size_t{1} << 20;
+// With checksums: it is still in the cache when it is checked, and gets through a link that damages many packets.
+constexpr size_t kCheckedPieceBytes = size_t{256} * 1024;
 constexpr size_t kMostOpenPieces = 64;
 // The sender may see no sign of such errors, so its timeout would not end them.
 constexpr unsigned kMostFaultsInARow = 32;
@@ -19,7 +22,9 @@ constexpr unsigned kMostFaultsInARow = 32;
 
 void TaggedRecv::expect() {
   ReceiverPools& pools = receiver.pools_;
-  layout = {pools.nextTag, static_cast<uint32_t>(std::min(kPieceBytes, receiver.peer_.traits().maxBulkBytes))};
+  const fabric::Traits& traits = receiver.peer_.traits();
+  const size_t pieceBytes = std::min(traits.needsChecksums ? kCheckedPieceBytes : kPieceBytes, traits.maxBulkBytes);
+  layout = {pools.nextTag, static_cast<uint32_t>(pieceBytes)};
   pieces = layout.piecesIn(buffer.target.bytes);
   pools.nextTag = layout.tagOf(pieces);
   receiver.waiting_.pushBack(*this);
@@ -59,7 +64,7 @@ bool Receiver::post(TaggedRecv& message, link::InLane& lane) {
     const size_t bytes = message.layout.bytesOf(message.posted, message.buffer.target.bytes);
     const fabric::Buffer space =
         message.buffer.target.slice(message.layout.offsetOf(message.posted), bytes, lane.domain());
-    PostedPiece& piece = pools_.pieces.make(pools_, message);
+    PostedPiece& piece = pools_.pieces.make(pools_, message, lane.id());
     if (lane.endpoint().receiveTagged(space, message.layout.tagOf(message.posted), piece) !=
         fabric::PostResult::Pending) {
       pools_.pieces.destroy(piece);
@@ -86,11 +91,16 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
   --openPieces_;
   if (!waiting_.empty()) peer_.wake();
   TaggedRecv& message = *piece.message;
-  if (completion.error != 0 || completion.value != message.layout.bytesOf(piece.index, message.buffer.target.bytes)) {
+  const bool isWhole =
+      completion.error == 0 && completion.value == message.layout.bytesOf(piece.index, message.buffer.target.bytes);
+  if (!isWhole || !isIntact(piece, completion)) {
     message.firstLost = std::min(message.firstLost, piece.index);
+    if (isWhole) peer_.send(PieceDamaged{piece.lane});
     if (message.cutOff) return;
-    ++message.faults;
-    message.lastError = completion.error != 0 ? completion.error : EMSGSIZE;
+    if (!isWhole) {
+      ++message.faults;
+      message.lastError = completion.error != 0 ? completion.error : EMSGSIZE;
+    }
     return peer_.inLanes().fenceAll();
   }
   message.nics |= fabric::nicBit(completion.nic);
@@ -98,6 +108,13 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
   peer_.sendSoon(Received{message.layout.firstTag});
   message.buffer.finish(message.nics);
   forget(message);
+}
+
+bool Receiver::isIntact(const PostedPiece& piece, const fabric::Completion& completion) const {
+  if (!peer_.traits().needsChecksums) return true;
+  const PieceLayout& layout = piece.message->layout;
+  const std::span bytes(piece.message->buffer.target.data + layout.offsetOf(piece.index), completion.value);
+  return base::crc32c(bytes, static_cast<uint32_t>(layout.tagOf(piece.index))) == completion.checksum;
 }
 
 // A message may be whole already, with its completions still queued. So it starts over only after they have been read.

@@ -38,13 +38,15 @@ struct TaggedRecv final : p2p::BulkRecv, base::Link<> {
 };
 
 struct PostedPiece final : fabric::Operation, base::Link<> {
-  PostedPiece(ReceiverPools& home, TaggedRecv& of) : pools(home), message(&of), index(of.posted) {}
+  PostedPiece(ReceiverPools& home, TaggedRecv& of, const link::LaneId& on)
+      : pools(home), message(&of), index(of.posted), lane(on) {}
 
   void complete(const fabric::Completion& completion) override;
 
   ReceiverPools& pools;
   TaggedRecv* message;  // null once that has been cancelled
   uint32_t index;
+  link::LaneId lane;
 };
 
 struct ReceiverPools {
@@ -71,6 +73,7 @@ class Receiver final : public link::PeerClient, public p2p::BulkReceiver {
   bool post(TaggedRecv& message, link::InLane& lane);
   void sendReady(TaggedRecv& message, const link::InLane& lane);
   void onCompletion(PostedPiece& piece, const fabric::Completion& completion);
+  [[nodiscard]] bool isIntact(const PostedPiece& piece, const fabric::Completion& completion) const;
   void startOver(TaggedRecv& message);
   void giveUp(TaggedRecv& message);
   void forget(TaggedRecv& message);

@@ -1,12 +1,14 @@
 #include "sendrecv/sender.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace weft::sendrecv {
 
 void TaggedSend::start() {
   (sender.isCurrent(grant.lane) ? sender.messages_ : sender.stalled_).pushBack(*this);
   sender.lanes_.setBusy(true);
+  sender.activeAt_ = sender.peer_.clock().now();
   sender.service();
 }
 
@@ -24,8 +26,7 @@ void SentPiece::complete(const fabric::Completion& completion) {
 }
 
 void Sender::prepare() {
-  if (lane_ == nullptr) lane_ = &lanes_.likeliest();
-  lane_->want();
+  if (lane_ == nullptr || lane_->isClosed()) lane_ = &lanes_.wantOne();
 }
 
 p2p::BulkSend* Sender::makeSend(p2p::Send& send, std::span<const std::byte> grantBody) {
@@ -34,7 +35,16 @@ p2p::BulkSend* Sender::makeSend(p2p::Send& send, std::span<const std::byte> gran
   return &pools_.messages.make(*this, send, *grant);
 }
 
+// A piece whose tag was damaged meets no receive, though it may complete here.
+void Sender::tick() {
+  constexpr link::Time kReceivedWithin = std::chrono::seconds(1);
+  if (!messages_.empty() && inFlight_.empty() && peer_.heardUpTo() - activeAt_ > kReceivedWithin)
+    lane_->onPostsMissing();
+}
+
 void Sender::service() {
+  // The receiver needs a lane to post its receives on, before it can grant.
+  if (lane_ != nullptr) prepare();
   // The receiver posts in the order of its grants, so the first message that is not ready holds up the rest anyway.
   for (TaggedSend& message : messages_) {
     if (!post(message)) break;
@@ -54,6 +64,7 @@ bool Sender::post(TaggedSend& message) {
       if (lane.sendTagged(bytes, layout.tagOf(message.posted), piece)) {
         inFlight_.pushBack(piece);
         ++message.posted;
+        activeAt_ = peer_.clock().now();
         continue;
       }
       pools_.pieces.destroy(piece);
@@ -73,6 +84,7 @@ TaggedSend* Sender::find(uint64_t firstTag) const {
 bool Sender::onMessage(uint8_t type, base::Reader& reader) {
   const auto handle = [&](const auto& message) { return this->on(message); };
   if (type == Ready::kType) return base::decodeInto<Ready>(reader, handle);
+  if (type == PieceDamaged::kType) return base::decodeInto<PieceDamaged>(reader, handle);
   return type == Received::kType && base::decodeInto<Received>(reader, handle);
 }
 
@@ -81,11 +93,13 @@ bool Sender::on(const Ready& ready) {
   if (message == nullptr) return true;
   if (ready.lane != message->grant.lane) {
     if (isCurrent(message->grant.lane) || ready.firstPiece >= message->pieces) return false;
+    if (ready.firstPiece > std::exchange(message->confirmed, ready.firstPiece)) lanes_.noteProgress();
     message->grant.lane = ready.lane;
     message->posted = message->completed = ready.firstPiece;
     if (isCurrent(ready.lane)) messages_.pushBack(*message);
   }
   message->grant.readyPieces = ready.readyPieces;
+  activeAt_ = peer_.clock().now();
   peer_.wake();
   return true;
 }
@@ -95,7 +109,14 @@ bool Sender::on(const Received& received) {
   if (message == nullptr) return true;
   if (message->posted < message->pieces) return false;
   message->received = true;
+  lanes_.noteProgress();
   if (message->completed == message->pieces) finish(*message);
+  return true;
+}
+
+bool Sender::on(const PieceDamaged& damaged) {
+  if (damaged.lane.index >= lanes_.count()) return false;
+  lanes_[damaged.lane.index].noteDamage();
   return true;
 }
 
@@ -105,7 +126,13 @@ void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion
     return;
   piece.unlink();
   peer_.wake();
-  if (++message.completed == message.pieces && message.received) finish(message);
+  activeAt_ = peer_.clock().now();
+  // A piece that keeps arriving damaged is no progress.
+  if (++message.completed > message.furthest) {
+    message.furthest = message.completed;
+    lanes_.noteProgress();
+  }
+  if (message.completed == message.pieces && message.received) finish(message);
 }
 
 // Those that have arrived finish in the next service, since this may be called while a caller is using them.

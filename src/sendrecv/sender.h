@@ -1,4 +1,4 @@
-// Sends granted messages to one peer, all on one lane.
+// Sends granted messages to one peer, on one lane at a time.
 #pragma once
 
 #include <cstddef>
@@ -28,6 +28,8 @@ struct TaggedSend final : p2p::BulkSend, base::Link<> {
   uint32_t pieces;
   uint32_t posted = 0;
   uint32_t completed = 0;
+  uint32_t furthest = 0;   // the most pieces that have ever been complete
+  uint32_t confirmed = 0;  // the most that the receiver has said it has
   bool received = false;
 };
 
@@ -58,11 +60,13 @@ class Sender final : public link::PeerClient, public p2p::BulkSender {
   friend struct SentPiece;
 
   bool onMessage(uint8_t type, base::Reader& reader) override;
+  void tick() override;
   void service() override;
   void onOutLaneDropped(size_t lane) override;
 
   bool on(const Ready& ready);
   bool on(const Received& received);
+  bool on(const PieceDamaged& damaged);
   [[nodiscard]] bool isCurrent(const link::LaneId& id) const { return lane_->isOpen() && lane_->id() == id; }
   [[nodiscard]] TaggedSend* find(uint64_t firstTag) const;
   bool post(TaggedSend& message);
@@ -72,7 +76,8 @@ class Sender final : public link::PeerClient, public p2p::BulkSender {
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
-  link::OutLane* lane_ = nullptr;  // chosen for good at the first large message
+  link::OutLane* lane_ = nullptr;  // null until the first large message
+  link::Time activeAt_{};          // when a piece was last posted or completed
   SenderPools& pools_;
   base::List<TaggedSend> messages_;  // granted on the lane that is open
   base::List<TaggedSend> stalled_;   // their lane has closed, and the receiver has yet to say what it lacks

@@ -3,8 +3,8 @@
 // A large message travels in pieces with consecutive tags. A piece is sent only after its receive has been posted,
 // since one unexpected message can hold up a whole connection.
 //
-// A lane can close under a message for the sake of another comm, or of another peer. Only the receiver knows what has
-// arrived then, so it asks for the rest on the next lane, and the sender keeps the source until it hears Received.
+// A lane can close under a message: for a fault, or for the sake of another comm or peer. Only the receiver knows what
+// has arrived then, so it asks for the rest on the next lane, and the sender keeps the source until it hears Received.
 #pragma once
 
 #include <algorithm>
@@ -63,6 +63,14 @@ struct Received {
   uint64_t firstTag = 0;
 
   static void fields(auto& self, auto& io) { io(self.firstTag); }
+};
+
+// A piece has arrived on that lane with a wrong checksum. The receiver closes the lane next.
+struct PieceDamaged {
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 2);
+  link::LaneId lane;
+
+  static void fields(auto& self, auto& io) { io(self.lane); }
 };
 
 }  // namespace weft::sendrecv

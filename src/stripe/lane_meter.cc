@@ -74,7 +74,7 @@ bool LaneMeter::update() {
 
 void LaneMeter::onDropped() {
   inFlight_ = delivered_ = 0;
-  deliveredAt_ = {};
+  deliveredAt_ = history_->updatedAt = {};  // so that its rate is measured again
   shortestRoundTrip_.reset();
   sizeWindow();
 }

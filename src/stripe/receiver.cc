@@ -20,12 +20,14 @@ void Receiver::exposeEarly(Target& target) {
 }
 
 void Receiver::expect(Target& target, size_t bytes) {
+  target.bytes_ = bytes;
   target.blocks_ = blocksIn(bytes);
   if (!target.id_) {
     if (!expose(target)) awaitingSlot_.pushBack(target);
     return;
   }
   if (target.mayHaveLostImmediates_) peer_.send(ImmediatesLost{*target.id_});
+  if (!target.checks_.empty()) startChecks(target);
   finishIfFilled(target);
 }
 
@@ -46,6 +48,7 @@ void Receiver::cancel(Target& target, bool fence) {
 }
 
 void Receiver::finish(Target& target) {
+  if (hasChecksums_) peer_.sendSoon(TransferChecked{*target.id_});
   forget(target);
   target.onFilled(target.nics_);
 }
@@ -54,6 +57,7 @@ void Receiver::forget(Target& target) {
   // Stripes may have landed whose immediate data a worker or the NIC still holds. That must be queued before the slot
   // is freed, or it would count for the slot's next target.
   if (peer_.traits().hasImmediateData && target.landed_.count() < target.blocks_) peer_.inLanes().catchUp();
+  if (!target.checks_.empty()) dropChecks(target);
   if (target.id_) slots_.give(*target.id_, peer_.pollEpoch());
   target.unlink();
 }
@@ -69,12 +73,14 @@ void Receiver::onInLaneClosed() {
 bool Receiver::onMessage(uint8_t type, base::Reader& reader) {
   const auto handle = [&](const auto& message) { return this->on(message); };
   if (type == TransferDone::kType) return base::decodeInto<TransferDone>(reader, handle);
+  if (type == StripeWritten::kType) return base::decodeInto<StripeWritten>(reader, handle);
   return type == StripeQuery::kType && base::decodeInto<StripeQuery>(reader, handle);
 }
 
-// The stripe's lane is fenced by now, but its immediate data may still be queued. The answer waits until that is read.
+// Nothing more of the stripe can land, but its immediate data may still be queued. The answer waits until that is read.
 bool Receiver::on(const StripeQuery& query) {
   if (queries_.size() == kMostOpenQueries) return false;
+  if (hasChecksums_) peer_.inLanes().catchUp();
   queries_.push_back({query, peer_.pollEpoch().mark()});
   peer_.wake();
   return true;
@@ -83,7 +89,7 @@ bool Receiver::on(const StripeQuery& query) {
 bool Receiver::on(const TransferDone& done) {
   Target* target = find(done.targetId);
   if (target == nullptr) return true;
-  if (target->blocks_ == 0) return false;
+  if (target->blocks_ == 0 || hasChecksums_) return false;
   target->nics_ |= static_cast<fabric::NicSet>(done.nics & peer_.inLanes().nicsUsed());
   finish(*target);
   return true;
@@ -91,7 +97,9 @@ bool Receiver::on(const TransferDone& done) {
 
 void Receiver::service() {
   while (!queries_.empty() && peer_.pollEpoch().handled(queries_.front().receivedAt)) {
-    peer_.send(StripeStatus{isMissing(queries_.front().query)});
+    const std::optional<StripeStatus> status = answer(queries_.front().query);
+    if (!status) break;
+    peer_.send(*status);
     queries_.pop_front();
   }
   if (!queries_.empty()) peer_.wake();
@@ -105,9 +113,17 @@ Target* Receiver::find(TargetId id) const {
 }
 
 // A target that is gone misses nothing: it was filled, or the sender has been told that it was cancelled.
-bool Receiver::isMissing(const StripeQuery& query) const {
-  const Target* target = find(query.targetId);
-  return target != nullptr && !target->landed_.has(query.run.first);
+std::optional<StripeStatus> Receiver::answer(const StripeQuery& query) {
+  Target* target = find(query.targetId);
+  if (target == nullptr || target->landed_.has(query.run.first)) return StripeStatus{};
+  const auto isOfTheRun = [&](const StripeCheck& check) { return check.run == query.run; };
+  const auto isOpen = [&](const StripeCheck& check) {
+    return isOfTheRun(check) && check.state != StripeCheck::State::Failed;
+  };
+  if (target->checks_.find(isOpen) != nullptr) return std::nullopt;
+  StripeCheck* failed = target->checks_.find(isOfTheRun);
+  if (failed != nullptr) destroy(*failed);
+  return StripeStatus{true, failed != nullptr};
 }
 
 }  // namespace weft::stripe

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/list.h"
+#include "base/pool.h"
 #include "fabric/mr_cache.h"
 #include "link/peer.h"
 #include "stripe/block_set.h"
@@ -19,6 +20,25 @@
 namespace weft::stripe {
 
 class Receiver;
+class Target;
+
+// A stripe that has landed, and whose checksum has not been found right yet.
+struct StripeCheck final : fabric::Operation, base::Link<> {
+  enum class State : uint8_t { AwaitsSize, Running, Failed };
+
+  StripeCheck(base::Pool<StripeCheck>& home, Target& of, const BlockRun& blocks, uint32_t checksum,
+              fabric::Domain* through)
+      : pool(home), target(&of), run(blocks), expected(checksum), domain(through) {}
+
+  void complete(const fabric::Completion& completion) override;
+
+  base::Pool<StripeCheck>& pool;
+  Target* target;  // null once that has been forgotten
+  BlockRun run;
+  uint32_t expected;
+  fabric::Domain* domain;  // that it landed through, if known
+  State state = State::AwaitsSize;
+};
 
 // One buffer to be written. The user of this layer derives from it, and keeps it alive until it is filled or cancelled.
 class Target : public base::Link<> {
@@ -38,8 +58,9 @@ class Target : public base::Link<> {
  private:
   friend class Receiver;
   friend class Slots;
+  friend struct StripeCheck;
 
-  void onLanded(const BlockRun& run, size_t nic);
+  void onLanded(const BlockRun& run, const fabric::Completion& completion, fabric::Domain& domain);
 
   const std::byte* data_;
   const fabric::MrHandle& mr_;
@@ -48,11 +69,16 @@ class Target : public base::Link<> {
   bool mayHaveLostImmediates_ = false;
   fabric::NicSet nics_ = 0;
   BlockSet landed_;
+  size_t bytes_ = 0;
+  base::List<StripeCheck> checks_;
+  uint32_t checkCount_ = 0;
 };
 
 class Receiver : public link::PeerClient {
  public:
-  Receiver(link::Peer& peer, Slots& slots) : peer_(peer), slots_(slots) {}
+  // The pool belongs to the device, since a check's completion can come after its peer is gone.
+  Receiver(link::Peer& peer, Slots& slots, base::Pool<StripeCheck>& checks)
+      : peer_(peer), slots_(slots), checks_(checks), hasChecksums_(peer.traits().needsChecksums) {}
   ~Receiver() override;
 
   // Exposes a buffer that may never be written, unless slots are short.
@@ -65,6 +91,7 @@ class Receiver : public link::PeerClient {
 
  private:
   friend class Target;
+  friend struct StripeCheck;
 
   struct OpenQuery {
     StripeQuery query;
@@ -82,18 +109,30 @@ class Receiver : public link::PeerClient {
   bool on(const StripeQuery& query);
   bool on(const TransferDone& done);
   [[nodiscard]] Target* find(TargetId id) const;
-  [[nodiscard]] bool isMissing(const StripeQuery& query) const;
+  // Nothing if a check has to end first.
+  std::optional<StripeStatus> answer(const StripeQuery& query);
+
+  // receiver_checks.cc
+  bool on(const StripeWritten& written);
+  [[gnu::noinline]] void addCheck(Target& target, const BlockRun& run, uint32_t checksum, fabric::Domain* domain);
+  void startChecks(Target& target);
+  void start(StripeCheck& check);
+  void onChecked(StripeCheck& check, bool isRight);
+  void destroy(StripeCheck& check);
+  void dropChecks(Target& target);
 
   link::Peer& peer_;
   Slots& slots_;
+  base::Pool<StripeCheck>& checks_;
+  bool hasChecksums_;
   base::List<Target> exposed_;
   base::List<Target> awaitingSlot_;
   std::deque<OpenQuery> queries_;
 };
 
-inline void Target::onLanded(const BlockRun& run, size_t nic) {
-  nics_ |= fabric::nicBit(nic);
-  landed_.add(run);
+inline void Target::onLanded(const BlockRun& run, const fabric::Completion& completion, fabric::Domain& domain) {
+  nics_ |= fabric::nicBit(completion.nic);
+  receiver_.hasChecksums_ ? receiver_.addCheck(*this, run, completion.checksum, &domain) : landed_.add(run);
   receiver_.finishIfFilled(*this);
 }
 

@@ -14,8 +14,7 @@ constexpr size_t kSmallestShare = size_t{64} * 1024;
 }  // namespace
 
 void Stripe::complete(const fabric::Completion& completion) {
-  if (transfer != nullptr) sender.onCompletion(*this, completion);
-  pool.destroy(*this);
+  if (transfer == nullptr || !sender.onCompletion(*this, completion)) pool.destroy(*this);
 }
 
 Sender::~Sender() {
@@ -43,7 +42,7 @@ void Sender::start(Transfer& transfer) {
       divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanes_.count()), transfer.blockBytes_);
   transfer.blocksPerStripe_ =
       static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
-  transfer.needsTransferDone_ = !traits.hasImmediateData;
+  transfer.needsTransferDone_ = !traits.hasImmediateData && !hasChecksums_;
   transfers_.pushBack(transfer);
   queue_.pushBack(transfer);
   backlogBytes_ += transfer.source_.bytes;
@@ -80,12 +79,13 @@ bool Sender::postNext(link::LaneMask& usable, Time now) {
                             ? resend->run.count
                             : std::min(transfer.blocksPerStripe_, transfer.blocks_ - transfer.postedBlocks_);
   const Demand demand{transfer.blockBytes_, resend != nullptr ? most : 1, most, backlogBytes_};
-  const std::optional<Choice> choice = chooseStripe(meters_, usable, demand, now);
+  const std::optional<Choice> choice =
+      chooseStripe(meters_, resend != nullptr ? avoiding(resend->lane, usable) : usable, demand, now);
   if (!choice) return false;
   if (meters_[choice->lane].inFlight() > 0) lanes_.wantAll();
 
   const BlockRun run = resend != nullptr ? resend->run : BlockRun{transfer.postedBlocks_, choice->blocks};
-  if (!post(transfer, run, choice->lane, now)) {
+  if (!post(transfer, run, choice->lane, now, resend != nullptr)) {
     usable.reset(choice->lane);
     return true;
   }
@@ -100,7 +100,16 @@ bool Sender::postNext(link::LaneMask& usable, Time now) {
   return true;
 }
 
-bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now) {
+// The lanes of other rails than this lane's, if any of them is usable.
+link::LaneMask Sender::avoiding(size_t lane, link::LaneMask usable) const {
+  link::LaneMask others = usable;
+  for (size_t index = 0; index < lanes_.count(); ++index) {
+    if (lanes_[index].rail() == lanes_[lane].rail()) others.reset(index);
+  }
+  return others.any() ? others : usable;
+}
+
+bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool isResent) {
   WEFT_ASSERT(run.valid() && run.first + run.count <= transfer.blocks_, "a stripe lies within its transfer");
   link::OutLane& outLane = lanes_[lane];
   if (!outLane.canPost(now)) return false;
@@ -118,6 +127,7 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
   transfer.remoteNics_ |= fabric::nicBit(nic);
   stripe.lane = lane;
   stripe.postedAt = now;
+  stripe.isResent = isResent;
   inFlight_[lane].pushBack(stripe);
   meters_[lane].onPosted(bytes);
   return true;
@@ -132,17 +142,21 @@ void Sender::takeTurns(Transfer& transfer, size_t bytes) {
   if (!allPosted) queue_.pushBack(transfer);
 }
 
-void Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
+bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
   const size_t bytes = stripe.transfer->bytesOf(stripe.run);
-  if (!lanes_[stripe.lane].noteCompletion(completion, bytes)) return;
+  if (!lanes_[stripe.lane].noteCompletion(completion, bytes)) return false;
   stripe.unlink();
   meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
-  onDelivered(*stripe.transfer, stripe.run);
+  // A stripe that keeps arriving damaged is no progress.
+  if (!stripe.isResent || !hasChecksums_) lanes_.noteProgress();
+  if (hasChecksums_) return onWritten(stripe);
+  onDelivered(*stripe.transfer, stripe.run.count);
+  return false;
 }
 
-void Sender::onDelivered(Transfer& transfer, const BlockRun& run) {
-  transfer.deliveredBlocks_ += run.count;
+void Sender::onDelivered(Transfer& transfer, uint32_t blocks) {
+  transfer.deliveredBlocks_ += blocks;
   WEFT_ASSERT(transfer.deliveredBlocks_ <= transfer.postedBlocks_, "no block is delivered twice");
   if (transfer.deliveredBlocks_ == transfer.blocks_) finish(transfer);
 }
@@ -181,12 +195,15 @@ void Sender::query(Transfer& transfer, const BlockRun& run, size_t lane) noexcep
 bool Sender::onMessage(uint8_t type, base::Reader& reader) {
   const auto handle = [&](const auto& message) { return this->on(message); };
   if (type == StripeStatus::kType) return base::decodeInto<StripeStatus>(reader, handle);
+  if (type == TransferChecked::kType) return base::decodeInto<TransferChecked>(reader, handle);
+  if (type == ChecksumFailed::kType) return base::decodeInto<ChecksumFailed>(reader, handle);
   return type == ImmediatesLost::kType && base::decodeInto<ImmediatesLost>(reader, handle);
 }
 
 bool Sender::on(const StripeStatus& status) {
   Stripe* stripe = queried_.popFront();
   if (stripe == nullptr) return false;
+  if (status.damaged) lanes_[stripe->lane].noteDamage();
   if (stripe->transfer != nullptr && status.missing) {
     lanes_[stripe->lane].countRetransmission();
     toResend_.pushBack(*stripe);
@@ -194,7 +211,8 @@ bool Sender::on(const StripeStatus& status) {
     peer_.wake();
     return true;
   }
-  if (stripe->transfer != nullptr) onDelivered(*stripe->transfer, stripe->run);
+  lanes_.noteProgress();
+  if (stripe->transfer != nullptr) onDelivered(*stripe->transfer, stripe->run.count);
   stripes_.destroy(*stripe);
   return true;
 }
@@ -202,12 +220,17 @@ bool Sender::on(const StripeStatus& status) {
 // A transfer that we no longer know has been delivered, or else cancelled. In that case the user of this layer has
 // queued a message that makes the receiver cancel its target, so our answer will find no target and be ignored.
 bool Sender::on(const ImmediatesLost& lost) {
-  if (Transfer* transfer = transfers_.find([&](const Transfer& t) { return t.remote_.targetId == lost.targetId; })) {
+  if (hasChecksums_) return on(ChecksumFailed{lost.targetId});
+  if (Transfer* transfer = find(lost.targetId)) {
     transfer->needsTransferDone_ = true;
   } else {
     peer_.send(TransferDone{lost.targetId, fabric::kAllNics});
   }
   return true;
+}
+
+Transfer* Sender::find(TargetId id) const {
+  return transfers_.find([&](const Transfer& transfer) { return transfer.remote_.targetId == id; });
 }
 
 void Sender::cancel(Transfer& transfer) {
@@ -223,6 +246,7 @@ void Sender::cancel(Transfer& transfer) {
   link::LaneMask pendingOn;
   for (size_t lane = 0; lane < lanes_.count(); ++lane) pendingOn[lane] = detachFrom(inFlight_[lane]);
   detachFrom(queried_);
+  while (Stripe* stripe = transfer.written_.front()) stripes_.destroy(*stripe);
   peer_.releaseSource(pendingOn);
   while (Stripe* stripe = toResend_.find([&](const Stripe& s) { return s.transfer == &transfer; })) {
     backlogBytes_ -= transfer.bytesOf(stripe->run);

@@ -2,6 +2,8 @@
 //
 // A stripe on a lane that was dropped may have landed, may land yet, or may be lost. It is never simply sent again,
 // for the receiver may have handed the buffer back. We ask, behind the lane's fence, and resend only what is missing.
+//
+// With checksums, a stripe that has been written is not delivered until the receiver has found it right.
 #pragma once
 
 #include <algorithm>
@@ -21,6 +23,7 @@ namespace weft::stripe {
 
 class Sender;
 struct InQueue;
+struct Stripe;
 
 // One range to write. The user of this layer derives from it, and keeps it alive until it is delivered or cancelled.
 class Transfer : public base::Link<>, public base::Link<InQueue> {
@@ -50,9 +53,20 @@ class Transfer : public base::Link<>, public base::Link<InQueue> {
   uint32_t deliveredBlocks_ = 0;
   fabric::NicSet remoteNics_ = 0;
   bool needsTransferDone_ = false;
+
+  // With checksums.
+  enum class Verdict : uint8_t {
+    Awaited,
+    Right,   // the receiver has checked all of it
+    Doubted  // it must be asked about each stripe
+  };
+  Verdict verdict_ = Verdict::Awaited;
+  base::List<Stripe> written_;  // while the verdict is awaited
+  uint32_t writtenBlocks_ = 0;
+  Time writtenAt_{};
 };
 
-// A run of a transfer: in flight on a lane, queried, or waiting to be sent again.
+// A run of a transfer: in flight on a lane, written, queried, or waiting to be sent again.
 struct Stripe final : fabric::Operation, base::Link<> {
   Stripe(Sender& owner, base::Pool<Stripe>& home, Transfer* of, const BlockRun& blocks)
       : sender(owner), pool(home), transfer(of), run(blocks) {}
@@ -65,12 +79,14 @@ struct Stripe final : fabric::Operation, base::Link<> {
   BlockRun run;
   size_t lane = 0;
   Time postedAt{};
+  bool isResent = false;
 };
 
 class Sender : public link::PeerClient {
  public:
   // The pool belongs to the device, since a stripe's completion can come after its peer is gone.
-  Sender(link::Peer& peer, base::Pool<Stripe>& stripes) : peer_(peer), lanes_(peer.outLanes()), stripes_(stripes) {}
+  Sender(link::Peer& peer, base::Pool<Stripe>& stripes)
+      : peer_(peer), lanes_(peer.outLanes()), stripes_(stripes), hasChecksums_(peer.traits().needsChecksums) {}
   ~Sender() override;
 
   // Has a lane opened. Call it as soon as a transfer is foreseen, and before each start.
@@ -83,6 +99,7 @@ class Sender : public link::PeerClient {
   friend struct Stripe;
 
   bool onMessage(uint8_t type, base::Reader& reader) override;
+  void tick() override;
   void service() override;
   void onOutLaneDropped(size_t lane) override;
 
@@ -90,18 +107,26 @@ class Sender : public link::PeerClient {
   void makeMeters();
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);
-  bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now);
+  bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool isResent);
   void takeTurns(Transfer& transfer, size_t bytes);
-  void onCompletion(Stripe& stripe, const fabric::Completion& completion);
-  void onDelivered(Transfer& transfer, const BlockRun& run);
+  // True if the stripe is still needed.
+  bool onCompletion(Stripe& stripe, const fabric::Completion& completion);
+  [[gnu::noinline]] bool onWritten(Stripe& stripe);
+  void doubt(Transfer& transfer);
+  [[nodiscard]] Transfer* find(TargetId id) const;
+  [[nodiscard]] link::LaneMask avoiding(size_t lane, link::LaneMask usable) const;
+  void onDelivered(Transfer& transfer, uint32_t blocks);
   [[gnu::noinline]] void finish(Transfer& transfer);
   void forget(Transfer& transfer);
   bool on(const StripeStatus& status);
   bool on(const ImmediatesLost& lost);
+  bool on(const TransferChecked& checked);
+  bool on(const ChecksumFailed& failed);
 
   link::Peer& peer_;
   link::OutLanes& lanes_;
   base::Pool<Stripe>& stripes_;
+  bool hasChecksums_;
   std::vector<LaneMeter> meters_;  // by lane
 
   base::List<Transfer> transfers_;

@@ -29,10 +29,10 @@ void Slots::give(TargetId id, link::PollEpoch& pollEpoch) {
   newestFree_ = slot;
 }
 
-void Slots::onImmediate(uint32_t bits, size_t nic) {
-  const ImmediateData immediate = ImmediateData::unpack(bits);
+void Slots::onImmediate(const fabric::Completion& completion, fabric::Domain& domain) {
+  const ImmediateData immediate = ImmediateData::unpack(completion.value);
   Target* target = find(immediate.slot);
-  if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, nic);
+  if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, completion, domain);
 }
 
 }  // namespace weft::stripe

@@ -23,7 +23,7 @@ class Slots final : public link::ImmediateSink {
 
   [[nodiscard]] Target* find(uint32_t slot) const { return slot < slots_.size() ? slots_[slot].target : nullptr; }
   [[nodiscard]] size_t taken() const { return taken_; }
-  [[gnu::flatten]] void onImmediate(uint32_t bits, size_t nic) override;
+  [[gnu::flatten]] void onImmediate(const fabric::Completion& completion, fabric::Domain& domain) override;
 
  private:
   struct Slot {

@@ -71,7 +71,7 @@ struct RemoteBuffer {
   }
 };
 
-// Did this stripe land? It follows the CloseLane of the lane that the stripe was on, so the answer is final.
+// Did this stripe land? It follows the stripe's completion, or the CloseLane of its lane, so the answer is final.
 struct StripeQuery {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkReceiver, 0);
   TargetId targetId = 0;
@@ -84,11 +84,13 @@ struct StripeQuery {
 struct StripeStatus {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 0);
   bool missing = false;
+  bool damaged = false;  // it is missing because its checksum was wrong
 
-  static void fields(auto& self, auto& io) { io(self.missing); }
+  static void fields(auto& self, auto& io) { io(self.missing, self.damaged); }
 };
 
-// A fence may have lost the immediate data of stripes that did land, so the receiver asks for a TransferDone.
+// A fence may have lost the immediate data of stripes that did land, so the receiver asks for a TransferDone; or with
+// checksums, to be queried about every stripe.
 struct ImmediatesLost {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 1);
   TargetId targetId = 0;
@@ -96,13 +98,44 @@ struct ImmediatesLost {
   static void fields(auto& self, auto& io) { io(self.targetId); }
 };
 
-// Every stripe has been delivered. Where writes carry no immediate data, every transfer ends with this.
+// Every stripe has been delivered. Where writes carry no immediate data, every transfer without checksums ends with
+// this.
 struct TransferDone {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkReceiver, 1);
   TargetId targetId = 0;
   fabric::NicSet nics = 0;  // the receiver's, through which stripes may have come
 
   static void fields(auto& self, auto& io) { io(self.targetId, self.nics); }
+};
+
+// ---- Only with checksums. A stripe then counts once its checksum is right, and the sender keeps the source until
+// then.
+
+// Takes the place of immediate data where writes carry none. It follows the stripe's completion.
+struct StripeWritten {
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkReceiver, 2);
+  TargetId targetId = 0;
+  BlockRun run;
+  uint32_t checksum = 0;
+
+  static void fields(auto& self, auto& io) { io(self.targetId, self.run, self.checksum); }
+};
+
+// Every stripe of the transfer is right.
+struct TransferChecked {
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 2);
+  TargetId targetId = 0;
+
+  static void fields(auto& self, auto& io) { io(self.targetId); }
+};
+
+// Asks to be queried about every stripe. It names none, since the immediate data may be the damaged part, and a stripe
+// that was resent in error could land after its buffer was handed back.
+struct ChecksumFailed {
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 3);
+  TargetId targetId = 0;
+
+  static void fields(auto& self, auto& io) { io(self.targetId); }
 };
 
 }  // namespace weft::stripe

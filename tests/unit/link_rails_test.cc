@@ -11,7 +11,9 @@ struct Rounds {
   void advance(int rounds) {
     for (; rounds > 0; --rounds) monitor.startRound(now += 20ms);
   }
-  bool echo(uint64_t first, uint64_t second) { return monitor.record(std::array{first, second}); }
+  bool echo(uint64_t first, uint64_t second) {
+    return monitor.record(std::array{RailEcho{first}, RailEcho{second}}, now);
+  }
 
   RailMonitor monitor;
   Time now = 1h;

@@ -95,19 +95,21 @@ struct LinkEnd {
   explicit LinkEnd(size_t nics) : host(nics) {
     for (size_t nic = 0; nic < nics; ++nic) {
       device.controlEndpoints.push_back(std::make_unique<ControlEndpoint>(
-          std::move(host.openEndpoint(nic, {}).value()), device.packets, kMaxHeaderBytes, device.arrivedPackets));
+          std::move(host.openEndpoint(nic, {}).value()), nic, device.packets, kMaxHeaderBytes, device.arrivedPackets));
       remote.nics.push(host.nics()[nic]);
-      remote.controlEndpoints.push();
+      remote.control.byNic.push();
     }
-    rails.open(remote);
+    peer.setInUse(true);
+    rails.open(device.info, remote);
   }
 
   void tick(Time step) {
     host.time += step;
     device.clock.refresh();
-    if (const RailMask lost = rails.tick(ProbeRate::Busy); lost.any()) channel.onRailsLost(lost);
+    rails.tick(HeartbeatRate::Busy);
     channel.tick();
-    rails.heartbeats().sendUnsent(rails.controlPaths(), channel.unsequencedHeader());
+    rails.service(channel.unsequencedHeader());
+    channel.onRailsLost(rails.table().takeLost() | rails.takeDamaged());
     channel.service();
   }
 
@@ -116,7 +118,9 @@ struct LinkEnd {
     const PacketHeader header = reader.read<PacketHeader>().value();
     channel.onAcknowledged(header.acknowledged);
     if (header.sequence == 0) {
-      if (reader.read<uint8_t>() == Heartbeat::kType) rails.onHeartbeat(reader.read<Heartbeat>().value());
+      const std::optional<uint8_t> type = reader.read<uint8_t>();
+      if (type == Heartbeat::kType) rails.onHeartbeat(reader.read<Heartbeat>().value());
+      if (type == Probe::kType) rails.heartbeats().onProbe(reader.read<Probe>().value());
     } else if (channel.accept(header.sequence, reader.rest())) {
       note(reader.rest());
       while (Packet* heldBack = channel.takeHeldBack()) {
@@ -132,7 +136,7 @@ struct LinkEnd {
   [[nodiscard]] RailState state(size_t rail) const { return rails.table().state(rail); }
 
   RecordingHost host;
-  DeviceState device{host.setup(), true};
+  DeviceState device{host.setup(), false};
   PeerInfo remote;
   PeerBase peer{device};
   Rails rails{device, peer};

@@ -94,7 +94,8 @@ std::optional<base::IpAddress> BootstrapConnection::onLost(fabric::SocketId sock
   close(socket);
   if (std::erase(sockets_, socket) > 0 && sockets_.empty()) {
     rounds_ = 0;
-    nextRoundAt_ = std::min(nextRoundAt_, device_.now() + kHeadStart);
+    closedByPeer_ = error == 0;
+    nextRoundAt_ = std::min(nextRoundAt_, device_.now() + (closedByPeer_ ? Time{} : kHeadStart));
   }
   const auto lost = std::ranges::find(attempts_, socket, &Attempt::socket);
   if (lost == attempts_.end()) return std::nullopt;

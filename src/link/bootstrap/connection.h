@@ -43,6 +43,8 @@ class BootstrapConnection {
   [[nodiscard]] bool isAttempt(fabric::SocketId socket) const;
   [[nodiscard]] bool refusedEverywhere() const { return refusing_.size() == addresses_.size(); }
   [[nodiscard]] bool hasReached(const base::IpAddress& address) const { return reached_ == address; }
+  // Whether the last socket has come to its end of file.
+  [[nodiscard]] bool wasClosedByPeer() const { return sockets_.empty() && closedByPeer_; }
   // For an error message.
   [[nodiscard]] std::string describeAttempts() const;
 
@@ -72,6 +74,7 @@ class BootstrapConnection {
   std::vector<base::IpAddress> refusing_;
   std::optional<base::IpAddress> reached_;
   int lastError_ = 0;
+  bool closedByPeer_ = false;
 };
 
 }  // namespace weft::link

@@ -29,6 +29,7 @@ bool ControlChannel::enqueue(Packet* packet, bool mayWait) {
     return false;
   }
   peer_.activate();
+  if (allAcknowledged()) progressAt_ = device_.now();
   packet->sequence = ++latestSequence_;
   unacknowledged_.pushBack(*packet);
   queuedBytes_ += packet->bytes;
@@ -91,7 +92,7 @@ size_t ControlChannel::postBundle(ControlPath& path) {
   for (Packet* next = firstUnsent_; next != nullptr && windowAdmits(*next, bytesAhead);
        next = unacknowledged_.after(*next)) {
     const size_t grown = bytes + sizeof(Bundle::Length) + messageOf(*next).size();
-    if (grown > device_.setup.packetBytes()) break;
+    if (grown > device_.packetBytes) break;
     bytes = grown;
     bytesAhead += next->bytes;
     ++count;
@@ -115,6 +116,8 @@ size_t ControlChannel::postBundle(ControlPath& path) {
 void ControlChannel::onAcknowledged(uint64_t sequence) {
   if (sequence <= acknowledged_ || sequence > latestSequence_) return;
   if (hasUnsent() || isFull()) peer_.wake();
+  progressAt_ = device_.now();
+  if (unacknowledged_.front() != firstUnsent_) rails_.tester().noteWait(progressAt_ - unacknowledged_.front()->sentAt);
   for (; acknowledged_ < sequence; ++acknowledged_) {
     Packet& packet = *unacknowledged_.front();
     WEFT_ASSERT(packet.sequence == acknowledged_ + 1, "every packet is kept until it is acknowledged");

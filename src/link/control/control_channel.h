@@ -39,6 +39,8 @@ class ControlChannel {
   [[nodiscard]] bool allAcknowledged() const { return unacknowledged_.empty(); }
   [[nodiscard]] bool hasUnsent() const { return firstUnsent_ != nullptr; }
   [[nodiscard]] bool isFull() const { return queuedBytes_ >= kWindowBytes; }
+  // For how long packets have been queued without any of them being acknowledged.
+  [[nodiscard]] Time stalledFor() const { return allAcknowledged() ? Time{} : device_.now() - progressAt_; }
   void onAcknowledged(uint64_t sequence);
   void onRailsLost(RailMask rails);
 
@@ -89,6 +91,7 @@ class ControlChannel {
   Packet* firstUnsent_ = nullptr;  // in that list; those before it are in flight
   uint64_t latestSequence_ = 0;
   uint64_t acknowledged_ = 0;
+  Time progressAt_{};
   size_t queuedBytes_ = 0;
   size_t bytesInFlight_ = 0;
 

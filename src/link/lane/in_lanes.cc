@@ -21,8 +21,8 @@ void InLane::onClose(bool clean) {
   if (!endpoint_) return;
   const std::shared_ptr<LaneEndpoint> endpoint = std::move(endpoint_);
   unlink();
-  // The protocol without failover posts tagged receives on the endpoint, and only closing it cancels those.
-  if (clean && lanes_.device_.endpoints.areShared() && lanes_.device_.failover) {
+  // Only closing the endpoint cancels receives that are posted on it.
+  if (clean && lanes_.device_.endpoints.areShared() && !lanes_.device_.postsReceives) {
     endpoint->get().removeAddress(sender_);
   } else {
     endpoint->close();

@@ -15,7 +15,6 @@ constexpr Time kFirstTimeout = 2s;
 constexpr Time kLongestTimeout = 32s;
 // Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
 constexpr Time kCloggedByOrphansAfter = 400ms;
-constexpr Time kShortestDeliveryTimeout = 10s;
 constexpr unsigned kFaultsBeforeGivingUp = 6;
 
 }  // namespace
@@ -31,8 +30,11 @@ uint32_t OutLane::railSpeedMbps() const { return lanes_.rails_.table().speedMbps
 void OutLane::noteRate(double bytesPerSecond) { lanes_.rails_.table().noteRate(rail_, bytesPerSecond); }
 void OutLane::countRetransmission() { ++lanes_.rails_.table().counters(rail_).retransmissions; }
 
+void OutLane::noteDamage() { lanes_.rails_.tester().onDamage(rail_, 1); }
+
 void OutLane::open() {
-  const bool extra = id_.index >= lanes_.railCount();
+  const bool extra = lanes_.wouldBeExtra(*this);
+  if (extra && lanes_.device_.now() < declinedUntil_) return;
   if (extra && lanes_.device_.setup.domain->endpointSupply() != fabric::Supply::Plenty) {
     declinedUntil_ = lanes_.device_.now() + kDeclinedPause;
     return;
@@ -45,6 +47,7 @@ void OutLane::open() {
   endpoint_->addUser(*this);
   remoteNic_ = path.remote;
   state_ = State::Opening;
+  usualGap_ = kFirstGap;
   ++id_.epoch;
   lanes_.channel_.send(OpenLane{id_, path.remote, endpoint_->get().address(), extra});
 }
@@ -64,7 +67,7 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
   } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > kCloggedByOrphansAfter &&
              endpoint_->hasOrphanedPosts()) {
     lanes_.device_.endpoints.cancelOrphanedPosts();
-  } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > timeout() && lanes_.device_.failover) {
+  } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > timeout()) {
     onTimeout("no connection came about");
   } else {
     postBackoff_.noteFailure(now);
@@ -74,13 +77,24 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
 void OutLane::onError(int error) { onFault(base::explainErrno(error), PendingPosts::Orphan); }
 
 void OutLane::checkProgress() {
-  if (pendingPosts_ > 0 && lanes_.device_.now() - progressAt_ > timeout()) onTimeout("nothing arrives");
+  constexpr int kGapsOfAStall = 3;
+  if (pendingPosts_ == 0 && postBackoff_.failures() == 0) return;
+  const Time since =
+      pendingPosts_ > 0 ? progressAt_ : lanes_.device_.now() - postBackoff_.failingFor(lanes_.device_.now());
+  // Measured against heartbeats that have been echoed, so that a slow peer makes no rail look stalled.
+  const Time overtakenBy = lanes_.rails_.heartbeats().monitor().heardUpTo() - since;
+  RailTester& tester = lanes_.rails_.tester();
+  if (overtakenBy > tester.stallThreshold(rail_) + kGapsOfAStall * usualGap_) tester.onStall(rail_);
+  if (pendingPosts_ > 0 && lanes_.device_.now() - since > timeout()) onTimeout("nothing arrives");
 }
 
-Time OutLane::timeout() const { return base::Backoff::doubled(kFirstTimeout, timeouts_, kLongestTimeout); }
+Time OutLane::timeout() const {
+  return base::Backoff::doubled(lanes_.device_.withinTimeout(kFirstTimeout, 4), timeouts_, kLongestTimeout);
+}
 
 void OutLane::onTimeout(std::string cause) {
   ++timeouts_;
+  lanes_.rails_.tester().check(rail_);
   onFault(std::move(cause), PendingPosts::Cancel);
 }
 
@@ -97,8 +111,7 @@ void OutLane::drop(PendingPosts pending) {
   const std::optional<fabric::PeerAddr> peerAddr = std::exchange(peerAddr_, std::nullopt);
   postBackoff_.reset();
   unlink();
-  // Without failover the lane stays wanted: the receiver needs it to post its receives on, before it can grant.
-  if (lanes_.device_.failover) wanted_ = lanes_.allWanted_ = false;
+  wanted_ = lanes_.allWanted_ = false;
   lanes_.channel_.send(CloseLane{id_, clean});
 
   if (!lanes_.device_.endpoints.areShared() || (!clean && pending == PendingPosts::Cancel)) {
@@ -131,6 +144,13 @@ void OutLanes::wantEach() {
   for (const auto& lane : lanes_) lane->want();
 }
 
+OutLane& OutLanes::wantOne() {
+  OutLane& chosen = likeliest();
+  for (const auto& lane : lanes_) lane->wanted_ &= lane.get() == &chosen;
+  chosen.want();
+  return chosen;
+}
+
 template <class Predicate>
 bool OutLanes::any(Predicate holds) const {
   return std::any_of(lanes_.begin(), lanes_.end(), [&](const auto& lane) { return holds(*lane); });
@@ -146,6 +166,11 @@ bool OutLanes::anyOpening() const {
 
 bool OutLanes::anyRetrying() const {
   return any([&](const OutLane& lane) { return retriesAtEachPoll(lane.postBackoff_, device_.now()); });
+}
+
+bool OutLanes::wouldBeExtra(const OutLane& lane) const {
+  return !device_.endpoints.areShared() &&
+         any([&](const OutLane& other) { return &other != &lane && !other.isClosed(); });
 }
 
 void OutLanes::setBusy(bool busy) {
@@ -190,44 +215,31 @@ void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
   }
 }
 
-// Without failover a lane may wait for its rail, unless its posts take up an endpoint that others need.
 void OutLanes::onRailsLost(RailMask rails) {
-  if (!device_.failover && !device_.endpoints.areShared()) return;
   for (const auto& lane : lanes_) {
     if (rails.test(lane->rail_)) lane->drop(OutLane::PendingPosts::Orphan);
   }
 }
 
 void OutLanes::tick() {
+  if (device_.status.shortOfEndpoints || rails_.heartbeats().peerStatus().shortOfEndpoints) dropExtraLanes();
   if (!busy()) return;
-  // Silence on the rails has its own timeout.
-  if (!rails_.table().controlRail()) busySince_ = device_.now();
-  checkDelivery();
-  if (!device_.failover) return;
   for (const auto& lane : lanes_) lane->checkProgress();
 }
 
-void OutLanes::checkDelivery() {
-  const Time timeout = device_.setup.peerTimeout;
-  const Time waited = device_.now() - *busySince_;
-  if (timeout == Time{} || waited < std::max(timeout, kShortestDeliveryTimeout)) return;
-  std::string cause = device_.setup.domain->shortage();
-  if (cause.empty()) {
-    cause =
-        "a firewall that passes only some ports, an MTU too large for the path, or a peer that is out of descriptors "
-        "or locked memory (ulimit -n, -l)";
+void OutLanes::dropExtraLanes() {
+  for (const auto& lane : lanes_) {
+    if (!lane->isOpen() || lane->pendingPosts_ > 0 || !wouldBeExtra(*lane)) continue;
+    lane->declinedUntil_ = device_.now() + kDeclinedPause;
+    lane->drop(OutLane::PendingPosts::Orphan);
   }
-  peer_.fail(
-      {Status::RemoteError,
-       base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: {}",
-                    peer_.name(), rails_.table().describeAll(), seconds(waited),
-                    lastFault_.empty() ? "nothing arrives" : lastFault_, cause)});
 }
 
 void OutLanes::openWanted() {
+  if (!peer_.inUse()) return;
   for (const auto& lane : lanes_) {
-    if (lane->wanted_ && lane->state_ == OutLane::State::Closed && rails_.table().isUp(lane->rail_) &&
-        lane->reopenBackoff_.due(device_.now()) && device_.now() >= lane->declinedUntil_ && !peer_.failed()) {
+    if (lane->wanted_ && lane->state_ == OutLane::State::Closed && rails_.table().isInUse(lane->rail_) &&
+        lane->reopenBackoff_.due(device_.now()) && !peer_.failed()) {
       lane->open();
     }
   }

@@ -1,12 +1,14 @@
 // The lanes on which this device sends bulk data to one peer. A lane is a one-way connection on one rail.
 #pragma once
 
+#include <algorithm>
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "link/control/control_channel.h"
@@ -24,7 +26,8 @@ class OutLane final : private EndpointUser {
 
   [[nodiscard]] const LaneId& id() const { return id_; }
   [[nodiscard]] bool isOpen() const { return state_ == State::Open; }
-  // Has the lane opened as soon as its rail is up. With failover, one that was dropped must be wanted again.
+  [[nodiscard]] bool isClosed() const { return state_ == State::Closed; }
+  // Has the lane opened as soon as its rail is in use. One that was dropped must be wanted again.
   void want();
 
   [[nodiscard]] bool canPost(Time now) const { return isOpen() && postBackoff_.due(now); }
@@ -39,6 +42,10 @@ class OutLane final : private EndpointUser {
   }
   // Takes the completion of a pending post. True if it was delivered; otherwise the lane is dropped.
   bool noteCompletion(const fabric::Completion& completion, size_t bytes);
+  // Something that was sent on it has arrived with a wrong checksum.
+  void noteDamage();
+  // Drops it, since posts that it has completed seem not to have arrived.
+  void onPostsMissing() { onTimeout("nothing arrives"); }
 
   // Its rail. The first lane of each rail has that rail's index.
   [[nodiscard]] size_t rail() const { return rail_; }
@@ -57,6 +64,7 @@ class OutLane final : private EndpointUser {
     Cancel,  // their source must not be read again
   };
   static constexpr base::Backoff kReopenBackoff{2ms, 1024ms};
+  static constexpr Time kFirstGap = 130ms;  // the first post also waits for its connection
 
   void open();
   void onReady(const fabric::Address& receiver);
@@ -80,6 +88,7 @@ class OutLane final : private EndpointUser {
   std::optional<fabric::PeerAddr> peerAddr_;
   size_t pendingPosts_ = 0;
   Time progressAt_{};
+  Time usualGap_ = kFirstGap;  // the longest recent wait for a delivery
   base::Backoff postBackoff_ = kPostBackoff;
   base::Backoff reopenBackoff_ = kReopenBackoff;  // counts the faults since the last delivery
   unsigned timeouts_ = 0;                         // among those faults
@@ -103,8 +112,13 @@ class OutLanes {
   [[nodiscard]] bool anyOpening() const;
   // Whether a lane has just refused a post, and is worth trying again at the next poll.
   [[nodiscard]] bool anyRetrying() const;
-  // Whether the protocol has data to deliver. If none arrives for too long, the peer fails.
+  // For a protocol that needs exactly one lane, and has none open: wants the likeliest and no other.
+  OutLane& wantOne();
+  // Whether the protocol has data to deliver, and that some has arrived. If none does for too long, the peer fails.
   void setBusy(bool busy);
+  void noteProgress() {
+    if (busySince_) busySince_ = device_.now();
+  }
 
  private:
   friend class OutLane;
@@ -113,6 +127,7 @@ class OutLanes {
   // Lays the lanes out over the rails, enough for the side with more workers. None is opened yet.
   void plan(size_t remoteWorkers);
   [[nodiscard]] bool busy() const { return busySince_.has_value(); }
+  [[nodiscard]] Time stalledFor() const { return busySince_ ? device_.now() - *busySince_ : Time{}; }
   bool onReady(const LaneReady& message);
   bool onLost(const LaneLost& message);
   void onRailsLost(RailMask rails);
@@ -125,7 +140,8 @@ class OutLanes {
   [[nodiscard]] bool any(Predicate holds) const;
   void wantEach();
   void onCannotOpen(OutLane& lane, const Error& error);
-  void checkDelivery();
+  void dropExtraLanes();
+  [[nodiscard]] bool wouldBeExtra(const OutLane& lane) const;
 
   DeviceState& device_;
   PeerBase& peer_;
@@ -133,7 +149,7 @@ class OutLanes {
   ControlChannel& channel_;
   size_t firstWorker_;
   std::vector<std::unique_ptr<OutLane>> lanes_;
-  std::optional<Time> busySince_;  // or since the last delivery
+  std::optional<Time> busySince_;  // or since the last progress
   std::string lastFault_;
   bool allWanted_ = false;
   bool shortageReported_ = false;
@@ -159,8 +175,8 @@ inline bool OutLane::noteCompletion(const fabric::Completion& completion, size_t
   timeouts_ = 0;
   reopenBackoff_.reset();
   postBackoff_.reset();
-  progressAt_ = lanes_.device_.now();
-  if (lanes_.busySince_) lanes_.busySince_ = progressAt_;
+  const Time now = lanes_.device_.now();
+  usualGap_ = std::max(now - std::exchange(progressAt_, now), usualGap_ - usualGap_ / 8);
   lanes_.rails_.noteDelivery(rail_, bytes);
   return true;
 }

@@ -6,11 +6,13 @@
 
 namespace weft::link {
 
-Result<void> ControlPath::open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target) {
+Result<void> ControlPath::open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target,
+                               std::optional<uint8_t> sealAs) {
   const fabric::PeerAddr peerAddr = WEFT_TRY(tx->endpoint->insertAddress(target));
   close();
   tx_ = std::move(tx);
   peerAddr_ = peerAddr;
+  sealAs_ = sealAs;
   return {};
 }
 
@@ -22,6 +24,7 @@ bool ControlPath::send(Packet& packet, Time now) {
 
 bool ControlPath::post(Packet& packet, Time now) {
   if (!tx_ || !backoff_.due(now)) return false;
+  if (sealAs_ && packet.holders == 1) packet.seal(*sealAs_);
   const fabric::PostResult result = tx_->endpoint->send(peerAddr_, packet.buffer(), packet);
   if (result == fabric::PostResult::Busy || result == fabric::PostResult::Failed) {
     backoff_.noteFailure(now);
@@ -36,15 +39,15 @@ bool ControlPath::post(Packet& packet, Time now) {
 }
 
 bool ControlPath::sendUnlessOneIsPending(Packet& packet, Time now) {
-  if ((lastProbe_ != nullptr && lastProbe_->holders > 1) || !post(packet, now)) return false;
-  if (lastProbe_ != nullptr) lastProbe_->release();
-  lastProbe_ = &packet;
+  if ((lastPacket_ != nullptr && lastPacket_->holders > 1) || !post(packet, now)) return false;
+  if (lastPacket_ != nullptr) lastPacket_->release();
+  lastPacket_ = &packet;
   ++packet.holders;
   return true;
 }
 
 void ControlPath::close() {
-  if (lastProbe_ != nullptr) std::exchange(lastProbe_, nullptr)->release();
+  if (lastPacket_ != nullptr) std::exchange(lastPacket_, nullptr)->release();
   if (tx_.use_count() > 1) tx_->endpoint->removeAddress(peerAddr_);
   tx_.reset();
   connectedAt_.reset();

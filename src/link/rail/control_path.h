@@ -15,7 +15,8 @@ class ControlPath {
   ControlPath& operator=(const ControlPath&) = delete;
   ~ControlPath() { close(); }
 
-  Result<void> open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target);
+  // With `sealAs`, packets carry checksums and name that rail.
+  Result<void> open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target, std::optional<uint8_t> sealAs);
   void close();
 
   // False if the endpoint did not take the packet.
@@ -32,8 +33,9 @@ class ControlPath {
 
   std::shared_ptr<TxEndpoint> tx_;
   fabric::PeerAddr peerAddr_ = 0;
+  std::optional<uint8_t> sealAs_;
   base::Backoff backoff_ = kPostBackoff;
-  Packet* lastProbe_ = nullptr;  // we hold it, so a second holder means that its send is still pending
+  Packet* lastPacket_ = nullptr;  // we hold it, so a second holder means that its send is still pending
   std::optional<Time> connectedAt_;
 };
 

@@ -16,38 +16,52 @@ Result<void> ControlPaths::openAll() {
 bool ControlPaths::isDueToReopen(size_t rail) const {
   // A provider without cheap endpoints reconnects by itself, or has no connections.
   if (!device_.traits.cheapEndpoints) return false;
-  const Time interval = std::max<Time>(device_.withinTimeout(kProbeInterval, 8), 500ms);
+  // A guess that has never worked is worth few tries while other rails do.
+  constexpr Time kIntervalForGuesses = 30s;
+  if (rails_.isUnlikely(rail) && rails_.controlRail()) return device_.now() - openedAt_[rail] >= kIntervalForGuesses;
+  const Time interval = std::max<Time>(device_.withinTimeout(kReopenInterval, 8), 500ms);
   // A path that has connected is worth a longer wait, but a short timeout must leave room for another try.
   const std::optional<Time> connectedAt = paths_[rail].connectedAt();
   if (connectedAt && *connectedAt >= openedAt_[rail]) {
-    return device_.now() - *connectedAt >= std::min(2 * interval, kProbeInterval);
+    return device_.now() - *connectedAt >= std::min(2 * interval, kReopenInterval);
   }
   return device_.now() - openedAt_[rail] >= interval;
 }
 
 void ControlPaths::reopen(size_t rail) {
   openedAt_[rail] = device_.now();
-  const Result<void> opened = device_.traits.cheapEndpoints ? openOwn(rail) : openShared(rail);
+  const Result<void> opened = device_.traits.cheapEndpoints ? openOwn(paths_[rail], rail) : openShared(rail);
   rails_.setObstacle(opened ? std::string() : opened.error().message);
   // Out of descriptors, the old connection is better than none.
   if (!opened && device_.traits.cheapEndpoints) static_cast<void>(openShared(rail));
 }
 
-Result<void> ControlPaths::openShared(size_t rail) {
-  const Path& nics = rails_.path(rail);
-  return paths_[rail].open(device_.controlEndpoints[nics.local]->tx(), rails_.remote().controlEndpoints[nics.remote]);
+bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
+  return device_.traits.cheapEndpoints && !device_.status.shortOfEndpoints && openOwn(path, rail);
 }
 
-Result<void> ControlPaths::openOwn(size_t rail) {
-  const Path& nics = rails_.path(rail);
-  paths_[rail].close();
-  TxEndpoint own{WEFT_TRY(device_.endpoints.openInControlDomain(nics.local))};
-  return paths_[rail].open(std::make_shared<TxEndpoint>(std::move(own)), rails_.remote().controlEndpoints[nics.remote]);
+void ControlPaths::follow(size_t rail) {
+  if (!rails_.answers(rail) || !openShared(rail)) reopen(rail);
+}
+
+Result<void> ControlPaths::openShared(size_t rail) {
+  return open(paths_[rail], rail, device_.controlEndpoints[rails_.path(rail).local]->tx());
+}
+
+Result<void> ControlPaths::openOwn(ControlPath& path, size_t rail) {
+  path.close();
+  TxEndpoint own{WEFT_TRY(device_.endpoints.openInControlDomain(rails_.path(rail).local))};
+  return open(path, rail, std::make_shared<TxEndpoint>(std::move(own)));
+}
+
+Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<TxEndpoint> tx) {
+  const auto sealAs = device_.traits.needsChecksums ? std::optional(static_cast<uint8_t>(rail)) : std::nullopt;
+  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], sealAs);
 }
 
 // Packets for a peer that is cut off can stay in a shared endpoint's send queue for good, and leave no room for other
-// peers. Only closing an endpoint empties that queue, and a control endpoint is never closed. So a new endpoint takes
-// over its sending.
+// peers. Only closing an endpoint empties that queue, and peers know the control endpoint's address. So a new endpoint
+// takes over its sending.
 void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
   constexpr Time kCloggedAfter = 400ms;
   if (device_.traits.queuePerPeer) return;
@@ -59,7 +73,7 @@ void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
     // Refused packets show a clogged queue only if the peer is alive. One that has never answered on a rail has at
     // least just answered the handshake.
     const bool peerIsAlive =
-        nics.proven ? rails_.isUp(rail) || now - lastHeardAt < kTotalSilence : !rails_.hasReachedAny();
+        nics.proven ? rails_.answers(rail) || now - lastHeardAt < kTotalSilence : !rails_.hasReachedAny();
     // A first connection may just be slow, and each new endpoint starts it again.
     const Time limit = nics.proven ? kCloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
     // An endpoint that has never taken a packet is still connecting.

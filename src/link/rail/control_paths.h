@@ -10,8 +10,8 @@
 
 namespace weft::link {
 
-// A TCP connection that gets no answer backs off for minutes, so a rail that is not up gets a new one this often.
-inline constexpr Time kProbeInterval = 2s;
+// A TCP connection that gets no answer backs off for minutes, so a rail that does not answer gets a new one this often.
+inline constexpr Time kReopenInterval = 2s;
 
 class ControlPaths {
  public:
@@ -20,21 +20,30 @@ class ControlPaths {
   [[nodiscard]] ControlPath& operator[](size_t rail) { return paths_[rail]; }
 
   Result<void> openAll();
-  // For a rail that is not up. Where endpoints are cheap, reopening gives it an endpoint, and so a connection, of its
-  // own.
+  // For a rail that does not answer. Where endpoints are cheap, reopening gives it an endpoint, and so a connection, of
+  // its own.
   [[nodiscard]] bool isDueToReopen(size_t rail) const;
   void reopen(size_t rail);
+  // Gives `path` a connection of its own on that rail. False where that would cost too much.
+  bool openSeparately(ControlPath& path, size_t rail);
+  // Packets were lost on a connection that we no longer use, and its other end may never learn that it is dead.
+  void noteAbandoned(size_t rail) { ++abandoned_[rail]; }
+  [[nodiscard]] uint8_t abandoned(size_t rail) const { return abandoned_[rail]; }
+  // One of the rail's two control endpoints has been replaced.
+  void follow(size_t rail);
   // For shared endpoints. `lastHeardAt` is when the peer's last heartbeat came.
   void replaceCloggedEndpoints(Time lastHeardAt);
 
  private:
   Result<void> openShared(size_t rail);
-  Result<void> openOwn(size_t rail);
+  Result<void> openOwn(ControlPath& path, size_t rail);
+  Result<void> open(ControlPath& path, size_t rail, std::shared_ptr<TxEndpoint> tx);
 
   DeviceState& device_;
   RailTable& rails_;
   std::array<ControlPath, kMaxRails> paths_;
   std::array<Time, kMaxRails> openedAt_{};
+  std::array<uint8_t, kMaxRails> abandoned_{};
   int64_t endpointsReplaced_ = 0;
 };
 

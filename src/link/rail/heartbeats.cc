@@ -1,6 +1,7 @@
 #include "link/rail/heartbeats.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace weft::link {
 namespace {
@@ -21,35 +22,54 @@ constexpr Time kIntervalWhileARailIsDown = 250ms;
 
 }  // namespace
 
-void Heartbeats::onHeartbeat(const Heartbeat& heartbeat) {
-  const bool probes = heartbeat.urgency == Heartbeat::Urgency::Probe;
+bool Heartbeats::onHeartbeat(const Heartbeat& heartbeat) {
+  const bool isUrgent = heartbeat.urgency == Heartbeat::Urgency::AtOnce;
   lastHeardAt_ = device_.now();
   peersIdleInterval_ = std::chrono::milliseconds(heartbeat.idleIntervalMs);
-  if (probes) probeHeardAt_ = lastHeardAt_;
-  if (monitor_.record(heartbeat.echoes)) silentSince_.reset();
-  if (heartbeat.round <= heard_[heartbeat.rail]) return;
-  heard_[heartbeat.rail] = heartbeat.round;
-  if (heartbeat.urgency != Heartbeat::Urgency::None) answerDue_ = true;
-  if (!probes) return;
-  // The monitor remembers few rounds. So probes in quick succession get the last round again, with the new echo.
-  device_.now() - roundAt_ < kFastPace.shortest ? queueOnAllRails() : startRound(false);
+  addressesKnownToPeer_ = std::max(addressesKnownToPeer_, heartbeat.knownAddresses);
+  if (isUrgent) urgentHeardAt_ = lastHeardAt_;
+  if (monitor_.record(heartbeat.echoes, lastHeardAt_)) silentSince_.reset();
+  if (echoes_.note(heartbeat)) {
+    if (heartbeat.urgency != Heartbeat::Urgency::None) answerDue_ = true;
+    if (isUrgent) sendNews();
+  }
+  if (heartbeat.round < peersRound_) return false;
+  peersRound_ = heartbeat.round;
+  peerStatus_ = heartbeat.status;
+  return true;
 }
+
+void Heartbeats::onProbe(const Probe& probe) {
+  if (echoes_.note(probe, device_.clock.refresh())) sendNews();
+}
+
+// The peer sends again at once, so a rail that damages everything would keep both ends spinning without the pause.
+void Heartbeats::onDamagedPacket(size_t rail, size_t nic) {
+  constexpr Time kLeastPause = 2ms;
+  if (!echoes_.noteDamage(rail, nic)) return;
+  answerDue_ = true;
+  if (device_.now() - std::exchange(damageReportedAt_, device_.now()) >= kLeastPause) sendNews();
+}
+
+// The monitor remembers few rounds. So news in quick succession gets the last round again.
+void Heartbeats::sendNews() { device_.now() - roundAt_ < kFastPace.shortest ? queueOnAllRails() : startRound(fast_); }
 
 Time Heartbeats::idleInterval() const { return kIdlePace.with(device_.heartbeatLoad.rails); }
 
-void Heartbeats::tick(ProbeRate rate) {
-  if (rate == ProbeRate::Off) silentSince_.reset();
+void Heartbeats::tick(HeartbeatRate rate) {
+  if (rate == HeartbeatRate::Off) silentSince_.reset();
   const Time fast = kFastPace.with(device_.heartbeatLoad.fastRails);
   const Time idle = device_.withinTimeout(std::max(idleInterval(), peersIdleInterval_), 8);
 
   bool suspicious = silence() > fast;
-  for (size_t rail = 0; rail < rails_.count(); ++rail) suspicious |= rails_.isUp(rail) && monitor_.lag(rail) > Time{};
-  fast_ = rate != ProbeRate::Off && (rate == ProbeRate::Busy || suspicious) && silence() < kTotalSilence;
+  for (size_t rail = 0; rail < rails_.count(); ++rail)
+    suspicious |= rails_.answers(rail) && monitor_.lag(rail) > Time{};
+  fast_ = rate != HeartbeatRate::Off && (rate == HeartbeatRate::Busy || suspicious) && silence() < kTotalSilence;
 
   const Time now = device_.now();
   if (now - roundAt_ < fast) return;
   const Time interval = fast_ ? fast : rails_.allUp() ? idle : std::min(idle, kIntervalWhileARailIsDown);
-  const bool asking = rate != ProbeRate::Off && now - askedAt_ >= interval;
+  const bool asking = rate != HeartbeatRate::Off && now - askedAt_ >= interval;
   if (asking || answerDue_) startRound(asking);
 }
 
@@ -68,23 +88,50 @@ void Heartbeats::queueOnAllRails() {
   peer_.wake();
 }
 
+Heartbeat Heartbeats::commonPart() const {
+  Heartbeat heartbeat;
+  heartbeat.idleIntervalMs = static_cast<uint16_t>(idleInterval() / 1ms);
+  heartbeat.round = monitor_.round();
+  heartbeat.knownAddresses = rails_.controlAddresses().version;
+  heartbeat.status = device_.status;
+  echoes_.fillIn(heartbeat, device_.now());
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (isGray(rails_.fault(rail))) heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote);
+  }
+  return heartbeat;
+}
+
 void Heartbeats::sendUnsent(ControlPaths& paths, const PacketHeader& header) {
   using enum Heartbeat::Urgency;
   const Time now = device_.now();
-  const auto intervalMs = static_cast<uint16_t>(idleInterval() / 1ms);
+  Heartbeat heartbeat = commonPart();
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     if (!unsent_.test(rail)) continue;
-    const Path& nics = rails_.path(rail);
-    const auto urgency = !rails_.isUp(rail) ? Probe : asking_ ? Answer : None;
-    Heartbeat heartbeat{static_cast<uint8_t>(rail), nics.local, nics.remote, urgency, intervalMs, monitor_.round(), {}};
-    for (const uint64_t round : heard_) heartbeat.echoes.push(round);
+    heartbeat.rail = static_cast<uint8_t>(rail);
+    heartbeat.fromNic = rails_.path(rail).local;
+    heartbeat.toNic = rails_.path(rail).remote;
+    heartbeat.abandoned = paths.abandoned(rail);
+    heartbeat.urgency = !rails_.answers(rail) ? AtOnce : asking_ ? Answer : None;
     ControlPath& path = paths[rail];
     if (Packet* packet = encodePacket(device_.packets, header, heartbeat)) {
-      const bool sharesAQueue = urgency == Probe && !device_.traits.cheapEndpoints;
+      const bool sharesAQueue = heartbeat.urgency == AtOnce && !device_.traits.cheapEndpoints;
       unsent_[rail] = !(sharesAQueue ? path.sendUnlessOneIsPending(*packet, now) : path.send(*packet, now));
       packet->release();
     }
-    if (unsent_.test(rail) && retriesAtEachPoll(path.backoff(), now)) peer_.wake();
+    if (!unsent_.test(rail)) {
+      if (addressesKnownToPeer_ < device_.info.control.version) sendAddresses(path, header);
+    } else if (rails_.isUnlikely(rail)) {
+      unsent_.reset(rail);
+    } else if (retriesAtEachPoll(path.backoff(), now)) {
+      peer_.wake();
+    }
+  }
+}
+
+void Heartbeats::sendAddresses(ControlPath& path, const PacketHeader& header) {
+  if (Packet* packet = encodePacket(device_.packets, header, device_.info.control)) {
+    path.send(*packet, device_.now());
+    packet->release();
   }
 }
 

@@ -1,19 +1,19 @@
 // When rounds of heartbeats go to one peer, and what we have heard from it.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
 #include "link/rail/control_paths.h"
+#include "link/rail/echoes.h"
 #include "link/rail/rail_monitor.h"
 #include "link/rail/rail_table.h"
 
 namespace weft::link {
 
 // How often we ask the peer to answer.
-enum class ProbeRate : uint8_t {
+enum class HeartbeatRate : uint8_t {
   Off,   // no comm is open: only answer the peer
   Idle,  // nothing is in flight
   Busy,  // something is in flight
@@ -22,7 +22,7 @@ enum class ProbeRate : uint8_t {
 class Heartbeats {
  public:
   Heartbeats(DeviceState& device, PeerBase& peer, const RailTable& rails)
-      : device_(device), peer_(peer), rails_(rails) {}
+      : device_(device), peer_(peer), rails_(rails), monitor_(device.traits.retransmitsAfter) {}
 
   [[nodiscard]] RailMonitor& monitor() { return monitor_; }
   [[nodiscard]] const RailMonitor& monitor() const { return monitor_; }
@@ -30,7 +30,8 @@ class Heartbeats {
   [[nodiscard]] Time silence() const { return silentSince_ ? device_.now() - *silentSince_ : Time{}; }
   [[nodiscard]] Time lastHeardAt() const { return lastHeardAt_; }
   // Whether the peer has lately been trying to bring one of its rails up.
-  [[nodiscard]] bool peerIsProbing() const { return device_.now() - probeHeardAt_ < kProbeInterval; }
+  [[nodiscard]] bool peerIsUrgent() const { return device_.now() - urgentHeardAt_ < kReopenInterval; }
+  [[nodiscard]] const DeviceStatus& peerStatus() const { return peerStatus_; }
   [[nodiscard]] bool isFast() const { return fast_; }
   [[nodiscard]] bool hasUnsent() const { return unsent_.any(); }
   // Neither side waits for a heartbeat.
@@ -39,26 +40,38 @@ class Heartbeats {
   void noteSignOfLife() {
     if (silentSince_) silentSince_ = device_.now();
   }
-  // Takes the echoes of the peer's heartbeat, and answers it if it asks for that.
-  void onHeartbeat(const Heartbeat& heartbeat);
+  // Takes the echoes of the peer's heartbeat, and answers it if it asks for that. False if a later round has come
+  // already.
+  bool onHeartbeat(const Heartbeat& heartbeat);
+  void onProbe(const Probe& probe);
+  // A packet that names that rail of the peer has reached our NIC with a wrong checksum.
+  void onDamagedPacket(size_t rail, size_t nic);
   // Starts a round if one is due.
-  void tick(ProbeRate rate);
+  void tick(HeartbeatRate rate);
   void startRound(bool asking);
+  // Has a round go out at the end of this poll.
+  void sendNews();
   void askSoon() { askedAt_ = {}; }
   void sendUnsent(ControlPaths& paths, const PacketHeader& header);
 
  private:
   [[nodiscard]] Time idleInterval() const;
   void queueOnAllRails();
+  [[nodiscard]] Heartbeat commonPart() const;
+  void sendAddresses(ControlPath& path, const PacketHeader& header);
 
   DeviceState& device_;
   PeerBase& peer_;
   const RailTable& rails_;
   RailMonitor monitor_;
 
-  std::array<uint64_t, kMaxRails> heard_{};  // the peer's latest round on each of its rails, which we echo
+  Echoes echoes_;
+  uint64_t peersRound_ = 0;  // the latest, on any rail
+  DeviceStatus peerStatus_;
+  uint64_t addressesKnownToPeer_ = 0;
+  Time damageReportedAt_{};
   Time lastHeardAt_{};
-  Time probeHeardAt_{};
+  Time urgentHeardAt_{};
   Time peersIdleInterval_{};
   bool answerDue_ = false;
 

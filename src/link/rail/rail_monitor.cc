@@ -5,30 +5,36 @@
 namespace weft::link {
 namespace {
 
+// On a local network, moving to another rail is cheaper than waiting for TCP to send a packet again.
+constexpr Time kLocalThreshold = 100ms;
+constexpr Time kLocalRoundTrip = 10ms;
+constexpr Time kTcpRetransmitsAfter = 200ms;
 // A rail with a history of queueing gets more time, but never so much that a fault stalls traffic for a second.
-constexpr Time kLeastThreshold = 160ms;
-constexpr Time kMostThreshold = 700ms;
+constexpr Time kMostExtraTime = 600ms;
 constexpr int kThresholdPerLag = 3;
 constexpr int kLagMemory = 128;  // rounds
 
 }  // namespace
 
-bool RailMonitor::record(std::span<const uint64_t> echoes) {
+bool RailMonitor::record(std::span<const RailEcho> echoes, Time now) {
   const uint64_t before = latestEcho_;
   for (size_t rail = 0; rail < echoes.size(); ++rail) {
     Record& record = rails_.at(rail);
-    if (echoes[rail] <= record.echo || echoes[rail] > round_) continue;
+    const uint64_t echo = echoes[rail].round;
+    if (echo <= record.echo || echo > round_) continue;
     // Only an unbroken run of rounds measures a queue; a gap is an outage or an idle spell.
-    const bool unbroken = echoes[rail] - record.echo <= 2 && record.echo + 2 < before;
-    const Time lateness = unbroken ? std::min(lag(rail), kMostThreshold) : Time{};
+    const bool unbroken = echo - record.echo <= 2 && record.echo + 2 < before;
+    const Time lateness = unbroken ? std::min(lag(rail), kMostExtraTime) : Time{};
     record.worstLag = std::max(lateness, record.worstLag - record.worstLag / kLagMemory);
-    record.echo = echoes[rail];
+    record.echo = echo;
     latestEcho_ = std::max(latestEcho_, record.echo);
   }
-  return latestEcho_ > before;
+  if (latestEcho_ == before) return false;
+  shortestRoundTrip_ = std::min(shortestRoundTrip_, now - heardUpTo());
+  return true;
 }
 
-void RailMonitor::raiseThreshold(size_t rail) { rails_[rail].worstLag = kMostThreshold / kThresholdPerLag; }
+void RailMonitor::raiseThreshold(size_t rail) { rails_[rail].worstLag = kMostExtraTime / kThresholdPerLag; }
 
 Time RailMonitor::lag(size_t rail) const {
   const Record& record = rails_[rail];
@@ -36,10 +42,16 @@ Time RailMonitor::lag(size_t rail) const {
   return std::max(Time{}, timeOf(latestEcho_) - std::max(timeOf(record.echo + 1), record.deliveredAt));
 }
 
+Time RailMonitor::leastThreshold() const {
+  if (retransmitsAfter_ > Time{}) return kLocalThreshold + retransmitsAfter_;
+  return kLocalThreshold + (shortestRoundTrip_ < kLocalRoundTrip ? Time{} : kTcpRetransmitsAfter + shortestRoundTrip_);
+}
+
 // One report is not enough: a peer that has just woken may have read one rail's queue and not yet another's.
-bool RailMonitor::detectFailure(size_t rail) {
+bool RailMonitor::detectFailure(size_t rail, Time atLeast) {
   Record& record = rails_[rail];
-  if (lag(rail) < std::min(kLeastThreshold + kThresholdPerLag * record.worstLag, kMostThreshold)) {
+  const Time threshold = leastThreshold() + std::min(kThresholdPerLag * record.worstLag, kMostExtraTime);
+  if (lag(rail) < std::max(threshold, atLeast)) {
     record.suspectedAt = 0;
     return false;
   }

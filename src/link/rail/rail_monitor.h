@@ -17,12 +17,15 @@ namespace weft::link {
 
 class RailMonitor {
  public:
+  // See fabric::Traits.
+  explicit RailMonitor(Time retransmitsAfter = {}) : retransmitsAfter_(retransmitsAfter) {}
+
   // Rounds count from 1.
   void startRound(Time now) { sentAt_[++round_ % kRoundsKept] = now; }
   [[nodiscard]] uint64_t round() const { return round_; }
 
   // True if the echoes tell of a newer round than any before.
-  bool record(std::span<const uint64_t> echoes);
+  bool record(std::span<const RailEcho> echoes, Time now);
   // Delivered data shows that a rail works, even while heartbeats queue behind that data.
   void noteDelivery(size_t rail, Time now) { rails_[rail].deliveredAt = now; }
   // For a rail that was declared down and turned out to be only slow.
@@ -34,11 +37,13 @@ class RailMonitor {
   [[nodiscard]] Time heardUpTo() const { return timeOf(latestEcho_); }
   [[nodiscard]] Time heardUpTo(size_t rail) const { return timeOf(rails_[rail].echo); }
   [[nodiscard]] Time lag(size_t rail) const;
-  // True once the rail's lag has been over its threshold in two reports.
-  bool detectFailure(size_t rail);
+  // The least time for which a rail must pass nothing before that is held against it.
+  [[nodiscard]] Time leastThreshold() const;
+  // True once the rail's lag has been over its threshold, and over `atLeast`, in two reports.
+  bool detectFailure(size_t rail, Time atLeast = {});
 
  private:
-  static constexpr size_t kRoundsKept = 64;
+  static constexpr size_t kRoundsKept = 256;
 
   struct Record {
     uint64_t echo = 0;
@@ -49,6 +54,8 @@ class RailMonitor {
 
   [[nodiscard]] Time timeOf(uint64_t round) const;
 
+  Time retransmitsAfter_;
+  Time shortestRoundTrip_ = 1s;
   uint64_t round_ = 0;
   uint64_t latestEcho_ = 0;
   std::array<Time, kRoundsKept> sentAt_{};

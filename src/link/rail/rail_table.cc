@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/log.h"
+#include "base/text.h"
 #include "stats/snapshot.h"
 
 namespace weft::link {
@@ -15,14 +15,24 @@ std::string describeNic(const fabric::Nic& nic) {
 
 constexpr bool mayChange(RailState from, RailState to) {
   using enum RailState;
-  if (to == Up) return from != Up;
-  return (from == Connecting && to == Skipped) || (from == Up && to >= Silent) || (from == Silent && to == Down);
+  if (from == Connecting) return to == Up || to == Skipped;
+  if (from == Up) return to >= Suspect;
+  if (from == Suspect) return to == Up || to >= Silent;
+  return to == Suspect || (from == Silent && to == Down);
+}
+
+// A number that both ends agree on, so that TCP's acknowledgements ride on replies. The end with more peers decides,
+// and its successive peers get successive numbers.
+uint64_t turnOf(const PeerInfo& own, const PeerInfo& remote) {
+  const bool weDecide = std::pair(own.generation, own.device) > std::pair(remote.generation, remote.device);
+  return weDecide ? own.device + own.generation : remote.device + remote.generation;
 }
 
 }  // namespace
 
-void RailTable::plan(const PeerInfo& remote) {
+void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
   remote_ = &remote;
+  controlAddresses_ = remote.control;
   std::vector<base::IpAddress> addresses;
   std::vector<std::string> names;
   for (const fabric::Nic& nic : remote.nics) {
@@ -30,49 +40,129 @@ void RailTable::plan(const PeerInfo& remote) {
     names.push_back(describeNic(nic));
   }
   paths_ = planPaths(device_.nics, addresses);
+  if (own.wantsFewRails || remote.wantsFewRails) keepFewPaths();
   for (Rail& rail : rails_) rail.changedAt = device_.now();
-  if (!paths_.empty()) return;
+  if (!paths_.empty()) return spreadControl(turnOf(own, remote));
   peer_.fail({Status::InvalidUsage,
               base::format("{} has only {}, which {} here cannot reach; choose NICs of one network and address "
                            "family with WEFT_NICS",
                            peer_.name(), base::join(names), describeNic(device_.nics[0]))});
 }
 
-void RailTable::setState(size_t rail, RailState to) {
-  Rail& entry = rails_[rail];
-  const RailState from = entry.state;
-  WEFT_ASSERT(mayChange(from, to), "a rail changes its state only as RailState describes");
-  logChange(rail, from, to);
-  entry.state = to;
-  if (from == RailState::Up || to == RailState::Up) entry.changedAt = device_.now();
-  if (from == RailState::Up && to == RailState::Down) ++entry.counters.failovers;
-  if (to == RailState::Up) paths_[rail].proven = true;
-  chooseControlRail();
+// Each rail costs a connection. Two that should work are enough for failover.
+void RailTable::keepFewPaths() {
+  std::ranges::stable_sort(paths_, {}, &Path::tier);
+  size_t expected = 0;
+  std::erase_if(paths_, [&](const Path& path) { return path.expected && ++expected > 2; });
 }
 
-void RailTable::logChange(size_t rail, RailState from, RailState to) const {
-  using enum RailState;
-  constexpr Time kOutageWorthAWarning = 2s;
-  const Time absence = device_.now() - changedAt(rail);
-  if (from == Up && to == Down) {
-    base::warn(
-        "rail {} to {} has stopped answering; its traffic moves to the other rails until it is back. Check "
-        "that link's cable, switch port and firewall",
-        describe(rail), peer_.name());
-  } else if (to == Skipped || to == Down) {
-    base::warn("rail {} to {} does not answer and is skipped until it does. {}", describe(rail), peer_.name(),
-               obstacle_.empty() ? "Check that link's cable, switch port, routes and firewall" : obstacle_);
-  } else if (from == Skipped || from == Down) {
-    base::info("rail {} to {} is back after {:.1f} s", describe(rail), peer_.name(), seconds(absence));
-  } else if (from == Silent && !controlRail_ && absence + kTotalSilence >= kOutageWorthAWarning) {
-    base::warn("{} did not answer on any rail ({}) for {:.1f} s; traffic goes on", peer_.name(), describeAll(),
-               seconds(absence + kTotalSilence));
+// Picks one of the best rails, in an order that is the same at both ends.
+void RailTable::spreadControl(uint64_t turn) {
+  const auto drawbacks = [&](size_t rail) { return std::pair(paths_[rail].tier, UINT32_MAX - speedMbps(rail)); };
+  std::vector<size_t> best;
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (!best.empty() && drawbacks(rail) < drawbacks(best[0])) best.clear();
+    if (best.empty() || drawbacks(rail) == drawbacks(best[0])) best.push_back(rail);
   }
+  const bool byOurNics = device_.info.device < remote_->device;
+  std::ranges::stable_sort(best, {}, [&](size_t rail) { return byOurNics ? paths_[rail].local : paths_[rail].remote; });
+  preferredForControl_ = best[turn % best.size()];
+}
+
+void RailTable::setState(size_t rail, RailState to) {
+  Rail& entry = rails_[rail];
+  WEFT_ASSERT(mayChange(entry.state, to), "a rail changes its state only as RailState describes");
+  if (answers(rail) && to != RailState::Up) lost_.set(rail);
+  entry.state = to;
+  entry.changedAt = device_.now();
+  entry.rate = 0;
+  if (to == RailState::Up) {
+    entry.fault = RailFault::None;
+    entry.passes = Passes::AllSizes;
+  } else if (!answers(rail) && entry.passes == Passes::AllSizes) {
+    entry.passes = Passes::Unknown;
+  }
+  if (answers(rail)) paths_[rail].proven = true;
+  chooseRails();
+  peer_.wake();
+}
+
+void RailTable::setFault(size_t rail, RailFault fault) {
+  rails_[rail].fault = fault;
+  chooseRails();
+}
+
+void RailTable::setPasses(size_t rail, Passes passes) {
+  rails_[rail].passes = passes;
+  chooseRails();
+}
+
+void RailTable::setFaultyAtPeer(RailMask rails) {
+  if (std::exchange(faultyAtPeer_, rails) != rails) chooseRails();
 }
 
 bool RailTable::allUp() const {
-  const std::span used = std::span(rails_).first(count());
-  return std::all_of(used.begin(), used.end(), [](const Rail& rail) { return rail.state == RailState::Up; });
+  for (size_t rail = 0; rail < count(); ++rail) {
+    if (!isUp(rail) && !isUnlikely(rail)) return false;
+  }
+  return true;
+}
+
+RailTable::Soundness RailTable::soundness(size_t rail) const {
+  using enum Soundness;
+  // Traffic would block the heartbeats of a rail that passes only small packets, and hide the cause from its test.
+  constexpr Time kWaitForTest = 1s;
+  const Rail& entry = rails_[rail];
+  if (!answers(rail)) return Unusable;
+  if (isUp(rail)) return faultyAtPeer_[rail] ? Doubtful : Sound;
+  if (entry.passes == Passes::AllSizes) return entry.fault == RailFault::Corrupting ? Corrupting : Doubtful;
+  const bool waits = entry.passes == Passes::Unknown && device_.now() - entry.changedAt < kWaitForTest;
+  return waits ? Unusable : SmallPacketsAtBest;
+}
+
+bool RailTable::hasAlternativeTo(size_t rail) const {
+  for (size_t other = 0; other < count(); ++other) {
+    if (other != rail && soundness(other) <= Soundness::Corrupting) return true;
+  }
+  return false;
+}
+
+void RailTable::chooseRails() {
+  std::pair<Soundness, uint8_t> best{Soundness::SmallPacketsAtBest, UINT8_MAX};
+  RailMask chosen;
+  for (size_t rail = 0; rail < count(); ++rail) {
+    const std::pair drawbacks{soundness(rail), paths_[rail].tier};
+    if (drawbacks < best) chosen.reset();
+    best = std::min(best, drawbacks);
+    chosen[rail] = drawbacks == best;
+  }
+  if (chosen != inUse_) peer_.wake();
+  lost_ |= std::exchange(inUse_, chosen) & ~chosen;
+  chooseControlRail();
+}
+
+void RailTable::preferForControl(size_t rail) {
+  preferredForControl_ = rail;
+  chooseControlRail();
+}
+
+void RailTable::setUnderTest(RailMask rails) {
+  underTest_ = rails;
+  chooseControlRail();
+}
+
+// Control packets stay on one rail, where they keep their order, and leave it for good only for a much faster one.
+void RailTable::chooseControlRail() {
+  const RailMask candidates = (inUse_ & ~underTest_).any() ? inUse_ & ~underTest_ : inUse_;
+  controlRail_.reset();
+  for (size_t step = 0; step < count(); ++step) {
+    const size_t rail = (preferredForControl_ + step) % count();
+    if (!candidates[rail]) continue;
+    if (!controlRail_) controlRail_ = rail;
+    const double toBeat = 3 * rate(*controlRail_);
+    if (toBeat > 0 && rate(rail) > toBeat) controlRail_ = rail;
+  }
+  if (controlRail_ && candidates[preferredForControl_]) preferredForControl_ = *controlRail_;
 }
 
 uint32_t RailTable::speedMbps(size_t rail) const {
@@ -85,15 +175,6 @@ bool RailTable::hasReached(const base::IpAddress& address) const {
 }
 
 bool RailTable::hasReachedAny() const { return std::ranges::any_of(paths_, &Path::proven); }
-
-// Control packets stay on one rail, where they keep their order, and leave it only for a much faster one.
-void RailTable::chooseControlRail() {
-  if (controlRail_ && !isUp(*controlRail_)) controlRail_.reset();
-  for (size_t rail = 0; rail < count(); ++rail) {
-    const double toBeat = controlRail_ ? 3 * rails_[*controlRail_].rate : 0;
-    if (isUp(rail) && (!controlRail_ || (toBeat > 0 && rails_[rail].rate > toBeat))) controlRail_ = rail;
-  }
-}
 
 size_t RailTable::likeliest() const {
   if (controlRail_) return *controlRail_;
@@ -115,7 +196,13 @@ void RailTable::measure(size_t rail, stats::Rail& into) const {
   using Shown = stats::Rail::State;
   into.nic = device_.nics[paths_[rail].local].name;
   into.peerNic = remote_->nics[paths_[rail].remote].name;
-  into.state = isUp(rail) ? Shown::Up : state(rail) == RailState::Connecting ? Shown::Connecting : Shown::Down;
+  if (soundness(rail) == Soundness::Sound) {
+    into.state = isInUse(rail) ? Shown::Up : Shown::Standby;
+  } else if (answers(rail)) {
+    into.state = Shown::Suspect;
+  } else {
+    into.state = state(rail) == RailState::Connecting ? Shown::Connecting : Shown::Down;
+  }
   into.counters = rails_[rail].counters;
 }
 

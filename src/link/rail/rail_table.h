@@ -1,4 +1,4 @@
-// The rails from this device to one peer: which NICs each joins, and what state it is in.
+// The rails from this device to one peer: which NICs each joins, what state it is in, and which are in use.
 //
 // Each side keeps its own rails and judges only its own direction, so the two never have to agree.
 #pragma once
@@ -10,24 +10,29 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "link/peer_base.h"
 #include "link/rail/pairing.h"
+#include "link/rail/rail_fault.h"
 #include "stats/counters.h"
 
 namespace weft::link {
 
 using RailMask = std::bitset<kMaxRails>;
 
-// Any state but Up leads to Up when a heartbeat is echoed. Skipped and Down have been warned of.
 enum class RailState : uint8_t {
-  Connecting,  // it has never answered; leads to Skipped
-  Skipped,     // it has never answered, while others have
-  Up,          // leads to Silent or Down
-  Silent,      // all rails have stopped answering, so the peer itself may be the cause; leads to Down
-  Down,        // it has stopped answering, while others do answer
+  Connecting,  // it has never answered; leads to Up or Skipped
+  Skipped,     // it has never answered, while others have; leads to Suspect
+  Up,          // leads to any of the next three
+  Suspect,     // it answers heartbeats, but has to pass a RailTest; leads to Up, or to the next two
+  Silent,      // all rails have stopped answering, so the peer itself may be the cause; leads to Suspect or Down
+  Down,        // it has stopped answering, while others do answer; leads to Suspect
 };
+
+// The sizes of packets that a Suspect rail is known to pass.
+enum class Passes : uint8_t { Unknown, SmallPackets, AllSizes };
 
 // When no rail has answered for this long, all become Silent.
 inline constexpr Time kTotalSilence = 1s;
@@ -37,28 +42,64 @@ class RailTable {
   RailTable(const DeviceState& device, PeerBase& peer) : device_(device), peer_(peer) {}
 
   // Pairs our NICs with the peer's, or fails the peer if none can be. `remote` outlives this object.
-  void plan(const PeerInfo& remote);
-  void setState(size_t rail, RailState to);
+  void plan(const PeerInfo& own, const PeerInfo& remote);
 
   [[nodiscard]] const PeerInfo& remote() const { return *remote_; }
+  [[nodiscard]] const ControlAddresses& controlAddresses() const { return controlAddresses_; }
+  void setControlAddresses(const ControlAddresses& addresses) { controlAddresses_ = addresses; }
   [[nodiscard]] size_t count() const { return paths_.size(); }
   [[nodiscard]] const Path& path(size_t rail) const { return paths_[rail]; }
   [[nodiscard]] std::span<Path> paths() { return paths_; }
-  [[nodiscard]] RailState state(size_t rail) const { return rails_[rail].state; }
-  [[nodiscard]] bool isUp(size_t rail) const { return state(rail) == RailState::Up; }
-  [[nodiscard]] bool allUp() const;
-  [[nodiscard]] Time changedAt(size_t rail) const { return rails_[rail].changedAt; }
   [[nodiscard]] uint32_t speedMbps(size_t rail) const;
   // Whether a rail to that address, or any rail, has ever answered.
   [[nodiscard]] bool hasReached(const base::IpAddress& address) const;
   [[nodiscard]] bool hasReachedAny() const;
 
-  // The rail that carries the control channel, if any is up.
+  // ---- Health.
+
+  void setState(size_t rail, RailState to);
+  [[nodiscard]] RailState state(size_t rail) const { return rails_[rail].state; }
+  [[nodiscard]] Time changedAt(size_t rail) const { return rails_[rail].changedAt; }
+  [[nodiscard]] bool isUp(size_t rail) const { return state(rail) == RailState::Up; }
+  [[nodiscard]] bool answers(size_t rail) const { return isUp(rail) || state(rail) == RailState::Suspect; }
+  // It was only a guess, and has been skipped.
+  [[nodiscard]] bool isUnlikely(size_t rail) const {
+    return state(rail) == RailState::Skipped && !paths_[rail].expected;
+  }
+  // Unlikely rails aside.
+  [[nodiscard]] bool allUp() const;
+  // The latest fault found, until the rail is up again.
+  [[nodiscard]] RailFault fault(size_t rail) const { return rails_[rail].fault; }
+  void setFault(size_t rail, RailFault fault);
+  [[nodiscard]] Passes passes(size_t rail) const { return rails_[rail].passes; }
+  void setPasses(size_t rail, Passes passes);
+  // The rails that the peer has found faulty in its own direction.
+  void setFaultyAtPeer(RailMask rails);
+  // The rate of its lanes, in bytes per second; zero if unknown.
+  [[nodiscard]] double rate(size_t rail) const { return rails_[rail].rate; }
+  void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
+
+  // ---- Use. The soundest rails carry the traffic, and of those only the ones of the best tier.
+
+  // Call at each tick; all changes above call it too.
+  void chooseRails();
+  [[nodiscard]] bool isInUse(size_t rail) const { return inUse_[rail]; }
+  // Whether some other rail could carry the traffic.
+  [[nodiscard]] bool hasAlternativeTo(size_t rail) const;
+  // What was in flight on these rails must be sent again.
+  [[nodiscard]] bool hasLostAny() const { return lost_.any(); }
+  RailMask takeLost() { return std::exchange(lost_, {}); }
+
+  // The rail that carries the control channel, if any is in use.
   [[nodiscard]] std::optional<size_t> controlRail() const { return controlRail_; }
-  void chooseControlRail();
+  // The control channel takes the first rail in use from this one on.
+  void preferForControl(size_t rail);
+  // It keeps off these rails if it can.
+  void setUnderTest(RailMask rails);
   // The control rail, or during an outage one that has worked before.
   [[nodiscard]] size_t likeliest() const;
-  void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
+
+  // ---- For messages and counters.
 
   // Why the last endpoint for a rail could not be opened; empty if it could.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
@@ -69,20 +110,34 @@ class RailTable {
   void measure(size_t rail, stats::Rail& into) const;
 
  private:
+  // Best first.
+  enum class Soundness : uint8_t { Sound, Doubtful, Corrupting, SmallPacketsAtBest, Unusable };
+
   struct Rail {
     RailState state = RailState::Connecting;
-    Time changedAt{};  // when it last became usable or unusable
-    double rate = 0;   // of its first lane, in bytes per second; zero if unknown
+    RailFault fault = RailFault::None;
+    Passes passes = Passes::Unknown;
+    Time changedAt{};
+    double rate = 0;
     stats::RailCounters counters;
   };
 
-  void logChange(size_t rail, RailState from, RailState to) const;
+  void keepFewPaths();
+  void spreadControl(uint64_t turn);
+  [[nodiscard]] Soundness soundness(size_t rail) const;
+  void chooseControlRail();
 
   const DeviceState& device_;
   PeerBase& peer_;
   const PeerInfo* remote_ = nullptr;
+  ControlAddresses controlAddresses_;
   std::vector<Path> paths_;
   std::array<Rail, kMaxRails> rails_;
+  RailMask faultyAtPeer_;
+  RailMask inUse_;
+  RailMask lost_;
+  RailMask underTest_;
+  size_t preferredForControl_ = 0;
   std::optional<size_t> controlRail_;
   std::string obstacle_;
 };

@@ -1,73 +1,195 @@
 #include "link/rail/rails.h"
 
-namespace weft::link {
+#include "base/log.h"
 
-void Rails::open(const PeerInfo& remote) {
-  table_.plan(remote);
+namespace weft::link {
+namespace {
+
+// A rail that answers on a new connection this soon was never dead.
+constexpr Time kFalseAlarmWithin = 100ms;
+// Longer than TCP takes to send a lost request for a connection again.
+constexpr Time kSilenceOfADeadRail = 1300ms;
+// The probes of a test may keep heartbeats waiting.
+constexpr Time kLeastLagOfASuspect = 400ms;
+constexpr Time kWaitForGuesses = 50ms;
+
+}  // namespace
+
+void Rails::open(const PeerInfo& own, const PeerInfo& remote) {
+  table_.plan(own, remote);
   search_.start();
   if (const Result<void> opened = controlPaths_.openAll(); !opened) peer_.fail(opened.error());
   heartbeats_.startRound(true);
 }
 
 void Rails::onHeartbeat(const Heartbeat& heartbeat) {
-  heartbeats_.onHeartbeat(heartbeat);
+  if (heartbeats_.onHeartbeat(heartbeat)) readReports(heartbeat);
+  for (const ProbeEcho& echo : heartbeat.probeEchoes) tester_.onEcho(echo);
   for (size_t rail = 0; rail < table_.count(); ++rail) {
-    if (!table_.isUp(rail) && heartbeats_.monitor().latestEcho(rail) > staleUpTo_[rail]) bringUp(rail);
+    if (!table_.answers(rail) && heartbeats_.monitor().latestEcho(rail) > staleUpTo_[rail] && hasCarrier(rail)) {
+      onAnswer(rail);
+    }
+  }
+  if (std::exchange(abandonedByPeer_[heartbeat.rail], heartbeat.abandoned) != heartbeat.abandoned) {
+    if (heartbeat.toNic < device_.nics.size()) noteDeadConnection(heartbeat.toNic);
   }
   if (const std::optional<size_t> rail = search_.followBack(heartbeat)) startOver(*rail);
 }
 
-RailMask Rails::tick(ProbeRate rate) {
-  RailMask lost;
-  if (rate != ProbeRate::Off) {
-    lost = takeDownFailedRails();
-    probeOtherRails();
+void Rails::readReports(const Heartbeat& heartbeat) {
+  RailMask faulty;
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    const Path& path = table_.path(rail);
+    for (const NicPair& nics : heartbeat.faulty) {
+      if (nics.from == path.remote && nics.to == path.local) faulty.set(rail);
+    }
+    const uint32_t damaged = rail < heartbeat.echoes.size() ? heartbeat.echoes[rail].damaged : 0;
+    if (damaged <= damagedPackets_[rail]) continue;
+    tester_.onDamage(rail, damaged - std::exchange(damagedPackets_[rail], damaged));
+    damaged_.set(rail);
+    peer_.wake();
+  }
+  table_.setFaultyAtPeer(faulty);
+  if (heartbeat.status.withoutCarrier != 0) takeDownWithoutCarrier();
+}
+
+void Rails::onControlAddresses(const ControlAddresses& addresses) {
+  const ControlAddresses old = table_.controlAddresses();
+  if (addresses.version <= old.version || addresses.byNic.size() != old.byNic.size()) return;
+  table_.setControlAddresses(addresses);
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    const size_t nic = table_.path(rail).remote;
+    if (addresses.byNic[nic] == old.byNic[nic]) continue;
+    controlPaths_.follow(rail);
+    tester_.onPeerMoved(rail);
+  }
+  heartbeats_.sendNews();
+}
+
+void Rails::onControlEndpointReplaced(size_t nic) {
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (table_.path(rail).local == nic) controlPaths_.follow(rail);
+  }
+  heartbeats_.startRound(peer_.inUse());
+}
+
+void Rails::abandon() {
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (table_.path(rail).proven && !table_.answers(rail)) noteDeadConnection(table_.path(rail).local);
+  }
+}
+
+void Rails::noteDeadConnection(size_t nic) {
+  if (device_.traits.cheapEndpoints) device_.controlEndpoints[nic]->noteDeadConnection(device_.now());
+}
+
+void Rails::tick(HeartbeatRate rate) {
+  if (rate != HeartbeatRate::Off) {
+    takeDownFailedRails();
+    attendToSilentRails();
+    skipStragglers();
   }
   if (!device_.traits.cheapEndpoints) controlPaths_.replaceCloggedEndpoints(heartbeats_.lastHeardAt());
-  table_.chooseControlRail();
-  if (rate != ProbeRate::Off) skipStragglers();
-  heartbeats_.tick(rate);
-  return lost;
-}
-
-RailMask Rails::takeDownFailedRails() {
-  RailMask lost;
-  for (size_t rail = 0; rail < table_.count(); ++rail) {
-    if (!table_.isUp(rail)) continue;
-    const bool lags = heartbeats_.monitor().detectFailure(rail);
-    if (!lags && heartbeats_.silence() < kTotalSilence) continue;
-    table_.setState(rail, lags ? RailState::Down : RailState::Silent);
-    startOver(rail);
-    lost.set(rail);
+  table_.chooseRails();
+  if (peer_.inUse() || (rate != HeartbeatRate::Off && !table_.controlRail())) {
+    tester_.tick();
+  } else {
+    tester_.stopAll();
   }
-  return lost;
+  heartbeats_.tick(rate);
 }
 
-void Rails::bringUp(size_t rail) {
-  constexpr Time kFalseAlarmWithin = 100ms;
-  const RailState state = table_.state(rail);
-  const bool wasBlamed = state == RailState::Down || state == RailState::Skipped;
-  if (wasBlamed && device_.now() - table_.changedAt(rail) < kFalseAlarmWithin)
-    heartbeats_.monitor().raiseThreshold(rail);
-  if (!table_.controlRail()) answeringSince_ = device_.now();
-  table_.setState(rail, RailState::Up);
-  noteDelivery(rail, 0);
-  ready_ = ready_ || table_.allUp();
-  peer_.wake();
+bool Rails::hasCarrier(size_t rail) const {
+  const Path& path = table_.path(rail);
+  return (device_.status.withoutCarrier & fabric::nicBit(path.local)) == 0 &&
+         (heartbeats_.peerStatus().withoutCarrier & fabric::nicBit(path.remote)) == 0;
 }
 
-void Rails::probeOtherRails() {
-  const RailMask redirected = search_.tick();
+void Rails::takeDownFailedRails() {
+  if (device_.status.withoutCarrier != 0) takeDownWithoutCarrier();
   for (size_t rail = 0; rail < table_.count(); ++rail) {
-    if (redirected.test(rail)) {
-      startOver(rail);
-    } else if (!table_.isUp(rail) && controlPaths_.isDueToReopen(rail)) {
-      probe(rail);
+    if (!table_.answers(rail)) continue;
+    if (heartbeats_.monitor().detectFailure(rail, table_.isInUse(rail) ? Time{} : kLeastLagOfASuspect)) {
+      takeDown(rail, RailState::Down);
+    } else if (heartbeats_.silence() >= kTotalSilence + device_.traits.retransmitsAfter) {
+      takeDown(rail, RailState::Silent);
     }
   }
 }
 
-void Rails::probe(size_t rail) {
+// The last rails are left to ride it out.
+void Rails::takeDownWithoutCarrier() {
+  RailMask cut;
+  bool anyOther = false;
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (!table_.answers(rail)) continue;
+    cut[rail] = !hasCarrier(rail);
+    anyOther |= hasCarrier(rail);
+  }
+  for (size_t rail = 0; rail < table_.count() && anyOther; ++rail) {
+    if (cut[rail]) takeDown(rail, RailState::Down);
+  }
+  for (size_t rail = 0; rail < table_.count() && anyOther; ++rail) {
+    if (cut[rail]) history_.onFound(rail, {RailFault::NoCarrier});
+  }
+}
+
+void Rails::takeDown(size_t rail, RailState to) {
+  if (to == RailState::Down && table_.isUp(rail)) history_.onLeaving(rail);
+  table_.setState(rail, to);
+  tester_.onSilent(rail);
+  noteDeadConnection(table_.path(rail).local);
+  startOver(rail);
+}
+
+void Rails::onAnswer(size_t rail) {
+  constexpr Time kOutageWorthAWarning = 2s;
+  const RailState from = table_.state(rail);
+  const Time absence = device_.now() - table_.changedAt(rail);
+  bool isFirst = true;
+  for (size_t other = 0; other < table_.count(); ++other) isFirst &= !table_.answers(other);
+  if (isFirst) answeringSince_ = device_.now();
+  if (isFirst && from == RailState::Silent && absence + kTotalSilence >= kOutageWorthAWarning) {
+    base::warn("{} did not answer on any rail ({}) for {:.1f} s; traffic goes on", peer_.name(), table_.describeAll(),
+               seconds(absence + kTotalSilence));
+  }
+
+  table_.setState(rail, from == RailState::Connecting ? RailState::Up : RailState::Suspect);
+  noteDelivery(rail, 0);
+  if (from == RailState::Connecting) return skipStragglers();
+  tester_.onAnswering(rail, from == RailState::Down);
+  noteDeadConnection(table_.path(rail).local);  // a replacement also takes the rail back to the shared endpoint
+  if (from != RailState::Down) return;
+  if (absence < kFalseAlarmWithin + device_.traits.retransmitsAfter && table_.fault(rail) != RailFault::NoCarrier) {
+    heartbeats_.monitor().raiseThreshold(rail);
+  } else {
+    history_.onOutageEnded(rail, device_.status.crowded || heartbeats_.peerStatus().crowded);
+  }
+}
+
+void Rails::attendToSilentRails() {
+  const RailMask redirected = search_.tick();
+  const bool crowded = device_.status.crowded || heartbeats_.peerStatus().crowded;
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    const bool regainedCarrier = withoutCarrier_[rail] && hasCarrier(rail);
+    withoutCarrier_[rail] = !hasCarrier(rail);
+    if (table_.answers(rail)) continue;
+    if (redirected.test(rail)) {
+      startOver(rail);
+    } else if (regainedCarrier || controlPaths_.isDueToReopen(rail)) {
+      reopen(rail);
+    }
+    // The other rails must have answered for that long, or else the peer may be the cause.
+    const Time unansweredFor = heartbeats_.monitor().heardUpTo() - std::max(table_.changedAt(rail), answeringSince_);
+    if (table_.state(rail) == RailState::Down && table_.fault(rail) == RailFault::None &&
+        unansweredFor >= kSilenceOfADeadRail * (crowded ? 3 : 1)) {
+      history_.onFound(rail, {RailFault::Silent});
+    }
+  }
+}
+
+void Rails::reopen(size_t rail) {
+  if (controlPaths_[rail].connectedAt()) controlPaths_.noteAbandoned(rail);
   controlPaths_.reopen(rail);
   heartbeats_.askSoon();
 }
@@ -75,18 +197,33 @@ void Rails::probe(size_t rail) {
 // Echoes of the rounds so far say nothing about the rail as it is now.
 void Rails::startOver(size_t rail) {
   staleUpTo_[rail] = heartbeats_.monitor().round();
-  probe(rail);
+  reopen(rail);
+}
+
+// Whether traffic should not begin before this rail has answered.
+bool Rails::waitsFor(size_t rail) const {
+  const Path& path = table_.path(rail);
+  if (table_.state(rail) != RailState::Connecting || !hasCarrier(rail)) return false;
+  const uint8_t tierInUse = table_.path(*table_.controlRail()).tier;
+  if (path.expected) return path.tier <= tierInUse;
+  return path.tier < tierInUse && device_.now() - answeringSince_ < kWaitForGuesses;
 }
 
 // A straggler is a rail that stays silent although the peer answers on others: at first contact, or after an outage.
 void Rails::skipStragglers() {
-  if (!table_.controlRail() || table_.allUp()) return;
-  if (device_.now() - answeringSince_ < (ready_ ? 2 * kProbeInterval : device_.withinTimeout(1s, 2))) return;
+  if (!table_.controlRail() || (ready_ && table_.allUp())) return;
+  const Time waited = device_.now() - answeringSince_;
+  bool waits = false;
   for (size_t rail = 0; rail < table_.count(); ++rail) {
-    if (table_.state(rail) == RailState::Connecting) table_.setState(rail, RailState::Skipped);
-    if (table_.state(rail) == RailState::Silent) table_.setState(rail, RailState::Down);
+    const bool isNew = table_.state(rail) == RailState::Connecting;
+    if (isNew ? waited >= device_.withinTimeout(1s, 2)
+              : table_.state(rail) == RailState::Silent && waited >= 2 * kReopenInterval) {
+      table_.setState(rail, isNew ? RailState::Skipped : RailState::Down);
+      history_.onSkipped(rail);
+    }
+    waits |= waitsFor(rail);
   }
-  if (!std::exchange(ready_, true)) peer_.wake();
+  if (!waits && !std::exchange(ready_, true)) peer_.wake();
 }
 
 }  // namespace weft::link

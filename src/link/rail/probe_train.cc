@@ -1,0 +1,44 @@
+#include "link/rail/probe_train.h"
+
+#include <algorithm>
+
+namespace weft::link {
+
+void ProbeTrain::start(size_t packets, size_t packetBytes) {
+  packetBytes_ = packetBytes;
+  count_ = packets > 1 ? packets + 1 : 1;
+  posted_ = 0;
+  echo_ = {test_, 0, ++lastNumber_, 0};
+  progressAt_ = device_.now();
+}
+
+bool ProbeTrain::post(ControlPath& path, const PacketHeader& header) {
+  const Probe probe{test_, static_cast<uint8_t>(count_), echo_.train};
+  const size_t headBytes = base::encodedBytes(header, Probe::kType, probe);
+  for (; posted_ < count_ && path.backoff().due(device_.now()); ++posted_) {
+    Packet* packet = device_.packets.take(count_ > 1 && posted_ == 0 ? headBytes : packetBytes_);
+    if (packet == nullptr) return false;
+    base::encodeInto(packet->span(), header, Probe::kType, probe);
+    // Not a constant, so that whatever overwrites some bytes also changes them; nor old data, which may be a user's.
+    for (size_t at = headBytes; at < packet->bytes; ++at) packet->data[at] = static_cast<std::byte>(at + echo_.train);
+    const bool taken = path.send(*packet, device_.now());
+    packet->release();
+    if (!taken) break;
+    progressAt_ = device_.now();
+  }
+  return posted_ < count_ && retriesAtEachPoll(path.backoff(), device_.now());
+}
+
+void ProbeTrain::onEcho(const ProbeEcho& echo) {
+  if (echo.train != echo_.train || echo.arrived <= echo_.arrived) return;
+  echo_ = echo;
+  progressAt_ = device_.now();
+}
+
+ProbeTrain::State ProbeTrain::state(Time heardUpTo, Time margin) const {
+  constexpr Time kTimeToConnect = 300ms;
+  if (echo_.arrived >= count_) return State::Arrived;
+  return heardUpTo - progressAt_ > (posted_ == 0 ? margin + kTimeToConnect : margin) ? State::Lost : State::UnderWay;
+}
+
+}  // namespace weft::link

@@ -1,0 +1,62 @@
+// What has gone wrong with each of a peer's rails lately. That decides how long a rail is held down, and what is
+// logged.
+//
+// A rail leaves use on a mere suspicion, which costs little. The warning waits until a fault has been found.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "link/rail/rail_table.h"
+
+namespace weft::link {
+
+class RailHistory {
+ public:
+  RailHistory(const DeviceState& device, const PeerBase& peer, RailTable& rails)
+      : device_(device), peer_(peer), rails_(rails) {}
+
+  // Call just before the rail ceases to be up.
+  void onLeaving(size_t rail);
+  // Call just after it is up again.
+  void onBack(size_t rail);
+  // A rail that was down answers again, and even a new connection had to wait for that.
+  void onOutageEnded(size_t rail, bool crowded);
+  // Among many senders, congestion looks like loss or slowness. So if `crowded`, those must be found again and again.
+  void onFound(size_t rail, const Finding& finding, bool crowded = false);
+  void onSkipped(size_t rail);
+
+  // For how long the rail must pass its test.
+  [[nodiscard]] Time holdDown(size_t rail) const;
+  // When the next test may begin.
+  [[nodiscard]] Time retestAt(size_t rail) const { return records_[rail].retestAt; }
+  // The gray faults of all rails that have one now; empty if none has.
+  [[nodiscard]] std::string describeFaults() const;
+
+ private:
+  struct Record {
+    // These are forgotten once the rail has been up for a long time.
+    unsigned departures = 0;
+    unsigned outages = 0;
+    RailFault warnedOf = RailFault::None;
+    bool hadGrayFault = false;
+    // These describe its present absence.
+    Time leftAt{};
+    bool isFailover = false;  // it has left use, and that has not been counted yet
+    unsigned findings = 0;
+    Finding latest;
+    Time retestAt{};
+  };
+
+  void countFailover(size_t rail);
+  void warn(size_t rail, const Finding& finding);
+  [[nodiscard]] std::string describeConsequence(size_t rail) const;
+
+  const DeviceState& device_;
+  const PeerBase& peer_;
+  RailTable& rails_;
+  std::array<Record, kMaxRails> records_;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,183 @@
+#include "link/rail/rail_test.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weft::link {
+namespace {
+
+// The first only shows that the connection works. The others are in use on Ethernet, in tunnels and clouds, and on
+// IPoIB.
+constexpr std::array<size_t, 19> kMtus{256,  576,  1280, 1400, 1420, 1450, 1460, 1492, 1500, 1600,
+                                       2044, 4092, 4200, 8192, 8500, 8896, 8950, 9000, 9216};
+constexpr unsigned kLossesOfOneSize = 5;  // in a row
+constexpr unsigned kLossesOfALossyRail = 3;
+constexpr size_t kQuickProbes = 400;  // enough to meet a loss of 1%
+constexpr Time kQuickProbesFor = 400ms;
+constexpr Time kLongestProbePause = 20ms;
+// A train can overflow a short queue by itself, so it gets time for TCP to repair that.
+constexpr Time kExtraMarginForTrains = 400ms;
+// A rail that is less slow than this is still worth its share of stripes.
+constexpr double kTimesTooSlow = 5;
+constexpr double kTimesTooSlowForControl = 2.5;
+
+}  // namespace
+
+RailTest::RailTest(Context& context, size_t rail, std::optional<Time> holdDown)
+    : context_(context), rail_(rail), holdDown_(holdDown) {
+  reconnect();
+  ++device_.railTests;
+}
+
+RailTest::~RailTest() {
+  if (stage_ != Stage::HoldDown) --device_.railTests;
+}
+
+void RailTest::reconnect() {
+  if (!context_.paths.openSeparately(ownPath_, rail_)) ownPath_.close();
+  nextTrainAt_ = device_.now();
+}
+
+std::optional<Finding> RailTest::advance(const PacketHeader& header) {
+  if (!nextTrainAt_) {
+    const bool timesTrains = stage_ == Stage::Speed || stage_ == Stage::OtherSpeed;
+    const Time margin = context_.monitor.leastThreshold() + (timesTrains ? kExtraMarginForTrains : Time{});
+    ProbeTrain::State state = train_.state(context_.monitor.heardUpTo(currentRail()), margin);
+    if (!context_.rails.answers(currentRail())) state = ProbeTrain::State::Lost;
+    if (state != ProbeTrain::State::UnderWay) {
+      nextTrainAt_ = device_.now();
+      if (auto finding = state == ProbeTrain::State::Arrived ? onArrived() : onLost()) return finding;
+    }
+  }
+  if (nextTrainAt_ && device_.now() >= *nextTrainAt_) startTrain();
+  if (nextTrainAt_) return std::nullopt;
+  ControlPath& path = currentRail() == rail_ && ownPath_.tx() != nullptr ? ownPath_ : context_.paths[currentRail()];
+  if (train_.post(path, header)) context_.peer.wake();
+  return std::nullopt;
+}
+
+void RailTest::enter(Stage stage) {
+  stage_ = stage;
+  stageAt_ = device_.now();
+  step_ = losses_ = 0;
+  speed_ = {};
+  deliveredBefore_ = context_.rails.counters(rail_).deliveredBytes;
+  otherDeliveredBefore_ = context_.rails.counters(other_).deliveredBytes;
+  if (stage == Stage::HoldDown) --device_.railTests;
+}
+
+void RailTest::startTrain() {
+  nextTrainAt_.reset();
+  const size_t largest = probeBytes(kMtus.back());
+  switch (stage_) {
+    case Stage::Sizes:
+      return train_.start(1, probeBytes(kMtus[step_]));
+    case Stage::Loss:
+      // Large packets are lost more often, but they would take bandwidth from a rail that is in use.
+      return train_.start(1, context_.rails.isInUse(rail_) ? probeBytes(kMtus.front()) : largest);
+    case Stage::Speed:
+    case Stage::OtherSpeed:
+      return train_.start(speed_.packets(), largest);
+    case Stage::HoldDown:
+      return train_.start(1, largest);
+  }
+}
+
+// So that the IP packet has that size on tcp: IP's header, TCP's with timestamps, and libfabric's.
+size_t RailTest::probeBytes(size_t mtu) const {
+  const bool isV6 = device_.nics[context_.rails.path(rail_).local].ip.family == base::IpAddress::Family::V6;
+  return std::min(mtu - (isV6 ? 40 : 20) - 32 - 16, device_.packetBytes);
+}
+
+std::optional<Finding> RailTest::onArrived() {
+  ++step_;
+  switch (stage_) {
+    case Stage::Sizes:
+      losses_ = 0;
+      if (step_ < kMtus.size() && probeBytes(kMtus[step_ - 1]) < device_.packetBytes) return std::nullopt;
+      context_.rails.setPasses(rail_, Passes::AllSizes);
+      if (!holdDown_) return Finding{};
+      enter(Stage::Loss);
+      return std::nullopt;
+    case Stage::Loss:
+      // Each loss makes the stage longer, since one alone proves nothing.
+      if (step_ < kQuickProbes * (1 + losses_) && device_.now() - stageAt_ < kQuickProbesFor * (1 + losses_)) {
+        return std::nullopt;
+      }
+      return afterLoss();
+    case Stage::Speed:
+    case Stage::OtherSpeed:
+      speed_.add(train_.bytes(), train_.duration());
+      return speed_.isOver() ? afterSpeed() : std::nullopt;
+    case Stage::HoldDown:
+      return holdDown();
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> RailTest::onLost() {
+  ++losses_;
+  if (stage_ == Stage::OtherSpeed) return compareWith(0);
+  if (losses_ < (stage_ == Stage::Sizes ? kLossesOfOneSize : kLossesOfALossyRail)) {
+    if (stage_ == Stage::Loss) stageAt_ = device_.now();
+    return std::nullopt;
+  }
+  return sizeUnderTest().value_or(Finding{RailFault::Lossy});
+}
+
+std::optional<Finding> RailTest::sizeUnderTest() const {
+  if (stage_ != Stage::Sizes || step_ == 0) return std::nullopt;
+  return Finding{.fault = RailFault::SmallPacketsOnly, .passingMtu = kMtus[step_ - 1], .failingMtu = kMtus[step_]};
+}
+
+// Compares with the sound rail of the best tier, and preferably with the control rail, which has traffic.
+std::optional<Finding> RailTest::afterLoss() {
+  const RailTable& rails = context_.rails;
+  std::optional<size_t> best;
+  const auto drawbacks = [&](size_t rail) { return std::pair(rails.path(rail).tier, rail != rails.controlRail()); };
+  for (size_t rail = 0; rail < rails.count(); ++rail) {
+    if (rail != rail_ && rails.isUp(rail) && (!best || drawbacks(rail) < drawbacks(*best))) best = rail;
+  }
+  if (!best) return compareWith(0);
+  other_ = *best;
+  enter(Stage::Speed);
+  return std::nullopt;
+}
+
+// Every doubt goes to the tested rail: it is credited with its best train and its traffic too, and the other rail only
+// with its worst train or its traffic.
+std::optional<Finding> RailTest::afterSpeed() {
+  const double otherDataRate = dataRate(other_, otherDeliveredBefore_);
+  if (stage_ == Stage::OtherSpeed) return compareWith(std::max(speed_.worstRate(), otherDataRate));
+  if (!speed_.foundLimit()) return compareWith(0);
+  rate_ = speed_.bestRate() + dataRate(rail_, deliveredBefore_);
+  if (otherDataRate > kTimesTooSlow * rate_) return compareWith(otherDataRate);
+  enter(Stage::OtherSpeed);
+  return std::nullopt;
+}
+
+double RailTest::dataRate(size_t rail, uint64_t bytesBefore) const {
+  const Time span = std::max<Time>(device_.now() - stageAt_, 10ms);
+  return static_cast<double>(context_.rails.counters(rail).deliveredBytes - bytesBefore) / seconds(span);
+}
+
+// `otherRate` is zero if it is not known.
+std::optional<Finding> RailTest::compareWith(double otherRate) {
+  RailTable& rails = context_.rails;
+  // A rail that says that it is slower may be so.
+  const double share = std::min(1.0, (rails.speedMbps(rail_) + 1.0) / (rails.speedMbps(other_) + 1.0));
+  if (otherRate * share > kTimesTooSlow * rate_) {
+    return Finding{.fault = RailFault::Slow, .rate = rate_, .otherRate = otherRate};
+  }
+  if (otherRate > kTimesTooSlowForControl * rate_ && rails.isInUse(other_)) rails.preferForControl(other_);
+  enter(Stage::HoldDown);
+  return holdDown();
+}
+
+std::optional<Finding> RailTest::holdDown() {
+  if (device_.now() - startedAt_ >= holdDown_ || context_.rails.isUp(rail_)) return Finding{};
+  nextTrainAt_ = device_.now() + std::clamp<Time>((device_.now() - stageAt_) / 500, 1ms, kLongestProbePause);
+  return std::nullopt;
+}
+
+}  // namespace weft::link

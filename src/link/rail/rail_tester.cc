@@ -1,0 +1,170 @@
+#include "link/rail/rail_tester.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::link {
+namespace {
+
+constexpr size_t kMostTestsPerDevice = 8;
+constexpr Time kPauseBetweenChecks = 200ms;  // on one device
+constexpr Time kLeastExtraStallTime = 200ms;
+constexpr Time kMostExtraStallTime = 1600ms;
+constexpr Time kExtraStallTimeLasts = 30s;
+constexpr double kSuspiciousRateRatio = 4;
+
+}  // namespace
+
+Time RailTester::stallThreshold(size_t rail) const {
+  const Record& record = records_[rail];
+  const bool hasExtra = device_.now() - record.extraStallTimeAt < kExtraStallTimeLasts;
+  return heartbeats_.monitor().leastThreshold() + (hasExtra ? record.extraStallTime : Time{});
+}
+
+void RailTester::onStall(size_t rail) {
+  if (!rails_.isInUse(rail) || !rails_.hasAlternativeTo(rail)) return;
+  records_[rail].stalled = true;
+  takeOut(rail);
+  if (rails_.passes(rail) == Passes::AllSizes) rails_.setPasses(rail, Passes::Unknown);
+}
+
+void RailTester::onDamage(size_t rail, uint32_t count) {
+  rails_.counters(rail).checksumFailures += count;
+  if (!rails_.answers(rail)) return;
+  // If every rail corrupts, they take turns, since one may let nothing through.
+  if (rail == rails_.controlRail() && !rails_.isUp(rail)) rails_.preferForControl((rail + 1) % rails_.count());
+  // The rest of one burst of damage is no further finding.
+  if (rails_.fault(rail) == RailFault::Corrupting && !testing_[rail]) return;
+  rails_.setPasses(rail, Passes::AllSizes);
+  onFailed(rail, {RailFault::Corrupting});
+}
+
+void RailTester::takeOut(size_t rail) {
+  stop(rail);
+  records_[rail].blamed = true;
+  if (!rails_.isUp(rail)) return;
+  history_.onLeaving(rail);
+  rails_.setState(rail, RailState::Suspect);
+}
+
+void RailTester::check(size_t rail) {
+  if (rails_.isUp(rail) && !testing_[rail]) start(rail);
+}
+
+void RailTester::onEcho(const ProbeEcho& echo) {
+  if (!testing_[echo.test]) return;
+  records_[echo.test].test->onEcho(echo);
+  context_.peer.wake();
+}
+
+// Where probes share a connection with heartbeats, one that is too large shows only by silencing the rail.
+void RailTester::onSilent(size_t rail) {
+  Record& record = records_[rail];
+  const std::optional<Finding> finding = testing_[rail] ? record.test->sizeUnderTest() : std::nullopt;
+  stop(rail);
+  record.stalled = false;
+  const size_t mtu = finding.value_or(Finding{}).failingMtu;
+  if (std::exchange(record.silencedByMtu, mtu) == mtu && finding) onFailed(rail, *finding);
+}
+
+void RailTester::onPeerMoved(size_t rail) {
+  if (testing_[rail]) records_[rail].test->reconnect();
+}
+
+void RailTester::tick() {
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (rails_.state(rail) != RailState::Suspect || testing_[rail] || device_.now() < history_.retestAt(rail)) continue;
+    if (device_.railTests < kMostTestsPerDevice || !rails_.hasAlternativeTo(rail)) start(rail);
+  }
+  if (rails_.count() > 1) checkIfWorse();
+}
+
+void RailTester::checkIfWorse() {
+  const Time now = device_.now();
+  if (now < device_.nextCheckAt || device_.railTests >= kMostTestsPerDevice) return;
+  const auto startCheck = [&](size_t rail) {
+    device_.nextCheckAt = now + kPauseBetweenChecks;
+    start(rail);
+  };
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (testing_[rail] && rails_.isUp(rail)) return;
+  }
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    base::Backoff& checks = records_[rail].rateChecks;
+    if (!checks.due(now)) continue;
+    if (seemsSlow(rail)) {
+      checks.noteFailure(now);
+      return startCheck(rail);
+    }
+    checks.reset();
+  }
+  const std::optional<size_t> rail = rails_.controlRail();
+  if (waits_.tick(now) && rail && rails_.isUp(*rail)) {
+    waits_.accept();
+    startCheck(*rail);
+  }
+}
+
+bool RailTester::seemsSlow(size_t rail) const {
+  if (!rails_.isUp(rail) || rails_.rate(rail) == 0) return false;
+  for (size_t other = 0; other < rails_.count(); ++other) {
+    if (rails_.rate(other) > kSuspiciousRateRatio * rails_.rate(rail)) return true;
+  }
+  return false;
+}
+
+void RailTester::start(size_t rail) {
+  Record& record = records_[rail];
+  const bool isThorough = rails_.isUp(rail) || record.blamed || isGray(rails_.fault(rail));
+  record.test =
+      std::make_unique<RailTest>(context_, rail, isThorough ? std::optional(history_.holdDown(rail)) : std::nullopt);
+  rails_.setUnderTest(testing_.set(rail));
+  context_.peer.wake();
+}
+
+void RailTester::stop(size_t rail) {
+  records_[rail].test.reset();
+  rails_.setUnderTest(testing_.reset(rail));
+}
+
+void RailTester::stopAll() {
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (testing_[rail]) stop(rail);
+  }
+}
+
+void RailTester::advance(const PacketHeader& header) {
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    const std::optional<Finding> finding = testing_[rail] ? records_[rail].test->advance(header) : std::nullopt;
+    if (!finding) continue;
+    if (finding->fault == RailFault::None) {
+      onPassed(rail);
+    } else {
+      if (finding->fault != RailFault::Slow) context_.paths.noteAbandoned(rail);
+      onFailed(rail, *finding);
+    }
+  }
+}
+
+void RailTester::onPassed(size_t rail) {
+  Record& record = records_[rail];
+  stop(rail);
+  if (rails_.isUp(rail)) return;
+  if (std::exchange(record.stalled, false)) {
+    const Time extra = stallThreshold(rail) - heartbeats_.monitor().leastThreshold();
+    record.extraStallTime = std::clamp(2 * extra, kLeastExtraStallTime, kMostExtraStallTime);
+    record.extraStallTimeAt = device_.now();
+  }
+  rails_.setState(rail, RailState::Up);
+  history_.onBack(rail);
+}
+
+void RailTester::onFailed(size_t rail, const Finding& finding) {
+  records_[rail].stalled = false;
+  takeOut(rail);
+  if (finding.fault == RailFault::SmallPacketsOnly) rails_.setPasses(rail, Passes::SmallPackets);
+  history_.onFound(rail, finding, device_.status.crowded || heartbeats_.peerStatus().crowded);
+  heartbeats_.sendNews();
+}
+
+}  // namespace weft::link

@@ -1,0 +1,79 @@
+// Judges the rails that answer heartbeats by what they deliver: decides which are tested when, and acts on the results.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "link/rail/heartbeats.h"
+#include "link/rail/rail_history.h"
+#include "link/rail/rail_test.h"
+#include "link/rail/wait_watch.h"
+
+namespace weft::link {
+
+class RailTester {
+ public:
+  RailTester(DeviceState& device, PeerBase& peer, RailTable& rails, ControlPaths& paths, Heartbeats& heartbeats,
+             RailHistory& history)
+      : device_(device),
+        rails_(rails),
+        heartbeats_(heartbeats),
+        history_(history),
+        context_{device, peer, rails, paths, heartbeats.monitor()} {}
+
+  // ---- Evidence from traffic.
+
+  // How long the oldest of the control packets that have just been acknowledged had waited.
+  void noteWait(Time wait) { waits_.note(wait); }
+  // How long a lane may deliver nothing, on top of what is usual for it.
+  [[nodiscard]] Time stallThreshold(size_t rail) const;
+  // A lane has exceeded that. The rail leaves use if there is another.
+  void onStall(size_t rail);
+  void onDamage(size_t rail, uint32_t count);
+  // Has a rail tested while it stays in use.
+  void check(size_t rail);
+
+  // ---- Its tests.
+
+  [[nodiscard]] bool isTesting() const { return testing_.any(); }
+  void onEcho(const ProbeEcho& echo);
+  // The rail has answered again. If it was not `blamed`, the peer or all rails were silent.
+  void onAnswering(size_t rail, bool blamed) { records_[rail].blamed = blamed; }
+  void onSilent(size_t rail);
+  void onPeerMoved(size_t rail);
+  void tick();
+  void advance(const PacketHeader& header);
+  void stopAll();
+
+ private:
+  struct Record {
+    std::unique_ptr<RailTest> test;
+    bool blamed = false;
+    bool stalled = false;   // that is why it has left use
+    Time extraStallTime{};  // earned by stalls for which its test found no cause
+    Time extraStallTimeAt{};
+    size_t silencedByMtu = 0;
+    base::Backoff rateChecks{1s, 32s};
+  };
+
+  void takeOut(size_t rail);
+  void checkIfWorse();
+  [[nodiscard]] bool seemsSlow(size_t rail) const;
+  void start(size_t rail);
+  void stop(size_t rail);
+  void onPassed(size_t rail);
+  void onFailed(size_t rail, const Finding& finding);
+
+  DeviceState& device_;
+  RailTable& rails_;
+  Heartbeats& heartbeats_;
+  RailHistory& history_;
+  RailTest::Context context_;
+  WaitWatch waits_;
+  std::array<Record, kMaxRails> records_;
+  RailMask testing_;
+};
+
+}  // namespace weft::link

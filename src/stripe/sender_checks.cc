@@ -1,0 +1,68 @@
+// How the sender learns whether stripes with checksums have arrived right.
+#include <utility>
+
+#include "base/crc32c.h"
+#include "stripe/sender.h"
+
+namespace weft::stripe {
+
+bool Sender::onWritten(Stripe& stripe) {
+  Transfer& transfer = *stripe.transfer;
+  const BlockRun& run = stripe.run;
+  const TargetId id = transfer.remote_.targetId;
+  if (!peer_.traits().hasImmediateData) {
+    const std::span bytes(transfer.source_.data + run.first * transfer.blockBytes_, transfer.bytesOf(run));
+    peer_.send(StripeWritten{id, run, base::crc32c(bytes, ImmediateData{slotOf(id), run}.pack())});
+  }
+  switch (transfer.verdict_) {
+    case Transfer::Verdict::Awaited:
+      transfer.written_.pushBack(stripe);
+      transfer.writtenBlocks_ += run.count;
+      transfer.writtenAt_ = peer_.clock().now();
+      return true;
+    case Transfer::Verdict::Right:
+      onDelivered(transfer, run.count);
+      break;
+    case Transfer::Verdict::Doubted:
+      query(transfer, run, stripe.lane);
+      break;
+  }
+  return false;
+}
+
+bool Sender::on(const TransferChecked& checked) {
+  Transfer* transfer = find(checked.targetId);
+  if (transfer == nullptr) return true;
+  if (!hasChecksums_ || transfer->postedBlocks_ < transfer->blocks_) return false;
+  lanes_.noteProgress();
+  transfer->verdict_ = Transfer::Verdict::Right;
+  while (Stripe* stripe = transfer->written_.front()) stripes_.destroy(*stripe);
+  onDelivered(*transfer, std::exchange(transfer->writtenBlocks_, 0));
+  return true;
+}
+
+bool Sender::on(const ChecksumFailed& failed) {
+  if (Transfer* transfer = find(failed.targetId); transfer != nullptr && hasChecksums_) doubt(*transfer);
+  return hasChecksums_;
+}
+
+void Sender::doubt(Transfer& transfer) {
+  if (transfer.verdict_ != Transfer::Verdict::Awaited) return;
+  transfer.verdict_ = Transfer::Verdict::Doubted;
+  transfer.writtenBlocks_ = 0;
+  while (Stripe* stripe = transfer.written_.front()) {
+    query(transfer, stripe->run, stripe->lane);
+    stripes_.destroy(*stripe);
+  }
+}
+
+// Immediate data that was damaged may name no transfer at all, and then the receiver has nothing to report.
+void Sender::tick() {
+  constexpr Time kVerdictWithin = std::chrono::milliseconds(100);
+  for (Transfer& transfer : transfers_) {
+    const bool allWritten = transfer.writtenBlocks_ + transfer.deliveredBlocks_ == transfer.blocks_;
+    if (allWritten && peer_.heardUpTo() - transfer.writtenAt_ > kVerdictWithin) doubt(transfer);
+  }
+}
+
+}  // namespace weft::stripe
