@@ -16,6 +16,10 @@ EXTRA_PROGRAMS += benchmarks/reduce
 benchmarks_reduce_SOURCES = benchmarks/reduce.cc
 benchmarks_reduce_LDADD = libweft_cli.la libweft.la
 
+EXTRA_PROGRAMS += benchmarks/crc32c
+benchmarks_crc32c_SOURCES = benchmarks/crc32c.cc
+benchmarks_crc32c_LDADD = libweft.la
+
 EXTRA_PROGRAMS += benchmarks/null_fabric/caller
 benchmarks_null_fabric_caller_SOURCES = benchmarks/null_fabric/caller.cc
 
@@ -27,7 +31,7 @@ benchmarks_null_fabric_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -r
 EXTRA_PROGRAMS += benchmarks/echo
 benchmarks_echo_SOURCES = benchmarks/echo.cc
 
-BENCHMARKS = benchmarks/echo benchmarks/null_fabric/caller benchmarks/null_fabric/libnull-fi.la benchmarks/reduce \
-  benchmarks/registration
+BENCHMARKS = benchmarks/crc32c benchmarks/echo benchmarks/null_fabric/caller benchmarks/null_fabric/libnull-fi.la \
+  benchmarks/reduce benchmarks/registration
 CLEANFILES += $(BENCHMARKS)
 benchmarks: all-am $(BENCHMARKS)

@@ -158,6 +158,7 @@ class StatsJson {
             {"received", of(now.traffic.received, earlier.traffic.received)},
             {"retransmissions", now.allRails.retransmissions},
             {"failovers", now.allRails.failovers},
+            {"checksum_failures", now.allRails.checksumFailures},
             {"peers", ofEach(now.peers, earlier.peers)}};
   }
 
@@ -170,6 +171,7 @@ class StatsJson {
             {"received", of(now.traffic.received, earlier.traffic.received)},
             {"retransmissions", now.allRails().retransmissions},
             {"failovers", now.allRails().failovers},
+            {"checksum_failures", now.allRails().checksumFailures},
             {"oldest_send_s", ageOf(now.oldestSend)},
             {"oldest_receive_s", ageOf(now.oldestReceive)},
             {"silence_s", inSeconds(now.silence)},
@@ -184,7 +186,8 @@ class StatsJson {
         {"sent_bytes", now.counters.deliveredBytes},
         {"sent_gbit_s", orNull(process_.gbitPerSecond(now.counters.deliveredBytes, earlier.counters.deliveredBytes))},
         {"retransmissions", now.counters.retransmissions},
-        {"failovers", now.counters.failovers}};
+        {"failovers", now.counters.failovers},
+        {"checksum_failures", now.counters.checksumFailures}};
   }
 
   [[nodiscard]] Json of(const stats::Collectives& now, const stats::Collectives& earlier) const {

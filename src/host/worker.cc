@@ -6,6 +6,9 @@
 #include <array>
 #include <cerrno>
 
+#include "base/crc32c.h"
+#include "base/try.h"
+
 namespace weft::host {
 namespace {
 
@@ -36,18 +39,24 @@ PostResult post(fabric::Endpoint& endpoint, const Worker::Command& command) {
   return PostResult::Failed;
 }
 
+Completion finish(const Worker::ChecksumJob& job) {
+  return {.operation = job.operation, .checksum = base::crc32c(job.bytes, job.seed)};
+}
+
 }  // namespace
 
 Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement)
     : name_(std::move(name)), placement_(std::move(placement)), inner_(std::move(inner)) {}
 
 Result<void> Worker::start() {
-  if (stopped_ || thread_.running()) return {};
-  return thread_.start(name_, [this] {
+  if (stopped_ || started_) return {};
+  WEFT_TRY(thread_.start(name_, [this] {
     runOn(placement_.cpus);
     const PreferredNode preferred(placement_.node);
     run();
-  });
+  }));
+  started_ = true;
+  return {};
 }
 
 void Worker::stop() {
@@ -65,6 +74,13 @@ PostResult Worker::submit(const Command& command) {
   commands_.push(command);
   doorbell_.ring();
   return PostResult::Pending;
+}
+
+bool Worker::startChecksum(const ChecksumJob& job) {
+  if (!started_ || stopped_.load(std::memory_order_relaxed) || checksums_.room() == 0) return false;
+  checksums_.push(job);
+  doorbell_.ring();
+  return true;
 }
 
 size_t Worker::collect(std::span<Completion> completions) {
@@ -94,6 +110,10 @@ void Worker::cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer) {
 
 void Worker::drainInner() try {
   spillCompletions();
+  checksums_.consume(kChecksums, [this](const ChecksumJob& job) {
+    const Completion finished = finish(job);
+    spilled_.add({&finished, 1});
+  });
   std::array<Completion, kBatch> batch;
   for (size_t count = kBatch; count == kBatch;) {
     count = inner_->poll(batch);
@@ -129,13 +149,20 @@ void Worker::run() {
 
 // Returns whether anything moved.
 bool Worker::step(Time now) {
+  bool moved = computeChecksums();  // first, before more input pushes those bytes out of the cache
   const size_t taken = commands_.consume(kBatch, [this](const Command& command) {
     if (!command.queue->waiting.empty() || !tryPost(command)) defer(command);
   });
-  bool moved = taken > 0;
+  moved |= taken > 0;
   for (PostQueue* queue : blockedQueues_) moved |= retry(*queue, now);
   std::erase_if(blockedQueues_, [](const PostQueue* queue) { return queue->waiting.empty(); });
   return pollInner() || moved;
+}
+
+bool Worker::computeChecksums() {
+  constexpr size_t kPerStep = 16;  // the caller may be waiting for the lock
+  return checksums_.consume(std::min(kPerStep, completions_.room()),
+                            [this](const ChecksumJob& job) { completions_.push(finish(job)); }) > 0;
 }
 
 bool Worker::tryPost(const Command& command) try {
@@ -190,7 +217,8 @@ void Worker::sleepIfIdle(unsigned& refusals) {
     const auto held = lock();
     const bool quiet = inner_->prepareToSleep();
     if (!quiet && ++refusals < kMostRefusals) return;
-    if (!quiet || completions_.room() == 0 || inner_->wakeDescriptor() < 0) limit = kShortSleep;
+    const bool hasRoom = completions_.room() > 0;
+    if (!quiet || !hasRoom || inner_->wakeDescriptor() < 0) limit = kShortSleep;
     for (const PostQueue* queue : blockedQueues_) {
       const Time due = std::max(queue->retries.nextTry() - clock_.now(), Time::zero());
       limit = std::min(due, limit.value_or(due));
@@ -198,7 +226,7 @@ void Worker::sleepIfIdle(unsigned& refusals) {
     // Under the lock, or cancel() could move a command from the ring to a PostQueue after we looked at the queues and
     // before we look at the ring, and we would sleep on it.
     doorbell_.announceSleep();
-    if (!commands_.empty() || stopped_) return doorbell_.stayAwake();
+    if (!commands_.empty() || (hasRoom && !checksums_.empty()) || stopped_) return doorbell_.stayAwake();
   }
   refusals = 0;
   doorbell_.sleep(limit);

@@ -124,18 +124,19 @@ bool CompletionQueue::translate(const fi_cq_data_entry& entry, int error, fabric
   // On FI_EP_MSG, immediate data consumes a posted receive, and verbs flags the entry as a receive, not as a write.
   const bool remoteWrite = (entry.flags & FI_REMOTE_WRITE) != 0;
   const bool immediate = error == 0 && (entry.flags & FI_REMOTE_CQ_DATA) != 0 && (remoteWrite || onMsgEndpoints_);
+  const auto checksum = static_cast<uint32_t>(entry.data >> 32);  // see RdmEndpoint::cqData
   auto* context = static_cast<OpContext*>(entry.op_context);
   if (!isImmediateReceive && (!remoteWrite || onMsgEndpoints_) && context != nullptr && context->owner != nullptr) {
     if (error != 0) context->owner->sawError = true;
     const bool received = (entry.flags & FI_RECV) != 0 && !immediate;
-    completion = {context->operation, received ? static_cast<uint32_t>(entry.len) : 0, error};
+    completion = {context->operation, received ? static_cast<uint32_t>(entry.len) : 0, error, 0, checksum};
     context->owner = nullptr;
     context->nextFree = std::exchange(firstFree_, context);
     --pending_;
     if (context->completeBy == CompleteBy::Caller) return true;
     completion.operation->complete(completion);
   }
-  completion = {nullptr, static_cast<uint32_t>(entry.data), 0};
+  completion = {nullptr, static_cast<uint32_t>(entry.data), 0, 0, checksum};
   return immediate;
 }
 

@@ -8,13 +8,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <optional>
 #include <vector>
 
 #include "base/try.h"
 #include "ofi/advice.h"
+#include "ofi/carrier.h"
 #include "ofi/completion_queue.h"
+#include "ofi/descriptor_supply.h"
 #include "ofi/endpoints.h"
-#include "ofi/listener_guard.h"
 #include "ofi/region.h"
 
 namespace weft::ofi {
@@ -86,14 +88,10 @@ class Domain final : public fabric::Domain {
                                                : openRdmEndpoint(cq, provider_, boundRegions_, nic, retired));
   }
 
-  // The kernel hands out the lowest free descriptor, so the next one estimates how many are in use.
-  [[nodiscard]] fabric::Supply endpointSupply() override {
-    rlimit limit{};
-    const int next = ListenerGuard::nextDescriptor();
-    const bool plenty =
-        next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(next) < limit.rlim_cur / 3;
-    return plenty ? fabric::Supply::Plenty : fabric::Supply::Low;
-  }
+  [[nodiscard]] fabric::Supply endpointSupply() override { return descriptors_.now(); }
+
+  void watchCarrier() { carrier_.emplace(provider_.nics); }
+  [[nodiscard]] fabric::NicSet nicsWithoutCarrier() override { return carrier_ ? carrier_->nicsWithoutCarrier() : 0; }
 
   [[nodiscard]] std::string shortage() const override {
     for (const auto& cq : cqs_) {
@@ -189,17 +187,21 @@ class Domain final : public fabric::Domain {
   std::vector<std::unique_ptr<CompletionQueue>> cqs_;
   Region::CqOfNic cqOfNic_{};
   BoundRegions boundRegions_;
-  size_t nextCq_ = 0;  // polls resume where a full one stopped, so that a busy NIC starves no other
+  DescriptorSupply descriptors_;
+  std::optional<CarrierWatch> carrier_;  // not in a worker's domain
+  size_t nextCq_ = 0;                    // polls resume where a full one stopped, so that a busy NIC starves no other
   int anyCqWakes_ = -1;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<fabric::Domain>> openDomain(ProviderInfo provider, WaitObject waitObject) {
+  const bool forWorker = waitObject == WaitObject::Fd;
   // Only providers with cheap endpoints get workers. And rxm's fi_trywait would use memory that closed endpoints freed.
   if (!provider.traits.cheapEndpoints) waitObject = WaitObject::None;
   auto domain = std::make_unique<Domain>(std::move(provider));
   WEFT_TRY(domain->openQueues(waitObject));
+  if (!forWorker) domain->watchCarrier();
   return domain;
 }
 

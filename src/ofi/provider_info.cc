@@ -215,8 +215,11 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulk
   traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
   traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
   traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps;
+  traits.needsChecksums = quirks.kernelSockets;
+  traits.retransmitsAfter = quirks.retransmitsAfter;
+  const size_t cqDataBytes = traits.needsChecksums ? sizeof(uint64_t) : sizeof(uint32_t);
   traits.hasImmediateData =
-      traits.hasWrites && !quirks.brokenImmediateData && info.domain_attr->cq_data_size >= sizeof(uint32_t);
+      traits.hasWrites && !quirks.brokenImmediateData && info.domain_attr->cq_data_size >= cqDataBytes;
   // On FI_EP_MSG, Rendezvous emulates tags by making all memory readable by peers, so tags are on only if required.
   traits.hasTags = quirks.msgEndpoints
                        ? bulkCaps == BulkCaps::Tags && info.tx_attr->inject_size >= sizeof(RendezvousHeader)

@@ -8,13 +8,23 @@
 namespace weft::ofi {
 namespace {
 
+// libfabric leaves a queue pair's ACK timeout to rdma_cm, which makes it 4.096 us * 2^(packet lifetime + 1). The
+// lifetime is the subnet manager's on InfiniBand, usually 18. On RoCE it is 18 or 16, depending on the kernel.
+constexpr std::chrono::milliseconds kVerbsRetransmission{2150};
+// EFA resends in the NIC, on a timer that libfabric does not show. This is a generous guess.
+constexpr std::chrono::milliseconds kEfaRetransmission{100};
+// Slingshot's driver times packets out in epochs of 2^30 cycles, about a second, and a daemon resends them. Allow two.
+constexpr std::chrono::milliseconds kCxiRetransmission{2150};
+
 // clang-format off
 constexpr std::array kRanking = {
-    Quirks{.name = "efa-direct", .fabricOf = "efa", .efaOptions = true, .fixedCqSize = true, .efaDirect = true},
-    Quirks{.name = "efa", .efaOptions = true, .fixedCqSize = true},
-    Quirks{.name = "cxi", .brokenImmediateData = true},
-    Quirks{.name = "verbs", .alsoSelectedBy = "verbs;ofi_rxm", .msgEndpoints = true, .fixedCqSize = true},
-    Quirks{.name = "verbs;ofi_rxm"},
+    Quirks{.name = "efa-direct", .fabricOf = "efa", .efaOptions = true, .fixedCqSize = true, .efaDirect = true,
+           .retransmitsAfter = kEfaRetransmission},
+    Quirks{.name = "efa", .efaOptions = true, .fixedCqSize = true, .retransmitsAfter = kEfaRetransmission},
+    Quirks{.name = "cxi", .brokenImmediateData = true, .retransmitsAfter = kCxiRetransmission},
+    Quirks{.name = "verbs", .alsoSelectedBy = "verbs;ofi_rxm", .msgEndpoints = true, .fixedCqSize = true,
+           .retransmitsAfter = kVerbsRetransmission},
+    Quirks{.name = "verbs;ofi_rxm", .retransmitsAfter = kVerbsRetransmission},
     Quirks{.name = "tcp", .kernelSockets = true, .cheapEndpoints = true, .exposedListener = true},
     // What became tcp in libfabric 1.18. Before that, tcp works only under rxm.
     Quirks{.name = "net", .aliasOf = "tcp", .kernelSockets = true, .cheapEndpoints = true, .exposedListener = true,

@@ -1,6 +1,7 @@
 // The providers that Weft knows, in order of preference, and how each departs from what it advertises.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,7 @@ struct Quirks {
   bool efaOptions = false;            // see options.h
   bool fixedCqSize = false;  // its completion queue does not grow, and nothing keeps the NIC from overrunning it
   bool efaDirect = false;    // a send is one packet, whatever max_msg_size says; needs ImmediateReceives
+  std::chrono::milliseconds retransmitsAfter{};  // see fabric::Traits
 };
 
 struct Candidate {

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <random>
 #include <vector>
 
+#include "base/crc32c.h"
 #include "base/try.h"
 #include "ofi/addresses.h"
+#include "ofi/descriptor_supply.h"
 #include "ofi/endpoints.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/listener_guard.h"
@@ -75,7 +78,9 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
         boundRegions_(boundRegions),
         nic_(nic),
         injectBytes_(provider.nics[nic].info->tx_attr->inject_size),
-        fids_(std::move(fids)) {}
+        fids_(std::move(fids)) {
+    if (provider.quirks.kernelSockets) descriptors_.emplace();
+  }
 
   ~RdmEndpoint() override {
     if (fids_.listener) {
@@ -150,8 +155,9 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
       const iovec local{source.data, source.bytes};
       const fi_rma_iov remote{target.address, source.bytes, target.key ^ saltOf(to)};
       void* descriptor = descriptorOf(source);
-      const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, target.immediate};
       const uint64_t immediate = provider_.traits.hasImmediateData ? FI_REMOTE_CQ_DATA : 0;
+      const uint64_t data = immediate != 0 ? cqData(source, target.immediate) : 0;
+      const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, data};
       return fi_writemsg(fids_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | immediate);
     });
   }
@@ -167,8 +173,10 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
     return cq_.post(*this, operation, [&](OpContext* context) {
       const iovec local{message.data, message.bytes};
       void* descriptor = descriptorOf(message);
-      const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, 0};
-      return fi_tsendmsg(fids_.handle.get(), &tagged, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+      const uint64_t withData = provider_.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0;
+      const uint64_t data = withData != 0 ? cqData(message, static_cast<uint32_t>(tag)) : 0;
+      const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, data};
+      return fi_tsendmsg(fids_.handle.get(), &tagged, FI_COMPLETION | FI_DELIVERY_COMPLETE | withData);
     });
   }
 
@@ -206,6 +214,13 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   static fi_addr_t entryOf(PeerAddr peer) { return peer & UINT32_MAX; }
   static uint64_t saltOf(PeerAddr peer) { return peer >> 32; }
 
+  // Remote CQ data has `value` in its low half, and any checksum in its high half. The checksum is not kept for the
+  // retry of a Busy post, since by then the same buffer may hold another message.
+  [[nodiscard]] uint64_t cqData(const Buffer& source, uint32_t value) const {
+    if (!provider_.traits.needsChecksums) return value;
+    return uint64_t{base::crc32c({source.data, source.bytes}, value)} << 32 | value;
+  }
+
   [[nodiscard]] void* descriptorOf(const Buffer& buffer) const {
     // With FI_MR_ENDPOINT (cxi), the provider finds out for itself whether a local buffer is GPU memory.
     const bool wanted =
@@ -220,6 +235,7 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   size_t injectBytes_;
   std::unique_ptr<ImmediateReceives> immediateReceives_;
   EndpointFids fids_;
+  std::optional<DescriptorSupply::Claim> descriptors_;
   std::vector<AvEntry> avEntries_;
 };
 

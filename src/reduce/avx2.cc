@@ -6,9 +6,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include "base/target.h"
 #include "reduce/kernel.h"
 #include "reduce/narrow_float.h"
-#include "reduce/target.h"
 
 namespace weft::reduce {
 namespace avx2 {

@@ -30,7 +30,13 @@ struct WireVector : std::vector<T> {
 
 // One direction: from this device to the peer.
 struct Rail {
-  enum class State : uint8_t { Connecting, Up, Down };
+  enum class State : uint8_t {
+    Connecting,
+    Up,
+    Down,
+    Standby,  // it works, and better rails carry the data
+    Suspect,  // it answers, but is held down or faulty
+  };
 
   std::string nic;
   std::string peerNic;
@@ -39,7 +45,7 @@ struct Rail {
 
   static void fields(auto& self, auto& io) {
     io(self.nic, self.peerNic, self.state, self.counters);
-    io.require(self.state <= State::Down);
+    io.require(self.state <= State::Suspect);
   }
 };
 

@@ -22,6 +22,9 @@ tests_unit_base_LDADD = $(UNIT_LIBS)
 UNIT_TESTS += tests/unit/word_copy
 tests_unit_word_copy_SOURCES = tests/unit/word_copy_test.cc
 tests_unit_word_copy_LDADD = libweft.la
+UNIT_TESTS += tests/unit/crc32c
+tests_unit_crc32c_SOURCES = tests/unit/crc32c_test.cc
+tests_unit_crc32c_LDADD = libweft.la
 
 EXTRA_PROGRAMS += tests/unit/lock_order
 CLEANFILES += tests/unit/lock_order

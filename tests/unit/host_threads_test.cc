@@ -6,6 +6,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/crc32c.h"
 #include "base/poll_tracker.h"
 #include "host/background_thread.h"
 #include "host/worker_domain.h"
@@ -89,6 +90,7 @@ struct WorkerRig : fabric::Operation {
       ++errors;
     } else {
       values.push_back(completion.value);
+      checksums.push_back(completion.checksum);
     }
   }
   size_t drain() {
@@ -114,6 +116,7 @@ struct WorkerRig : fabric::Operation {
   std::unique_ptr<host::WorkerDomain> domain;
   std::unique_ptr<fabric::Endpoint> endpoint;
   std::vector<uint32_t> values;
+  std::vector<uint32_t> checksums;
   size_t errors = 0;
 };
 
@@ -132,6 +135,36 @@ TEST_CASE_METHOD(WorkerRig, "a busy endpoint keeps its order and holds up no oth
   script->answers[1] = PostResult::Pending;
   REQUIRE(eventually([&] { return drain() == 3; }));
   CHECK(values == std::vector<uint32_t>{3, 1, 2});
+}
+
+TEST_CASE_METHOD(WorkerRig, "a checksum wakes the worker, and waits for no busy endpoint", "[threads]") {
+  const std::vector bytes(5000, std::byte{7});
+  REQUIRE(fallsAsleep());
+  REQUIRE(domain->startChecksum(bytes, 1, *this));
+  REQUIRE(eventually([&] { return drain() == 1; }));
+
+  script->answers[1] = PostResult::Busy;
+  REQUIRE((write(*endpoint, 1, 0) && domain->startChecksum(bytes, 2, *this)));
+  REQUIRE(eventually([&] { return drain() == 2; }));
+  CHECK(checksums == std::vector{base::crc32c(bytes, 1), base::crc32c(bytes, 2)});
+
+  domain->stop();
+  CHECK_FALSE(domain->startChecksum(bytes, 3, *this));
+}
+
+TEST_CASE_METHOD(WorkerRig, "checksums are refused when the rings are full, and catching up finishes them",
+                 "[threads]") {
+  std::vector bytes(100, std::byte{7});
+  std::vector<uint32_t> expected;
+  const auto start = [&] { return domain->startChecksum(bytes, static_cast<uint32_t>(expected.size()), *this); };
+  while (eventually(start, 100ms)) {
+    expected.push_back(base::crc32c(bytes, static_cast<uint32_t>(expected.size())));
+    REQUIRE(expected.size() < 100000);
+  }
+  domain->catchUp();
+  std::fill(bytes.begin(), bytes.end(), std::byte{});
+  CHECK(drain() > 0);
+  CHECK((checksums == expected));
 }
 
 TEST_CASE_METHOD(WorkerRig, "catching up yields the immediate that a worker still has in hand", "[threads]") {

@@ -1,5 +1,6 @@
 // The contract of fabric.h, both directly and behind a worker. tests/verbs/run also starts the cases tagged
 // [endpoints].
+#include "base/crc32c.h"
 #include "unit/ofi_support.h"
 
 namespace weft::test {
@@ -85,6 +86,41 @@ TEST_CASE("tagged messages meet the receive with their tag", "[threads][endpoint
   CHECK(smallReceived.value == small.size());
   CHECK(largeReceived.value == large.size());
   CHECK((largeSpace == large));
+}
+
+TEST_CASE("on sockets, writes and tagged messages bring their checksum", "[threads]") {
+  constexpr uint32_t kSeed = 0xfeedbeef;
+  constexpr uint64_t kTag = uint64_t{0xabcd} << 32 | kSeed;
+  Pair pair(EITHER_DRIVER);
+  const fabric::Traits& traits = pair.to.domain->traits();
+  REQUIRE(traits.needsChecksums == traits.cpuCopies);
+  if (!traits.needsChecksums) return;
+  Bytes source = pattern(kMiB);
+  Bytes target(kMiB);
+  const fabric::Buffer whole = pair.from.buffer(source);
+  const fabric::Buffer space = pair.to.buffer(target);
+  const fabric::WriteTarget place = pair.to.expose(target, 0, kSeed);
+
+  // Providers have other protocols for other sizes.
+  for (const size_t size : {1U, 100U, 5000U, 20000U, 200000U, 1U << 20}) {
+    CAPTURE(size);
+    const fabric::Buffer local{whole.data, size, whole.region};
+    const uint32_t expected = base::crc32c({local.data, size}, kSeed);
+    CountingOp sent;
+    CountingOp received;
+    REQUIRE(pair.to.endpoint->receiveTagged(space, kTag, received) == PostResult::Pending);
+    pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, local, kTag, sent); });
+    REQUIRE(pair.pollUntil([&] { return sent.successes + received.successes == 2; }));
+    CHECK(received.value == size);
+    CHECK(received.checksum == expected);
+    CHECK(pair.to.immediates.empty());
+
+    if (!traits.hasImmediateData) continue;
+    pair.postUntilTaken([&] { return pair.from.endpoint->write(pair.peer, local, place, sent); });
+    REQUIRE(pair.pollUntil([&] { return sent.successes == 2 && !pair.to.immediates.empty(); }));
+    CHECK(std::exchange(pair.to.immediates, {}) == std::vector{kSeed});
+    CHECK(pair.to.lastWriteChecksum == expected);
+  }
 }
 
 TEST_CASE("destroying an endpoint fails each of its posts once, and no other endpoint's", "[threads][endpoints]") {

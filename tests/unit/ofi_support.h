@@ -48,12 +48,14 @@ struct CountingOp final : fabric::Operation {
   void complete(const fabric::Completion& completion) override {
     ++(completion.error == 0 ? successes : errors);
     value = completion.value;
+    checksum = completion.checksum;
   }
   [[nodiscard]] size_t total() const { return successes + errors; }
 
   size_t successes = 0;
   size_t errors = 0;
   uint32_t value = 0;
+  uint32_t checksum = 0;
 };
 
 struct Side {
@@ -69,6 +71,7 @@ struct Side {
         completion.operation->complete(completion);
       } else {
         immediates.push_back(completion.value);
+        lastWriteChecksum = completion.checksum;
       }
     }
     return count < batch.size();
@@ -94,6 +97,7 @@ struct Side {
   std::vector<std::unique_ptr<fabric::Region>> regions;
   std::unique_ptr<fabric::Endpoint> endpoint;
   std::vector<uint32_t> immediates;
+  uint32_t lastWriteChecksum = 0;
 };
 
 struct Pair {

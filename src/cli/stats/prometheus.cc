@@ -114,7 +114,13 @@ class PrometheusText {
     for (size_t index = 0; index < peer.rails.size(); ++index) {
       const stats::Rail& rail = peer.rails[index];
       const Labels ofRail = labels.with("rail", index).with("nic", rail.nic).with("peer_nic", rail.peerNic);
-      add("rail_up", "Whether the rail answers.", ofRail, rail.state == stats::Rail::State::Up ? 1 : 0);
+      using State = stats::Rail::State;
+      add("rail_up", "Whether the rail answers and is sound.", ofRail,
+          rail.state == State::Up || rail.state == State::Standby ? 1 : 0);
+      add("rail_standby", "Whether it is sound, and left unused for better rails.", ofRail,
+          rail.state == State::Standby ? 1 : 0);
+      add("rail_suspect", "Whether it answers, but is held down or faulty.", ofRail,
+          rail.state == State::Suspect ? 1 : 0);
       add("rail_sent_bytes_total", "Bytes delivered, with headers.", ofRail, rail.counters.deliveredBytes);
       addRecoveries("rail", ofRail, rail.counters);
     }
@@ -142,6 +148,8 @@ class PrometheusText {
     add(scope + "_retransmissions_total", "Stripes and packets that were sent again.", labels,
         counters.retransmissions);
     add(scope + "_failovers_total", "Times that a rail was given up for the others.", labels, counters.failovers);
+    add(scope + "_checksum_failures_total", "Stripes and packets that arrived damaged.", labels,
+        counters.checksumFailures);
   }
 
   void addCollectives(const std::string& scope, const Labels& labels, const stats::Collectives& finished) {

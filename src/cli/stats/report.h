@@ -13,7 +13,7 @@
 namespace weft::cli {
 
 using stats::kCollectiveNames;
-inline constexpr std::array<std::string_view, 3> kRailStateNames{"connecting", "up", "down"};
+inline constexpr std::array<std::string_view, 5> kRailStateNames{"connecting", "up", "down", "standby", "suspect"};
 
 inline std::string_view nameOf(stats::Rail::State state) { return kRailStateNames.at(static_cast<size_t>(state)); }
 inline double inSeconds(stats::Nanoseconds time) { return static_cast<double>(time) / 1e9; }

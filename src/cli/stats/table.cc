@@ -49,9 +49,13 @@ Cell wait(std::string_view what, stats::Nanoseconds time) {
 }
 
 bool isSilent(const stats::Peer& peer) { return peer.silence > kSilenceWorthShowing; }
-bool isDown(const stats::Rail& rail) { return rail.state == stats::Rail::State::Down; }
+Style styleOf(const stats::Rail& rail) {
+  using State = stats::Rail::State;
+  return rail.state == State::Down ? Style::Red : rail.state == State::Suspect ? Style::Yellow : Style::Green;
+}
+bool isFaulty(const stats::Rail& rail) { return styleOf(rail) != Style::Green; }
 bool hasProblem(const stats::Peer& peer) {
-  return isSilent(peer) || std::any_of(peer.rails.begin(), peer.rails.end(), isDown);
+  return isSilent(peer) || std::any_of(peer.rails.begin(), peer.rails.end(), isFaulty);
 }
 
 class ProcessTable {
@@ -60,8 +64,8 @@ class ProcessTable {
 
   void compose() {
     addTitle();
-    addHeader(
-        {"peer, rail", "state", "out Gbit/s", "in Gbit/s", "sent", "received", "retrans", "failovers", "oldest wait"});
+    addHeader({"peer, rail", "state", "out Gbit/s", "in Gbit/s", "sent", "received", "retrans", "failovers", "corrupt",
+               "oldest wait"});
     for (size_t index = 0; index < process_.now.devices.size(); ++index) {
       addDevice(process_.now.devices[index], process_.earlier.devices[index]);
     }
@@ -113,9 +117,9 @@ class ProcessTable {
   void addRail(const stats::Rail& rail, const stats::Rail& earlier) {
     const auto& [bytes, retransmissions, failovers, checksumFailures] = rail.counters;
     rows_.push_back({Cell(base::format("    {} -> {}", rail.nic, rail.peerNic)),
-                     Cell(nameOf(rail.state), isDown(rail) ? Style::Red : Style::Green),
+                     Cell(nameOf(rail.state), styleOf(rail)),
                      gbit(process_.gbitPerSecond(bytes, earlier.counters.deliveredBytes)), Cell(), amount(bytes),
-                     Cell(), errorCount(retransmissions), errorCount(failovers)});
+                     Cell(), errorCount(retransmissions), errorCount(failovers), errorCount(checksumFailures)});
   }
 
   void addTraffic(const Cell& name, const Cell& state, const stats::Traffic& traffic, const stats::Traffic& earlier,
@@ -123,7 +127,7 @@ class ProcessTable {
     rows_.push_back({name, state, gbit(process_.gbitPerSecond(traffic.sent.bytes, earlier.sent.bytes)),
                      gbit(process_.gbitPerSecond(traffic.received.bytes, earlier.received.bytes)),
                      amount(traffic.sent.bytes), amount(traffic.received.bytes), errorCount(rails.retransmissions),
-                     errorCount(rails.failovers)});
+                     errorCount(rails.failovers), errorCount(rails.checksumFailures)});
   }
 
   void addCollNet() {

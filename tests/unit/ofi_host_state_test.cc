@@ -1,0 +1,111 @@
+// What a domain tells about its host: carrier, and the supply of descriptors.
+#include <cstdlib>
+
+#include "base/text.h"
+#include "ofi/descriptor_supply.h"
+#include "unit/ofi_support.h"
+
+namespace weft::test {
+namespace {
+
+using fabric::Supply;
+
+void runShell(const std::string& command) {
+  INFO(command);
+  REQUIRE(std::system(command.c_str()) == 0);  // NOLINT(bugprone-command-processor,cert-env33-c)
+}
+
+void addCable(int number) {
+  runShell(
+      base::format("ip link add near{0} type veth peer name far{0} && ip address add 10.9.{0}.1/24 dev near{0} && "
+                   "ip link set near{0} up && ip link set far{0} up",
+                   number));
+}
+
+// It leaves the process in a new network namespace, so ofi_providers.test runs it alone.
+TEST_CASE("a domain knows which NICs have no carrier", "[.][namespace]") {
+  REQUIRE(unshare(CLONE_NEWNET) == 0);
+  addCable(0);
+  addCable(1);
+  const auto provider = take(ofi::chooseProvider({"", {"=near0,near1", "", {}}}));
+  const auto open = [&] { return take(provider->openDomain(0, ofi::WaitObject::None)); };
+  const auto domain = open();
+  REQUIRE(domain->nics().size() == 2);
+  const fabric::NicSet first = fabric::nicBit(domain->nics()[0].name == "near0" ? 0 : 1);
+  const fabric::NicSet second = first ^ 3;
+  const auto becomes = [&](int nics) { return eventually([&] { return domain->nicsWithoutCarrier() == nics; }); };
+  REQUIRE(becomes(0));
+
+  runShell("ip link set far1 down");
+  CHECK(becomes(second));
+  CHECK(open()->nicsWithoutCarrier() == second);
+  runShell("ip link set near0 down");
+  CHECK(becomes(first | second));
+  runShell("ip link set far1 up && ip link set near0 name renamed && ip link set renamed up");
+  CHECK(becomes(0));
+
+  // More events than the socket holds, so that the one that matters is lost.
+  runShell("(seq -f 'link set far0 mtu %g' 1500 3500; echo link delete near1) | ip -batch -");
+  CHECK(becomes(second));
+  addCable(1);
+  CHECK(becomes(0));
+
+  // The caller's namespace does not matter.
+  runShell("ip link set renamed down");
+  REQUIRE(unshare(CLONE_NEWNET) == 0);
+  CHECK(becomes(first));
+}
+
+TEST_CASE("the supply is judged by the share of the limit, unless thousands are free") {
+  const auto judge = ofi::DescriptorSupply::judge;
+  CHECK(judge(300, 1024) == Supply::Plenty);
+  CHECK(judge(400, 1024) == Supply::Low);
+  CHECK(judge(760, 1024) == Supply::Low);
+  CHECK(judge(780, 1024) == Supply::Critical);
+  CHECK(judge(2000, 1024) == Supply::Critical);
+  CHECK(judge(60000, 65536) == Supply::Plenty);
+  CHECK(judge(63000, 65536) == Supply::Low);
+  CHECK(judge(65000, 65536) == Supply::Critical);
+}
+
+struct LimitedSide {
+  LimitedSide() {
+    getrlimit(RLIMIT_NOFILE, &before);
+    const rlimit lower{limit, before.rlim_max};
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &lower) == 0);
+  }
+  ~LimitedSide() { setrlimit(RLIMIT_NOFILE, &before); }
+
+  [[nodiscard]] bool becomes(Supply supply) const {
+    return eventually([&] { return side.domain->endpointSupply() == supply; });
+  }
+
+  Side side{Driver::Caller};
+  size_t limit = 3 * openDescriptors() + 60;
+  rlimit before{};
+};
+
+TEST_CASE_METHOD(LimitedSide, "the supply counts the descriptors above a free one") {
+  CHECK(becomes(Supply::Plenty));
+  std::vector<host::Descriptor> held;
+  while (openDescriptors() < limit * 9 / 10) {
+    held.push_back(host::Descriptor::open([] { return socket(AF_UNIX, SOCK_STREAM, 0); }));
+  }
+  held.front().close();
+  CHECK(becomes(Supply::Critical));
+  while (openDescriptors() > limit / 2) held.pop_back();
+  CHECK(becomes(Supply::Low));
+  held.clear();
+  CHECK(becomes(Supply::Plenty));
+}
+
+TEST_CASE_METHOD(LimitedSide, "the supply keeps up with a burst of endpoints in another domain") {
+  if (!side.domain->traits().cheapEndpoints) return;
+  const Side worker(Driver::Worker);
+  std::vector<std::unique_ptr<fabric::Endpoint>> lanes;
+  while (side.domain->endpointSupply() == Supply::Plenty) lanes.push_back(take(worker.domain->openEndpoint(0, {})));
+  CHECK(openDescriptors() <= limit / 3 + 5);
+}
+
+}  // namespace
+}  // namespace weft::test
