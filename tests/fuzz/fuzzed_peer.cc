@@ -19,6 +19,7 @@ sim::Scenario scenarioFor(uint8_t setup) {
   for (sim::HostPlan& host : scenario.hosts) host.eagerBytes = kEagerBytes;
   scenario.traits.cheapEndpoints = (setup & 2) == 0;
   scenario.traits.hasImmediateData = (setup & 4) == 0;
+  scenario.traits.needsChecksums = (setup & 8) != 0;  // without them, any immediate gets as far as a real one
   scenario.traits.needsLocalRegion = true;
   scenario.quirks.movesOnlyWhenPolled = false;
   scenario.quirks.peersLie = true;
@@ -76,7 +77,6 @@ void FuzzedPeer::inject(uint64_t sequence, Bytes body) {
 
 void FuzzedPeer::perform(const Step& step) {
   const Bytes bytes = std::as_bytes(std::span(step.bytes));
-  const uint32_t number = base::Reader(bytes).read<uint32_t>().value_or(0);
   switch (static_cast<Step::Kind>(step.kind % Step::kKinds)) {
     case Step::Kind::NextMessage:
       inject(++lastSent_, bytes);
@@ -87,9 +87,12 @@ void FuzzedPeer::perform(const Step& step) {
     case Step::Kind::LaterMessage:
       inject(lastSent_ + 2 + step.kind / Step::kKinds, bytes);
       break;
-    case Step::Kind::Immediate:
-      cluster_.wire.find(controlEndpoint_)->complete(nullptr, number, 0);
+    case Step::Kind::Immediate: {
+      base::Reader reader(bytes);
+      const uint32_t immediate = reader.read<uint32_t>().value_or(0);
+      cluster_.wire.find(controlEndpoint_)->complete(nullptr, immediate, 0, reader.read<uint32_t>().value_or(0));
       break;
+    }
     case Step::Kind::Hello: {
       const link::ListenHandle handle = link::decodeHandle(inbound_.handle).value();
       std::vector<std::byte> hello =

@@ -23,7 +23,7 @@ struct Step {
 // receives open.
 class FuzzedPeer {
  public:
-  static constexpr uint8_t kSetups = 8;
+  static constexpr uint8_t kSetups = 16;
 
   explicit FuzzedPeer(uint8_t setup);
 

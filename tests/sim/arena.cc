@@ -110,6 +110,13 @@ void Arena::checkSource(std::span<const std::byte> source) {
                "a transfer was posted from memory that is not an open send");
 }
 
+bool Arena::checkChecksummed(std::span<const std::byte> bytes) {
+  if (!contains(bytes.data())) return true;
+  const Block* block = blockAround(bytes.data(), bytes.size());
+  return world_.check(block != nullptr, "a checksum was asked of memory outside any buffer") &&
+         world_.check(block->state == Block::State::Posted, "late read: a checksum of m{} after it ended", block->name);
+}
+
 const Block* Arena::blockAround(const std::byte* data, size_t bytes) const {
   const auto next = std::partition_point(blocks_.begin(), blocks_.end(),
                                          [&](const Block& block) { return block.bytes.data() <= data; });

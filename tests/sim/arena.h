@@ -70,6 +70,8 @@ class Arena {
   // order.
   void checkKeepsLines(const std::byte* target, bool landsInOrder128);
   void checkSource(std::span<const std::byte> source);
+  // Returns whether a worker may read these bytes now.
+  bool checkChecksummed(std::span<const std::byte> bytes);
   [[nodiscard]] const Block* blockAround(const std::byte* data, size_t bytes) const;
 
  private:

@@ -123,7 +123,7 @@ void Wire::landPiece(const TransferPtr& transfer) {
     to.domain->arena().checkKeepsLines(transfer->destination, traits_.landsInOrder128 && !quirks_.breaksOrder);
   }
   std::byte* const target = transfer->destination + transfer->landed;
-  if (bytes > 0 && world_.check(to.domain->isSafeToWrite({target, bytes}),
+  if (bytes > 0 && world_.check(to.domain->isSafeToTouch({target, bytes}),
                                 "late write: into the transport's own buffer, after its registration ended")) {
     to.domain->arena().land(target, transfer->source.subspan(transfer->landed, bytes));
   }
@@ -138,9 +138,10 @@ void Wire::landPiece(const TransferPtr& transfer) {
   if (!transfer->arrived) return travelAfter(sending + jitter(), transfer);
   to.domain->gpus().noteWritten(transfer->destination, to.link->index);
   if (transfer->kind == Posted::Kind::Tagged) {
-    to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, quirks_.taggedReceivesFail ? EFAULT : 0);
+    to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, quirks_.taggedReceivesFail ? EFAULT : 0,
+                transfer->checksum);
   } else if (traits_.hasImmediateData && to.open) {
-    to.complete(nullptr, transfer->target.immediate, 0);
+    to.complete(nullptr, transfer->target.immediate, 0, transfer->checksum);
   }
   travelAfter(sending + Network::latency(*transfer->from->link, *to.link) + jitter(), transfer);
 }

@@ -17,28 +17,32 @@ const char* nameOf(Enum value, std::initializer_list<const char*> names) {
 std::string describe(const fabric::Traits& traits) {
   return base::format(
       "traits of {}: cheapEndpoints {}, cpuCopies {}, queuePerPeer {}, hasImmediateData {}, providerPicksKeys {}, "
-      "virtualAddresses {}, needsLocalRegion {}, keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}\n",
+      "virtualAddresses {}, needsLocalRegion {}, keyBytes {}, maxSendBytes {}, maxBulkBytes {}, takesGpuMemory {}, "
+      "needsChecksums {}, retransmitsAfter {} s\n",
       traits.provider, traits.cheapEndpoints, traits.cpuCopies, traits.queuePerPeer, traits.hasImmediateData,
       traits.providerPicksKeys, traits.virtualAddresses, traits.needsLocalRegion, traits.keyBytes, traits.maxSendBytes,
-      traits.maxBulkBytes, traits.takesGpuMemory);
+      traits.maxBulkBytes, traits.takesGpuMemory, traits.needsChecksums, seconds(traits.retransmitsAfter));
 }
 
 std::string describe(const Quirks& quirks) {
   return base::format(
       "quirks: connects {}, movesOnlyWhenPolled {}, sendsFinishEarly {}, keysOutliveRegions {}, reusesAddresses {}, "
-      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, endpointsToSpare "
-      "{}\n",
+      "copiedAtOnceBytes {}, queueDepth {}, givesUpAfter {} s, staysStuckFor {} s, workersLagBy {} s, carrierLagsBy {} "
+      "s, "
+      "endpointsToSpare {}, endpointsAtMost {}\n",
       quirks.connects, quirks.movesOnlyWhenPolled, quirks.sendsFinishEarly, quirks.keysOutliveRegions,
       quirks.reusesAddresses, quirks.copiedAtOnceBytes, quirks.queueDepth, seconds(quirks.givesUpAfter),
-      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), quirks.endpointsToSpare);
+      seconds(quirks.staysStuckFor), seconds(quirks.workersLagBy), seconds(quirks.carrierLagsBy),
+      quirks.endpointsToSpare, quirks.endpointsAtMost);
 }
 
 std::string describe(const Hazards& hazards) {
   return base::format(
       "hazards: delay {}, loss {}, duplicate {}, busyBurst {}, shortPoll {}, brokenConnection {}, falseFailure {}, "
-      "refusedEndpoint {}, refusedRegistration {}, callerPause {}\n",
+      "refusedEndpoint {}, refusedRegistration {}, callerPause {}, refusedChecksum {}\n",
       hazards.delay, hazards.loss, hazards.duplicate, hazards.busyBurst, hazards.shortPoll, hazards.brokenConnection,
-      hazards.falseFailure, hazards.refusedEndpoint, hazards.refusedRegistration, hazards.callerPause);
+      hazards.falseFailure, hazards.refusedEndpoint, hazards.refusedRegistration, hazards.callerPause,
+      hazards.refusedChecksum);
 }
 
 std::string describe(const HostPlan& host) {

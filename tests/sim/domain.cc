@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/crc32c.h"
 #include "sim/allocations.h"
 #include "sim/endpoint.h"
 #include "sim/wire.h"
@@ -23,8 +24,8 @@ Region::~Region() {
   for (size_t nic = 0; nic < keys_.size(); ++nic) domain_.byKeyAndNic_.erase({keys_[nic], nic});
 }
 
-bool Region::covers(const fabric::Buffer& buffer) const {
-  return buffer.data >= memory_.data && buffer.data + buffer.bytes <= memory_.data + memory_.bytes;
+bool Region::covers(std::span<const std::byte> bytes) const {
+  return bytes.data() >= memory_.data && bytes.data() + bytes.size() <= memory_.data + memory_.bytes;
 }
 
 std::byte* Region::resolve(uint64_t address, size_t bytes) const {
@@ -122,22 +123,60 @@ size_t Domain::shuffleAndWithhold(size_t queuedBefore) {
 void Domain::complete(const fabric::Completion& completion, size_t endpointId) {
   const Time lag = wire_.quirks().workersLagBy;
   if (completion.operation != nullptr || !isWorker_ || lag == 0s) return queue_.push_back({completion, endpointId});
-  if (lagging_.empty()) world_.after(world_.random().upTo(lag), [this] { catchUp(); });
+  if (lagging_.empty()) world_.after(world_.random().upTo(lag), [this] { queueImmediates(); });
   lagging_.push_back({completion, endpointId});
 }
 
-void Domain::catchUp() {
-  const Running running(Running::Code::Simulator);
+void Domain::queueImmediates() {
   queue_.insert(queue_.end(), lagging_.begin(), lagging_.end());
   lagging_.clear();
 }
 
+void Domain::catchUp() {
+  const Running running(Running::Code::Simulator);
+  queueImmediates();
+  finishChecksums();
+}
+
+bool Domain::startChecksum(std::span<const std::byte> bytes, uint32_t seed, fabric::Operation& operation) {
+  const Running running(Running::Code::Simulator);
+  if (!isWorker_ || world_.random().chance(wire_.hazards().refusedChecksum)) return false;
+  if (checksums_.empty()) {
+    world_.after(world_.random().upTo(wire_.quirks().workersLagBy + 20us), [this] { finishChecksums(); });
+  }
+  checksums_.push_back({bytes, seed, &operation});
+  return true;
+}
+
+// The bytes are read only now, as late as a worker may read them.
+void Domain::finishChecksums() {
+  for (const auto& [bytes, seed, operation] : std::exchange(checksums_, {})) {
+    world_.record("a worker of h{} works out the checksum of {} bytes", host_, bytes.size());
+    const bool readable =
+        bytes.empty() ||
+        (arena_.checkChecksummed(bytes) &&
+         world_.check(isSafeToTouch(bytes),
+                      "late read: a checksum of the transport's own buffer, after its registration ended"));
+    queue_.push_back({{.operation = operation, .checksum = readable ? base::crc32c(bytes, seed) : 0}, SIZE_MAX});
+  }
+}
+
 fabric::Supply Domain::endpointSupply() {
-  return wire_.openEndpoints(host_) < wire_.quirks().endpointsToSpare ? fabric::Supply::Plenty : fabric::Supply::Low;
+  const size_t open = wire_.openEndpoints(host_);
+  if (open < wire_.quirks().endpointsToSpare) return fabric::Supply::Plenty;
+  return open < wire_.quirks().endpointsAtMost ? fabric::Supply::Low : fabric::Supply::Critical;
+}
+
+fabric::NicSet Domain::nicsWithoutCarrier() {
+  fabric::NicSet nics = 0;
+  for (const Link* link : wire_.network().fabricLinks(host_)) {
+    if (link->carrierLosses > 0) nics |= fabric::nicBit(link->index);
+  }
+  return nics;
 }
 
 void Domain::loseSomeImmediates(size_t endpointId) {
-  catchUp();
+  queueImmediates();
   if (world_.random().chance(0.3)) return;
   std::erase_if(queue_, [&](const Queued& queued) {
     const bool lost =
@@ -161,7 +200,7 @@ fabric::Buffer Domain::checkBuffer(const fabric::Buffer& buffer) {
     const bool needsRegion = traits().needsLocalRegion || Gpus::holderOf(buffer.data);
     world_.check(!needsRegion || buffer.bytes == 0, "a buffer was posted without its region");
   } else if (world_.check(regions_.contains(buffer.region), "a buffer's region is gone, or of another domain")) {
-    world_.check(buffer.bytes == 0 || static_cast<const Region*>(buffer.region)->covers(buffer),
+    world_.check(buffer.bytes == 0 || static_cast<const Region*>(buffer.region)->covers({buffer.data, buffer.bytes}),
                  "a buffer lies outside its region");
   }
   return {gpus_.resolve(buffer.data), buffer.bytes, buffer.region};
@@ -178,10 +217,10 @@ bool Domain::isCallersMemory(const Memory& memory) const {
          (memory.data < arena.data + arena.bytes && arena.data < memory.data + memory.bytes);
 }
 
-bool Domain::isSafeToWrite(const fabric::Buffer& buffer) const {
-  return isCallersMemory({buffer.data, buffer.bytes}) ||
+bool Domain::isSafeToTouch(std::span<const std::byte> bytes) const {
+  return arena_.contains(bytes.data()) ||
          std::any_of(regions_.begin(), regions_.end(),
-                     [&](const fabric::Region* region) { return static_cast<const Region*>(region)->covers(buffer); });
+                     [&](const fabric::Region* region) { return static_cast<const Region*>(region)->covers(bytes); });
 }
 
 size_t Domain::userRegions() const {

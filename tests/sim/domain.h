@@ -24,7 +24,7 @@ class Region final : public fabric::Region {
 
   [[nodiscard]] uint64_t key(size_t nic) const override { return keys_.at(nic); }
   [[nodiscard]] const Memory& memory() const { return memory_; }
-  [[nodiscard]] bool covers(const fabric::Buffer& buffer) const;
+  [[nodiscard]] bool covers(std::span<const std::byte> bytes) const;
   // Null unless a remote write of this size may land at this address.
   [[nodiscard]] std::byte* resolve(uint64_t address, size_t bytes) const;
   [[nodiscard]] const std::byte* resolveRead(uint64_t address, size_t bytes) const;
@@ -50,7 +50,9 @@ class Domain final : public fabric::Domain {
                                                          uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
   void catchUp() override;
+  bool startChecksum(std::span<const std::byte> bytes, uint32_t seed, fabric::Operation& operation) override;
   [[nodiscard]] fabric::Supply endpointSupply() override;
+  [[nodiscard]] fabric::NicSet nicsWithoutCarrier() override;
 
   Arena& arena() { return arena_; }
   Gpus& gpus() { return gpus_; }
@@ -66,7 +68,7 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] size_t regions() const { return regions_.size(); }
   [[nodiscard]] size_t userRegions() const;
   // The arena judges the caller's memory. The transport's own may be freed once it is not registered.
-  [[nodiscard]] bool isSafeToWrite(const fabric::Buffer& buffer) const;
+  [[nodiscard]] bool isSafeToTouch(std::span<const std::byte> bytes) const;
 
  private:
   friend class Region;
@@ -75,10 +77,18 @@ class Domain final : public fabric::Domain {
     size_t endpointId;
   };
 
+  struct Checksum {
+    std::span<const std::byte> bytes;
+    uint32_t seed;
+    fabric::Operation* operation;
+  };
+
   Error refuse(Mark mark, std::string_view what, bool ofCallersMemory);
   [[nodiscard]] bool isCallersMemory(const Memory& memory) const;
   std::vector<uint64_t> keysFor(uint64_t requested);
   void progress();
+  void queueImmediates();
+  void finishChecksums();
   size_t shuffleAndWithhold(size_t queuedBefore);
 
   Wire& wire_;
@@ -93,7 +103,8 @@ class Domain final : public fabric::Domain {
   std::map<std::pair<uint64_t, size_t>, const Region*> byKeyAndNic_;
   std::set<uint64_t> keysEverUsed_;
   std::deque<Queued> queue_;
-  std::vector<Queued> lagging_;  // immediates that a worker has yet to queue
+  std::vector<Queued> lagging_;      // immediates that a worker has yet to queue
+  std::vector<Checksum> checksums_;  // that a worker has yet to work out
   std::vector<Action> awaitingPoll_;
 };
 

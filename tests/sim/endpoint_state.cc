@@ -33,8 +33,8 @@ std::optional<EndpointState::Receive> EndpointState::takeTagged(uint64_t tag) {
   return receive;
 }
 
-void EndpointState::complete(fabric::Operation* operation, size_t value, int error) const {
-  domain->complete({operation, static_cast<uint32_t>(value), error, static_cast<uint8_t>(link->index)}, id);
+void EndpointState::complete(fabric::Operation* operation, size_t value, int error, uint32_t checksum) const {
+  domain->complete({operation, static_cast<uint32_t>(value), error, static_cast<uint8_t>(link->index), checksum}, id);
 }
 
 void EndpointState::close() {

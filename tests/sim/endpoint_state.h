@@ -37,7 +37,7 @@ struct EndpointState {
   void deliver(std::span<const std::byte> message);
   void post(const Receive& receive);
   std::optional<Receive> takeTagged(uint64_t tag);
-  void complete(fabric::Operation* operation, size_t value, int error) const;
+  void complete(fabric::Operation* operation, size_t value, int error, uint32_t checksum = 0) const;
   void close();
 };
 

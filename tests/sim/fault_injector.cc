@@ -67,7 +67,9 @@ void FaultInjector::cut(const Fault& fault, int count) {
     if (!everyNic && link->index != fault.nic) continue;
     if (bothWays || fault.kind == OutboundCut) link->outboundCuts += count;
     if (bothWays || fault.kind == InboundCut) link->inboundCuts += count;
-    if (fault.kind == LoudCut) link->loudCuts += count;
+    if (fault.kind != LoudCut) continue;
+    link->loudCuts += count;
+    world_.after(cluster_.wire.quirks().carrierLagsBy, [link, count] { link->carrierLosses += count; });
   }
 }
 

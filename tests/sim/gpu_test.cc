@@ -11,6 +11,7 @@ Scenario streamToGpu(size_t bytes, size_t rails, std::optional<int> sourceGpu) {
   constexpr int kMessages = 120;
   Scenario scenario = streamOf(kMessages, bytes, rails, Protocol::Rdma);
   scenario.traits.takesGpuMemory = true;
+  scenario.traits.needsChecksums = false;
   scenario.traits.cheapEndpoints = false;
   scenario.flows[0].sender.pace = 60ms;
   scenario.healsAt = 4s;

@@ -20,6 +20,7 @@ Host::Host(Wire& wire, TcpNetwork& tcpNetwork, size_t index, const HostPlan& pla
 }
 
 void Host::open() {
+  world_.check(!wire_.traits().needsChecksums || !wire_.traits().takesGpuMemory, "no provider checksums GPU memory");
   link::Setup setup;
   setup.clock = this;
   setup.entropy = this;
@@ -73,6 +74,7 @@ void Host::kill() {
 void Host::tearDown() {
   alive_ = false;
   call([&] { transport_.reset(); });
+  for (Domain& domain : domains_) domain.catchUp();  // a checksum that is still to come reads its bytes
   world_.check(wire_.openEndpoints(index_) == 0, "h{} leaked an endpoint", index_);
   world_.check(bootstrap_.openSockets() == 0, "h{} leaked a socket", index_);
   for (const Domain& domain : domains_) world_.check(domain.regions() == 0, "h{} leaked a region", index_);

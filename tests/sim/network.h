@@ -19,6 +19,7 @@ struct Link {
   int outboundCuts = 0;
   int inboundCuts = 0;
   int loudCuts = 0;
+  int carrierLosses = 0;  // the loud cuts that the host knows of
   Time sendingUntil{};
   Time receivingUntil{};
   size_t bulkBytesLanded = 0;

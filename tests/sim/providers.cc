@@ -30,6 +30,7 @@ fabric::Traits efaTraits(const char* provider, bool ordered, Protocol protocol) 
   traits.hasWrites = traits.hasImmediateData = protocol == Protocol::Rdma;
   traits.landsWholeWords = traits.landsInOrder128 = ordered;
   traits.tearsWordsOnGpus = !ordered;
+  traits.retransmitsAfter = std::chrono::milliseconds(100);
   return traits;
 }
 
@@ -48,7 +49,7 @@ fabric::Traits traitsOf(Provider provider, Protocol protocol) {
   switch (provider) {
     case Provider::Tcp:
       traits = commonTraits("tcp");
-      traits.cheapEndpoints = traits.cpuCopies = true;
+      traits.cheapEndpoints = traits.cpuCopies = traits.needsChecksums = true;
       break;
     case Provider::Efa:
       return efaTraits("efa", false, protocol);
@@ -63,11 +64,13 @@ fabric::Traits traitsOf(Provider provider, Protocol protocol) {
       traits.keyBytes = 4;
       traits.hasImmediateData = false;
       traits.tearsWordsOnGpus = true;
+      traits.retransmitsAfter = std::chrono::milliseconds(500);
       break;
     case Provider::Verbs:
       traits = rdmaCoreTraits("verbs");
       traits.hasTags = protocol == Protocol::SendRecv;
       traits.queuePerPeer = true;
+      traits.retransmitsAfter = std::chrono::milliseconds(500);
       break;
   }
   return traits;

@@ -22,6 +22,8 @@ fabric::Traits drawMixedTraits(Random& random) {
   traits.providerPicksKeys = random.chance(0.3);
   traits.virtualAddresses = random.chance(0.5);
   traits.needsLocalRegion = random.chance(0.4);
+  traits.needsChecksums = random.chance(0.5);
+  traits.retransmitsAfter = random.oneOf({0ms, 0ms, 20ms, 300ms});
   traits.keyBytes = random.oneOf<size_t>({2, 4, 8});
   if (random.chance(0.25)) traits.maxBulkBytes = random.between(16 * kKiB, 100 * kKiB);
   if (random.chance(0.3)) traits.maxSendBytes = kKiB + link::kMaxHeaderBytes;
@@ -50,6 +52,7 @@ Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protoco
   quirks.reusesAddresses = random.chance(0.5);
   quirks.copiedAtOnceBytes = random.oneOf<size_t>({0, 64, 128, 4096});
   quirks.queueDepth = random.oneOf<size_t>({2, 16, 256, 256});
+  quirks.carrierLagsBy = random.oneOf<Time>({0s, 0s, 5ms, 1s});
   if (random.chance(0.3)) quirks.givesUpAfter = random.spread(20ms, 2s);
   if (traits.cheapEndpoints && protocol == Protocol::Rdma && random.chance(0.5)) quirks.staysStuckFor = 100s;
   return quirks;
@@ -69,7 +72,8 @@ Hazards drawHazards(Random& random) {
           .falseFailure = rate(0.2, 200),
           .refusedEndpoint = rate(0.1, 400),
           .refusedRegistration = rate(0.1, 300),
-          .callerPause = rate(0.3, 30)};
+          .callerPause = rate(0.3, 30),
+          .refusedChecksum = rate(0.5, 900)};
 }
 
 // All hosts have plane 0, so that any two share a rail.
@@ -276,7 +280,10 @@ void addSpecialCases(Random& random, Scenario& scenario) {
   if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
   if (common.eagerBytes == link::kMaxEagerBytes && random.chance(0.1)) exhaustEagerCredit(random, scenario.flows[0]);
   scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
-  if (random.chance(0.1)) scenario.quirks.endpointsToSpare = random.below(20);
+  if (random.chance(0.1)) {
+    scenario.quirks.endpointsToSpare = random.below(20);
+    scenario.quirks.endpointsAtMost = scenario.quirks.endpointsToSpare + random.below(8);
+  }
   if (common.protocol == Protocol::Rdma && random.chance(0.2)) addRepeatedLaneFailures(random, scenario);
   for (FlowPlan& flow : scenario.flows) {
     if (!scenario.traits.needsLocalRegion && random.chance(0.15))
@@ -284,7 +291,9 @@ void addSpecialCases(Random& random, Scenario& scenario) {
   }
   const bool hasWorkers =
       std::any_of(scenario.hosts.begin(), scenario.hosts.end(), [](const HostPlan& host) { return host.workers > 0; });
-  if (!hasWorkers && common.eagerBytes <= scenario.traits.maxBulkBytes && random.chance(0.4)) useGpus(random, scenario);
+  const bool mayUseGpus =
+      !hasWorkers && !scenario.traits.needsChecksums && common.eagerBytes <= scenario.traits.maxBulkBytes;
+  if (mayUseGpus && random.chance(0.5)) useGpus(random, scenario);
   for (HostPlan& host : scenario.hosts) {
     host.driverFlushes = host.flushing == fabric::Flushing::ByDriver || random.chance(0.7);
   }

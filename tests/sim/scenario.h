@@ -50,8 +50,10 @@ struct Quirks {
   size_t queueDepth = 256;             // pending sends and writes per endpoint
   Time givesUpAfter{};                 // a transfer that is blocked for this long fails; zero for never
   Time staysStuckFor{};                // at most this long after healing, on top of TCP's usual back-off
-  Time workersLagBy{};                 // at most, between a landing and the queueing of its immediate
-  size_t endpointsToSpare = SIZE_MAX;  // per host
+  Time workersLagBy{};                 // at most, until an immediate is queued or a checksum is worked out
+  Time carrierLagsBy{};                // between the start or end of a loud cut and nicsWithoutCarrier saying so
+  size_t endpointsToSpare = SIZE_MAX;  // a host with this many has a supply that is Low
+  size_t endpointsAtMost = SIZE_MAX;   // and with this many, Critical
   bool peersLie = false;               // for fuzzing: a transfer that misses its target is not the sender's fault
   // These three break the contract, for the self-tests of the checks.
   bool fenceLeaks = false;         // a destroyed endpoint still accepts writes
@@ -74,6 +76,7 @@ struct Hazards {
   double refusedEndpoint = 0;  // openEndpoint fails
   double refusedRegistration = 0;
   double callerPause = 0;
+  double refusedChecksum = 0;  // a worker leaves it to the caller
 };
 
 struct Fault {

@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/crc32c.h"
+
 namespace weft::sim {
 namespace {
 
@@ -41,6 +43,7 @@ EndpointState& Wire::open(Domain& domain, Link& link, std::span<const Address> r
   endpoint.id = endpoints_.size() - 1;
   endpoint.domain = &domain;
   endpoint.link = &link;
+  ++openEndpoints_[link.host];
   endpoint.address = chooseAddress(link, retired);
   endpoint.inheritedAddress = std::exchange(latestAtAddress_[numberOf(endpoint.address)], &endpoint) != nullptr;
   if (endpoint.inheritedAddress) world_.mark(Mark::AddressReused);
@@ -52,6 +55,7 @@ void Wire::close(EndpointState& endpoint) {
   if (!endpoint.open) return;
   world_.record("h{} closes e{}", endpoint.link->host, endpoint.id);
   endpoint.close();
+  --openEndpoints_[endpoint.link->host];
   for (const ReadPtr& read : std::vector(reads_)) {
     if (read->from == &endpoint) endRead(read, ECANCELED);
   }
@@ -69,12 +73,6 @@ void Wire::closeAll(size_t host) {
   for (EndpointState& endpoint : endpoints_) {
     if (endpoint.link->host == host) close(endpoint);
   }
-}
-
-size_t Wire::openEndpoints(size_t host) const {
-  return static_cast<size_t>(std::count_if(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
-    return endpoint.open && endpoint.link->host == host;
-  }));
 }
 
 bool Wire::anyTakesWrites(const Link& link) const {
@@ -106,8 +104,15 @@ PostResult Wire::post(EndpointState& from, const Address& to, std::span<const st
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
+  transfer->checksum = checksumOf(*transfer);
   checkTarget(*transfer);
   return PostResult::Pending;
+}
+
+uint32_t Wire::checksumOf(const Transfer& transfer) const {
+  if (!traits_.needsChecksums) return 0;
+  if (transfer.kind == Kind::Tagged) return base::crc32c(transfer.source, static_cast<uint32_t>(transfer.tag));
+  return traits_.hasImmediateData ? base::crc32c(transfer.source, transfer.target.immediate) : 0;
 }
 
 bool Wire::connect(EndpointState& from, EndpointState& to) {

@@ -32,7 +32,11 @@ class Wire {
       std::function<void(const EndpointState& from, const EndpointState& to, std::span<const std::byte> message)>;
 
   Wire(World& world, Network& network, const Scenario& scenario)
-      : world_(world), network_(network), traits_(scenario.traits), quirks_(scenario.quirks) {}
+      : world_(world),
+        network_(network),
+        traits_(scenario.traits),
+        quirks_(scenario.quirks),
+        openEndpoints_(scenario.hosts.size()) {}
 
   World& world() { return world_; }
   Network& network() { return network_; }
@@ -43,7 +47,7 @@ class Wire {
   EndpointState& open(Domain& domain, Link& link, std::span<const fabric::Address> retired);
   void close(EndpointState& endpoint);
   void closeAll(size_t host);
-  [[nodiscard]] size_t openEndpoints(size_t host) const;
+  [[nodiscard]] size_t openEndpoints(size_t host) const { return openEndpoints_[host]; }
   [[nodiscard]] bool anyTakesWrites(const Link& link) const;
   EndpointState* find(const fabric::Address& address);
 
@@ -81,6 +85,7 @@ class Wire {
     Connection* connection = nullptr;
     std::span<const std::byte> source;
     std::vector<std::byte> copy;
+    uint32_t checksum = 0;
     size_t landed = 0;
     std::byte* destination = nullptr;
     fabric::Operation* receiver = nullptr;  // of a tagged transfer, from its first piece to its last
@@ -109,6 +114,7 @@ class Wire {
   bool connect(EndpointState& from, EndpointState& to);
   TransferPtr launch(EndpointState& from, EndpointState& to, std::span<const std::byte> source, const Posted& posted);
   fabric::PostResult postMessage(const TransferPtr& transfer);
+  [[nodiscard]] uint32_t checksumOf(const Transfer& transfer) const;
   void checkTarget(Transfer& transfer);
   [[nodiscard]] bool canLand(const Transfer& transfer) const;
 
@@ -141,6 +147,7 @@ class Wire {
   Network& network_;
   fabric::Traits traits_;
   Quirks quirks_;
+  std::vector<size_t> openEndpoints_;  // by host
   Hazards hazards_;
   Observer observer_;
   std::multimap<size_t, Action> landingTriggers_;
