@@ -36,7 +36,10 @@ Caller::Caller(Cluster& cluster, FaultInjector& faultInjector, Flow& flow, const
 void Caller::tick() {
   if (over()) return;
   const bool moved = host_.running() && step();
-  if (moved) ++steps_;
+  if (moved) {
+    ++steps_;
+    lastStep_ = world_.now();
+  }
   world_.after(nextWait(moved), [this] { tick(); });
 }
 

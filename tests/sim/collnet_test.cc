@@ -23,6 +23,7 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
                                         {"it is aborting", 0},
                                         {"is lost", 0}};
   size_t finishedOnGpu = 0;
+  MarkCounts marks{};
   for (uint64_t seed = 0; seed < 120; ++seed) {
     CAPTURE(seed);
     GroupPlan plan = drawGroupPlan(seed);
@@ -32,6 +33,12 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
     CHECK_THAT(simulation.run(), Catch::Equals(""));
     for (auto& [text, count] : reached) count += warnedOf(simulation, text) ? 1 : 0;
     finishedOnGpu += simulation.ranks().front().finishedOnGpu();
+    simulation.cluster().world.countMarksIn(marks);
+  }
+  for (const Mark mark :
+       {Mark::TransferSlowed, Mark::LinkFlapped, Mark::PacketDamaged, Mark::FaultLasted, Mark::EndedIdle}) {
+    CAPTURE(kMarkNames[static_cast<size_t>(mark)]);
+    CHECK(marks[static_cast<size_t>(mark)] > 0);
   }
   CHECK(finishedOnGpu > 0);
   for (const auto& entry : reached) {

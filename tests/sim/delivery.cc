@@ -10,6 +10,11 @@ namespace weft::sim {
 
 Time Wire::jitter() { return world_.random().chance(hazards_.delay) ? world_.random().spread(1us, 20ms) : 0s; }
 
+// TCP doubles its wait at each retry, so it finds a healed path after at most as long again as it was blocked.
+Time Wire::backOffAfter(Time blocked) {
+  return world_.random().upTo(traits_.cheapEndpoints ? blocked : std::min<Time>(blocked, 100ms));
+}
+
 void Wire::travelAfter(Time delay, const TransferPtr& transfer) {
   world_.after(delay, [this, transfer] { travel(transfer); });
 }
@@ -28,6 +33,7 @@ bool Wire::accepts(const Transfer& transfer) const {
 
 void Wire::travel(const TransferPtr& transfer) {
   if (transfer->over) return;
+  if (transfer->connection->dead) return onDeadConnection(transfer);
   if (const Time stuck = transfer->connection->stuckUntil - world_.now(); stuck > 0s) {
     travelAfter(stuck + jitter(), transfer);
   } else if (!passes(*transfer)) {
@@ -55,12 +61,11 @@ void Wire::onBlocked(const TransferPtr& transfer) {
   network_.onChange([this, transfer] { onNetworkChange(transfer); });
 }
 
-// TCP doubles its wait at each retry, so it finds a healed path after at most as long again as it was blocked.
 void Wire::onNetworkChange(const TransferPtr& transfer) {
   Connection& connection = *transfer->connection;
   if (connection.blockedSince && passes(*transfer)) {
     const Time blocked = world_.now() - *std::exchange(connection.blockedSince, std::nullopt);
-    Time backOff = world_.random().upTo(traits_.cheapEndpoints ? blocked : std::min<Time>(blocked, 100ms));
+    Time backOff = backOffAfter(blocked);
     if (quirks_.staysStuckFor > 0s && world_.random().chance(0.7)) {
       backOff += world_.random().upTo(quirks_.staysStuckFor);
       world_.mark(Mark::ConnectionStuck);
@@ -73,6 +78,8 @@ void Wire::onNetworkChange(const TransferPtr& transfer) {
 
 void Wire::arrive(const TransferPtr& transfer) {
   if (transfer->over || transfer->arrived) return;
+  if (transfer->connection->dead) return onDeadConnection(transfer);
+  if (accepts(*transfer) && isHeldUp(transfer)) return;
   if (!accepts(*transfer)) {
     world_.record("t{} finds e{} closed", transfer->id, transfer->to->id);
     if (transfer->kind == Posted::Kind::Write) {
@@ -86,7 +93,7 @@ void Wire::arrive(const TransferPtr& transfer) {
     travelAfter(jitter(), transfer);
   } else if (transfer->kind == Posted::Kind::Connect || transfer->kind == Posted::Kind::Message) {
     landMessage(transfer);
-  } else if (transfer->landed > 0 || findDestination(*transfer)) {
+  } else if (transfer->landed > 0 || transfer->receiver != nullptr || findDestination(*transfer)) {
     landPiece(transfer);
   } else {
     world_.record("t{} has nowhere to land", transfer->id);
@@ -117,7 +124,8 @@ bool Wire::findDestination(Transfer& transfer) {
 void Wire::landPiece(const TransferPtr& transfer) {
   EndpointState& to = *transfer->to;
   const size_t left = transfer->source.size() - transfer->landed;
-  const size_t bytes = left > 1 && world_.random().chance(0.5) ? world_.random().between(1, left - 1) : left;
+  size_t bytes = std::exchange(transfer->clearedBytes, 0);
+  if (bytes == 0) bytes = left > 1 && world_.random().chance(0.5) ? world_.random().between(1, left - 1) : left;
   world_.record("t{} lands {} of {} bytes", transfer->id, transfer->landed + bytes, transfer->source.size());
   if (transfer->landed == 0 && bytes > 0) {
     to.domain->arena().checkKeepsLines(transfer->destination, traits_.landsInOrder128 && !quirks_.breaksOrder);
@@ -126,6 +134,7 @@ void Wire::landPiece(const TransferPtr& transfer) {
   if (bytes > 0 && world_.check(to.domain->isSafeToTouch({target, bytes}),
                                 "late write: into the transport's own buffer, after its registration ended")) {
     to.domain->arena().land(target, transfer->source.subspan(transfer->landed, bytes));
+    if (world_.failure().empty()) maybeDamagePiece(*transfer, {target, bytes});
   }
   transfer->landed += bytes;
   to.link->bulkBytesLanded += bytes;
@@ -153,12 +162,13 @@ void Wire::fireLandingTrigger(size_t host) {
 }
 
 void Wire::landMessage(const TransferPtr& transfer) {
+  if (const auto receive = transfer->to->takeHeld(transfer->id)) transfer->to->post(*receive);
   if (transfer->kind == Posted::Kind::Message && world_.random().chance(hazards_.loss)) {
     world_.record("t{} is lost", transfer->id);
     world_.mark(Mark::MessageLost);
   } else if (transfer->kind == Posted::Kind::Message) {
     world_.record("t{} arrives", transfer->id);
-    transfer->to->deliver(transfer->copy);
+    deliverMaybeDamaged(*transfer);
     if (world_.random().chance(hazards_.duplicate)) {
       world_.mark(Mark::MessageDuplicated);
       world_.after(world_.random().spread(1us, 500ms), [this, transfer] {
@@ -167,6 +177,10 @@ void Wire::landMessage(const TransferPtr& transfer) {
       });
     }
   }
+  finishMessage(transfer);
+}
+
+void Wire::finishMessage(const TransferPtr& transfer) {
   transfer->arrived = true;
   if (transfer->kind == Posted::Kind::Message && transfer->operation == nullptr) return end(*transfer);
   travelAfter(Network::latency(*transfer->from->link, *transfer->to->link) + jitter(), transfer);
@@ -197,8 +211,14 @@ void Wire::giveUp(const TransferPtr& transfer, int error) {
   if (transfer->over || transfer->givenUp) return;
   transfer->givenUp = true;
   report(*transfer, error);
-  if (transfer->kind == Posted::Kind::Connect) transfer->connection->state = Connection::State::Down;
-  if (transfer->kind == Posted::Kind::Connect || !canLand(*transfer) || world_.random().chance(0.4))
+  Connection& connection = *transfer->connection;
+  const bool blocks = streamOf(*transfer).blocker == transfer.get();
+  // The end of a TCP connection is stuck behind the message too, so the receiver never learns of it.
+  if (blocks && traits_.cheapEndpoints) killConnection(connection);
+  if (transfer->kind == Posted::Kind::Connect || (connection.dead && transfer->from->open))
+    connection.state = Connection::State::Down;
+  if (transfer->kind == Posted::Kind::Connect || blocks || connection.dead || !canLand(*transfer) ||
+      world_.random().chance(0.4))
     return end(*transfer);
   // With fenceLeaks the source may be that of a finished send, which checkNoLateAccess has already reported.
   if (quirks_.fenceLeaks) ASAN_UNPOISON_MEMORY_REGION(transfer->source.data(), transfer->source.size());
@@ -223,6 +243,10 @@ void Wire::breakConnection(Connection& connection) {
 void Wire::end(Transfer& transfer) {
   if (std::exchange(transfer.over, true)) return;
   if (transfer.receiver != nullptr) transfer.to->complete(std::exchange(transfer.receiver, nullptr), 0, ENOTCONN);
+  if (transfer.tookReceive && !transfer.connection->dead) {
+    if (const auto receive = transfer.to->takeHeld(transfer.id)) transfer.to->complete(receive->operation, 0, ENOTCONN);
+  }
+  if (Stream& stream = streamOf(transfer); stream.blocker == &transfer) unblock(stream);
   transfers_.erase(transfer.place);
 }
 

@@ -62,10 +62,21 @@ std::string describe(const CallerPlan& caller) {
 }
 
 std::string describe(const Fault& fault) {
-  const char* kind = nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage",
-                                         "bootstrap reset", "bootstrap blackout", "stop", "kill", "power off", "exit"});
-  return base::format("fault: {} of h{} nic{} at {} s for {} s{}\n", kind, fault.host, fault.nic, seconds(fault.start),
-                      seconds(fault.length), fault.waitsForLanding ? ", from the next landing on" : "");
+  const char* kind =
+      nameOf(fault.kind, {"loud cut", "silent cut", "outbound cut", "inbound cut", "outage", "bootstrap reset",
+                          "bootstrap blackout", "stop", "kill", "power off", "exit", "small MTU", "loss", "corruption",
+                          "slowness", "flapping", "loud flapping", "dying connections"});
+  std::string text =
+      base::format("fault: {} of h{} {} at {} s for {}{}", kind, fault.host,
+                   fault.nic == Fault::kEveryNic ? "on every NIC" : base::format("nic{}", fault.nic),
+                   seconds(fault.start), fault.lasts ? "ever" : base::format("{} s", seconds(fault.length)),
+                   fault.waitsForLanding ? ", from the next landing on" : "");
+  if (fault.isGray()) {
+    text += base::format("; {}, above {} bytes, chance {}, slowdown {}, period {} s",
+                         nameOf(fault.direction, {"both ways", "outbound", "inbound"}), fault.aboveBytes, fault.chance,
+                         fault.slowdown, seconds(fault.period));
+  }
+  return text + "\n";
 }
 
 }  // namespace

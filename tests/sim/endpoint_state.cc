@@ -33,6 +33,14 @@ std::optional<EndpointState::Receive> EndpointState::takeTagged(uint64_t tag) {
   return receive;
 }
 
+std::optional<EndpointState::Receive> EndpointState::takeHeld(size_t transfer) {
+  const auto found = std::ranges::find(held, transfer, &HeldReceive::transfer);
+  if (found == held.end()) return std::nullopt;
+  const Receive receive = found->receive;
+  held.erase(found);
+  return receive;
+}
+
 void EndpointState::complete(fabric::Operation* operation, size_t value, int error, uint32_t checksum) const {
   domain->complete({operation, static_cast<uint32_t>(value), error, static_cast<uint8_t>(link->index), checksum}, id);
 }
@@ -42,6 +50,7 @@ void EndpointState::close() {
   domain->loseSomeImmediates(id);
   for (const Receive& receive : std::exchange(receives, {})) complete(receive.operation, 0, ECANCELED);
   for (const Receive& receive : std::exchange(taggedReceives, {})) complete(receive.operation, 0, ECANCELED);
+  for (const HeldReceive& entry : std::exchange(held, {})) complete(entry.receive.operation, 0, ECANCELED);
   unexpected.clear();
 }
 

@@ -19,6 +19,14 @@ struct EndpointState {
     uint64_t tag = 0;
   };
 
+  // One that the start of a message has taken, whose rest has not come.
+  struct HeldReceive {
+    Receive receive;
+    size_t transfer = 0;
+    size_t fromHost = 0;
+    Time since{};
+  };
+
   size_t id = 0;
   Domain* domain = nullptr;
   Link* link = nullptr;
@@ -31,12 +39,14 @@ struct EndpointState {
   Time busyUntil{};
   std::deque<Receive> receives;
   std::vector<Receive> taggedReceives;
+  std::vector<HeldReceive> held;
   std::deque<std::vector<std::byte>> unexpected;
 
   // Hands an untagged message to the oldest receive, or keeps it for the next.
   void deliver(std::span<const std::byte> message);
   void post(const Receive& receive);
   std::optional<Receive> takeTagged(uint64_t tag);
+  std::optional<Receive> takeHeld(size_t transfer);
   void complete(fabric::Operation* operation, size_t value, int error, uint32_t checksum = 0) const;
   void close();
 };

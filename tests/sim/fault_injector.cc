@@ -31,9 +31,25 @@ FaultInjector::FaultInjector(Cluster& cluster, const Scenario& scenario, std::fu
 
 void FaultInjector::begin(const Fault& fault) {
   const Time left = fault.start + fault.length - world_.now();
-  if (left < 0s) return;
+  if (left < 0s && !fault.lasts) return;
   apply(fault, 1);
-  world_.after(left, [this, fault] { apply(fault, -1); });
+  if (fault.kind == Fault::Kind::Flapping || fault.kind == Fault::Kind::LoudFlapping) flap(fault);
+  if (fault.lasts) {
+    world_.mark(fault.nic == Fault::kEveryNic ? Mark::HostStranded : Mark::FaultLasted);
+  } else {
+    world_.after(left, [this, fault] { apply(fault, -1); });
+  }
+}
+
+void FaultInjector::flap(const Fault& fault) {
+  const Time left = fault.lasts ? fault.period : fault.start + fault.length - world_.now();
+  const Fault::Kind kind = fault.kind == Fault::Kind::LoudFlapping ? Fault::Kind::LoudCut : Fault::Kind::SilentCut;
+  begin({kind, fault.host, fault.nic, world_.now(), std::min(fault.period / 2, left)});
+  if (left < fault.period) return;
+  world_.after(fault.period, [this, fault] {
+    world_.mark(Mark::LinkFlapped);
+    flap(fault);
+  });
 }
 
 // `count` is 1 when the fault begins and -1 when it ends.
@@ -42,12 +58,14 @@ void FaultInjector::apply(const Fault& fault, int count) {
   account();
   Host& host = cluster_.hosts[fault.host];
   const bool begins = count > 0;
+  ++changes_;
   if (begins) world_.record("a fault begins at h{} nic{}", fault.host, fault.nic);
   if (!begins) world_.record("a fault ends at h{} nic{}", fault.host, fault.nic);
 
   if (fault.kind == BootstrapBlackout || (fault.kind == PowerOff && begins)) host.bootstrap().addBlackouts(count);
+  if (fault.kind == Loss) retransmission_ = cluster_.wire.traits().retransmitsAfter;
   if (fault.kind == Stop) host.addStops(count);
-  if (fault.kind != PowerOff || begins) cut(fault, count);
+  if (fault.kind != PowerOff || begins) applyToLinks(fault, count);
   if (begins && host.alive()) {
     if (fault.kind == BootstrapReset) host.bootstrap().resetAll();
     if (fault.kind == Exit) exit(fault.host, 0s);
@@ -59,12 +77,14 @@ void FaultInjector::apply(const Fault& fault, int count) {
   cluster_.network.announceChange();
 }
 
-void FaultInjector::cut(const Fault& fault, int count) {
+void FaultInjector::applyToLinks(const Fault& fault, int count) {
   using enum Fault::Kind;
   const bool everyNic = fault.kind == Outage || fault.kind == PowerOff;
   const bool bothWays = everyNic || fault.kind == LoudCut || fault.kind == SilentCut;
   for (Link* link : cluster_.network.fabricLinks(fault.host)) {
-    if (!everyNic && link->index != fault.nic) continue;
+    if (!everyNic && fault.nic != Fault::kEveryNic && link->index != fault.nic) continue;
+    if (fault.isGray() && count > 0) link->grayFaults.push_back(fault);
+    if (fault.isGray() && count < 0) link->grayFaults.erase(std::ranges::find(link->grayFaults, fault));
     if (bothWays || fault.kind == OutboundCut) link->outboundCuts += count;
     if (bothWays || fault.kind == InboundCut) link->inboundCuts += count;
     if (fault.kind != LoudCut) continue;
@@ -97,9 +117,11 @@ void FaultInjector::account() {
       const bool stopped = (host.alive() && !host.running()) || (other.alive() && !other.running());
       const bool silent = stopped || !network.someRailWorks(host.index(), other.index());
       PairRecord& record = pair(host.index(), other.index());
+      const bool unsound = stopped || !network.someRailIsSound(host.index(), other.index());
       if (silent) record.silent += span;
+      if (unsound) record.unsound += span;
       if (silent || !network.allRailsWork(host.index(), other.index())) record.someRailSilent += span;
-      if (silent || host.bootstrap().blackedOut() || other.bootstrap().blackedOut()) record.bootstrapBlocked += span;
+      if (unsound || host.bootstrap().blackedOut() || other.bootstrap().blackedOut()) record.bootstrapBlocked += span;
     }
   }
 }
@@ -107,19 +129,12 @@ void FaultInjector::account() {
 // The silence counts twice, since TCP may back off for as long again after its path has healed.
 bool FaultInjector::mayTimeOut(size_t host, Time silence) const {
   const Time timeout = cluster_.hosts[host].plan().peerTimeout;
-  return timeout > 0s && silence > 0s && 2 * silence + timeToFindPath_ >= timeout;
+  return timeout > 0s && silence > 0s && 2 * silence + retransmission_ + timeToFindPath_ >= timeout;
 }
 
 bool FaultInjector::mayLosePeer(size_t host, size_t other) {
   account();
-  const auto excuses = [&](size_t end) {
-    const Host& machine = cluster_.hosts[end];
-    if (hosts_[end].crashed || mayTimeOut(end, pair(host, other).silent)) return true;
-    // SENDRECV has no failover, so one dead rail is enough. The plugin gives it only one NIC in any case.
-    const Time timeout = machine.plan().peerTimeout;
-    return machine.plan().protocol == Protocol::SendRecv && timeout > 0s &&
-           2 * pair(host, other).someRailSilent >= timeout;
-  };
+  const auto excuses = [&](size_t end) { return hosts_[end].crashed || mayTimeOut(end, pair(host, other).unsound); };
   return excuses(host) || excuses(other);
 }
 

@@ -14,7 +14,7 @@ class FaultInjector {
   FaultInjector(Cluster& cluster, const Scenario& scenario, std::function<void(size_t host)> quit);
 
   [[nodiscard]] bool isAlive(size_t host) const { return cluster_.hosts[host].alive(); }
-  // Whether one of the two has crashed, or they have been cut off or stopped for about a peer timeout.
+  // Whether one of the two has crashed, or they have been stopped or without a sound rail for about a peer timeout.
   [[nodiscard]] bool mayLosePeer(size_t host, size_t other);
   // The same, or `other` has exited, or their bootstrap connection has been blocked for as long.
   [[nodiscard]] bool mayFailToConnect(size_t host, size_t other);
@@ -24,6 +24,8 @@ class FaultInjector {
   [[nodiscard]] bool excusesFailedConnect(size_t host, size_t other);
   [[nodiscard]] bool excusesFailedFlush(size_t host);
   [[nodiscard]] bool excusesFailedCopy(size_t host);
+  // How often a fault has begun or ended.
+  [[nodiscard]] size_t changes() const { return changes_; }
 
  private:
   struct HostRecord {
@@ -33,12 +35,14 @@ class FaultInjector {
   struct PairRecord {
     Time silent{};
     Time someRailSilent{};
-    Time bootstrapBlocked{};  // silent, or the bootstrap's TCP was blacked out
+    Time unsound{};           // silent, or with a gray fault on every rail that was not
+    Time bootstrapBlocked{};  // unsound, or the bootstrap's TCP was blacked out
   };
 
   void begin(const Fault& fault);
   void apply(const Fault& fault, int count);
-  void cut(const Fault& fault, int count);
+  void flap(const Fault& fault);
+  void applyToLinks(const Fault& fault, int count);
   void exit(size_t index, Time lingered);
   // Adds the time since the last call to `pairs_`. Comes before each change of a fault, and before each question.
   void account();
@@ -51,7 +55,9 @@ class FaultInjector {
   std::vector<HostRecord> hosts_;
   std::vector<PairRecord> pairs_;
   Time timeToFindPath_;
+  Time retransmission_{};  // for which a lost packet may outlast its fault
   Time accountedUntil_{};
+  size_t changes_ = 0;
 };
 
 }  // namespace weft::sim

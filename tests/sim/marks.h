@@ -39,6 +39,21 @@ enum class Mark : uint8_t {
   CopiedToGpu,
   FlushedByReading,
   ReadStoppedByFence,
+  BlockedBehindLargeMessage,
+  LargeDatagramLost,
+  PacketRetransmitted,
+  TransferSlowed,
+  LinkFlapped,
+  PacketDamaged,
+  StripeDamaged,
+  TaggedPieceDamaged,
+  ImmediateDamaged,
+  ChecksumDamaged,
+  DeadConnectionHeldReceive,
+  DeadConnectionHeldTaggedReceive,
+  FaultLasted,
+  HostStranded,
+  EndedIdle,
 };
 
 inline constexpr std::array kMarkNames = std::to_array<std::string_view>({
@@ -72,8 +87,23 @@ inline constexpr std::array kMarkNames = std::to_array<std::string_view>({
     "a small message was read into a GPU",
     "a read flushed a GPU",
     "a fence stopped a read",
+    "a transfer waited behind one that was above the MTU",
+    "a datagram above the MTU was lost",
+    "a lost packet was retransmitted",
+    "a transfer met a slow link",
+    "a link flapped",
+    "a packet was damaged",
+    "a stripe was damaged",
+    "a tagged piece was damaged",
+    "an immediate was damaged",
+    "a checksum was damaged",
+    "a dead connection held a receive",
+    "a dead connection held a tagged receive",
+    "a fault lasted for ever beside a sound rail",
+    "a host had no rail that could deliver, for ever",
+    "the hosts were checked after a long idle time",
 });
-static_assert(kMarkNames.size() == static_cast<size_t>(Mark::ReadStoppedByFence) + 1);
+static_assert(kMarkNames.size() == static_cast<size_t>(Mark::EndedIdle) + 1);
 
 using MarkCounts = std::array<uint64_t, kMarkNames.size()>;
 

@@ -1,6 +1,7 @@
 #include "sim/network.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace weft::sim {
 namespace {
@@ -58,26 +59,35 @@ bool Network::passes(const Link& from, const Link& to) const {
   return reaches(from, to) && from.outboundCuts == 0 && to.inboundCuts == 0;
 }
 
-size_t Network::healthyLinks(size_t host) const {
-  const std::vector<Link*>& links = fabricLinks_[host];
-  return static_cast<size_t>(std::count_if(links.begin(), links.end(), [](Link* link) { return link->healthy(); }));
+size_t Network::countLinks(LinkTest good, size_t host) const {
+  return static_cast<size_t>(std::count_if(fabricLinks_[host].begin(), fabricLinks_[host].end(), std::mem_fn(good)));
 }
 
-bool Network::someRailWorks(size_t host, size_t other) const {
+bool Network::someRailIs(LinkTest good, size_t host, size_t other) const {
   if (!hasPlanes()) {
-    const auto whole = [&](size_t end) { return healthyLinks(end) == fabricLinks_[end].size(); };
-    return healthyLinks(host) > 0 && healthyLinks(other) > 0 && (host == other || whole(host) || whole(other));
+    return countLinks(good, host) > 0 && countLinks(good, other) > 0 &&
+           (host == other || allLinksAre(good, host) || allLinksAre(good, other));
   }
   for (const Link* near : fabricLinks_[host]) {
     for (const Link* far : fabricLinks_[other]) {
-      if (passes(*near, *far) && passes(*far, *near)) return true;
+      if (reaches(*near, *far) && (near->*good)() && (far->*good)()) return true;
     }
   }
   return false;
 }
 
 bool Network::allRailsWork(size_t host, size_t other) const {
-  return healthyLinks(host) == fabricLinks_[host].size() && healthyLinks(other) == fabricLinks_[other].size();
+  return allLinksAre(&Link::healthy, host) && allLinksAre(&Link::healthy, other);
+}
+
+const Fault* Network::faultOn(const Link& from, const Link& to, Fault::Kind kind, size_t bytes) {
+  for (const auto& [link, spared] :
+       {std::pair(&from, Fault::Direction::Inbound), std::pair(&to, Fault::Direction::Outbound)}) {
+    for (const Fault& fault : link->grayFaults) {
+      if (fault.kind == kind && fault.direction != spared && bytes > fault.aboveBytes) return &fault;
+    }
+  }
+  return nullptr;
 }
 
 Time Network::timeToSend(const Link& from, const Link& to, size_t bytes) {

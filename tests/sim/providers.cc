@@ -64,13 +64,13 @@ fabric::Traits traitsOf(Provider provider, Protocol protocol) {
       traits.keyBytes = 4;
       traits.hasImmediateData = false;
       traits.tearsWordsOnGpus = true;
-      traits.retransmitsAfter = std::chrono::milliseconds(500);
+      traits.retransmitsAfter = std::chrono::milliseconds(2150);
       break;
     case Provider::Verbs:
       traits = rdmaCoreTraits("verbs");
       traits.hasTags = protocol == Protocol::SendRecv;
       traits.queuePerPeer = true;
-      traits.retransmitsAfter = std::chrono::milliseconds(500);
+      traits.retransmitsAfter = std::chrono::milliseconds(2150);
       break;
   }
   return traits;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "link/setup.h"
+#include "sim/fault_plan.h"
 #include "sim/gpus.h"
 
 namespace weft::sim {
@@ -43,7 +44,7 @@ bool takesWorkers(const fabric::Traits& traits) {
   return traits.cpuCopies && traits.cheapEndpoints && !traits.providerPicksKeys;
 }
 
-Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protocol) {
+Quirks drawQuirks(Random& random, const fabric::Traits& traits) {
   Quirks quirks;
   quirks.connects = traits.cheapEndpoints || traits.queuePerPeer || random.chance(0.5);
   quirks.movesOnlyWhenPolled = random.chance(0.5);
@@ -54,7 +55,7 @@ Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protoco
   quirks.queueDepth = random.oneOf<size_t>({2, 16, 256, 256});
   quirks.carrierLagsBy = random.oneOf<Time>({0s, 0s, 5ms, 1s});
   if (random.chance(0.3)) quirks.givesUpAfter = random.spread(20ms, 2s);
-  if (traits.cheapEndpoints && protocol == Protocol::Rdma && random.chance(0.5)) quirks.staysStuckFor = 100s;
+  if (traits.cheapEndpoints && random.chance(0.5)) quirks.staysStuckFor = 100s;
   return quirks;
 }
 
@@ -172,23 +173,6 @@ std::vector<FlowPlan> drawFlows(Random& random, const Scenario& scenario) {
   return flows;
 }
 
-Fault drawFault(Random& random, const Scenario& scenario) {
-  using enum Fault::Kind;
-  const Time timeout = scenario.hosts[0].peerTimeout;
-  const bool timesOutSoon = timeout > 0s && timeout < 10s;
-  Fault fault;
-  fault.kind = random.chance(0.7)
-                   ? random.oneOf({LoudCut, SilentCut, OutboundCut, InboundCut})
-                   : random.oneOf({Outage, Outage, BootstrapReset, BootstrapBlackout, Stop, Kill, PowerOff, Exit});
-  if (fault.kind == PowerOff && !timesOutSoon) fault.kind = Stop;
-  fault.host = random.below(scenario.hosts.size());
-  fault.nic = random.below(scenario.hosts[fault.host].nics.size());
-  fault.start = random.chance(0.12) ? 0s : random.upTo(scenario.healsAt);
-  fault.length = random.chance(0.5) ? random.spread(1ms, 1s) : random.upTo(1500ms);
-  if (timesOutSoon && random.chance(0.2)) fault.length += timeout;
-  return fault;
-}
-
 // At random times, few faults and aborts would hit a transfer that has partly landed.
 void triggerFaultsOnLanding(Random& random, Scenario& scenario) {
   for (Fault& fault : scenario.faults) fault.waitsForLanding = random.chance(0.6);
@@ -303,6 +287,13 @@ void addSpecialCases(Random& random, Scenario& scenario) {
 
 }  // namespace
 
+std::optional<size_t> Scenario::strandedHost() const {
+  for (const Fault& fault : faults) {
+    if (fault.lasts && fault.nic == Fault::kEveryNic) return fault.host;
+  }
+  return std::nullopt;
+}
+
 Scenario drawScenario(uint64_t seed) {
   using enum Layout;
   Random random(~seed);
@@ -319,7 +310,7 @@ Scenario drawScenario(uint64_t seed) {
   // A low eager limit gives many bulk messages for few bytes.
   common.eagerBytes =
       random.chance(0.5) ? shippedEagerBytes(scenario.traits) : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
-  scenario.quirks = drawQuirks(random, scenario.traits, common.protocol);
+  scenario.quirks = drawQuirks(random, scenario.traits);
   scenario.hosts = drawHosts(random, scenario.traits, common);
   scenario.healsAt = random.spread(20ms, 2s);
   scenario.flows = drawFlows(random, scenario);
@@ -328,6 +319,8 @@ Scenario drawScenario(uint64_t seed) {
   for (Fault& fault : scenario.faults) fault = drawFault(random, scenario);
   for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
   addSpecialCases(random, scenario);
+  addLastingFaults(random, scenario);
+  drawIdleEnding(random, scenario);
   return scenario;
 }
 

@@ -92,7 +92,17 @@ struct Fault {
     Kill,
     PowerOff,  // a kill in which no socket is closed, so the peers get only silence
     Exit,      // closes its comms, lingers until drained, and ends
+    // The rest are gray faults of one NIC.
+    SmallMtu,  // a larger transfer blocks its connection, or is lost where there is none
+    Loss,      // shows as the wait for a retransmission
+    Corruption,
+    Slowness,
+    Flapping,  // a silent cut for the first half of each period
+    LoudFlapping,
+    DyingConnections,  // for good and in mid-message; only with cheapEndpoints
   };
+  enum class Direction : uint8_t { Both, Outbound, Inbound };
+  static constexpr size_t kEveryNic = SIZE_MAX;
 
   Kind kind = Kind::SilentCut;
   size_t host = 0;
@@ -100,6 +110,16 @@ struct Fault {
   Time start{};
   Time length{};
   bool waitsForLanding = false;  // begins at the first landing of bulk data after `start`; its end stays put
+  bool lasts = false;            // for ever, whatever `length` and `healsAt` say
+  // The rest are for gray faults.
+  Direction direction = Direction::Both;
+  size_t aboveBytes = 0;  // smaller transfers are spared
+  double chance = 1;      // of a loss, damage or death, for each message or piece
+  size_t slowdown = 1;
+  Time period = 1s;
+
+  [[nodiscard]] bool isGray() const { return kind >= Kind::SmallMtu; }
+  bool operator==(const Fault&) const = default;
 };
 
 struct MessagePlan {
@@ -148,7 +168,13 @@ struct Scenario {
   std::vector<HostPlan> hosts{2};
   std::vector<FlowPlan> flows;
   std::vector<Fault> faults;
-  Time healsAt{};  // hazards end here, and no fault lasts longer
+  Time healsAt{};         // hazards end here, and so have all faults that ever end
+  bool endsIdle = false;  // with checkNothingPilesUp
+
+  // The host that a lasting fault leaves without a rail that can deliver.
+  [[nodiscard]] std::optional<size_t> strandedHost() const;
+  // How much longer than otherwise a wait may take, since only the peer timeout ends it.
+  [[nodiscard]] Time timeToGiveUp() const { return strandedHost() ? hosts[0].peerTimeout : 0s; }
 };
 
 Scenario drawScenario(uint64_t seed);

@@ -1,4 +1,5 @@
 // The seeded runs: that they pass, that they repeat, and that they reach what they should.
+#include <algorithm>
 #include <catch2/catch.hpp>
 #include <map>
 
@@ -15,7 +16,7 @@ uint64_t traceHashOf(uint64_t seed) {
 
 TEST_CASE("the first seeds pass, and between them reach every rare situation") {
   MarkCounts reached{};
-  for (uint64_t seed = 0; seed < 600; ++seed) {
+  for (uint64_t seed = 0; seed < 600 || (seed < 3000 && std::ranges::count(reached, 0U) > 0); ++seed) {
     CAPTURE(seed);
     Simulation simulation(drawScenario(seed));
     CHECK_THAT(simulation.run(), Catch::Equals(""));

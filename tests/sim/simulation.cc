@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "p2p/wire.h"
+#include "sim/end_checks.h"
 #include "sim/receiver.h"
 #include "sim/sender.h"
 #include "stripe/wire.h"
@@ -12,6 +13,8 @@ namespace {
 
 // On a healed network: the longest pause of a caller, the longest back-off of a connection, and time to notice.
 constexpr Time kHangTimeout = 15s;
+// On top of the peer timeout: the longest pause of a caller, and time for one end to tell the other.
+constexpr Time kTimeoutMargin = 6s;
 
 }  // namespace
 
@@ -25,6 +28,7 @@ Simulation::Simulation(Scenario scenario, bool tracing)
     callers_.push_back(std::make_unique<Sender>(cluster_, faultInjector_, flow, plan.sender, scenario_.healsAt));
     callers_.push_back(std::make_unique<Receiver>(cluster_, faultInjector_, flow, plan.receiver, scenario_.healsAt));
   }
+  if (const std::optional<size_t> host = scenario_.strandedHost()) watchStrandedHost(*host);
 }
 
 Simulation::~Simulation() {
@@ -54,7 +58,9 @@ void Simulation::quitAllOn(size_t host) {
 const std::string& Simulation::run() {
   awaitCallers();
   awaitIdle();
+  if (scenario_.endsIdle) checkNothingPilesUp(cluster_, scenario_.healsAt);
   if (!world_.failure().empty()) return world_.failure();
+  checkRailWarnings(cluster_, faultInjector_);
   for (Host& host : cluster_.hosts) {
     checkWarnings(host);
     if (host.alive()) checkRegistrations(host);
@@ -79,7 +85,7 @@ void Simulation::awaitCallers() {
   world_.runUntil(allOver, scenario_.healsAt);
   while (world_.failure().empty() && !allOver()) {
     const size_t before = steps();
-    if (world_.runUntil(allOver, kHangTimeout) || steps() != before) continue;
+    if (world_.runUntil(allOver, kHangTimeout + scenario_.timeToGiveUp()) || steps() != before) continue;
     std::vector<std::string> waits;
     for (const std::unique_ptr<Caller>& caller : callers_) {
       if (!caller->over()) waits.push_back(caller->describe());
@@ -88,11 +94,23 @@ void Simulation::awaitCallers() {
   }
 }
 
+void Simulation::watchStrandedHost(size_t host) {
+  for (size_t flow = 0; flow < flows_.size(); ++flow) {
+    if (sender(flow).host() != host && receiver(flow).host() != host) continue;
+    const Time since = std::max({scenario_.healsAt, sender(flow).lastStep(), receiver(flow).lastStep()});
+    if (world_.now() < since + scenario_.timeToGiveUp() + kTimeoutMargin) continue;
+    for (const Caller* caller : {&sender(flow), &receiver(flow)}) {
+      if (!caller->over()) world_.check(false, "no error at the peer timeout: {}", caller->describe());
+    }
+  }
+  world_.after(500ms, [this, host] { watchStrandedHost(host); });
+}
+
 void Simulation::awaitIdle() {
   const auto isIdle = [](Host& host) {
     return !host.alive() || host.call([&] { return host.transport().drained() && !host.transport().inUse(); });
   };
-  const Time deadline = std::max(world_.now(), scenario_.healsAt) + kHangTimeout;
+  const Time deadline = std::max(world_.now(), scenario_.healsAt) + kHangTimeout + scenario_.timeToGiveUp();
   for (Host& host : cluster_.hosts) {
     while (world_.failure().empty() && !isIdle(host)) {
       world_.runFor(20ms);
@@ -111,8 +129,9 @@ void Simulation::checkRegistrations(Host& host) {
 
 // A warning may repeat only as often as there were events that could cause it.
 void Simulation::checkWarnings(const Host& host) {
-  const size_t events = callers_.size() + 2 * scenario_.faults.size() + host.railsRestored();
+  const size_t events = callers_.size() + faultInjector_.changes() + host.railsRestored();
   for (const std::string& line : host.warnings()) {
+    if (parseRailWarning(line)) continue;
     const auto repeats = static_cast<size_t>(std::count(host.warnings().begin(), host.warnings().end(), line));
     world_.check(repeats <= events, "h{} warned {} times: {}", host.index(), repeats, line);
   }

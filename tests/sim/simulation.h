@@ -9,7 +9,8 @@
 
 namespace weft::sim {
 
-// One run: the flows under their faults, then healing, after which everything must end, and leave nothing behind.
+// One run: the flows under their faults, of which some heal and some last. Everything must end, and leave nothing
+// behind.
 class Simulation {
  public:
   explicit Simulation(Scenario scenario, bool tracing = false);
@@ -29,6 +30,7 @@ class Simulation {
   void onPacket(std::span<const std::byte> packet);
   void quitAllOn(size_t host);
   void awaitCallers();
+  void watchStrandedHost(size_t host);
   void awaitIdle();
   void checkRegistrations(Host& host);
   void checkWarnings(const Host& host);

@@ -81,6 +81,16 @@ bool Wire::anyTakesWrites(const Link& link) const {
   });
 }
 
+std::set<size_t> Wire::peersOf(size_t host) const {
+  std::set<size_t> peers;
+  for (const auto& [ids, connection] : latestConnections_) {
+    const size_t one = endpoints_[ids.first].link->host;
+    const size_t other = endpoints_[ids.second].link->host;
+    if (one == host || other == host) peers.insert(one == host ? other : one);
+  }
+  return peers;
+}
+
 EndpointState* Wire::find(const Address& address) {
   return numberOf(address) < latestAtAddress_.size() ? latestAtAddress_[numberOf(address)] : nullptr;
 }
@@ -115,9 +125,16 @@ uint32_t Wire::checksumOf(const Transfer& transfer) const {
   return traits_.hasImmediateData ? base::crc32c(transfer.source, transfer.target.immediate) : 0;
 }
 
+Wire::Connection& Wire::connectionBetween(const EndpointState& one, const EndpointState& other) {
+  Connection*& latest = latestConnections_[std::minmax(one.id, other.id)];
+  if (latest == nullptr || (latest->dead && latest->state == Connection::State::Down))
+    latest = &connections_.emplace_back();
+  return *latest;
+}
+
 bool Wire::connect(EndpointState& from, EndpointState& to) {
   if (!quirks_.connects) return true;
-  Connection& connection = connections_[std::minmax(from.id, to.id)];
+  Connection& connection = connectionBetween(from, to);
   if (connection.state == Connection::State::Down && to.open) {
     connection.state = Connection::State::Connecting;
     launch(from, to, {}, {});
@@ -132,7 +149,7 @@ Wire::TransferPtr Wire::launch(EndpointState& from, EndpointState& to, std::span
   transfer->id = launched_++;
   transfer->from = &from;
   transfer->to = &to;
-  transfer->connection = &connections_[std::minmax(from.id, to.id)];
+  transfer->connection = &connectionBetween(from, to);
   transfer->source = source;
   transfer->place = transfers_.insert(transfers_.end(), transfer);
   if (posted.operation != nullptr) ++pendingPosts(from, to);
@@ -209,6 +226,10 @@ void Wire::checkNoLateAccess(const Block& block, size_t host) {
     for (const EndpointState::Receive& receive : endpoint->taggedReceives) {
       world_.check(!block.overlaps(receive.space.data, receive.space.bytes),
                    "late write: a tagged receive into m{} is still posted", block.name);
+    }
+    for (const EndpointState::HeldReceive& held : endpoint->held) {
+      world_.check(!block.overlaps(held.receive.space.data, held.receive.space.bytes),
+                   "late write: t{} still holds a tagged receive into m{}", held.transfer, block.name);
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <list>
@@ -49,6 +50,9 @@ class Wire {
   void closeAll(size_t host);
   [[nodiscard]] size_t openEndpoints(size_t host) const { return openEndpoints_[host]; }
   [[nodiscard]] bool anyTakesWrites(const Link& link) const;
+  [[nodiscard]] const std::deque<EndpointState>& endpoints() const { return endpoints_; }
+  // The hosts that this one has posted to, or that have posted to it.
+  [[nodiscard]] std::set<size_t> peersOf(size_t host) const;
   EndpointState* find(const fabric::Address& address);
 
   // Whether the endpoint refuses posts just now, as a provider under back-pressure does.
@@ -69,6 +73,16 @@ class Wire {
   void checkNoLateAccess(const Block& block, size_t host);
 
  private:
+  struct Transfer;
+  using TransferPtr = std::shared_ptr<Transfer>;
+
+  // One direction of a connection.
+  struct Stream {
+    const Transfer* blocker = nullptr;  // is above the MTU
+    Time blockedSince{};
+    std::vector<TransferPtr> behind;
+  };
+
   // Shared by both directions, as in TCP.
   struct Connection {
     enum class State : uint8_t { Down, Connecting, Up };
@@ -76,6 +90,8 @@ class Wire {
     State state = State::Down;
     std::optional<Time> blockedSince;
     Time stuckUntil{};
+    bool dead = false;  // nothing passes it ever again
+    std::array<Stream, 2> streams;
   };
 
   struct Transfer : Posted {
@@ -89,13 +105,15 @@ class Wire {
     size_t landed = 0;
     std::byte* destination = nullptr;
     fabric::Operation* receiver = nullptr;  // of a tagged transfer, from its first piece to its last
+    size_t clearedBytes = 0;                // its next piece, which has waited for a slow link
+    bool tookReceive = false;               // of an untagged message: see EndpointState::held
+    bool damaged = false;
     bool arrived = false;
     bool givenUp = false;  // its sender has been told that it failed, yet it may still land
     bool failureScheduled = false;
     bool over = false;
     std::list<std::shared_ptr<Transfer>>::iterator place;
   };
-  using TransferPtr = std::shared_ptr<Transfer>;
 
   struct Read {
     size_t id = 0;
@@ -111,6 +129,7 @@ class Wire {
   // wire.cc: endpoints and posts
   fabric::Address chooseAddress(const Link& link, std::span<const fabric::Address> retired);
   size_t& pendingPosts(EndpointState& from, const EndpointState& to) const;
+  Connection& connectionBetween(const EndpointState& one, const EndpointState& other);
   bool connect(EndpointState& from, EndpointState& to);
   TransferPtr launch(EndpointState& from, EndpointState& to, std::span<const std::byte> source, const Posted& posted);
   fabric::PostResult postMessage(const TransferPtr& transfer);
@@ -130,6 +149,7 @@ class Wire {
   void landPiece(const TransferPtr& transfer);
   void fireLandingTrigger(size_t host);
   void landMessage(const TransferPtr& transfer);
+  void finishMessage(const TransferPtr& transfer);
   void acknowledge(Transfer& transfer);
   void report(Transfer& transfer, int error);
   void giveUp(const TransferPtr& transfer, int error);
@@ -137,6 +157,23 @@ class Wire {
   void breakConnection(Connection& connection);
   void end(Transfer& transfer);
   Time jitter();
+  Time backOffAfter(Time blocked);
+
+  // gray_delivery.cc. Whatever returns true has taken the transfer over.
+  static const Fault* faultOn(const Transfer& transfer, Fault::Kind kind);
+  bool strikes(const Transfer& transfer, Fault::Kind kind);
+  static Stream& streamOf(const Transfer& transfer);
+  bool isHeldUp(const TransferPtr& transfer);
+  bool isStoppedByMtu(const TransferPtr& transfer);
+  void unblock(Stream& stream);
+  void takeReceive(Transfer& transfer);
+  void killConnection(Connection& connection);
+  void onDeadConnection(const TransferPtr& transfer);
+  bool awaitsRetransmission(const TransferPtr& transfer);
+  bool awaitsSlowLink(const TransferPtr& transfer);
+  void damage(std::span<std::byte> bytes);
+  void deliverMaybeDamaged(const Transfer& transfer);
+  void maybeDamagePiece(Transfer& transfer, std::span<std::byte> piece);
 
   // reads.cc
   void readAfter(Time delay, const ReadPtr& read);
@@ -153,7 +190,9 @@ class Wire {
   std::multimap<size_t, Action> landingTriggers_;
   std::deque<EndpointState> endpoints_;
   std::vector<EndpointState*> latestAtAddress_;
-  std::map<std::pair<size_t, size_t>, Connection> connections_;
+  std::deque<Connection> connections_;
+  std::map<std::pair<size_t, size_t>, Connection*> latestConnections_;  // by the ids of their endpoints
+  std::map<std::pair<const Link*, const Link*>, Time> slowedUntil_;
   std::list<TransferPtr> transfers_;
   std::vector<ReadPtr> reads_;
   std::set<std::pair<size_t, uint64_t>> tagsSent_;  // with the host that they were for

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "coll/shards.h"
+#include "sim/fault_plan.h"
 #include "sim/gpus.h"
 
 namespace weft::sim {
@@ -96,11 +97,14 @@ GroupPlan drawGroupPlan(uint64_t seed) {
   const std::vector<HostPlan> kinds = scenario.hosts;
   scenario.hosts.clear();
   for (size_t host = 0; host < hosts; ++host) scenario.hosts.push_back(kinds[host % kinds.size()]);
+  std::erase_if(scenario.faults, [](const Fault& fault) { return fault.lasts; });
   for (Fault& fault : scenario.faults) {
     fault.host = random.below(hosts);
     fault.nic = random.below(scenario.hosts[fault.host].nics.size());
     if (fault.kind == Fault::Kind::Exit) fault.kind = Fault::Kind::Kill;
   }
+  addLastingFaults(random, scenario);
+  drawIdleEnding(random, scenario);
   if (random.chance(0.8)) scenario.hazards.refusedEndpoint = scenario.hazards.refusedRegistration = 0;
 
   plan.calls.resize(random.spread(1, 200));

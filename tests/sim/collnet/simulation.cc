@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include "sim/end_checks.h"
+
 namespace weft::sim {
 namespace {
 
@@ -81,6 +83,8 @@ const std::string& GroupSimulation::run() {
   awaitRanks();
   errorCheck_.checkAtEnd();
   awaitRelease();
+  if (plan_.scenario.endsIdle) checkNothingPilesUp(cluster_, plan_.scenario.healsAt);
+  checkRailWarnings(cluster_, faultInjector_);
   tearDown();
   return world_.failure();
 }
@@ -95,7 +99,8 @@ void GroupSimulation::awaitRanks() {
   world_.runUntil(allDone, plan_.scenario.healsAt);
   while (world_.failure().empty() && !allDone()) {
     const size_t before = steps();
-    world_.check(world_.runUntil(allDone, kGroupTimeout) || steps() != before, "hang: no rank has moved");
+    world_.check(world_.runUntil(allDone, kGroupTimeout + plan_.scenario.timeToGiveUp()) || steps() != before,
+                 "hang: no rank has moved");
   }
 }
 
@@ -109,7 +114,7 @@ void GroupSimulation::awaitRelease() {
     return std::all_of(ranks_.begin(), ranks_.end(), std::mem_fn(&Rank::holdsNothing)) &&
            std::all_of(aggregators_.begin(), aggregators_.end(), isEmpty);
   };
-  const Time deadline = std::max(world_.now(), plan_.scenario.healsAt) + kGroupTimeout;
+  const Time deadline = std::max(world_.now(), plan_.scenario.healsAt) + kGroupTimeout + plan_.scenario.timeToGiveUp();
   while (world_.failure().empty() && !allReleased()) {
     world_.runFor(50ms);
     world_.check(world_.now() < deadline, "a rank or an aggregator still holds the group after all comms closed");
