@@ -11,6 +11,7 @@ tests_functional_run_contract_LDADD = tests/functional/libharness.a $(MPI_LIBS)
 check_PROGRAMS += tests/functional/run-scenarios
 nodist_tests_functional_run_scenarios_SOURCES = tests/functional/collnet/collnet.unit.cc \
   tests/functional/gpu/gpu.unit.cc \
+  tests/functional/gray/gray.unit.cc \
   tests/functional/scenarios/scenarios.unit.cc \
   tests/functional/stats/stats.unit.cc
 tests_functional_run_scenarios_LDADD = tests/functional/libharness.a tests/oracle/liboracle.a
@@ -25,6 +26,7 @@ FUNCTIONAL_TESTS = \
   tests/functional/contract_rails.test \
   tests/functional/contract_workers.test \
   tests/functional/failover.test \
+  tests/functional/gray.test \
   tests/functional/hygiene.test \
   tests/functional/interfaces.test \
   tests/functional/no_hang.test \

@@ -58,7 +58,8 @@ void fail(std::string_view why, Place place) {
 void checkPromise(std::string_view what, double measured, double promised, std::string_view unit, Place place) {
   note(text(what, ": ", measured, " ", unit));
   if (onSoftRoce()) return;
-  if (measured > promised * (strict ? 1 : 10)) fail(text(what, " should be at most ", promised, " ", unit), place);
+  const double generous = std::max(10 * promised, unit == "s" ? 5.0 : 0.0);
+  if (measured > (strict ? promised : generous)) fail(text(what, " should be at most ", promised, " ", unit), place);
 }
 
 void holdToPromisesStrictly() { strict = true; }

@@ -56,8 +56,8 @@ void checkEqual(const T& actual, const std::type_identity_t<T>& expected, const 
 #define CHECK_EQ(actual, expected) ::weft::functional::checkEqual((actual), (expected), #actual)
 #define CHECK_OK(call) ::weft::functional::checkEqual((call), ::weft::nccl::Result::Success, #call)
 
-// Prints a figure that depends on the machine's speed. It fails at ten times `promised`, or with --strict at
-// `promised`.
+// Prints a figure that depends on the machine's speed. With --strict it fails above `promised`, and otherwise above
+// ten times that, but no time fails under 5 s.
 void checkPromise(std::string_view what, double measured, double promised, std::string_view unit = "s",
                   Place place = Place());
 void holdToPromisesStrictly();

@@ -76,6 +76,8 @@ std::string railAddress(int host, int index) { return text("10.77.", index, ".",
 
 std::string hostName(int host) { return text("node-", host); }
 
+std::string switchPortName(int host, size_t nic) { return text("host", host, "port", nic); }
+
 Nic rail(const Rank& host, int index, int mbits) {
   return {text("rail", index), railAddress(host.index(), index) + "/24", index, mbits};
 }
@@ -160,9 +162,9 @@ void Network::plugIn() const {
   for (size_t nic = 0; nic < nics_.size(); ++nic) {
     const auto& [name, address, segment, mbits] = nics_[nic];
     if (!onSoftRoce() || !exists("/sys/class/net/" + name)) {
-      hostSide += text("link add name ", name, " mtu 9000 up type veth peer name ", switchPort(nic), " mtu 9000 netns ",
-                       Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ", name,
-                       contains(address, ":") ? " nodad\n" : "\n");
+      hostSide += text("link add name ", name, " mtu ", kHostMtu, " up type veth peer name ", switchPort(nic), " mtu ",
+                       kHostMtu, " netns ", Descriptor{getpid(), switches_}.path(), "\naddress add ", address, " dev ",
+                       name, contains(address, ":") ? " nodad\n" : "\n");
     }
     switchSide +=
         text("link set ", switchPort(nic), " master switch", segment, " up\nlink show ", switchPort(nic), "\n");
@@ -190,13 +192,26 @@ void Network::setUpSoftRoce() {
   setVariable("WEFT_NICS", names);
 }
 
-void Network::onSwitches(const std::string& command) const {
+void Network::disableSegmentationOffload() const {
+  std::string lines;
+  for (const Nic& nic : nics_) lines += text("link set ", nic.name, " gso_max_segs 1\n");
+  shell(batch("ip", lines));
+}
+
+void Network::onSwitches(const std::string& command, Place place) const {
   const Excursion excursion;
   CHECK_EQ(setns(switches_, CLONE_NEWNET), 0);
+  shell(command, place);
+}
+
+void Network::onHost(int host, const std::string& command) const {
+  if (host == host_) return shell(command);
+  const Excursion excursion;
+  CHECK_EQ(setns(hosts_.at(static_cast<size_t>(host - 1)), CLONE_NEWNET), 0);
   shell(command);
 }
 
-std::string Network::switchPort(size_t nic) const { return text("host", host_, "port", nic); }
+std::string Network::switchPort(size_t nic) const { return switchPortName(host_, nic); }
 
 void Network::cut(size_t nic, Fault fault) const {
   trace(text("cutting ", nics_[nic].name));

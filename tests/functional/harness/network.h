@@ -27,6 +27,9 @@ Nic rail(const Rank& host, int index, int mbits = 0);
 Nics rails(const Rank& host, int count, int mbits = 0);
 std::string railAddress(int host, int index);
 std::string hostName(int host);
+std::string switchPortName(int host, size_t nic);
+
+inline constexpr int kHostMtu = 9000;
 
 enum class Fault : uint8_t {
   NoCarrier,  // the host sees its link go down; the others see silence
@@ -54,13 +57,19 @@ class Network {
   void shape(size_t nic, int mbits) const;
   [[nodiscard]] Traffic traffic(size_t nic) const;
   [[nodiscard]] const Nics& nics() const { return nics_; }
+  // A veth passes up to 64 KiB as one packet, which no MTU stops and which is lost as a whole. This ends that.
+  void disableSegmentationOffload() const;
+
+  // These run a shell command. Only rank 0 can reach other hosts.
+  void onSwitches(const std::string& command, Place place = Place()) const;
+  void onHost(int host, const std::string& command) const;
+  // The arguments of tc that give a NIC that rate.
+  [[nodiscard]] std::string shaping(size_t nic, int mbits) const;
 
  private:
   void createSwitches();
-  [[nodiscard]] std::string shaping(size_t nic, int mbits) const;
   void plugIn() const;
   void setUpSoftRoce();
-  void onSwitches(const std::string& command) const;
   [[nodiscard]] std::string switchPort(size_t nic) const;
 
   int host_;

@@ -1,4 +1,5 @@
 // Rails fail under traffic, and the job sees nothing of it but a pause.
+#include <algorithm>
 #include <optional>
 
 #include "functional/harness/network.h"
@@ -12,7 +13,6 @@ namespace {
 
 // Slow enough that a fault always meets bytes in flight, and that many jobs fit on two cores.
 constexpr int kMbits = 100;
-constexpr Seconds kStall = 1;
 constexpr Seconds kHealing = 5;
 
 enum class Flow : uint8_t { FirstToSecond, AroundTheRing };
@@ -63,13 +63,14 @@ class Job {
     return pause;
   }
 
-  void checkStall(std::string_view what) { checkStall(what, awaitFlow()); }
-  void checkFirstStall() { checkStall("stall at the start", firstStall_); }
+  void checkStall(std::string_view what, Seconds promised) { checkStall(what, awaitFlow(), promised); }
+  void checkFirstStall() { checkStall("stall at the start", firstStall_, kSilenceStall); }
 
   void loseRail(const Cable& cable) {
     const Log log;
     cut(cable);
-    checkStall(text("stall on losing rail ", cable.rail));
+    const bool seen = cable.fault == Fault::NoCarrier || cable.fault == Fault::SetDown;
+    checkStall(text("stall on losing rail ", cable.rail), seen ? kCarrierStall : kSilenceStall);
     checkWarnedOnce(log, cable);
   }
 
@@ -98,8 +99,10 @@ class Job {
   [[nodiscard]] const Network& network() const { return network_; }
 
  private:
-  void checkStall(std::string_view what, Seconds pause) const {
-    if (in_) checkPromise(what, pause, kStall);
+  // A large message takes longer on these links than a stall may, so --strict takes off the pause that is usual.
+  void checkStall(std::string_view what, Seconds pause, Seconds promised) {
+    const Seconds usual = isStrict() ? awaitFlow() : 0;
+    if (in_) checkPromise(what, std::max(0.0, pause - usual), promised);
   }
 
   Rank& self_;
@@ -128,7 +131,7 @@ void goesDownToTheLastRail(Rank& self, size_t survivor) {
   job.loseRail(cables[0]);
   job.cut(cables[1]);
   job.cut(cables[2]);
-  job.checkStall("stall on losing two rails at once");
+  job.checkStall("stall on losing two rails at once", kSilenceStall);
   for (const Cable& cable : cables) job.regainRail(cable);
   job.stopTraffic();
 }
@@ -224,17 +227,17 @@ void startsWithoutCarrierOnTheFirstRail(Rank& self) {
   job.stopTraffic();
 }
 
-void keepsASlowRail(Rank& self) {
+// With many messages in flight, and slow in both directions.
+void leavesASlowRail(Rank& self) {
   Job job(self, 2);
   job.startTraffic();
   const Log log;
   job.network().shape(0, kMbits / 20);
-  const uint64_t before = job.network().traffic(0).sent;
-  sleepFor(3);
+  const auto warnings = [&] { return log.warnings({"rail0", hostName(self.next()), "is slow"}).size(); };
+  checkPromise("warned after", waitFor("a warning that the rail is slow", [&] { return warnings() > 0; }), 2);
   job.awaitFlow();
-  note(text("the slow rail carried ", job.network().traffic(0).sent - before,
-            " bytes; false alarms: ", log.warnings().size()));
-  CHECK(log.warnings().size() <= (isStrict() ? 0 : 2));
+  job.awaitFlow();
+  log.checkOnlyWarning({"is slow"});
   job.stopTraffic();
 }
 
@@ -271,7 +274,7 @@ void addFailoverScenarios(Scenarios& scenarios) {
   add("total-outage", AnyRdma, [](Rank& self) { survivesATotalOutage(self, 2, Fault::Silent, 3.5); });
   add("bootstrap-dropped", AnyProtocol, [](Rank& self) { outlivesItsBootstrapSocket(self, "drop"); });
   add("bootstrap-rejected", Rdma, [](Rank& self) { outlivesItsBootstrapSocket(self, "reject with tcp reset"); });
-  add("slow-rail", AnyRdma, keepsASlowRail);
+  add("slow-rail", AnyRdma, leavesASlowRail);
   add("no-carrier", AnyRdma, inTurn(1, Fault::NoCarrier, Flow::AroundTheRing));
   add("set-down", AnyRdma, inTurn(0, Fault::SetDown, Flow::AroundTheRing));
   add("silent", AnyRdma, inTurn(0, Fault::Silent, Flow::AroundTheRing));

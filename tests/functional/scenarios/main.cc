@@ -233,6 +233,9 @@ int main(int argc, char** argv) {
         addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios}) {
     add(scenarios);
   }
+  for (const auto add :
+       {addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios, addSoundRailScenarios, addSoakScenarios})
+    add(scenarios);
   std::vector<Run> runs = selectRuns(scenarios, options);
   if (!options.list) return runAll(runs, options);
   for (const Run& run : runs) std::puts(run.name.c_str());

@@ -15,7 +15,6 @@ namespace weft::functional {
 namespace {
 
 constexpr Seconds kTimeout = 2;
-constexpr Seconds kDeathNoticed = 5;
 constexpr int kSlowestMbits = 10;
 
 void setPeerTimeout(Seconds timeout) { setVariable("WEFT_PEER_TIMEOUT", text(timeout)); }

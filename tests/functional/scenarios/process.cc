@@ -30,15 +30,18 @@ std::vector<int> numbersIn(const char* folder) {
   return numbers;
 }
 
-size_t bytesInUse() {
-  if (void* allocated = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes")) {
-    return reinterpret_cast<size_t (*)()>(allocated)();
-  }
-  std::FILE* file = std::fopen("/proc/self/statm", "re");
+void* sanitizersCounter() { return dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes"); }
+
+size_t residentBytes(pid_t process) {
+  std::FILE* file = std::fopen(text("/proc/", process, "/statm").c_str(), "re");
   size_t pages = 0;
   CHECK(file != nullptr && std::fscanf(file, "%*u %zu", &pages) == 1);
   std::fclose(file);
   return pages * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+size_t bytesInUse() {
+  return isSanitized() ? reinterpret_cast<size_t (*)()>(sanitizersCounter())() : residentBytes(getpid());
 }
 
 Seconds cpuTime() {
@@ -70,6 +73,17 @@ Usage Usage::measure() {
           .threads = static_cast<int>(numbersIn("/proc/self/task").size()),
           .mebibytes = static_cast<double>(bytesInUse()) / (1024 * 1024)};
 }
+
+Usage Usage::of(pid_t process) {
+  const auto count = [&](const char* folder) {
+    return static_cast<int>(numbersIn(text("/proc/", process, folder).c_str()).size());
+  };
+  return {.descriptors = count("/fd"),
+          .threads = count("/task"),
+          .mebibytes = static_cast<double>(residentBytes(process)) / (1024 * 1024)};
+}
+
+bool isSanitized() { return sanitizersCounter() != nullptr; }
 
 void append(std::string& line, const Usage& usage) {
   line += text(usage.descriptors, " descriptors, ", usage.threads, " threads, ", usage.mebibytes, " MiB");

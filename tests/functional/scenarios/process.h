@@ -15,12 +15,16 @@ std::vector<int> openDescriptors();
 
 struct Usage {
   static Usage measure();
+  // Its memory is what is resident, under a sanitizer too.
+  static Usage of(pid_t process);
 
   int descriptors = 0;
   int threads = 0;
   double mebibytes = 0;  // resident; under a sanitizer, whose own memory would swamp that, allocated
 };
 void append(std::string& line, const Usage& usage);
+
+bool isSanitized();
 
 // The most that has been resident at once.
 double peakMebibytes(pid_t process);

@@ -12,6 +12,11 @@
 
 namespace weft::functional {
 
+// What Weft promises on tcp in a local network.
+inline constexpr Seconds kCarrierStall = 0.05;
+inline constexpr Seconds kSilenceStall = 0.25;
+inline constexpr Seconds kDeathNoticed = 0.2;
+
 // The ways to run the plugin, as bits.
 enum Mode : uint8_t {
   Untouched = 1,  // no setting at all
@@ -46,6 +51,11 @@ void addDropInScenarios(Scenarios& scenarios);
 void addInProcessScenarios(Scenarios& scenarios);
 void addRailScenarios(Scenarios& scenarios);
 void addFailoverScenarios(Scenarios& scenarios);
+void addFaultyRailScenarios(Scenarios& scenarios);
+void addLastRailScenarios(Scenarios& scenarios);
+void addSoundRailScenarios(Scenarios& scenarios);
+void addPileUpScenarios(Scenarios& scenarios);
+void addSoakScenarios(Scenarios& scenarios);
 void addNoHangScenarios(Scenarios& scenarios);
 void addAbortScenarios(Scenarios& scenarios);
 void addHygieneScenarios(Scenarios& scenarios);

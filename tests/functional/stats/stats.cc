@@ -18,25 +18,13 @@
 #include "functional/scenarios/process.h"
 #include "functional/scenarios/scenario.h"
 #include "functional/scenarios/stream.h"
+#include "functional/stats/reading.h"
 
 namespace weft::functional {
 namespace {
 
 // Longer than the plugin waits between two snapshots.
 constexpr Seconds kSeveralSnapshots = 0.8;
-
-// The condition is jq's, on the process's entry. It takes half a second.
-bool statsHold(pid_t process, std::string_view condition) {
-  const std::string script =
-      text("unset LD_LIBRARY_PATH; seen=$(./weft stats --json --interval 0.5 --pid ", process, ") || exit; ",
-           R"(printf %s "$seen" | jq -ec '.processes | debug | length == 1 and (.[0] | )", condition, ")'");
-  return std::system(script.c_str()) == 0;  // NOLINT(cert-env33-c): a pipeline
-}
-
-void awaitStats(pid_t process, std::string_view condition, Place place = Place()) {
-  waitFor(
-      "the counters to be as expected", [&] { return statsHold(process, condition); }, place);
-}
 
 void checkPrinted(std::string_view arguments, std::string_view pattern, Place place = Place()) {
   shell(text("seen=$(./weft stats ", arguments, R"( 2>&1) || true; printf '%s\n' "$seen"; )",
