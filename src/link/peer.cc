@@ -135,7 +135,9 @@ HeartbeatRate Peer::heartbeatRate() const {
     return HeartbeatRate::Busy;
   // A peer that is urgent may be waiting for echoes that are stuck on our rails. Only our own heartbeats would show
   // that.
-  return inUse() || rails_.heartbeats().peerIsUrgent() ? HeartbeatRate::Idle : HeartbeatRate::Off;
+  // And a rail that lags may have a dead connection, which is cleared up only once it has been noticed.
+  const Heartbeats& heartbeats = rails_.heartbeats();
+  return inUse() || heartbeats.peerIsUrgent() || heartbeats.anyRailLags() ? HeartbeatRate::Idle : HeartbeatRate::Off;
 }
 
 bool Peer::mayPark() const {
@@ -189,10 +191,10 @@ void Peer::service() {
 
 void Peer::tearDown() {
   WEFT_ASSERT(failed(), "only a peer that has failed is torn down");
+  rails_.abandon();
   forEachClient([&](PeerClient& client) { client.onPeerFailed(fault_); });
   outLanes_.cancelPosts(LaneMask().set());
   inLanes_.abandon();
-  rails_.abandon();
 }
 
 // It is written over the last snapshot, so that it seldom allocates.

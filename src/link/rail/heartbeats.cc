@@ -54,6 +54,13 @@ void Heartbeats::onDamagedPacket(size_t rail, size_t nic) {
 // The monitor remembers few rounds. So news in quick succession gets the last round again.
 void Heartbeats::sendNews() { device_.now() - roundAt_ < kFastPace.shortest ? queueOnAllRails() : startRound(fast_); }
 
+bool Heartbeats::anyRailLags() const {
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (rails_.answers(rail) && monitor_.lag(rail) > Time{}) return true;
+  }
+  return false;
+}
+
 Time Heartbeats::idleInterval() const { return kIdlePace.with(device_.heartbeatLoad.rails); }
 
 void Heartbeats::tick(HeartbeatRate rate) {
@@ -61,9 +68,7 @@ void Heartbeats::tick(HeartbeatRate rate) {
   const Time fast = kFastPace.with(device_.heartbeatLoad.fastRails);
   const Time idle = device_.withinTimeout(std::max(idleInterval(), peersIdleInterval_), 8);
 
-  bool suspicious = silence() > fast;
-  for (size_t rail = 0; rail < rails_.count(); ++rail)
-    suspicious |= rails_.answers(rail) && monitor_.lag(rail) > Time{};
+  const bool suspicious = silence() > fast || anyRailLags();
   fast_ = rate != HeartbeatRate::Off && (rate == HeartbeatRate::Busy || suspicious) && silence() < kTotalSilence;
 
   const Time now = device_.now();
@@ -84,7 +89,7 @@ void Heartbeats::startRound(bool asking) {
 }
 
 void Heartbeats::queueOnAllRails() {
-  for (size_t rail = 0; rail < rails_.count(); ++rail) unsent_.set(rail);
+  for (size_t rail = 0; rail < rails_.count(); ++rail) unsent_[rail] = rails_.state(rail) != RailState::Dormant;
   peer_.wake();
 }
 

@@ -32,6 +32,7 @@ class Heartbeats {
   // Whether the peer has lately been trying to bring one of its rails up.
   [[nodiscard]] bool peerIsUrgent() const { return device_.now() - urgentHeardAt_ < kReopenInterval; }
   [[nodiscard]] const DeviceStatus& peerStatus() const { return peerStatus_; }
+  [[nodiscard]] bool anyRailLags() const;
   [[nodiscard]] bool isFast() const { return fast_; }
   [[nodiscard]] bool hasUnsent() const { return unsent_.any(); }
   // Neither side waits for a heartbeat.

@@ -37,7 +37,7 @@ void ProbeTrain::onEcho(const ProbeEcho& echo) {
 
 ProbeTrain::State ProbeTrain::state(Time heardUpTo, Time margin) const {
   constexpr Time kTimeToConnect = 300ms;
-  if (echo_.arrived >= count_) return State::Arrived;
+  if (hasArrived()) return State::Arrived;
   return heardUpTo - progressAt_ > (posted_ == 0 ? margin + kTimeToConnect : margin) ? State::Lost : State::UnderWay;
 }
 

@@ -148,8 +148,11 @@ std::string RailHistory::describeConsequence(size_t rail) const {
 std::string RailHistory::describeFaults() const {
   std::vector<std::string> faults;
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (!isGray(rails_.fault(rail))) continue;
-    faults.push_back(base::format("rail {} {}", rails_.describe(rail), describeFinding(records_[rail].latest)));
+    if (isGray(rails_.fault(rail))) {
+      faults.push_back(base::format("rail {} {}", rails_.describe(rail), describeFinding(records_[rail].latest)));
+    } else if (rails_.isFaultyAtPeer(rail)) {
+      faults.push_back(base::format("a fault of rail {}, which the peer's log names", rails_.describe(rail)));
+    }
   }
   return base::join(faults, "; ");
 }

@@ -15,6 +15,7 @@ std::string describeNic(const fabric::Nic& nic) {
 
 constexpr bool mayChange(RailState from, RailState to) {
   using enum RailState;
+  if (from == Dormant) return to == Connecting;
   if (from == Connecting) return to == Up || to == Skipped;
   if (from == Up) return to >= Suspect;
   if (from == Suspect) return to == Up || to >= Silent;
@@ -40,7 +41,7 @@ void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
     names.push_back(describeNic(nic));
   }
   paths_ = planPaths(device_.nics, addresses);
-  if (own.wantsFewRails || remote.wantsFewRails) keepFewPaths();
+  if (own.wantsFewRails || remote.wantsFewRails) leaveMostDormant();
   for (Rail& rail : rails_) rail.changedAt = device_.now();
   if (!paths_.empty()) return spreadControl(turnOf(own, remote));
   peer_.fail({Status::InvalidUsage,
@@ -50,10 +51,9 @@ void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
 }
 
 // Each rail costs a connection. Two that should work are enough for failover.
-void RailTable::keepFewPaths() {
-  std::ranges::stable_sort(paths_, {}, &Path::tier);
-  size_t expected = 0;
-  std::erase_if(paths_, [&](const Path& path) { return path.expected && ++expected > 2; });
+void RailTable::leaveMostDormant() {
+  std::ranges::stable_sort(paths_, {}, [](const Path& path) { return std::pair(!path.expected, path.tier); });
+  for (size_t rail = 2; rail < count() && paths_[1].expected; ++rail) rails_[rail].state = RailState::Dormant;
 }
 
 // Picks one of the best rails, in an order that is the same at both ends.
@@ -103,9 +103,13 @@ void RailTable::setFaultyAtPeer(RailMask rails) {
 
 bool RailTable::allUp() const {
   for (size_t rail = 0; rail < count(); ++rail) {
-    if (!isUp(rail) && !isUnlikely(rail)) return false;
+    if (!isUp(rail) && !isUnlikely(rail) && state(rail) != RailState::Dormant) return false;
   }
   return true;
+}
+
+bool RailTable::anyUp() const {
+  return std::ranges::any_of(rails_, [](const Rail& rail) { return rail.state == RailState::Up; });
 }
 
 RailTable::Soundness RailTable::soundness(size_t rail) const {
@@ -200,6 +204,8 @@ void RailTable::measure(size_t rail, stats::Rail& into) const {
     into.state = isInUse(rail) ? Shown::Up : Shown::Standby;
   } else if (answers(rail)) {
     into.state = Shown::Suspect;
+  } else if (state(rail) == RailState::Dormant) {
+    into.state = Shown::Standby;
   } else {
     into.state = state(rail) == RailState::Connecting ? Shown::Connecting : Shown::Down;
   }

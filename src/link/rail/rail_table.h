@@ -23,6 +23,7 @@ namespace weft::link {
 using RailMask = std::bitset<kMaxRails>;
 
 enum class RailState : uint8_t {
+  Dormant,     // it has not been tried, to save descriptors; leads to Connecting
   Connecting,  // it has never answered; leads to Up or Skipped
   Skipped,     // it has never answered, while others have; leads to Suspect
   Up,          // leads to any of the next three
@@ -66,14 +67,16 @@ class RailTable {
   [[nodiscard]] bool isUnlikely(size_t rail) const {
     return state(rail) == RailState::Skipped && !paths_[rail].expected;
   }
-  // Unlikely rails aside.
+  // Dormant and unlikely rails aside.
   [[nodiscard]] bool allUp() const;
+  [[nodiscard]] bool anyUp() const;
   // The latest fault found, until the rail is up again.
   [[nodiscard]] RailFault fault(size_t rail) const { return rails_[rail].fault; }
   void setFault(size_t rail, RailFault fault);
   [[nodiscard]] Passes passes(size_t rail) const { return rails_[rail].passes; }
   void setPasses(size_t rail, Passes passes);
   // The rails that the peer has found faulty in its own direction.
+  [[nodiscard]] bool isFaultyAtPeer(size_t rail) const { return faultyAtPeer_[rail]; }
   void setFaultyAtPeer(RailMask rails);
   // The rate of its lanes, in bytes per second; zero if unknown.
   [[nodiscard]] double rate(size_t rail) const { return rails_[rail].rate; }
@@ -122,7 +125,7 @@ class RailTable {
     stats::RailCounters counters;
   };
 
-  void keepFewPaths();
+  void leaveMostDormant();
   void spreadControl(uint64_t turn);
   [[nodiscard]] Soundness soundness(size_t rail) const;
   void chooseControlRail();

@@ -73,13 +73,12 @@ void RailTest::startTrain() {
     case Stage::Sizes:
       return train_.start(1, probeBytes(kMtus[step_]));
     case Stage::Loss:
+    case Stage::HoldDown:
       // Large packets are lost more often, but they would take bandwidth from a rail that is in use.
       return train_.start(1, context_.rails.isInUse(rail_) ? probeBytes(kMtus.front()) : largest);
     case Stage::Speed:
     case Stage::OtherSpeed:
       return train_.start(speed_.packets(), largest);
-    case Stage::HoldDown:
-      return train_.start(1, largest);
   }
 }
 

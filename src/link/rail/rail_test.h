@@ -34,6 +34,7 @@ class RailTest {
   void onEcho(const ProbeEcho& echo) { train_.onEcho(echo); }
   // Returns the result once there is one.
   std::optional<Finding> advance(const PacketHeader& header);
+  [[nodiscard]] bool mayLeaveADeadConnection() const { return ownPath_.connectedAt() && !train_.hasArrived(); }
   // The peer's control endpoint has moved.
   void reconnect();
   // What it would mean if the probe that is under way never arrived; nothing unless its size is what is being tested.

@@ -123,6 +123,10 @@ void RailTester::start(size_t rail) {
 }
 
 void RailTester::stop(size_t rail) {
+  if (testing_[rail] && records_[rail].test->mayLeaveADeadConnection()) {
+    context_.paths.noteAbandoned(rail);
+    heartbeats_.sendNews();
+  }
   records_[rail].test.reset();
   rails_.setUnderTest(testing_.reset(rail));
 }
@@ -140,7 +144,6 @@ void RailTester::advance(const PacketHeader& header) {
     if (finding->fault == RailFault::None) {
       onPassed(rail);
     } else {
-      if (finding->fault != RailFault::Slow) context_.paths.noteAbandoned(rail);
       onFailed(rail, *finding);
     }
   }

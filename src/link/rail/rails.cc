@@ -18,6 +18,7 @@ constexpr Time kWaitForGuesses = 50ms;
 void Rails::open(const PeerInfo& own, const PeerInfo& remote) {
   table_.plan(own, remote);
   search_.start();
+  anyUpAt_ = device_.now();
   if (const Result<void> opened = controlPaths_.openAll(); !opened) peer_.fail(opened.error());
   heartbeats_.startRound(true);
 }
@@ -75,7 +76,7 @@ void Rails::onControlEndpointReplaced(size_t nic) {
 
 void Rails::abandon() {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
-    if (table_.path(rail).proven && !table_.answers(rail)) noteDeadConnection(table_.path(rail).local);
+    if (table_.path(rail).proven && (peer_.inUse() || !table_.isUp(rail))) noteDeadConnection(table_.path(rail).local);
   }
 }
 
@@ -86,6 +87,7 @@ void Rails::noteDeadConnection(size_t nic) {
 void Rails::tick(HeartbeatRate rate) {
   if (rate != HeartbeatRate::Off) {
     takeDownFailedRails();
+    wakeDormantRails();
     attendToSilentRails();
     skipStragglers();
   }
@@ -167,13 +169,21 @@ void Rails::onAnswer(size_t rail) {
   }
 }
 
+void Rails::wakeDormantRails() {
+  constexpr Time kWakeAfter = 250ms;
+  if (table_.anyUp()) anyUpAt_ = device_.now();
+  for (size_t rail = 0; rail < table_.count() && device_.now() - anyUpAt_ > kWakeAfter; ++rail) {
+    if (table_.state(rail) == RailState::Dormant) table_.setState(rail, RailState::Connecting);
+  }
+}
+
 void Rails::attendToSilentRails() {
   const RailMask redirected = search_.tick();
   const bool crowded = device_.status.crowded || heartbeats_.peerStatus().crowded;
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const bool regainedCarrier = withoutCarrier_[rail] && hasCarrier(rail);
     withoutCarrier_[rail] = !hasCarrier(rail);
-    if (table_.answers(rail)) continue;
+    if (table_.answers(rail) || table_.state(rail) == RailState::Dormant) continue;
     if (redirected.test(rail)) {
       startOver(rail);
     } else if (regainedCarrier || controlPaths_.isDueToReopen(rail)) {
@@ -212,9 +222,9 @@ bool Rails::waitsFor(size_t rail) const {
 // A straggler is a rail that stays silent although the peer answers on others: at first contact, or after an outage.
 void Rails::skipStragglers() {
   if (!table_.controlRail() || (ready_ && table_.allUp())) return;
-  const Time waited = device_.now() - answeringSince_;
   bool waits = false;
   for (size_t rail = 0; rail < table_.count(); ++rail) {
+    const Time waited = device_.now() - std::max(answeringSince_, table_.changedAt(rail));
     const bool isNew = table_.state(rail) == RailState::Connecting;
     if (isNew ? waited >= device_.withinTimeout(1s, 2)
               : table_.state(rail) == RailState::Silent && waited >= 2 * kReopenInterval) {

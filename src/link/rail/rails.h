@@ -44,7 +44,7 @@ class Rails {
   [[nodiscard]] bool hasNews() const { return table_.hasLostAny() || damaged_.any(); }
   void onControlAddresses(const ControlAddresses& addresses);
   void onControlEndpointReplaced(size_t nic);
-  // For a peer that is given up while its process may live.
+  // For a peer that has failed, before its comms do.
   void abandon();
 
   void tick(HeartbeatRate rate);
@@ -62,6 +62,7 @@ class Rails {
   void takeDown(size_t rail, RailState to);
   void onAnswer(size_t rail);
   void attendToSilentRails();
+  void wakeDormantRails();
   void reopen(size_t rail);
   void startOver(size_t rail);
   void noteDeadConnection(size_t nic);
@@ -82,6 +83,7 @@ class Rails {
   RailMask withoutCarrier_;
   std::array<uint64_t, kMaxRails> staleUpTo_{};  // an echo of this round or an earlier one does not bring the rail up
   Time answeringSince_{};                        // when a rail last answered with no other answering
+  Time anyUpAt_{};
   bool ready_ = false;
 };
 
