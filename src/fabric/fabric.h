@@ -133,6 +133,8 @@ class Endpoint : public Interface {
   // Checks the address, which came off the wire. Inserting one address twice is allowed, and takes two removals.
   virtual Result<PeerAddr> insertAddress(const Address& remote) = 0;
   virtual void removeAddress(PeerAddr peer) = 0;
+  // Call before removeAddress if the remote endpoint is known to have closed. Some providers can free no other address.
+  virtual void markGone(PeerAddr /*peer*/) {}
   // Must be called before a peer writes or reads through this endpoint. Without cheapEndpoints, only one endpoint per
   // NIC is enabled at a time.
   virtual Result<void> enableWrites() { return {}; }

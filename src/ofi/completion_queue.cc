@@ -129,7 +129,10 @@ bool CompletionQueue::translate(const fi_cq_data_entry& entry, int error, fabric
   if (!isImmediateReceive && (!remoteWrite || onMsgEndpoints_) && context != nullptr && context->owner != nullptr) {
     if (error != 0) context->owner->sawError = true;
     const bool received = (entry.flags & FI_RECV) != 0 && !immediate;
-    completion = {context->operation, received ? static_cast<uint32_t>(entry.len) : 0, error, 0, checksum};
+    // A damaged header can make tcp report more bytes than it has received.
+    if (received && entry.len > context->spaceBytes) error = EMSGSIZE;
+    completion = {context->operation, received && error == 0 ? static_cast<uint32_t>(entry.len) : 0, error, 0,
+                  checksum};
     context->owner = nullptr;
     context->nextFree = std::exchange(firstFree_, context);
     --pending_;
@@ -167,6 +170,11 @@ void CompletionQueue::cancelPending(const OpOwner& owner) {
     fabric::Completion completion;
     if (context.owner == &owner && translate({&context, 0, 0, nullptr, 0}, ECANCELED, completion)) report(completion);
   }
+}
+
+bool CompletionQueue::hasPostTo(const OpOwner& owner, fi_addr_t peer) const {
+  return std::any_of(contexts_.begin(), contexts_.end(),
+                     [&](auto& it) { return it.owner == &owner && it.peer == peer; });
 }
 
 bool CompletionQueue::prepareToSleep() {

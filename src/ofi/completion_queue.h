@@ -41,6 +41,8 @@ struct OpContext {
   OpOwner* owner = nullptr;  // null while the context is free
   CompleteBy completeBy = CompleteBy::Caller;
   OpContext* nextFree = nullptr;
+  fi_addr_t peer = FI_ADDR_NOTAVAIL;  // of a post that goes to an entry of an address vector
+  size_t spaceBytes = 0;              // of a receive
 };
 
 class CompletionQueue {
@@ -59,6 +61,7 @@ class CompletionQueue {
                           CompleteBy completeBy = CompleteBy::Caller) {
     if (firstFree_ == nullptr) addContext();
     OpContext& context = *firstFree_;
+    context.peer = FI_ADDR_NOTAVAIL;
     errno = 0;
     if (const ssize_t code = submit(&context); code != 0) return postFailed(code);
     firstFree_ = context.nextFree;
@@ -68,6 +71,17 @@ class CompletionQueue {
     ++pending_;
     return fabric::PostResult::Pending;
   }
+  // Every receive must be posted through this.
+  template <class Submit>
+  fabric::PostResult postReceive(OpOwner& owner, fabric::Operation& operation, size_t spaceBytes, Submit submit,
+                                 CompleteBy completeBy = CompleteBy::Caller) {
+    const auto submitReceive = [&](OpContext* context) {
+      context->spaceBytes = spaceBytes;
+      return submit(context);
+    };
+    return post(owner, operation, submitReceive, completeBy);
+  }
+  [[nodiscard]] bool hasPostTo(const OpOwner& owner, fi_addr_t peer) const;
   // Maps the error code of a post to Busy or Failed, and warns if this host is out of descriptors or memory.
   [[gnu::noinline]] fabric::PostResult postFailed(ssize_t code);
   // Whether a connection may post. All connections together could otherwise overrun the queue. Receives are exempt.

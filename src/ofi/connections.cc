@@ -1,6 +1,7 @@
 #include "ofi/connections.h"
 
 #include <rdma/fi_cm.h>
+#include <rdma/fi_rma.h>
 
 #include <algorithm>
 #include <cstring>
@@ -50,7 +51,13 @@ fabric::PostResult sendCopy(CompletionQueue& cq, Connection& connection, void* d
 
 Connections::Connections(CompletionQueue& cq, const ProviderInfo& provider, const NicInfo& nic,
                          ConnectionObserver& observer)
-    : cq_(cq), library_(*provider.library), nic_(nic), observer_(observer), info_(library_.copy(nic.info.get())) {
+    : cq_(cq),
+      library_(*provider.library),
+      nic_(nic),
+      observer_(observer),
+      info_(library_.copy(nic.info.get())),
+      probeInterval_(2 * provider.addressGrace),
+      addresses_(AddressTable::Expiry::WhenUnused, provider.addressGrace) {
   info_->tx_attr->size = std::min(info_->tx_attr->size, kPostsPerConnection);
 }
 
@@ -82,8 +89,9 @@ Result<Connections::Listener> Connections::openListener() {
 
 template <class Visit>
 void Connections::forEachOpen(Visit visit) {
-  for (Destination& destination : destinations_) {
-    for (Connection& connection : destination.byPurpose) {
+  for (const auto& destination : destinations_) {
+    if (!destination) continue;
+    for (Connection& connection : destination->byPurpose) {
       if (connection.handle) visit(connection);
     }
   }
@@ -104,7 +112,7 @@ void Connections::close(Connection& connection) {
   cq_.drain();
   connection.handle.reset();
   cq_.cancelPending(connection);
-  connection.sawError = false;
+  connection.sawError = connection.isEstablished = false;
   connection.connectingTo = nullptr;
   connection.reconnect.noteFailure(steadyNow());
   observer_.onClosed(connection);
@@ -112,15 +120,27 @@ void Connections::close(Connection& connection) {
 
 Result<fabric::PeerAddr> Connections::insertAddress(const fabric::Address& remote) {
   const fabric::Address local = WEFT_TRY(localize(remote, address(), nic_));
-  for (size_t peer = 0; peer < destinations_.size(); ++peer) {
-    if (destinations_[peer].address == local) return peer;
+  if (const std::optional<uint64_t> known = addresses_.acquire(local)) return *known;
+  const auto peer =
+      static_cast<size_t>(std::find(destinations_.begin(), destinations_.end(), nullptr) - destinations_.begin());
+  if (peer == destinations_.size()) destinations_.emplace_back();
+  destinations_[peer] = std::make_unique<Destination>();
+  destinations_[peer]->address = local;
+  addresses_.add(local, peer);
+  return peer;
+}
+
+void Connections::removeAddress(fabric::PeerAddr peer) { addresses_.release(peer, AddressTable::Clock::now()); }
+
+void Connections::freeDestination(fabric::PeerAddr peer) {
+  for (Connection& connection : destinations_[peer]->byPurpose) {
+    if (connection.handle) close(connection);
   }
-  destinations_.emplace_back().address = local;
-  return destinations_.size() - 1;
+  destinations_[peer].reset();
 }
 
 tl::expected<Connection*, fabric::PostResult> Connections::connectionTo(fabric::PeerAddr peer, Purpose purpose) {
-  Destination& destination = destinations_[peer];
+  Destination& destination = *destinations_[peer];
   Connection& connection = destination.byPurpose[static_cast<size_t>(purpose)];
   if (connection.isUsable() && cq_.hasRoom()) return &connection;
   const auto now = steadyNow();
@@ -191,6 +211,28 @@ void Connections::progress() {
   forEachOpen([&](Connection& connection) {
     if (connection.sawError || (connection.connectingTo != nullptr && tryConnect(connection) != 0)) close(connection);
   });
+  addresses_.sweep(AddressTable::Clock::time_point(now), [this](fabric::PeerAddr peer) {
+    freeDestination(peer);
+    return true;
+  });
+  if (now < nextProbe_) return;
+  nextProbe_ = now + probeInterval_;
+  probeAccepted();
+}
+
+// A host that vanishes closes nothing, and only a post finds that out. A write of no bytes needs no key, and the peer
+// does not see it. If it fails, progress() closes the connection.
+void Connections::probeAccepted() {
+  for (auto& entry : accepted_) {
+    Connection& connection = entry.second;
+    if (!connection.isUsable() || !connection.isEstablished || !cq_.hasRoom()) continue;
+    const auto submit = [&](OpContext* context) {
+      const fi_rma_iov nowhere{};
+      const fi_msg_rma message{nullptr, nullptr, 0, 0, &nowhere, 1, context, 0};
+      return fi_writemsg(connection.handle.get(), &message, FI_INJECT | FI_COMPLETION);
+    };
+    cq_.post(connection, connection, submit, CompleteBy::Queue);
+  }
 }
 
 bool Connections::readEvent() {
@@ -211,6 +253,7 @@ bool Connections::readEvent() {
     accept(*library_.adopt(event.info), std::span(space).subspan(sizeof event));
   } else if (Connection* connection = connectionOf(event.fid)) {
     (kind == FI_CONNECTED ? connection->isUp : connection->sawError) = true;
+    connection->isEstablished = kind == FI_CONNECTED;
   }
   return true;
 }

@@ -11,12 +11,14 @@
 
 #include <array>
 #include <chrono>
-#include <deque>
 #include <map>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "base/backoff.h"
 #include "fabric/fabric.h"
+#include "ofi/address_table.h"
 #include "ofi/completion_queue.h"
 
 namespace weft::ofi {
@@ -28,7 +30,8 @@ enum class Purpose : uint8_t { Messages, Bulk };
 struct Connection final : OpOwner, fabric::Operation {
   static constexpr std::chrono::milliseconds kReconnectPause{10};
 
-  // The connection is the Operation of its sendCopy() posts. Only their failure matters, and that sets `sawError`.
+  // The connection is the Operation of its sendCopy() posts and probes. Only their failure matters, and that sets
+  // `sawError`.
   void complete(const fabric::Completion& /*completion*/) override {}
   [[nodiscard]] bool isUsable() const { return isUp && !sawError; }
 
@@ -37,6 +40,7 @@ struct Connection final : OpOwner, fabric::Operation {
   Purpose purpose{};
   const fabric::Address* connectingTo = nullptr;  // set while fi_connect must be retried; see startConnecting
   bool isUp = false;
+  bool isEstablished = false;  // an accepted one is up before that, since its first message can overtake the event
   base::Backoff reconnect{kReconnectPause, kReconnectPause};
 };
 
@@ -67,13 +71,16 @@ class Connections {
   [[nodiscard]] fid_ep* receiveQueue(Purpose purpose) const { return queues_[static_cast<size_t>(purpose)].get(); }
 
   Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote);
+  // Its connections close after a grace period, since closing them now would lose unsent data.
+  void removeAddress(fabric::PeerAddr peer);
   // The connection to that peer if it can take a post, or else Busy or Failed. Connects on first use, and again after
   // the connection has broken.
   tl::expected<Connection*, fabric::PostResult> connectionTo(fabric::PeerAddr peer, Purpose purpose);
   // The accepted connection with this id, or null if there is no usable one.
   Connection* accepted(uint64_t id);
 
-  // Handles connection events and closes broken connections. Rate-limited, since reading events costs a system call.
+  // Handles connection events and closes broken and unused connections. Rate-limited, since reading events costs a
+  // system call.
   void progress();
 
  private:
@@ -93,6 +100,8 @@ class Connections {
   bool readEvent();
   void accept(fi_info& request, std::span<const std::byte> connectData);
   void close(Connection& connection);
+  void freeDestination(fabric::PeerAddr peer);
+  void probeAccepted();
   template <class Visit>
   void forEachOpen(Visit visit);
 
@@ -102,11 +111,14 @@ class Connections {
   ConnectionObserver& observer_;
   Info info_;
   base::Backoff::Time nextEventPoll_{};
+  base::Backoff::Time probeInterval_;
+  base::Backoff::Time nextProbe_{};
 
   Fid<fid_eq> events_;
   std::array<Fid<fid_ep>, 2> queues_;
   Listener listener_;
-  std::deque<Destination> destinations_;  // indexed by PeerAddr
+  AddressTable addresses_;
+  std::vector<std::unique_ptr<Destination>> destinations_;  // indexed by PeerAddr; null where that is free
   std::map<uint64_t, Connection> accepted_;
 };
 

@@ -42,10 +42,18 @@ int ListenerGuard::nextDescriptor() {
 ListenerGuard::ListenerGuard(const base::SocketAddress& address, int likelyDescriptor)
     : socket_(findListener(address, likelyDescriptor)), owner_(getpid()) {
   if (socket_ < 0) return;
+  const auto set = [this](int level, int option, int value) {
+    setsockopt(socket_, level, option, &value, sizeof value);
+  };
   // accept() does not see a connection until it has sent something. Ask for the longest wait that the kernel allows.
-  const int seconds = std::numeric_limits<int>::max();
-  setsockopt(socket_, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
-  // Accepted sockets inherit this. A real request arrives in one segment and never waits.
+  set(IPPROTO_TCP, TCP_DEFER_ACCEPT, std::numeric_limits<int>::max());
+  // Accepted sockets inherit the rest. One ends within 5 s if its sender's host has forgotten it, and after a minute
+  // if that host does not answer. A shorter outage leaves it alone.
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 5);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 11);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  // A real request arrives in one segment and never waits.
   const timeval timeout{0, 1000};
   setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 }

@@ -7,7 +7,8 @@ namespace weft::ofi {
 // Shields the listening socket of a tcp endpoint, which libfabric neither exposes nor defends. Left alone, it
 //  - keeps every silent connection, and a descriptor for it, for ever;
 //  - blocks in recv() on one that sends the start of a request and no more;
-//  - uses freed memory if the endpoint closes between accepting a connection and reading its request.
+//  - uses freed memory if the endpoint closes between accepting a connection and reading its request;
+//  - keeps the connection of a sender that has vanished, with any receive that it had begun to fill, for ever.
 // Where the socket cannot be found or the kernel refuses an option, the guard does nothing.
 class ListenerGuard {
  public:

@@ -36,8 +36,7 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
 
   [[nodiscard]] const fabric::Address& address() const override { return connections_.address(); }
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override { return connections_.insertAddress(remote); }
-  // Does nothing: closing the connections now would lose unsent data. They close with the endpoint at either end.
-  void removeAddress(PeerAddr /*peer*/) override {}
+  void removeAddress(PeerAddr peer) override { connections_.removeAddress(peer); }
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
     const auto connection = connections_.connectionTo(to, Purpose::Messages);
@@ -49,7 +48,7 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
   }
 
   PostResult receive(const Buffer& space, Operation& operation) override {
-    return cq_.post(receives_, operation, [&](OpContext* context) {
+    return cq_.postReceive(receives_, operation, space.bytes, [&](OpContext* context) {
       return postReceive(Purpose::Messages, space.data, space.bytes, descriptorOf(space), context);
     });
   }
@@ -135,7 +134,7 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
     const auto submit = [&](OpContext* context) {
       return postReceive(Purpose::Bulk, &slot.header, sizeof slot.header, descriptor, context);
     };
-    cq_.post(receives_, slot, submit, CompleteBy::Queue);
+    cq_.postReceive(receives_, slot, sizeof slot.header, submit, CompleteBy::Queue);
   }
 
   ssize_t postReceive(Purpose purpose, void* space, size_t bytes, void* descriptor, OpContext* context) {

@@ -29,6 +29,8 @@ struct ProviderInfo {
   std::vector<NicInfo> nics;
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
   std::string gpuObstacle{};  // why GPUDirect is off, worded to follow the provider's name
+  // How long a NIC keeps an address that was removed. Nothing tells when the last injected send to it has left.
+  std::chrono::milliseconds addressGrace{30'000};
 
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <optional>
 #include <random>
-#include <vector>
 
 #include "base/crc32c.h"
 #include "base/try.h"
+#include "ofi/address_table.h"
 #include "ofi/addresses.h"
 #include "ofi/descriptor_supply.h"
 #include "ofi/endpoints.h"
@@ -69,6 +69,15 @@ Result<EndpointFids> openFids(const CompletionQueue& cq, const ProviderInfo& pro
   return endpoint;
 }
 
+// efa numbers the messages for each address. If one side alone forgot an address and then used it again, the other
+// would see a number twice, and abort the process. So where a provider may keep such state, only the gone are
+// forgotten.
+AddressTable addressTableFor(const ProviderInfo& provider) {
+  using Expiry = AddressTable::Expiry;
+  if (provider.quirks.kernelSockets) return {Expiry::WhenUnused, {}};
+  return {provider.quirks.statelessAddresses ? Expiry::WhenUnused : Expiry::WhenUnusedAndGone, provider.addressGrace};
+}
+
 class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
  public:
   RdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider, BoundRegions& boundRegions, size_t nic,
@@ -78,7 +87,8 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
         boundRegions_(boundRegions),
         nic_(nic),
         injectBytes_(provider.nics[nic].info->tx_attr->inject_size),
-        fids_(std::move(fids)) {
+        fids_(std::move(fids)),
+        addresses_(addressTableFor(provider)) {
     if (provider.quirks.kernelSockets) descriptors_.emplace();
   }
 
@@ -113,14 +123,10 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   }
 
   void removeAddress(PeerAddr peer) override {
-    // On hardware an address must stay while posts to it are pending, and nothing tells when the last inject has left.
-    if (!provider_.quirks.kernelSockets) return;
-    fi_addr_t entry = entryOf(peer);
-    const auto known = std::find_if(avEntries_.begin(), avEntries_.end(), [&](auto& it) { return it.entry == entry; });
-    if (known == avEntries_.end() || --known->users > 0) return;
-    avEntries_.erase(known);
-    fi_av_remove(fids_.av.get(), &entry, 1, 0);
+    addresses_.release(entryOf(peer), AddressTable::Clock::now());
+    freeExpiredAddresses();
   }
+  void markGone(PeerAddr peer) override { addresses_.markGone(entryOf(peer)); }
 
   Result<void> enableWrites() override {
     fid_ep* handle = fids_.handle.get();
@@ -138,20 +144,20 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
       const ssize_t code = fi_inject(handle, message.data, message.bytes, entryOf(to));
       return code == 0 ? PostResult::Finished : cq_.postFailed(code);
     }
-    return cq_.post(*this, operation, [&](OpContext* context) {
+    return postTo(to, operation, [&](OpContext* context) {
       return fi_send(handle, message.data, message.bytes, descriptorOf(message), entryOf(to), context);
     });
   }
 
   PostResult receive(const Buffer& space, Operation& operation) override {
-    return cq_.post(*this, operation, [&](OpContext* context) {
+    return cq_.postReceive(*this, operation, space.bytes, [&](OpContext* context) {
       return fi_recv(fids_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC, context);
     });
   }
 
   PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
                    Operation& operation) override {
-    return cq_.post(*this, operation, [&](OpContext* context) {
+    return postTo(to, operation, [&](OpContext* context) {
       const iovec local{source.data, source.bytes};
       const fi_rma_iov remote{target.address, source.bytes, target.key ^ saltOf(to)};
       void* descriptor = descriptorOf(source);
@@ -163,14 +169,14 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   }
 
   PostResult read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) override {
-    return cq_.post(*this, operation, [&](OpContext* context) {
+    return postTo(from, operation, [&](OpContext* context) {
       return fi_read(fids_.handle.get(), space.data, space.bytes, descriptorOf(space), entryOf(from), source.address,
                      source.key ^ saltOf(from), context);
     });
   }
 
   PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
-    return cq_.post(*this, operation, [&](OpContext* context) {
+    return postTo(to, operation, [&](OpContext* context) {
       const iovec local{message.data, message.bytes};
       void* descriptor = descriptorOf(message);
       const uint64_t withData = provider_.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0;
@@ -181,33 +187,41 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   }
 
   PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
-    return cq_.post(*this, operation, [&](OpContext* context) {
+    return cq_.postReceive(*this, operation, space.bytes, [&](OpContext* context) {
       return fi_trecv(fids_.handle.get(), space.data, space.bytes, descriptorOf(space), FI_ADDR_UNSPEC,
                       tag ^ fids_.salt, 0, context);
     });
   }
 
  private:
-  // Providers differ on inserting an address twice, so each is inserted once and reference-counted here.
-  struct AvEntry {
-    fabric::Address address;
-    fi_addr_t entry;
-    size_t users;
-  };
-
   Result<fi_addr_t> insert(const fabric::Address& address) {
-    for (AvEntry& known : avEntries_) {
-      if (known.address != address) continue;
-      ++known.users;
-      return known.entry;
-    }
+    if (const std::optional<uint64_t> known = addresses_.acquire(address)) return *known;
+    freeExpiredAddresses();
     alignas(sockaddr_storage) const auto bytes = address.bytes;
     fi_addr_t entry = FI_ADDR_NOTAVAIL;
     const int inserted = fi_av_insert(fids_.av.get(), bytes.data(), 1, &entry, 0, nullptr);
     if (inserted < 0) return failure(callFailed("fi_av_insert", inserted));
     if (inserted == 0) return failure(Status::RemoteError, "libfabric does not accept the peer's address");
-    avEntries_.push_back({address, entry, 1});
+    addresses_.add(address, entry);
     return entry;
+  }
+
+  // Runs whenever addresses come or go, which is enough to keep them from piling up.
+  void freeExpiredAddresses() {
+    addresses_.sweep(AddressTable::Clock::now(), [this](fi_addr_t entry) {
+      // A socket's connection outlives its address. A NIC needs the address until its posts have completed.
+      if (!provider_.quirks.kernelSockets && cq_.hasPostTo(*this, entry)) return false;
+      fi_av_remove(fids_.av.get(), &entry, 1, 0);
+      return true;
+    });
+  }
+
+  template <class Submit>
+  PostResult postTo(PeerAddr peer, Operation& operation, Submit submit) {
+    return cq_.post(*this, operation, [&](OpContext* context) {
+      context->peer = entryOf(peer);
+      return submit(context);
+    });
   }
 
   // A PeerAddr has the fi_addr_t in its low half, and the peer's salt in its high half.
@@ -236,7 +250,7 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   std::unique_ptr<ImmediateReceives> immediateReceives_;
   EndpointFids fids_;
   std::optional<DescriptorSupply::Claim> descriptors_;
-  std::vector<AvEntry> avEntries_;
+  AddressTable addresses_;  // providers differ on inserting an address twice, so each is inserted once
 };
 
 }  // namespace

@@ -1,5 +1,10 @@
-// What a domain tells about its host: carrier, and the supply of descriptors.
-#include <cstdlib>
+// What a domain learns from its host: carrier, dead connections, and the supply of descriptors.
+// The cases tagged [namespace] leave the process in new namespaces, so ofi_providers.test runs them apart.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/mount.h>
+
+#include <thread>
 
 #include "base/text.h"
 #include "ofi/descriptor_supply.h"
@@ -10,11 +15,6 @@ namespace {
 
 using fabric::Supply;
 
-void runShell(const std::string& command) {
-  INFO(command);
-  REQUIRE(std::system(command.c_str()) == 0);  // NOLINT(bugprone-command-processor,cert-env33-c)
-}
-
 void addCable(int number) {
   runShell(
       base::format("ip link add near{0} type veth peer name far{0} && ip address add 10.9.{0}.1/24 dev near{0} && "
@@ -22,7 +22,6 @@ void addCable(int number) {
                    number));
 }
 
-// It leaves the process in a new network namespace, so ofi_providers.test runs it alone.
 TEST_CASE("a domain knows which NICs have no carrier", "[.][namespace]") {
   REQUIRE(unshare(CLONE_NEWNET) == 0);
   addCable(0);
@@ -54,6 +53,64 @@ TEST_CASE("a domain knows which NICs have no carrier", "[.][namespace]") {
   runShell("ip link set renamed down");
   REQUIRE(unshare(CLONE_NEWNET) == 0);
   CHECK(becomes(first));
+}
+
+TEST_CASE("a lost carrier shows at once, though the kernel holds back its event", "[.][namespace]") {
+  REQUIRE(unshare(CLONE_NEWNET | CLONE_NEWNS) == 0);
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+      mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0) {
+    WARN("/sys cannot be mounted here");
+    return;
+  }
+  // As on a real NIC, the events of a bridge are not urgent to the kernel. It has carrier while it has a port.
+  addCable(0);
+  runShell(
+      "ip link add nic type bridge && ip address add 10.9.9.1/24 dev nic && ip link set far0 master nic && ip link set "
+      "nic up");
+  const auto provider = take(ofi::chooseProvider({"", {"=nic", "", {}}}));
+  const auto domain = take(provider->openDomain(0, ofi::WaitObject::None));
+  for (int flap = 0; flap < 3; ++flap) {
+    REQUIRE(eventually([&] { return domain->nicsWithoutCarrier() == 0; }));
+    runShell("ip link set far0 down");
+    CHECK(domain->nicsWithoutCarrier() == 1);
+    runShell("ip link set far0 up && ip link show far0 >/dev/null");
+  }
+}
+
+// A socket in repair mode closes without telling its peer.
+void silenceConnectionsTo(const base::SocketAddress& listener) {
+  for (int descriptor = 0; descriptor < 1024; ++descriptor) {
+    sockaddr_storage peer{};
+    socklen_t size = sizeof peer;
+    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) != 0) continue;
+    const auto address = base::SocketAddress::read(&peer, size);
+    const int on = 1;
+    if (address && address->port() == listener.port()) {
+      REQUIRE(setsockopt(descriptor, IPPROTO_TCP, TCP_REPAIR, &on, sizeof on) == 0);
+    }
+  }
+}
+
+TEST_CASE("a sender that vanishes in mid-message leaves no receive or descriptor held", "[.][namespace]") {
+  REQUIRE(unshare(CLONE_NEWNET) == 0);
+  runShell("ip link set lo up");
+  Bytes message = pattern(32 * kMiB);
+  Bytes space(message.size());
+  CountingOp sent;
+  CountingOp received;
+  Pair pair(Driver::Caller);
+  const size_t descriptors = openDescriptors();
+  REQUIRE(pair.to.endpoint->receive(pair.to.buffer(space), received) == PostResult::Pending);
+  pair.postUntilTaken([&] { return pair.from.endpoint->send(pair.peer, {message.data(), message.size()}, sent); });
+  const auto pollReceiver = [&] { return pair.to.poll(), std::this_thread::sleep_for(1ms), received.total() > 0; };
+  REQUIRE_FALSE(eventually(pollReceiver, 300ms));
+  REQUIRE(space.front() == message.front());
+
+  silenceConnectionsTo(pair.to.socketAddress());
+  pair.from.endpoint = take(pair.from.domain->openEndpoint(0, {}));
+  CHECK(eventually(pollReceiver));
+  CHECK(received.errors == 1);
+  CHECK(openDescriptors() == descriptors);
 }
 
 TEST_CASE("the supply is judged by the share of the limit, unless thousands are free") {

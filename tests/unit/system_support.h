@@ -9,6 +9,7 @@
 
 #include <catch2/catch.hpp>
 #include <chrono>
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -60,6 +61,11 @@ class CapturedWarnings {
   static inline std::mutex mutex;
   static inline std::vector<std::string> lines;
 };
+
+inline void runShell(const std::string& command) {
+  INFO(command);
+  REQUIRE(std::system(command.c_str()) == 0);  // NOLINT(bugprone-command-processor,cert-env33-c)
+}
 
 inline size_t entriesIn(const char* folder) {
   size_t count = 0;

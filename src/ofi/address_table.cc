@@ -1,0 +1,36 @@
+#include "ofi/address_table.h"
+
+#include <new>
+
+namespace weft::ofi {
+
+std::optional<uint64_t> AddressTable::acquire(const fabric::Address& address) {
+  const auto known = numbers_.find(address);
+  if (known == numbers_.end()) return std::nullopt;
+  Entry& entry = entries_.at(known->second);
+  if (entry.users++ == 0) expiring_.erase({entry.expiresAt, known->second});
+  entry.gone = false;
+  return known->second;
+}
+
+void AddressTable::add(const fabric::Address& address, uint64_t number) {
+  entries_[number] = {address};
+  numbers_[address] = number;
+}
+
+void AddressTable::markGone(uint64_t number) {
+  if (const auto found = entries_.find(number); found != entries_.end()) found->second.gone = true;
+}
+
+void AddressTable::release(uint64_t number, Clock::time_point now) try {
+  const auto found = entries_.find(number);
+  if (found == entries_.end() || found->second.users == 0) return;
+  Entry& entry = found->second;
+  if (--entry.users > 0 || (expiry_ == Expiry::WhenUnusedAndGone && !entry.gone)) return;
+  entry.expiresAt = now + grace_;
+  expiring_.emplace(entry.expiresAt, number);
+} catch (const std::bad_alloc&) {
+  // Destructors call this. The address stays until its endpoint closes.
+}
+
+}  // namespace weft::ofi
