@@ -77,20 +77,6 @@ TEST_CASE("a lost carrier shows at once, though the kernel holds back its event"
   }
 }
 
-// A socket in repair mode closes without telling its peer.
-void silenceConnectionsTo(const base::SocketAddress& listener) {
-  for (int descriptor = 0; descriptor < 1024; ++descriptor) {
-    sockaddr_storage peer{};
-    socklen_t size = sizeof peer;
-    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) != 0) continue;
-    const auto address = base::SocketAddress::read(&peer, size);
-    const int on = 1;
-    if (address && address->port() == listener.port()) {
-      REQUIRE(setsockopt(descriptor, IPPROTO_TCP, TCP_REPAIR, &on, sizeof on) == 0);
-    }
-  }
-}
-
 TEST_CASE("a sender that vanishes in mid-message leaves no receive or descriptor held", "[.][namespace]") {
   REQUIRE(unshare(CLONE_NEWNET) == 0);
   runShell("ip link set lo up");
@@ -106,7 +92,8 @@ TEST_CASE("a sender that vanishes in mid-message leaves no receive or descriptor
   REQUIRE_FALSE(eventually(pollReceiver, 300ms));
   REQUIRE(space.front() == message.front());
 
-  silenceConnectionsTo(pair.to.socketAddress());
+  const int on = 1;  // a socket in repair mode closes without telling its peer
+  REQUIRE(setsockopt(pair.sendersSocket(), IPPROTO_TCP, TCP_REPAIR, &on, sizeof on) == 0);
   pair.from.endpoint = take(pair.from.domain->openEndpoint(0, {}));
   CHECK(eventually(pollReceiver));
   CHECK(received.errors == 1);

@@ -74,6 +74,21 @@ TEST_CASE("an endpoint can be destroyed while connections to it are half made") 
   CHECK(openDescriptors() <= descriptors);
 }
 
+TEST_CASE("a damaged header does not make a message longer than its buffer") {
+  Pair pair(Driver::Caller);
+  if (!pair.to.domain->traits().cheapEndpoints) return;
+  pair.exchange(50'000);
+  Bytes space(100);
+  CountingOp received;
+  REQUIRE(pair.to.endpoint->receive(pair.to.buffer(space), received) == PostResult::Pending);
+  // Its own length is 0, so tcp takes the message's length from the previous header.
+  const std::array<uint8_t, 16> header{3};
+  REQUIRE(send(pair.sendersSocket(), header.data(), header.size(), 0) == 16);
+  REQUIRE(pair.pollUntil([&] { return received.total() == 1; }));
+  CHECK(received.errors == 1);
+  CHECK(received.value <= space.size());
+}
+
 TEST_CASE("running out of descriptors names the limit") {
   Bytes message = pattern(8);
   Pair pair(Driver::Caller);

@@ -134,6 +134,18 @@ struct Pair {
     REQUIRE(std::equal(message.begin(), message.end(), space.begin()));
   }
 
+  // The provider's own, once `from` has connected.
+  [[nodiscard]] int sendersSocket() const {
+    for (int descriptor = 0; descriptor < 1024; ++descriptor) {
+      sockaddr_storage remote{};
+      socklen_t size = sizeof remote;
+      if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&remote), &size) != 0) continue;
+      const auto address = base::SocketAddress::read(&remote, size);
+      if (address && address->port() == to.socketAddress().port()) return descriptor;
+    }
+    return -1;
+  }
+
   Side from;
   Side to;
   fabric::PeerAddr peer;
