@@ -221,17 +221,20 @@ void Connections::progress() {
 }
 
 // A host that vanishes closes nothing, and only a post finds that out. A write of no bytes needs no key, and the peer
-// does not see it. If it fails, progress() closes the connection.
+// does not see it. It must complete before the next is due, since Soft-RoCE would retry it for ever.
 void Connections::probeAccepted() {
+  if (!accepted_.empty()) cq_.drain();
   for (auto& entry : accepted_) {
     Connection& connection = entry.second;
+    if (connection.awaitsProbe) connection.sawError = true;
     if (!connection.isUsable() || !connection.isEstablished || !cq_.hasRoom()) continue;
     const auto submit = [&](OpContext* context) {
+      const iovec nothing{&connection.id, 0};
       const fi_rma_iov nowhere{};
-      const fi_msg_rma message{nullptr, nullptr, 0, 0, &nowhere, 1, context, 0};
+      const fi_msg_rma message{&nothing, nullptr, 1, 0, &nowhere, 1, context, 0};
       return fi_writemsg(connection.handle.get(), &message, FI_INJECT | FI_COMPLETION);
     };
-    cq_.post(connection, connection, submit, CompleteBy::Queue);
+    connection.awaitsProbe = cq_.post(connection, connection, submit, CompleteBy::Queue) == fabric::PostResult::Pending;
   }
 }
 

@@ -30,9 +30,8 @@ enum class Purpose : uint8_t { Messages, Bulk };
 struct Connection final : OpOwner, fabric::Operation {
   static constexpr std::chrono::milliseconds kReconnectPause{10};
 
-  // The connection is the Operation of its sendCopy() posts and probes. Only their failure matters, and that sets
-  // `sawError`.
-  void complete(const fabric::Completion& /*completion*/) override {}
+  // The connection is the Operation of its sendCopy() posts and probes. A failure sets `sawError`.
+  void complete(const fabric::Completion& /*completion*/) override { awaitsProbe = false; }
   [[nodiscard]] bool isUsable() const { return isUp && !sawError; }
 
   Fid<fid_ep> handle;  // null while it is closed
@@ -41,6 +40,7 @@ struct Connection final : OpOwner, fabric::Operation {
   const fabric::Address* connectingTo = nullptr;  // set while fi_connect must be retried; see startConnecting
   bool isUp = false;
   bool isEstablished = false;  // an accepted one is up before that, since its first message can overtake the event
+  bool awaitsProbe = false;
   base::Backoff reconnect{kReconnectPause, kReconnectPause};
 };
 

@@ -138,13 +138,13 @@ TEST_CASE_METHOD(ShortGracePair, "probes leave a connection alone, and removal c
   CHECK(pollUntil([&] { return queuePairsOn("lo") == before; }));
 }
 
-// Slow, since the NIC tries eight times. The NICs are the two ends of one cable.
+// The NICs are the two ends of one cable.
 TEST_CASE("the accepted connection of a host that has vanished is closed", "[.vanishing]") {
   ShortGracePair pair("vanishes", "stays");
   pair.exchange(100);
   REQUIRE(queuePairsOn("stays") == 1);
   runShell("tc qdisc add dev vanishes root pfifo limit 0");
-  CHECK(eventually([&] { return pair.to.poll(), queuePairsOn("stays") == 0; }, 90s));
+  CHECK(eventually([&] { return pair.to.poll(), queuePairsOn("stays") == 0; }));
 }
 
 }  // namespace
