@@ -84,7 +84,7 @@ void leavesAGrayRail(Rank& self, const GrayCase& given) {
       if (isStrict()) sleepFor(std::max(0.0, start + kRecovery - now()));
       after = RailUse::measure(cluster, traffic, isStrict() ? 3 : 2);
       note(text("from ", before, " to ", after));
-      CHECK(after.shareWithout(rail) > 0.75);
+      CHECK(after.shareWithout(rail, before.heartbeats()) > 0.75);
       checkWarnedOfKind(log, given.kind, rail, peer);
       if (given.kind.warning == kSaysCorrupt) awaitChecksumFailures(getpid(), rail);
     }

@@ -1,12 +1,35 @@
 #include "functional/gray/growth.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <set>
 
 namespace weft::functional {
 namespace {
 
 constexpr int kSpareDescriptors = 2;
 constexpr double kSpareMebibytes = 4;
+
+// A rail that is out of use needs fewer descriptors, which could hide these from a count.
+size_t halfOpenConnections(const std::vector<pid_t>& processes) {
+  constexpr unsigned kEstablished = 1;
+  std::set<std::pair<std::string, std::string>> ends;
+  for (const pid_t process : processes) {
+    std::FILE* table = std::fopen(text("/proc/", process, "/net/tcp").c_str(), "re");
+    CHECK(table != nullptr);
+    for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), table) != nullptr;) {
+      std::array<char, 16> local{};
+      std::array<char, 16> remote{};
+      unsigned state = 0;
+      if (std::sscanf(line.data(), "%*d: %15s %15s %x", local.data(), remote.data(), &state) == 3 &&
+          state == kEstablished)
+        ends.emplace(local.data(), remote.data());
+    }
+    std::fclose(table);
+  }
+  const auto isAlone = [&](const auto& end) { return !ends.contains({end.second, end.first}); };
+  return static_cast<size_t>(std::count_if(ends.begin(), ends.end(), isAlone));
+}
 
 }  // namespace
 
@@ -37,10 +60,12 @@ std::string Growth::awaitNone(Seconds patience) const {
       mebibytes = std::max(mebibytes, usage.mebibytes - before_[host].mebibytes);
       details += text("\n      host ", host, " went from ", before_[host], " to ", usage);
     }
+    const size_t halfOpen = halfOpenConnections(cluster_.processes());
     // A sanitizer holds on to freed memory, and looks for leaks itself.
-    if (descriptors <= kSpareDescriptors && (mebibytes <= kSpareMebibytes || isSanitized()))
+    if (halfOpen == 0 && descriptors <= kSpareDescriptors && (mebibytes <= kSpareMebibytes || isSanitized()))
       return text("growth of ", descriptors, " descriptors and ", mebibytes, " MiB after ", now() - start, " s");
-    if (now() - start > patience) fail(text("descriptors or memory have piled up:", details));
+    if (now() - start > patience)
+      fail(text("something has piled up; ", halfOpen, " connections have no other end", details));
   }
 }
 

@@ -20,7 +20,8 @@ class Growth {
 
   // For when the first faults have touched the buffers that only faults need.
   void remeasureMemory();
-  // Waits until every process is back where it was, and returns the figures of the one that is furthest from it.
+  // Waits until every process is back where it was, and no connection has lost its other end. Returns the largest
+  // growth.
   std::string awaitNone(Seconds patience = kPatience) const;
 
  private:

@@ -28,18 +28,24 @@ RailUse RailUse::measure(const Cluster& cluster, const Lockstep& traffic, Second
   const Lockstep::Progress earlier = traffic.progress();
   const Lockstep::Progress first = traffic.awaitStep();
   RailUse use;
+  use.bytes = traffic.bytes();
   for (size_t rail = 0; rail < cluster.railCount(); ++rail) use.shares.push_back(sent(rail));
   sleepFor(span);
   const Lockstep::Progress last = traffic.awaitStep();
-  const auto payload = static_cast<double>((last.steps - first.steps) * (traffic.bytes() + kLeastHeaderBytes));
+  const auto payload = static_cast<double>((last.steps - first.steps) * (use.bytes + kLeastHeaderBytes));
   for (size_t rail = 0; rail < cluster.railCount(); ++rail)
     use.shares[rail] = (sent(rail) - use.shares[rail]) / payload;
   use.stepsPerSecond = static_cast<double>(last.steps - earlier.steps) / (last.at - earlier.at);
   return use;
 }
 
-double RailUse::shareWithout(size_t rail) const {
-  return std::accumulate(shares.begin(), shares.end(), 0.0) - shares[rail];
+double RailUse::shareWithout(size_t rail, double heartbeats) const {
+  const double idle = static_cast<double>(shares.size() - 1) * heartbeats / stepsPerSecond;
+  return std::accumulate(shares.begin(), shares.end(), 0.0) - shares[rail] - idle;
+}
+
+double RailUse::heartbeats() const {
+  return bytes > kSmallStep ? 0 : *std::min_element(shares.begin(), shares.end()) * stepsPerSecond;
 }
 
 size_t RailUse::railInUse(size_t preferred) const {
@@ -55,7 +61,7 @@ void append(std::string& line, const RailUse& use) {
 // A job that crawls also leaves its bytes to the sound rails, so the pace counts too, as far as a busy machine allows.
 Seconds awaitRailAvoided(const Cluster& cluster, const Lockstep& traffic, size_t rail, const RailUse& before) {
   return awaitUse(cluster, traffic, text("traffic to leave rail ", rail), [&](const RailUse& use) {
-    return use.shareWithout(rail) > 0.9 && use.stepsPerSecond > before.stepsPerSecond / 8;
+    return use.shareWithout(rail, before.heartbeats()) > 0.9 && use.stepsPerSecond > before.stepsPerSecond / 8;
   });
 }
 

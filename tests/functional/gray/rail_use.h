@@ -11,11 +11,14 @@ struct RailUse {
   // Watches whole steps, for at least that long.
   static RailUse measure(const Cluster& cluster, const Lockstep& traffic, Seconds span);
 
-  // Probes make a rail look used, so a rail is judged by what it leaves to the others.
-  [[nodiscard]] double shareWithout(size_t rail) const;
+  // Probes make a rail look used, so a rail is judged by what it leaves to the others, less their heartbeats.
+  [[nodiscard]] double shareWithout(size_t rail, double heartbeats = 0) const;
+  // What an idle rail sends in a second, in the unit of the shares. Beside all but small steps it is taken for nothing.
+  [[nodiscard]] double heartbeats() const;
   // The preferred rail if it carries a good part, and otherwise the one that carries most.
   [[nodiscard]] size_t railInUse(size_t preferred = 0) const;
 
+  size_t bytes = 0;  // of a step
   double stepsPerSecond = 0;
   std::vector<double> shares;  // what each rail sent, where one message for each step is 1
 };
