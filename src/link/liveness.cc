@@ -18,11 +18,12 @@ constexpr Time kSilenceWorthAWarning = 60s;
 }  // namespace
 
 void Liveness::onGivenUp() {
-  peer_.fail({Status::RemoteError,
-              base::format("{} has given up on this rank; its log says why. Likely cause: this process was stopped or "
-                           "cut off for longer than WEFT_PEER_TIMEOUT",
-                           peer_.name())},
-             PeerState::Gone);
+  const std::string faults = rails_.history().describeFaults();
+  peer_.fail(
+      {Status::RemoteError,
+       base::format("{} has given up on this rank; its log says why. Likely cause: {}", peer_.name(),
+                    faults.empty() ? "this process was stopped or cut off for longer than WEFT_PEER_TIMEOUT" : faults)},
+      PeerState::Gone);
 }
 
 void Liveness::onRefused(const base::IpAddress& address) {

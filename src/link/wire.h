@@ -8,6 +8,7 @@
 #include "base/codec.h"
 #include "base/ip_address.h"
 #include "fabric/fabric.h"
+#include "link/rail/rail_fault.h"
 
 namespace weft::base {
 
@@ -195,11 +196,16 @@ struct ProbeEcho {
   }
 };
 
-struct NicPair {
+// A rail that answers, but in which the sender has found a fault.
+struct FaultyRail {
   uint8_t from = 0;  // the sender's
   uint8_t to = 0;
+  RailFault fault = RailFault::None;
 
-  static void fields(auto& self, auto& io) { io(self.from, self.to); }
+  static void fields(auto& self, auto& io) {
+    io(self.from, self.to, self.fault);
+    io.require(self.fault <= RailFault::Corrupting);
+  }
 };
 
 // Heartbeats go out in numbered rounds, one on every rail at once. A round is sent again when there is urgent news.
@@ -222,7 +228,7 @@ struct Heartbeat {
   DeviceStatus status;
   base::StaticVector<RailEcho, kMaxRails> echoes;  // by the receiver's numbering of rails
   base::StaticVector<ProbeEcho, kMaxRails> probeEchoes;
-  base::StaticVector<NicPair, kMaxRails> faulty;  // the rails that answer, but in which the sender has found a fault
+  base::StaticVector<FaultyRail, kMaxRails> faulty;
 
   static void fields(auto& self, auto& io) {
     io(self.rail, self.fromNic, self.toNic, self.abandoned, self.urgency, self.idleIntervalMs, self.round,

@@ -85,7 +85,7 @@ bool Sender::postNext(link::LaneMask& usable, Time now) {
   if (meters_[choice->lane].inFlight() > 0) lanes_.wantAll();
 
   const BlockRun run = resend != nullptr ? resend->run : BlockRun{transfer.postedBlocks_, choice->blocks};
-  if (!post(transfer, run, choice->lane, now, resend != nullptr)) {
+  if (!post(transfer, run, choice->lane, now, resend != nullptr && resend->wasWritten)) {
     usable.reset(choice->lane);
     return true;
   }
@@ -109,7 +109,7 @@ link::LaneMask Sender::avoiding(size_t lane, link::LaneMask usable) const {
   return others.any() ? others : usable;
 }
 
-bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool isResent) {
+bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool wasWritten) {
   WEFT_ASSERT(run.valid() && run.first + run.count <= transfer.blocks_, "a stripe lies within its transfer");
   link::OutLane& outLane = lanes_[lane];
   if (!outLane.canPost(now)) return false;
@@ -127,7 +127,7 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
   transfer.remoteNics_ |= fabric::nicBit(nic);
   stripe.lane = lane;
   stripe.postedAt = now;
-  stripe.isResent = isResent;
+  stripe.wasWritten = wasWritten;
   inFlight_[lane].pushBack(stripe);
   meters_[lane].onPosted(bytes);
   return true;
@@ -149,7 +149,7 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
   // A stripe that keeps arriving damaged is no progress.
-  if (!stripe.isResent || !hasChecksums_) lanes_.noteProgress();
+  if (!std::exchange(stripe.wasWritten, true)) lanes_.noteProgress();
   if (hasChecksums_) return onWritten(stripe);
   onDelivered(*stripe.transfer, stripe.run.count);
   return false;
@@ -178,16 +178,17 @@ void Sender::onOutLaneDropped(size_t lane) {
   meters_[lane].onDropped();
   while (Stripe* lost = inFlight_[lane].popFront()) {
     Transfer* transfer = std::exchange(lost->transfer, nullptr);
-    if (transfer != nullptr && !peer_.failed()) query(*transfer, lost->run, lane);
+    if (transfer != nullptr && !peer_.failed()) query(*transfer, *lost);
   }
 }
 
 // The lost stripe's object stays with the provider until its completion comes, so the query gets another.
-void Sender::query(Transfer& transfer, const BlockRun& run, size_t lane) noexcept try {
-  Stripe& queried = stripes_.make(*this, stripes_, &transfer, run);
-  queried.lane = lane;
+void Sender::query(Transfer& transfer, const Stripe& stripe) noexcept try {
+  Stripe& queried = stripes_.make(*this, stripes_, &transfer, stripe.run);
+  queried.lane = stripe.lane;
+  queried.wasWritten = stripe.wasWritten;
   queried_.pushBack(queried);
-  peer_.send(StripeQuery{transfer.remote_.targetId, run});
+  peer_.send(StripeQuery{transfer.remote_.targetId, stripe.run});
 } catch (const std::bad_alloc&) {
   peer_.failForLackOfMemory();
 }

@@ -79,7 +79,7 @@ struct Stripe final : fabric::Operation, base::Link<> {
   BlockRun run;
   size_t lane = 0;
   Time postedAt{};
-  bool isResent = false;
+  bool wasWritten = false;  // in full, at least once
 };
 
 class Sender : public link::PeerClient {
@@ -103,11 +103,11 @@ class Sender : public link::PeerClient {
   void service() override;
   void onOutLaneDropped(size_t lane) override;
 
-  void query(Transfer& transfer, const BlockRun& run, size_t lane) noexcept;
+  void query(Transfer& transfer, const Stripe& stripe) noexcept;
   void makeMeters();
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);
-  bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool isResent);
+  bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool wasWritten);
   void takeTurns(Transfer& transfer, size_t bytes);
   // True if the stripe is still needed.
   bool onCompletion(Stripe& stripe, const fabric::Completion& completion);

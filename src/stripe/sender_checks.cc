@@ -24,7 +24,7 @@ bool Sender::onWritten(Stripe& stripe) {
       onDelivered(transfer, run.count);
       break;
     case Transfer::Verdict::Doubted:
-      query(transfer, run, stripe.lane);
+      query(transfer, stripe);
       break;
   }
   return false;
@@ -51,7 +51,7 @@ void Sender::doubt(Transfer& transfer) {
   transfer.verdict_ = Transfer::Verdict::Doubted;
   transfer.writtenBlocks_ = 0;
   while (Stripe* stripe = transfer.written_.front()) {
-    query(transfer, stripe->run, stripe->lane);
+    query(transfer, *stripe);
     stripes_.destroy(*stripe);
   }
 }

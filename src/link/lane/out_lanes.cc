@@ -15,6 +15,7 @@ constexpr Time kFirstTimeout = 2s;
 constexpr Time kLongestTimeout = 32s;
 // Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
 constexpr Time kCloggedByOrphansAfter = 400ms;
+constexpr int kGapsOfAStall = 3;
 constexpr unsigned kFaultsBeforeGivingUp = 6;
 
 }  // namespace
@@ -77,7 +78,6 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
 void OutLane::onError(int error) { onFault(base::explainErrno(error), PendingPosts::Orphan); }
 
 void OutLane::checkProgress() {
-  constexpr int kGapsOfAStall = 3;
   if (pendingPosts_ == 0 && postBackoff_.failures() == 0) return;
   const Time since =
       pendingPosts_ > 0 ? progressAt_ : lanes_.device_.now() - postBackoff_.failingFor(lanes_.device_.now());
@@ -89,7 +89,8 @@ void OutLane::checkProgress() {
 }
 
 Time OutLane::timeout() const {
-  return base::Backoff::doubled(lanes_.device_.withinTimeout(kFirstTimeout, 4), timeouts_, kLongestTimeout);
+  const Time first = std::max(lanes_.device_.withinTimeout(kFirstTimeout, 2), kGapsOfAStall * usualGap_);
+  return base::Backoff::doubled(first, timeouts_, kLongestTimeout);
 }
 
 void OutLane::onTimeout(std::string cause) {

@@ -101,7 +101,8 @@ Heartbeat Heartbeats::commonPart() const {
   heartbeat.status = device_.status;
   echoes_.fillIn(heartbeat, device_.now());
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (isGray(rails_.fault(rail))) heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote);
+    if (isGray(rails_.fault(rail)))
+      heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote, rails_.fault(rail));
   }
   return heartbeat;
 }

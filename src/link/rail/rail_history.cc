@@ -29,9 +29,11 @@ std::string describeFinding(const Finding& finding) {
     case RailFault::Lossy:
       return "loses packets";
     case RailFault::Slow:
+      if (finding.rate == 0) return "is slow";
       return base::format("is slow: {:.1f} Mbit/s, where another rail has {:.0f}", finding.rate * 8e-6,
                           finding.otherRate * 8e-6);
     case RailFault::SmallPacketsOnly:
+      if (finding.failingMtu == 0) return "passes only small packets, below the hosts' MTU";
       return base::format("passes only small packets: an MTU of {} works, and one of {} does not", finding.passingMtu,
                           finding.failingMtu);
     case RailFault::Corrupting:
@@ -150,8 +152,9 @@ std::string RailHistory::describeFaults() const {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     if (isGray(rails_.fault(rail))) {
       faults.push_back(base::format("rail {} {}", rails_.describe(rail), describeFinding(records_[rail].latest)));
-    } else if (rails_.isFaultyAtPeer(rail)) {
-      faults.push_back(base::format("a fault of rail {}, which the peer's log names", rails_.describe(rail)));
+    } else if (isGray(rails_.faultAtPeer(rail))) {
+      faults.push_back(base::format("the peer finds that rail {} {}", rails_.describe(rail),
+                                    describeFinding({rails_.faultAtPeer(rail)})));
     }
   }
   return base::join(faults, "; ");

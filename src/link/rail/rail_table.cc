@@ -41,6 +41,10 @@ void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
     names.push_back(describeNic(nic));
   }
   paths_ = planPaths(device_.nics, addresses);
+  const auto isLocal = [&](const Path& path) {
+    return device_.traits.cpuCopies && device_.nics[path.local].ip == remote.nics[path.remote].ip;
+  };
+  leavesHost_ = remote.device != own.device && !std::ranges::all_of(paths_, isLocal);
   if (own.wantsFewRails || remote.wantsFewRails) leaveMostDormant();
   for (Rail& rail : rails_) rail.changedAt = device_.now();
   if (!paths_.empty()) return spreadControl(turnOf(own, remote));
@@ -97,8 +101,8 @@ void RailTable::setPasses(size_t rail, Passes passes) {
   chooseRails();
 }
 
-void RailTable::setFaultyAtPeer(RailMask rails) {
-  if (std::exchange(faultyAtPeer_, rails) != rails) chooseRails();
+void RailTable::setFaultAtPeer(size_t rail, RailFault fault) {
+  if (std::exchange(rails_[rail].faultAtPeer, fault) != fault) chooseRails();
 }
 
 bool RailTable::allUp() const {
@@ -118,7 +122,7 @@ RailTable::Soundness RailTable::soundness(size_t rail) const {
   constexpr Time kWaitForTest = 1s;
   const Rail& entry = rails_[rail];
   if (!answers(rail)) return Unusable;
-  if (isUp(rail)) return faultyAtPeer_[rail] ? Doubtful : Sound;
+  if (isUp(rail)) return isGray(entry.faultAtPeer) ? Doubtful : Sound;
   if (entry.passes == Passes::AllSizes) return entry.fault == RailFault::Corrupting ? Corrupting : Doubtful;
   const bool waits = entry.passes == Passes::Unknown && device_.now() - entry.changedAt < kWaitForTest;
   return waits ? Unusable : SmallPacketsAtBest;

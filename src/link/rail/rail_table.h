@@ -55,6 +55,8 @@ class RailTable {
   // Whether a rail to that address, or any rail, has ever answered.
   [[nodiscard]] bool hasReached(const base::IpAddress& address) const;
   [[nodiscard]] bool hasReachedAny() const;
+  // False if the peer is this device, or the kernel delivers to it without any link.
+  [[nodiscard]] bool leavesHost() const { return leavesHost_; }
 
   // ---- Health.
 
@@ -75,9 +77,9 @@ class RailTable {
   void setFault(size_t rail, RailFault fault);
   [[nodiscard]] Passes passes(size_t rail) const { return rails_[rail].passes; }
   void setPasses(size_t rail, Passes passes);
-  // The rails that the peer has found faulty in its own direction.
-  [[nodiscard]] bool isFaultyAtPeer(size_t rail) const { return faultyAtPeer_[rail]; }
-  void setFaultyAtPeer(RailMask rails);
+  // The gray fault that the peer has found in its own direction.
+  [[nodiscard]] RailFault faultAtPeer(size_t rail) const { return rails_[rail].faultAtPeer; }
+  void setFaultAtPeer(size_t rail, RailFault fault);
   // The rate of its lanes, in bytes per second; zero if unknown.
   [[nodiscard]] double rate(size_t rail) const { return rails_[rail].rate; }
   void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
@@ -119,6 +121,7 @@ class RailTable {
   struct Rail {
     RailState state = RailState::Connecting;
     RailFault fault = RailFault::None;
+    RailFault faultAtPeer = RailFault::None;
     Passes passes = Passes::Unknown;
     Time changedAt{};
     double rate = 0;
@@ -136,12 +139,12 @@ class RailTable {
   ControlAddresses controlAddresses_;
   std::vector<Path> paths_;
   std::array<Rail, kMaxRails> rails_;
-  RailMask faultyAtPeer_;
   RailMask inUse_;
   RailMask lost_;
   RailMask underTest_;
   size_t preferredForControl_ = 0;
   std::optional<size_t> controlRail_;
+  bool leavesHost_ = true;
   std::string obstacle_;
 };
 

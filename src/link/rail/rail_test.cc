@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace weft::link {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 // IPoIB.
 constexpr std::array<size_t, 19> kMtus{256,  576,  1280, 1400, 1420, 1450, 1460, 1492, 1500, 1600,
                                        2044, 4092, 4200, 8192, 8500, 8896, 8950, 9000, 9216};
-constexpr unsigned kLossesOfOneSize = 5;  // in a row
+constexpr unsigned kLossesOfOneSize = 6;  // in a row, each on a new connection
 constexpr unsigned kLossesOfALossyRail = 3;
 constexpr size_t kQuickProbes = 400;  // enough to meet a loss of 1%
 constexpr Time kQuickProbesFor = 400ms;
@@ -25,6 +26,7 @@ constexpr double kTimesTooSlowForControl = 2.5;
 
 RailTest::RailTest(Context& context, size_t rail, std::optional<Time> holdDown)
     : context_(context), rail_(rail), holdDown_(holdDown) {
+  if (!isFinal()) stage_ = Stage::Loss;
   reconnect();
   ++device_.railTests;
 }
@@ -33,7 +35,11 @@ RailTest::~RailTest() {
   if (stage_ != Stage::HoldDown) --device_.railTests;
 }
 
+// Our own traffic can make a rail look lossy or slow. So one that can be spared is only taken out, and tested again.
+bool RailTest::isFinal() const { return !context_.rails.isUp(rail_) || !context_.rails.hasAlternativeTo(rail_); }
+
 void RailTest::reconnect() {
+  if (mayLeaveADeadConnection()) context_.paths.noteAbandoned(rail_);
   if (!context_.paths.openSeparately(ownPath_, rail_)) ownPath_.close();
   nextTrainAt_ = device_.now();
 }
@@ -57,13 +63,14 @@ std::optional<Finding> RailTest::advance(const PacketHeader& header) {
 }
 
 void RailTest::enter(Stage stage) {
+  if (stage_ == Stage::HoldDown) ++device_.railTests;
+  if (stage == Stage::HoldDown) --device_.railTests;
   stage_ = stage;
   stageAt_ = device_.now();
-  step_ = losses_ = 0;
+  step_ = losses_ = lossesInARow_ = 0;
   speed_ = {};
   deliveredBefore_ = context_.rails.counters(rail_).deliveredBytes;
   otherDeliveredBefore_ = context_.rails.counters(other_).deliveredBytes;
-  if (stage == Stage::HoldDown) --device_.railTests;
 }
 
 void RailTest::startTrain() {
@@ -90,9 +97,9 @@ size_t RailTest::probeBytes(size_t mtu) const {
 
 std::optional<Finding> RailTest::onArrived() {
   ++step_;
+  lossesInARow_ = 0;
   switch (stage_) {
     case Stage::Sizes:
-      losses_ = 0;
       if (step_ < kMtus.size() && probeBytes(kMtus[step_ - 1]) < device_.packetBytes) return std::nullopt;
       context_.rails.setPasses(rail_, Passes::AllSizes);
       if (!holdDown_) return Finding{};
@@ -107,7 +114,7 @@ std::optional<Finding> RailTest::onArrived() {
     case Stage::Speed:
     case Stage::OtherSpeed:
       speed_.add(train_.bytes(), train_.duration());
-      return speed_.isOver() ? afterSpeed() : std::nullopt;
+      return speed_.outcome() != SpeedTest::Outcome::Open ? afterSpeed() : std::nullopt;
     case Stage::HoldDown:
       return holdDown();
   }
@@ -116,12 +123,23 @@ std::optional<Finding> RailTest::onArrived() {
 
 std::optional<Finding> RailTest::onLost() {
   ++losses_;
+  ++lossesInARow_;
   if (stage_ == Stage::OtherSpeed) return compareWith(0);
-  if (losses_ < (stage_ == Stage::Sizes ? kLossesOfOneSize : kLossesOfALossyRail)) {
-    if (stage_ == Stage::Loss) stageAt_ = device_.now();
+  if (stage_ == Stage::Sizes) {
+    if (losses_ - lossesInARow_ >= kLossesOfALossyRail) return Finding{RailFault::Lossy};
+    if (lossesInARow_ == kLossesOfOneSize) return sizeUnderTest().value_or(Finding{RailFault::Lossy});
+    if (ownPath_.connectedAt()) reconnect();
     return std::nullopt;
   }
-  return sizeUnderTest().value_or(Finding{RailFault::Lossy});
+  if (stage_ == Stage::Loss) stageAt_ = device_.now();
+  if (losses_ < kLossesOfALossyRail - (isFinal() ? 0 : 1)) return std::nullopt;
+  // TCP would have repaired a loss by now. The rail's MTU may have shrunk since it was tested.
+  if (lossesInARow_ > 1 && isFinal() && !std::exchange(hasStartedOver_, true)) {
+    reconnect();
+    enter(Stage::Sizes);
+    return std::nullopt;
+  }
+  return Finding{RailFault::Lossy};
 }
 
 std::optional<Finding> RailTest::sizeUnderTest() const {
@@ -148,7 +166,9 @@ std::optional<Finding> RailTest::afterLoss() {
 std::optional<Finding> RailTest::afterSpeed() {
   const double otherDataRate = dataRate(other_, otherDeliveredBefore_);
   if (stage_ == Stage::OtherSpeed) return compareWith(std::max(speed_.worstRate(), otherDataRate));
-  if (!speed_.foundLimit()) return compareWith(0);
+  const SpeedTest::Outcome outcome = speed_.outcome();
+  if (outcome == SpeedTest::Outcome::TooFastToTime || (outcome == SpeedTest::Outcome::Unsteady && isFinal()))
+    return compareWith(0);
   rate_ = speed_.bestRate() + dataRate(rail_, deliveredBefore_);
   if (otherDataRate > kTimesTooSlow * rate_) return compareWith(otherDataRate);
   enter(Stage::OtherSpeed);

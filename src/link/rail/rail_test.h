@@ -35,6 +35,8 @@ class RailTest {
   // Returns the result once there is one.
   std::optional<Finding> advance(const PacketHeader& header);
   [[nodiscard]] bool mayLeaveADeadConnection() const { return ownPath_.connectedAt() && !train_.hasArrived(); }
+  // Otherwise a fault that it finds is only a suspicion.
+  [[nodiscard]] bool isFinal() const;
   // The peer's control endpoint has moved.
   void reconnect();
   // What it would mean if the probe that is under way never arrived; nothing unless its size is what is being tested.
@@ -74,6 +76,8 @@ class RailTest {
   Time stageAt_ = startedAt_;
   size_t step_ = 0;  // trains that have arrived in this stage
   unsigned losses_ = 0;
+  unsigned lossesInARow_ = 0;
+  bool hasStartedOver_ = false;
 
   SpeedTest speed_;
   double rate_ = 0;

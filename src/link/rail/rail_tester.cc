@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+
 namespace weft::link {
 namespace {
 
@@ -22,7 +24,7 @@ Time RailTester::stallThreshold(size_t rail) const {
 }
 
 void RailTester::onStall(size_t rail) {
-  if (!rails_.isInUse(rail) || !rails_.hasAlternativeTo(rail)) return;
+  if (!rails_.isInUse(rail) || !rails_.hasAlternativeTo(rail) || !rails_.leavesHost()) return;
   records_[rail].stalled = true;
   takeOut(rail);
   if (rails_.passes(rail) == Passes::AllSizes) rails_.setPasses(rail, Passes::Unknown);
@@ -76,7 +78,7 @@ void RailTester::tick() {
     if (rails_.state(rail) != RailState::Suspect || testing_[rail] || device_.now() < history_.retestAt(rail)) continue;
     if (device_.railTests < kMostTestsPerDevice || !rails_.hasAlternativeTo(rail)) start(rail);
   }
-  if (rails_.count() > 1) checkIfWorse();
+  if (rails_.count() > 1 && rails_.leavesHost()) checkIfWorse();
 }
 
 void RailTester::checkIfWorse() {
@@ -116,6 +118,8 @@ bool RailTester::seemsSlow(size_t rail) const {
 void RailTester::start(size_t rail) {
   Record& record = records_[rail];
   const bool isThorough = rails_.isUp(rail) || record.blamed || isGray(rails_.fault(rail));
+  base::info("DBG testing rail {} to {}, which is {}", rails_.describe(rail), context_.peer.name(),
+             rails_.isUp(rail) ? "up" : "suspect");
   record.test =
       std::make_unique<RailTest>(context_, rail, isThorough ? std::optional(history_.holdDown(rail)) : std::nullopt);
   rails_.setUnderTest(testing_.set(rail));
@@ -141,8 +145,12 @@ void RailTester::advance(const PacketHeader& header) {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     const std::optional<Finding> finding = testing_[rail] ? records_[rail].test->advance(header) : std::nullopt;
     if (!finding) continue;
+    base::info("DBG the test of rail {} to {} ends with finding {}", rails_.describe(rail), context_.peer.name(),
+               static_cast<int>(finding->fault));
     if (finding->fault == RailFault::None) {
       onPassed(rail);
+    } else if (!records_[rail].test->isFinal()) {
+      takeOut(rail);
     } else {
       onFailed(rail, *finding);
     }

@@ -31,26 +31,27 @@ void Rails::onHeartbeat(const Heartbeat& heartbeat) {
       onAnswer(rail);
     }
   }
-  if (std::exchange(abandonedByPeer_[heartbeat.rail], heartbeat.abandoned) != heartbeat.abandoned) {
+  for (uint8_t& known = abandonedByPeer_[heartbeat.rail]; static_cast<int8_t>(heartbeat.abandoned - known) > 0;
+       ++known) {
     if (heartbeat.toNic < device_.nics.size()) noteDeadConnection(heartbeat.toNic);
   }
   if (const std::optional<size_t> rail = search_.followBack(heartbeat)) startOver(*rail);
 }
 
 void Rails::readReports(const Heartbeat& heartbeat) {
-  RailMask faulty;
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const Path& path = table_.path(rail);
-    for (const NicPair& nics : heartbeat.faulty) {
-      if (nics.from == path.remote && nics.to == path.local) faulty.set(rail);
+    RailFault fault = RailFault::None;
+    for (const FaultyRail& faulty : heartbeat.faulty) {
+      if (faulty.from == path.remote && faulty.to == path.local) fault = faulty.fault;
     }
+    table_.setFaultAtPeer(rail, fault);
     const uint32_t damaged = rail < heartbeat.echoes.size() ? heartbeat.echoes[rail].damaged : 0;
     if (damaged <= damagedPackets_[rail]) continue;
     tester_.onDamage(rail, damaged - std::exchange(damagedPackets_[rail], damaged));
     damaged_.set(rail);
     peer_.wake();
   }
-  table_.setFaultyAtPeer(faulty);
   if (heartbeat.status.withoutCarrier != 0) takeDownWithoutCarrier();
 }
 

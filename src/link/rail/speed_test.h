@@ -1,11 +1,14 @@
 // Chooses the lengths of probe trains, and works out a rail's rate from how long they took to arrive.
 //
 // Trains double until one takes long enough to time. That one is not counted, since a shaper may have let a part of it
-// through as a burst.
+// through as a burst. Three more follow, the second twice as long. Only a link takes twice the time for that: a process
+// that waits for a CPU does not.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "link/timing.h"
 
@@ -13,43 +16,53 @@ namespace weft::link {
 
 class SpeedTest {
  public:
-  [[nodiscard]] size_t packets() const { return packets_; }
-  [[nodiscard]] bool isOver() const { return isFast_ || samples_ >= kSamples || trains_ >= kMostTrains; }
-  // Whether the rail was the limit, and not the length of our trains or the CPU.
-  [[nodiscard]] bool foundLimit() const { return !isFast_ && samples_ >= kSamples; }
-  // In bytes per second; zero if it is not known.
-  [[nodiscard]] double bestRate() const { return best_; }
-  [[nodiscard]] double worstRate() const { return worst_; }
+  enum class Outcome : uint8_t { Open, TooFastToTime, Steady, Unsteady };
+
+  [[nodiscard]] size_t packets() const { return timed_ == 2 ? 2 * packets_ : packets_; }
+  [[nodiscard]] Outcome outcome() const { return outcome_; }
+  // Of the last three trains that were timed, in bytes per second.
+  [[nodiscard]] double bestRate() const { return std::ranges::max(rates_); }
+  [[nodiscard]] double worstRate() const { return std::ranges::min(rates_); }
 
   void add(size_t bytes, Time duration) {
     const double rate = static_cast<double>(bytes) / seconds(duration);
-    ++trains_;
     if (duration < kLongEnough) {
-      isFast_ = packets_ == kMostPackets;
-      if (isFast_) best_ = worst_ = rate;
+      rates_.fill(rate);
+      if (packets_ == kMostPackets) outcome_ = Outcome::TooFastToTime;
       packets_ = std::min(2 * packets_, kMostPackets);
-      return;
+      timed_ = 0;
+    } else if (timed_++ == 0) {
+      for (; duration > kNeedlesslyLong && packets_ > kFewestPackets; duration /= 2) packets_ /= 2;
+    } else {
+      rates_[timed_ - 2] = rate;
+      if (timed_ > rates_.size()) judge(duration);
     }
-    if (duration > kNeedlesslyLong) packets_ = std::max(packets_ / 2, kFewestPackets);
-    if (samples_++ == 0) return;
-    best_ = std::max(best_, rate);
-    worst_ = worst_ > 0 ? std::min(worst_, rate) : rate;
   }
 
  private:
   static constexpr size_t kFewestPackets = 2;
-  static constexpr size_t kMostPackets = 128;
-  static constexpr size_t kSamples = 4;
-  static constexpr size_t kMostTrains = 16;
-  static constexpr Time kLongEnough = 3ms;
+  static constexpr size_t kMostPackets = 64;
+  static constexpr unsigned kMostAttempts = 3;
+  static constexpr double kMostSpread = 1.4;
+  static constexpr Time kLongEnough = 2ms;
   static constexpr Time kNeedlesslyLong = 30ms;
 
+  void judge(Time duration) {
+    if (bestRate() < kMostSpread * worstRate()) {
+      outcome_ = Outcome::Steady;
+    } else if (++attempts_ == kMostAttempts) {
+      outcome_ = Outcome::Unsteady;
+    } else if (duration < kNeedlesslyLong) {
+      packets_ = std::min(2 * packets_, kMostPackets);
+    }
+    timed_ = 1;
+  }
+
   size_t packets_ = kFewestPackets;
-  size_t trains_ = 0;
-  size_t samples_ = 0;
-  bool isFast_ = false;
-  double best_ = 0;
-  double worst_ = 0;
+  size_t timed_ = 0;  // trains in a row that took long enough
+  unsigned attempts_ = 0;
+  std::array<double, 3> rates_{};
+  Outcome outcome_ = Outcome::Open;
 };
 
 }  // namespace weft::link
