@@ -54,6 +54,7 @@ void Liveness::checkRefusal() {
   if (latestEcho() > refusal_->round) return refusal_.reset();
   if (device_.now() <= refusal_->believedAt) return;
   if (isConnecting()) return failAsRefused(false);
+  peer_.setExited();
   peer_.fail({Status::RemoteError,
               base::format("{} is gone: its port refuses connections and its rails ({}) are silent. Likely cause: its "
                            "process exited, crashed or was killed; see that rank's log",

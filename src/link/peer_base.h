@@ -30,6 +30,9 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
   void setName(std::string name) { name_ = std::move(name); }
   [[nodiscard]] PeerState state() const { return state_; }
   [[nodiscard]] bool failed() const { return state_ >= PeerState::Failed; }
+  // Gone, and not merely by giving up on us: its endpoints will never be used again.
+  void setExited() { hasExited_ = true; }
+  [[nodiscard]] bool hasExited() const { return hasExited_; }
   // While no comm uses it, no lane is opened, and its silence is no fault unless we wait for an acknowledgement.
   void setInUse(bool inUse) { inUse_ = inUse; }
   [[nodiscard]] bool inUse() const { return inUse_; }
@@ -68,6 +71,7 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
   std::string name_;
   PeerState state_ = PeerState::Connecting;
   bool inUse_ = false;
+  bool hasExited_ = false;
 };
 
 }  // namespace weft::link

@@ -90,7 +90,10 @@ void InLanes::tellClientsOfClose() {
 void InLanes::abandon() {
   if (!device_.endpoints.areShared()) fenceAll();
   for (const auto& lane : lanes_) {
-    if (lane->endpoint_ && lane->endpoint_->isOpen()) lane->endpoint().removeAddress(lane->sender_);
+    if (lane->endpoint_ && lane->endpoint_->isOpen()) {
+      if (peer_.hasExited()) lane->endpoint().markGone(lane->sender_);
+      lane->endpoint().removeAddress(lane->sender_);
+    }
     if (lane->retired_ && peer_.state() == PeerState::Gone) device_.endpoints.reinstate(*lane->retired_);
   }
   lanes_.clear();

@@ -119,6 +119,7 @@ void OutLane::drop(PendingPosts pending) {
   } else if (!clean) {
     endpoint->markOrphanedPosts();  // the peer's address stays inserted for them
   } else if (peerAddr && endpoint->isOpen()) {
+    if (lanes_.peer_.hasExited()) endpoint->get().markGone(*peerAddr);
     endpoint->get().removeAddress(*peerAddr);
   }
   WEFT_ASSERT(clean || !endpoint->isOpen() || endpoint->hasOrphanedPosts(), "releaseSource finds every pending post");

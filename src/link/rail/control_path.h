@@ -18,6 +18,9 @@ class ControlPath {
   // With `sealAs`, packets carry checksums and name that rail.
   Result<void> open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target, std::optional<uint8_t> sealAs);
   void close();
+  void markGone() const {
+    if (tx_) tx_->endpoint->markGone(peerAddr_);
+  }
 
   // False if the endpoint did not take the packet.
   bool send(Packet& packet, Time now);

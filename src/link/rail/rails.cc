@@ -75,6 +75,7 @@ void Rails::onControlEndpointReplaced(size_t nic) {
 
 void Rails::abandon() {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (peer_.hasExited()) controlPaths_[rail].markGone();
     if (table_.path(rail).proven && !table_.answers(rail)) noteDeadConnection(table_.path(rail).local);
   }
 }
