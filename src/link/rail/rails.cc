@@ -77,6 +77,7 @@ void Rails::onControlEndpointReplaced(size_t nic) {
 
 void Rails::abandon() {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (peer_.hasExited()) controlPaths_[rail].markGone();
     if (table_.path(rail).proven && (peer_.inUse() || !table_.isUp(rail))) noteDeadConnection(table_.path(rail).local);
   }
 }
