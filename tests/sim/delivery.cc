@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "sim/wire.h"
 
@@ -197,8 +198,9 @@ void Wire::acknowledge(Transfer& transfer) {
 void Wire::report(Transfer& transfer, int error) {
   if (transfer.operation == nullptr) return;
   if (transfer.kind == Posted::Kind::Message) {
-    world_.check(std::equal(transfer.copy.begin(), transfer.copy.end(), transfer.source.begin()),
-                 "the buffer of t{} changed before its completion", transfer.id);
+    world_.check(
+        transfer.copy.empty() || std::memcmp(transfer.copy.data(), transfer.source.data(), transfer.copy.size()) == 0,
+        "the buffer of t{} changed before its completion", transfer.id);
   }
   if (transfer.kind != Posted::Kind::Message || error != 0)
     world_.record("t{} completes with error {}", transfer.id, error);

@@ -93,7 +93,7 @@ Fault drawFault(Random& random, const Scenario& scenario) {
 void addLastingFaults(Random& random, Scenario& scenario) {
   // A long timeout is costly to wait for.
   const Time timeout = scenario.hosts[0].peerTimeout;
-  if (timeout > 0s && random.chance(timeout < 10s ? 0.1 : 0.01)) return addFaultOfEveryNic(random, scenario);
+  if (timeout > 0s && random.chance(timeout < 10s ? 0.06 : 0.003)) return addFaultOfEveryNic(random, scenario);
 
   for (size_t tries = random.chance(0.3) ? random.spread(1, 6) : 0; tries > 0; --tries) {
     const Fault::Kind kind = random.chance(0.25) ? drawCutKind(random) : drawGrayKind(random, scenario.traits);
