@@ -73,7 +73,7 @@ void leavesAGrayRail(Rank& self, const GrayCase& given) {
   const Log log;
   size_t rail = 0;
   cluster.run(given.bytes, [&](Lockstep& traffic) {
-    const RailUse before = RailUse::measure(cluster, traffic, 0.7);
+    const RailUse before = RailUse::measureWhenSettled(cluster, traffic);
     rail = before.railInUse(given.rail);
     const Port port{impairment.mbitsOut > 0 ? 0 : peer, rail};
     RailUse after;
@@ -100,9 +100,9 @@ void findsASmallMtuWhenMessagesGrow(Rank& self) {
   const Log log;
   size_t rail = 0;
   cluster.run(kEagerStep, [&](Lockstep& traffic) {
-    const RailUse before = RailUse::measure(cluster, traffic, 0.5);
+    const RailUse before = RailUse::measureWhenSettled(cluster, traffic);
     traffic.resize(kSmallStep);
-    rail = RailUse::measure(cluster, traffic, 0.3).railInUse();
+    rail = RailUse::measure(cluster, traffic, 0.7).railInUse();
     const GrayFault fault(cluster.network(), {1, rail}, kMtu1500.impairment);
     note(text("small messages: ", RailUse::measure(cluster, traffic, 1.5)));
     traffic.resize(kEagerStep);
@@ -117,7 +117,7 @@ void holdsARailDownLongerEachTime(Rank& self) {
   Cluster cluster(self, 2);
   const Log log;
   cluster.run(kBulkStep, [&](Lockstep& traffic) {
-    const RailUse before = RailUse::measure(cluster, traffic, 0.3);
+    const RailUse before = RailUse::measureWhenSettled(cluster, traffic);
     std::array<Seconds, 4> absences{};
     for (Seconds& absence : absences) {
       {
@@ -150,7 +150,7 @@ void stallsBriefly(Rank& self, int host, const Impairment& impairment, Seconds p
   const Log log;
   size_t rail = 0;
   cluster.run(4 * kKiB, [&](Lockstep& traffic) {
-    const RailUse before = RailUse::measure(cluster, traffic, 1);
+    const RailUse before = RailUse::measureWhenSettled(cluster, traffic);
     rail = before.railInUse();
     traffic.takeLongestStep();
     const GrayFault fault(cluster.network(), {host, rail}, impairment);

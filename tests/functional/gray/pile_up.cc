@@ -28,18 +28,17 @@ void freesConnectionsThatDieInMidMessage(Rank& self, Pattern pattern, size_t byt
   });
 }
 
-void freesConnectionsAfterLongOutages(Rank& self) {
+// One end closes its connections and forgets them, and the other never hears of it.
+void freesConnectionsAfterALongOutage(Rank& self) {
   Cluster cluster(self, 2, Pattern::Star);
   forgetClosedSocketsSoon();
   cluster.run(kKiB, [&](Lockstep& traffic) {
     const Growth growth(cluster, traffic);
-    for (size_t rail = 0; rail < 2; ++rail) {
-      {
-        const GrayFault fault(cluster.network(), {0, rail}, kSilence);
-        sleepFor(3);
-      }
-      sleepFor(1.5);
+    {
+      const GrayFault fault(cluster.network(), {0, 0}, kSilence);
+      sleepFor(5);
     }
+    traffic.awaitStep();
     note(growth.awaitNone());
   });
 }
@@ -95,7 +94,7 @@ void addPileUpScenarios(Scenarios& scenarios) {
   };
   const auto manyFaults = [](int count) { return [=](Rank& self) { staysFlatOverManyFaults(self, count); }; };
   scenarios.push_back({"pile-up/30-faults", 3, Workers, manyFaults(30)});
-  scenarios.push_back({"pile-up/outages", 4, Rdma, freesConnectionsAfterLongOutages});
+  scenarios.push_back({"pile-up/long-outage", 4, Rdma, freesConnectionsAfterALongOutage});
   scenarios.push_back({"pile-up/mid-message/eager", 4, Rdma, midMessage(Pattern::Incast, 60'000)});
   scenarios.push_back({"pile-up/mid-message/bulk", 3, AnyProtocol, midMessage(Pattern::Incast, kBulkStep)});
   scenarios.push_back({"pile-up/mid-message/aggregator", 3, Rdma, midMessage(Pattern::AllReduce, 60'000)});

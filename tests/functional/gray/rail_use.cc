@@ -2,12 +2,25 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace weft::functional {
 namespace {
 
 // Fewer than any message has, and more than a bare acknowledgement of TCP's.
 constexpr size_t kLeastHeaderBytes = 90;
+
+struct Reading {
+  Lockstep::Progress progress;
+  std::vector<uint64_t> sent;  // by rail
+};
+
+Reading readAfterAStep(const Cluster& cluster, const Lockstep& traffic) {
+  Reading reading{traffic.awaitStep(), {}};
+  for (size_t rail = 0; rail < cluster.railCount(); ++rail)
+    reading.sent.push_back(cluster.network().traffic(rail).sent);
+  return reading;
+}
 
 template <class Condition>
 Seconds awaitUse(const Cluster& cluster, const Lockstep& traffic, const std::string& awaited, Condition condition) {
@@ -23,20 +36,39 @@ Seconds awaitUse(const Cluster& cluster, const Lockstep& traffic, const std::str
 }  // namespace
 
 RailUse RailUse::measure(const Cluster& cluster, const Lockstep& traffic, Seconds span) {
-  const auto sent = [&](size_t rail) { return static_cast<double>(cluster.network().traffic(rail).sent); };
-  // The pace counts from here, so that a stall which is under way lowers it.
-  const Lockstep::Progress earlier = traffic.progress();
-  const Lockstep::Progress first = traffic.awaitStep();
   RailUse use;
   use.bytes = traffic.bytes();
-  for (size_t rail = 0; rail < cluster.railCount(); ++rail) use.shares.push_back(sent(rail));
-  sleepFor(span);
-  const Lockstep::Progress last = traffic.awaitStep();
-  const auto payload = static_cast<double>((last.steps - first.steps) * (use.bytes + kLeastHeaderBytes));
-  for (size_t rail = 0; rail < cluster.railCount(); ++rail)
-    use.shares[rail] = (sent(rail) - use.shares[rail]) / payload;
-  use.stepsPerSecond = static_cast<double>(last.steps - earlier.steps) / (last.at - earlier.at);
+  // The pace counts from here, so that a stall which is under way lowers it.
+  const Lockstep::Progress earlier = traffic.progress();
+  // One burst of probes outweighs many small messages, so for those the median of short slices counts.
+  const Seconds slice = use.bytes <= kEagerLimit ? 0.04 : span;
+  std::vector<std::vector<double>> slices(cluster.railCount());
+  Reading last = readAfterAStep(cluster, traffic);
+  for (const Seconds end = now() + span; now() < end;) {
+    sleepFor(slice);
+    const Reading previous = std::exchange(last, readAfterAStep(cluster, traffic));
+    const uint64_t payload = (last.progress.steps - previous.progress.steps) * (use.bytes + kLeastHeaderBytes);
+    for (size_t rail = 0; rail < slices.size(); ++rail)
+      slices[rail].push_back(static_cast<double>(last.sent[rail] - previous.sent[rail]) / static_cast<double>(payload));
+  }
+  for (std::vector<double>& shares : slices) {
+    std::sort(shares.begin(), shares.end());
+    use.shares.push_back(shares[(shares.size() - 1) / 2]);
+  }
+  use.stepsPerSecond = static_cast<double>(last.progress.steps - earlier.steps) / (last.progress.at - earlier.at);
   return use;
+}
+
+RailUse RailUse::measureWhenSettled(const Cluster& cluster, const Lockstep& traffic) {
+  for (const Seconds end = now() + kPatience / 3;;) {
+    RailUse use = measure(cluster, traffic, 0.5);
+    const size_t busiest = use.railInUse();
+    const double others = use.shareWithout(busiest);
+    const double total = others + use.shares[busiest];
+    // Beside small steps, headers and heartbeats outweigh the messages.
+    const bool settled = use.bytes > kSmallStep ? total < 1.3 : total < 6 && others < total / 3;
+    if (settled || now() > end) return use;
+  }
 }
 
 double RailUse::shareWithout(size_t rail, double heartbeats) const {

@@ -10,6 +10,8 @@ namespace weft::functional {
 struct RailUse {
   // Watches whole steps, for at least that long.
   static RailUse measure(const Cluster& cluster, const Lockstep& traffic, Seconds span);
+  // For a job that has just begun. Lets the probes of new rails pass, which would make an idle one look used.
+  static RailUse measureWhenSettled(const Cluster& cluster, const Lockstep& traffic);
 
   // Probes make a rail look used, so a rail is judged by what it leaves to the others, less their heartbeats.
   [[nodiscard]] double shareWithout(size_t rail, double heartbeats = 0) const;

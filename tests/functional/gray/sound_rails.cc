@@ -14,6 +14,7 @@ void spreadsPeersOverEqualRails(Rank& self) {
   Cluster cluster(self, 2, Pattern::Star);
   const Log log;
   cluster.run(kKiB, [&](Lockstep& traffic) {
+    sleepFor(1.5);  // for the probes of new rails to pass
     const RailUse use = RailUse::measure(cluster, traffic, 1.5);
     const double busiest = std::max(use.shares[0], use.shares[1]) / (use.shares[0] + use.shares[1]);
     note(text("the busier rail carries ", busiest, " of what goes to ", self.count() - 1, " peers"));

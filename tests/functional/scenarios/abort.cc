@@ -13,13 +13,13 @@ namespace {
 enum Role : uint8_t { Controller, Aborter, Peer };
 enum class PeerState : uint8_t { Alive, Stopped, Unreachable, Gone };
 
-constexpr size_t kLarge = kMiB;
+constexpr size_t kAbortedBytes = kMiB;
 constexpr size_t kPairs = 6;
 constexpr int kSlowMbits = 20;
 
 // One end of a connection, with more in flight than the link carries in seconds.
 struct Channel {
-  explicit Channel(Comm connected) : comm(std::move(connected)), large(comm, kLarge), small(comm, kEagerLimit) {}
+  explicit Channel(Comm connected) : comm(std::move(connected)), large(comm, kAbortedBytes), small(comm, kEagerLimit) {}
 
   Comm comm;
   Memory large;

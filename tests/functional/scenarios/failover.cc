@@ -24,10 +24,10 @@ struct Cable {
 };
 
 // Every rank makes the same calls; a fault is brought about by the host that it concerns.
-class Job {
+class StreamJob {
  public:
-  Job(Rank& self, int railCount) : self_(self), network_(self, rails(self, railCount, kMbits)) {}
-  ~Job() { self_.barrier(); }
+  StreamJob(Rank& self, int railCount) : self_(self), network_(self, rails(self, railCount, kMbits)) {}
+  ~StreamJob() { self_.barrier(); }
 
   void connect() { ring_.emplace(self_); }
 
@@ -115,7 +115,7 @@ class Job {
 
 // The first rail goes and comes back, and then has to carry the job alone.
 void losesEachRailInTurn(Rank& self, int host, Fault fault, Flow flow) {
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic(flow);
   job.loseRail({host, 0, fault});
   job.regainRail({host, 0, fault});
@@ -124,7 +124,7 @@ void losesEachRailInTurn(Rank& self, int host, Fault fault, Flow flow) {
 }
 
 void goesDownToTheLastRail(Rank& self, size_t survivor) {
-  Job job(self, 4);
+  StreamJob job(self, 4);
   job.startTraffic(Flow::FirstToSecond);
   const std::array cables = {Cable{0, (survivor + 1) % 4, Fault::Silent},
                              Cable{1, (survivor + 2) % 4, Fault::NoCarrier}, Cable{1, (survivor + 3) % 4, Fault::Deaf}};
@@ -137,7 +137,7 @@ void goesDownToTheLastRail(Rank& self, size_t survivor) {
 }
 
 void replaysSmallMessages(Rank& self) {
-  Job job(self, 3);
+  StreamJob job(self, 3);
   job.startTraffic(Flow::AroundTheRing, messagesOf({8, 0, kEagerLimit, 4096, 20'000}, 8));
   job.loseRail({0, 0, Fault::Silent});
   job.loseRail({1, 1, Fault::Deaf});
@@ -145,7 +145,7 @@ void replaysSmallMessages(Rank& self) {
 }
 
 void losesANicThatTwoPeersShare(Rank& self) {
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic();
   job.loseRail({1, 0, Fault::Silent});
   job.regainRail({1, 0, Fault::Silent});
@@ -153,7 +153,7 @@ void losesANicThatTwoPeersShare(Rank& self) {
 }
 
 void losesARailWhileIdle(Rank& self) {
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic();
   job.stopTraffic();
   sleepFor(1.5);
@@ -166,7 +166,7 @@ void losesARailWhileIdle(Rank& self) {
 // Longer than TCP waits between its first retries, and the warning is not repeated meanwhile.
 void keepsProbingADeadRail(Rank& self) {
   const Cable cable{0, 1, Fault::Silent};
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic(Flow::FirstToSecond);
   const Log log;
   job.loseRail(cable);
@@ -178,7 +178,7 @@ void keepsProbingADeadRail(Rank& self) {
 
 // The rail returns at every stage of being given up, with old writes still on their way.
 void survivesFlapping(Rank& self) {
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic();
   for (int flap = 0; flap < 20; ++flap) {
     const Cable cable{flap % 2, static_cast<size_t>(flap / 10), flap % 3 == 0 ? Fault::Deaf : Fault::Silent};
@@ -193,7 +193,7 @@ void survivesFlapping(Rank& self) {
 
 // Only the last rail comes back.
 void survivesATotalOutage(Rank& self, int railCount, Fault fault, Seconds outage) {
-  Job job(self, railCount);
+  StreamJob job(self, railCount);
   job.startTraffic();
   const auto last = static_cast<size_t>(railCount - 1);
   for (size_t rail = 0; rail <= last; ++rail) job.cut({1, rail, fault});
@@ -204,7 +204,7 @@ void survivesATotalOutage(Rank& self, int railCount, Fault fault, Seconds outage
 
 void skipsRailsThatAreDeadAtConnect(Rank& self, int host, Fault fault) {
   const std::array cables = {Cable{host, 0, fault}, Cable{1 - host, 1, fault}};
-  Job job(self, 3);
+  StreamJob job(self, 3);
   self.net();
   const Log log;
   for (const Cable& cable : cables) job.cut(cable);
@@ -219,7 +219,7 @@ void skipsRailsThatAreDeadAtConnect(Rank& self, int host, Fault fault) {
 
 // The two hosts then see different sets of working NICs from the start.
 void startsWithoutCarrierOnTheFirstRail(Rank& self) {
-  Job job(self, 2);
+  StreamJob job(self, 2);
   const Log log;
   job.cut({1, 0, Fault::NoCarrier});
   job.startTraffic();
@@ -229,7 +229,7 @@ void startsWithoutCarrierOnTheFirstRail(Rank& self) {
 
 // With many messages in flight, and slow in both directions.
 void leavesASlowRail(Rank& self) {
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic();
   const Log log;
   job.network().shape(0, kMbits / 20);
@@ -243,7 +243,7 @@ void leavesASlowRail(Rank& self) {
 
 void outlivesItsBootstrapSocket(Rank& self, const char* action) {
   setVariable("WEFT_PEER_TIMEOUT", "3");
-  Job job(self, 2);
+  StreamJob job(self, 2);
   job.startTraffic();
   const uint16_t port = bootstrapPort(Listener(self.net()).handle());
   shell(text("nft 'add table ip cut; add chain ip cut input { type filter hook input priority 0; }; ",
