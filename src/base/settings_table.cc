@@ -78,7 +78,8 @@ constexpr std::array kOwnSpecs{
         .name = "WEFT_NICS",
         .type = "list",
         .defaultValue = "",
-        .validValues = "name prefixes separated by commas; a leading ^ excludes, a leading = matches whole names",
+        .validValues =
+            "name prefixes or subnets, separated by commas; a leading ^ excludes, a leading = matches whole names",
         .help = "The NICs to use, on any provider. It overrides NCCL_SOCKET_IFNAME. Unset, Weft takes the fastest.",
         .parse = parseText<&Settings::nics>,
     },

@@ -99,11 +99,19 @@ Json describe(const DoctorReport::Device& device) {
                     {"pci", orNull(nic.pciAddress)},
                     {"speed_gbit_s", nic.speedMbps / 1000.0}});
   }
+  Json standbys = Json::array();
+  for (const DoctorReport::Nic& nic : device.standbys) {
+    standbys.push_back({{"name", nic.name},
+                        {"address", orNull(nic.address)},
+                        {"speed_gbit_s", nic.speedMbps / 1000.0},
+                        {"remark", orNull(nic.remark)}});
+  }
   return {{"name", device.name},
           {"speed_gbit_s", device.speedMbps / 1000.0},
           {"gpudirect", describe(device.gpuDirect)},
           {"dmabuf", describe(device.dmaBuf)},
-          {"nics", nics}};
+          {"nics", nics},
+          {"standbys", standbys}};
 }
 
 // A process's snapshot, with the rates since the earlier one. Each of() describes one part of it.

@@ -9,27 +9,49 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/ip_address.h"
+#include "base/nic_kind.h"
 #include "weft/interface.h"
 #include "weft/status.h"
 #include "weft/transport.h"
 
 namespace weft::fabric {
 
-inline constexpr size_t kMaxNics = 8;  // per device
+inline constexpr size_t kMaxMembers = 8;  // the NICs that make up a device
+inline constexpr size_t kMaxNics = 16;    // those and its standbys
 
-using NicSet = uint8_t;  // a bit for each
+using NicSet = uint16_t;  // a bit for each
 constexpr NicSet nicBit(size_t nic) { return static_cast<NicSet>(1U << nic); }
-inline constexpr NicSet kAllNics = UINT8_MAX;
+inline constexpr NicSet kAllNics = UINT16_MAX;
+
+// Only members count in what NCCL is told. The others are the device's standbys, and come after them.
+enum class NicRole : uint8_t {
+  Member,
+  Neighbour,  // a member of another device
+  Spare,      // of no device: a slower port, a tunnel, or a further address of a port
+};
 
 struct Nic {
   std::string name;
   base::IpAddress ip;  // of family None on fabrics without IP, where every NIC reaches every other
   uint8_t prefixBits = 0;
   uint32_t speedMbps = 0;
+  NicRole role = NicRole::Member;
+  base::NicKind kind = base::NicKind::Physical;
+  uint8_t port = 0;    // NICs with the same number, other than zero, are addresses of one physical port
+  bool routed = true;  // false if it is known to have no route beyond its subnet
+};
+
+// Where packets from a NIC's address to some other address go.
+struct Route {
+  enum class Kind : uint8_t { Unknown, None, ThisHost, Outward };
+
+  Kind kind = Kind::Unknown;
+  std::optional<size_t> nic{};  // with Outward: a NIC on the interface that they leave by, if the device has one
 };
 
 // What the provider under a domain can do. A bulk post is one RMA write or tagged send.
@@ -171,6 +193,8 @@ class Domain : public Interface {
  public:
   [[nodiscard]] virtual const Traits& traits() const = 0;
   [[nodiscard]] virtual std::span<const Nic> nics() const = 0;
+  // Known only where the kernel's routes decide which NIC sends. It takes some microseconds.
+  [[nodiscard]] virtual Route routeTo(size_t /*nic*/, const base::IpAddress& /*target*/) const { return {}; }
 
   // The new endpoint gets none of the `retired` addresses, to which a sender may still be writing.
   virtual Result<std::unique_ptr<Endpoint>> openEndpoint(size_t nic, std::span<const Address> retired) = 0;

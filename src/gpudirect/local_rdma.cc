@@ -120,6 +120,7 @@ void LocalRdma::onCompletion(Nic& nic, Op& op, int error) {
   nic.reopenBackoff.reset();
   nic.postBackoff.reset();
   progressAt_ = nic.progressAt = engine_.now();
+  if (engine_.nics()[preferredNic_].role != fabric::NicRole::Member) preferredNic_ = nic.index;  // ours may be back
   op.onDone(nic.index);
 }
 

@@ -39,7 +39,7 @@ std::optional<BootstrapListeners> listenAt(std::span<const fabric::Nic> interfac
   for (const fabric::Nic& nic : interfaces) {
     const int error = addListener(listeners, nic);
     if (error == EADDRINUSE) return std::nullopt;
-    if (error == 0) continue;
+    if (error == 0 || (nic.role != fabric::NicRole::Member && !listeners.sockets.empty())) continue;
     errors.push_back(base::format("cannot listen on {} ({}): {}", nic.name, nic.ip.text(), base::explainErrno(error)));
   }
   return listeners;

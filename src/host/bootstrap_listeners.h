@@ -13,7 +13,7 @@
 namespace weft::host {
 
 struct BootstrapListeners {
-  // Leaves out, with a warning, each interface whose address cannot be bound.
+  // Leaves out each interface whose address cannot be bound, with a warning unless it is a standby.
   static Result<BootstrapListeners> open(std::span<const fabric::Nic> interfaces, PortRange ports);
   // A name may resolve to addresses that this host lacks, such as ::1 without IPv6, so one that works is enough.
   static Result<BootstrapListeners> openAt(std::span<const base::IpAddress> addresses, const base::HostPort& name);

@@ -27,7 +27,7 @@ void Liveness::onRefused(const base::IpAddress& address) {
   if (isConnecting() && connection_.refusedEverywhere()) return failAsRefused(address.isLoopback());
   const bool isThePeers =
       connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere();
-  if (refusal_ || (!isThePeers && rails_.table().hasReachedAny())) return;
+  if (refusal_ || (!isThePeers && (rails_.table().hasReachedAny() || !connection_.refusedWhereLikely()))) return;
   refusal_ = {device_.now() + (isThePeers ? kRefusalGrace : kFirstContactGrace), rails_.heartbeats().monitor().round()};
 }
 

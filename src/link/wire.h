@@ -30,7 +30,10 @@ struct Layout<fabric::Address> {
 
 template <>
 struct Layout<fabric::Nic> {
-  static void fields(auto& self, auto& io) { io(self.name, self.ip, self.prefixBits, self.speedMbps); }
+  static void fields(auto& self, auto& io) {
+    io(self.name, self.ip, self.prefixBits, self.speedMbps, self.role, self.kind, self.port, self.routed);
+    io.require(self.role <= fabric::NicRole::Spare && self.kind <= NicKind::LastResort);
+  }
 };
 
 }  // namespace weft::base
@@ -40,7 +43,7 @@ namespace weft::link {
 // Covers every layer's messages. Raise it with any change to them.
 inline constexpr uint16_t kWireVersion = 5;
 
-inline constexpr size_t kMaxRails = 8;
+inline constexpr size_t kMaxRails = fabric::kMaxMembers + 2;  // so that a full device has standbys too
 inline constexpr size_t kMaxLanes = 32;
 inline constexpr size_t kMaxReasonBytes = 512;
 

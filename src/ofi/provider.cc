@@ -1,12 +1,14 @@
 #include "ofi/provider.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/log.h"
 #include "base/try.h"
 #include "ofi/domain.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/provider_info.h"
+#include "ofi/standbys.h"
 #include "topo/grouping.h"
 #include "topo/routes.h"
 
@@ -20,6 +22,11 @@ ProviderInfo narrow(const ProviderInfo& info, std::span<const size_t> nics) {
   part.nics.clear();
   for (const size_t nic : nics) part.nics.push_back(info.nics[nic]);
   return part;
+}
+
+ProviderInfo withoutStandbys(ProviderInfo info) {
+  std::erase_if(info.nics, [](const NicInfo& nic) { return !nic.isMember(); });
+  return info;
 }
 
 // Checks that a NIC opens. A bad IP interface shows only when an endpoint binds its address. Other NICs mostly fail at
@@ -37,29 +44,62 @@ Result<ProviderInfo> withoutBrokenNics(const ProviderInfo& info) {
   for (size_t nic = 0; nic < info.nics.size(); ++nic) {
     if (const Result<void> tried = tryOut(info, nic)) {
       working.push_back(nic);
-    } else {
+    } else if (info.nics[nic].isMember()) {
       faults.push_back(tried.error().message);
     }
   }
   if (working.empty()) return failure(Status::SystemError, "does not work: " + faults.front());
   for (const std::string& fault : faults) base::warn("{}. Going on without that NIC", fault);
-  return narrow(info, working);
+  ProviderInfo left = narrow(info, working);
+  left.nics.front().nic.role = fabric::NicRole::Member;  // a spare, if no member opens
+  return left;
 }
 
 std::vector<std::string> pciAddressesOf(const ProviderInfo& info) {
   std::vector<std::string> addresses;
   addresses.reserve(info.nics.size());
-  for (const NicInfo& nic : info.nics) addresses.push_back(nic.pciAddress);
+  for (const NicInfo& nic : info.nics) {
+    if (nic.isMember()) addresses.push_back(nic.pciAddress);
+  }
   return addresses;
 }
 
 void warnOfWrongRoutes(const ProviderInfo& info, const Interfaces& interfaces) {
   if (!info.quirks.kernelSockets) return;
   for (const NicInfo& nicInfo : info.nics) {
+    if (!nicInfo.isMember()) continue;
     const std::string warning =
         topo::checkRoute(nicInfo.nic.name, {nicInfo.nic.ip, nicInfo.nic.prefixBits}, interfaces);
     if (!warning.empty()) base::warn("{}", warning);
   }
+}
+
+// Providers other than tcp need it beside their own NICs, which may have no IP address or not reach every peer.
+Result<std::vector<fabric::Nic>> findSideChannel(const ProviderInfo& info, const Hints& hints,
+                                                 const Interfaces& interfaces) {
+  std::vector<fabric::Nic> nics;
+  if (info.quirks.kernelSockets) return nics;
+  const topo::NicHints forNccl{
+      .nics = "", .socketIfname = hints.nics.socketIfname, .family = hints.nics.family, .commId = hints.nics.commId};
+  const auto chosen = topo::chooseInterfaces(interfaces, forNccl);
+  if (chosen) std::ranges::transform(*chosen, std::back_inserter(nics), toNic);
+  if (chosen || std::ranges::all_of(info.nics, &NicInfo::hasIp)) return nics;
+  return fail(Status::SystemError, "{} needs TCP to set up connections, but {}", info.traits.provider,
+              chosen.error().message);
+}
+
+std::vector<fabric::Nic> bootstrapInterfacesOf(const ProviderInfo& device, std::span<const fabric::Nic> sideChannel) {
+  std::vector<fabric::Nic> nics;
+  for (const NicInfo& nicInfo : device.nics) {
+    if (nicInfo.hasIp()) nics.push_back(nicInfo.nic);
+  }
+  const bool hasOwn = !nics.empty();
+  for (fabric::Nic nic : sideChannel) {
+    if (hasOwn && (nic.ip.isLoopback() || std::ranges::count(nics, nic.ip, &fabric::Nic::ip) > 0)) continue;
+    if (hasOwn) nic.role = fabric::NicRole::Spare;
+    nics.push_back(std::move(nic));
+  }
+  return orderForBootstrap(nics);
 }
 
 class ChosenProvider final : public Provider {
@@ -69,15 +109,19 @@ class ChosenProvider final : public Provider {
   Result<void> addDevices(const ProviderInfo& info, const Hints& hints, const Interfaces& interfaces) {
     // Only writes are striped. Without them, NCCL spreads its channels over devices of one NIC each.
     const size_t perDevice = hints.bulkCaps != BulkCaps::Tags && info.traits.hasWrites ? hints.nicsPerDevice : 1;
-    // On tcp, interfaces beyond the first kMaxNics of a group are used only if the user named them.
-    const bool usesAll = !info.quirks.kernelSockets || topo::NameFilter(hints.nics.interfaceList()).isAllowList();
+    // On tcp, interfaces beyond the first kMaxMembers of a group are used only if the user named them.
+    const bool usesAll = !info.quirks.kernelSockets || topo::AllowedAddresses(interfaces, hints.nics).areNamed();
+    const std::vector<fabric::Nic> sideChannel = WEFT_TRY(findSideChannel(info, hints, interfaces));
     const std::vector<std::string> addresses = pciAddressesOf(info);
     if (std::any_of(addresses.begin(), addresses.end(), topo::isPciAddress)) pciTree_ = topo::readPciTree();
     const auto dataPath = info.quirks.kernelSockets ? topo::DataPath::ThroughCpu : topo::DataPath::Direct;
     for (const topo::NicGroup& group : topo::groupByNearestGpu(addresses, pciTree_, dataPath)) {
-      for (size_t first = 0; first < group.size() && (first < fabric::kMaxNics || usesAll); first += perDevice) {
+      for (size_t first = 0; first < group.size() && (first < fabric::kMaxMembers || usesAll); first += perDevice) {
         const auto nics = std::span(group).subspan(first, std::min(perDevice, group.size() - first));
-        WEFT_TRY(addDevice(narrow(info, nics), hints, interfaces));
+        ProviderInfo device = info;
+        device.nics = withStandbys(info, nics, pciTree_);
+        warnOfWrongRoutes(device, interfaces);
+        addDevice(std::move(device), sideChannel);
       }
     }
     return {};
@@ -89,41 +133,31 @@ class ChosenProvider final : public Provider {
   [[nodiscard]] std::span<const topo::DeviceLocation> locations() const override { return locations_; }
   [[nodiscard]] const topo::PciTree& pciTree() const override { return pciTree_; }
 
-  [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device,
-                                                                   WaitObject waitObject) const override {
+  [[nodiscard]] Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device, WaitObject waitObject,
+                                                                   Standbys standbys) const override {
     if (device >= infos_.size()) return fail(Status::InvalidArgument, "there is no device {}", device);
-    return ofi::openDomain(infos_[device], waitObject);
+    return ofi::openDomain(standbys == Standbys::With ? infos_[device] : withoutStandbys(infos_[device]), waitObject);
   }
 
   [[nodiscard]] std::string gpuObstacle() const override {
     return base::format("provider {} {}", traits().provider, infos_.front().gpuObstacle);
   }
   [[nodiscard]] Result<void> tryGpuMemory(size_t device, const Memory& memory) const override {
-    return ofi::tryGpuMemory(infos_.at(device), memory);
+    return ofi::tryGpuMemory(withoutStandbys(infos_.at(device)), memory);
   }
 
  private:
-  Result<void> addDevice(ProviderInfo info, const Hints& hints, const Interfaces& interfaces) {
-    warnOfWrongRoutes(info, interfaces);
-    DeviceInfo device{info.nics.front().nic.name, {}, {}, topo::pciPath(info.nics.front().pciAddress), 0};
+  void addDevice(ProviderInfo info, std::span<const fabric::Nic> sideChannel) {
+    const NicInfo& first = info.nics.front();
+    DeviceInfo device{
+        first.nic.name, {}, {}, bootstrapInterfacesOf(info, sideChannel), topo::pciPath(first.pciAddress)};
     for (const NicInfo& nicInfo : info.nics) {
-      device.nics.push_back(nicInfo.nic);
-      device.speedMbps += nicInfo.nic.speedMbps;
-      if (nicInfo.hasIp()) device.bootstrapInterfaces.push_back(nicInfo.nic);
-    }
-    if (device.bootstrapInterfaces.empty()) {
-      const auto chosen = topo::chooseInterfaces(interfaces, {"", hints.nics.socketIfname, hints.nics.family});
-      if (!chosen) {
-        return fail(Status::SystemError, "{} needs TCP to set up connections, but {}", info.traits.provider,
-                    chosen.error().message);
-      }
-      for (const topo::ChosenInterface& interface : *chosen) device.bootstrapInterfaces.push_back(toNic(interface));
-      device.bootstrapInterfaces.resize(std::min(chosen->size(), fabric::kMaxNics));
+      (nicInfo.isMember() ? device.nics : device.standbys).push_back(nicInfo.nic);
+      if (nicInfo.isMember()) device.speedMbps += nicInfo.nic.speedMbps;
     }
     locations_.push_back({pciAddressesOf(info), device.speedMbps});
     devices_.push_back(std::move(device));
     infos_.push_back(std::move(info));
-    return {};
   }
 
   std::string libraryVersion_;
@@ -191,12 +225,15 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Hints& asked) {
     const Result<ProviderInfo> info = listed ? withoutBrokenNics(*listed) : listed;
     if (!info) {
       rejections.add(candidate.name, info.error().message);
-      if (listed) faults.push_back(candidate.name + " " + info.error().message);
+      // With NCCL_IB_HCA the user has asked for verbs, and not for a slower provider.
+      const bool hcaRulesOut = info.error().message.find("NCCL_IB_HCA") != std::string::npos;
+      if (listed || hcaRulesOut) faults.push_back(candidate.name + " " + info.error().message);
       continue;
     }
     auto provider = std::make_unique<ChosenProvider>(library);
     WEFT_TRY(provider->addDevices(*info, hints, interfaces));
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
+    for (const std::string& warning : info->warnings) base::warn("{}", warning);
     if (hasRxm(candidate.name)) {
       base::warn("provider {} can crash the process when a communicator is aborted or a peer exits. Unset FI_PROVIDER",
                  candidate.name);

@@ -28,18 +28,25 @@ struct Hints {
   BulkCaps bulkCaps = BulkCaps::WritesOrTags;
   bool tagsOnEfa = false;  // on EFA, overrides `bulkCaps` with Tags
 
-  size_t nicsPerDevice = fabric::kMaxNics;  // at most
+  size_t nicsPerDevice = fabric::kMaxMembers;  // at most
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
+
+  // These two concern only verbs.
+  std::string ibHca{};     // NCCL_IB_HCA
+  bool ibDisable = false;  // NCCL_IB_DISABLE
 };
 
 // The NICs that NCCL sees as one.
 struct DeviceInfo {
   std::string name;                              // of its first NIC
-  std::vector<fabric::Nic> nics;                 // 1 to kMaxNics; an unknown speed is given as topo::kAssumedSpeedMbps
-  std::vector<fabric::Nic> bootstrapInterfaces;  // for the bootstrap listener: the NICs themselves if they have IP
+  std::vector<fabric::Nic> nics;                 // 1 to kMaxMembers; an unknown speed is topo::kAssumedSpeedMbps
+  std::vector<fabric::Nic> standbys;             // its domains have these too, but they count in nothing here
+  std::vector<fabric::Nic> bootstrapInterfaces;  // for the bootstrap listener, best first
   std::string pciPath;                           // of its first NIC, under /sys/devices; empty if it is not on PCI
   uint32_t speedMbps = 0;                        // the sum over its NICs
 };
+
+enum class Standbys : uint8_t { With, Without };
 
 // Whether a domain's completion queues have a wait object.
 enum class WaitObject : uint8_t {
@@ -57,8 +64,8 @@ class Provider : public Interface {
   [[nodiscard]] virtual std::span<const topo::DeviceLocation> locations() const = 0;
   [[nodiscard]] virtual const topo::PciTree& pciTree() const = 0;
 
-  [[nodiscard]] virtual Result<std::unique_ptr<fabric::Domain>> openDomain(size_t device,
-                                                                           WaitObject waitObject) const = 0;
+  [[nodiscard]] virtual Result<std::unique_ptr<fabric::Domain>> openDomain(
+      size_t device, WaitObject waitObject, Standbys standbys = Standbys::With) const = 0;
 
   // Why the trait takesGpuMemory is false, though the hints named a GPU vendor.
   [[nodiscard]] virtual std::string gpuObstacle() const = 0;

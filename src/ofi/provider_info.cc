@@ -9,6 +9,7 @@
 #include "base/socket_address.h"
 #include "base/text.h"
 #include "base/try.h"
+#include "ofi/adapters.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 #include "ofi/rendezvous.h"
@@ -24,10 +25,6 @@ constexpr int kDomainMrModes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
 constexpr int kEndpointMrModes = FI_MR_ENDPOINT | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 
 tl::unexpected<Error> unusable(std::string reason) { return failure(Status::SystemError, std::move(reason)); }
-
-bool usesIp(const fi_info& info) {
-  return info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
-}
 
 // Calls fi_getinfo for one provider, with ever weaker hints until it returns something.
 class InfoQuery {
@@ -122,84 +119,27 @@ class InfoQuery {
   bool wantsGpus_;
 };
 
-Result<std::vector<NicInfo>> findInterfaces(const InfoQuery& query, const topo::NicHints& hints,
-                                            const std::vector<topo::NetInterface>& interfaces) {
-  const auto chosen = topo::chooseInterfaces(interfaces, hints);
+Result<void> findInterfaces(const InfoQuery& query, const Hints& hints,
+                            const std::vector<topo::NetInterface>& interfaces, ProviderInfo& provider) {
+  const auto chosen = topo::chooseInterfaces(interfaces, hints.nics);
   if (!chosen) return unusable("has no NIC: " + chosen.error().message);
-  std::vector<NicInfo> nics;
   for (const topo::ChosenInterface& interface : *chosen) {
     const unsigned scope = if_nametoindex(interface.name.c_str());
     const base::SocketAddress source(interface.address.ip, 0, scope);
     std::vector<Info> found = query.entries(&source);
+    if (found.empty() && interface.standby) continue;
     if (found.empty()) return unusable(query.explainNoEntries());
-    nics.push_back({toNic(interface), interface.pciAddress, scope, std::move(found.front())});
+    provider.nics.push_back({toNic(interface), interface.pciAddress, scope, std::move(found.front())});
   }
-  return nics;
+  provider.warnings = topo::AllowedAddresses(interfaces, hints.nics).warnings();
+  return {};
 }
 
-void findOwner(NicInfo& nicInfo, const std::vector<topo::NetInterface>& interfaces) {
-  for (const topo::NetInterface& interface : interfaces) {
-    for (const topo::InterfaceAddress& address : interface.addresses) {
-      if (address.ip != nicInfo.nic.ip) continue;
-      nicInfo.nic.prefixBits = address.prefixBits;
-      nicInfo.scope = if_nametoindex(interface.name.c_str());
-    }
-  }
-}
-
-NicInfo describeAdapter(Info info, const std::vector<topo::NetInterface>& interfaces) {
-  NicInfo nicInfo;
-  nicInfo.nic.name = info->domain_attr->name != nullptr ? info->domain_attr->name : info->fabric_attr->prov_name;
-  nicInfo.nic.speedMbps = topo::kAssumedSpeedMbps;
-  if (const fid_nic* adapter = info->nic) {
-    if (adapter->device_attr != nullptr && adapter->device_attr->name != nullptr) {
-      nicInfo.nic.name = adapter->device_attr->name;
-    }
-    if (adapter->link_attr != nullptr && adapter->link_attr->speed >= 1'000'000) {
-      nicInfo.nic.speedMbps = static_cast<uint32_t>(adapter->link_attr->speed / 1'000'000);
-    }
-    if (adapter->bus_attr != nullptr && adapter->bus_attr->bus_type == FI_BUS_PCI) {
-      const fi_pci_attr& pci = adapter->bus_attr->attr.pci;
-      nicInfo.pciAddress =
-          base::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
-    }
-  }
-  const auto source = base::SocketAddress::read(info->src_addr, info->src_addrlen);
-  if (source && usesIp(*info)) {
-    nicInfo.nic.ip = source->ip();
-    findOwner(nicInfo, interfaces);
-  }
-  nicInfo.info = std::move(info);
-  return nicInfo;
-}
-
-// libfabric lists each NIC once per address and variant.
-Result<std::vector<NicInfo>> findAdapters(const InfoQuery& query, const topo::NicHints& hints,
-                                          const std::vector<topo::NetInterface>& interfaces) {
-  using Family = base::IpAddress::Family;
-  const auto drawbacks = [](const base::IpAddress& ip) {
-    return std::tuple(ip.family == Family::None, ip.isLinkLocal(), ip.family != Family::V4);
-  };
-  std::vector<NicInfo> nics;
-  for (Info& entry : query.entries()) {
-    if (entry->addr_format == FI_ADDR_STR) return unusable("has addresses too long to pass to a peer");
-    NicInfo nicInfo = describeAdapter(std::move(entry), interfaces);
-    const auto twin = std::find_if(nics.begin(), nics.end(), [&](auto& it) { return it.nic.name == nicInfo.nic.name; });
-    if (twin == nics.end()) {
-      nics.push_back(std::move(nicInfo));
-    } else if (drawbacks(nicInfo.nic.ip) < drawbacks(twin->nic.ip)) {
-      *twin = std::move(nicInfo);
-    }
-  }
-  if (nics.empty()) return unusable(query.explainNoEntries());
-
-  std::vector<std::string> names;
-  names.reserve(nics.size());
-  for (const NicInfo& nicInfo : nics) names.push_back(nicInfo.nic.name);
-  const topo::NameFilter filter(hints.nics);
-  std::erase_if(nics, [&](const NicInfo& nicInfo) { return !filter.admits(nicInfo.nic.name); });
-  if (nics.empty()) return unusable(base::format("has only {}, which WEFT_NICS rules out", base::join(names)));
-  return nics;
+Result<void> findAdapters(const InfoQuery& query, const Hints& hints, const std::vector<topo::NetInterface>& interfaces,
+                          ProviderInfo& provider) {
+  std::vector<Info> entries = query.entries();
+  if (entries.empty()) return unusable(query.explainNoEntries());
+  return chooseAdapters(std::move(entries), hints, interfaces, provider);
 }
 
 fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulkCaps) {
@@ -235,10 +175,11 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   if (std::find(started.begin(), started.end(), coreOf(candidate.libfabricName())) == started.end()) {
     return unusable("finds no NIC or is not in this libfabric");
   }
+  if (hints.ibDisable && coreOf(candidate.name) == "verbs") return unusable("is ruled out by NCCL_IB_DISABLE");
   const InfoQuery query(library, candidate, hints);
   const auto findNics = candidate.quirks.kernelSockets ? findInterfaces : findAdapters;
-  std::vector<NicInfo> nics = WEFT_TRY(findNics(query, hints.nics, interfaces));
-  ProviderInfo provider{&library, candidate.quirks, {}, std::move(nics)};
+  ProviderInfo provider{&library, candidate.quirks, {}, {}};
+  WEFT_TRY(findNics(query, hints, interfaces, provider));
   // With FI_MR_ENDPOINT, each endpoint would have to register all memory.
   if (provider.bindsRegions()) provider.quirks.cheapEndpoints = false;
   provider.traits = traitsOf(provider.info(), provider.quirks, hints.bulkCaps);
@@ -251,7 +192,14 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
 }
 
 fabric::Nic toNic(const topo::ChosenInterface& interface) {
-  return {interface.name, interface.address.ip, interface.address.prefixBits, interface.speedMbps};
+  return {interface.name,
+          interface.address.ip,
+          interface.address.prefixBits,
+          interface.speedMbps,
+          interface.standby ? fabric::NicRole::Spare : fabric::NicRole::Member,
+          interface.kind,
+          interface.port,
+          interface.address.routed};
 }
 
 }  // namespace weft::ofi

@@ -19,6 +19,7 @@ struct NicInfo {
   unsigned scope = 0;      // the index of its interface, for link-local addresses
   std::shared_ptr<fi_info> info;
 
+  [[nodiscard]] bool isMember() const { return nic.role == fabric::NicRole::Member; }
   [[nodiscard]] bool hasIp() const { return nic.ip.family != base::IpAddress::Family::None; }
 };
 
@@ -28,7 +29,8 @@ struct ProviderInfo {
   fabric::Traits traits;
   std::vector<NicInfo> nics;
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
-  std::string gpuObstacle{};  // why GPUDirect is off, worded to follow the provider's name
+  std::string gpuObstacle{};            // why GPUDirect is off, worded to follow the provider's name
+  std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
 
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }
@@ -37,7 +39,8 @@ struct ProviderInfo {
   [[nodiscard]] std::string_view core() const { return coreOf(stack()); }
 };
 
-// The result has at least one NIC. An error's message is worded to follow the provider's name.
+// The result has at least one member, and any spare NICs after those. An error's message is worded to follow the
+// provider's name.
 Result<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
                                    const std::vector<topo::NetInterface>& interfaces);
 

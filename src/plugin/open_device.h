@@ -27,6 +27,7 @@ class OpenDevice {
     host::NumaPlacement placement;
     const fabric::GpuDirect& gpuDirect;
     const std::shared_ptr<base::Cancellations>& cancellations;
+    ofi::Standbys standbys = ofi::Standbys::With;
   };
 
   static Result<std::unique_ptr<OpenDevice>> open(const Params& params);

@@ -1,10 +1,12 @@
 #include "plugin/plan.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <string>
 
 #include "base/text.h"
+#include "host/resolver.h"
 #include "link/setup.h"
 #include "plugin/nccl_proto.h"
 
@@ -20,6 +22,14 @@ base::IpAddress::Family socketFamily(const base::Environment& environment) {
   if (family == "af_inet") return base::IpAddress::Family::V4;
   if (family == "af_inet6") return base::IpAddress::Family::V6;
   return base::IpAddress::Family::None;
+}
+
+// NCCL reports a value that it cannot use.
+base::IpAddress commIdHost(const base::Environment& environment) {
+  const Result<base::HostPort> name = base::HostPort::parse(base::lookUp(environment, "NCCL_COMM_ID"), 0);
+  if (!name) return {};
+  const auto addresses = host::resolve(name->host);
+  return addresses && !addresses->empty() ? addresses->front() : base::IpAddress{};
 }
 
 ofi::BulkCaps bulkCapsOf(std::optional<Protocol> protocol) {
@@ -67,6 +77,10 @@ ofi::Hints providerHints(const base::Environment& environment, const base::Setti
   hints.nics.family = socketFamily(environment);
   hints.nics.excluded = settings.compat.excludeTcpIf;
   hints.nics.ipv4Only = !settings.compat.useIpv6Tcp.value_or(true);
+  hints.nics.tcpIface = base::lookUp(environment, "FI_TCP_IFACE");
+  if (hints.nics.socketIfname.empty()) hints.nics.commId = commIdHost(environment);
+  hints.ibHca = base::lookUp(environment, "NCCL_IB_HCA");
+  hints.ibDisable = std::strtol(std::string(base::lookUp(environment, "NCCL_IB_DISABLE")).c_str(), nullptr, 0) != 0;
   hints.nicsPerDevice = std::min(hints.nicsPerDevice, settings.compat.forceNumRails.value_or(SIZE_MAX));
   hints.bulkCaps = bulkCapsOf(settings.protocol);
   return hints;

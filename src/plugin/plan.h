@@ -17,6 +17,7 @@
 
 namespace weft::plugin {
 
+// It may wait for a name server, if NCCL_COMM_ID has a name in it.
 ofi::Hints providerHints(const base::Environment& environment, const base::Settings& settings);
 
 // The settings with their "auto" values resolved. All devices share one plan.

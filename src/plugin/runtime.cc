@@ -29,6 +29,20 @@ std::string describeNic(const fabric::Nic& nic) {
   return base::format("{}{} {} Mbit/s", nic.name, address, nic.speedMbps);
 }
 
+// Only a few names, since NCCL cuts a line at 1 KiB. `weft doctor` shows all.
+std::string describeStandbys(const std::vector<fabric::Nic>& standbys) {
+  constexpr size_t kMostNamed = 3;
+  std::vector<std::string> names;
+  for (const fabric::Nic& nic : standbys) {
+    if (std::ranges::count(names, nic.name) == 0) names.push_back(nic.name);
+  }
+  if (names.size() > kMostNamed) {
+    names[kMostNamed - 1] = base::format("{} more", names.size() - (kMostNamed - 1));
+    names.resize(kMostNamed);
+  }
+  return names.empty() ? "" : base::format(" (standby {})", base::join(names));
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment, Role role) {
@@ -105,8 +119,15 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openInstance(size_t device, size_t 
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
-  auto opened = OpenDevice::open({*provider_, plan_, hostName_, device, workers, placementFor(device, workers),
-                                  gpuDirect(device), cancellations_});
+  OpenDevice::Params params{*provider_,        plan_,         hostName_, device, workers, placementFor(device, workers),
+                            gpuDirect(device), cancellations_};
+  auto opened = OpenDevice::open(params);
+  if (!opened && !description.standbys.empty()) {
+    const Error withStandbys = opened.error();
+    params.standbys = ofi::Standbys::Without;
+    opened = OpenDevice::open(params);
+    if (opened) base::warn("device {} ({}) goes without standbys: {}", device, description.name, withStandbys.message);
+  }
   if (!opened) return cannotOpen(opened.error());
   return opened;
 }
@@ -192,8 +213,8 @@ std::string Runtime::describe(const ofi::DeviceInfo& device) const {
   const size_t workers = workersFor(device);
   // Ranks that start later on this host will claim their share of the CPUs.
   const bool mayShrink = !plan_.workers && workers > 0;
-  return base::format("{}, {}{} worker{}", base::join(nics, " + "), mayShrink ? "up to " : "", workers,
-                      workers == 1 ? "" : "s");
+  return base::format("{}{}, {}{} worker{}", base::join(nics, " + "), describeStandbys(device.standbys),
+                      mayShrink ? "up to " : "", workers, workers == 1 ? "" : "s");
 }
 
 std::vector<Transport*> Runtime::openTransports() const {

@@ -63,7 +63,7 @@ static_assert(!ImmediateData::unpack(kIgnoredImmediate).run.valid());
 struct RemoteBuffer {
   TargetId targetId = 0;
   uint64_t address = 0;
-  base::StaticVector<uint64_t, fabric::kMaxNics> keys;  // one for each of the receiver's NICs, or one for all
+  base::StaticVector<uint64_t, fabric::kMaxMembers> keys;  // one for each of the receiver's NICs, or one for all
 
   static void fields(auto& self, auto& io) {
     io(self.targetId, self.address, self.keys);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 namespace weft::topo {
 namespace {
@@ -38,7 +39,40 @@ void shareOut(const NicGroup& nics, size_t takers, std::vector<NicGroup>& groups
   for (size_t i = 0; i < nics.size(); ++i) groups[first + i * shares / nics.size()].push_back(nics[i]);
 }
 
+long placesInCommon(const PciDevice* a, const PciDevice* b) {
+  if (a == nullptr || b == nullptr) return 0;
+  const std::vector<std::string> places = a->places();
+  return std::ranges::mismatch(places, b->places()).in1 - places.begin();
+}
+
+long nearnessToGpu(const PciDevice* nic, const PciTree& tree) {
+  long nearest = 0;
+  for (const PciDevice& gpu : tree.gpus) nearest = std::max(nearest, placesInCommon(nic, &gpu));
+  return nearest;
+}
+
 }  // namespace
+
+NicGroup neighboursOf(std::span<const size_t> device, std::span<const std::string> nics, const PciTree& tree) {
+  NicGroup byAddress(nics.size());
+  std::iota(byAddress.begin(), byAddress.end(), size_t{0});
+  std::ranges::stable_sort(byAddress, {}, [&](size_t nic) { return std::string_view(nics[nic]); });
+  const auto ownPlace = static_cast<size_t>(std::ranges::find(byAddress, device.front()) - byAddress.begin());
+  const PciDevice* own = tree.find(nics[device.front()]);
+  const long ownNearness = nearnessToGpu(own, tree);
+
+  std::vector<std::tuple<bool, long, size_t, size_t>> ranked;
+  for (size_t place = 0; place < byAddress.size(); ++place) {
+    const size_t nic = byAddress[place];
+    if (std::ranges::find(device, nic) != device.end()) continue;
+    const PciDevice* other = tree.find(nics[nic]);
+    ranked.emplace_back(nearnessToGpu(other, tree) < ownNearness, -placesInCommon(own, other), place ^ ownPlace, nic);
+  }
+  std::ranges::sort(ranked);
+  NicGroup neighbours;
+  for (const auto& entry : ranked) neighbours.push_back(std::get<3>(entry));
+  return neighbours;
+}
 
 std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics, const PciTree& tree, DataPath dataPath) {
   NicGroup all(nics.size());

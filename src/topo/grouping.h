@@ -22,6 +22,11 @@ enum class DataPath : uint8_t {
 // first, in the order of their PCI addresses, which hosts of one kind have in common. Without GPUs there is one group.
 std::vector<NicGroup> groupByNearestGpu(std::span<const std::string> nics, const PciTree& tree, DataPath dataPath);
 
+// The NICs outside `device`, by how well they could stand in for its first one. Those that are as near to a GPU come
+// first, which keeps storage ports last, and among them the nearest. Equally near NICs stand in for each other in
+// pairs.
+NicGroup neighboursOf(std::span<const size_t> device, std::span<const std::string> nics, const PciTree& tree);
+
 // The smallest place (see PciDevice::places) that holds all the NICs and a GPU, or else the whole host.
 std::string meetingPlace(std::span<const std::string> nics, const PciTree& tree);
 // The index of the smallest of `places` that holds the GPU, or places.size() if none does.

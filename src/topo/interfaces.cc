@@ -9,11 +9,10 @@
 
 #include <linux/ethtool.h>
 #include <linux/if.h>
-#include <linux/if_bridge.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -21,7 +20,10 @@
 
 #include "base/socket_address.h"
 #include "base/text.h"
+#include "topo/kinds.h"
+#include "topo/netlink.h"
 #include "topo/pci.h"
+#include "topo/routes.h"
 
 namespace weft::topo {
 namespace {
@@ -49,22 +51,8 @@ class DriverQuery {
     ethtool_drvinfo identity{};
     identity.cmd = ETHTOOL_GDRVINFO;
     if (!ask(interface.name, SIOCETHTOOL, &identity)) return;
-    interface.driver.assign(identity.driver, strnlen(identity.driver, sizeof identity.driver));
     const std::string bus(identity.bus_info, strnlen(identity.bus_info, sizeof identity.bus_info));
     if (isPciAddress(bus)) interface.pciAddress = bus;
-  }
-
-  [[nodiscard]] std::vector<std::string> bridgeMembers(const std::string& bridge) const {
-    std::array<int, 1024> indexes{};  // the most that a bridge can have
-    std::array<unsigned long, 4> request{BRCTL_GET_PORT_LIST, reinterpret_cast<unsigned long>(indexes.data()),
-                                         indexes.size(), 0};
-    std::vector<std::string> members;
-    if (!ask(bridge, SIOCDEVPRIVATE, request.data())) return members;
-    for (const int index : indexes) {
-      std::array<char, IF_NAMESIZE> name{};
-      if (index > 0 && if_indextoname(static_cast<unsigned>(index), name.data())) members.emplace_back(name.data());
-    }
-    return members;
   }
 
  private:
@@ -91,6 +79,7 @@ void addEntry(const ifaddrs& entry, NetInterface& interface) {
   // IFF_RUNNING lags behind the carrier by up to a second, and some sandboxes report nothing else.
   interface.carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0 || (entry.ifa_flags & IFF_RUNNING) != 0;
   interface.loopback = (entry.ifa_flags & IFF_LOOPBACK) != 0;
+  interface.pointToPoint = (entry.ifa_flags & IFF_POINTOPOINT) != 0;
   interface.isMember = (entry.ifa_flags & IFF_SLAVE) != 0;
 
   const auto address = base::SocketAddress::read(entry.ifa_addr, sizeof(sockaddr_in6));
@@ -98,26 +87,42 @@ void addEntry(const ifaddrs& entry, NetInterface& interface) {
   const auto mask = base::SocketAddress::read(entry.ifa_netmask, address->size());
   int prefixBits = 0;
   for (const uint8_t byte : mask ? mask->ip().bytes : base::IpAddress().bytes) prefixBits += std::popcount(byte);
-  interface.addresses.push_back({address->ip(), static_cast<uint8_t>(prefixBits)});
+  interface.addresses.push_back(
+      {address->ip(), static_cast<uint8_t>(prefixBits), entry.ifa_name != interface.name ? entry.ifa_name : ""});
 }
 
 void askDrivers(std::vector<NetInterface>& interfaces) {
   const DriverQuery query;
-  std::vector<std::string> bridgeMembers;
   for (NetInterface& interface : interfaces) {
     if (!interface.up) continue;
     interface.speedMbps = query.speedMbps(interface.name);
     query.identify(interface);
-    if (interface.driver != "bridge") continue;
-    for (std::string& member : query.bridgeMembers(interface.name)) bridgeMembers.push_back(std::move(member));
   }
-  for (const std::string& member : bridgeMembers) findOrAdd(interfaces, member).isMember = true;
+}
+
+// Where the kernel cannot be asked, every interface passes for hardware.
+void readTypes(std::vector<NetInterface>& interfaces) {
+  using netlink::Bytes;
+  static_cast<void>(netlink::Request(RTM_GETLINK, ifinfomsg{}).dump([&](Bytes link) {
+    const Bytes attributes = netlink::after(link, sizeof(ifinfomsg));
+    const auto value = [&](uint16_t type) { return netlink::findAttribute(attributes, type).value_or(Bytes()); };
+    const auto found = std::ranges::find(interfaces, netlink::readText(value(IFLA_IFNAME)), &NetInterface::name);
+    if (found == interfaces.end()) return;
+    found->index = static_cast<unsigned>(netlink::read<ifinfomsg>(link).ifi_index);
+    found->type = netlink::readText(netlink::findAttribute(value(IFLA_LINKINFO), IFLA_INFO_KIND).value_or(Bytes()));
+    found->mtu = netlink::read<uint32_t>(value(IFLA_MTU));
+    found->master = netlink::read<uint32_t>(value(IFLA_MASTER));
+    found->lower = netlink::read<uint32_t>(value(IFLA_LINK));
+    if (const Bytes id = value(IFLA_LINK_NETNSID); !id.empty()) found->lowerNamespace = netlink::read<int32_t>(id);
+  }));
 }
 
 std::string describeOne(const NetInterface& interface) {
   std::vector<std::string> facts;
   facts.reserve(interface.addresses.size());
-  for (const InterfaceAddress& address : interface.addresses) facts.push_back(address.ip.text());
+  for (const InterfaceAddress& address : interface.addresses) {
+    facts.push_back(address.ip.text() + (address.label.empty() ? "" : " as " + address.label));
+  }
   if (interface.addresses.empty()) facts.emplace_back("no address");
   if (!interface.up) facts.emplace_back("down");
   if (interface.up && !interface.carrier) facts.emplace_back("no carrier");
@@ -139,6 +144,9 @@ Result<std::vector<NetInterface>> readInterfaces() {
     addEntry(*entry, findOrAdd(interfaces, entry->ifa_name));
   }
   askDrivers(interfaces);
+  readTypes(interfaces);
+  classify(interfaces);
+  markRouted(interfaces);
   return interfaces;
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/ip_address.h"
+#include "base/nic_kind.h"
 #include "weft/status.h"
 
 namespace weft::topo {
@@ -15,6 +17,8 @@ inline constexpr uint32_t kAssumedSpeedMbps = 10000;  // what NCCL takes an unkn
 struct InterfaceAddress {
   base::IpAddress ip;
   uint8_t prefixBits = 0;
+  std::string label{};  // as in "eth0:1"; empty if it is just the interface's name
+  bool routed = true;   // false if it is known to lead to no other subnet than its own
 };
 
 struct NetInterface {
@@ -24,9 +28,22 @@ struct NetInterface {
   bool up = true;
   bool carrier = true;
   bool loopback = false;
-  bool isMember = false;  // of a bridge or a bond, which receives this interface's traffic
-  std::string driver;
+  bool pointToPoint = false;
+  bool isMember = false;   // of a bridge or a bond, which receives this interface's traffic
   std::string pciAddress;  // as in "0000:3b:00.0"; empty if it is not on PCI
+
+  unsigned index = 0;
+  std::string type;  // as in `ip link add type`; empty for hardware
+  uint32_t mtu = 0;
+  unsigned master = 0;                // the index of its bridge or bond
+  unsigned lower = 0;                 // the index of its parent, or of the other end of a veth
+  std::optional<int> lowerNamespace;  // set if that is in another network namespace
+  bool routesV4 = false;              // whether routes lead through it to other subnets than its own
+  bool routesV6 = false;
+
+  // What follows from the above; see classify.
+  base::NicKind kind = base::NicKind::Physical;
+  std::string port;  // the name of the lowest interface that carries its traffic
 };
 
 // Every interface, in the kernel's order.

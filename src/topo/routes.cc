@@ -3,17 +3,16 @@
 // The C library's headers must come before the kernel's.
 #include <net/if.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
+#include <cerrno>
 #include <optional>
 
 #include "base/text.h"
+#include "topo/netlink.h"
 
 namespace weft::topo {
 namespace {
@@ -33,60 +32,34 @@ IpAddress subnetOf(const InterfaceAddress& address) {
   return subnet;
 }
 
-// The kernel reads only as much of an address as its family has.
-struct RouteRequest {
-  nlmsghdr header;
-  rtmsg route;
-  rtattr sourceTag;
-  std::array<uint8_t, 16> source;
-  rtattr targetTag;
-  std::array<uint8_t, 16> target;
-};
+netlink::Bytes bytesOf(const IpAddress& ip) { return std::as_bytes(std::span(ip.bytes).first(bitsIn(ip) / 8)); }
 
-struct RouteReply {
-  nlmsghdr header;
-  rtmsg route;
-  std::array<std::byte, 1024> attributes;
-};
+void noteRoute(NetInterface& interface, const IpAddress& destination, unsigned prefixBits) {
+  const auto isOwnSubnet = [&](const InterfaceAddress& it) {
+    return it.prefixBits == prefixBits && it.ip.sharesPrefix(destination, prefixBits);
+  };
+  if (destination.isLinkLocal() || std::ranges::any_of(interface.addresses, isOwnSubnet)) return;
+  (destination.family == IpAddress::Family::V4 ? interface.routesV4 : interface.routesV6) = true;
+}
 
-// The index of the outgoing interface, as `ip route get` finds it. Empty unless the target is on another host.
-std::optional<unsigned> interfaceTowards(const IpAddress& source, const IpAddress& target) {
-  constexpr auto kAttributeBytes = static_cast<uint16_t>(sizeof(rtattr) + sizeof source.bytes);
-  RouteRequest question{{sizeof(RouteRequest), RTM_GETROUTE, NLM_F_REQUEST, 0, 0},
-                        {},
-                        {kAttributeBytes, RTA_SRC},
-                        source.bytes,
-                        {kAttributeBytes, RTA_DST},
-                        target.bytes};
-  question.route.rtm_family = source.family == IpAddress::Family::V4 ? AF_INET : AF_INET6;
-  question.route.rtm_src_len = question.route.rtm_dst_len = static_cast<uint8_t>(bitsIn(source));
-
-  const int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-  if (kernel < 0) return std::nullopt;
-  RouteReply answer{};
-  const bool answered =
-      send(kernel, &question, sizeof question, 0) > 0 && recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) > 0;
-  close(kernel);
-  if (!answered || answer.header.nlmsg_type != RTM_NEWROUTE || answer.route.rtm_type != RTN_UNICAST)
-    return std::nullopt;
-
-  struct {
-    rtattr tag;
-    uint32_t value;
-  } attribute{};
-  for (size_t at = 0; at + sizeof attribute <= answer.attributes.size(); at += (attribute.tag.rta_len + 3U) & ~3U) {
-    std::memcpy(&attribute, &answer.attributes[at], sizeof attribute);
-    if (attribute.tag.rta_len == 0) break;
-    if (attribute.tag.rta_type == RTA_OIF) return attribute.value;
+// One interface, or one for each next hop.
+std::vector<unsigned> exitsOf(netlink::Bytes attributes) {
+  if (const auto exit = netlink::findAttribute(attributes, RTA_OIF)) return {netlink::read<uint32_t>(*exit)};
+  std::vector<unsigned> exits;
+  netlink::Bytes hops = netlink::findAttribute(attributes, RTA_MULTIPATH).value_or(netlink::Bytes());
+  for (rtnexthop hop{}; (hop = netlink::read<rtnexthop>(hops)).rtnh_len > 0;
+       hops = netlink::after(hops, hop.rtnh_len)) {
+    exits.push_back(static_cast<unsigned>(hop.rtnh_ifindex));
   }
-  return std::nullopt;
+  return exits;
 }
 
 std::optional<unsigned> interfaceIntoSubnet(const InterfaceAddress& address) {
   for (unsigned bit = address.prefixBits; bit < bitsIn(address.ip); ++bit) {
     IpAddress neighbour = address.ip;
     flipBit(neighbour, bit);
-    if (const std::optional<unsigned> exit = interfaceTowards(address.ip, neighbour)) return exit;
+    const KernelRoute route = findRoute(address.ip, neighbour);
+    if (route.kind == KernelRoute::Kind::Outward) return route.interface;
   }
   return std::nullopt;
 }
@@ -109,11 +82,58 @@ std::string fixCommands(const std::string& name, const InterfaceAddress& address
 
 }  // namespace
 
+KernelRoute findRoute(const IpAddress& source, const IpAddress& target) {
+  rtmsg question{};
+  question.rtm_family = source.family == IpAddress::Family::V4 ? AF_INET : AF_INET6;
+  question.rtm_src_len = question.rtm_dst_len = static_cast<uint8_t>(bitsIn(source));
+  netlink::Request request(RTM_GETROUTE, question);
+  request.add(RTA_SRC, bytesOf(source));
+  request.add(RTA_DST, bytesOf(target));
+
+  KernelRoute route;
+  const std::optional<int> error = request.get([&](netlink::Bytes answer) {
+    const uint8_t type = netlink::read<rtmsg>(answer).rtm_type;
+    const std::vector<unsigned> exits = exitsOf(netlink::after(answer, sizeof(rtmsg)));
+    if (type == RTN_LOCAL) route = {KernelRoute::Kind::ThisHost};
+    if (type == RTN_UNICAST && !exits.empty()) route = {KernelRoute::Kind::Outward, exits.front()};
+  });
+  // These stand for no route, and for the types unreachable, prohibit and blackhole.
+  for (const int none : {ENETUNREACH, EHOSTUNREACH, EACCES, EINVAL}) {
+    if (error == none) return {KernelRoute::Kind::None};
+  }
+  return route;
+}
+
+void markRouted(std::vector<NetInterface>& interfaces) {
+  const std::optional<int> error = netlink::Request(RTM_GETROUTE, rtmsg{}).dump([&](netlink::Bytes entry) {
+    const auto route = netlink::read<rtmsg>(entry);
+    if (route.rtm_type != RTN_UNICAST || (route.rtm_family != AF_INET && route.rtm_family != AF_INET6)) return;
+    const netlink::Bytes attributes = netlink::after(entry, sizeof route);
+    IpAddress destination{route.rtm_family == AF_INET ? IpAddress::Family::V4 : IpAddress::Family::V6};
+    if (const auto bytes = netlink::findAttribute(attributes, RTA_DST)) {
+      destination.bytes = netlink::read<decltype(destination.bytes)>(*bytes);
+    }
+    for (const unsigned exit : exitsOf(attributes)) {
+      const auto found = std::ranges::find(interfaces, exit, &NetInterface::index);
+      if (found != interfaces.end()) noteRoute(*found, destination, route.rtm_dst_len);
+    }
+  });
+  if (error != 0) return;
+  for (NetInterface& interface : interfaces) {
+    for (InterfaceAddress& address : interface.addresses) {
+      const bool routes = address.ip.family == IpAddress::Family::V4 ? interface.routesV4 : interface.routesV6;
+      address.routed = routes || interface.kind == base::NicKind::HostAddress;
+    }
+  }
+}
+
 std::string checkRoute(const std::string& name, const InterfaceAddress& address,
                        std::span<const NetInterface> interfaces) {
   if (address.ip.isLinkLocal() || address.ip.isLoopback()) return "";
   const auto inSubnet = [&](const InterfaceAddress& it) { return it.ip.sharesPrefix(address.ip, address.prefixBits); };
+  const auto own = std::ranges::find(interfaces, name, &NetInterface::name);
   for (const NetInterface& rival : interfaces) {
+    if (own != interfaces.end() && (rival.port == own->port || own->kind == base::NicKind::HostAddress)) continue;
     if (rival.name == name || std::none_of(rival.addresses.begin(), rival.addresses.end(), inSubnet)) continue;
     if (interfaceIntoSubnet(address) != if_nametoindex(rival.name.c_str())) continue;
     return base::format(

@@ -1,142 +1,167 @@
 #include "topo/selection.h"
 
 #include <algorithm>
-#include <array>
-#include <optional>
-
-#include "base/text.h"
+#include <tuple>
 
 namespace weft::topo {
 namespace {
 
-using Family = base::IpAddress::Family;
+using base::NicKind;
 
-// What container runtimes, hypervisors and cluster overlays call their interfaces.
-constexpr std::array<std::string_view, 15> kContainerPrefixes = {
-    "docker", "br-",     "virbr", "cni",  "podman",     "lxcbr", "lxdbr",       "flannel",
-    "cali",   "cilium_", "weave", "tunl", "vxlan.cali", "kube-", "nodelocaldns"};
+constexpr long kMostAddressesPerPort = 4;
 
-// Best first. A kind is used only if there is none better.
-enum class Kind : uint8_t { Ordinary, Container, LinkLocal, Loopback, Member };
+// Best first. A host's devices are made of the best grade that it has.
+enum class Grade : uint8_t { Ordinary, HostAddress, Virtual, LinkLocal, Tunnel, LastResort, Loopback, Member };
 
 struct Candidate {
   const NetInterface* interface;
   InterfaceAddress address;
-  Kind kind;
+  uint32_t speedMbps;
+  Grade grade = Grade::Ordinary;
+  bool standby = true;
 
-  [[nodiscard]] uint32_t speedMbps() const {
-    return interface->speedMbps != 0 ? interface->speedMbps : kAssumedSpeedMbps;
-  }
+  [[nodiscard]] const std::string& port() const { return interface->port.empty() ? interface->name : interface->port; }
+  [[nodiscard]] bool isV6() const { return address.ip.family == base::IpAddress::Family::V6; }
   // Without carrier, a NIC cannot tell how fast it will be.
   [[nodiscard]] bool speedIsUnknown() const { return !interface->carrier && interface->speedMbps == 0; }
 };
+using Candidates = std::vector<Candidate>;
 
-std::optional<InterfaceAddress> bestAddress(const NetInterface& interface, Family family) {
-  const auto drawbacks = [](const base::IpAddress& ip) { return std::pair(ip.isLinkLocal(), ip.family != Family::V4); };
-  std::optional<InterfaceAddress> best;
-  for (const InterfaceAddress& address : interface.addresses) {
-    if (family != Family::None && address.ip.family != family) continue;
-    if (!best || drawbacks(address.ip) < drawbacks(best->ip)) best = address;
-  }
-  return best;
+uint32_t speedOf(const NetInterface& interface) {
+  return interface.speedMbps != 0 ? interface.speedMbps : kAssumedSpeedMbps;
 }
 
-Kind kindOf(const NetInterface& interface, const base::IpAddress& ip) {
-  const auto beginsName = [&](std::string_view prefix) { return interface.name.starts_with(prefix); };
-  if (interface.isMember) return Kind::Member;
-  if (interface.loopback) return Kind::Loopback;
-  if (ip.isLinkLocal()) return Kind::LinkLocal;
-  return std::any_of(kContainerPrefixes.begin(), kContainerPrefixes.end(), beginsName) ? Kind::Container
-                                                                                       : Kind::Ordinary;
+Grade gradeOf(const NetInterface& interface, const base::IpAddress& ip) {
+  if (interface.isMember) return Grade::Member;
+  if (ip.isLoopback()) return Grade::Loopback;
+  if (interface.kind == NicKind::Tunnel) return Grade::Tunnel;
+  if (interface.kind == NicKind::LastResort) return Grade::LastResort;
+  if (interface.kind == NicKind::HostAddress) return ip.isLinkLocal() ? Grade::LastResort : Grade::HostAddress;
+  if (ip.isLinkLocal()) return Grade::LinkLocal;
+  return interface.kind == NicKind::Virtual ? Grade::Virtual : Grade::Ordinary;
 }
 
-// Drops all but the fastest, and returns their speed. A NIC without carrier never causes another to be dropped.
-uint32_t keepFastest(std::vector<Candidate>& candidates) {
-  const bool anyCarrier =
-      std::any_of(candidates.begin(), candidates.end(), [](auto& it) { return it.interface->carrier; });
+// The speed of the fastest port that has routes but only link-local addresses, as with unnumbered BGP. Zero if none.
+uint32_t unnumberedSpeed(const std::vector<NetInterface>& interfaces, const AllowedAddresses& allowed) {
   uint32_t fastest = 0;
-  for (const Candidate& it : candidates) {
-    if (it.interface->carrier || !anyCarrier) fastest = std::max(fastest, it.speedMbps());
+  for (const NetInterface& it : interfaces) {
+    const bool isUnnumbered = std::ranges::all_of(it.addresses, [](auto& address) { return address.ip.isLinkLocal(); });
+    const bool isUplink = it.kind == NicKind::Physical && it.carrier && (it.routesV4 || it.routesV6);
+    if (isUnnumbered && isUplink && (allowed.areNamed() || !allowed.excludes(it))) {
+      fastest = std::max(fastest, speedOf(it));
+    }
   }
-  std::erase_if(candidates, [&](const Candidate& it) { return it.speedMbps() < fastest && !it.speedIsUnknown(); });
   return fastest;
 }
 
-std::string explainNoInterface(const std::vector<NetInterface>& interfaces, const NicHints& hints) {
-  std::string address = "an IP address";
-  if (hints.ipv4Only) {
-    address = "an IPv4 address (OFI_NCCL_USE_IPV6_TCP)";
-  } else if (hints.family != Family::None) {
-    address = base::format("an {} address (NCCL_SOCKET_FAMILY)", hints.family == Family::V4 ? "IPv4" : "IPv6");
+// In the kernel's order of interfaces, and with each interface's best address first.
+Candidates listCandidates(const std::vector<NetInterface>& interfaces, const AllowedAddresses& allowed) {
+  const uint32_t unnumbered = unnumberedSpeed(interfaces, allowed);
+  Candidates candidates;
+  for (const NetInterface& interface : interfaces) {
+    for (const InterfaceAddress& address : interface.addresses) {
+      if (!interface.up || !allowed.admits(interface, address)) continue;
+      Candidate it{&interface, address, speedOf(interface), gradeOf(interface, address.ip)};
+      if (it.grade == Grade::HostAddress && unnumbered != 0) it = {&interface, address, unnumbered, Grade::Ordinary};
+      candidates.push_back(it);
+    }
   }
-  if (!hints.excluded.empty()) address += base::format(" and is not in OFI_NCCL_EXCLUDE_TCP_IF={}", hints.excluded);
-  const std::string& list = hints.interfaceList();
-  if (list.empty()) {
-    return base::format("no interface is up with {}; this host has {}. Bring one up and give it an address", address,
-                        describe(interfaces));
-  }
-  return base::format("{0}={1} matches no interface that is up with {2}; this host has {3}. Change or unset {0}",
-                      hints.nics.empty() ? "NCCL_SOCKET_IFNAME" : "WEFT_NICS", list, address, describe(interfaces));
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& it) {
+    return std::tuple(it.interface, it.grade, it.address.ip.isLinkLocal(), it.isV6());
+  });
+  return candidates;
 }
 
-bool isExcluded(const NetInterface& interface, const NicHints& hints) {
-  const std::vector<std::string_view> names = base::split(hints.excluded, ',');
-  return std::find(names.begin(), names.end(), interface.name) != names.end();
+// A NIC without carrier never causes another to be left out.
+uint32_t fastestOf(const Candidates& candidates, Grade grade) {
+  const auto hasCarrier = [&](const Candidate& it) { return it.grade == grade && it.interface->carrier; };
+  const bool anyCarrier = std::ranges::any_of(candidates, hasCarrier);
+  uint32_t fastest = 0;
+  for (const Candidate& it : candidates) {
+    if (it.grade == grade && (it.interface->carrier || !anyCarrier)) fastest = std::max(fastest, it.speedMbps);
+  }
+  return fastest;
 }
 
-// aws-ofi-nccl ignores NCCL_SOCKET_IFNAME, so its scripts may name an interface there for NCCL's bootstrap and also
-// exclude it by OFI_NCCL_EXCLUDE_TCP_IF. If that leaves no interface, NCCL_SOCKET_IFNAME is ignored.
-NameFilter filterFor(const std::vector<NetInterface>& interfaces, const NicHints& hints) {
-  const NameFilter filter(hints.interfaceList());
-  const auto admitsOne = [&](bool excluded) {
-    return std::any_of(interfaces.begin(), interfaces.end(), [&](const NetInterface& interface) {
-      return !interface.addresses.empty() && filter.admits(interface.name) && isExcluded(interface, hints) == excluded;
-    });
+// Someone has set up a port that has an address in 169.254/16, so it counts in full where it is the fastest.
+void promoteFastLinkLocal(Candidates& candidates) {
+  const uint32_t toBeat = fastestOf(candidates, Grade::Ordinary);
+  for (Candidate& it : candidates) {
+    const bool isFastPort = it.interface->kind == NicKind::Physical && it.interface->speedMbps > toBeat;
+    if (it.grade == Grade::LinkLocal && !it.isV6() && isFastPort && toBeat != 0) it.grade = Grade::Ordinary;
+  }
+}
+
+void markMembers(Candidates& candidates, Grade best, bool named) {
+  const uint32_t fastest = named ? kAssumedSpeedMbps : fastestOf(candidates, best);
+  // A port's address may be on a VLAN or a macvlan that comes after it, so the grades take turns.
+  for (auto grade = static_cast<int>(best); grade <= static_cast<int>(Grade::Member); ++grade) {
+    for (Candidate& it : candidates) {
+      const bool fits = named ? it.grade <= std::max(best, Grade::Loopback)
+                              : it.grade == best && (it.speedMbps >= fastest || it.speedIsUnknown());
+      const auto hasThePort = [&](const Candidate& other) { return !other.standby && other.port() == it.port(); };
+      if (static_cast<int>(it.grade) != grade || !fits || std::ranges::any_of(candidates, hasThePort)) continue;
+      it.standby = false;
+      if (it.speedIsUnknown()) it.speedMbps = fastest;
+    }
+  }
+}
+
+// Whether an address can reach a peer that those before it cannot.
+bool addsAWay(const Candidate& it, const Candidates& before) {
+  const bool isLinkLocal = it.address.ip.isLinkLocal();
+  if (it.grade >= Grade::LastResort || (isLinkLocal && (it.grade == Grade::Tunnel || !it.interface->carrier))) {
+    return false;
+  }
+  const auto onPort = [&](const Candidate& other) { return other.port() == it.port(); };
+  const auto covers = [&](const Candidate& other) {
+    const bool sameSubnet = other.address.ip.sharesPrefix(it.address.ip, other.address.prefixBits);
+    return onPort(other) && (sameSubnet || (isLinkLocal && it.isV6() && !other.address.ip.isLinkLocal()));
   };
-  return hints.nics.empty() && admitsOne(true) && !admitsOne(false) ? NameFilter("") : filter;
+  return std::ranges::none_of(before, covers) && std::ranges::count_if(before, onPort) < kMostAddressesPerPort;
+}
+
+// A tunnel may leave by any port, and a VLAN or a macvlan leaves by its parent.
+bool mayUseExcludedPort(const Candidate& it, const std::vector<NetInterface>& interfaces,
+                        const AllowedAddresses& allowed) {
+  return std::ranges::any_of(interfaces, [&](const NetInterface& other) {
+    const bool isBelow = it.grade == Grade::Tunnel ? other.kind == NicKind::Physical && !other.addresses.empty()
+                                                   : other.name == it.port();
+    return isBelow && other.up && allowed.excludes(other);
+  });
+}
+
+NicKind kindOf(const Candidate& it, const std::vector<NetInterface>& interfaces, const AllowedAddresses& allowed) {
+  if (it.interface->kind == NicKind::HostAddress) return NicKind::HostAddress;
+  if (allowed.areNamed()) return NicKind::Physical;
+  return it.standby && mayUseExcludedPort(it, interfaces, allowed) ? NicKind::LastResort : it.interface->kind;
 }
 
 }  // namespace
 
-NameFilter::NameFilter(std::string_view list) {
-  list = base::trim(list);
-  excludes_ = list.starts_with('^');
-  if (excludes_) list.remove_prefix(1);
-  exact_ = list.starts_with('=');
-  if (exact_) list.remove_prefix(1);
-  for (const std::string_view item : base::split(list, ',')) {
-    const std::string_view name = item.substr(0, item.find(':'));
-    if (!name.empty()) names_.emplace_back(name);
-  }
-}
-
-bool NameFilter::admits(std::string_view name) const {
-  const auto matches = [&](const std::string& listed) { return exact_ ? name == listed : name.starts_with(listed); };
-  return names_.empty() || std::any_of(names_.begin(), names_.end(), matches) != excludes_;
-}
-
 Result<std::vector<ChosenInterface>> chooseInterfaces(const std::vector<NetInterface>& interfaces,
                                                       const NicHints& hints) {
-  const NameFilter filter = filterFor(interfaces, hints);
-  std::vector<Candidate> candidates;
-  Kind best = Kind::Member;
-  for (const NetInterface& interface : interfaces) {
-    const auto address = bestAddress(interface, hints.ipv4Only ? Family::V4 : hints.family);
-    if (!interface.up || !address || !filter.admits(interface.name) || isExcluded(interface, hints)) continue;
-    candidates.push_back({&interface, *address, kindOf(interface, address->ip)});
-    best = std::min(best, candidates.back().kind);
+  const AllowedAddresses allowed(interfaces, hints);
+  Candidates candidates = listCandidates(interfaces, allowed);
+  promoteFastLinkLocal(candidates);
+  Grade best = Grade::Member;
+  for (const Candidate& it : candidates) best = std::min(best, it.grade);
+  if (candidates.empty() || (best == Grade::Member && !allowed.areNamed())) {
+    return failure(Status::SystemError, allowed.explainNone());
   }
+  markMembers(candidates, best, allowed.areNamed());
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& it) {
+    return it.standby ? std::tuple(true, it.grade, ~it.speedMbps) : std::tuple(false, Grade::Ordinary, 0U);
+  });
 
-  const Kind worstUsed = filter.isAllowList() ? std::max(best, Kind::Loopback) : std::min(best, Kind::Loopback);
-  std::erase_if(candidates, [&](const Candidate& it) { return it.kind > worstUsed; });
-  if (candidates.empty()) return failure(Status::SystemError, explainNoInterface(interfaces, hints));
-  const uint32_t speedIfUnknown = filter.isAllowList() ? kAssumedSpeedMbps : keepFastest(candidates);
-
+  Candidates kept;
   std::vector<ChosenInterface> chosen;
-  chosen.reserve(candidates.size());
   for (const Candidate& it : candidates) {
-    chosen.push_back({it.interface->name, it.address, it.speedIsUnknown() ? speedIfUnknown : it.speedMbps(),
-                      it.interface->pciAddress});
+    if (it.standby && !addsAWay(it, kept)) continue;
+    kept.push_back(it);
+    const auto firstOnPort = std::ranges::find(kept, it.port(), &Candidate::port) - kept.begin();
+    chosen.push_back({it.interface->name, it.address, it.speedMbps, it.interface->pciAddress,
+                      kindOf(it, interfaces, allowed), static_cast<uint8_t>(firstOnPort + 1), it.standby});
   }
   return chosen;
 }

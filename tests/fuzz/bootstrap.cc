@@ -7,7 +7,10 @@ namespace weft::fuzz {
 namespace {
 
 void pairWith(const link::PeerInfo& info) {
-  const std::vector<base::IpAddress> remote(info.bootstrapAddresses.begin(), info.bootstrapAddresses.end());
+  std::vector<fabric::Nic> remote(info.nics.begin(), info.nics.end());
+  for (size_t i = 0; i < std::min(remote.size(), info.bootstrapAddresses.size()); ++i) {
+    remote[i].ip = info.bootstrapAddresses[i];
+  }
   std::vector<link::Path> paths = link::planPaths({info.nics.begin(), info.nics.size()}, remote);
   link::aimPaths(paths, info.workers);
   require(paths.size() <= link::kMaxRails, "there are too many paths");

@@ -74,7 +74,7 @@ Hazards drawHazards(Random& random) {
 
 // All hosts have plane 0, so that any two share a rail.
 std::vector<NicPlan> drawNics(Random& random, size_t count, bool uneven) {
-  std::vector<size_t> planes(std::min(count + random.below(2), fabric::kMaxNics));
+  std::vector<size_t> planes(std::min(count + random.below(2), fabric::kMaxMembers));
   std::iota(planes.begin(), planes.end(), 0);
   if (planes.size() > count) planes.erase(planes.begin() + static_cast<ptrdiff_t>(random.between(1, count)));
   random.shuffle(planes);
@@ -95,7 +95,7 @@ std::vector<HostPlan> drawHosts(Random& random, const fabric::Traits& traits, co
   const size_t usualNics = random.oneOf<size_t>({1, 2, 2, 2, 3, 3, 4, 8});
   const bool uneven = random.chance(0.6);
   for (HostPlan& host : hosts) {
-    host.nics = drawNics(random, random.chance(0.7) ? usualNics : random.spread(1, fabric::kMaxNics), uneven);
+    host.nics = drawNics(random, random.chance(0.7) ? usualNics : random.spread(1, fabric::kMaxMembers), uneven);
     if (takesWorkers(traits) && random.chance(0.35)) host.workers = random.between(1, 3);
   }
   return hosts;

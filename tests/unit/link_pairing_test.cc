@@ -20,19 +20,22 @@ IpAddress ip(size_t subnet, size_t host) {
 // Each NIC is on a subnet drawn from the given range.
 struct Ends {
   Ends(size_t firstLocal, size_t lastLocal, size_t firstRemote, size_t lastRemote) {
-    for (size_t i = draw(1, fabric::kMaxNics); i > 0; --i)
+    for (size_t i = draw(1, fabric::kMaxMembers); i > 0; --i)
       local.push_back({"", ip(draw(firstLocal, lastLocal), i), 24});
-    for (size_t i = draw(1, fabric::kMaxNics); i > 0; --i) remote.push_back(ip(draw(firstRemote, lastRemote), 100 + i));
+    for (size_t i = draw(1, fabric::kMaxMembers); i > 0; --i)
+      remote.push_back({"", ip(draw(firstRemote, lastRemote), 100 + i), 24});
   }
 
-  [[nodiscard]] bool neighbours(size_t near, size_t far) const { return local[near].ip.sharesPrefix(remote[far], 24); }
+  [[nodiscard]] bool neighbours(size_t near, size_t far) const {
+    return local[near].ip.sharesPrefix(remote[far].ip, 24);
+  }
   [[nodiscard]] bool hasNeighbour(size_t near) const {
     return std::any_of(remote.begin(), remote.end(),
-                       [&](const IpAddress& far) { return local[near].ip.sharesPrefix(far, 24); });
+                       [&](const fabric::Nic& far) { return local[near].ip.sharesPrefix(far.ip, 24); });
   }
 
   std::vector<fabric::Nic> local;
-  std::vector<IpAddress> remote;
+  std::vector<fabric::Nic> remote;
 };
 
 TEST_CASE("a NIC whose subnet the peer shares is used, and pairs within that subnet at every turn") {
@@ -108,7 +111,7 @@ TEST_CASE("a way that the peer has found can be followed, by one path of that NI
 TEST_CASE("loopback pairs only with loopback, and IPv4 not with IPv6") {
   const std::vector<fabric::Nic> local{{"eth0", ip(0, 1), 24}};
   for (const char* far : {"127.0.0.1", "fd00::1"}) {
-    CHECK(planPaths(local, std::vector{IpAddress::parse(far).value()}).empty());
+    CHECK(planPaths(local, std::vector<fabric::Nic>{{"", IpAddress::parse(far).value()}}).empty());
   }
 }
 

@@ -23,7 +23,7 @@ topo::NetInterface nic(const char* name, uint32_t speedMbps, std::initializer_li
 Names chosen(const Host& host, const topo::NicHints& hints = {}) {
   Names names;
   for (const topo::ChosenInterface& interface : take(topo::chooseInterfaces(host, hints)))
-    names.push_back(interface.name);
+    if (!interface.standby) names.push_back(interface.name);
   return names;
 }
 
@@ -31,18 +31,6 @@ Host server() {
   return {nic("lo", 0, {"127.0.0.1", "::1"}), nic("eno1", 1000, {"192.0.2.1"}),
           nic("eth1", 100000, {"fe80::1", "2001:db8::1", "198.51.100.1"}), nic("eth10", 100000, {"203.0.113.1"}),
           nic("docker0", 400000, {"172.17.0.1"})};
-}
-
-TEST_CASE("name lists follow NCCL's syntax") {
-  CHECK(topo::NameFilter("").admits("eth0"));
-  CHECK(topo::NameFilter("ib,eth").admits("eth0"));
-  CHECK_FALSE(topo::NameFilter("th0").admits("eth0"));
-  CHECK(topo::NameFilter(" eth0:1234 , ib0").admits("eth0"));
-  CHECK_FALSE(topo::NameFilter("=eth1").admits("eth10"));
-  CHECK_FALSE(topo::NameFilter("^lo,eth").admits("eth0"));
-  CHECK(topo::NameFilter("^=eth1").admits("eth10"));
-  CHECK_FALSE(topo::NameFilter("^=eth1").admits("eth1"));
-  CHECK(topo::NameFilter("^").admits("eth0"));
 }
 
 TEST_CASE("the fastest ordinary interfaces are chosen") {

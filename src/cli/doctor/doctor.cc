@@ -45,14 +45,25 @@ void reportWarnings(DoctorReport& report) {
   for (const std::string& line : keptWarnings) report.problems.push_back(problemFrom(false, line));
 }
 
+std::string remarkOn(const fabric::Nic& nic) {
+  if (nic.role == fabric::NicRole::Neighbour) return "of another device";
+  constexpr std::array kByKind{"", "the host's address", "virtual", "a tunnel", "a last resort"};
+  return nic.ip.isLoopback() ? "" : kByKind.at(static_cast<size_t>(nic.kind));
+}
+
+DoctorReport::Nic describeNic(const fabric::Nic& nic, const std::string& pciAddress) {
+  const bool hasIp = nic.ip.family != base::IpAddress::Family::None;
+  return {nic.name, hasIp ? base::format("{}/{}", nic.ip.text(), nic.prefixBits) : "", pciAddress, nic.speedMbps,
+          remarkOn(nic)};
+}
+
 DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index, bool hasGpu) {
   const ofi::DeviceInfo& found = runtime.provider().devices()[index];
   DoctorReport::Device device{found.name, found.speedMbps};
   for (const fabric::Nic& nic : found.nics) {
-    const bool hasIp = nic.ip.family != base::IpAddress::Family::None;
-    device.nics.push_back({nic.name, hasIp ? base::format("{}/{}", nic.ip.text(), nic.prefixBits) : "",
-                           runtime.provider().locations()[index].nics[device.nics.size()], nic.speedMbps});
+    device.nics.push_back(describeNic(nic, runtime.provider().locations()[index].nics[device.nics.size()]));
   }
+  for (const fabric::Nic& nic : found.standbys) device.standbys.push_back(describeNic(nic, ""));
   const fabric::GpuDirect& direct = runtime.gpuDirect(index);
   const std::string obstacle = hasGpu ? direct.obstacle : "there is no GPU that CUDA or HIP can use";
   device.gpuDirect = {direct.works(), direct.works() ? "" : obstacle};

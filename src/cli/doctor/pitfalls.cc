@@ -80,7 +80,8 @@ void examineNics(bool overSockets, DoctorReport& report) {
     if (!interface.carrier) {
       report.warn(interface.name + " has no carrier",
                   "check its cable and its switch port, or leave it out with WEFT_NICS");
-    } else if (interface.loopback && report.devices.size() == 1 && report.devices.front().nics.size() == 1) {
+    } else if (interface.loopback && report.devices.size() == 1 && report.devices.front().nics.size() == 1 &&
+               report.devices.front().nics.front().remark.empty()) {
       report.warn("the only NIC is loopback, which reaches no other host",
                   "bring up a NIC with an address, and make sure that WEFT_NICS and NCCL_SOCKET_IFNAME admit it");
     }

@@ -54,13 +54,15 @@ class DoctorText {
     addTreeLine("  ", siblingsLeft,
                 base::format("device {}: {}, {:g} Gbit/s{}", index, device.name, device.speedMbps / 1000.0,
                              device.gpuDirect.works ? ", GPUDirect" : ""));
-    size_t left = device.nics.size();
-    for (const DoctorReport::Nic& nic : device.nics) {
-      std::vector<std::string> facts{"NIC " + nic.name, nic.address, nic.pciAddress,
-                                     base::format("{:g} Gbit/s", nic.speedMbps / 1000.0)};
+    size_t left = device.nics.size() + device.standbys.size();
+    const auto addNic = [&](const char* title, const DoctorReport::Nic& nic) {
+      std::vector<std::string> facts{title + nic.name, nic.address, nic.pciAddress,
+                                     base::format("{:g} Gbit/s", nic.speedMbps / 1000.0), nic.remark};
       std::erase(facts, "");
       addTreeLine(siblingsLeft > 0 ? "  |   " : "      ", --left, base::join(facts));
-    }
+    };
+    for (const DoctorReport::Nic& nic : device.nics) addNic("NIC ", nic);
+    for (const DoctorReport::Nic& nic : device.standbys) addNic("standby ", nic);
   }
 
   void addHost() {

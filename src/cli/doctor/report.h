@@ -29,12 +29,14 @@ struct DoctorReport {
     std::string address;  // empty on fabrics without IP
     std::string pciAddress;
     uint32_t speedMbps = 0;
+    std::string remark{};  // what it is, unless it is just a port
   };
 
   struct Device {
     std::string name;
     uint32_t speedMbps = 0;
     std::vector<Nic> nics{};
+    std::vector<Nic> standbys{};
     Capability gpuDirect{};
     Capability dmaBuf{};
   };

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/text.h"
-#include "link/rail/pairing.h"
 
 namespace weft::link {
 namespace {
@@ -41,23 +40,24 @@ void BootstrapConnection::tick(bool socketsMayBeDead) {
 }
 
 void BootstrapConnection::connectOnLikeliestPath() {
-  const std::vector<Path> paths = planPaths(device_.setup.bootstrap->interfaces(), addresses_);
-  if (!paths.empty()) connect(paths.front().local, addresses_[paths.front().remote]);
+  const Dial dial = reached_.value_or(plan().likeliest());
+  connect(dial.from, dial.to);
 }
 
-// From each interface, since the kernel's own choice may be the dead one; and with the kernel's choice, since the
-// way to the peer may lead through none of ours.
 void BootstrapConnection::connectOnAllPaths() {
-  std::vector<Path> paths = planPaths(device_.setup.bootstrap->interfaces(), addresses_);
-  aimPaths(paths, rounds_ - 1);
-  for (const Path& path : paths) connect(path.local, addresses_[path.remote]);
-  for (const base::IpAddress& address : addresses_) connect(std::nullopt, address);
+  for (const Dial& dial : plan().all(rounds_ - 1)) connect(dial.from, dial.to);
+}
+
+bool BootstrapConnection::refusedWhereLikely() const {
+  return std::ranges::all_of(plan().likelyAddresses(), [&](const base::IpAddress& address) {
+    return std::ranges::find(refusing_, address) != refusing_.end();
+  });
 }
 
 void BootstrapConnection::connect(std::optional<size_t> from, const base::IpAddress& to) {
   const fabric::SocketId socket = device_.setup.bootstrap->connect(from, to, port_, hello_);
   device_.socketOwners[socket] = cookie_;
-  attempts_.push_back({socket, to});
+  attempts_.push_back({socket, {from, to}});
 }
 
 void BootstrapConnection::adopt(fabric::SocketId socket) {
@@ -71,7 +71,7 @@ void BootstrapConnection::adopt(fabric::SocketId socket) {
 
 void BootstrapConnection::onAccepted(fabric::SocketId socket) {
   const auto accepted = std::ranges::find(attempts_, socket, &Attempt::socket);
-  reached_ = accepted->address;
+  reached_ = accepted->dial;
   attempts_.erase(accepted);
   closeAttempts();
   if (ownSocket_ && std::erase(sockets_, *ownSocket_) > 0) close(*ownSocket_);
@@ -98,7 +98,7 @@ std::optional<base::IpAddress> BootstrapConnection::onLost(fabric::SocketId sock
   }
   const auto lost = std::ranges::find(attempts_, socket, &Attempt::socket);
   if (lost == attempts_.end()) return std::nullopt;
-  const base::IpAddress address = lost->address;
+  const base::IpAddress address = lost->dial.to;
   attempts_.erase(lost);
   if (error != 0) lastError_ = error;
   if (rounds_ == 1) nextRoundAt_ = {};

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "link/bootstrap/dial_plan.h"
 #include "link/device_state.h"
 
 namespace weft::link {
@@ -42,16 +43,19 @@ class BootstrapConnection {
 
   [[nodiscard]] bool isAttempt(fabric::SocketId socket) const;
   [[nodiscard]] bool refusedEverywhere() const { return refusing_.size() == addresses_.size(); }
-  [[nodiscard]] bool hasReached(const base::IpAddress& address) const { return reached_ == address; }
+  // Whether all those addresses have refused that are unlikely to be some other host's.
+  [[nodiscard]] bool refusedWhereLikely() const;
+  [[nodiscard]] bool hasReached(const base::IpAddress& address) const { return reached_ && reached_->to == address; }
   // For an error message.
   [[nodiscard]] std::string describeAttempts() const;
 
  private:
   struct Attempt {
     fabric::SocketId socket;
-    base::IpAddress address;
+    Dial dial;
   };
 
+  [[nodiscard]] DialPlan plan() const { return {device_.setup.bootstrap->interfaces(), addresses_}; }
   void connect(std::optional<size_t> from, const base::IpAddress& to);
   void connectOnLikeliestPath();
   void connectOnAllPaths();
@@ -70,7 +74,7 @@ class BootstrapConnection {
   size_t rounds_ = 0;  // of attempts, since there last was a good socket
   Time nextRoundAt_{};
   std::vector<base::IpAddress> refusing_;
-  std::optional<base::IpAddress> reached_;
+  std::optional<Dial> reached_;
   int lastError_ = 0;
 };
 

@@ -14,7 +14,7 @@ using base::IpAddress;
 // Magic, version and checksum keep their place in every version.
 constexpr uint32_t kMagic = 0x74666557;  // "Weft"
 constexpr size_t kPrefixBytes = 10;
-constexpr size_t kFixedBytes = kPrefixBytes + 22;  // device, listener, port, count, families, length of the host name
+constexpr size_t kFixedBytes = kPrefixBytes + 23;  // device, listener, port, count, families, length of the host name
 
 uint32_t checksum(const Handle& handle) {
   uint32_t hash = 2166136261U;  // FNV-1a
@@ -24,18 +24,28 @@ uint32_t checksum(const Handle& handle) {
   return hash;
 }
 
-// An address is stored as the bytes in which it differs from the one before.
+// An address is stored as the bytes in which it differs from the last one of its family.
 uint16_t differingBytes(const IpAddress& address, const IpAddress& previous) {
   unsigned mask = 0;
   for (size_t i = 0; i < address.bytes.size(); ++i) mask |= (address.bytes[i] != previous.bytes[i] ? 1U : 0U) << i;
   return static_cast<uint16_t>(mask);
 }
 
+class LastAddresses {
+ public:
+  IpAddress& of(IpAddress::Family family) { return family == IpAddress::Family::V6 ? v6_ : v4_; }
+
+ private:
+  IpAddress v4_{IpAddress::Family::V4};
+  IpAddress v6_{IpAddress::Family::V6};
+};
+
 size_t addressesThatFit(const IpAddresses& addresses) {
   size_t room = sizeof(Handle) - kFixedBytes;
-  IpAddress previous;
+  LastAddresses last;
   size_t count = 0;
   for (const IpAddress& address : addresses) {
+    IpAddress& previous = last.of(address.family);
     const size_t bytes = sizeof(uint16_t) + static_cast<size_t>(std::popcount(differingBytes(address, previous)));
     if (bytes > room) break;
     room -= bytes;
@@ -49,9 +59,10 @@ void writeAddresses(base::Writer& writer, const IpAddresses& addresses) {
   const std::span kept(addresses.begin(), addressesThatFit(addresses));
   unsigned v6Mask = 0;
   for (size_t i = 0; i < kept.size(); ++i) v6Mask |= (kept[i].family == IpAddress::Family::V6 ? 1U : 0U) << i;
-  writer(static_cast<uint8_t>(kept.size()), static_cast<uint8_t>(v6Mask));
-  IpAddress previous;
+  writer(static_cast<uint8_t>(kept.size()), static_cast<uint16_t>(v6Mask));
+  LastAddresses last;
   for (const IpAddress& address : kept) {
+    IpAddress& previous = last.of(address.family);
     writer(differingBytes(address, previous));
     for (size_t i = 0; i < address.bytes.size(); ++i) {
       if (address.bytes[i] != previous.bytes[i]) writer(address.bytes[i]);
@@ -62,13 +73,13 @@ void writeAddresses(base::Writer& writer, const IpAddresses& addresses) {
 
 IpAddresses readAddresses(base::Reader& reader) {
   uint8_t count = 0;
-  uint8_t v6Mask = 0;
+  uint16_t v6Mask = 0;
   reader(count, v6Mask);
   IpAddresses addresses;
   if (!reader.require(count >= 1 && count <= fabric::kMaxNics)) return addresses;
-  IpAddress address;
+  LastAddresses last;
   for (unsigned index = 0; index < count; ++index) {
-    address.family = (v6Mask & 1U << index) != 0 ? IpAddress::Family::V6 : IpAddress::Family::V4;
+    IpAddress& address = last.of((v6Mask & 1U << index) != 0 ? IpAddress::Family::V6 : IpAddress::Family::V4);
     uint16_t differing = 0;
     reader(differing);
     for (size_t i = 0; i < address.bytes.size(); ++i) {

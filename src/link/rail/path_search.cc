@@ -7,7 +7,7 @@ namespace weft::link {
 
 RailMask PathSearch::tick() {
   // Turns grow longer after each pass over all NICs, in case the peer is far away or busy.
-  const Time turnLength = std::min<Time>(300ms * static_cast<int64_t>(1 + turn_ / fabric::kMaxNics), 2s);
+  const Time turnLength = std::min<Time>(300ms * static_cast<int64_t>(1 + turn_ / fabric::kMaxMembers), 2s);
   const bool everyNicReachesAll = device_.nics[0].ip.family == base::IpAddress::Family::None;
   // A device that searched for itself would follow its own heartbeats back, and never keep a path until the echo came.
   const bool isSelf = rails_.remote().device == device_.info.device;

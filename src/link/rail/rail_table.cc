@@ -23,15 +23,11 @@ constexpr bool mayChange(RailState from, RailState to) {
 
 void RailTable::plan(const PeerInfo& remote) {
   remote_ = &remote;
-  std::vector<base::IpAddress> addresses;
-  std::vector<std::string> names;
-  for (const fabric::Nic& nic : remote.nics) {
-    addresses.push_back(nic.ip);
-    names.push_back(describeNic(nic));
-  }
-  paths_ = planPaths(device_.nics, addresses);
+  paths_ = planPaths(device_.nics, {remote.nics.begin(), remote.nics.size()}, device_.setup.domain);
   for (Rail& rail : rails_) rail.changedAt = device_.now();
   if (!paths_.empty()) return;
+  std::vector<std::string> names;
+  for (const fabric::Nic& nic : remote.nics) names.push_back(describeNic(nic));
   peer_.fail({Status::InvalidUsage,
               base::format("{} has only {}, which {} here cannot reach; choose NICs of one network and address "
                            "family with WEFT_NICS",

@@ -1,0 +1,15 @@
+// The NICs of a provider that drives hardware, as far as the user's settings allow them.
+#pragma once
+
+#include <vector>
+
+#include "ofi/provider_info.h"
+
+namespace weft::ofi {
+
+// `entries` come from fi_getinfo, which lists each NIC once per address and variant. Fills in the provider's NICs and
+// warnings. An error's message is worded to follow the provider's name.
+Result<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
+                            const std::vector<topo::NetInterface>& interfaces, ProviderInfo& provider);
+
+}  // namespace weft::ofi

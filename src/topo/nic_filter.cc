@@ -1,0 +1,77 @@
+#include "topo/nic_filter.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.h"
+
+namespace weft::topo {
+
+NicFilter::NicFilter(std::string_view list, std::span<const NicIdentity> known) {
+  // Quotes reach us from files of variables, which no shell has read.
+  std::string plain(list);
+  std::ranges::replace_if(
+      plain, [](char c) { return c == ' ' || c == '"' || c == '\''; }, ',');
+  std::optional<Entry> first;
+  for (const std::string_view item : base::split(plain, ',')) {
+    const std::string_view marks = item.substr(0, item.find_first_not_of("^="));
+    const auto has = [&](char mark) { return marks.find(mark) != std::string_view::npos; };
+    Entry entry{std::string(item.substr(marks.size())), has('^'), has('=')};
+    if (!first) first = entry;
+    entry.excludes |= first->excludes;
+    entry.exact |= first->exact;
+    if (!entry.parseSubnet()) entry.parseName(known);
+    if (entry.subnet || !entry.name.empty()) entries_.push_back(std::move(entry));
+  }
+}
+
+bool NicFilter::Entry::parseSubnet() {
+  const size_t slash = text.find('/');
+  const std::optional<base::IpAddress> address = base::IpAddress::parse(text.substr(0, slash));
+  if (!address) return false;
+  const unsigned allBits = prefixBits = address->family == base::IpAddress::Family::V4 ? 32 : 128;
+  if (slash != std::string::npos) {
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(&text[slash + 1], end, prefixBits);
+    if (error != std::errc() || stop != end || prefixBits > allBits) return false;
+  }
+  subnet = address;
+  return true;
+}
+
+void NicFilter::Entry::parseName(std::span<const NicIdentity> known) {
+  name = text;
+  const size_t colon = text.find(':');
+  const bool isLabel = std::ranges::any_of(known, [&](const NicIdentity& nic) { return matches(nic); });
+  if (colon == std::string::npos || isLabel || text.find('/') != std::string::npos) return;
+  name.resize(colon);
+  std::from_chars(&text[colon + 1], text.data() + text.size(), port);
+}
+
+bool NicFilter::Entry::matches(const NicIdentity& nic) const {
+  if (subnet) return subnet->sharesPrefix(nic.ip, prefixBits);
+  const auto isNamed = [&](const std::string& other) { return exact ? other == name : other.starts_with(name); };
+  return (isNamed(nic.name) && (port == 0 || nic.port == 0 || port == nic.port)) ||
+         (excludes && isNamed(nic.interface));
+}
+
+bool NicFilter::admits(const NicIdentity& nic) const {
+  const auto listed = [&](bool excludes) {
+    return std::ranges::any_of(entries_, [&](const Entry& it) { return it.excludes == excludes && it.matches(nic); });
+  };
+  return !listed(true) && (!isAllowList() || listed(false));
+}
+
+bool NicFilter::isAllowList() const { return !std::ranges::all_of(entries_, &Entry::excludes); }
+
+std::vector<NicFilter::Unmatched> NicFilter::unmatched(std::span<const NicIdentity> nics) const {
+  std::vector<Unmatched> found;
+  for (const Entry& entry : entries_) {
+    if (std::ranges::none_of(nics, [&](const NicIdentity& nic) { return entry.matches(nic); })) {
+      found.push_back({entry.text, entry.excludes});
+    }
+  }
+  return found;
+}
+
+}  // namespace weft::topo
