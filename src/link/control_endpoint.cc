@@ -7,6 +7,7 @@ namespace weft::link {
 namespace {
 
 constexpr size_t kMostPostedPackets = 256;
+constexpr Time kLongestPacketTime = 2s;
 // Faults come in bunches, and every peer has to connect again after a replacement.
 constexpr Time kReplaceAfter = 3s;
 constexpr Time kReplaceAtTheLatest = 30s;
@@ -16,6 +17,7 @@ constexpr Time kReplaceAtTheLatest = 30s;
 // A failed receive is posted again only at the next tick, so an endpoint that fails them all does not keep us spinning.
 void PostedPacket::complete(const fabric::Completion& completion) {
   bytes = completion.value;
+  owner.latestFilled_ = std::max(owner.latestFilled_, std::exchange(post, 0));
   (completion.error == 0 && bytes <= space.bytes ? owner.arrived_ : owner.unposted_).pushBack(*this);
 }
 
@@ -34,6 +36,14 @@ bool ControlEndpoint::open(size_t buffers) {
 
 void ControlEndpoint::replaceTx(std::unique_ptr<fabric::Endpoint> endpoint) {
   tx_ = std::make_shared<TxEndpoint>(TxEndpoint{std::move(endpoint)});
+}
+
+void ControlEndpoint::watchBuffers(Time now) {
+  if (now < nextLookAt_ || old_) return;
+  nextLookAt_ = now + kLongestPacketTime;
+  const uint64_t overtaken = std::exchange(overtaken_, latestFilled_);
+  const auto isHeld = [&](const PostedPacket& buffer) { return buffer.post != 0 && buffer.post < overtaken; };
+  if (std::ranges::any_of(buffers_, isHeld)) noteDeadConnection(now);
 }
 
 void ControlEndpoint::noteDeadConnection(Time now) {
@@ -60,6 +70,7 @@ void ControlEndpoint::replace(std::unique_ptr<fabric::Endpoint> endpoint, Time c
 void ControlEndpoint::tick(Time now) {
   if (old_ && now >= closeOldAt_) {
     old_.reset();
+    overtaken_ = 0;
     surplusBuffers_ = oldBuffers_;
   }
   replenish();
@@ -93,7 +104,10 @@ void ControlEndpoint::replenish() {
 }
 
 bool ControlEndpoint::post(PostedPacket& buffer) {
-  if (own_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) return true;
+  if (own_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) {
+    buffer.post = ++posts_;
+    return true;
+  }
   unposted_.pushBack(buffer);
   return false;
 }

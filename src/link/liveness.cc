@@ -30,11 +30,10 @@ void Liveness::onRefused(const base::IpAddress& address) {
   if (isConnecting() && connection_.refusedEverywhere()) return failAsRefused(address.isLoopback());
   const bool isThePeers =
       connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere();
-  if (refusal_ || (!isThePeers && rails_.table().hasReachedAny())) return;
-  const Time grace = !isThePeers                     ? kFirstContactGrace
-                     : connection_.wasClosedByPeer() ? kGraceAfterEndOfFile
-                                                     : kRefusalGrace;
-  refusal_ = {device_.now() + grace, rails_.heartbeats().monitor().round()};
+  if (refusal_ || (!isThePeers && (rails_.table().hasReachedAny() || !connection_.refusedWhereLikely()))) return;
+  const Time graceForThePeers = connection_.wasClosedByPeer() ? kGraceAfterEndOfFile : kRefusalGrace;
+  refusal_ = {device_.now() + (isThePeers ? graceForThePeers : kFirstContactGrace),
+              rails_.heartbeats().monitor().round()};
 }
 
 void Liveness::failAsRefused(bool onLoopback) {

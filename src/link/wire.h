@@ -31,7 +31,10 @@ struct Layout<fabric::Address> {
 
 template <>
 struct Layout<fabric::Nic> {
-  static void fields(auto& self, auto& io) { io(self.name, self.ip, self.prefixBits, self.speedMbps); }
+  static void fields(auto& self, auto& io) {
+    io(self.name, self.ip, self.prefixBits, self.speedMbps, self.role, self.kind, self.port, self.routed);
+    io.require(self.role <= fabric::NicRole::Spare && self.kind <= NicKind::LastResort);
+  }
 };
 
 }  // namespace weft::base
@@ -41,7 +44,7 @@ namespace weft::link {
 // Covers every layer's messages. Raise it with any change to them.
 inline constexpr uint16_t kWireVersion = 6;
 
-inline constexpr size_t kMaxRails = 8;
+inline constexpr size_t kMaxRails = fabric::kMaxMembers + 2;  // so that a full device has standbys too
 inline constexpr size_t kMaxLanes = 32;
 inline constexpr size_t kMaxReasonBytes = 512;
 
@@ -135,7 +138,7 @@ struct PacketHeader {
   uint64_t cookie = 0;
   uint64_t sequence = 0;      // from 1; 0 for a packet that is neither acknowledged nor sent again
   uint64_t acknowledged = 0;  // every packet up to this one has arrived
-  // These two are zero unless the traits say needsChecksums. See Packet::seal.
+  // These two are zero unless the traits say needsChecksums.
   uint32_t checksum = 0;  // of all that follows it
   uint8_t rail = 0;       // in the sender's numbering: the one to blame if the checksum is wrong
 

@@ -144,10 +144,10 @@ bool FaultInjector::excusesFailedFlush(size_t host) {
   return !cluster_.hosts[host].plan().driverFlushes && mayTimeOut(host, pair(host, host).someRailSilent);
 }
 
-// A copy into GPU memory can use any NIC, so only the silence of all of them excuses its failure.
+// A copy into GPU memory can use any NIC, so its failure is excused only if none of them is sound.
 bool FaultInjector::excusesFailedCopy(size_t host) {
   account();
-  return mayTimeOut(host, pair(host, host).silent);
+  return mayTimeOut(host, pair(host, host).unsound);
 }
 
 bool FaultInjector::mayFailToConnect(size_t host, size_t other) {

@@ -73,7 +73,8 @@ void RailHistory::onLeaving(size_t rail) {
 
 void RailHistory::onBack(size_t rail) {
   Record& record = records_[rail];
-  if (std::exchange(record.findings, 0) > 0) {
+  record.findings = 0;
+  if (std::exchange(record.isConfirmed, false)) {
     base::info("rail {} to {} is back after {:.1f} s", rails_.describe(rail), peer_.name(),
                seconds(device_.now() - record.leftAt));
   }
@@ -82,7 +83,7 @@ void RailHistory::onBack(size_t rail) {
 }
 
 void RailHistory::onOutageEnded(size_t rail, bool crowded) {
-  countFailover(rail);
+  confirm(rail);
   if (++records_[rail].outages >= kOutagesOfAFlap * (crowded ? kEvidenceInACrowd : 1)) {
     onFound(rail, {RailFault::Flapping});
   }
@@ -101,7 +102,7 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
   }
   ++record.findings;
   if (!isCertain) return;
-  countFailover(rail);
+  confirm(rail);
   warn(rail, finding);
 }
 
@@ -109,7 +110,7 @@ void RailHistory::onSkipped(size_t rail) {
   Record& record = records_[rail];
   if (!rails_.path(rail).expected && !rails_.path(rail).proven) return;
   rails_.setFault(rail, RailFault::Silent);
-  if (record.findings++ == 0) record.leftAt = device_.now();
+  if (!std::exchange(record.isConfirmed, true)) record.leftAt = device_.now();
   if (record.warnedOf != RailFault::None) return;
   record.warnedOf = RailFault::Silent;
   const std::string& obstacle = rails_.obstacle();
@@ -125,7 +126,8 @@ Time RailHistory::holdDown(size_t rail) const {
   return level < 2 ? Time{} : base::Backoff::doubled(kFirstHoldDown, level - 2, longest);
 }
 
-void RailHistory::countFailover(size_t rail) {
+void RailHistory::confirm(size_t rail) {
+  records_[rail].isConfirmed = true;
   if (std::exchange(records_[rail].isFailover, false)) ++rails_.counters(rail).failovers;
 }
 

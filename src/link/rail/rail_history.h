@@ -43,13 +43,14 @@ class RailHistory {
     bool hadGrayFault = false;
     // These describe its present absence.
     Time leftAt{};
-    bool isFailover = false;  // it has left use, and that has not been counted yet
+    bool isFailover = false;   // it has left use, and that has not been counted yet
+    bool isConfirmed = false;  // it is more than a suspicion
     unsigned findings = 0;
     Finding latest;
     Time retestAt{};
   };
 
-  void countFailover(size_t rail);
+  void confirm(size_t rail);
   void warn(size_t rail, const Finding& finding);
   [[nodiscard]] std::string describeConsequence(size_t rail) const;
 

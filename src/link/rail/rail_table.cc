@@ -34,13 +34,7 @@ uint64_t turnOf(const PeerInfo& own, const PeerInfo& remote) {
 void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
   remote_ = &remote;
   controlAddresses_ = remote.control;
-  std::vector<base::IpAddress> addresses;
-  std::vector<std::string> names;
-  for (const fabric::Nic& nic : remote.nics) {
-    addresses.push_back(nic.ip);
-    names.push_back(describeNic(nic));
-  }
-  paths_ = planPaths(device_.nics, addresses);
+  paths_ = planPaths(device_.nics, {remote.nics.begin(), remote.nics.size()}, device_.setup.domain);
   const auto isLocal = [&](const Path& path) {
     return device_.traits.cpuCopies && device_.nics[path.local].ip == remote.nics[path.remote].ip;
   };
@@ -48,6 +42,8 @@ void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
   if (own.wantsFewRails || remote.wantsFewRails) leaveMostDormant();
   for (Rail& rail : rails_) rail.changedAt = device_.now();
   if (!paths_.empty()) return spreadControl(turnOf(own, remote));
+  std::vector<std::string> names;
+  for (const fabric::Nic& nic : remote.nics) names.push_back(describeNic(nic));
   peer_.fail({Status::InvalidUsage,
               base::format("{} has only {}, which {} here cannot reach; choose NICs of one network and address "
                            "family with WEFT_NICS",
