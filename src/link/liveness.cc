@@ -86,10 +86,10 @@ void Liveness::checkDelivery(Time stalledFor, const std::string& lastLaneFault) 
   if (timeout == Time{} || stalledFor < timeout || peer_.failed()) return;
   if (latestEcho() == 0 || rails_.heartbeats().silence() > timeout / 2) return failAsSilent();
   peer_.fail(
-      {Status::RemoteError,
-       base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s ({}). Likely cause: {}",
-                    peer_.name(), rails_.table().describeAll(), seconds(stalledFor),
-                    lastLaneFault.empty() ? "nothing arrives" : lastLaneFault, explainStall())});
+      {Status::RemoteError, base::format("{} answers heartbeats on {}, but no data has reached it for {:.0f} s, which "
+                                         "is WEFT_PEER_TIMEOUT ({}). Likely cause: {}",
+                                         peer_.name(), rails_.table().describeAll(), seconds(stalledFor),
+                                         lastLaneFault.empty() ? "nothing arrives" : lastLaneFault, explainStall())});
 }
 
 std::string Liveness::explainStall() const {

@@ -118,7 +118,6 @@ void FaultInjector::account() {
       const bool silent = stopped || !network.someRailWorks(host.index(), other.index());
       PairRecord& record = pair(host.index(), other.index());
       const bool unsound = stopped || !network.someRailIsSound(host.index(), other.index());
-      if (silent) record.silent += span;
       if (unsound) record.unsound += span;
       if (silent || !network.allRailsWork(host.index(), other.index())) record.someRailSilent += span;
       if (unsound || host.bootstrap().blackedOut() || other.bootstrap().blackedOut()) record.bootstrapBlocked += span;

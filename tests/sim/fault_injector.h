@@ -33,9 +33,8 @@ class FaultInjector {
   };
   // For how long, in all, two hosts could not talk.
   struct PairRecord {
-    Time silent{};
     Time someRailSilent{};
-    Time unsound{};           // silent, or with a gray fault on every rail that was not
+    Time unsound{};           // every rail was silent or had a gray fault
     Time bootstrapBlocked{};  // unsound, or the bootstrap's TCP was blacked out
   };
 

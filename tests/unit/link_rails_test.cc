@@ -21,9 +21,11 @@ struct Rounds {
 
 TEST_CASE("a rail fails when it lags behind another in two reports") {
   Rounds rounds;
-  rounds.advance(20);
-  rounds.echo(8, 1);
-  CHECK(rounds.monitor.lag(1) == 120ms);
+  rounds.advance(1);
+  rounds.echo(1, 1);
+  rounds.advance(19);
+  rounds.echo(6, 1);
+  CHECK(rounds.monitor.lag(1) == 80ms);
   CHECK_FALSE(rounds.monitor.detectFailure(1));
   rounds.echo(12, 1);
   CHECK_FALSE(rounds.monitor.detectFailure(1));
@@ -44,8 +46,9 @@ TEST_CASE("a peer that is slow on all rails makes none lag") {
 
 TEST_CASE("delivered data, or a raised threshold, keeps a lagging rail from failing") {
   Rounds rounds;
-  rounds.advance(20);
+  rounds.advance(1);
   rounds.echo(1, 1);
+  rounds.advance(19);
   GENERATE(true, false) ? rounds.monitor.noteDelivery(1, rounds.now) : rounds.monitor.raiseThreshold(1);
   for (uint64_t round = 18; round <= 20; ++round) {
     rounds.echo(round, 1);
@@ -74,6 +77,9 @@ TEST_CASE("a rail that is cut one way goes down on that side only, and comes bac
   CHECK(link.b.rails.table().allUp());
   link.cutFromA.reset();
   link.run(100ms);
+  CHECK(link.a.state(1) == RailState::Suspect);
+  CHECK_FALSE(link.a.rails.table().isInUse(1));
+  link.run(2s);
   CHECK(link.a.state(1) == RailState::Up);
   CHECK(link.a.rails.table().counters(1).failovers == 1);
 }

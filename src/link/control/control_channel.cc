@@ -1,6 +1,7 @@
 #include "link/control/control_channel.h"
 
 #include <new>
+#include <utility>
 
 namespace weft::link {
 namespace {
@@ -181,8 +182,11 @@ void ControlChannel::retransmitAll() {
 
 void ControlChannel::tick() {
   const Packet* oldest = unacknowledged_.front();
-  if (oldest != firstUnsent_ && rails_.heartbeats().monitor().heardUpTo(oldest->rail) - oldest->sentAt > kOvertakenBy)
+  if (oldest != firstUnsent_ && rails_.heartbeats().monitor().heardUpTo(oldest->rail) - oldest->sentAt > kOvertakenBy) {
+    // A packet that is lost twice while heartbeats pass may be too large for its rail.
+    if (std::exchange(lastLost_, oldest->sequence) == oldest->sequence) rails_.tester().onStall(oldest->rail);
     retransmitAll();
+  }
   if (owedPackets_ > 0) acknowledgementDue_ = true;
 }
 

@@ -91,6 +91,7 @@ class ControlChannel {
   Packet* firstUnsent_ = nullptr;  // in that list; those before it are in flight
   uint64_t latestSequence_ = 0;
   uint64_t acknowledged_ = 0;
+  uint64_t lastLost_ = 0;
   Time progressAt_{};
   size_t queuedBytes_ = 0;
   size_t bytesInFlight_ = 0;

@@ -95,7 +95,7 @@ Time OutLane::timeout() const {
 
 void OutLane::onTimeout(std::string cause) {
   ++timeouts_;
-  lanes_.rails_.tester().check(rail_);
+  lanes_.rails_.tester().onStall(rail_);
   onFault(std::move(cause), PendingPosts::Cancel);
 }
 

@@ -30,10 +30,11 @@ bool ProbeTrain::post(ControlPath& path, const PacketHeader& header) {
   return posted_ < count_ && retriesAtEachPoll(path.backoff(), device_.now());
 }
 
-void ProbeTrain::onEcho(const ProbeEcho& echo) {
-  if (echo.train != echo_.train || echo.arrived <= echo_.arrived) return;
+bool ProbeTrain::onEcho(const ProbeEcho& echo) {
+  if (echo.train != echo_.train || echo.arrived <= echo_.arrived) return false;
   echo_ = echo;
   progressAt_ = device_.now();
+  return true;
 }
 
 ProbeTrain::State ProbeTrain::state(Time heardUpTo, Time margin) const {

@@ -22,7 +22,8 @@ class ProbeTrain {
   void start(size_t packets, size_t packetBytes);
   // Posts as much as the path takes. True if it should be tried again at the next poll.
   bool post(ControlPath& path, const PacketHeader& header);
-  void onEcho(const ProbeEcho& echo);
+  // True if more of the train has arrived.
+  bool onEcho(const ProbeEcho& echo);
 
   // It is lost if it has made no progress although heartbeats that left `margin` later have crossed the same rail. A
   // slow peer or a long queue delays those as well.

@@ -67,6 +67,7 @@ void RailHistory::onLeaving(size_t rail) {
   Record& record = records_[rail];
   if (device_.now() - rails_.changedAt(rail) >= kForgottenAfter) record = {};
   ++record.departures;
+  record.lookedSound = true;
   record.leftAt = device_.now();
   record.isFailover = rails_.isInUse(rail) && rails_.hasAlternativeTo(rail);
 }
@@ -84,6 +85,7 @@ void RailHistory::onBack(size_t rail) {
 
 void RailHistory::onOutageEnded(size_t rail, bool crowded) {
   confirm(rail);
+  if (!std::exchange(records_[rail].lookedSound, false)) return;
   if (++records_[rail].outages >= kOutagesOfAFlap * (crowded ? kEvidenceInACrowd : 1)) {
     onFound(rail, {RailFault::Flapping});
   }
@@ -135,6 +137,8 @@ void RailHistory::confirm(size_t rail) {
 void RailHistory::warn(size_t rail, const Finding& finding) {
   RailFault& warnedOf = records_[rail].warnedOf;
   if (warnedOf != RailFault::None && (isGray(warnedOf) || finding.fault < RailFault::Slow)) return;
+  // A fault in the other direction delays our acknowledgements, and the peer has named it.
+  if (finding.fault < RailFault::Slow && rails_.faultAtPeer(rail) >= RailFault::Slow) return;
   warnedOf = finding.fault;
   base::warn("rail {} to {} {}; {}. {}", rails_.describe(rail), peer_.name(), describeFinding(finding),
              describeConsequence(rail), adviceOn(finding.fault));

@@ -21,6 +21,8 @@ class RailHistory {
   void onLeaving(size_t rail);
   // Call just after it is up again.
   void onBack(size_t rail);
+  // A test of it has begun well. A rail flaps only if it works between its outages; otherwise it is lossy or slow.
+  void onLookedSound(size_t rail) { records_[rail].lookedSound = true; }
   // A rail that was down answers again, and even a new connection had to wait for that.
   void onOutageEnded(size_t rail, bool crowded);
   // Among many senders, congestion looks like loss or slowness. So if `crowded`, those must be found again and again.
@@ -43,6 +45,7 @@ class RailHistory {
     bool hadGrayFault = false;
     // These describe its present absence.
     Time leftAt{};
+    bool lookedSound = false;  // since its last outage
     bool isFailover = false;   // it has left use, and that has not been counted yet
     bool isConfirmed = false;  // it is more than a suspicion
     unsigned findings = 0;

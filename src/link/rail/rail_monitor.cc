@@ -27,6 +27,7 @@ bool RailMonitor::record(std::span<const RailEcho> echoes, Time now) {
     const Time lateness = unbroken ? std::min(lag(rail), kMostExtraTime) : Time{};
     record.worstLag = std::max(lateness, record.worstLag - record.worstLag / kLagMemory);
     record.echo = echo;
+    record.echoedAt = now;
     latestEcho_ = std::max(latestEcho_, record.echo);
   }
   if (latestEcho_ == before) return false;

@@ -36,6 +36,8 @@ class RailMonitor {
   [[nodiscard]] uint64_t latestEcho(size_t rail) const { return rails_[rail].echo; }
   [[nodiscard]] Time heardUpTo() const { return timeOf(latestEcho_); }
   [[nodiscard]] Time heardUpTo(size_t rail) const { return timeOf(rails_[rail].echo); }
+  // When the latest echo of that rail came.
+  [[nodiscard]] Time echoedAt(size_t rail) const { return rails_[rail].echoedAt; }
   [[nodiscard]] Time lag(size_t rail) const;
   // The least time for which a rail must pass nothing before that is held against it.
   [[nodiscard]] Time leastThreshold() const;
@@ -48,6 +50,7 @@ class RailMonitor {
   struct Record {
     uint64_t echo = 0;
     uint64_t suspectedAt = 0;  // latestEcho_ when its lag first passed the threshold, or zero
+    Time echoedAt{};
     Time deliveredAt{};
     Time worstLag{};  // recently, while it worked
   };

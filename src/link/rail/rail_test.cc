@@ -13,6 +13,7 @@ constexpr std::array<size_t, 19> kMtus{256,  576,  1280, 1400, 1420, 1450, 1460,
                                        2044, 4092, 4200, 8192, 8500, 8896, 8950, 9000, 9216};
 constexpr unsigned kLossesOfOneSize = 6;  // in a row, each on a new connection
 constexpr unsigned kLossesOfALossyRail = 3;
+constexpr size_t kProbesOfASoundRail = 60;
 constexpr size_t kQuickProbes = 400;  // enough to meet a loss of 1%
 constexpr Time kQuickProbesFor = 400ms;
 constexpr Time kLongestProbePause = 20ms;
@@ -68,6 +69,7 @@ void RailTest::enter(Stage stage) {
   stage_ = stage;
   stageAt_ = device_.now();
   step_ = losses_ = lossesInARow_ = 0;
+  passingMtu_ = lostMtu_ = 0;
   speed_ = {};
   deliveredBefore_ = context_.rails.counters(rail_).deliveredBytes;
   otherDeliveredBefore_ = context_.rails.counters(other_).deliveredBytes;
@@ -78,7 +80,7 @@ void RailTest::startTrain() {
   const size_t largest = probeBytes(kMtus.back());
   switch (stage_) {
     case Stage::Sizes:
-      return train_.start(1, probeBytes(kMtus[step_]));
+      return train_.start(1, probeBytes(nextMtu()));
     case Stage::Loss:
     case Stage::HoldDown:
       // Large packets are lost more often, but they would take bandwidth from a rail that is in use.
@@ -89,6 +91,13 @@ void RailTest::startTrain() {
   }
 }
 
+// Below a size that was lost, the steps are finer.
+size_t RailTest::nextMtu() const {
+  constexpr size_t kFineStep = 100;
+  const size_t next = *std::ranges::upper_bound(kMtus, passingMtu_);
+  return passingMtu_ > 0 && next <= lostMtu_ ? std::min(next, (passingMtu_ / kFineStep + 1) * kFineStep) : next;
+}
+
 // So that the IP packet has that size on tcp: IP's header, TCP's with timestamps, and libfabric's.
 size_t RailTest::probeBytes(size_t mtu) const {
   const bool isV6 = device_.nics[context_.rails.path(rail_).local].ip.family == base::IpAddress::Family::V6;
@@ -97,10 +106,12 @@ size_t RailTest::probeBytes(size_t mtu) const {
 
 std::optional<Finding> RailTest::onArrived() {
   ++step_;
+  hasLookedSound_ |= ++arrivedInARow_ >= kProbesOfASoundRail;
   lossesInARow_ = 0;
   switch (stage_) {
     case Stage::Sizes:
-      if (step_ < kMtus.size() && probeBytes(kMtus[step_ - 1]) < device_.packetBytes) return std::nullopt;
+      passingMtu_ = nextMtu();
+      if (passingMtu_ < kMtus.back() && probeBytes(passingMtu_) < device_.packetBytes) return std::nullopt;
       context_.rails.setPasses(rail_, Passes::AllSizes);
       if (!holdDown_) return Finding{};
       enter(Stage::Loss);
@@ -123,11 +134,14 @@ std::optional<Finding> RailTest::onArrived() {
 
 std::optional<Finding> RailTest::onLost() {
   ++losses_;
+  arrivedInARow_ = 0;
   ++lossesInARow_;
   if (stage_ == Stage::OtherSpeed) return compareWith(0);
   if (stage_ == Stage::Sizes) {
-    if (losses_ - lossesInARow_ >= kLossesOfALossyRail) return Finding{RailFault::Lossy};
+    // One of the earlier losses may be that of the coarse step.
+    if (losses_ - lossesInARow_ > kLossesOfALossyRail) return Finding{RailFault::Lossy};
     if (lossesInARow_ == kLossesOfOneSize) return sizeUnderTest().value_or(Finding{RailFault::Lossy});
+    lostMtu_ = std::max(lostMtu_, nextMtu());
     if (ownPath_.connectedAt()) reconnect();
     return std::nullopt;
   }
@@ -143,8 +157,8 @@ std::optional<Finding> RailTest::onLost() {
 }
 
 std::optional<Finding> RailTest::sizeUnderTest() const {
-  if (stage_ != Stage::Sizes || step_ == 0) return std::nullopt;
-  return Finding{.fault = RailFault::SmallPacketsOnly, .passingMtu = kMtus[step_ - 1], .failingMtu = kMtus[step_]};
+  if (stage_ != Stage::Sizes || passingMtu_ == 0) return std::nullopt;
+  return Finding{.fault = RailFault::SmallPacketsOnly, .passingMtu = passingMtu_, .failingMtu = nextMtu()};
 }
 
 // Compares with the sound rail of the best tier, and preferably with the control rail, which has traffic.

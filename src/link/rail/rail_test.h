@@ -21,7 +21,7 @@ class RailTest {
     PeerBase& peer;
     RailTable& rails;
     ControlPaths& paths;
-    const RailMonitor& monitor;
+    RailMonitor& monitor;
     uint64_t lastTrain = 0;
   };
 
@@ -31,10 +31,14 @@ class RailTest {
   RailTest& operator=(const RailTest&) = delete;
   ~RailTest();
 
-  void onEcho(const ProbeEcho& echo) { train_.onEcho(echo); }
+  void onEcho(const ProbeEcho& echo) {
+    if (train_.onEcho(echo)) context_.monitor.noteDelivery(currentRail(), device_.now());
+  }
   // Returns the result once there is one.
   std::optional<Finding> advance(const PacketHeader& header);
   [[nodiscard]] bool mayLeaveADeadConnection() const { return ownPath_.connectedAt() && !train_.hasArrived(); }
+  // Whether many probes in a row have passed.
+  [[nodiscard]] bool hasLookedSound() const { return hasLookedSound_; }
   // Otherwise a fault that it finds is only a suspicion.
   [[nodiscard]] bool isFinal() const;
   // The peer's control endpoint has moved.
@@ -59,6 +63,7 @@ class RailTest {
   std::optional<Finding> afterSpeed();
   std::optional<Finding> compareWith(double otherRate);
   std::optional<Finding> holdDown();
+  [[nodiscard]] size_t nextMtu() const;
   [[nodiscard]] size_t probeBytes(size_t mtu) const;
   [[nodiscard]] size_t currentRail() const { return stage_ == Stage::OtherSpeed ? other_ : rail_; }
   [[nodiscard]] double dataRate(size_t rail, uint64_t bytesBefore) const;
@@ -77,6 +82,10 @@ class RailTest {
   size_t step_ = 0;  // trains that have arrived in this stage
   unsigned losses_ = 0;
   unsigned lossesInARow_ = 0;
+  size_t arrivedInARow_ = 0;
+  bool hasLookedSound_ = false;
+  size_t passingMtu_ = 0;
+  size_t lostMtu_ = 0;  // the largest that has been lost
   bool hasStartedOver_ = false;
 
   SpeedTest speed_;

@@ -13,6 +13,7 @@ constexpr Time kPauseBetweenChecks = 200ms;  // on one device
 constexpr Time kLeastExtraStallTime = 200ms;
 constexpr Time kMostExtraStallTime = 1600ms;
 constexpr Time kExtraStallTimeLasts = 30s;
+constexpr Time kChecksForgottenAfter = 10s;
 constexpr double kSuspiciousRateRatio = 4;
 
 }  // namespace
@@ -24,7 +25,8 @@ Time RailTester::stallThreshold(size_t rail) const {
 }
 
 void RailTester::onStall(size_t rail) {
-  if (!rails_.isInUse(rail) || !rails_.hasAlternativeTo(rail) || !rails_.leavesHost()) return;
+  if (!rails_.isInUse(rail)) return;
+  if (!rails_.hasAlternativeTo(rail)) return check(rail);
   records_[rail].stalled = true;
   takeOut(rail);
   if (rails_.passes(rail) == Passes::AllSizes) rails_.setPasses(rail, Passes::Unknown);
@@ -50,7 +52,12 @@ void RailTester::takeOut(size_t rail) {
 }
 
 void RailTester::check(size_t rail) {
-  if (rails_.isUp(rail) && !testing_[rail]) start(rail);
+  base::Backoff& checks = records_[rail].checks;
+  if (!rails_.isUp(rail) || testing_[rail] || !checks.due(device_.now())) return;
+  if (device_.now() - checks.nextTry() > kChecksForgottenAfter) checks.reset();
+  checks.noteFailure(device_.now());
+  device_.nextCheckAt = device_.now() + kPauseBetweenChecks;
+  start(rail);
 }
 
 void RailTester::onEcho(const ProbeEcho& echo) {
@@ -62,6 +69,7 @@ void RailTester::onEcho(const ProbeEcho& echo) {
 // Where probes share a connection with heartbeats, one that is too large shows only by silencing the rail.
 void RailTester::onSilent(size_t rail) {
   Record& record = records_[rail];
+  if (testing_[rail] && record.test->hasLookedSound()) history_.onLookedSound(rail);
   const std::optional<Finding> finding = testing_[rail] ? record.test->sizeUnderTest() : std::nullopt;
   stop(rail);
   record.stalled = false;
@@ -83,28 +91,17 @@ void RailTester::tick() {
 
 void RailTester::checkIfWorse() {
   const Time now = device_.now();
-  if (now < device_.nextCheckAt || device_.railTests >= kMostTestsPerDevice) return;
-  const auto startCheck = [&](size_t rail) {
-    device_.nextCheckAt = now + kPauseBetweenChecks;
-    start(rail);
-  };
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (testing_[rail] && rails_.isUp(rail)) return;
+    if (testing_[rail] && rails_.isUp(rail)) return waits_.skip(now);
   }
+  if (now < device_.nextCheckAt || device_.railTests >= kMostTestsPerDevice) return;
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    base::Backoff& checks = records_[rail].rateChecks;
-    if (!checks.due(now)) continue;
-    if (seemsSlow(rail)) {
-      checks.noteFailure(now);
-      return startCheck(rail);
-    }
-    checks.reset();
+    if (records_[rail].checks.due(now) && seemsSlow(rail)) return check(rail);
   }
   const std::optional<size_t> rail = rails_.controlRail();
-  if (waits_.tick(now) && rail && rails_.isUp(*rail)) {
-    waits_.accept();
-    startCheck(*rail);
-  }
+  if (!rail || !rails_.isUp(*rail) || !waits_.callsForATest(now)) return;
+  device_.nextCheckAt = now + kPauseBetweenChecks;
+  start(*rail);
 }
 
 bool RailTester::seemsSlow(size_t rail) const {

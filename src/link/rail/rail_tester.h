@@ -29,11 +29,9 @@ class RailTester {
   void noteWait(Time wait) { waits_.note(wait); }
   // How long a lane may deliver nothing, on top of what is usual for it.
   [[nodiscard]] Time stallThreshold(size_t rail) const;
-  // A lane has exceeded that. The rail leaves use if there is another.
+  // A lane has exceeded that, or control packets do not get through. The rail leaves use if there is another.
   void onStall(size_t rail);
   void onDamage(size_t rail, uint32_t count);
-  // Has a rail tested while it stays in use.
-  void check(size_t rail);
 
   // ---- Its tests.
 
@@ -55,10 +53,12 @@ class RailTester {
     Time extraStallTime{};  // earned by stalls for which its test found no cause
     Time extraStallTimeAt{};
     size_t silencedByMtu = 0;
-    base::Backoff rateChecks{1s, 32s};
+    base::Backoff checks{1s, 32s};
   };
 
   void takeOut(size_t rail);
+  // Has a rail tested while it stays in use.
+  void check(size_t rail);
   void checkIfWorse();
   [[nodiscard]] bool seemsSlow(size_t rail) const;
   void start(size_t rail);

@@ -8,7 +8,7 @@ namespace {
 // A rail that answers on a new connection this soon was never dead.
 constexpr Time kFalseAlarmWithin = 100ms;
 // Longer than TCP takes to send a lost request for a connection again.
-constexpr Time kSilenceOfADeadRail = 1300ms;
+constexpr Time kSilenceOfADeadRail = 1600ms;
 // The probes of a test may keep heartbeats waiting.
 constexpr Time kLeastLagOfASuspect = 400ms;
 constexpr Time kWaitForGuesses = 50ms;
@@ -192,7 +192,8 @@ void Rails::attendToSilentRails() {
       reopen(rail);
     }
     // The other rails must have answered for that long, or else the peer may be the cause.
-    const Time unansweredFor = heartbeats_.monitor().heardUpTo() - std::max(table_.changedAt(rail), answeringSince_);
+    const Time unansweredFor = heartbeats_.monitor().heardUpTo() - std::max({table_.changedAt(rail), answeringSince_,
+                                                                             heartbeats_.monitor().echoedAt(rail)});
     if (table_.state(rail) == RailState::Down && table_.fault(rail) == RailFault::None &&
         unansweredFor >= kSilenceOfADeadRail * (crowded ? 3 : 1)) {
       history_.onFound(rail, {RailFault::Silent});

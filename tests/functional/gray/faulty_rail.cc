@@ -123,6 +123,7 @@ void holdsARailDownLongerEachTime(Rank& self) {
       {
         const GrayFault fault(cluster.network(), {1, kRail}, kSilence);
         awaitRailAvoided(cluster, traffic, kRail, before);
+        waitFor("a warning", [&] { return !log.warnings().empty(); });
       }
       absence = awaitRailBack(cluster, traffic, kRail);
       note(text("back in use after ", absence, " s"));
