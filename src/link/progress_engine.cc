@@ -172,6 +172,7 @@ void ProgressEngine::readStatus() {
 }
 
 void ProgressEngine::replaceIfDue(ControlEndpoint& control) {
+  if (traits().cheapEndpoints) control.watchBuffers(now());
   if (!control.isDueForReplacement(now(), false)) return;
   // A peer that is cut off, and replaces its own endpoints too, learns the new address only on the bootstrap
   // connection.

@@ -72,7 +72,7 @@ TEST_CASE("an oversize message does not excuse the error of another message") {
 
 TEST_CASE("an earlier warning about the same peer does not count as an error's warning") {
   Scenario scenario = longStream(2);
-  scenario.faults = {{Fault::Kind::SilentCut, 0, 0, 200ms, 1s}, {Fault::Kind::Kill, 1, 0, 2s, 0s}};
+  scenario.faults = {{Fault::Kind::LoudCut, 0, 0, 200ms, 1s}, {Fault::Kind::Kill, 1, 0, 2s, 0s}};
   CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
 
   Simulation simulation(scenario);
