@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <cstring>
