@@ -64,8 +64,11 @@ std::string Growth::awaitNone(Seconds patience) const {
     // A sanitizer holds on to freed memory, and looks for leaks itself.
     if (halfOpen == 0 && descriptors <= kSpareDescriptors && (mebibytes <= kSpareMebibytes || isSanitized()))
       return text("growth of ", descriptors, " descriptors and ", mebibytes, " MiB after ", now() - start, " s");
-    if (now() - start > patience)
-      fail(text("something has piled up; ", halfOpen, " connections have no other end", details));
+    if (now() - start <= patience) continue;
+    for (int host = 0; host < cluster_.self().count(); ++host)
+      cluster_.network().onHost(host, text("echo host ", host, ":; ss -Htnop state established"));
+
+    fail(text("something has piled up; ", halfOpen, " connections have no other end", details));
   }
 }
 

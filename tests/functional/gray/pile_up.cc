@@ -29,16 +29,19 @@ void freesConnectionsThatDieInMidMessage(Rank& self, Pattern pattern, size_t byt
 }
 
 // One end closes its connections and forgets them, and the other never hears of it.
-void freesConnectionsAfterALongOutage(Rank& self) {
+void freesConnectionsAfterLongOutages(Rank& self) {
   Cluster cluster(self, 2, Pattern::Star);
   forgetClosedSocketsSoon();
   cluster.run(kKiB, [&](Lockstep& traffic) {
     const Growth growth(cluster, traffic);
-    {
-      const GrayFault fault(cluster.network(), {0, 0}, kSilence);
-      sleepFor(5);
+    // The second outage meets connections that were made after the first, and may carry data only one way.
+    for (int outage = 0; outage < 2; ++outage) {
+      {
+        const GrayFault fault(cluster.network(), {0, 1}, kSilence);
+        sleepFor(3.5);
+      }
+      sleepFor(1.5);
     }
-    traffic.awaitStep();
     note(growth.awaitNone());
   });
 }
@@ -94,7 +97,7 @@ void addPileUpScenarios(Scenarios& scenarios) {
   };
   const auto manyFaults = [](int count) { return [=](Rank& self) { staysFlatOverManyFaults(self, count); }; };
   scenarios.push_back({"pile-up/30-faults", 3, Workers, manyFaults(30)});
-  scenarios.push_back({"pile-up/long-outage", 4, Rdma, freesConnectionsAfterALongOutage});
+  scenarios.push_back({"pile-up/long-outages", 4, Rdma, freesConnectionsAfterLongOutages});
   scenarios.push_back({"pile-up/mid-message/eager", 4, Rdma, midMessage(Pattern::Incast, 60'000)});
   scenarios.push_back({"pile-up/mid-message/bulk", 3, AnyProtocol, midMessage(Pattern::Incast, kBulkStep)});
   scenarios.push_back({"pile-up/mid-message/aggregator", 3, Rdma, midMessage(Pattern::AllReduce, 60'000)});
