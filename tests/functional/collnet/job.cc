@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include "functional/collnet/scenarios.h"
 
@@ -45,6 +46,12 @@ std::string Aggregator::address() {
     return true;
   });
   return text(host_, ":", port_);
+}
+
+void Aggregator::checkRunning() const {
+  int status = 0;
+  if (waitpid(process_, &status, WNOHANG) == 0) return;
+  fail(WIFSIGNALED(status) ? text("an aggregator died: ", strsignal(WTERMSIG(status))) : "an aggregator has exited");
 }
 
 void Aggregator::terminate() { CHECK_EQ(endWith(SIGTERM), 0); }

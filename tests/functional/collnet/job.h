@@ -24,6 +24,7 @@ class Aggregator {
   std::string address();
   [[nodiscard]] pid_t process() const { return process_; }
 
+  void checkRunning() const;
   // Fails unless it exits with status 0.
   void terminate();
   void kill();

@@ -40,6 +40,7 @@ Cluster::~Cluster() {
 }
 
 Result Cluster::step(size_t bytes) {
+  for (const Aggregator& aggregator : job_.aggregators()) aggregator.checkRunning();
   const Result exchanged = exchange_ ? exchange_->step(bytes) : Result::Success;
   if (!group_ || exchanged != Result::Success) return exchanged;
   Collective sum(*group_, {.bytes = bytes});

@@ -67,7 +67,6 @@ std::string Growth::awaitNone(Seconds patience) const {
     if (now() - start <= patience) continue;
     for (int host = 0; host < cluster_.self().count(); ++host)
       cluster_.network().onHost(host, text("echo host ", host, ":; ss -Htnop state established"));
-
     fail(text("something has piled up; ", halfOpen, " connections have no other end", details));
   }
 }
