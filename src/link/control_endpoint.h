@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <optional>
@@ -30,7 +31,8 @@ struct PostedPacket final : fabric::Operation, base::Link<> {
 
   ControlEndpoint& owner;
   Packet& space;
-  size_t bytes = 0;  // of the packet that has arrived
+  size_t bytes = 0;   // of the packet that has arrived
+  uint64_t post = 0;  // counts the endpoint's posts; zero unless it is posted
 };
 
 // Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced.
@@ -56,6 +58,8 @@ class ControlEndpoint {
   // Posts the buffers that the endpoint refused or failed earlier, and closes the old endpoint when its time is up.
   [[gnu::noinline]] void tick(Time now);
 
+  // Notices a connection that has died in mid-packet, by a buffer that later ones have long overtaken.
+  void watchBuffers(Time now);
   // A connection may have died on it. It gets another buffer for the one that this may hold.
   void noteDeadConnection(Time now);
   // With `patient`, only if it cannot wait much longer.
@@ -79,6 +83,10 @@ class ControlEndpoint {
   std::list<PostedPacket> buffers_;
   size_t usualBuffers_ = 0;
   size_t surplusBuffers_ = 0;  // they were for an endpoint that has closed
+  uint64_t posts_ = 0;
+  uint64_t latestFilled_ = 0;  // the post of that buffer
+  uint64_t overtaken_ = 0;     // the same, at the last look
+  Time nextLookAt_{};
   std::optional<Time> deadConnectionsSince_;
   std::shared_ptr<TxEndpoint> own_;
   std::shared_ptr<TxEndpoint> tx_ = own_;

@@ -18,22 +18,22 @@ constexpr Time kSilenceWorthAWarning = 60s;
 }  // namespace
 
 void Liveness::onGivenUp() {
-  peer_.fail({Status::RemoteError,
-              base::format("{} has given up on this rank; its log says why. Likely cause: this process was stopped or "
-                           "cut off for longer than WEFT_PEER_TIMEOUT",
-                           peer_.name())},
-             PeerState::Gone);
+  const std::string faults = rails_.history().describeFaults();
+  peer_.fail(
+      {Status::RemoteError,
+       base::format("{} has given up on this rank; its log says why. Likely cause: {}", peer_.name(),
+                    faults.empty() ? "this process was stopped or cut off for longer than WEFT_PEER_TIMEOUT" : faults)},
+      PeerState::Gone);
 }
 
 void Liveness::onRefused(const base::IpAddress& address) {
   if (isConnecting() && connection_.refusedEverywhere()) return failAsRefused(address.isLoopback());
   const bool isThePeers =
       connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere();
-  if (refusal_ || (!isThePeers && rails_.table().hasReachedAny())) return;
-  const Time grace = !isThePeers                     ? kFirstContactGrace
-                     : connection_.wasClosedByPeer() ? kGraceAfterEndOfFile
-                                                     : kRefusalGrace;
-  refusal_ = {device_.now() + grace, rails_.heartbeats().monitor().round()};
+  if (refusal_ || (!isThePeers && (rails_.table().hasReachedAny() || !connection_.refusedWhereLikely()))) return;
+  const Time graceForThePeers = connection_.wasClosedByPeer() ? kGraceAfterEndOfFile : kRefusalGrace;
+  refusal_ = {device_.now() + (isThePeers ? graceForThePeers : kFirstContactGrace),
+              rails_.heartbeats().monitor().round()};
 }
 
 void Liveness::failAsRefused(bool onLoopback) {
@@ -54,6 +54,7 @@ void Liveness::checkRefusal() {
   if (latestEcho() > refusal_->round) return refusal_.reset();
   if (device_.now() <= refusal_->believedAt) return;
   if (isConnecting()) return failAsRefused(false);
+  peer_.setExited();
   peer_.fail({Status::RemoteError,
               base::format("{} is gone: its port refuses connections and its rails ({}) are silent. Likely cause: its "
                            "process exited, crashed or was killed; see that rank's log",

@@ -8,6 +8,7 @@
 #include "base/codec.h"
 #include "base/ip_address.h"
 #include "fabric/fabric.h"
+#include "link/rail/rail_fault.h"
 
 namespace weft::base {
 
@@ -30,7 +31,10 @@ struct Layout<fabric::Address> {
 
 template <>
 struct Layout<fabric::Nic> {
-  static void fields(auto& self, auto& io) { io(self.name, self.ip, self.prefixBits, self.speedMbps); }
+  static void fields(auto& self, auto& io) {
+    io(self.name, self.ip, self.prefixBits, self.speedMbps, self.role, self.kind, self.port, self.routed);
+    io.require(self.role <= fabric::NicRole::Spare && self.kind <= NicKind::LastResort);
+  }
 };
 
 }  // namespace weft::base
@@ -40,7 +44,7 @@ namespace weft::link {
 // Covers every layer's messages. Raise it with any change to them.
 inline constexpr uint16_t kWireVersion = 6;
 
-inline constexpr size_t kMaxRails = 8;
+inline constexpr size_t kMaxRails = fabric::kMaxMembers + 2;  // so that a full device has standbys too
 inline constexpr size_t kMaxLanes = 32;
 inline constexpr size_t kMaxReasonBytes = 512;
 
@@ -134,7 +138,7 @@ struct PacketHeader {
   uint64_t cookie = 0;
   uint64_t sequence = 0;      // from 1; 0 for a packet that is neither acknowledged nor sent again
   uint64_t acknowledged = 0;  // every packet up to this one has arrived
-  // These two are zero unless the traits say needsChecksums. See Packet::seal.
+  // These two are zero unless the traits say needsChecksums.
   uint32_t checksum = 0;  // of all that follows it
   uint8_t rail = 0;       // in the sender's numbering: the one to blame if the checksum is wrong
 
@@ -195,11 +199,16 @@ struct ProbeEcho {
   }
 };
 
-struct NicPair {
+// A rail that answers, but in which the sender has found a fault.
+struct FaultyRail {
   uint8_t from = 0;  // the sender's
   uint8_t to = 0;
+  RailFault fault = RailFault::None;
 
-  static void fields(auto& self, auto& io) { io(self.from, self.to); }
+  static void fields(auto& self, auto& io) {
+    io(self.from, self.to, self.fault);
+    io.require(self.fault <= RailFault::Corrupting);
+  }
 };
 
 // Heartbeats go out in numbered rounds, one on every rail at once. A round is sent again when there is urgent news.
@@ -222,7 +231,7 @@ struct Heartbeat {
   DeviceStatus status;
   base::StaticVector<RailEcho, kMaxRails> echoes;  // by the receiver's numbering of rails
   base::StaticVector<ProbeEcho, kMaxRails> probeEchoes;
-  base::StaticVector<NicPair, kMaxRails> faulty;  // the rails that answer, but in which the sender has found a fault
+  base::StaticVector<FaultyRail, kMaxRails> faulty;
 
   static void fields(auto& self, auto& io) {
     io(self.rail, self.fromNic, self.toNic, self.abandoned, self.urgency, self.idleIntervalMs, self.round,

@@ -24,7 +24,7 @@ bool ControlPath::send(Packet& packet, Time now) {
 
 bool ControlPath::post(Packet& packet, Time now) {
   if (!tx_ || !backoff_.due(now)) return false;
-  if (sealAs_ && packet.holders == 1) packet.seal(*sealAs_);
+  if (sealAs_ && packet.holders == 1) seal(packet.span(), *sealAs_);  // a pending send may be reading it otherwise
   const fabric::PostResult result = tx_->endpoint->send(peerAddr_, packet.buffer(), packet);
   if (result == fabric::PostResult::Busy || result == fabric::PostResult::Failed) {
     backoff_.noteFailure(now);
