@@ -66,7 +66,7 @@ RailUse RailUse::measureWhenSettled(const Cluster& cluster, const Lockstep& traf
     const double others = use.shareWithout(busiest);
     const double total = others + use.shares[busiest];
     // Beside small steps, headers and heartbeats outweigh the messages.
-    const bool settled = use.bytes > kSmallStep ? total < 1.3 : total < 6 && others < total / 3;
+    const bool settled = use.bytes > kSmallStep ? total > 0.9 && total < 1.3 : total < 6 && others < total / 3;
     if (settled || now() > end) return use;
   }
 }
