@@ -10,10 +10,12 @@ namespace {
 constexpr int kSpareDescriptors = 2;
 constexpr double kSpareMebibytes = 4;
 
+using SocketEnds = std::set<std::pair<std::string, std::string>>;  // local and remote address
+
 // A rail that is out of use needs fewer descriptors, which could hide these from a count.
-size_t halfOpenConnections(const std::vector<pid_t>& processes) {
+SocketEnds halfOpenConnections(const std::vector<pid_t>& processes) {
   constexpr unsigned kEstablished = 1;
-  std::set<std::pair<std::string, std::string>> ends;
+  SocketEnds ends;
   for (const pid_t process : processes) {
     std::FILE* table = std::fopen(text("/proc/", process, "/net/tcp").c_str(), "re");
     CHECK(table != nullptr);
@@ -27,8 +29,9 @@ size_t halfOpenConnections(const std::vector<pid_t>& processes) {
     }
     std::fclose(table);
   }
-  const auto isAlone = [&](const auto& end) { return !ends.contains({end.second, end.first}); };
-  return static_cast<size_t>(std::count_if(ends.begin(), ends.end(), isAlone));
+  SocketEnds alone = ends;
+  for (const auto& [local, remote] : ends) alone.erase({remote, local});
+  return alone;
 }
 
 }  // namespace
@@ -50,7 +53,13 @@ void Growth::remeasureMemory() {
 }
 
 std::string Growth::awaitNone(Seconds patience) const {
-  for (const Seconds start = now();; sleepFor(0.2)) {
+  for (const Seconds start = now();;) {
+    // The hosts are read one after another, so a connection that is just opening or closing looks half open once.
+    const SocketEnds suspects = halfOpenConnections(cluster_.processes());
+    sleepFor(0.2);
+    SocketEnds halfOpen = halfOpenConnections(cluster_.processes());
+    std::erase_if(halfOpen, [&](const auto& end) { return !suspects.contains(end); });
+
     int descriptors = -before_[0].descriptors;
     double mebibytes = -before_[0].mebibytes;
     std::string details;
@@ -60,14 +69,13 @@ std::string Growth::awaitNone(Seconds patience) const {
       mebibytes = std::max(mebibytes, usage.mebibytes - before_[host].mebibytes);
       details += text("\n      host ", host, " went from ", before_[host], " to ", usage);
     }
-    const size_t halfOpen = halfOpenConnections(cluster_.processes());
     // A sanitizer holds on to freed memory, and looks for leaks itself.
-    if (halfOpen == 0 && descriptors <= kSpareDescriptors && (mebibytes <= kSpareMebibytes || isSanitized()))
+    if (halfOpen.empty() && descriptors <= kSpareDescriptors && (mebibytes <= kSpareMebibytes || isSanitized()))
       return text("growth of ", descriptors, " descriptors and ", mebibytes, " MiB after ", now() - start, " s");
     if (now() - start <= patience) continue;
     for (int host = 0; host < cluster_.self().count(); ++host)
       cluster_.network().onHost(host, text("echo host ", host, ":; ss -Htnop state established"));
-    fail(text("something has piled up; ", halfOpen, " connections have no other end", details));
+    fail(text("something has piled up; ", halfOpen.size(), " connections have no other end", details));
   }
 }
 
