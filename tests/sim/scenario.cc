@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "link/setup.h"
+#include "sim/fault_plan.h"
 #include "sim/gpus.h"
 
 namespace weft::sim {
@@ -22,6 +23,8 @@ fabric::Traits drawMixedTraits(Random& random) {
   traits.providerPicksKeys = random.chance(0.3);
   traits.virtualAddresses = random.chance(0.5);
   traits.needsLocalRegion = random.chance(0.4);
+  traits.needsChecksums = random.chance(0.5);
+  traits.retransmitsAfter = random.oneOf({0ms, 0ms, 20ms, 300ms});
   traits.keyBytes = random.oneOf<size_t>({2, 4, 8});
   if (random.chance(0.25)) traits.maxBulkBytes = random.between(16 * kKiB, 100 * kKiB);
   if (random.chance(0.3)) traits.maxSendBytes = kKiB + link::kMaxHeaderBytes;
@@ -41,7 +44,7 @@ bool takesWorkers(const fabric::Traits& traits) {
   return traits.cpuCopies && traits.cheapEndpoints && !traits.providerPicksKeys;
 }
 
-Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protocol) {
+Quirks drawQuirks(Random& random, const fabric::Traits& traits) {
   Quirks quirks;
   quirks.connects = traits.cheapEndpoints || traits.queuePerPeer || random.chance(0.5);
   quirks.movesOnlyWhenPolled = random.chance(0.5);
@@ -50,8 +53,9 @@ Quirks drawQuirks(Random& random, const fabric::Traits& traits, Protocol protoco
   quirks.reusesAddresses = random.chance(0.5);
   quirks.copiedAtOnceBytes = random.oneOf<size_t>({0, 64, 128, 4096});
   quirks.queueDepth = random.oneOf<size_t>({2, 16, 256, 256});
+  quirks.carrierLagsBy = random.oneOf<Time>({0s, 0s, 5ms, 1s});
   if (random.chance(0.3)) quirks.givesUpAfter = random.spread(20ms, 2s);
-  if (traits.cheapEndpoints && protocol == Protocol::Rdma && random.chance(0.5)) quirks.staysStuckFor = 100s;
+  if (traits.cheapEndpoints && random.chance(0.5)) quirks.staysStuckFor = 100s;
   return quirks;
 }
 
@@ -69,7 +73,8 @@ Hazards drawHazards(Random& random) {
           .falseFailure = rate(0.2, 200),
           .refusedEndpoint = rate(0.1, 400),
           .refusedRegistration = rate(0.1, 300),
-          .callerPause = rate(0.3, 30)};
+          .callerPause = rate(0.3, 30),
+          .refusedChecksum = rate(0.5, 900)};
 }
 
 // All hosts have plane 0, so that any two share a rail.
@@ -168,23 +173,6 @@ std::vector<FlowPlan> drawFlows(Random& random, const Scenario& scenario) {
   return flows;
 }
 
-Fault drawFault(Random& random, const Scenario& scenario) {
-  using enum Fault::Kind;
-  const Time timeout = scenario.hosts[0].peerTimeout;
-  const bool timesOutSoon = timeout > 0s && timeout < 10s;
-  Fault fault;
-  fault.kind = random.chance(0.7)
-                   ? random.oneOf({LoudCut, SilentCut, OutboundCut, InboundCut})
-                   : random.oneOf({Outage, Outage, BootstrapReset, BootstrapBlackout, Stop, Kill, PowerOff, Exit});
-  if (fault.kind == PowerOff && !timesOutSoon) fault.kind = Stop;
-  fault.host = random.below(scenario.hosts.size());
-  fault.nic = random.below(scenario.hosts[fault.host].nics.size());
-  fault.start = random.chance(0.12) ? 0s : random.upTo(scenario.healsAt);
-  fault.length = random.chance(0.5) ? random.spread(1ms, 1s) : random.upTo(1500ms);
-  if (timesOutSoon && random.chance(0.2)) fault.length += timeout;
-  return fault;
-}
-
 // At random times, few faults and aborts would hit a transfer that has partly landed.
 void triggerFaultsOnLanding(Random& random, Scenario& scenario) {
   for (Fault& fault : scenario.faults) fault.waitsForLanding = random.chance(0.6);
@@ -276,7 +264,10 @@ void addSpecialCases(Random& random, Scenario& scenario) {
   if (scenario.healsAt > 3s) delaySomeFlows(random, scenario);
   if (common.eagerBytes == link::kMaxEagerBytes && random.chance(0.1)) exhaustEagerCredit(random, scenario.flows[0]);
   scenario.quirks.workersLagBy = random.oneOf<Time>({0s, 100us, 10ms, 300ms});
-  if (random.chance(0.1)) scenario.quirks.endpointsToSpare = random.below(20);
+  if (random.chance(0.1)) {
+    scenario.quirks.endpointsToSpare = random.below(20);
+    scenario.quirks.endpointsAtMost = scenario.quirks.endpointsToSpare + random.below(8);
+  }
   if (common.protocol == Protocol::Rdma && random.chance(0.2)) addRepeatedLaneFailures(random, scenario);
   for (FlowPlan& flow : scenario.flows) {
     if (!scenario.traits.needsLocalRegion && random.chance(0.15))
@@ -284,7 +275,9 @@ void addSpecialCases(Random& random, Scenario& scenario) {
   }
   const bool hasWorkers =
       std::any_of(scenario.hosts.begin(), scenario.hosts.end(), [](const HostPlan& host) { return host.workers > 0; });
-  if (!hasWorkers && common.eagerBytes <= scenario.traits.maxBulkBytes && random.chance(0.4)) useGpus(random, scenario);
+  const bool mayUseGpus =
+      !hasWorkers && !scenario.traits.needsChecksums && common.eagerBytes <= scenario.traits.maxBulkBytes;
+  if (mayUseGpus && random.chance(0.5)) useGpus(random, scenario);
   for (HostPlan& host : scenario.hosts) {
     host.driverFlushes = host.flushing == fabric::Flushing::ByDriver || random.chance(0.7);
   }
@@ -293,6 +286,13 @@ void addSpecialCases(Random& random, Scenario& scenario) {
 }
 
 }  // namespace
+
+std::optional<size_t> Scenario::strandedHost() const {
+  for (const Fault& fault : faults) {
+    if (fault.lasts && fault.nic == Fault::kEveryNic) return fault.host;
+  }
+  return std::nullopt;
+}
 
 Scenario drawScenario(uint64_t seed) {
   using enum Layout;
@@ -310,7 +310,7 @@ Scenario drawScenario(uint64_t seed) {
   // A low eager limit gives many bulk messages for few bytes.
   common.eagerBytes =
       random.chance(0.5) ? shippedEagerBytes(scenario.traits) : random.oneOf<size_t>({0, 64, 256, 1000, 1024});
-  scenario.quirks = drawQuirks(random, scenario.traits, common.protocol);
+  scenario.quirks = drawQuirks(random, scenario.traits);
   scenario.hosts = drawHosts(random, scenario.traits, common);
   scenario.healsAt = random.spread(20ms, 2s);
   scenario.flows = drawFlows(random, scenario);
@@ -319,6 +319,8 @@ Scenario drawScenario(uint64_t seed) {
   for (Fault& fault : scenario.faults) fault = drawFault(random, scenario);
   for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
   addSpecialCases(random, scenario);
+  addLastingFaults(random, scenario);
+  drawIdleEnding(random, scenario);
   return scenario;
 }
 

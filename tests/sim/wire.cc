@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/crc32c.h"
+
 namespace weft::sim {
 namespace {
 
@@ -41,6 +43,7 @@ EndpointState& Wire::open(Domain& domain, Link& link, std::span<const Address> r
   endpoint.id = endpoints_.size() - 1;
   endpoint.domain = &domain;
   endpoint.link = &link;
+  ++openEndpoints_[link.host];
   endpoint.address = chooseAddress(link, retired);
   endpoint.inheritedAddress = std::exchange(latestAtAddress_[numberOf(endpoint.address)], &endpoint) != nullptr;
   if (endpoint.inheritedAddress) world_.mark(Mark::AddressReused);
@@ -52,6 +55,7 @@ void Wire::close(EndpointState& endpoint) {
   if (!endpoint.open) return;
   world_.record("h{} closes e{}", endpoint.link->host, endpoint.id);
   endpoint.close();
+  --openEndpoints_[endpoint.link->host];
   for (const ReadPtr& read : std::vector(reads_)) {
     if (read->from == &endpoint) endRead(read, ECANCELED);
   }
@@ -71,16 +75,20 @@ void Wire::closeAll(size_t host) {
   }
 }
 
-size_t Wire::openEndpoints(size_t host) const {
-  return static_cast<size_t>(std::count_if(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
-    return endpoint.open && endpoint.link->host == host;
-  }));
-}
-
 bool Wire::anyTakesWrites(const Link& link) const {
   return std::any_of(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
     return endpoint.open && endpoint.takesWrites && endpoint.link == &link;
   });
+}
+
+std::set<size_t> Wire::peersOf(size_t host) const {
+  std::set<size_t> peers;
+  for (const auto& [ids, connection] : latestConnections_) {
+    const size_t one = endpoints_[ids.first].link->host;
+    const size_t other = endpoints_[ids.second].link->host;
+    if (one == host || other == host) peers.insert(one == host ? other : one);
+  }
+  return peers;
 }
 
 EndpointState* Wire::find(const Address& address) {
@@ -106,13 +114,27 @@ PostResult Wire::post(EndpointState& from, const Address& to, std::span<const st
 
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
+  transfer->checksum = checksumOf(*transfer);
   checkTarget(*transfer);
   return PostResult::Pending;
 }
 
+uint32_t Wire::checksumOf(const Transfer& transfer) const {
+  if (!traits_.needsChecksums) return 0;
+  if (transfer.kind == Kind::Tagged) return base::crc32c(transfer.source, static_cast<uint32_t>(transfer.tag));
+  return traits_.hasImmediateData ? base::crc32c(transfer.source, transfer.target.immediate) : 0;
+}
+
+Wire::Connection& Wire::connectionBetween(const EndpointState& one, const EndpointState& other) {
+  Connection*& latest = latestConnections_[std::minmax(one.id, other.id)];
+  if (latest == nullptr || (latest->dead && latest->state == Connection::State::Down))
+    latest = &connections_.emplace_back();
+  return *latest;
+}
+
 bool Wire::connect(EndpointState& from, EndpointState& to) {
   if (!quirks_.connects) return true;
-  Connection& connection = connections_[std::minmax(from.id, to.id)];
+  Connection& connection = connectionBetween(from, to);
   if (connection.state == Connection::State::Down && to.open) {
     connection.state = Connection::State::Connecting;
     launch(from, to, {}, {});
@@ -127,7 +149,7 @@ Wire::TransferPtr Wire::launch(EndpointState& from, EndpointState& to, std::span
   transfer->id = launched_++;
   transfer->from = &from;
   transfer->to = &to;
-  transfer->connection = &connections_[std::minmax(from.id, to.id)];
+  transfer->connection = &connectionBetween(from, to);
   transfer->source = source;
   transfer->place = transfers_.insert(transfers_.end(), transfer);
   if (posted.operation != nullptr) ++pendingPosts(from, to);
@@ -204,6 +226,10 @@ void Wire::checkNoLateAccess(const Block& block, size_t host) {
     for (const EndpointState::Receive& receive : endpoint->taggedReceives) {
       world_.check(!block.overlaps(receive.space.data, receive.space.bytes),
                    "late write: a tagged receive into m{} is still posted", block.name);
+    }
+    for (const EndpointState::HeldReceive& held : endpoint->held) {
+      world_.check(!block.overlaps(held.receive.space.data, held.receive.space.bytes),
+                   "late write: t{} still holds a tagged receive into m{}", held.transfer, block.name);
     }
   }
 }

@@ -48,12 +48,14 @@ struct CountingOp final : fabric::Operation {
   void complete(const fabric::Completion& completion) override {
     ++(completion.error == 0 ? successes : errors);
     value = completion.value;
+    checksum = completion.checksum;
   }
   [[nodiscard]] size_t total() const { return successes + errors; }
 
   size_t successes = 0;
   size_t errors = 0;
   uint32_t value = 0;
+  uint32_t checksum = 0;
 };
 
 struct Side {
@@ -69,6 +71,7 @@ struct Side {
         completion.operation->complete(completion);
       } else {
         immediates.push_back(completion.value);
+        lastWriteChecksum = completion.checksum;
       }
     }
     return count < batch.size();
@@ -94,6 +97,7 @@ struct Side {
   std::vector<std::unique_ptr<fabric::Region>> regions;
   std::unique_ptr<fabric::Endpoint> endpoint;
   std::vector<uint32_t> immediates;
+  uint32_t lastWriteChecksum = 0;
 };
 
 struct Pair {
@@ -128,6 +132,18 @@ struct Pair {
     REQUIRE(sent.errors + received.errors == 0);
     REQUIRE(received.value == size);
     REQUIRE(std::equal(message.begin(), message.end(), space.begin()));
+  }
+
+  // The provider's own, once `from` has connected.
+  [[nodiscard]] int sendersSocket() const {
+    for (int descriptor = 0; descriptor < 1024; ++descriptor) {
+      sockaddr_storage remote{};
+      socklen_t size = sizeof remote;
+      if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&remote), &size) != 0) continue;
+      const auto address = base::SocketAddress::read(&remote, size);
+      if (address && address->port() == to.socketAddress().port()) return descriptor;
+    }
+    return -1;
   }
 
   Side from;

@@ -46,6 +46,8 @@ class BootstrapConnection {
   // Whether all those addresses have refused that are unlikely to be some other host's.
   [[nodiscard]] bool refusedWhereLikely() const;
   [[nodiscard]] bool hasReached(const base::IpAddress& address) const { return reached_ && reached_->to == address; }
+  // Whether the last socket has come to its end of file.
+  [[nodiscard]] bool wasClosedByPeer() const { return sockets_.empty() && closedByPeer_; }
   // For an error message.
   [[nodiscard]] std::string describeAttempts() const;
 
@@ -76,6 +78,7 @@ class BootstrapConnection {
   std::vector<base::IpAddress> refusing_;
   std::optional<Dial> reached_;
   int lastError_ = 0;
+  bool closedByPeer_ = false;
 };
 
 }  // namespace weft::link

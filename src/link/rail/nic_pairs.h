@@ -19,7 +19,7 @@ enum class Reach : uint8_t {
   NoRoute,
 };
 
-struct NicPair {
+struct JudgedPair {
   // Lower is better. Pairs of equal rank are one tier.
   struct Rank {
     base::NicKind kind = base::NicKind::Physical;
@@ -41,13 +41,13 @@ struct NicPair {
   bool hasKnownRoute = false;
 };
 
-struct NicPairs {
-  std::vector<NicPair> all;  // the best rank first, and within it the surest reach
+struct JudgedPairs {
+  std::vector<JudgedPair> all;  // the best rank first, and within it the surest reach
   bool onOneHost = false;
 };
 
 // Leaves out the pairs that cannot work: of two address families, or with an address that both hosts have.
-NicPairs judgePairs(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote,
-                    const fabric::Domain* routes);
+JudgedPairs judgePairs(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote,
+                       const fabric::Domain* routes);
 
 }  // namespace weft::link

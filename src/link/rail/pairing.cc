@@ -27,24 +27,24 @@ struct PortSets {
   NicSet local = 0;
   NicSet remote = 0;
 
-  void add(const NicPair& pair) {
+  void add(const JudgedPair& pair) {
     local |= pair.localPort;
     remote |= pair.remotePort;
   }
-  [[nodiscard]] bool hasLocal(const NicPair& pair) const { return (local & pair.localPort) != 0; }
-  [[nodiscard]] bool hasRemote(const NicPair& pair) const { return (remote & pair.remotePort) != 0; }
-  [[nodiscard]] bool hasEither(const NicPair& pair) const { return hasLocal(pair) || hasRemote(pair); }
+  [[nodiscard]] bool hasLocal(const JudgedPair& pair) const { return (local & pair.localPort) != 0; }
+  [[nodiscard]] bool hasRemote(const JudgedPair& pair) const { return (remote & pair.remotePort) != 0; }
+  [[nodiscard]] bool hasEither(const JudgedPair& pair) const { return hasLocal(pair) || hasRemote(pair); }
 };
 
 // Goes through the pairs from best to worst, and takes those that add a physical port.
 class PathPlanner {
  public:
-  PathPlanner(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote, NicPairs pairs)
+  PathPlanner(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote, JudgedPairs pairs)
       : local_(local), remote_(remote), pairs_(std::move(pairs.all)), onOneHost_(pairs.onOneHost) {}
 
   std::vector<Path> plan() {
     for (auto first = pairs_.begin(), last = first; first != pairs_.end(); first = last) {
-      const auto differs = [&](const NicPair& it) { return it.rank != first->rank || it.reach != first->reach; };
+      const auto differs = [&](const JudgedPair& it) { return it.rank != first->rank || it.reach != first->reach; };
       last = std::find_if(first, pairs_.end(), differs);
       if (first->reach < Reach::Detour) addGroup({first, last});
     }
@@ -58,17 +58,17 @@ class PathPlanner {
  private:
   struct Planned {
     Path path;
-    NicPair pair;  // the first that it may be
+    JudgedPair pair;  // the first that it may be
   };
 
   // `group` holds the pairs of one rank and reach.
-  void addGroup(std::span<const NicPair> group) {
-    const NicPair& sample = group.front();
-    std::vector<NicPair> useful;
-    std::ranges::copy_if(group, std::back_inserter(useful), [&](const NicPair& pair) { return addsAPort(pair); });
+  void addGroup(std::span<const JudgedPair> group) {
+    const JudgedPair& sample = group.front();
+    std::vector<JudgedPair> useful;
+    std::ranges::copy_if(group, std::back_inserter(useful), [&](const JudgedPair& pair) { return addsAPort(pair); });
     std::vector<Planned> paths = pathPerPort(useful);
     // Ports for the whole tier are taken even where only some get a path, so that no worse tier uses them.
-    for (const NicPair& pair : useful) {
+    for (const JudgedPair& pair : useful) {
       if (sample.reach == Reach::Subnet) inSubnets_.add(pair);
       if (sample.reach != Reach::LinkLocal) inUse_.add(pair);
     }
@@ -92,24 +92,24 @@ class PathPlanner {
   }
 
   // A port that has a path serves a second one only for a port that has no other partner.
-  [[nodiscard]] bool addsAPort(const NicPair& pair) const {
+  [[nodiscard]] bool addsAPort(const JudgedPair& pair) const {
     const PortSets& taken = pair.reach == Reach::Routed ? inUse_ : inSubnets_;
     if (!taken.hasEither(pair)) return true;
     if (taken.hasLocal(pair) && taken.hasRemote(pair)) return false;
     const bool localIsFree = !taken.hasLocal(pair);
     const fabric::Nic& free = localIsFree ? local_[pair.local] : remote_[pair.remote];
     if (pair.reach != Reach::Subnet && free.role != fabric::NicRole::Neighbour) return false;
-    return std::ranges::none_of(pairs_, [&](const NicPair& other) {
+    return std::ranges::none_of(pairs_, [&](const JudgedPair& other) {
       const bool sharesIt = localIsFree ? other.localPort == pair.localPort : other.remotePort == pair.remotePort;
       return sharesIt && other.reach <= pair.reach && !taken.hasEither(other);
     });
   }
 
   // One path for each local port, with one candidate on each remote port.
-  static std::vector<Planned> pathPerPort(std::span<const NicPair> pairs) {
+  static std::vector<Planned> pathPerPort(std::span<const JudgedPair> pairs) {
     std::vector<Planned> paths;
     PortSets served;
-    for (const NicPair& pair : pairs) {
+    for (const JudgedPair& pair : pairs) {
       if (!served.hasLocal(pair)) {
         paths.push_back({{pair.local, pair.remote}, pair});
         served.remote = 0;
@@ -134,7 +134,7 @@ class PathPlanner {
   // While a search went on, traffic would start on a worse path. Two ports at each end are few enough to do without.
   bool tryAllAtOnce(std::vector<Planned>& paths) const {
     const auto hasTwo = [](const Planned& it) { return std::popcount(it.path.candidates) == 2; };
-    const bool hasWorse = std::ranges::any_of(pairs_, [](const NicPair& it) { return it.reach < Reach::LinkLocal; });
+    const bool hasWorse = std::ranges::any_of(pairs_, [](const JudgedPair& it) { return it.reach < Reach::LinkLocal; });
     if (!hasWorse || paths.size() != 2 || !std::ranges::all_of(paths, hasTwo)) return false;
     for (size_t i = 0; i < 2; ++i) {
       Planned second = paths[i];
@@ -145,7 +145,7 @@ class PathPlanner {
     return true;
   }
 
-  [[nodiscard]] size_t roomFor(const NicPair& sample) const {
+  [[nodiscard]] size_t roomFor(const JudgedPair& sample) const {
     const size_t most = sample.rank.neighbours == 2 ? 1 : fabric::kMaxMembers;
     if (!mainTier_) return onOneHost_ && sample.reach == Reach::LinkLocal ? 0 : most;
     if (tier_ == mainTier_ && sample.rank == lastRank_) return most == 1 ? 0 : most;
@@ -170,9 +170,11 @@ class PathPlanner {
     if (paths.size() > count) paths.resize(count);
   }
 
-  [[nodiscard]] bool isExpected(const NicPair& pair) const {
+  [[nodiscard]] bool isExpected(const JudgedPair& pair) const {
     if (pair.reach != Reach::Routed) return pair.reach == Reach::Subnet;
-    const auto isSurer = [&](const NicPair& other) { return other.reach == Reach::Subnet && other.rank > pair.rank; };
+    const auto isSurer = [&](const JudgedPair& other) {
+      return other.reach == Reach::Subnet && other.rank > pair.rank;
+    };
     return pair.joinsMembers && (pair.hasKnownRoute || std::ranges::none_of(pairs_, isSurer));
   }
 
@@ -182,8 +184,8 @@ class PathPlanner {
 
   // Where all paths are routed, the first address of a port may be one that only its own host knows.
   void addOtherAddress() {
-    std::vector<NicPair> untried;
-    std::ranges::copy_if(pairs_, std::back_inserter(untried), [&](const NicPair& pair) {
+    std::vector<JudgedPair> untried;
+    std::ranges::copy_if(pairs_, std::back_inserter(untried), [&](const JudgedPair& pair) {
       const auto covers = [&](const Planned& it) {
         return it.path.local == pair.local && (it.path.candidates & nicBit(pair.remote)) != 0;
       };
@@ -192,20 +194,20 @@ class PathPlanner {
              std::ranges::none_of(planned_, covers);
     });
     if (untried.empty() || onOneHost_) return;
-    const NicPair& pair = *std::ranges::max_element(untried, {}, [&](const NicPair& it) { return sparesIn(it); });
+    const JudgedPair& pair = *std::ranges::max_element(untried, {}, [&](const JudgedPair& it) { return sparesIn(it); });
     ++tier_;
     add({{pair.local, pair.remote, nicBit(pair.remote)}, pair}, false);
   }
 
-  [[nodiscard]] int sparesIn(const NicPair& pair) const {
+  [[nodiscard]] int sparesIn(const JudgedPair& pair) const {
     const auto count = [](const fabric::Nic& nic) { return nic.role == fabric::NicRole::Spare ? 1 : 0; };
     return count(local_[pair.local]) + count(remote_[pair.remote]);
   }
 
   void addLastResorts(Reach reach) {
-    const auto best = std::ranges::find(pairs_, reach, &NicPair::reach);
-    std::vector<NicPair> group;
-    std::copy_if(best, pairs_.end(), std::back_inserter(group), [&](const NicPair& it) {
+    const auto best = std::ranges::find(pairs_, reach, &JudgedPair::reach);
+    std::vector<JudgedPair> group;
+    std::copy_if(best, pairs_.end(), std::back_inserter(group), [&](const JudgedPair& it) {
       return it.reach == reach && it.rank == best->rank && !local_[it.local].ip.isLinkLocal();
     });
     // Without a route, they are worth trying only for want of anything else: the route may come.
@@ -237,14 +239,14 @@ class PathPlanner {
 
   std::span<const fabric::Nic> local_;
   std::span<const fabric::Nic> remote_;
-  std::vector<NicPair> pairs_;
+  std::vector<JudgedPair> pairs_;
   bool onOneHost_;
 
   std::vector<Planned> planned_;
   PortSets inSubnets_;  // the ports that share a subnet with a partner
   PortSets inUse_;      // those, and the ports with a routed partner
   uint8_t tier_ = 0;
-  NicPair::Rank lastRank_;
+  JudgedPair::Rank lastRank_;
   std::optional<uint8_t> mainTier_;  // the best that is more than a link-local guess
 };
 
