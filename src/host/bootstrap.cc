@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "base/log.h"
+#include "base/time_wait.h"
 #include "base/try.h"
 #include "host/bootstrap_listeners.h"
 #include "host/tcp.h"
@@ -106,6 +107,7 @@ class TcpBootstrap final : public fabric::Bootstrap {
   int adopt(SocketId id, Descriptor socket, const FrameFormat& incoming) {
     if (const int error = watch(EPOLL_CTL_ADD, socket.get(), id, EPOLLIN)) return error;
     keepAlive(socket);
+    if (portsAreScarce_) base::skipTimeWait(socket.get());
     sockets_.try_emplace(id, std::move(socket), incoming);
     return 0;
   }
@@ -240,6 +242,7 @@ class TcpBootstrap final : public fabric::Bootstrap {
   std::deque<BootstrapEvent> events_;
   std::optional<fabric::Time> resumeAcceptingAt_;
   bool warned_ = false;
+  bool portsAreScarce_ = base::portsAreScarce();
 };
 
 Result<std::unique_ptr<fabric::Bootstrap>> bootstrapOver(BootstrapListeners listeners, fabric::Clock& clock) {

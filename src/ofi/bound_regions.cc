@@ -12,14 +12,17 @@ BoundRegions::Region::~Region() {
     close(dmaBuf->descriptor);
 }
 
-Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const MrAttr& attr, uint64_t key) {
+Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const MrAttr& attr, uint64_t key, size_t members,
+                                                          const OnFailure& onStandbyFailure) {
   auto region = std::make_unique<Region>(attr, key);
   if (std::optional<DmaBuf>& dmaBuf = region->attr.memory.dmaBuf) {
     dmaBuf->descriptor = fcntl(dmaBuf->descriptor, F_DUPFD_CLOEXEC, 0);
     if (dmaBuf->descriptor < 0) return failure(callFailed("keeping a dma-buf's descriptor", errno));
   }
   for (size_t nic = 0; nic < targets_.size(); ++nic) {
-    if (targets_[nic].endpoint != nullptr) WEFT_TRY(bind(*region, nic));
+    const Result<void> bound = targets_[nic].endpoint != nullptr ? bind(*region, nic) : Result<void>();
+    if (!bound && nic < members) return failure(bound.error());
+    if (!bound) onStandbyFailure(nic, bound.error());
   }
   regions_.pushBack(*region);
   return region;

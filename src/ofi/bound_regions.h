@@ -11,6 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "base/list.h"
@@ -21,7 +22,10 @@ namespace weft::ofi {
 
 class BoundRegions {
  public:
-  Result<std::unique_ptr<fabric::Region>> add(const MrAttr& attr, uint64_t key);
+  // It is no error if a NIC beyond the first `members` cannot register it, but `onStandbyFailure` hears of that.
+  using OnFailure = std::function<void(size_t nic, const Error&)>;
+  Result<std::unique_ptr<fabric::Region>> add(const MrAttr& attr, uint64_t key, size_t members = fabric::kMaxNics,
+                                              const OnFailure& onStandbyFailure = {});
 
   // Makes all regions, now and later, reachable through this endpoint. A NIC has one such endpoint at a time.
   Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint, uint32_t salt);

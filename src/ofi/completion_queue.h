@@ -92,6 +92,7 @@ class CompletionQueue {
   [[gnu::flatten]] size_t poll(std::span<fabric::Completion> completions);
   // Reads libfabric's queue until it is empty, and keeps the completions for later polls.
   void drain();
+  [[nodiscard]] bool hasDrained() const { return !drained_.empty(); }
   // Like drain(), and also collects what the NIC has completed but the provider has not yet processed.
   void catchUp();
   // Each read of the queue reposts those of `receives` that immediate data has consumed. Pass null when they close.

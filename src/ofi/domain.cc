@@ -6,11 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <optional>
 #include <vector>
 
+#include "base/log.h"
+#include "base/time_wait.h"
 #include "base/try.h"
 #include "ofi/advice.h"
 #include "ofi/carrier.h"
@@ -18,6 +21,8 @@
 #include "ofi/descriptor_supply.h"
 #include "ofi/endpoints.h"
 #include "ofi/region.h"
+#include "ofi/scarce_ports.h"
+#include "ofi/standby_queue.h"
 #include "topo/routes.h"
 
 namespace weft::ofi {
@@ -58,6 +63,7 @@ class Domain final : public fabric::Domain {
  public:
   explicit Domain(ProviderInfo provider) : provider_(std::move(provider)) {
     for (const NicInfo& offered : provider_.nics) nics_.push_back(offered.nic);
+    members_ = static_cast<size_t>(std::ranges::count_if(provider_.nics, &NicInfo::isMember));
   }
   ~Domain() override {
     if (anyCqWakes_ >= 0) close(anyCqWakes_);
@@ -72,7 +78,9 @@ class Domain final : public fabric::Domain {
       cqOfNic_[nic] = static_cast<uint8_t>(cqs_.size());
       cqs_.push_back(
           WEFT_TRY(onNic("cannot open", nic, CompletionQueue::open(provider_, provider_.nics[nic], waitObject))));
+      if (nic < members_ || nic == 0) memberCqs_ = cqs_.size();
     }
+    maySleep_ = waitObject == WaitObject::Fd;
     WEFT_TRY(onNic("cannot open", 0, checkLockedMemory(cqs_.front()->domain(), provider_)));
     return waitObject == WaitObject::Fd && cqs_.size() > 1 ? joinWakeDescriptors() : Result<void>();
   }
@@ -96,9 +104,13 @@ class Domain final : public fabric::Domain {
                                                          std::span<const fabric::Address> retired) override {
     if (nic >= nics_.size()) return fail(Status::InternalError, "there is no NIC {}", nic);
     CompletionQueue& cq = *cqs_[cqOfNic_[nic]];
-    return onNic("cannot open an endpoint on", nic,
-                 provider_.quirks.msgEndpoints ? openMsgEndpoint(cq, provider_, nic, retired)
-                                               : openRdmEndpoint(cq, provider_, boundRegions_, nic, retired));
+    auto endpoint =
+        WEFT_TRY(onNic("cannot open an endpoint on", nic,
+                       provider_.quirks.msgEndpoints ? openMsgEndpoint(cq, provider_, nic, retired)
+                                                     : openRdmEndpoint(cq, provider_, boundRegions_, nic, retired)));
+    if (sparesPorts_) endpoint = sparingPorts(std::move(endpoint));
+    if (cqOfNic_[nic] >= memberCqs_) endpoint = standbyQueues_[cqOfNic_[nic]].guard(std::move(endpoint), nic);
+    return endpoint;
   }
 
   [[nodiscard]] fabric::Supply endpointSupply() override { return descriptors_.now(); }
@@ -122,18 +134,25 @@ class Domain final : public fabric::Domain {
     const bool readsTagged = provider_.quirks.msgEndpoints && traits().hasTags;
     const uint64_t remote = (access == fabric::Access::RemoteWrite && traits().hasWrites ? FI_REMOTE_WRITE : 0) |
                             (access == fabric::Access::RemoteRead || onGpu || readsTagged ? FI_REMOTE_READ : 0);
-    if (remote != 0 && provider_.bindsRegions()) return boundRegions_.add({memory, provider_.gpuVendor, remote}, key);
+    if (remote != 0 && provider_.bindsRegions()) {
+      return boundRegions_.add({memory, provider_.gpuVendor, remote}, key, members_,
+                               [&](size_t nic, const Error& error) { warnOfStandby(nic, error); });
+    }
     const uint64_t local = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) |
                            (traits().takesGpuMemory || readsTagged ? FI_READ : 0);
     Region::Registrations registrations;
+    fabric::NicSet failed = 0;
     for (size_t i = 0; i < cqs_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
       const Result<void> made =
           registerMr(registrations[i], cqs_[i]->domain(), {memory, provider_.gpuVendor, local | remote}, key);
-      if (!made) {
+      if (made) continue;
+      if (i < memberCqs_) {
         return fail(Status::SystemError, "cannot register {} bytes: {}", memory.bytes, made.error().message);
       }
+      failed |= fabric::nicBit(i);
+      warnOfStandby(static_cast<size_t>(std::ranges::find(cqOfNic_, i) - cqOfNic_.begin()), made.error());
     }
-    return std::make_unique<Region>(std::move(registrations), cqOfNic_);
+    return std::make_unique<Region>(std::move(registrations), cqOfNic_, failed);
   }
 
   size_t poll(std::span<fabric::Completion> completions) override {
@@ -143,7 +162,8 @@ class Domain final : public fabric::Domain {
   [[gnu::noinline]] size_t pollInTurn(std::span<fabric::Completion> completions) {
     size_t filled = 0;
     for (size_t left = cqs_.size(); left > 0 && filled < completions.size(); --left) {
-      const size_t count = cqs_[nextCq_]->poll(completions.subspan(filled));
+      const size_t count = isDue(nextCq_) ? cqs_[nextCq_]->poll(completions.subspan(filled)) : 0;
+      if (count > 0) standbyQueues_[nextCq_].noteCompletions();
       // `nic` matters only with GPU memory, and providers that take it have one queue per NIC.
       for (fabric::Completion& completion : completions.subspan(filled, count))
         completion.nic = static_cast<uint8_t>(nextCq_);
@@ -165,6 +185,18 @@ class Domain final : public fabric::Domain {
   }
 
  private:
+  bool isDue(size_t cq) {
+    if (cq < memberCqs_ || !provider_.quirks.kernelSockets) return true;
+    StandbyQueue& queue = standbyQueues_[cq];
+    return queue.hasHadEndpoints() && (maySleep_ || cqs_[cq]->hasDrained() || queue.isDue());
+  }
+
+  void warnOfStandby(size_t nic, const Error& error) {
+    if (std::exchange(warnedOfStandby_, true)) return;
+    base::warn("standby {} cannot register memory ({}), so it may be unable to stand in for {}", nics_[nic].name,
+               error.message, nics_.front().name);
+  }
+
   // The first NIC that shares its queue with `nic`. On tcp an endpoint binds its own source address, so one queue
   // serves all NICs of an address family, and an empty poll costs one system call however many rails there are.
   [[nodiscard]] size_t firstToShareWith(size_t nic) const {
@@ -199,6 +231,12 @@ class Domain final : public fabric::Domain {
   std::vector<fabric::Nic> nics_;
   std::vector<std::unique_ptr<CompletionQueue>> cqs_;
   Region::CqOfNic cqOfNic_{};
+  size_t members_ = 0;                                        // the first NICs
+  size_t memberCqs_ = 0;                                      // the first queues; only standbys use the others
+  std::array<StandbyQueue, fabric::kMaxNics> standbyQueues_;  // by queue
+  bool warnedOfStandby_ = false;
+  bool maySleep_ = false;
+  bool sparesPorts_ = provider_.quirks.kernelSockets && base::portsAreScarce();
   BoundRegions boundRegions_;
   DescriptorSupply descriptors_;
   std::optional<CarrierWatch> carrier_;  // not in a worker's domain

@@ -26,13 +26,16 @@ class Region final : public fabric::Region {
   using Registrations = std::array<Fid<fid_mr>, fabric::kMaxNics>;
   using CqOfNic = std::array<uint8_t, fabric::kMaxNics>;
 
-  // `registrations` is indexed by queue, and all null if the provider need not know of this memory.
-  Region(Registrations registrations, const CqOfNic& cqOfNic)
-      : registrations_(std::move(registrations)), cqOfNic_(cqOfNic) {}
+  // `registrations` is indexed by queue, and all null if the provider need not know of this memory. `failed`
+  // has a bit for each queue of standbys that could not register it.
+  Region(Registrations registrations, const CqOfNic& cqOfNic, fabric::NicSet failed = 0)
+      : registrations_(std::move(registrations)), cqOfNic_(cqOfNic), failed_(failed) {}
+
+  [[nodiscard]] bool lacks(size_t nic) const { return (failed_ & fabric::nicBit(cqOfNic_[nic])) != 0; }
 
   [[nodiscard]] uint64_t key(size_t nic) const override {
     fid_mr* registration = registrations_[cqOfNic_[nic]].get();
-    return registration != nullptr ? fi_mr_key(registration) : 0;
+    return registration != nullptr ? fi_mr_key(registration) : lacks(nic) ? FI_KEY_NOTAVAIL : 0;
   }
 
   static void* descriptorOf(const fabric::Buffer& buffer, size_t nic) {
@@ -44,6 +47,7 @@ class Region final : public fabric::Region {
  private:
   Registrations registrations_;
   CqOfNic cqOfNic_;
+  fabric::NicSet failed_;
 };
 
 }  // namespace weft::ofi
