@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <string>
 
@@ -11,13 +12,12 @@
 
 namespace weft::base {
 
-bool portsAreScarce() {
-  constexpr long kEnoughPorts = 4096;
+long ephemeralPorts() {
   const std::string range = readFile("/proc/sys/net/ipv4/ip_local_port_range");
   char* rest = nullptr;
   const long low = std::strtol(range.c_str(), &rest, 10);
   const long high = std::strtol(rest, nullptr, 10);
-  return high != 0 && high - low + 1 < kEnoughPorts;
+  return high != 0 ? high - low + 1 : UINT16_MAX;
 }
 
 // Unlike SO_LINGER, this discards no data.

@@ -4,8 +4,10 @@
 
 namespace weft::base {
 
-// Whether net.ipv4.ip_local_port_range is so narrow that a minute of restarts could use it up.
-bool portsAreScarce();
+// The size of net.ipv4.ip_local_port_range, or all ports if it cannot be read.
+long ephemeralPorts();
+// Whether a minute of restarts could use them up.
+inline bool portsAreScarce() { return ephemeralPorts() < 4096; }
 
 // Once this socket is closed and the peer has acknowledged all of it, the kernel resets the connection and forgets it.
 // The sockets that a listener accepts inherit this.

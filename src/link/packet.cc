@@ -19,9 +19,9 @@ uint32_t checksumOf(std::span<const std::byte> packet) {
 
 }  // namespace
 
-void Packet::seal(uint8_t onRail) const {
-  base::encodeInto(span().subspan(sizeof PacketHeader::checksum), onRail);
-  base::encodeInto(span(), checksumOf(span()));
+void seal(std::span<std::byte> packet, uint8_t rail) {
+  base::encodeInto(packet.subspan(sizeof PacketHeader::checksum), rail);
+  base::encodeInto(packet, checksumOf(packet));
 }
 
 bool isIntact(const PacketHeader& header, std::span<const std::byte> packet) {

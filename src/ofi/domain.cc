@@ -113,7 +113,9 @@ class Domain final : public fabric::Domain {
     return endpoint;
   }
 
-  [[nodiscard]] fabric::Supply endpointSupply() override { return descriptors_.now(); }
+  [[nodiscard]] fabric::Supply endpointSupply() override {
+    return std::max(descriptors_.now(), hasHardlyAnyPorts_ ? fabric::Supply::Low : fabric::Supply::Plenty);
+  }
 
   void watchCarrier() { carrier_.emplace(provider_.nics); }
   [[nodiscard]] fabric::NicSet nicsWithoutCarrier() override { return carrier_ ? carrier_->nicsWithoutCarrier() : 0; }
@@ -181,7 +183,10 @@ class Domain final : public fabric::Domain {
     return cqs_.size() == 1 ? cqs_.front()->wakeDescriptor() : anyCqWakes_;
   }
   bool prepareToSleep() override {
-    return std::all_of(cqs_.begin(), cqs_.end(), [](auto& cq) { return cq->prepareToSleep(); });
+    for (size_t cq = 0; cq < cqs_.size(); ++cq) {
+      if (isDue(cq) && !cqs_[cq]->prepareToSleep()) return false;
+    }
+    return true;
   }
 
  private:
@@ -237,6 +242,7 @@ class Domain final : public fabric::Domain {
   bool warnedOfStandby_ = false;
   bool maySleep_ = false;
   bool sparesPorts_ = provider_.quirks.kernelSockets && base::portsAreScarce();
+  bool hasHardlyAnyPorts_ = sparesPorts_ && base::ephemeralPorts() <= 64;  // each lane takes two
   BoundRegions boundRegions_;
   DescriptorSupply descriptors_;
   std::optional<CarrierWatch> carrier_;  // not in a worker's domain

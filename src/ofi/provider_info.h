@@ -29,10 +29,10 @@ struct ProviderInfo {
   fabric::Traits traits;
   std::vector<NicInfo> nics;
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
-  std::string gpuObstacle{};  // why GPUDirect is off, worded to follow the provider's name
+  std::string gpuObstacle{};            // why GPUDirect is off, worded to follow the provider's name
+  std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
   // How long a NIC keeps an address that was removed. Nothing tells when the last injected send to it has left.
   std::chrono::milliseconds addressGrace{30'000};
-  std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
 
   // The first NIC's entry stands for all.
   [[nodiscard]] const fi_info& info() const { return *nics.front().info; }

@@ -18,6 +18,9 @@ constexpr size_t kMostOpenPieces = 64;
 // The sender may see no sign of such errors, so its timeout would not end them.
 constexpr unsigned kMostFaultsInARow = 32;
 
+// The sender sees these too.
+bool isEndOfConnection(int error) { return error == ENOTCONN || error == ECONNRESET || error == ECANCELED; }
+
 }  // namespace
 
 void TaggedRecv::expect() {
@@ -97,7 +100,7 @@ void Receiver::onCompletion(PostedPiece& piece, const fabric::Completion& comple
     message.firstLost = std::min(message.firstLost, piece.index);
     if (isWhole) peer_.send(PieceDamaged{piece.lane});
     if (message.cutOff) return;
-    if (!isWhole) {
+    if (!isWhole && !isEndOfConnection(completion.error)) {
       ++message.faults;
       message.lastError = completion.error != 0 ? completion.error : EMSGSIZE;
     }

@@ -117,6 +117,19 @@ void readTypes(std::vector<NetInterface>& interfaces) {
   }));
 }
 
+void markTransient(std::vector<NetInterface>& interfaces) {
+  static_cast<void>(netlink::Request(RTM_GETADDR, ifaddrmsg{AF_INET6, 0, 0, 0, 0}).dump([&](netlink::Bytes entry) {
+    const auto header = netlink::read<ifaddrmsg>(entry);
+    const auto bytes = netlink::findAttribute(netlink::after(entry, sizeof header), IFA_ADDRESS);
+    const auto owner = std::ranges::find(interfaces, header.ifa_index, &NetInterface::index);
+    if (!bytes || owner == interfaces.end()) return;
+    const base::IpAddress ip{base::IpAddress::Family::V6, netlink::read<decltype(base::IpAddress::bytes)>(*bytes)};
+    const auto address = std::ranges::find(owner->addresses, ip, &InterfaceAddress::ip);
+    if (address == owner->addresses.end()) return;
+    address->transient = (header.ifa_flags & (IFA_F_TENTATIVE | IFA_F_TEMPORARY | IFA_F_DEPRECATED)) != 0;
+  }));
+}
+
 std::string describeOne(const NetInterface& interface) {
   std::vector<std::string> facts;
   facts.reserve(interface.addresses.size());
@@ -145,6 +158,7 @@ Result<std::vector<NetInterface>> readInterfaces() {
   }
   askDrivers(interfaces);
   readTypes(interfaces);
+  markTransient(interfaces);
   classify(interfaces);
   markRouted(interfaces);
   return interfaces;

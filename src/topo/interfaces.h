@@ -17,8 +17,9 @@ inline constexpr uint32_t kAssumedSpeedMbps = 10000;  // what NCCL takes an unkn
 struct InterfaceAddress {
   base::IpAddress ip;
   uint8_t prefixBits = 0;
-  std::string label{};  // as in "eth0:1"; empty if it is just the interface's name
-  bool routed = true;   // false if it is known to lead to no other subnet than its own
+  std::string label{};     // as in "eth0:1"; empty if it is just the interface's name
+  bool routed = true;      // false if it is known to lead to no other subnet than its own
+  bool transient = false;  // still being checked for duplicates, or soon to expire
 };
 
 struct NetInterface {

@@ -32,6 +32,7 @@ FUNCTIONAL_TESTS = \
   tests/functional/no_hang.test \
   tests/functional/startup.test \
   tests/functional/stats.test \
+  tests/functional/way.test \
   tests/functional/workers.test
 TESTS += $(FUNCTIONAL_TESTS)
 THREADED_TESTS += tests/functional/contract_workers.test tests/functional/workers.test

@@ -4,6 +4,7 @@
 
 #include "link/bootstrap/connection.h"
 #include "link/bootstrap/listen_handle.h"
+#include "link/packet.h"
 #include "sim/stream.h"
 
 namespace weft::fuzz {
@@ -72,6 +73,7 @@ void FuzzedPeer::inject(uint64_t sequence, Bytes body) {
   base::Writer writer(packet);
   writer(link::PacketHeader{cookie_, sequence, lastReceived_});
   writer.raw(body.data(), body.size());
+  link::seal(packet, 0);
   cluster_.wire.find(controlEndpoint_)->deliver(packet);
 }
 

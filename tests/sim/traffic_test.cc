@@ -30,18 +30,18 @@ TEST_CASE("a network without faults gives no warning") {
   for (const Host& host : simulation.cluster().hosts) CHECK(host.warnings().empty());
 }
 
-TEST_CASE("a lost rail stalls traffic for less than a second, with one warning that names it") {
+TEST_CASE("a lost rail stalls traffic only briefly, with one warning that names it") {
   const Kind kind = GENERATE(Kind::LoudCut, Kind::SilentCut, Kind::OutboundCut, Kind::InboundCut);
   const size_t rail = GENERATE(0U, 1U);
   const size_t bytes = GENERATE(size_t{8}, kLarge);
-  Scenario scenario = pacedStream(2s, bytes, 2);
+  Scenario scenario = pacedStream(5s, bytes, 2);
   scenario.traits.cheapEndpoints = GENERATE(true, false);
-  scenario.faults = {{kind, 0, rail, 500ms, 3500ms}};
+  scenario.faults = {{kind, 0, rail, 500ms, 6s}};
   CAPTURE(kind, rail, bytes, scenario.traits.cheapEndpoints);
 
   Simulation simulation(scenario);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
-  CHECK(simulation.receiver(0).longestStall() < 1s);
+  CHECK(simulation.receiver(0).longestStall() < 300ms);
   const std::vector<std::string>& warnings = simulation.cluster().hosts[kind == Kind::InboundCut ? 1 : 0].warnings();
   REQUIRE(warnings.size() == 1);
   CHECK_THAT(warnings[0], Contains(base::format("rail nic{}", rail)) && Contains("peer host"));

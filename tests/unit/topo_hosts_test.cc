@@ -172,6 +172,19 @@ TEST_CASE("DGX H100: each GPU has its NIC, and those for storage stay apart and 
   CHECK(storage.layout().at(0) == "0 NUMA node 0: gpu1b gpu43 gpu52 gpu61 0 1");
 }
 
+TEST_CASE("DGX H100: the NICs of one socket stand in for each other, and those for storage for none of them") {
+  Addresses nics = dgxH100().nics();
+  std::sort(nics.begin(), nics.end());
+  const HostLayout host(dgxH100(), nics, 400);
+  const Groups forGpus(host.groups.begin(), host.groups.begin() + 8);
+  for (const topo::NicGroup& device : forGpus) {
+    const size_t neighbour = topo::neighboursOf(device, nics, host.tree).front();
+    CHECK(std::count(forGpus.begin(), forGpus.end(), topo::NicGroup{neighbour}) == 1);
+    CHECK(host.tree.find(nics[neighbour])->numaNode == host.tree.find(nics[device[0]])->numaNode);
+    CHECK(topo::neighboursOf({&neighbour, 1}, nics, host.tree).front() == device[0]);
+  }
+}
+
 TEST_CASE("Slingshot: each GPU has the NIC of its NUMA node") {
   const HostLayout host(slingshot(), 200);
   CHECK(host.groups == Groups{{3}, {2}, {1}, {0}});

@@ -29,9 +29,11 @@ std::string describeFinding(const Finding& finding) {
     case RailFault::Lossy:
       return "loses packets";
     case RailFault::Slow:
+      if (finding.rate == 0) return "is slow";
       return base::format("is slow: {:.1f} Mbit/s, where another rail has {:.0f}", finding.rate * 8e-6,
                           finding.otherRate * 8e-6);
     case RailFault::SmallPacketsOnly:
+      if (finding.failingMtu == 0) return "passes only small packets, below the hosts' MTU";
       return base::format("passes only small packets: an MTU of {} works, and one of {} does not", finding.passingMtu,
                           finding.failingMtu);
     case RailFault::Corrupting:
@@ -71,7 +73,8 @@ void RailHistory::onLeaving(size_t rail) {
 
 void RailHistory::onBack(size_t rail) {
   Record& record = records_[rail];
-  if (std::exchange(record.findings, 0) > 0) {
+  record.findings = 0;
+  if (std::exchange(record.isConfirmed, false)) {
     base::info("rail {} to {} is back after {:.1f} s", rails_.describe(rail), peer_.name(),
                seconds(device_.now() - record.leftAt));
   }
@@ -80,7 +83,7 @@ void RailHistory::onBack(size_t rail) {
 }
 
 void RailHistory::onOutageEnded(size_t rail, bool crowded) {
-  countFailover(rail);
+  confirm(rail);
   if (++records_[rail].outages >= kOutagesOfAFlap * (crowded ? kEvidenceInACrowd : 1)) {
     onFound(rail, {RailFault::Flapping});
   }
@@ -99,7 +102,7 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
   }
   ++record.findings;
   if (!isCertain) return;
-  countFailover(rail);
+  confirm(rail);
   warn(rail, finding);
 }
 
@@ -107,7 +110,7 @@ void RailHistory::onSkipped(size_t rail) {
   Record& record = records_[rail];
   if (!rails_.path(rail).expected && !rails_.path(rail).proven) return;
   rails_.setFault(rail, RailFault::Silent);
-  if (record.findings++ == 0) record.leftAt = device_.now();
+  if (!std::exchange(record.isConfirmed, true)) record.leftAt = device_.now();
   if (record.warnedOf != RailFault::None) return;
   record.warnedOf = RailFault::Silent;
   const std::string& obstacle = rails_.obstacle();
@@ -123,7 +126,8 @@ Time RailHistory::holdDown(size_t rail) const {
   return level < 2 ? Time{} : base::Backoff::doubled(kFirstHoldDown, level - 2, longest);
 }
 
-void RailHistory::countFailover(size_t rail) {
+void RailHistory::confirm(size_t rail) {
+  records_[rail].isConfirmed = true;
   if (std::exchange(records_[rail].isFailover, false)) ++rails_.counters(rail).failovers;
 }
 
@@ -150,8 +154,9 @@ std::string RailHistory::describeFaults() const {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     if (isGray(rails_.fault(rail))) {
       faults.push_back(base::format("rail {} {}", rails_.describe(rail), describeFinding(records_[rail].latest)));
-    } else if (rails_.isFaultyAtPeer(rail)) {
-      faults.push_back(base::format("a fault of rail {}, which the peer's log names", rails_.describe(rail)));
+    } else if (isGray(rails_.faultAtPeer(rail))) {
+      faults.push_back(base::format("the peer finds that rail {} {}", rails_.describe(rail),
+                                    describeFinding({rails_.faultAtPeer(rail)})));
     }
   }
   return base::join(faults, "; ");

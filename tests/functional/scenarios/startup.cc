@@ -74,6 +74,15 @@ constexpr std::array kStarts = {
     Start{"ifname-bridge", kServer, "NCCL_SOCKET_IFNAME=docker0", "docker0|!eth1"},
     Start{"ifname-unknown", kServer, "NCCL_SOCKET_IFNAME=ib0", nullptr, "NCCL_SOCKET_IFNAME|ib0|eth10|ens5"},
     Start{"nics-override", kServer, "NCCL_SOCKET_IFNAME=eth|WEFT_NICS= ens5 ", "ens5|!eth1"},
+    Start{"nics-subnet", kServer, "WEFT_NICS=10.77.2.0/23", "eth10|ens5|!eth1 |!standby"},
+    Start{"nics-each-excluded", kServer, "WEFT_NICS=^=eth1,^ens5", "eth10|!ens5|!eth1 |!standby"},
+    Start{"nics-one-unknown", kServer, "WEFT_NICS=ens5,eht1", "ens5|!eth1", "WEFT_NICS=|nothing matches eht1;"},
+    Start{"ifname-exclude-unknown", kServer, "NCCL_SOCKET_IFNAME=^virbr,eht", "ens5", "nothing matches eht;"},
+    Start{"tcp-iface", kServer, "FI_TCP_IFACE=eth1|NCCL_SOCKET_IFNAME=ens5", "eth1 |!eth10|!ens5"},
+    Start{"tcp-iface-unknown", kServer, "FI_TCP_IFACE=eth", nullptr, "FI_TCP_IFACE=eth|eth10"},
+    Start{"comm-id", kServer, "NCCL_COMM_ID=10.77.3.9:23456", "ens5|!eth1"},
+    Start{"comm-id-elsewhere", kServer, "NCCL_COMM_ID=10.78.0.9:23456", "ens5|eth1 |eth10"},
+    Start{"ib-settings", kOneNic, "NCCL_IB_DISABLE=1|NCCL_IB_HCA=mlx5|NCCL_IB_TC=106", "eth0"},
     Start{"nics-unknown", kServer, "WEFT_NICS=mlx5", nullptr, "WEFT_NICS|mlx5|eth10|ens5"},
 
     Start{"exclude-tcp-if", kServer, "OFI_NCCL_EXCLUDE_TCP_IF=lo,eth1", "eth10|ens5|!eth1 "},
@@ -164,7 +173,7 @@ void takesTheFastestInterfaces(Rank& self) {
   CHECK_OK(self.net().properties(0, properties));
   CHECK_EQ(devices, 1);
   CHECK_EQ(properties.speed, 200'000);
-  checkWords(log.infos().at(0), "ens1|ens2|100000|!eno1");
+  checkWords(log.infos().at(0), "ens1|ens2|100000|(standby eno1)|!eno1 10.77");
 }
 
 // Rank 1 differs from rank 0 in something that both must agree on.

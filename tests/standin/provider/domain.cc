@@ -32,6 +32,7 @@ int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* /*con
   demand(personality.fabric == info->fabric_attr->name, "attributes", "the entry is of another fabric");
   if (personality.isEfa()) forbidUnsafeForks();
   auto domain = std::make_unique<Domain>(personality, *info);
+  if (info->nic != nullptr) domain->adapter = info->nic->device_attr->name;
   if (!domain->nic.start(static_cast<const Name*>(info->src_addr)->ip)) return -errno;
   *made = domain.release();
   return 0;
