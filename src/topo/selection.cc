@@ -67,7 +67,7 @@ Candidates listCandidates(const std::vector<NetInterface>& interfaces, const All
     }
   }
   std::ranges::stable_sort(candidates, {}, [](const Candidate& it) {
-    return std::tuple(it.interface, it.grade, it.address.ip.isLinkLocal(), it.isV6());
+    return std::tuple(it.interface, it.grade, it.address.ip.isLinkLocal(), it.isV6(), it.address.transient);
   });
   return candidates;
 }

@@ -230,7 +230,7 @@ int main(int argc, char** argv) {
        {addHygieneScenarios, addInProcessScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
         addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios, addCollNetLossScenarios,
         addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios,
-        addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios}) {
+        addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios, addWayScenarios}) {
     add(scenarios);
   }
   for (const auto add :

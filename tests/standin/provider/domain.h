@@ -51,6 +51,7 @@ struct Domain : fid_domain {
   std::unordered_set<uint64_t> keysEverPicked;
   std::unordered_set<const void*> lentContexts;
   Nic nic;
+  std::string adapter{};
 };
 
 // Spans every call into a domain, which the caller has promised to make one at a time (FI_THREAD_DOMAIN).

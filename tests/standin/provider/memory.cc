@@ -79,6 +79,7 @@ int registerWithAttributes(fid* owner, const fi_mr_attr* attributes, uint64_t fl
   demand(attributes->iface == (onGpu ? gpuInterface() : FI_HMEM_SYSTEM), "GPU memory",
          "the interface is the wrong one");
   demand(!onGpu || domain.gpuEngine != nullptr, "GPU memory", "FI_HMEM was not asked for");
+  if (onGpu && machineLacks(domain.adapter + ";")) return -FI_EFAULT;  // as in STANDIN_GPU="rail1;"
   if (onGpu && machineLacks(flags == 0 ? "peermem" : "dma-buf")) return flags == 0 ? -FI_EFAULT : -FI_EOPNOTSUPP;
 
   Registration fresh{};
