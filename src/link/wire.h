@@ -199,7 +199,8 @@ struct ProbeEcho {
   }
 };
 
-// A rail that answers, but in which the sender has found a fault.
+// A rail that the sender blames, with the fault if it has found one. A fault in one direction harms both, since the
+// transport's acknowledgements go the other way.
 struct FaultyRail {
   uint8_t from = 0;  // the sender's
   uint8_t to = 0;

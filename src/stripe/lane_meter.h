@@ -1,6 +1,7 @@
 // Which lane gets the next stripe, and how much. Lanes are judged by what they deliver, not by the speed they report.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -35,13 +36,16 @@ class LaneMeter {
   [[nodiscard]] double rate() const { return history_->rate; }  // bytes per second
   [[nodiscard]] double secondsFor(size_t bytes) const { return toDouble(bytes) * history_->secondsPerByte; }
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
-  [[nodiscard]] size_t stripeBytes() const { return history_->stripeBytes; }
+  // A new lane begins with short stripes, in case its rate is far below the guess.
+  [[nodiscard]] size_t stripeBytes() const { return std::min(history_->stripeBytes, kFirstStripe + delivered_); }
   // Whether the lane needs more in flight to stay busy.
   [[nodiscard]] bool hasRoom() const { return inFlight_ < window_; }
   // Whether it has been passed over for so long that its rate should be measured again.
   [[nodiscard]] bool isStale(Time now) const;
 
  private:
+  static constexpr size_t kFirstStripe = size_t{64} * 1024;
+
   struct History {
     double bytes;  // this and the next are sums that decay with time
     double seconds;

@@ -40,7 +40,13 @@ bool Heartbeats::onHeartbeat(const Heartbeat& heartbeat) {
 }
 
 void Heartbeats::onProbe(const Probe& probe) {
-  if (echoes_.note(probe, device_.clock.refresh())) sendNews();
+  if (!echoes_.note(probe, device_.clock.refresh())) return;
+  // Probes can come so fast that their echoes would flood a slow rail.
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (rails_.answers(rail) && monitor_.lag(rail) == Time{} && rails_.fault(rail) != RailFault::Slow)
+      unsent_.set(rail);
+  }
+  peer_.wake();
 }
 
 // The peer sends again at once, so a rail that damages everything would keep both ends spinning without the pause.
@@ -101,7 +107,7 @@ Heartbeat Heartbeats::commonPart() const {
   heartbeat.status = device_.status;
   echoes_.fillIn(heartbeat, device_.now());
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (isGray(rails_.fault(rail)))
+    if (rails_.isBlamed(rail) || isGray(rails_.fault(rail)))
       heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote, rails_.fault(rail));
   }
   return heartbeat;

@@ -6,7 +6,7 @@ namespace weft::link {
 
 void ProbeTrain::start(size_t packets, size_t packetBytes) {
   packetBytes_ = packetBytes;
-  count_ = packets > 1 ? packets + 1 : 1;
+  count_ = packets > 1 ? std::min<size_t>(packets + 1, UINT8_MAX) : 1;
   posted_ = 0;
   echo_ = {test_, 0, ++lastNumber_, 0};
   progressAt_ = device_.now();

@@ -73,6 +73,8 @@ void RailTable::setState(size_t rail, RailState to) {
   Rail& entry = rails_[rail];
   WEFT_ASSERT(mayChange(entry.state, to), "a rail changes its state only as RailState describes");
   if (answers(rail) && to != RailState::Up) lost_.set(rail);
+  entry.isBlamed =
+      to != RailState::Up && (entry.isBlamed || to == RailState::Down || (isUp(rail) && to == RailState::Suspect));
   entry.state = to;
   entry.changedAt = device_.now();
   entry.rate = 0;
@@ -97,8 +99,12 @@ void RailTable::setPasses(size_t rail, Passes passes) {
   chooseRails();
 }
 
-void RailTable::setFaultAtPeer(size_t rail, RailFault fault) {
-  if (std::exchange(rails_[rail].faultAtPeer, fault) != fault) chooseRails();
+void RailTable::setFaultAtPeer(size_t rail, std::optional<RailFault> fault) {
+  Rail& entry = rails_[rail];
+  if (entry.isBlamedByPeer == fault.has_value() && entry.faultAtPeer == fault.value_or(RailFault::None)) return;
+  entry.isBlamedByPeer = fault.has_value();
+  entry.faultAtPeer = fault.value_or(RailFault::None);
+  chooseRails();
 }
 
 bool RailTable::allUp() const {
@@ -118,7 +124,7 @@ RailTable::Soundness RailTable::soundness(size_t rail) const {
   constexpr Time kWaitForTest = 1s;
   const Rail& entry = rails_[rail];
   if (!answers(rail)) return Unusable;
-  if (isUp(rail)) return isGray(entry.faultAtPeer) ? Doubtful : Sound;
+  if (isUp(rail)) return isGray(entry.faultAtPeer) ? Doubtful : entry.isBlamedByPeer ? BlamedByPeer : Sound;
   if (entry.passes == Passes::AllSizes) return entry.fault == RailFault::Corrupting ? Corrupting : Doubtful;
   const bool waits = entry.passes == Passes::Unknown && device_.now() - entry.changedAt < kWaitForTest;
   return waits ? Unusable : SmallPacketsAtBest;

@@ -75,11 +75,14 @@ class RailTable {
   // The latest fault found, until the rail is up again.
   [[nodiscard]] RailFault fault(size_t rail) const { return rails_[rail].fault; }
   void setFault(size_t rail, RailFault fault);
+  // Whether it has failed by itself, and not together with all others, since it was last up.
+  [[nodiscard]] bool isBlamed(size_t rail) const { return rails_[rail].isBlamed; }
   [[nodiscard]] Passes passes(size_t rail) const { return rails_[rail].passes; }
   void setPasses(size_t rail, Passes passes);
-  // The gray fault that the peer has found in its own direction.
+  // The fault that the peer has found in its own direction.
   [[nodiscard]] RailFault faultAtPeer(size_t rail) const { return rails_[rail].faultAtPeer; }
-  void setFaultAtPeer(size_t rail, RailFault fault);
+  // Nothing if the peer does not blame the rail; None if it does, but has found no fault yet.
+  void setFaultAtPeer(size_t rail, std::optional<RailFault> fault);
   // The rate of its lanes, in bytes per second; zero if unknown.
   [[nodiscard]] double rate(size_t rail) const { return rails_[rail].rate; }
   void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
@@ -116,12 +119,14 @@ class RailTable {
 
  private:
   // Best first.
-  enum class Soundness : uint8_t { Sound, Doubtful, Corrupting, SmallPacketsAtBest, Unusable };
+  enum class Soundness : uint8_t { Sound, BlamedByPeer, Doubtful, Corrupting, SmallPacketsAtBest, Unusable };
 
   struct Rail {
     RailState state = RailState::Connecting;
     RailFault fault = RailFault::None;
     RailFault faultAtPeer = RailFault::None;
+    bool isBlamed = false;
+    bool isBlamedByPeer = false;
     Passes passes = Passes::Unknown;
     Time changedAt{};
     double rate = 0;

@@ -86,8 +86,10 @@ void RailTest::startTrain() {
       // Large packets are lost more often, but they would take bandwidth from a rail that is in use.
       return train_.start(1, context_.rails.isInUse(rail_) ? probeBytes(kMtus.front()) : largest);
     case Stage::Speed:
-    case Stage::OtherSpeed:
-      return train_.start(speed_.packets(), largest);
+    case Stage::OtherSpeed: {
+      const size_t packetBytes = std::min(largest, speed_.trainBytes() / 2);
+      return train_.start(speed_.trainBytes() / packetBytes, packetBytes);
+    }
   }
 }
 

@@ -45,10 +45,10 @@ void RailTester::onDamage(size_t rail, uint32_t count) {
 
 void RailTester::takeOut(size_t rail) {
   stop(rail);
-  records_[rail].blamed = true;
   if (!rails_.isUp(rail)) return;
   history_.onLeaving(rail);
   rails_.setState(rail, RailState::Suspect);
+  heartbeats_.sendNews();
 }
 
 void RailTester::check(size_t rail) {
@@ -114,7 +114,7 @@ bool RailTester::seemsSlow(size_t rail) const {
 
 void RailTester::start(size_t rail) {
   Record& record = records_[rail];
-  const bool isThorough = rails_.isUp(rail) || record.blamed || isGray(rails_.fault(rail));
+  const bool isThorough = rails_.isUp(rail) || rails_.isBlamed(rail) || isGray(rails_.fault(rail));
   base::info("DBG testing rail {} to {}, which is {}", rails_.describe(rail), context_.peer.name(),
              rails_.isUp(rail) ? "up" : "suspect");
   record.test =
@@ -165,6 +165,7 @@ void RailTester::onPassed(size_t rail) {
   }
   rails_.setState(rail, RailState::Up);
   history_.onBack(rail);
+  heartbeats_.sendNews();
 }
 
 void RailTester::onFailed(size_t rail, const Finding& finding) {

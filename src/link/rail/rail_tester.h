@@ -37,8 +37,6 @@ class RailTester {
 
   [[nodiscard]] bool isTesting() const { return testing_.any(); }
   void onEcho(const ProbeEcho& echo);
-  // The rail has answered again. If it was not `blamed`, the peer or all rails were silent.
-  void onAnswering(size_t rail, bool blamed) { records_[rail].blamed = blamed; }
   void onSilent(size_t rail);
   void onPeerMoved(size_t rail);
   void tick();
@@ -48,7 +46,6 @@ class RailTester {
  private:
   struct Record {
     std::unique_ptr<RailTest> test;
-    bool blamed = false;
     bool stalled = false;   // that is why it has left use
     Time extraStallTime{};  // earned by stalls for which its test found no cause
     Time extraStallTimeAt{};

@@ -41,7 +41,7 @@ void Rails::onHeartbeat(const Heartbeat& heartbeat) {
 void Rails::readReports(const Heartbeat& heartbeat) {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const Path& path = table_.path(rail);
-    RailFault fault = RailFault::None;
+    std::optional<RailFault> fault;
     for (const FaultyRail& faulty : heartbeat.faulty) {
       if (faulty.from == path.remote && faulty.to == path.local) fault = faulty.fault;
     }
@@ -161,7 +161,6 @@ void Rails::onAnswer(size_t rail) {
   table_.setState(rail, from == RailState::Connecting ? RailState::Up : RailState::Suspect);
   noteDelivery(rail, 0);
   if (from == RailState::Connecting) return skipStragglers();
-  tester_.onAnswering(rail, from == RailState::Down);
   noteDeadConnection(table_.path(rail).local);  // a replacement also takes the rail back to the shared endpoint
   if (from != RailState::Down) return;
   if (absence < kFalseAlarmWithin + device_.traits.retransmitsAfter && table_.fault(rail) != RailFault::NoCarrier) {

@@ -18,7 +18,7 @@ class SpeedTest {
  public:
   enum class Outcome : uint8_t { Open, TooFastToTime, Steady, Unsteady };
 
-  [[nodiscard]] size_t packets() const { return timed_ == 2 ? 2 * packets_ : packets_; }
+  [[nodiscard]] size_t trainBytes() const { return timed_ == 2 ? 2 * bytes_ : bytes_; }
   [[nodiscard]] Outcome outcome() const { return outcome_; }
   // Of the last three trains that were timed, in bytes per second.
   [[nodiscard]] double bestRate() const { return std::ranges::max(rates_); }
@@ -28,11 +28,11 @@ class SpeedTest {
     const double rate = static_cast<double>(bytes) / seconds(duration);
     if (duration < kLongEnough) {
       rates_.fill(rate);
-      if (packets_ == kMostPackets) outcome_ = Outcome::TooFastToTime;
-      packets_ = std::min(2 * packets_, kMostPackets);
+      if (bytes_ == kMostBytes) outcome_ = Outcome::TooFastToTime;
+      bytes_ = std::min(2 * bytes_, kMostBytes);
       timed_ = 0;
     } else if (timed_++ == 0) {
-      for (; duration > kNeedlesslyLong && packets_ > kFewestPackets; duration /= 2) packets_ /= 2;
+      for (; duration > kNeedlesslyLong && bytes_ > kFewestBytes; duration /= 2) bytes_ /= 2;
     } else {
       rates_[timed_ - 2] = rate;
       if (timed_ > rates_.size()) judge(duration);
@@ -40,8 +40,8 @@ class SpeedTest {
   }
 
  private:
-  static constexpr size_t kFewestPackets = 2;
-  static constexpr size_t kMostPackets = 64;
+  static constexpr size_t kFewestBytes = size_t{2} * 1024;
+  static constexpr size_t kMostBytes = size_t{512} * 1024;
   static constexpr unsigned kMostAttempts = 3;
   static constexpr double kMostSpread = 1.4;
   static constexpr Time kLongEnough = 2ms;
@@ -53,12 +53,12 @@ class SpeedTest {
     } else if (++attempts_ == kMostAttempts) {
       outcome_ = Outcome::Unsteady;
     } else if (duration < kNeedlesslyLong) {
-      packets_ = std::min(2 * packets_, kMostPackets);
+      bytes_ = std::min(2 * bytes_, kMostBytes);
     }
     timed_ = 1;
   }
 
-  size_t packets_ = kFewestPackets;
+  size_t bytes_ = kFewestBytes;
   size_t timed_ = 0;  // trains in a row that took long enough
   unsigned attempts_ = 0;
   std::array<double, 3> rates_{};

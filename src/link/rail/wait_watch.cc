@@ -24,7 +24,9 @@ bool takeTurn(base::Backoff& tests, Time now) {
 bool WaitWatch::callsForATest(Time now) {
   if (now - windowAt_ < kWaitWindow || window_.count == 0) return false;
   const Level latest{window_.sum / window_.count, std::min(window_.longSum, kWaitWindow)};
+  const bool wasBusy = 4 * window_.sum >= now - windowAt_;
   skip(now);
+  if (!wasBusy) return false;
   sink(usual_.mean, latest.mean);
   sink(usual_.inLongWaits, latest.inLongWaits);
   const bool isWorse = latest.mean > usual_.mean * 3 / 2 + kNoticeableWait ||
