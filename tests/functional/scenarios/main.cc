@@ -131,6 +131,9 @@ void applySettings(const ModeSettings& settings) {
     if (rank == 0) beRank(run, mail, index);
     if (index == 0) first = rank;
   }
+  // If the program is interrupted, what the ranks have started ends too.
+  std::signal(SIGHUP, [](int) { kill(0, SIGKILL); });
+  prctl(PR_SET_PDEATHSIG, SIGHUP);
   if (run.scenario->load != Load::OnRequest) alarm(static_cast<unsigned>(4 * kPatience));  // for a call that blocks
   int status = 0;
   for (pid_t rank = 0; (rank = wait(&status)) > 0;) {
