@@ -59,9 +59,9 @@ class PairJudge {
   PairJudge(std::span<const Nic> local, std::span<const Nic> remote, const fabric::Domain* routes)
       : local_(local), remote_(remote), routes_(routes) {}
 
-  NicPairs judgeAll() {
+  JudgedPairs judgeAll() {
     findOwnAddresses();
-    NicPairs pairs{{}, ownAddresses_ != 0 && !isElsewhere_};
+    JudgedPairs pairs{{}, ownAddresses_ != 0 && !isElsewhere_};
     for (size_t near = 0; near < local_.size(); ++near) {
       for (size_t far = 0; far < remote_.size(); ++far) {
         const bool leadsBackHere = isElsewhere_ && (ownAddresses_ & fabric::nicBit(far)) != 0;
@@ -88,8 +88,8 @@ class PairJudge {
     }
   }
 
-  [[nodiscard]] NicPair judge(size_t near, size_t far) const {
-    NicPair pair{static_cast<uint8_t>(near), static_cast<uint8_t>(far)};
+  [[nodiscard]] JudgedPair judge(size_t near, size_t far) const {
+    JudgedPair pair{static_cast<uint8_t>(near), static_cast<uint8_t>(far)};
     pair.joinsMembers = local_.roleOfPort(near) == NicRole::Member && remote_.roleOfPort(far) == NicRole::Member;
     size_t exit = near;
     pair.reach = findReach(pair, exit);
@@ -107,7 +107,7 @@ class PairJudge {
   }
 
   // `exit` becomes the NIC that carries the traffic of a host's address.
-  Reach findReach(NicPair& pair, size_t& exit) const {
+  Reach findReach(JudgedPair& pair, size_t& exit) const {
     const Nic& near = local_[pair.local];
     const Nic& far = remote_[pair.remote];
     if (isLinkLocalV6(near.ip)) return Reach::LinkLocal;
@@ -140,23 +140,23 @@ class PairJudge {
 };
 
 // The user may have named NICs of unequal speeds. They are striped together all the same.
-void rankMembersAlike(std::vector<NicPair>& pairs) {
+void rankMembersAlike(std::vector<JudgedPair>& pairs) {
   uint32_t least = UINT32_MAX;
-  for (const NicPair& pair : pairs) {
+  for (const JudgedPair& pair : pairs) {
     if (pair.joinsMembers && pair.reach < Reach::Detour) least = std::min(least, pair.rank.slowness);
   }
-  for (NicPair& pair : pairs) {
+  for (JudgedPair& pair : pairs) {
     if (pair.joinsMembers && pair.reach < Reach::Detour) pair.rank.slowness = least;
   }
 }
 
 }  // namespace
 
-NicPairs judgePairs(std::span<const Nic> local, std::span<const Nic> remote, const fabric::Domain* routes) {
-  NicPairs pairs = PairJudge(local, remote, routes).judgeAll();
+JudgedPairs judgePairs(std::span<const Nic> local, std::span<const Nic> remote, const fabric::Domain* routes) {
+  JudgedPairs pairs = PairJudge(local, remote, routes).judgeAll();
   rankMembersAlike(pairs.all);
   std::ranges::sort(pairs.all, {},
-                    [](const NicPair& it) { return std::tuple(it.rank, it.reach, it.local, it.remote); });
+                    [](const JudgedPair& it) { return std::tuple(it.rank, it.reach, it.local, it.remote); });
   return pairs;
 }
 

@@ -105,6 +105,25 @@ void survivesALostRail(Rank& self) {
   self.barrier();
 }
 
+void failsOverToANeighbour(Rank& self) {
+  setVariable("OFI_NCCL_FORCE_NUM_RAILS", "1");
+  survivesALostRail(self);
+}
+
+void doesWithoutAStandbyThatCannotRegister(Rank& self) {
+  setVariable("OFI_NCCL_FORCE_NUM_RAILS", "1");
+  setVariable("STANDIN_GPU", "rail1;");
+  const Network network(self, rails(self, 2));
+  const Log log;
+  Comm comm = connectRanks(self, 1, 0);
+  Allocation onGpu(comm, bestGpuPlacement(), kSpace);
+  for (uint64_t number = 0; number < 4; ++number) passMessage(comm, onGpu, number % 2 == 0 ? 64 : 300 * kKiB, number);
+  CHECK_EQ(log.warnings({"GPUDirect is off for rail1,"}).size(), 1);
+  // cxi registers with a NIC only once that is used.
+  if (variable("STANDIN") != "cxi") CHECK_EQ(log.warnings({"standby rail1 cannot register"}).size(), 1);
+  self.barrier();
+}
+
 }  // namespace
 
 void addGpuTrafficScenarios(Scenarios& scenarios) {
@@ -122,6 +141,8 @@ void addGpuTrafficScenarios(Scenarios& scenarios) {
     add("traffic", passesEverySizeBetweenEveryKind, machine);
     add("abort", abortsInMidFlight, machine);
     add("failover", survivesALostRail, {machine.standIn, machine.vendor, Rdma});
+    add("neighbour", failsOverToANeighbour, machine);
+    add("useless-neighbour", doesWithoutAStandbyThatCannotRegister, machine);
     add("through-itself", registersThroughItself, {machine.standIn, machine.vendor, Rdma});
   }
   add("traffic", passesEverySizeBetweenEveryKind, {"efa", Vendor::Cuda, AnyProtocol});

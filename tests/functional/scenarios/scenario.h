@@ -50,6 +50,7 @@ void addDeliveryScenarios(Scenarios& scenarios);
 void addDropInScenarios(Scenarios& scenarios);
 void addInProcessScenarios(Scenarios& scenarios);
 void addRailScenarios(Scenarios& scenarios);
+void addWayScenarios(Scenarios& scenarios);
 void addFailoverScenarios(Scenarios& scenarios);
 void addFaultyRailScenarios(Scenarios& scenarios);
 void addLastRailScenarios(Scenarios& scenarios);
