@@ -52,6 +52,7 @@ struct Route {
 
   Kind kind = Kind::Unknown;
   std::optional<size_t> nic{};  // with Outward: a NIC on the interface that they leave by, if the device has one
+  bool isExcluded = false;      // the user has ruled that interface out
 };
 
 // What the provider under a domain can do. A bulk post is one RMA write or tagged send.

@@ -23,7 +23,6 @@
 #include "ofi/region.h"
 #include "ofi/scarce_ports.h"
 #include "ofi/standby_queue.h"
-#include "topo/routes.h"
 
 namespace weft::ofi {
 namespace {
@@ -89,15 +88,7 @@ class Domain final : public fabric::Domain {
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return nics_; }
 
   [[nodiscard]] fabric::Route routeTo(size_t nic, const base::IpAddress& target) const override {
-    using Found = topo::KernelRoute::Kind;
-    using Kind = fabric::Route::Kind;
-    if (!provider_.quirks.kernelSockets) return {};
-    const topo::KernelRoute route = topo::findRoute(nics_[nic].ip, target);
-    if (route.kind == Found::Unknown) return {};
-    if (route.kind != Found::Outward) return {route.kind == Found::None ? Kind::None : Kind::ThisHost};
-    const auto exit = std::ranges::find(provider_.nics, route.interface, &NicInfo::scope);
-    if (exit == provider_.nics.end()) return {Kind::Outward};
-    return {Kind::Outward, static_cast<size_t>(exit - provider_.nics.begin())};
+    return routeFrom(provider_, nic, target);
   }
 
   Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic,

@@ -110,7 +110,7 @@ class ChosenProvider final : public Provider {
     // Only writes are striped. Without them, NCCL spreads its channels over devices of one NIC each.
     const size_t perDevice = hints.bulkCaps != BulkCaps::Tags && info.traits.hasWrites ? hints.nicsPerDevice : 1;
     // On tcp, interfaces beyond the first kMaxMembers of a group are used only if the user named them.
-    const bool usesAll = !info.quirks.kernelSockets || topo::AllowedAddresses(interfaces, hints.nics).areNamed();
+    const bool usesAll = !info.quirks.kernelSockets || info.nicsAreNamed;
     const std::vector<fabric::Nic> sideChannel = WEFT_TRY(findSideChannel(info, hints, interfaces));
     const std::vector<std::string> addresses = pciAddressesOf(info);
     if (std::any_of(addresses.begin(), addresses.end(), topo::isPciAddress)) pciTree_ = topo::readPciTree();

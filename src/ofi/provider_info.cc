@@ -13,6 +13,7 @@
 #include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 #include "ofi/rendezvous.h"
+#include "topo/routes.h"
 
 namespace weft::ofi {
 namespace {
@@ -131,7 +132,12 @@ Result<void> findInterfaces(const InfoQuery& query, const Hints& hints,
     if (found.empty()) return unusable(query.explainNoEntries());
     provider.nics.push_back({toNic(interface), interface.pciAddress, scope, std::move(found.front())});
   }
-  provider.warnings = topo::AllowedAddresses(interfaces, hints.nics).warnings();
+  const topo::AllowedAddresses allowed(interfaces, hints.nics);
+  provider.warnings = allowed.warnings();
+  provider.nicsAreNamed = allowed.areNamed();
+  for (const topo::NetInterface& interface : interfaces) {
+    if (allowed.excludes(interface)) provider.excludedInterfaces.push_back(interface.index);
+  }
   return {};
 }
 
@@ -192,6 +198,22 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   probeOptions(provider, hints.bulkCaps);
   probeGpuMemory(provider, hints);
   return provider;
+}
+
+fabric::Route routeFrom(const ProviderInfo& provider, size_t nic, const base::IpAddress& target) {
+  using Found = topo::KernelRoute::Kind;
+  using Kind = fabric::Route::Kind;
+  if (!provider.quirks.kernelSockets) return {};
+  const fabric::Nic& source = provider.nics[nic].nic;
+  const topo::KernelRoute route = topo::findRoute(source.ip, target);
+  if (route.kind == Found::Unknown) return {};
+  if (route.kind != Found::Outward) return {route.kind == Found::None ? Kind::None : Kind::ThisHost};
+  const auto exit = std::ranges::find(provider.nics, route.interface, &NicInfo::scope);
+  if (exit != provider.nics.end()) return {Kind::Outward, static_cast<size_t>(exit - provider.nics.begin())};
+  // Whoever names a host's address on loopback means its uplinks too.
+  const bool meansAnyExit = provider.nicsAreNamed && source.kind == base::NicKind::HostAddress;
+  const bool isExcluded = !meansAnyExit && std::ranges::count(provider.excludedInterfaces, route.interface) > 0;
+  return {Kind::Outward, std::nullopt, isExcluded};
 }
 
 fabric::Nic toNic(const topo::ChosenInterface& interface) {

@@ -29,7 +29,9 @@ struct ProviderInfo {
   fabric::Traits traits;
   std::vector<NicInfo> nics;
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
-  std::string gpuObstacle{};            // why GPUDirect is off, worded to follow the provider's name
+  std::string gpuObstacle{};                   // why GPUDirect is off, worded to follow the provider's name
+  std::vector<unsigned> excludedInterfaces{};  // by index; on tcp, those that the user's settings rule out
+  bool nicsAreNamed = false;
   std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
   // How long a NIC keeps an address that was removed. Nothing tells when the last injected send to it has left.
   std::chrono::milliseconds addressGrace{30'000};
@@ -45,6 +47,9 @@ struct ProviderInfo {
 // provider's name.
 Result<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
                                    const std::vector<topo::NetInterface>& interfaces);
+
+// See fabric::Domain::routeTo.
+fabric::Route routeFrom(const ProviderInfo& provider, size_t nic, const base::IpAddress& target);
 
 fabric::Nic toNic(const topo::ChosenInterface& interface);
 

@@ -57,16 +57,17 @@ NicGroup neighboursOf(std::span<const size_t> device, std::span<const std::strin
   NicGroup byAddress(nics.size());
   std::iota(byAddress.begin(), byAddress.end(), size_t{0});
   std::ranges::stable_sort(byAddress, {}, [&](size_t nic) { return std::string_view(nics[nic]); });
-  const auto ownPlace = static_cast<size_t>(std::ranges::find(byAddress, device.front()) - byAddress.begin());
   const PciDevice* own = tree.find(nics[device.front()]);
   const long ownNearness = nearnessToGpu(own, tree);
+  const auto servesGpus = [&](size_t nic) { return nearnessToGpu(tree.find(nics[nic]), tree) >= ownNearness; };
+  const auto firstOther = std::stable_partition(byAddress.begin(), byAddress.end(), servesGpus);
+  const auto ownPlace = std::ranges::find(byAddress, device.front()) - byAddress.begin();
 
-  std::vector<std::tuple<bool, long, size_t, size_t>> ranked;
-  for (size_t place = 0; place < byAddress.size(); ++place) {
-    const size_t nic = byAddress[place];
-    if (std::ranges::find(device, nic) != device.end()) continue;
-    const PciDevice* other = tree.find(nics[nic]);
-    ranked.emplace_back(nearnessToGpu(other, tree) < ownNearness, -placesInCommon(own, other), place ^ ownPlace, nic);
+  std::vector<std::tuple<bool, long, long, size_t>> ranked;
+  for (auto nic = byAddress.begin(); nic != byAddress.end(); ++nic) {
+    if (std::ranges::find(device, *nic) != device.end()) continue;
+    const long place = nic - byAddress.begin();
+    ranked.emplace_back(nic >= firstOther, -placesInCommon(own, tree.find(nics[*nic])), place ^ ownPlace, *nic);
   }
   std::ranges::sort(ranked);
   NicGroup neighbours;

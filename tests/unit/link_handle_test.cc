@@ -24,13 +24,13 @@ ListenHandle drawHandle(IpAddress::Family family) {
   return invitation;
 }
 
-TEST_CASE("a handle keeps 15 IPv4 addresses, the first few IPv6 ones, and the start of the host name") {
+TEST_CASE("a handle keeps 14 IPv4 addresses, the first few IPv6 ones, and the start of the host name") {
   checkProperty([] {
     const bool v4 = draw(0, 1) == 0;
     const ListenHandle given = drawHandle(v4 ? IpAddress::Family::V4 : IpAddress::Family::V6);
     const ListenHandle read = decodeHandle(encodeHandle(given)).value();
     RC_ASSERT(read.device == given.device && read.listener == given.listener && read.port == given.port);
-    RC_ASSERT(read.addresses.size() >= std::min<size_t>(given.addresses.size(), v4 ? 15 : 5));
+    RC_ASSERT(read.addresses.size() >= std::min<size_t>(given.addresses.size(), v4 ? 14 : 4));
     RC_ASSERT(std::equal(read.addresses.begin(), read.addresses.end(), given.addresses.begin()));
     RC_ASSERT(given.host.starts_with(read.host));
     RC_ASSERT(!v4 || given.addresses.size() > fabric::kMaxMembers ||

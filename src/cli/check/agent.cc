@@ -10,6 +10,7 @@
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
 #include "plugin/runtime.h"
+#include "topo/interfaces.h"
 
 namespace weft::cli {
 namespace {
@@ -40,11 +41,22 @@ Result<Reply> listNics() {
   return reply;
 }
 
+// The address that leads to the other host may have a label of its own.
+std::string onlyThisNic(const std::string& name) {
+  std::string list = "=" + name;
+  for (const topo::NetInterface& interface : topo::readInterfaces().value_or(std::vector<topo::NetInterface>())) {
+    for (const topo::InterfaceAddress& address : interface.addresses) {
+      if (interface.name == name && !address.label.empty()) list += "," + address.label;
+    }
+  }
+  return list;
+}
+
 // One host's end of a trial. The plugin is given only the NIC under test, or it would fail over to another.
 class TrialEnd {
  public:
   Result<Reply> listen(const Task& task, bool verbose) {
-    base::setVariable("WEFT_NICS", "=" + task.text);
+    base::setVariable("WEFT_NICS", onlyThisNic(task.text));
     const std::string path = WEFT_TRY(findOwnPlugin());
     plugin_ = WEFT_TRY(
         NetPlugin::load(path, makePluginLogger(hostName(), verbose ? PluginLog::WarningsAndInfo : PluginLog::Nothing)));

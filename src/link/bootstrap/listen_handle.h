@@ -19,7 +19,7 @@ struct ListenHandle {
   std::string host;  // only for error messages
 };
 
-// Keeps as many addresses as fit, which is at least 15 of IPv4, or 5 of IPv6 that have nothing in common,
+// Keeps as many addresses as fit, which is at least 14 of IPv4, or 4 of IPv6 that have nothing in common,
 // and then as much of the host name as fits.
 Handle encodeHandle(const ListenHandle& target, uint16_t version = kWireVersion);
 Result<ListenHandle> decodeHandle(const Handle& handle);

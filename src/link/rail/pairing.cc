@@ -39,8 +39,9 @@ struct PortSets {
 // Goes through the pairs from best to worst, and takes those that add a physical port.
 class PathPlanner {
  public:
-  PathPlanner(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote, JudgedPairs pairs)
-      : local_(local), remote_(remote), pairs_(std::move(pairs.all)), onOneHost_(pairs.onOneHost) {}
+  PathPlanner(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote, const fabric::Domain* routes,
+              JudgedPairs pairs)
+      : local_(local), remote_(remote), routes_(routes), pairs_(std::move(pairs.all)), onOneHost_(pairs.onOneHost) {}
 
   std::vector<Path> plan() {
     for (auto first = pairs_.begin(), last = first; first != pairs_.end(); first = last) {
@@ -205,11 +206,12 @@ class PathPlanner {
   }
 
   void addLastResorts(Reach reach) {
-    const auto best = std::ranges::find(pairs_, reach, &JudgedPair::reach);
     std::vector<JudgedPair> group;
-    std::copy_if(best, pairs_.end(), std::back_inserter(group), [&](const JudgedPair& it) {
-      return it.reach == reach && it.rank == best->rank && !local_[it.local].ip.isLinkLocal();
-    });
+    for (const JudgedPair& it : pairs_) {
+      const base::IpAddress& target = remote_[it.remote].ip;
+      if (it.reach != reach || target.isLinkLocal() || (!group.empty() && it.rank != group.front().rank)) continue;
+      if (routes_ == nullptr || !routes_->routeTo(it.local, target).isExcluded) group.push_back(it);
+    }
     // Without a route, they are worth trying only for want of anything else: the route may come.
     const bool isAlone = planned_.empty();
     if (group.empty() || (reach == Reach::NoRoute && !isAlone)) return;
@@ -239,6 +241,7 @@ class PathPlanner {
 
   std::span<const fabric::Nic> local_;
   std::span<const fabric::Nic> remote_;
+  const fabric::Domain* routes_;
   std::vector<JudgedPair> pairs_;
   bool onOneHost_;
 
@@ -254,7 +257,7 @@ class PathPlanner {
 
 std::vector<Path> planPaths(std::span<const fabric::Nic> local, std::span<const fabric::Nic> remote,
                             const fabric::Domain* routes) {
-  std::vector<Path> paths = PathPlanner(local, remote, judgePairs(local, remote, routes)).plan();
+  std::vector<Path> paths = PathPlanner(local, remote, routes, judgePairs(local, remote, routes)).plan();
   aimPaths(paths, 0);
   return paths;
 }

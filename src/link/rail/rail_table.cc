@@ -45,8 +45,8 @@ void RailTable::plan(const PeerInfo& own, const PeerInfo& remote) {
   std::vector<std::string> names;
   for (const fabric::Nic& nic : remote.nics) names.push_back(describeNic(nic));
   peer_.fail({Status::InvalidUsage,
-              base::format("{} has only {}, which {} here cannot reach; choose NICs of one network and address "
-                           "family with WEFT_NICS",
+              base::format("{} has only {}, which {} here cannot reach, or only through an interface that is "
+                           "excluded; choose NICs of one network and address family with WEFT_NICS",
                            peer_.name(), base::join(names), describeNic(device_.nics[0]))});
 }
 

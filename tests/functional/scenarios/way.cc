@@ -154,7 +154,7 @@ void reachesTheAddressOnLoopback(Rank& self, const char* setting) {
   setVariable("NCCL_SOCKET_FAMILY", "AF_INET");
   setVariable("NCCL_SOCKET_IFNAME", setting);
   shell(text("ip address add 10.5.0.", self.index() + 1,
-             "/32 dev lo; ip route add default via inet6 fe80::", self.next() + 1, " dev uplink"));
+             "/32 dev lo; ip route add 0.0.0.0/0 via inet6 fe80::", self.next() + 1, " dev uplink"));
   checkWay(self, "uplink");
 }
 
@@ -230,6 +230,35 @@ void neverUsesWhatIsExcluded(Rank& self, const char* name, const char* value) {
   self.barrier();
 }
 
+// The hosts' only route to each other's allowed NIC leads through the excluded one.
+void takesNoDetourThroughWhatIsExcluded(Rank& self) {
+  const int host = self.index();
+  const Network network(self, {rail(self, 0), {"data", text("10.9.", host, ".1/24"), 1 + host}});
+  shell("ip route add default via " + railAddress(self.next(), 0));
+  setVariable("WEFT_NICS", "^rail0");
+  const Listener listener(self.net());
+  Connector connector(self.net(), passHandleBack(self, listener));
+  const Log log;
+  CHECK(connector.awaitError() != Result::Success);
+  self.barrier();
+  CHECK(bytesThrough("rail0") < kOnlyHeartbeats);
+  if (host == 0) CHECK(!log.warnings({"WEFT_NICS"}).empty() || !log.warnings({"given up"}).empty());
+}
+
+// For providers without IP, whose NIC is rail0 here. The best interface that is left for TCP leads nowhere.
+void findsTheSideChannel(Rank& self) {
+  const int host = self.index();
+  const Network network(self, {rail(self, 0), rail(self, 1), {"storage", text("10.9.", host, ".1/24"), 2 + host}});
+  demote(self, 1);
+  setVariable("NCCL_SOCKET_IFNAME", "^rail");
+  self.barrier();
+  const Log log;
+  Ring ring(self);
+  circulate(ring);
+  log.checkNoWarning();
+  self.barrier();
+}
+
 void restartsOnFewPorts(Rank& self) {
   constexpr int kRestarts = 25;
   const Network network(self, rails(self, 1));
@@ -272,6 +301,8 @@ void addWayScenarios(Scenarios& scenarios) {
   add("neighbour", AnyProtocol, fallsBackToANeighbour);
   add("excluded-by-subnet", Rdma, with(neverUsesWhatIsExcluded, "WEFT_NICS", "^10.77.0.0/24"));
   add("excluded-by-tcp-iface", SendRecv, with(neverUsesWhatIsExcluded, "FI_TCP_IFACE", "rail1"));
+  add("excluded-detour", Untouched, takesNoDetourThroughWhatIsExcluded);
+  add("side-channel", Untouched, findsTheSideChannel);
   add("few-ports", Workers, restartsOnFewPorts);
 }
 
