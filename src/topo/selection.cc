@@ -54,6 +54,13 @@ uint32_t unnumberedSpeed(const std::vector<NetInterface>& interfaces, const Allo
   return fastest;
 }
 
+// The kernel gives one to every interface, even to a veth that ends in this very namespace.
+bool isUselessLinkLocal(const NetInterface& interface, const InterfaceAddress& address) {
+  const bool endsHere = interface.type == "veth" && !interface.lowerNamespace;
+  return address.ip.isLinkLocal() && address.ip.family == base::IpAddress::Family::V6 &&
+         (endsHere || address.transient);
+}
+
 // In the kernel's order of interfaces, and with each interface's best address first.
 Candidates listCandidates(const std::vector<NetInterface>& interfaces, const AllowedAddresses& allowed) {
   const uint32_t unnumbered = unnumberedSpeed(interfaces, allowed);
@@ -61,6 +68,7 @@ Candidates listCandidates(const std::vector<NetInterface>& interfaces, const All
   for (const NetInterface& interface : interfaces) {
     for (const InterfaceAddress& address : interface.addresses) {
       if (!interface.up || !allowed.admits(interface, address)) continue;
+      if (!allowed.areNamed() && isUselessLinkLocal(interface, address)) continue;
       Candidate it{&interface, address, speedOf(interface), gradeOf(interface, address.ip)};
       if (it.grade == Grade::HostAddress && unnumbered != 0) it = {&interface, address, unnumbered, Grade::Ordinary};
       candidates.push_back(it);
