@@ -1,34 +1,73 @@
 #include "ofi/listener_guard.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include <chrono>
 #include <limits>
-#include <memory>
+
+#include "ofi/open_descriptors.h"
 
 namespace weft::ofi {
 namespace {
 
-bool listensAt(int descriptor, const base::SocketAddress& address) {
+constexpr int kKeepAliveProbes = 11;
+
+int optionOf(int descriptor, int level, int option) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  return getsockopt(descriptor, level, option, &value, &size) == 0 ? value : 0;
+}
+
+bool isBoundTo(int descriptor, const base::SocketAddress& address) {
   const auto bound = base::SocketAddress::boundTo(descriptor);
-  if (!bound || bound->port() != address.port() || bound->ip() != address.ip()) return false;
-  int listening = 0;
-  socklen_t size = sizeof listening;
-  return getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) == 0 && listening != 0;
+  return bound && bound->port() == address.port() && bound->ip() == address.ip();
+}
+
+bool listensAt(int descriptor, const base::SocketAddress& address) {
+  return isBoundTo(descriptor, address) && optionOf(descriptor, SOL_SOCKET, SO_ACCEPTCONN) != 0;
 }
 
 int findListener(const base::SocketAddress& address, int likelyDescriptor) {
   if (listensAt(likelyDescriptor, address)) return likelyDescriptor;
-  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(opendir("/proc/self/fd"), closedir);
-  while (const dirent* entry = descriptors ? readdir(descriptors.get()) : nullptr) {
-    const int descriptor = std::atoi(entry->d_name);
-    if (listensAt(descriptor, address)) return descriptor;
-  }
-  return -1;
+  int found = -1;
+  forEachDescriptor([&](int descriptor) {
+    if (found < 0 && listensAt(descriptor, address)) found = descriptor;
+  });
+  return found;
+}
+
+// Of any guarded listener. libfabric makes a socket nonblocking once it has read the request.
+bool awaitsRequest(int descriptor) {
+  return (fcntl(descriptor, F_GETFL) & O_NONBLOCK) == 0 &&
+         optionOf(descriptor, IPPROTO_TCP, TCP_KEEPCNT) == kKeepAliveProbes &&
+         optionOf(descriptor, SOL_SOCKET, SO_ACCEPTCONN) == 0;
+}
+
+// If a request is lost and a later segment is not, accept() returns a connection that has nothing to read.
+void resetThoseAwaitingRequests(const base::SocketAddress& address) {
+  using Clock = std::chrono::steady_clock;
+  // A search for each of thousands of endpoints that close together would take many seconds. So a long one that finds
+  // nothing at any listener stands for about ten times as long as it takes.
+  constexpr std::chrono::microseconds kStandsPerDescriptor{10};
+  constexpr int kManyDescriptors = 1000;
+  thread_local Clock::time_point noneUntil;
+  const Clock::time_point start = Clock::now();
+  if (start < noneUntil) return;
+
+  int searched = 0;
+  bool any = false;
+  forEachDescriptor([&](int descriptor) {
+    ++searched;
+    if (!awaitsRequest(descriptor)) return;
+    any = true;
+    const sockaddr nowhere{AF_UNSPEC, {}};
+    if (isBoundTo(descriptor, address)) static_cast<void>(connect(descriptor, &nowhere, sizeof nowhere));
+  });
+  if (!any && searched > kManyDescriptors) noneUntil = Clock::now() + searched * kStandsPerDescriptor;
 }
 
 }  // namespace
@@ -51,7 +90,7 @@ ListenerGuard::ListenerGuard(const base::SocketAddress& address, int likelyDescr
   // if that host does not answer. A shorter outage leaves it alone.
   set(IPPROTO_TCP, TCP_KEEPIDLE, 5);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set(IPPROTO_TCP, TCP_KEEPCNT, 11);
+  set(IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes);
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   // A real request arrives in one segment and never waits.
   const timeval timeout{0, 1000};
@@ -59,7 +98,9 @@ ListenerGuard::ListenerGuard(const base::SocketAddress& address, int likelyDescr
 }
 
 void ListenerGuard::stopAccepting() const {
-  if (socket_ >= 0 && getpid() == owner_) shutdown(socket_, SHUT_RDWR);  // a forked child shares its parent's socket
+  if (socket_ < 0 || getpid() != owner_) return;  // a forked child shares its parent's sockets
+  if (const auto address = base::SocketAddress::boundTo(socket_)) resetThoseAwaitingRequests(*address);
+  shutdown(socket_, SHUT_RDWR);
 }
 
 }  // namespace weft::ofi

@@ -20,7 +20,7 @@ class ListenerGuard {
   ListenerGuard(const base::SocketAddress& address, int likelyDescriptor);
 
   explicit operator bool() const { return socket_ >= 0; }
-  // Refuses all further connections. Each one accepted so far has its request waiting, so polling now will finish it.
+  // Refuses all further connections. Each one that libfabric has only half made is reset, so polling now will end it.
   void stopAccepting() const;
 
  private:

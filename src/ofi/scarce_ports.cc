@@ -1,14 +1,13 @@
 #include "ofi/scarce_ports.h"
 
-#include <dirent.h>
 #include <sys/socket.h>
 
-#include <cstdlib>
 #include <unordered_map>
 
 #include "base/socket_address.h"
 #include "base/time_wait.h"
 #include "ofi/forwarding_endpoint.h"
+#include "ofi/open_descriptors.h"
 
 namespace weft::ofi {
 namespace {
@@ -25,13 +24,12 @@ std::optional<base::SocketAddress> peerOf(int descriptor) {
   return base::SocketAddress::read(&peer, size);
 }
 
-// libfabric does not show its sockets. With few ports, a process has few of them to look through.
+// With few ports, a process has few sockets to look through.
 template <class Predicate>
 void skipTimeWaitWhere(Predicate holds) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(opendir("/proc/self/fd"), closedir);
-  while (const dirent* entry = descriptors ? readdir(descriptors.get()) : nullptr) {
-    if (const int descriptor = std::atoi(entry->d_name); holds(descriptor)) base::skipTimeWait(descriptor);
-  }
+  forEachDescriptor([&](int descriptor) {
+    if (holds(descriptor)) base::skipTimeWait(descriptor);
+  });
 }
 
 class PortSparingEndpoint final : public ForwardingEndpoint {

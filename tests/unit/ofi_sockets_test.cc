@@ -1,6 +1,8 @@
 // What only providers on kernel sockets do: sleep, listen, and run out of descriptors.
+#include <linux/filter.h>
 #include <poll.h>
 
+#include <random>
 #include <thread>
 
 #include "unit/ofi_support.h"
@@ -72,6 +74,58 @@ TEST_CASE("an endpoint can be destroyed while connections to it are half made") 
     CHECK(eventually([&] { return silent.wasClosed() && brief.wasClosed(); }, 3s));
   }
   CHECK(openDescriptors() <= descriptors);
+}
+
+// The listener, and each socket that it accepts, then drops the segments that end a write.
+void loseRequestsAt(const base::SocketAddress& address) {
+  constexpr uint32_t kFlagsOffset = 13;
+  constexpr uint32_t kPush = 8;
+  std::array<sock_filter, 4> code{{BPF_STMT(BPF_LD | BPF_B | BPF_ABS, kFlagsOffset),
+                                   BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, kPush, 0, 1), BPF_STMT(BPF_RET | BPF_K, 0),
+                                   BPF_STMT(BPF_RET | BPF_K, UINT32_MAX)}};
+  const sock_fprog filter{code.size(), code.data()};
+  for (int descriptor = 0; descriptor < 1024; ++descriptor) {
+    const auto bound = base::SocketAddress::boundTo(descriptor);
+    if (bound && bound->port() == address.port())
+      REQUIRE(setsockopt(descriptor, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) == 0);
+  }
+}
+
+TEST_CASE("an endpoint can be destroyed after it has accepted connections whose requests were lost") {
+  constexpr size_t kConnections = 10;
+  Side side(Driver::Caller);
+  if (!side.domain->traits().cheapEndpoints) return;
+  const size_t descriptors = openDescriptors();
+  loseRequestsAt(side.socketAddress());
+  // Each client's FIN arrives, and that completes its handshake.
+  for (size_t i = 0; i < kConnections; ++i) static_cast<void>(Client(side.socketAddress(), "request"));
+  REQUIRE(eventually([&] { return side.poll(), openDescriptors() == descriptors + kConnections; }, 10s));
+  side.endpoint = take(side.domain->openEndpoint(0, {}));
+  CHECK(openDescriptors() == descriptors);
+}
+
+TEST_CASE("endpoints can be destroyed at any step of connecting to each other and to themselves") {
+  Bytes message = pattern(8);
+  CountingOp sent;
+  std::array sides{Side(Driver::Caller), Side(Driver::Caller), Side(Driver::Caller)};
+  if (!sides[0].domain->traits().cheapEndpoints) return;
+  const size_t descriptors = openDescriptors();
+  std::minstd_rand random(1);
+  for (int step = 0; step < 5000; ++step) {
+    Side& side = sides[random() % sides.size()];
+    if (const auto choice = random() % 16; choice == 0) {
+      side.endpoint = take(side.domain->openEndpoint(0, {}));
+    } else if (choice < 8) {
+      const fabric::PeerAddr peer =
+          take(side.endpoint->insertAddress(sides[choice % sides.size()].endpoint->address()));
+      static_cast<void>(side.endpoint->send(peer, {message.data(), message.size()}, sent));
+      side.endpoint->removeAddress(peer);
+    } else {
+      side.poll();
+    }
+  }
+  for (Side& side : sides) side.endpoint = take(side.domain->openEndpoint(0, {}));
+  CHECK(openDescriptors() == descriptors);
 }
 
 TEST_CASE("a damaged header does not make a message longer than its buffer") {
