@@ -62,16 +62,17 @@ void ControlEndpoint::replace(std::unique_ptr<fabric::Endpoint> endpoint, Time c
   old_ = std::exchange(own_, tx_);
   closeOldAt_ = closeOldAt;
   deadConnectionsSince_.reset();
-  const size_t before = buffers_.size();
+  for (PostedPacket& buffer : buffers_) {
+    buffer.isOld = true;
+    buffer.post = 0;
+  }
   addBuffers(usualBuffers_);
-  oldBuffers_ = buffers_.size() - std::min(before, usualBuffers_);
 }
 
 void ControlEndpoint::tick(Time now) {
   if (old_ && now >= closeOldAt_) {
     old_.reset();
     overtaken_ = 0;
-    surplusBuffers_ = oldBuffers_;
   }
   replenish();
 }
@@ -86,24 +87,28 @@ bool ControlEndpoint::addBuffers(size_t count) {
 }
 
 void ControlEndpoint::repost(PostedPacket& buffer) {
-  if (surplusBuffers_ > 0) [[unlikely]]
-    return unposted_.pushBack(buffer);
   if (post(buffer) && !unposted_.empty()) replenish();
 }
 
 void ControlEndpoint::replenish() {
   while (PostedPacket* buffer = unposted_.popFront()) {
-    if (surplusBuffers_ > 0) {
-      --surplusBuffers_;
-      buffer->space.release();
-      buffers_.remove_if([&](const PostedPacket& other) { return &other == buffer; });
-    } else if (!post(*buffer)) {
-      return;
-    }
+    if (!post(*buffer)) return;
   }
 }
 
+// The old endpoint keeps its buffers to the end. On tcp, a message that waits for a buffer there would hold up those
+// that come to wait at any other endpoint.
+void ControlEndpoint::postOld(PostedPacket& buffer) {
+  if (old_ && old_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) return;
+  buffer.space.release();
+  buffers_.remove_if([&](const PostedPacket& other) { return &other == &buffer; });
+}
+
 bool ControlEndpoint::post(PostedPacket& buffer) {
+  if (buffer.isOld) [[unlikely]] {
+    postOld(buffer);
+    return true;
+  }
   if (own_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) {
     buffer.post = ++posts_;
     return true;

@@ -31,8 +31,9 @@ struct PostedPacket final : fabric::Operation, base::Link<> {
 
   ControlEndpoint& owner;
   Packet& space;
-  size_t bytes = 0;   // of the packet that has arrived
-  uint64_t post = 0;  // counts the endpoint's posts; zero unless it is posted
+  size_t bytes = 0;    // of the packet that has arrived
+  uint64_t post = 0;   // counts the current endpoint's posts; zero unless it is posted there
+  bool isOld = false;  // its endpoint has been replaced
 };
 
 // Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced.
@@ -73,6 +74,7 @@ class ControlEndpoint {
 
   bool addBuffers(size_t count);
   bool post(PostedPacket& buffer);
+  [[gnu::noinline]] void postOld(PostedPacket& buffer);
   [[gnu::noinline]] void replenish();
 
   size_t nic_;
@@ -82,7 +84,6 @@ class ControlEndpoint {
   base::List<PostedPacket> unposted_;
   std::list<PostedPacket> buffers_;
   size_t usualBuffers_ = 0;
-  size_t surplusBuffers_ = 0;  // they were for an endpoint that has closed
   uint64_t posts_ = 0;
   uint64_t latestFilled_ = 0;  // the post of that buffer
   uint64_t overtaken_ = 0;     // the same, at the last look
@@ -91,7 +92,6 @@ class ControlEndpoint {
   std::shared_ptr<TxEndpoint> own_;
   std::shared_ptr<TxEndpoint> tx_ = own_;
   std::shared_ptr<TxEndpoint> old_;
-  size_t oldBuffers_ = 0;
   Time closeOldAt_{};
 };
 

@@ -1,5 +1,6 @@
 #include "link/packet.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,10 @@ namespace {
 
 constexpr size_t kSlabBytes = size_t{64} * 1024;
 constexpr size_t kFewestPerSlab = 4;
+
+// What Packet::bytes says of a free packet. Any other value is left from a use since the last trim().
+constexpr size_t kWithoutPages = 0;
+constexpr size_t kUnusedOfLate = SIZE_MAX;
 
 uint32_t checksumOf(std::span<const std::byte> packet) {
   return base::crc32c(packet.subspan(sizeof PacketHeader::checksum));
@@ -36,6 +41,20 @@ Packet* PacketPool::copyOf(std::span<const std::byte> bytes) {
 
 bool PacketPool::reserve(size_t bytes, size_t count) {
   return count <= kFewestPerSlab || addSlab(classOf(bytes), count);
+}
+
+void PacketPool::trim() {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  for (size_t sizeClass = 0; sizeClass < kSizeClasses; ++sizeClass) {
+    if (capacityOf(sizeClass) < 2 * page) continue;
+    for (Packet* packet = free_[sizeClass]; packet != nullptr; packet = packet->nextFree) {
+      if (packet->region != nullptr || packet->bytes == kWithoutPages) continue;
+      if (std::exchange(packet->bytes, kUnusedOfLate) != kUnusedOfLate) continue;
+      const size_t toFirstPage = (page - packet->offset % page) % page;
+      madvise(packet->data + toFirstPage, (capacityOf(sizeClass) - toFirstPage) / page * page, MADV_DONTNEED);
+      packet->bytes = kWithoutPages;
+    }
+  }
 }
 
 bool PacketPool::refill(size_t sizeClass) {

@@ -71,6 +71,8 @@ class PacketPool {
   // packets of many small slabs would compete for the same few sets of the CPU's cache. False if memory ran out.
   bool reserve(size_t bytes, size_t count);
   [[nodiscard]] const Error& shortage() const { return shortage_; }
+  // Gives the system the pages of the packets that have not been taken since the last call, unless they are registered.
+  void trim();
 
  private:
   // Each size class has room for the headers and a payload that is a power of two, as most payloads are.

@@ -15,6 +15,7 @@ constexpr Time kParkingPerRail = 2ms;
 constexpr Time kShortestParking = 100ms;
 constexpr Time kLongestParking = 500ms;
 constexpr Time kSupplyCheckInterval = 100ms;
+constexpr Time kTrimInterval = 2s;
 constexpr Time kOldEndpointLives = 2s;  // after a control endpoint has been replaced
 constexpr size_t kPeersOfACrowd = 4;
 constexpr Time kBusyWithin = 500ms;
@@ -140,6 +141,10 @@ void ProgressEngine::tick() {
   for (const auto& control : device_.controlEndpoints) {
     replaceIfDue(*control);
     control->tick(now());
+  }
+  if (traits().cpuCopies && now() >= nextTrimAt_) {
+    nextTrimAt_ = now() + kTrimInterval;
+    device_.packets.trim();
   }
   const Time parking = std::clamp(kParkingPerRail * static_cast<int64_t>(device_.heartbeatLoad.rails), kShortestParking,
                                   kLongestParking);

@@ -117,6 +117,7 @@ class ProgressEngine {
   PollHook* pollHook_ = nullptr;
   Time nextTickAt_{};
   Time nextSupplyCheckAt_{};
+  Time nextTrimAt_{};
   size_t events_ = 0;  // since the last poll
 };
 

@@ -36,6 +36,7 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::open(const ProviderInf
                    [&](fid_fabric** made) { return provider.library->openFabric(*info->fabric_attr, made); }));
   WEFT_TRY(openFid(cq->domain_, "fi_domain",
                    [&](fid_domain** made) { return fi_domain(cq->fabric_.get(), info.get(), made, nullptr); }));
+  if (provider.quirks.leaksInfos) cq->leakedInfos_.emplace(*provider.library, *cq->fabric_, *cq->domain_);
   WEFT_TRY(cq->openQueue(provider, waitObject));
   return cq;
 }

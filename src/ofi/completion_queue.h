@@ -7,6 +7,7 @@
 #include <array>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "fabric/fabric.h"
 #include "fabric/pending_completions.h"
 #include "ofi/immediate_receives.h"
+#include "ofi/leaked_infos.h"
 #include "ofi/provider_info.h"
 
 namespace weft::ofi {
@@ -136,6 +138,7 @@ class CompletionQueue {
 
   Fid<fid_fabric> fabric_;
   Fid<fid_domain> domain_;
+  std::optional<LeakedInfos> leakedInfos_;
   Fid<fid_wait> waitSet_;  // only for the quirk brokenTryWait
   Fid<fid_cq> handle_;
   int wakeDescriptor_ = -1;

@@ -29,7 +29,7 @@ constexpr std::array kRanking = {
     Quirks{.name = "tcp", .kernelSockets = true, .cheapEndpoints = true, .exposedListener = true},
     // What became tcp in libfabric 1.18. Before that, tcp works only under rxm.
     Quirks{.name = "net", .aliasOf = "tcp", .kernelSockets = true, .cheapEndpoints = true, .exposedListener = true,
-           .brokenTryWait = true},
+           .brokenTryWait = true, .leaksInfos = true},
     Quirks{.name = "tcp;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenImmediateData = true},
     Quirks{.name = "net;ofi_rxm", .kernelSockets = true, .exposedListener = true, .brokenImmediateData = true},
     Quirks{.name = "sockets", .onlyIfNamed = true, .kernelSockets = true},

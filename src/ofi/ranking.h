@@ -20,6 +20,7 @@ struct Quirks {
   bool exposedListener = false;       // see ListenerGuard
   bool brokenImmediateData = false;   // advertises remote CQ data, but its writes drop it or crash on it
   bool brokenTryWait = false;         // fi_trywait leaves the wait descriptor readable for ever
+  bool leaksInfos = false;            // see LeakedInfos
   bool statelessAddresses = false;    // one side alone can remove an address, and insert it again; see RdmEndpoint
   bool efaOptions = false;            // see options.h
   bool fixedCqSize = false;  // its completion queue does not grow, and nothing keeps the NIC from overrunning it

@@ -1,5 +1,6 @@
 // What only providers on kernel sockets do: sleep, listen, and run out of descriptors.
 #include <linux/filter.h>
+#include <malloc.h>
 #include <poll.h>
 
 #include <random>
@@ -126,6 +127,25 @@ TEST_CASE("endpoints can be destroyed at any step of connecting to each other an
   }
   for (Side& side : sides) side.endpoint = take(side.domain->openEndpoint(0, {}));
   CHECK(openDescriptors() == descriptors);
+}
+
+TEST_CASE("endpoints and their connections leave no memory behind") {
+  constexpr size_t kRounds = 200;
+  Pair pair(Driver::Caller);
+  if (!pair.to.domain->traits().cheapEndpoints) return;
+  const auto heapAfter = [&](size_t rounds) {
+    for (; rounds > 0; --rounds) {
+      for (Side* side : {&pair.from, &pair.to}) {
+        side->endpoint = take(side->domain->openEndpoint(0, {}));
+        side->regions.clear();
+      }
+      pair.peer = take(pair.from.endpoint->insertAddress(pair.to.endpoint->address()));
+      pair.exchange(1);
+    }
+    return mallinfo2().uordblks;
+  };
+  const size_t before = heapAfter(20);
+  CHECK(heapAfter(kRounds) < before + 200 * kRounds);
 }
 
 TEST_CASE("a damaged header does not make a message longer than its buffer") {

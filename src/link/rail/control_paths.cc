@@ -28,16 +28,29 @@ bool ControlPaths::isDueToReopen(size_t rail) const {
   return device_.now() - openedAt_[rail] >= interval;
 }
 
+// Each takes two descriptors here, and one at the peer.
+bool ControlPaths::canSpareEndpoint() const {
+  return !peerIsShort_ && device_.setup.domain->endpointSupply() != fabric::Supply::Critical;
+}
+
+// In a shortage, only to reach a peer that is cut off, and then the rails take turns.
+bool ControlPaths::mayOpenOwn(size_t rail) const {
+  if (!device_.traits.cheapEndpoints || rails_.state(rail) == RailState::Dormant) return false;
+  if (canSpareEndpoint()) return true;
+  return !rails_.controlRail() && static_cast<size_t>(device_.now() / kReopenInterval) % rails_.count() == rail;
+}
+
 void ControlPaths::reopen(size_t rail) {
   openedAt_[rail] = device_.now();
-  const Result<void> opened = device_.traits.cheapEndpoints ? openOwn(paths_[rail], rail) : openShared(rail);
+  const bool own = mayOpenOwn(rail);
+  const Result<void> opened = own ? openOwn(paths_[rail], rail) : openShared(rail);
   rails_.setObstacle(opened ? std::string() : opened.error().message);
   // Out of descriptors, the old connection is better than none.
-  if (!opened && device_.traits.cheapEndpoints) static_cast<void>(openShared(rail));
+  if (!opened && own) static_cast<void>(openShared(rail));
 }
 
 bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
-  return device_.traits.cheapEndpoints && !device_.status.shortOfEndpoints && openOwn(path, rail);
+  return device_.traits.cheapEndpoints && canSpareEndpoint() && openOwn(path, rail);
 }
 
 void ControlPaths::follow(size_t rail) {

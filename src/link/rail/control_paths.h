@@ -34,7 +34,11 @@ class ControlPaths {
   // For shared endpoints. `lastHeardAt` is when the peer's last heartbeat came.
   void replaceCloggedEndpoints(Time lastHeardAt);
 
+  void setPeerIsShortOfEndpoints(bool isShort) { peerIsShort_ = isShort; }
+
  private:
+  [[nodiscard]] bool canSpareEndpoint() const;
+  [[nodiscard]] bool mayOpenOwn(size_t rail) const;
   Result<void> openShared(size_t rail);
   Result<void> openOwn(ControlPath& path, size_t rail);
   Result<void> open(ControlPath& path, size_t rail, std::shared_ptr<TxEndpoint> tx);
@@ -45,6 +49,7 @@ class ControlPaths {
   std::array<Time, kMaxRails> openedAt_{};
   std::array<uint8_t, kMaxRails> abandoned_{};
   int64_t endpointsReplaced_ = 0;
+  bool peerIsShort_ = false;
 };
 
 }  // namespace weft::link

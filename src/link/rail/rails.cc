@@ -39,6 +39,7 @@ void Rails::onHeartbeat(const Heartbeat& heartbeat) {
 }
 
 void Rails::readReports(const Heartbeat& heartbeat) {
+  controlPaths_.setPeerIsShortOfEndpoints(heartbeat.status.shortOfEndpoints);
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const Path& path = table_.path(rail);
     std::optional<RailFault> fault;
