@@ -13,6 +13,7 @@ constexpr Time kRefusalGrace = 1s;
 constexpr Time kGraceAfterEndOfFile = 60ms;
 // An address that never led to the peer may be another host's, so the other addresses get this long to answer.
 constexpr Time kFirstContactGrace = 3500ms;
+constexpr Time kGraceWhileOthersAreSilent = 10s;
 constexpr Time kSilenceWorthAWarning = 60s;
 
 }  // namespace
@@ -28,12 +29,18 @@ void Liveness::onGivenUp() {
 
 void Liveness::onRefused(const base::IpAddress& address) {
   if (isConnecting() && connection_.refusedEverywhere()) return failAsRefused(address.isLoopback());
-  const bool isThePeers =
-      connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere();
-  if (refusal_ || (!isThePeers && (rails_.table().hasReachedAny() || !connection_.refusedWhereLikely()))) return;
-  const Time graceForThePeers = connection_.wasClosedByPeer() ? kGraceAfterEndOfFile : kRefusalGrace;
-  refusal_ = {device_.now() + (isThePeers ? graceForThePeers : kFirstContactGrace),
-              rails_.heartbeats().monitor().round()};
+  const std::optional<Time> grace = graceAfterRefusalAt(address);
+  if (!grace || (refusal_ && refusal_->believedAt <= device_.now() + *grace)) return;
+  refusal_ = {device_.now() + *grace, rails_.heartbeats().monitor().round()};
+}
+
+// Nothing if the refusal says nothing about the peer.
+std::optional<Time> Liveness::graceAfterRefusalAt(const base::IpAddress& address) const {
+  if (connection_.hasReached(address) || rails_.table().hasReached(address) || connection_.refusedEverywhere()) {
+    return connection_.wasClosedByPeer() ? kGraceAfterEndOfFile : kRefusalGrace;
+  }
+  if (rails_.table().hasReachedAny() || !connection_.isLikely(address)) return std::nullopt;
+  return connection_.refusedWhereLikely() ? kFirstContactGrace : kGraceWhileOthersAreSilent;
 }
 
 void Liveness::failAsRefused(bool onLoopback) {

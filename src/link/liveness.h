@@ -32,6 +32,7 @@ class Liveness {
     uint64_t round;  // of our heartbeats, when it came
   };
 
+  [[nodiscard]] std::optional<Time> graceAfterRefusalAt(const base::IpAddress& address) const;
   void failAsRefused(bool onLoopback);
   void checkRefusal();
   void checkSilence();

@@ -54,6 +54,10 @@ bool BootstrapConnection::refusedWhereLikely() const {
   });
 }
 
+bool BootstrapConnection::isLikely(const base::IpAddress& address) const {
+  return std::ranges::count(plan().likelyAddresses(), address) > 0;
+}
+
 void BootstrapConnection::connect(std::optional<size_t> from, const base::IpAddress& to) {
   const fabric::SocketId socket = device_.setup.bootstrap->connect(from, to, port_, hello_);
   device_.socketOwners[socket] = cookie_;

@@ -45,6 +45,7 @@ class BootstrapConnection {
   [[nodiscard]] bool refusedEverywhere() const { return refusing_.size() == addresses_.size(); }
   // Whether all those addresses have refused that are unlikely to be some other host's.
   [[nodiscard]] bool refusedWhereLikely() const;
+  [[nodiscard]] bool isLikely(const base::IpAddress& address) const;
   [[nodiscard]] bool hasReached(const base::IpAddress& address) const { return reached_ && reached_->to == address; }
   // Whether the last socket has come to its end of file.
   [[nodiscard]] bool wasClosedByPeer() const { return sockets_.empty() && closedByPeer_; }

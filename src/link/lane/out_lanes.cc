@@ -16,6 +16,7 @@ constexpr Time kLongestTimeout = 32s;
 // Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
 constexpr Time kCloggedByOrphansAfter = 400ms;
 constexpr int kGapsOfAStall = 3;
+constexpr unsigned kErrorsOfAStall = 3;  // in a row
 constexpr unsigned kFaultsBeforeGivingUp = 6;
 
 }  // namespace
@@ -75,7 +76,10 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
   }
 }
 
-void OutLane::onError(int error) { onFault(base::explainErrno(error), PendingPosts::Orphan); }
+void OutLane::onError(int error) {
+  onFault(base::explainErrno(error), PendingPosts::Orphan);
+  if (reopenBackoff_.failures() >= kErrorsOfAStall) lanes_.rails_.tester().onStall(rail_);
+}
 
 void OutLane::checkProgress() {
   if (pendingPosts_ == 0 && postBackoff_.failures() == 0) return;
