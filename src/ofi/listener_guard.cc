@@ -47,6 +47,12 @@ bool awaitsRequest(int descriptor) {
          optionOf(descriptor, SOL_SOCKET, SO_ACCEPTCONN) == 0;
 }
 
+// A reset is better than an end of file, after which libfabric may go by a stale errno, and leak the socket.
+void resetConnection(int descriptor) {
+  const sockaddr nowhere{AF_UNSPEC, {}};
+  if (connect(descriptor, &nowhere, sizeof nowhere) != 0) shutdown(descriptor, SHUT_RDWR);
+}
+
 // If a request is lost and a later segment is not, accept() returns a connection that has nothing to read.
 void resetThoseAwaitingRequests(const base::SocketAddress& address) {
   using Clock = std::chrono::steady_clock;
@@ -64,8 +70,7 @@ void resetThoseAwaitingRequests(const base::SocketAddress& address) {
     ++searched;
     if (!awaitsRequest(descriptor)) return;
     any = true;
-    const sockaddr nowhere{AF_UNSPEC, {}};
-    if (isBoundTo(descriptor, address)) static_cast<void>(connect(descriptor, &nowhere, sizeof nowhere));
+    if (isBoundTo(descriptor, address)) resetConnection(descriptor);
   });
   if (!any && searched > kManyDescriptors) noneUntil = Clock::now() + searched * kStandsPerDescriptor;
 }
