@@ -1,6 +1,7 @@
 #include "link/control_endpoint.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 namespace weft::link {
@@ -17,7 +18,7 @@ constexpr Time kReplaceAtTheLatest = 30s;
 // A failed receive is posted again only at the next tick, so an endpoint that fails them all does not keep us spinning.
 void PostedPacket::complete(const fabric::Completion& completion) {
   bytes = completion.value;
-  owner.latestFilled_ = std::max(owner.latestFilled_, std::exchange(post, 0));
+  owner.latestFilled_ = std::max(owner.latestFilled_, std::exchange(serial, 0));
   (completion.error == 0 && bytes <= space.bytes ? owner.arrived_ : owner.unposted_).pushBack(*this);
 }
 
@@ -41,8 +42,8 @@ void ControlEndpoint::replaceTx(std::unique_ptr<fabric::Endpoint> endpoint) {
 void ControlEndpoint::watchBuffers(Time now) {
   if (now < nextLookAt_ || old_) return;
   nextLookAt_ = now + kLongestPacketTime;
-  const uint64_t overtaken = std::exchange(overtaken_, latestFilled_);
-  const auto isHeld = [&](const PostedPacket& buffer) { return buffer.post != 0 && buffer.post < overtaken; };
+  const uint64_t overtaken = std::exchange(filledAtLastLook_, latestFilled_);
+  const auto isHeld = [&](const PostedPacket& buffer) { return buffer.serial != 0 && buffer.serial < overtaken; };
   if (std::ranges::any_of(buffers_, isHeld)) noteDeadConnection(now);
 }
 
@@ -70,19 +71,22 @@ void ControlEndpoint::replace(std::unique_ptr<fabric::Endpoint> endpoint, Time c
 void ControlEndpoint::tick(Time now) {
   if (old_ && now >= closeOldAt_) {
     old_.reset();
-    overtaken_ = 0;
+    filledAtLastLook_ = 0;
     surplusBuffers_ = oldBuffers_;
   }
   replenish();
 }
 
-bool ControlEndpoint::addBuffers(size_t count) {
+// It must not throw, since the teardown of a peer leads here.
+bool ControlEndpoint::addBuffers(size_t count) try {
   for (; count > 0; --count) {
     Packet* packet = packets_.take(packetBytes_);
     if (packet == nullptr) return false;
     post(buffers_.emplace_back(*this, *packet));
   }
   return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 void ControlEndpoint::repost(PostedPacket& buffer) {
@@ -104,8 +108,9 @@ void ControlEndpoint::replenish() {
 }
 
 bool ControlEndpoint::post(PostedPacket& buffer) {
-  if (own_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) {
-    buffer.post = ++posts_;
+  if (!old_ || buffer.home != old_.get()) buffer.home = own_.get();
+  if (buffer.home->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) {
+    buffer.serial = ++posts_;
     return true;
   }
   unposted_.pushBack(buffer);

@@ -31,8 +31,9 @@ struct PostedPacket final : fabric::Operation, base::Link<> {
 
   ControlEndpoint& owner;
   Packet& space;
-  size_t bytes = 0;   // of the packet that has arrived
-  uint64_t post = 0;  // counts the endpoint's posts; zero unless it is posted
+  size_t bytes = 0;                  // of the packet that has arrived
+  uint64_t serial = 0;               // numbers the receives in the order of their posts; zero unless it is posted
+  const TxEndpoint* home = nullptr;  // it keeps to the endpoint that it was last posted on, while that is open
 };
 
 // Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced.
@@ -84,8 +85,8 @@ class ControlEndpoint {
   size_t usualBuffers_ = 0;
   size_t surplusBuffers_ = 0;  // they were for an endpoint that has closed
   uint64_t posts_ = 0;
-  uint64_t latestFilled_ = 0;  // the post of that buffer
-  uint64_t overtaken_ = 0;     // the same, at the last look
+  uint64_t latestFilled_ = 0;  // the highest serial number of a receive that has completed
+  uint64_t filledAtLastLook_ = 0;
   Time nextLookAt_{};
   std::optional<Time> deadConnectionsSince_;
   std::shared_ptr<TxEndpoint> own_;

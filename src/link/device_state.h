@@ -45,6 +45,8 @@ struct DeviceState {
   [[nodiscard]] Time withinTimeout(Time wait, int times) const {
     return setup.peerTimeout > Time{} ? std::min(wait, setup.peerTimeout / times) : wait;
   }
+  // How long a silence may be nothing but the NIC's wait before it sends a lost packet again.
+  [[nodiscard]] Time retransmitsAfter() const { return withinTimeout(traits.retransmitsAfter, 8); }
 
   const Setup setup;
   const fabric::Traits& traits;
@@ -61,8 +63,8 @@ struct DeviceState {
   PollEpoch pollEpoch;
   HeartbeatLoad heartbeatLoad;
   DeviceStatus status;
-  size_t railTests = 0;  // those under way that load their rails
-  Time nextCheckAt{};    // no rail that is in use is tested before then
+  size_t railTests = 0;    // those under way that load their rails
+  Time nextTestInUseAt{};  // no rail that is in use is tested before then
   TickScheduler scheduler;
   base::List<PeerBase> awakePeers;
   PeerInfo info;                                                // without a cookie or a generation

@@ -269,8 +269,9 @@ struct OpenLane {
   uint8_t nic = 0;  // the receiver's
   fabric::Address sender;
   bool extra = false;  // the sender has another lane, so the receiver may decline this one
+  uint8_t worker = 0;  // lanes with consecutive numbers should get different workers
 
-  static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender, self.extra); }
+  static void fields(auto& self, auto& io) { io(self.lane, self.nic, self.sender, self.extra, self.worker); }
 };
 
 // Sender to receiver: nothing more will be posted on the lane. Once the receiver has read this, nothing more

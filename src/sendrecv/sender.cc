@@ -37,9 +37,7 @@ p2p::BulkSend* Sender::makeSend(p2p::Send& send, std::span<const std::byte> gran
 
 // A piece whose tag was damaged meets no receive, though it may complete here.
 void Sender::tick() {
-  constexpr link::Time kReceivedWithin = std::chrono::seconds(1);
-  if (!messages_.empty() && inFlight_.empty() && peer_.heardUpTo() - activeAt_ > kReceivedWithin)
-    lane_->onPostsMissing();
+  if (!messages_.empty()) lane_->checkArrival(activeAt_);
 }
 
 void Sender::service() {

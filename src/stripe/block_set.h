@@ -23,6 +23,13 @@ class BlockSet {
     end_ = std::max(end_, run.first + run.count);
   }
 
+  void remove(const BlockRun& run) {
+    for (uint32_t block = run.first; block < run.first + run.count; ++block) {
+      count_ -= has(block) ? 1U : 0U;
+      words_[block / kWordBits] &= ~(uint64_t{1} << block % kWordBits);
+    }
+  }
+
   [[nodiscard]] bool has(uint32_t block) const { return (words_[block / kWordBits] >> block % kWordBits & 1) != 0; }
   [[nodiscard]] uint32_t count() const { return count_; }
   [[nodiscard]] bool isAllOf(uint32_t blocks) const { return count_ == blocks && end_ == blocks; }

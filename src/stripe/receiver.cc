@@ -115,15 +115,18 @@ Target* Receiver::find(TargetId id) const {
 // A target that is gone misses nothing: it was filled, or the sender has been told that it was cancelled.
 std::optional<StripeStatus> Receiver::answer(const StripeQuery& query) {
   Target* target = find(query.targetId);
-  if (target == nullptr || target->landed_.has(query.run.first)) return StripeStatus{};
-  const auto isOfTheRun = [&](const StripeCheck& check) { return check.run == query.run; };
-  const auto isOpen = [&](const StripeCheck& check) {
-    return isOfTheRun(check) && check.state != StripeCheck::State::Failed;
+  if (target == nullptr) return StripeStatus{};
+  using enum StripeCheck::State;
+  const auto checkIn = [&](StripeCheck::State state) {
+    return target->checks_.find(
+        [&](const StripeCheck& check) { return check.run == query.run && check.state == state; });
   };
-  if (target->checks_.find(isOpen) != nullptr) return std::nullopt;
-  StripeCheck* failed = target->checks_.find(isOfTheRun);
-  if (failed != nullptr) destroy(*failed);
-  return StripeStatus{true, failed != nullptr};
+  if (checkIn(AwaitsSize) != nullptr || checkIn(Running) != nullptr) return std::nullopt;
+  const bool missing = !target->landed_.has(query.run.first);
+  StripeCheck* check = checkIn(missing ? Failed : Passed);
+  const StripeStatus status{missing, missing && check != nullptr};
+  if (check != nullptr) destroy(*check);
+  return status;
 }
 
 }  // namespace weft::stripe

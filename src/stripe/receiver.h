@@ -22,9 +22,9 @@ namespace weft::stripe {
 class Receiver;
 class Target;
 
-// A stripe that has landed, and whose checksum has not been found right yet.
+// A stripe with a checksum that has landed, until its target is full or its sender has been told how it fared.
 struct StripeCheck final : fabric::Operation, base::Link<> {
-  enum class State : uint8_t { AwaitsSize, Running, Failed };
+  enum class State : uint8_t { AwaitsSize, Running, Passed, Failed };
 
   StripeCheck(base::Pool<StripeCheck>& home, Target& of, const BlockRun& blocks, uint32_t checksum,
               fabric::Domain* through)
@@ -38,6 +38,8 @@ struct StripeCheck final : fabric::Operation, base::Link<> {
   uint32_t expected;
   fabric::Domain* domain;  // that it landed through, if known
   State state = State::AwaitsSize;
+  bool mustRepeat = false;  // its bytes may have been overwritten while it was running
+  bool hasPassedBefore = false;
 };
 
 // One buffer to be written. The user of this layer derives from it, and keeps it alive until it is filled or cancelled.
@@ -118,6 +120,7 @@ class Receiver : public link::PeerClient {
   void startChecks(Target& target);
   void start(StripeCheck& check);
   void onChecked(StripeCheck& check, bool isRight);
+  void repeatChecks(Target& target);
   void destroy(StripeCheck& check);
   void dropChecks(Target& target);
 

@@ -37,9 +37,7 @@ void Receiver::addCheck(Target& target, const BlockRun& run, uint32_t checksum, 
 }
 
 void Receiver::startChecks(Target& target) {
-  for (StripeCheck* check = target.checks_.front(); check != nullptr;) {
-    start(*std::exchange(check, target.checks_.after(*check)));
-  }
+  for (StripeCheck& check : target.checks_) start(check);
 }
 
 void Receiver::start(StripeCheck& check) {
@@ -57,15 +55,26 @@ void Receiver::start(StripeCheck& check) {
   }
 }
 
-// A check that has failed is kept, so that the answer to the sender's query can say why the stripe is missing.
 void Receiver::onChecked(StripeCheck& check, bool isRight) {
   Target& target = *check.target;
-  if (isRight) {
-    target.landed_.add(check.run);
-    destroy(check);
-  } else {
-    check.state = StripeCheck::State::Failed;
+  check.state = isRight ? StripeCheck::State::Passed : StripeCheck::State::Failed;
+  if (!isRight) {
     peer_.send(ChecksumFailed{*target.id_});
+    if (!check.hasPassedBefore) repeatChecks(target);
+    return;
+  }
+  check.hasPassedBefore = true;
+  std::exchange(check.mustRepeat, false) ? start(check) : target.landed_.add(check.run);
+}
+
+// No checksum of ours guards libfabric's own header. If the address there was damaged, the stripe that has failed may
+// have landed on others that have passed.
+void Receiver::repeatChecks(Target& target) {
+  for (StripeCheck& check : target.checks_) {
+    check.mustRepeat = check.state == StripeCheck::State::Running;
+    if (check.state != StripeCheck::State::Passed) continue;
+    target.landed_.remove(check.run);
+    start(check);
   }
 }
 

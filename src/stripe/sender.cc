@@ -28,18 +28,19 @@ void Sender::openLane() {
 }
 
 void Sender::makeMeters() {
-  const double lanesPerRail = static_cast<double>(lanes_.count()) / static_cast<double>(lanes_.railCount());
+  lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
+  std::array<double, link::kMaxRails> lanesOfRail{};
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) ++lanesOfRail[lanes_[lane].rail()];
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
     const size_t rail = lanes_[lane].rail();
-    const double guess = lanes_[lane].railSpeedMbps() * 1e6 / 8 / lanesPerRail;
-    meters_.push_back(lane == rail ? LaneMeter(guess, lanes_.count() == 1) : meters_[rail].sibling());
+    const double guess = lanes_[lane].railSpeedMbps() * 1e6 / 8 / lanesOfRail[rail];
+    meters_.push_back(lane == rail ? LaneMeter(guess, lanesInUse_ == 1) : meters_[rail].sibling());
   }
 }
 
 void Sender::start(Transfer& transfer) {
   const fabric::Traits& traits = peer_.traits();
-  const size_t share =
-      divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanes_.count()), transfer.blockBytes_);
+  const size_t share = divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanesInUse_), transfer.blockBytes_);
   transfer.blocksPerStripe_ =
       static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
   transfer.needsTransferDone_ = !traits.hasImmediateData && !hasChecksums_;

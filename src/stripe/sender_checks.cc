@@ -1,4 +1,5 @@
 // How the sender learns whether stripes with checksums have arrived right.
+#include <algorithm>
 #include <utility>
 
 #include "base/crc32c.h"
@@ -56,8 +57,10 @@ void Sender::doubt(Transfer& transfer) {
   }
 }
 
-// Immediate data that was damaged may name no transfer at all, and then the receiver has nothing to report.
 void Sender::tick() {
+  if (transfers_.empty()) return;
+  lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
+  // Immediate data that was damaged may name no transfer at all, and then the receiver has nothing to report.
   constexpr Time kVerdictWithin = std::chrono::milliseconds(100);
   for (Transfer& transfer : transfers_) {
     const bool allWritten = transfer.writtenBlocks_ + transfer.deliveredBlocks_ == transfer.blocks_;

@@ -278,7 +278,8 @@ TEST_CASE("messages in a steady state allocate nothing") {
   ReceiveBuffer received{target.data(), target.size()};
   REQUIRE(connection.receiver->registerMemory({target.data(), target.size()}, received.registration) == Status::Ok);
 
-  CHECK(allocationsIn(20, connection, sent, received) > 0);
+  // Long enough for the first test of the control rail, which opens an endpoint.
+  CHECK(allocationsIn(400, connection, sent, received) > 0);
   CHECK(allocationsIn(20, connection, sent, received) == 0);
 }
 

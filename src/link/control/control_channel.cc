@@ -165,6 +165,14 @@ void ControlChannel::holdBack(uint64_t sequence, std::span<const std::byte> mess
   }
 }
 
+// Acknowledgements can queue for long behind the peer's own data. The echoes of our heartbeats then do too.
+Time ControlChannel::stalledFor() const {
+  if (allAcknowledged()) return {};
+  const Heartbeats& heartbeats = rails_.heartbeats();
+  const Time stalled = device_.now() - progressAt_;
+  return heartbeats.monitor().heardUpTo() > progressAt_ ? stalled : std::min(stalled, heartbeats.silence());
+}
+
 void ControlChannel::onRailsLost(RailMask rails) {
   for (Packet* packet = unacknowledged_.front(); packet != firstUnsent_; packet = unacknowledged_.after(*packet)) {
     if (rails.test(packet->rail)) return retransmitAll();

@@ -40,7 +40,7 @@ class ControlChannel {
   [[nodiscard]] bool hasUnsent() const { return firstUnsent_ != nullptr; }
   [[nodiscard]] bool isFull() const { return queuedBytes_ >= kWindowBytes; }
   // For how long packets have been queued without any of them being acknowledged.
-  [[nodiscard]] Time stalledFor() const { return allAcknowledged() ? Time{} : device_.now() - progressAt_; }
+  [[nodiscard]] Time stalledFor() const;
   void onAcknowledged(uint64_t sequence);
   void onRailsLost(RailMask rails);
 

@@ -8,7 +8,7 @@ namespace weft::link {
 
 Result<void> InLane::open(const OpenLane& request) {
   std::shared_ptr<LaneEndpoint> endpoint =
-      WEFT_TRY(lanes_.device_.endpoints.forLane(Direction::Inbound, request.nic, lanes_.firstWorker_ + id_.index));
+      WEFT_TRY(lanes_.device_.endpoints.forLane(Direction::Inbound, request.nic, lanes_.firstWorker_ + request.worker));
   sender_ = WEFT_TRY(endpoint->get().insertAddress(request.sender));
   endpoint_ = std::move(endpoint);
   endpoint_->addUser(*this);

@@ -1,6 +1,7 @@
 #include "link/lane/out_lanes.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/log.h"
@@ -15,8 +16,9 @@ constexpr Time kFirstTimeout = 2s;
 constexpr Time kLongestTimeout = 32s;
 // Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
 constexpr Time kCloggedByOrphansAfter = 400ms;
+constexpr Time kRefusalIsStaleAfter = 150ms;
 constexpr int kGapsOfAStall = 3;
-constexpr unsigned kErrorsOfAStall = 3;  // in a row
+constexpr unsigned kFaultsOfAStall = 3;  // in a row
 constexpr unsigned kFaultsBeforeGivingUp = 6;
 
 }  // namespace
@@ -32,6 +34,11 @@ uint32_t OutLane::railSpeedMbps() const { return lanes_.rails_.table().speedMbps
 void OutLane::noteRate(double bytesPerSecond) { lanes_.rails_.table().noteRate(rail_, bytesPerSecond); }
 void OutLane::countRetransmission() { ++lanes_.rails_.table().counters(rail_).retransmissions; }
 
+void OutLane::checkArrival(Time since) {
+  const Time overtakenBy = lanes_.rails_.heartbeats().monitor().heardUpTo() - since;
+  if (pendingPosts_ == 0 && postBackoff_.failures() == 0 && overtakenBy > timeout()) onTimeout("nothing arrives");
+}
+
 void OutLane::noteDamage() { lanes_.rails_.tester().onDamage(rail_, 1); }
 
 void OutLane::open() {
@@ -43,7 +50,7 @@ void OutLane::open() {
   }
   const Path& path = lanes_.rails_.table().path(rail_);
   Result<std::shared_ptr<LaneEndpoint>> endpoint =
-      lanes_.device_.endpoints.forLane(Direction::Outbound, path.local, lanes_.firstWorker_ + id_.index);
+      lanes_.device_.endpoints.forLane(Direction::Outbound, path.local, worker_);
   if (!endpoint) return lanes_.onCannotOpen(*this, endpoint.error());
   endpoint_ = std::move(*endpoint);
   endpoint_->addUser(*this);
@@ -51,7 +58,8 @@ void OutLane::open() {
   state_ = State::Opening;
   usualGap_ = kFirstGap;
   ++id_.epoch;
-  lanes_.channel_.send(OpenLane{id_, path.remote, endpoint_->get().address(), extra});
+  lanes_.channel_.send(OpenLane{id_, path.remote, endpoint_->get().address(), extra,
+                                static_cast<uint8_t>(worker_ - lanes_.firstWorker_)});
 }
 
 void OutLane::onReady(const fabric::Address& receiver) {
@@ -76,12 +84,12 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
   }
 }
 
-void OutLane::onError(int error) {
-  onFault(base::explainErrno(error), PendingPosts::Orphan);
-  if (reopenBackoff_.failures() >= kErrorsOfAStall) lanes_.rails_.tester().onStall(rail_);
-}
+void OutLane::onError(int error) { onFault(base::explainErrno(error), PendingPosts::Orphan); }
 
 void OutLane::checkProgress() {
+  // A refusal is stale if the post has since gone to another lane.
+  if (postBackoff_.failures() > 0 && lanes_.device_.now() - postBackoff_.nextTry() > kRefusalIsStaleAfter)
+    postBackoff_.reset();
   if (pendingPosts_ == 0 && postBackoff_.failures() == 0) return;
   const Time since =
       pendingPosts_ > 0 ? progressAt_ : lanes_.device_.now() - postBackoff_.failingFor(lanes_.device_.now());
@@ -107,6 +115,7 @@ void OutLane::onFault(std::string cause, PendingPosts pending) {
   lanes_.lastFault_ = std::move(cause);
   reopenBackoff_.noteFailure(lanes_.device_.now());
   drop(pending);
+  if (reopenBackoff_.failures() >= kFaultsOfAStall) lanes_.rails_.tester().onStall(rail_);
 }
 
 void OutLane::drop(PendingPosts pending) {
@@ -138,11 +147,35 @@ void OutLanes::plan(size_t remoteWorkers) {
   const size_t rails = railCount();
   if (rails == 0) return;
   const size_t workers = std::clamp(std::max(device_.setup.workers.size(), remoteWorkers), size_t{1}, kMaxWorkers);
-  const size_t perRail = device_.endpoints.areShared() ? 1 : (workers + rails - 1) / rails;
-  static_assert(kMaxWorkers + kMaxRails <= kMaxLanes);
-  for (size_t lane = 0; lane < perRail * rails; ++lane) {
-    lanes_.push_back(std::make_unique<OutLane>(*this, lane, lane % rails));
+  // The rails of one tier share the workers. The first lane of each rail has that rail's index.
+  const auto lanesOf = [&](size_t rail) {
+    size_t alike = 0;
+    for (size_t other = 0; other < rails; ++other)
+      alike += rails_.table().path(other).tier == rails_.table().path(rail).tier ? 1U : 0U;
+    return device_.endpoints.areShared() ? 1 : (workers + alike - 1) / alike;
+  };
+  const auto add = [&](size_t rail) {
+    if (count() < kMaxLanes) lanes_.push_back(std::make_unique<OutLane>(*this, count(), rail));
+  };
+  for (size_t rail = 0; rail < rails; ++rail) add(rail);
+  std::vector<size_t> byTier(rails);
+  std::iota(byTier.begin(), byTier.end(), 0);
+  std::ranges::stable_sort(byTier, {}, [&](size_t rail) { return rails_.table().path(rail).tier; });
+  for (const size_t rail : byTier) {
+    for (size_t more = 1; more < lanesOf(rail); ++more) add(rail);
   }
+  // Lanes that are used together get consecutive workers.
+  size_t worker = firstWorker_;
+  for (const size_t rail : byTier) {
+    for (const auto& lane : lanes_) {
+      if (lane->rail_ == rail) lane->worker_ = worker++;
+    }
+  }
+}
+
+size_t OutLanes::countInUse() const {
+  return static_cast<size_t>(
+      std::ranges::count_if(lanes_, [&](const auto& lane) { return rails_.table().isInUse(lane->rail_); }));
 }
 
 void OutLanes::wantEach() {
@@ -213,6 +246,10 @@ bool OutLanes::onLost(const LaneLost& message) {
 void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
   lane.onFault(error.message, OutLane::PendingPosts::Orphan);
   if (lane.reopenBackoff_.failures() < kFaultsBeforeGivingUp) return;
+  // Another rail may not have had its turn yet.
+  const bool hasTriedAll =
+      !rails_.table().hasAlternativeTo(lane.rail_) || lane.reopenBackoff_.failures() > kFaultsBeforeGivingUp;
+  if (!anyOpen() && !hasTriedAll) return;
   if (!anyOpen()) {
     peer_.fail({error.status, base::format("cannot open a data connection to {}: {}", peer_.name(), error.message)});
   } else if (!std::exchange(shortageReported_, true)) {

@@ -44,8 +44,8 @@ class OutLane final : private EndpointUser {
   bool noteCompletion(const fabric::Completion& completion, size_t bytes);
   // Something that was sent on it has arrived with a wrong checksum.
   void noteDamage();
-  // Drops it, since posts that it has completed seem not to have arrived.
-  void onPostsMissing() { onTimeout("nothing arrives"); }
+  // Drops it, if the receiver should long have confirmed the posts that were complete at `since`.
+  void checkArrival(Time since);
 
   // Its rail. The first lane of each rail has that rail's index.
   [[nodiscard]] size_t rail() const { return rail_; }
@@ -81,6 +81,7 @@ class OutLane final : private EndpointUser {
   OutLanes& lanes_;
   LaneId id_;
   size_t rail_;
+  size_t worker_ = 0;
   uint8_t remoteNic_ = 0;
   State state_ = State::Closed;
   bool wanted_ = false;
@@ -101,6 +102,7 @@ class OutLanes {
       : device_(device), peer_(peer), rails_(rails), channel_(channel), firstWorker_(firstWorker) {}
 
   [[nodiscard]] size_t count() const { return lanes_.size(); }
+  [[nodiscard]] size_t countInUse() const;  // on the rails that are
   [[nodiscard]] size_t railCount() const { return rails_.table().count(); }
   [[nodiscard]] OutLane& operator[](size_t lane) const { return *lanes_[lane]; }
   // The lane that is likeliest to work.

@@ -7,12 +7,12 @@
 namespace weft::link {
 
 Result<void> ControlPath::open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target,
-                               std::optional<uint8_t> sealAs) {
+                               std::optional<uint8_t> checksumRail) {
   const fabric::PeerAddr peerAddr = WEFT_TRY(tx->endpoint->insertAddress(target));
   close();
   tx_ = std::move(tx);
   peerAddr_ = peerAddr;
-  sealAs_ = sealAs;
+  checksumRail_ = checksumRail;
   return {};
 }
 
@@ -24,7 +24,8 @@ bool ControlPath::send(Packet& packet, Time now) {
 
 bool ControlPath::post(Packet& packet, Time now) {
   if (!tx_ || !backoff_.due(now)) return false;
-  if (sealAs_ && packet.holders == 1) seal(packet.span(), *sealAs_);  // a pending send may be reading it otherwise
+  if (checksumRail_ && packet.holders == 1)
+    seal(packet.span(), *checksumRail_);  // a pending send may be reading it otherwise
   const fabric::PostResult result = tx_->endpoint->send(peerAddr_, packet.buffer(), packet);
   if (result == fabric::PostResult::Busy || result == fabric::PostResult::Failed) {
     backoff_.noteFailure(now);

@@ -15,8 +15,8 @@ class ControlPath {
   ControlPath& operator=(const ControlPath&) = delete;
   ~ControlPath() { close(); }
 
-  // With `sealAs`, packets carry checksums and name that rail.
-  Result<void> open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target, std::optional<uint8_t> sealAs);
+  // With `checksumRail`, packets carry checksums and name that rail.
+  Result<void> open(std::shared_ptr<TxEndpoint> tx, const fabric::Address& target, std::optional<uint8_t> checksumRail);
   void close();
   void markGone() const {
     if (tx_) tx_->endpoint->markGone(peerAddr_);
@@ -36,7 +36,7 @@ class ControlPath {
 
   std::shared_ptr<TxEndpoint> tx_;
   fabric::PeerAddr peerAddr_ = 0;
-  std::optional<uint8_t> sealAs_;
+  std::optional<uint8_t> checksumRail_;
   base::Backoff backoff_ = kPostBackoff;
   Packet* lastPacket_ = nullptr;  // we hold it, so a second holder means that its send is still pending
   std::optional<Time> connectedAt_;

@@ -40,8 +40,9 @@ bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
   return device_.traits.cheapEndpoints && !device_.status.shortOfEndpoints && openOwn(path, rail);
 }
 
-void ControlPaths::follow(size_t rail) {
-  if (!rails_.answers(rail) || !openShared(rail)) reopen(rail);
+void ControlPaths::onEndpointReplaced(size_t rail) {
+  const bool needsItsOwn = !rails_.answers(rail) && rails_.state(rail) != RailState::Dormant;
+  if (needsItsOwn || !openShared(rail)) reopen(rail);
 }
 
 Result<void> ControlPaths::openShared(size_t rail) {
@@ -55,8 +56,8 @@ Result<void> ControlPaths::openOwn(ControlPath& path, size_t rail) {
 }
 
 Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<TxEndpoint> tx) {
-  const auto sealAs = device_.traits.needsChecksums ? std::optional(static_cast<uint8_t>(rail)) : std::nullopt;
-  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], sealAs);
+  const auto checksumRail = device_.traits.needsChecksums ? std::optional(static_cast<uint8_t>(rail)) : std::nullopt;
+  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], checksumRail);
 }
 
 // Packets for a peer that is cut off can stay in a shared endpoint's send queue for good, and leave no room for other

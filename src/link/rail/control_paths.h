@@ -30,7 +30,7 @@ class ControlPaths {
   void noteAbandoned(size_t rail) { ++abandoned_[rail]; }
   [[nodiscard]] uint8_t abandoned(size_t rail) const { return abandoned_[rail]; }
   // One of the rail's two control endpoints has been replaced.
-  void follow(size_t rail);
+  void onEndpointReplaced(size_t rail);
   // For shared endpoints. `lastHeardAt` is when the peer's last heartbeat came.
   void replaceCloggedEndpoints(Time lastHeardAt);
 

@@ -22,7 +22,7 @@ enum class HeartbeatRate : uint8_t {
 class Heartbeats {
  public:
   Heartbeats(DeviceState& device, PeerBase& peer, const RailTable& rails)
-      : device_(device), peer_(peer), rails_(rails), monitor_(device.traits.retransmitsAfter) {}
+      : device_(device), peer_(peer), rails_(rails), monitor_(device.retransmitsAfter()) {}
 
   [[nodiscard]] RailMonitor& monitor() { return monitor_; }
   [[nodiscard]] const RailMonitor& monitor() const { return monitor_; }

@@ -127,7 +127,7 @@ RailTable::Soundness RailTable::soundness(size_t rail) const {
   if (isUp(rail)) return isGray(entry.faultAtPeer) ? Doubtful : entry.isBlamedByPeer ? BlamedByPeer : Sound;
   if (entry.passes == Passes::AllSizes) return entry.fault == RailFault::Corrupting ? Corrupting : Doubtful;
   const bool waits = entry.passes == Passes::Unknown && device_.now() - entry.changedAt < kWaitForTest;
-  return waits ? Unusable : SmallPacketsAtBest;
+  return waits ? Unusable : MayDropLargePackets;
 }
 
 bool RailTable::hasAlternativeTo(size_t rail) const {
@@ -138,7 +138,7 @@ bool RailTable::hasAlternativeTo(size_t rail) const {
 }
 
 void RailTable::chooseRails() {
-  std::pair<Soundness, uint8_t> best{Soundness::SmallPacketsAtBest, UINT8_MAX};
+  std::pair<Soundness, uint8_t> best{Soundness::MayDropLargePackets, UINT8_MAX};
   RailMask chosen;
   for (size_t rail = 0; rail < count(); ++rail) {
     const std::pair drawbacks{soundness(rail), paths_[rail].tier};
@@ -156,14 +156,14 @@ void RailTable::preferForControl(size_t rail) {
   chooseControlRail();
 }
 
-void RailTable::setUnderTest(RailMask rails) {
-  underTest_ = rails;
+void RailTable::avoidForControl(size_t rail, bool avoids) {
+  avoided_[rail] = avoids;
   chooseControlRail();
 }
 
 // Control packets stay on one rail, where they keep their order, and leave it for good only for a much faster one.
 void RailTable::chooseControlRail() {
-  const RailMask candidates = (inUse_ & ~underTest_).any() ? inUse_ & ~underTest_ : inUse_;
+  const RailMask candidates = (inUse_ & ~avoided_).any() ? inUse_ & ~avoided_ : inUse_;
   controlRail_.reset();
   for (size_t step = 0; step < count(); ++step) {
     const size_t rail = (preferredForControl_ + step) % count();

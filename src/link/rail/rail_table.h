@@ -85,7 +85,11 @@ class RailTable {
   void setFaultAtPeer(size_t rail, std::optional<RailFault> fault);
   // The rate of its lanes, in bytes per second; zero if unknown.
   [[nodiscard]] double rate(size_t rail) const { return rails_[rail].rate; }
-  void noteRate(size_t rail, double bytesPerSecond) { rails_[rail].rate = bytesPerSecond; }
+  void noteRate(size_t rail, double bytesPerSecond) {
+    rails_[rail].rate = bytesPerSecond;
+    rails_[rail].rateNotedAt = device_.now();
+  }
+  [[nodiscard]] Time rateNotedAt(size_t rail) const { return rails_[rail].rateNotedAt; }
 
   // ---- Use. The soundest rails carry the traffic, and of those only the ones of the best tier.
 
@@ -102,8 +106,9 @@ class RailTable {
   [[nodiscard]] std::optional<size_t> controlRail() const { return controlRail_; }
   // The control channel takes the first rail in use from this one on.
   void preferForControl(size_t rail);
-  // It keeps off these rails if it can.
-  void setUnderTest(RailMask rails);
+  // It keeps off that rail if it can.
+  void avoidForControl(size_t rail, bool avoids);
+  [[nodiscard]] bool avoidsAny() const { return avoided_.any(); }
   // The control rail, or during an outage one that has worked before.
   [[nodiscard]] size_t likeliest() const;
 
@@ -119,7 +124,7 @@ class RailTable {
 
  private:
   // Best first.
-  enum class Soundness : uint8_t { Sound, BlamedByPeer, Doubtful, Corrupting, SmallPacketsAtBest, Unusable };
+  enum class Soundness : uint8_t { Sound, BlamedByPeer, Doubtful, Corrupting, MayDropLargePackets, Unusable };
 
   struct Rail {
     RailState state = RailState::Connecting;
@@ -130,6 +135,7 @@ class RailTable {
     Passes passes = Passes::Unknown;
     Time changedAt{};
     double rate = 0;
+    Time rateNotedAt{};
     stats::RailCounters counters;
   };
 
@@ -146,7 +152,7 @@ class RailTable {
   std::array<Rail, kMaxRails> rails_;
   RailMask inUse_;
   RailMask lost_;
-  RailMask underTest_;
+  RailMask avoided_;
   size_t preferredForControl_ = 0;
   std::optional<size_t> controlRail_;
   bool leavesHost_ = true;

@@ -27,7 +27,7 @@ constexpr double kTimesTooSlowForControl = 2.5;
 
 RailTest::RailTest(Context& context, size_t rail, std::optional<Time> holdDown)
     : context_(context), rail_(rail), holdDown_(holdDown) {
-  if (!isFinal()) stage_ = Stage::Loss;
+  if (!isConclusive()) stage_ = Stage::Loss;
   reconnect();
   ++device_.railTests;
 }
@@ -37,7 +37,7 @@ RailTest::~RailTest() {
 }
 
 // Our own traffic can make a rail look lossy or slow. So one that can be spared is only taken out, and tested again.
-bool RailTest::isFinal() const { return !context_.rails.isUp(rail_) || !context_.rails.hasAlternativeTo(rail_); }
+bool RailTest::isConclusive() const { return !context_.rails.isUp(rail_) || !context_.rails.hasAlternativeTo(rail_); }
 
 void RailTest::reconnect() {
   if (mayLeaveADeadConnection()) context_.paths.noteAbandoned(rail_);
@@ -140,7 +140,7 @@ std::optional<Finding> RailTest::onLost() {
   ++lossesInARow_;
   if (stage_ == Stage::OtherSpeed) return compareWith(0);
   if (stage_ == Stage::Sizes) {
-    // One of the earlier losses may be that of the coarse step.
+    // Losses of sizes that passed in the end. One more is allowed, for the size at which the steps became finer.
     if (losses_ - lossesInARow_ > kLossesOfALossyRail) return Finding{RailFault::Lossy};
     if (lossesInARow_ == kLossesOfOneSize) return sizeUnderTest().value_or(Finding{RailFault::Lossy});
     lostMtu_ = std::max(lostMtu_, nextMtu());
@@ -148,9 +148,9 @@ std::optional<Finding> RailTest::onLost() {
     return std::nullopt;
   }
   if (stage_ == Stage::Loss) stageAt_ = device_.now();
-  if (losses_ < kLossesOfALossyRail - (isFinal() ? 0 : 1)) return std::nullopt;
+  if (losses_ < kLossesOfALossyRail - (isConclusive() ? 0 : 1)) return std::nullopt;
   // TCP would have repaired a loss by now. The rail's MTU may have shrunk since it was tested.
-  if (lossesInARow_ > 1 && isFinal() && !std::exchange(hasStartedOver_, true)) {
+  if (lossesInARow_ > 1 && isConclusive() && !std::exchange(hasStartedOver_, true)) {
     reconnect();
     enter(Stage::Sizes);
     return std::nullopt;
@@ -181,9 +181,12 @@ std::optional<Finding> RailTest::afterLoss() {
 // with its worst train or its traffic.
 std::optional<Finding> RailTest::afterSpeed() {
   const double otherDataRate = dataRate(other_, otherDeliveredBefore_);
-  if (stage_ == Stage::OtherSpeed) return compareWith(std::max(speed_.worstRate(), otherDataRate));
+  if (stage_ == Stage::OtherSpeed) {
+    const double claimed = context_.rails.speedMbps(other_) * 1e6 / 8;
+    return compareWith(std::max(std::min(speed_.worstRate(), claimed), otherDataRate));
+  }
   const SpeedTest::Outcome outcome = speed_.outcome();
-  if (outcome == SpeedTest::Outcome::TooFastToTime || (outcome == SpeedTest::Outcome::Unsteady && isFinal()))
+  if (outcome == SpeedTest::Outcome::TooFastToTime || (outcome == SpeedTest::Outcome::Unsteady && isConclusive()))
     return compareWith(0);
   rate_ = speed_.bestRate() + dataRate(rail_, deliveredBefore_);
   if (otherDataRate > kTimesTooSlow * rate_) return compareWith(otherDataRate);

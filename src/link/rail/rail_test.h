@@ -40,7 +40,7 @@ class RailTest {
   // Whether many probes in a row have passed.
   [[nodiscard]] bool hasLookedSound() const { return hasLookedSound_; }
   // Otherwise a fault that it finds is only a suspicion.
-  [[nodiscard]] bool isFinal() const;
+  [[nodiscard]] bool isConclusive() const;
   // The peer's control endpoint has moved.
   void reconnect();
   // What it would mean if the probe that is under way never arrived; nothing unless its size is what is being tested.

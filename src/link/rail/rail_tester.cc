@@ -9,11 +9,11 @@ namespace weft::link {
 namespace {
 
 constexpr size_t kMostTestsPerDevice = 8;
-constexpr Time kPauseBetweenChecks = 200ms;  // on one device
+constexpr Time kPauseBetweenTestsInUse = 200ms;  // on one device
 constexpr Time kLeastExtraStallTime = 200ms;
 constexpr Time kMostExtraStallTime = 1600ms;
 constexpr Time kExtraStallTimeLasts = 30s;
-constexpr Time kChecksForgottenAfter = 10s;
+constexpr Time kTestsForgottenAfter = 10s;
 constexpr double kSuspiciousRateRatio = 4;
 
 }  // namespace
@@ -26,7 +26,7 @@ Time RailTester::stallThreshold(size_t rail) const {
 
 void RailTester::onStall(size_t rail) {
   if (!rails_.isInUse(rail)) return;
-  if (!rails_.hasAlternativeTo(rail)) return check(rail);
+  if (!rails_.hasAlternativeTo(rail)) return testInUse(rail);
   records_[rail].stalled = true;
   takeOut(rail);
   if (rails_.passes(rail) == Passes::AllSizes) rails_.setPasses(rail, Passes::Unknown);
@@ -51,12 +51,12 @@ void RailTester::takeOut(size_t rail) {
   heartbeats_.sendNews();
 }
 
-void RailTester::check(size_t rail) {
-  base::Backoff& checks = records_[rail].checks;
-  if (!rails_.isUp(rail) || testing_[rail] || !checks.due(device_.now())) return;
-  if (device_.now() - checks.nextTry() > kChecksForgottenAfter) checks.reset();
-  checks.noteFailure(device_.now());
-  device_.nextCheckAt = device_.now() + kPauseBetweenChecks;
+void RailTester::testInUse(size_t rail) {
+  base::Backoff& testsInUse = records_[rail].testsInUse;
+  if (!rails_.isUp(rail) || testing_[rail] || !testsInUse.due(device_.now())) return;
+  if (device_.now() - testsInUse.nextTry() > kTestsForgottenAfter) testsInUse.reset();
+  testsInUse.noteFailure(device_.now());
+  device_.nextTestInUseAt = device_.now() + kPauseBetweenTestsInUse;
   start(rail);
 }
 
@@ -67,10 +67,10 @@ void RailTester::onEcho(const ProbeEcho& echo) {
 }
 
 // Where probes share a connection with heartbeats, one that is too large shows only by silencing the rail.
-void RailTester::onSilent(size_t rail) {
+void RailTester::onSilent(size_t rail, bool hasCarrier) {
   Record& record = records_[rail];
   if (testing_[rail] && record.test->hasLookedSound()) history_.onLookedSound(rail);
-  const std::optional<Finding> finding = testing_[rail] ? record.test->sizeUnderTest() : std::nullopt;
+  const std::optional<Finding> finding = testing_[rail] && hasCarrier ? record.test->sizeUnderTest() : std::nullopt;
   stop(rail);
   record.stalled = false;
   const size_t mtu = finding.value_or(Finding{}).failingMtu;
@@ -86,22 +86,36 @@ void RailTester::tick() {
     if (rails_.state(rail) != RailState::Suspect || testing_[rail] || device_.now() < history_.retestAt(rail)) continue;
     if (device_.railTests < kMostTestsPerDevice || !rails_.hasAlternativeTo(rail)) start(rail);
   }
-  if (rails_.count() > 1 && rails_.leavesHost()) checkIfWorse();
+  if (rails_.count() > 1 && rails_.leavesHost()) testIfWorse();
 }
 
-void RailTester::checkIfWorse() {
+void RailTester::testIfWorse() {
   const Time now = device_.now();
-  for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (testing_[rail] && rails_.isUp(rail)) return waits_.skip(now);
-  }
-  if (now < device_.nextCheckAt || device_.railTests >= kMostTestsPerDevice) return;
-  for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (records_[rail].checks.due(now) && seemsSlow(rail)) return check(rail);
-  }
+  if (rails_.avoidsAny()) return waits_.skip(now);
   const std::optional<size_t> rail = rails_.controlRail();
-  if (!rail || !rails_.isUp(*rail) || !waits_.callsForATest(now)) return;
-  device_.nextCheckAt = now + kPauseBetweenChecks;
-  start(*rail);
+  if (!rail || !rails_.isUp(*rail)) return;
+  const bool mayStart = now >= device_.nextTestInUseAt && device_.railTests < kMostTestsPerDevice;
+  if (!mayStart && !testing_[*rail]) return;
+  if (const WaitWatch::Verdict verdict = waits_.judge(now);
+      verdict != WaitWatch::Verdict::Usual && !stripesShowItSound(*rail)) {
+    device_.nextTestInUseAt = now + kPauseBetweenTestsInUse;
+    // A test that is under way may be past the stage that would find the cause.
+    if (verdict == WaitWatch::Verdict::MuchWorse) stop(*rail);
+    if (!testing_[*rail]) start(*rail);
+    return rails_.avoidForControl(*rail, verdict == WaitWatch::Verdict::MuchWorse);
+  }
+  for (size_t other = 0; other < rails_.count() && mayStart; ++other) {
+    if (seemsSlow(other)) testInUse(other);
+  }
+}
+
+// Lanes on several rails measure those against each other, and notice losses by themselves.
+bool RailTester::stripesShowItSound(size_t rail) const {
+  constexpr Time kRecently = 200ms;
+  const auto isMeasured = [&](size_t index) { return device_.now() - rails_.rateNotedAt(index) < kRecently; };
+  bool anyOther = false;
+  for (size_t other = 0; other < rails_.count(); ++other) anyOther |= other != rail && isMeasured(other);
+  return anyOther && isMeasured(rail) && !seemsSlow(rail);
 }
 
 bool RailTester::seemsSlow(size_t rail) const {
@@ -119,7 +133,7 @@ void RailTester::start(size_t rail) {
              rails_.isUp(rail) ? "up" : "suspect");
   record.test =
       std::make_unique<RailTest>(context_, rail, isThorough ? std::optional(history_.holdDown(rail)) : std::nullopt);
-  rails_.setUnderTest(testing_.set(rail));
+  testing_.set(rail);
   context_.peer.wake();
 }
 
@@ -129,7 +143,8 @@ void RailTester::stop(size_t rail) {
     heartbeats_.sendNews();
   }
   records_[rail].test.reset();
-  rails_.setUnderTest(testing_.reset(rail));
+  testing_.reset(rail);
+  rails_.avoidForControl(rail, false);
 }
 
 void RailTester::stopAll() {
@@ -146,7 +161,7 @@ void RailTester::advance(const PacketHeader& header) {
                static_cast<int>(finding->fault));
     if (finding->fault == RailFault::None) {
       onPassed(rail);
-    } else if (!records_[rail].test->isFinal()) {
+    } else if (!records_[rail].test->isConclusive()) {
       takeOut(rail);
     } else {
       onFailed(rail, *finding);

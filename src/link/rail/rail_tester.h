@@ -37,7 +37,7 @@ class RailTester {
 
   [[nodiscard]] bool isTesting() const { return testing_.any(); }
   void onEcho(const ProbeEcho& echo);
-  void onSilent(size_t rail);
+  void onSilent(size_t rail, bool hasCarrier);
   void onPeerMoved(size_t rail);
   void tick();
   void advance(const PacketHeader& header);
@@ -50,13 +50,14 @@ class RailTester {
     Time extraStallTime{};  // earned by stalls for which its test found no cause
     Time extraStallTimeAt{};
     size_t silencedByMtu = 0;
-    base::Backoff checks{1s, 32s};
+    base::Backoff testsInUse{1s, 32s};
   };
 
   void takeOut(size_t rail);
   // Has a rail tested while it stays in use.
-  void check(size_t rail);
-  void checkIfWorse();
+  void testInUse(size_t rail);
+  void testIfWorse();
+  [[nodiscard]] bool stripesShowItSound(size_t rail) const;
   [[nodiscard]] bool seemsSlow(size_t rail) const;
   void start(size_t rail);
   void stop(size_t rail);

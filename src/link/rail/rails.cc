@@ -11,7 +11,7 @@ constexpr Time kFalseAlarmWithin = 100ms;
 constexpr Time kSilenceOfADeadRail = 1600ms;
 // The probes of a test may keep heartbeats waiting.
 constexpr Time kLeastLagOfASuspect = 400ms;
-constexpr Time kWaitForGuesses = 50ms;
+constexpr Time kWaitForUnexpected = 50ms;  // for a better rail that may well not work; see Path::expected
 
 }  // namespace
 
@@ -62,7 +62,7 @@ void Rails::onControlAddresses(const ControlAddresses& addresses) {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const size_t nic = table_.path(rail).remote;
     if (addresses.byNic[nic] == old.byNic[nic]) continue;
-    controlPaths_.follow(rail);
+    controlPaths_.onEndpointReplaced(rail);
     tester_.onPeerMoved(rail);
   }
   heartbeats_.sendNews();
@@ -70,7 +70,7 @@ void Rails::onControlAddresses(const ControlAddresses& addresses) {
 
 void Rails::onControlEndpointReplaced(size_t nic) {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
-    if (table_.path(rail).local == nic) controlPaths_.follow(rail);
+    if (table_.path(rail).local == nic) controlPaths_.onEndpointReplaced(rail);
   }
   heartbeats_.startRound(peer_.inUse());
 }
@@ -115,7 +115,7 @@ void Rails::takeDownFailedRails() {
     if (!table_.answers(rail)) continue;
     if (heartbeats_.monitor().detectFailure(rail, table_.isInUse(rail) ? Time{} : kLeastLagOfASuspect)) {
       takeDown(rail, RailState::Down);
-    } else if (heartbeats_.silence() >= kTotalSilence + device_.traits.retransmitsAfter) {
+    } else if (heartbeats_.silence() >= kTotalSilence + device_.retransmitsAfter()) {
       takeDown(rail, RailState::Silent);
     }
   }
@@ -141,7 +141,7 @@ void Rails::takeDownWithoutCarrier() {
 void Rails::takeDown(size_t rail, RailState to) {
   if (to == RailState::Down && table_.isUp(rail)) history_.onLeaving(rail);
   table_.setState(rail, to);
-  tester_.onSilent(rail);
+  tester_.onSilent(rail, hasCarrier(rail));
   noteDeadConnection(table_.path(rail).local);
   startOver(rail);
 }
@@ -163,7 +163,7 @@ void Rails::onAnswer(size_t rail) {
   if (from == RailState::Connecting) return skipStragglers();
   noteDeadConnection(table_.path(rail).local);  // a replacement also takes the rail back to the shared endpoint
   if (from != RailState::Down) return;
-  if (absence < kFalseAlarmWithin + device_.traits.retransmitsAfter && table_.fault(rail) != RailFault::NoCarrier) {
+  if (absence < kFalseAlarmWithin + device_.retransmitsAfter() && table_.fault(rail) != RailFault::NoCarrier) {
     heartbeats_.monitor().raiseThreshold(rail);
   } else {
     history_.onOutageEnded(rail, device_.status.crowded || heartbeats_.peerStatus().crowded);
@@ -218,7 +218,7 @@ bool Rails::waitsFor(size_t rail) const {
   if (table_.state(rail) != RailState::Connecting || !hasCarrier(rail)) return false;
   const uint8_t tierInUse = table_.path(*table_.controlRail()).tier;
   if (path.expected) return path.tier <= tierInUse;
-  return path.tier < tierInUse && device_.now() - answeringSince_ < kWaitForGuesses;
+  return path.tier < tierInUse && device_.now() - answeringSince_ < kWaitForUnexpected;
 }
 
 // A straggler is a rail that stays silent although the peer answers on others: at first contact, or after an outage.

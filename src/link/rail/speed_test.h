@@ -28,7 +28,7 @@ class SpeedTest {
     const double rate = static_cast<double>(bytes) / seconds(duration);
     if (duration < kLongEnough) {
       rates_.fill(rate);
-      if (bytes_ == kMostBytes) outcome_ = Outcome::TooFastToTime;
+      if (bytes_ == kMostBytes && ++fastest_ == kFastestTrains) outcome_ = Outcome::TooFastToTime;
       bytes_ = std::min(2 * bytes_, kMostBytes);
       timed_ = 0;
     } else if (timed_++ == 0) {
@@ -42,7 +42,8 @@ class SpeedTest {
  private:
   static constexpr size_t kFewestBytes = size_t{2} * 1024;
   static constexpr size_t kMostBytes = size_t{512} * 1024;
-  static constexpr unsigned kMostAttempts = 3;
+  static constexpr unsigned kMostAttempts = 2;
+  static constexpr unsigned kFastestTrains = 3;
   static constexpr double kMostSpread = 1.4;
   static constexpr Time kLongEnough = 2ms;
   static constexpr Time kNeedlesslyLong = 30ms;
@@ -59,7 +60,8 @@ class SpeedTest {
   }
 
   size_t bytes_ = kFewestBytes;
-  size_t timed_ = 0;  // trains in a row that took long enough
+  size_t timed_ = 0;      // trains in a row that took long enough
+  unsigned fastest_ = 0;  // trains of the greatest length that were still too quick
   unsigned attempts_ = 0;
   std::array<double, 3> rates_{};
   Outcome outcome_ = Outcome::Open;

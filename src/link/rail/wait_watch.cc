@@ -7,6 +7,7 @@ namespace {
 
 constexpr Time kWaitWindow = 200ms;
 constexpr Time kNoticeableWait = 150us;
+constexpr Time kBadFirstWait = 10ms;
 constexpr Time kCalmAfter = 10s;
 
 // What is usual sinks towards the latest value over some seconds.
@@ -21,21 +22,27 @@ bool takeTurn(base::Backoff& tests, Time now) {
 
 }  // namespace
 
-bool WaitWatch::callsForATest(Time now) {
-  if (now - windowAt_ < kWaitWindow || window_.count == 0) return false;
+WaitWatch::Verdict WaitWatch::judge(Time now) {
+  if (now - windowAt_ < kWaitWindow || window_.count == 0) return Verdict::Usual;
   const Level latest{window_.sum / window_.count, std::min(window_.longSum, kWaitWindow)};
   const bool wasBusy = 4 * window_.sum >= now - windowAt_;
   skip(now);
-  if (!wasBusy) return false;
+  if (!wasBusy) return Verdict::Usual;
   sink(usual_.mean, latest.mean);
   sink(usual_.inLongWaits, latest.inLongWaits);
   const bool isWorse = latest.mean > usual_.mean * 3 / 2 + kNoticeableWait ||
                        latest.inLongWaits > usual_.inLongWaits * 2 + kWaitWindow / 16;
-  const bool isMuchWorse =
-      latest.mean > usual_.mean * 3 + kNoticeableWait || latest.inLongWaits > usual_.inLongWaits * 2 + kWaitWindow / 6;
-  if (!(isMuchWorse && takeTurn(whenMuchWorse_, now)) && !(isWorse && takeTurn(whenWorse_, now))) return false;
-  usual_ = {std::max(usual_.mean, latest.mean), std::max(usual_.inLongWaits, latest.inLongWaits)};
-  return true;
+  const bool isMuchWorse = !hasJudged_ ? latest.mean > kBadFirstWait
+                                       : latest.mean > usual_.mean * 3 + kNoticeableWait ||
+                                             latest.inLongWaits > usual_.inLongWaits * 2 + kWaitWindow / 6;
+  const Verdict verdict = isMuchWorse && takeTurn(whenMuchWorse_, now) ? Verdict::MuchWorse
+                          : isWorse && takeTurn(whenWorse_, now)       ? Verdict::Worse
+                                                                       : Verdict::Usual;
+  if (verdict != Verdict::Usual || !hasJudged_) {
+    usual_ = {std::max(usual_.mean, latest.mean), std::max(usual_.inLongWaits, latest.inLongWaits)};
+  }
+  hasJudged_ = true;
+  return verdict;
 }
 
 }  // namespace weft::link

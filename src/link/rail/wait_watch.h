@@ -11,6 +11,8 @@ namespace weft::link {
 
 class WaitWatch {
  public:
+  enum class Verdict : uint8_t { Usual, Worse, MuchWorse };
+
   void note(Time wait) {
     ++window_.count;
     window_.sum += wait;
@@ -21,9 +23,8 @@ class WaitWatch {
     window_ = {};
     windowAt_ = now;
   }
-  // True at the end of a window that was worse enough to be worth a test. The more often that happens, the more it
-  // takes.
-  bool callsForATest(Time now);
+  // At the end of a window: whether that is worth a test. The more often one was, the longer the next must wait.
+  Verdict judge(Time now);
 
  private:
   // Longer than a peer delays an acknowledgement, and shorter than TCP takes to repair the loss of a last packet.
@@ -42,6 +43,7 @@ class WaitWatch {
   Window window_;
   Time windowAt_{};
   Level usual_;
+  bool hasJudged_ = false;
   base::Backoff whenWorse_{1s, 64s};
   base::Backoff whenMuchWorse_{250ms, 8s};
 };

@@ -185,7 +185,8 @@ void worksWithoutStats(Rank& self, std::string_view cause, Obstruct obstruct) {
   sleepFor(kSeveralSnapshots);
   circulate(loop);
   CHECK_EQ(log.infos({"weft stats"}).size(), size_t{1});
-  log.checkNoWarning();
+  // Under v11 the second name of the library needs a memfd too.
+  CHECK_EQ(log.warnings().size(), log.warnings({"cannot answer to the name"}).size());
 }
 
 void doesWithoutMemfds(Rank& self) { worksWithoutStats(self, "cannot make a memfd", refuseMemfds); }
