@@ -31,9 +31,9 @@ struct PostedPacket final : fabric::Operation, base::Link<> {
 
   ControlEndpoint& owner;
   Packet& space;
-  size_t bytes = 0;                  // of the packet that has arrived
-  uint64_t serial = 0;               // numbers the receives in the order of their posts; zero unless it is posted
-  const TxEndpoint* home = nullptr;  // it keeps to the endpoint that it was last posted on, while that is open
+  size_t bytes = 0;     // of the packet that has arrived
+  uint64_t serial = 0;  // numbers the current endpoint's receives; zero unless it is posted there
+  bool isOld = false;   // its endpoint has been replaced
 };
 
 // Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced.
@@ -74,6 +74,7 @@ class ControlEndpoint {
 
   bool addBuffers(size_t count);
   bool post(PostedPacket& buffer);
+  [[gnu::noinline]] void postOld(PostedPacket& buffer);
   [[gnu::noinline]] void replenish();
 
   size_t nic_;
@@ -83,7 +84,6 @@ class ControlEndpoint {
   base::List<PostedPacket> unposted_;
   std::list<PostedPacket> buffers_;
   size_t usualBuffers_ = 0;
-  size_t surplusBuffers_ = 0;  // they were for an endpoint that has closed
   uint64_t posts_ = 0;
   uint64_t latestFilled_ = 0;  // the highest serial number of a receive that has completed
   uint64_t filledAtLastLook_ = 0;
@@ -92,7 +92,6 @@ class ControlEndpoint {
   std::shared_ptr<TxEndpoint> own_;
   std::shared_ptr<TxEndpoint> tx_ = own_;
   std::shared_ptr<TxEndpoint> old_;
-  size_t oldBuffers_ = 0;
   Time closeOldAt_{};
 };
 
