@@ -124,7 +124,6 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
     stripes_.destroy(stripe);
     return false;
   }
-  transfer.remoteNics_ |= fabric::nicBit(nic);
   stripe.lane = lane;
   stripe.postedAt = now;
   stripe.wasWritten = wasWritten;
@@ -146,6 +145,8 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   const size_t bytes = stripe.transfer->bytesOf(stripe.run);
   if (!lanes_[stripe.lane].noteCompletion(completion, bytes)) return false;
   stripe.unlink();
+  // Only now, since a NIC that has lost its stripes may be dead, and could not flush.
+  stripe.transfer->remoteNics_ |= fabric::nicBit(lanes_[stripe.lane].remoteNic());
   meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
   // A stripe that keeps arriving damaged is no progress.

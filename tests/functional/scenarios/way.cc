@@ -251,6 +251,7 @@ void findsTheSideChannel(Rank& self) {
   const Network network(self, {rail(self, 0), rail(self, 1), {"storage", text("10.9.", host, ".1/24"), 2 + host}});
   demote(self, 1);
   setVariable("NCCL_SOCKET_IFNAME", "^rail");
+  self.net();  // the stand-in may warn as it starts
   self.barrier();
   const Log log;
   Ring ring(self);
