@@ -187,7 +187,7 @@ constexpr std::array kCompatSpecs{
         .type = "boolean",
         .defaultValue = "auto",
         .validValues = kBoolean,
-        .help = "false keeps tcp to IPv4. Otherwise IPv6 is used where an interface has no IPv4 address, or "
+        .help = "false keeps tcp to IPv4. Otherwise IPv6 is used where IPv4 does not reach the peer, or "
                 "NCCL_SOCKET_FAMILY asks for it.",
         .parse = parseSwitch<&CompatSettings::useIpv6Tcp>,
     },
