@@ -31,9 +31,9 @@ struct PostedPacket final : fabric::Operation, base::Link<> {
 
   ControlEndpoint& owner;
   Packet& space;
-  size_t bytes = 0;    // of the packet that has arrived
-  uint64_t post = 0;   // counts the current endpoint's posts; zero unless it is posted there
-  bool isOld = false;  // its endpoint has been replaced
+  size_t bytes = 0;     // of the packet that has arrived
+  uint64_t serial = 0;  // numbers the current endpoint's receives; zero unless it is posted there
+  bool isOld = false;   // its endpoint has been replaced
 };
 
 // Where all peers' control packets reach one NIC. It receives only into our own buffers, so it never has to be fenced.
@@ -85,8 +85,8 @@ class ControlEndpoint {
   std::list<PostedPacket> buffers_;
   size_t usualBuffers_ = 0;
   uint64_t posts_ = 0;
-  uint64_t latestFilled_ = 0;  // the post of that buffer
-  uint64_t overtaken_ = 0;     // the same, at the last look
+  uint64_t latestFilled_ = 0;  // the highest serial number of a receive that has completed
+  uint64_t filledAtLastLook_ = 0;
   Time nextLookAt_{};
   std::optional<Time> deadConnectionsSince_;
   std::shared_ptr<TxEndpoint> own_;

@@ -28,18 +28,19 @@ void Sender::openLane() {
 }
 
 void Sender::makeMeters() {
-  const double lanesPerRail = static_cast<double>(lanes_.count()) / static_cast<double>(lanes_.railCount());
+  lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
+  std::array<double, link::kMaxRails> lanesOfRail{};
+  for (size_t lane = 0; lane < lanes_.count(); ++lane) ++lanesOfRail[lanes_[lane].rail()];
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
     const size_t rail = lanes_[lane].rail();
-    const double guess = lanes_[lane].railSpeedMbps() * 1e6 / 8 / lanesPerRail;
-    meters_.push_back(lane == rail ? LaneMeter(guess, lanes_.count() == 1) : meters_[rail].sibling());
+    const double guess = lanes_[lane].railSpeedMbps() * 1e6 / 8 / lanesOfRail[rail];
+    meters_.push_back(lane == rail ? LaneMeter(guess, lanesInUse_ == 1) : meters_[rail].sibling());
   }
 }
 
 void Sender::start(Transfer& transfer) {
   const fabric::Traits& traits = peer_.traits();
-  const size_t share =
-      divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanes_.count()), transfer.blockBytes_);
+  const size_t share = divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanesInUse_), transfer.blockBytes_);
   transfer.blocksPerStripe_ =
       static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
   transfer.needsTransferDone_ = !traits.hasImmediateData && !hasChecksums_;
@@ -124,7 +125,6 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
     stripes_.destroy(stripe);
     return false;
   }
-  transfer.remoteNics_ |= fabric::nicBit(nic);
   stripe.lane = lane;
   stripe.postedAt = now;
   stripe.wasWritten = wasWritten;
@@ -146,6 +146,8 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   const size_t bytes = stripe.transfer->bytesOf(stripe.run);
   if (!lanes_[stripe.lane].noteCompletion(completion, bytes)) return false;
   stripe.unlink();
+  // Only now, since a NIC that has lost its stripes may be dead, and could not flush.
+  stripe.transfer->remoteNics_ |= fabric::nicBit(lanes_[stripe.lane].remoteNic());
   meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
   // A stripe that keeps arriving damaged is no progress.
