@@ -143,7 +143,7 @@ void Receiver::giveUp(TaggedRecv& message) {
   const base::SharedFault fault =
       base::makeFault(Status::SystemError,
                       "receiving {} bytes from {} has failed {} times in a row: {}. Likely cause: the NIC cannot write "
-                      "to the buffer, or every data connection breaks; FI_LOG_LEVEL=warn may say more",
+                      "to the buffer; FI_LOG_LEVEL=warn may say more",
                       buffer.target.bytes, peer_.name(), message.faults, base::explainErrno(message.lastError));
   forget(message);
   buffer.fail(fault);
