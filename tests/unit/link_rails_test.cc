@@ -84,6 +84,44 @@ TEST_CASE("a rail that is cut one way goes down on that side only, and comes bac
   CHECK(link.a.rails.table().counters(1).failovers == 1);
 }
 
+TEST_CASE("a rail that passes only small packets stays out of use, at both ends, until large ones pass") {
+  LinkPair link(2);
+  link.run(100ms);
+  const size_t rail = link.a.rails.table().controlRail().value();
+  link.tamper = [&](std::deque<SentPacket>& packets) {
+    std::erase_if(packets, [&](const SentPacket& packet) { return packet.nic == rail && packet.bytes.size() > 3000; });
+  };
+  link.a.channel.send(Numbered{7}, std::vector<std::byte>(5000));
+  link.run(2s);
+  CHECK(link.b.received == std::vector<uint32_t>{7});
+  CHECK_THAT(link.a.rails.history().describeFaults(),
+             Catch::Contains("an MTU of 3000 works, and one of 3100 does not"));
+  link.run(20s);
+  CHECK_FALSE(link.a.rails.table().isInUse(rail));
+  CHECK_FALSE(link.b.rails.table().isInUse(rail));
+  link.tamper = nullptr;
+  link.run(15s);
+  CHECK(link.a.rails.table().isInUse(rail));
+  CHECK(link.b.rails.table().isInUse(rail));
+}
+
+// Runs the test on trains that take as long as `timeFor` says.
+SpeedTest timeTrains(const std::function<Time(size_t bytes)>& timeFor) {
+  SpeedTest test;
+  for (int train = 0; train < 100 && test.outcome() == SpeedTest::Outcome::Open; ++train) {
+    test.add(test.trainBytes(), timeFor(test.trainBytes()));
+  }
+  return test;
+}
+
+TEST_CASE("trains measure a slow link, but not a process that waits for a CPU") {
+  const SpeedTest slow = timeTrains([](size_t bytes) { return static_cast<int64_t>(bytes) * 1us; });
+  CHECK(slow.outcome() == SpeedTest::Outcome::Steady);
+  CHECK(slow.bestRate() == Approx(1e6));
+  CHECK(timeTrains([](size_t) { return Time(4ms); }).outcome() == SpeedTest::Outcome::Unsteady);
+  CHECK(timeTrains([](size_t) { return Time(100us); }).outcome() == SpeedTest::Outcome::TooFastToTime);
+}
+
 TEST_CASE("total silence blames no rail, until the others are back without it") {
   LinkPair link(2);
   link.run(100ms);

@@ -25,8 +25,10 @@ struct Numbered {
 // A host whose NICs have no IP addresses, so NIC n pairs with NIC n. Every send goes to `outbox`.
 class RecordingHost final : public fabric::Domain, public fabric::Clock, public fabric::Entropy {
  public:
-  explicit RecordingHost(size_t nics) : nics_(nics, {"nic", {}, 0, 1000}) {
+  explicit RecordingHost(size_t nics, bool needsChecksums = false) : nics_(nics, {"nic", {}, 0, 1000}) {
     traits_.cheapEndpoints = traits_.queuePerPeer = traits_.hasImmediateData = true;
+    traits_.maxSendBytes = kMaxHeaderBytes + kMaxEagerBytes;
+    traits_.needsChecksums = needsChecksums;
   }
 
   [[nodiscard]] Setup setup() {

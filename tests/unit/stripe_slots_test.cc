@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <catch2/catch.hpp>
 #include <deque>
 #include <set>
 #include <vector>
 
+#include "base/crc32c.h"
 #include "stripe/receiver.h"
 #include "stripe/slots.h"
 #include "unit/link_support.h"
@@ -21,7 +23,7 @@ struct Buffer final : Target {
 };
 
 struct SlotsFixture {
-  SlotsFixture() = default;
+  explicit SlotsFixture(bool needsChecksums = false) : host(1, needsChecksums) {}
   SlotsFixture(const SlotsFixture&) = delete;
   SlotsFixture& operator=(const SlotsFixture&) = delete;
   ~SlotsFixture() {
@@ -35,19 +37,20 @@ struct SlotsFixture {
     receiver.expect(buffer, blocks * kSmallestBlock);
     return buffer;
   }
-  void land(TargetId id, BlockRun run, size_t nic = 0) {
-    slots.onImmediate(ImmediateData{slotOf(id), run}.pack(), nic);
+  void land(TargetId id, BlockRun run, uint8_t nic = 0, uint32_t checksum = 0) {
+    slots.onImmediate({nullptr, ImmediateData{slotOf(id), run}.pack(), 0, nic, checksum}, host);
   }
   void emptyTheQueues() { device.pollEpoch.setHandled(device.pollEpoch.latest()); }
 
-  link::RecordingHost host{1};
-  link::DeviceState device{host.setup(), true};
+  link::RecordingHost host;
+  link::DeviceState device{host.setup(), false};
   fabric::MrCache cache{{&host}, fabric::Access::RemoteWrite, device.keys};
   std::vector<std::byte> memory = std::vector<std::byte>(4 * kSmallestBlock);
   fabric::MrHandle* mr = cache.acquire({memory.data(), memory.size()}).value();
   link::Peer peer{device, {}, 0};
   Slots slots;
-  Receiver receiver{peer, slots};
+  base::Pool<StripeCheck> checks;
+  Receiver receiver{peer, slots, checks};
   std::deque<Buffer> buffers;
 };
 
@@ -55,7 +58,7 @@ TEST_CASE_METHOD(SlotsFixture, "a buffer is filled by its last missing block, in
   const Buffer& buffer = expect(4);
   land(buffer.id.value(), {2, 2}, 3);
   land(buffer.id.value(), {0, 1});
-  slots.onImmediate(kIgnoredImmediate, 5);
+  slots.onImmediate({nullptr, kIgnoredImmediate, 0, 5}, host);
   CHECK(buffer.filledThrough == 0);
   land(buffer.id.value(), {1, 1});
   CHECK(buffer.filledThrough == (fabric::nicBit(0) | fabric::nicBit(3)));
@@ -93,6 +96,38 @@ TEST_CASE_METHOD(SlotsFixture, "early buffers leave half the slots, and an expec
   emptyTheQueues();
   client.service();
   CHECK(slotOf(waiting.id.value()) == slotOf(buffers[7].id.value()));
+}
+
+struct ChecksumFixture : SlotsFixture {
+  ChecksumFixture() : SlotsFixture(true) {}
+
+  // Block n is all bytes n + 1. It lands `misplacedBy` bytes too early, as if libfabric's header were damaged.
+  void write(const Buffer& buffer, uint32_t block, size_t misplacedBy = 0) {
+    const std::vector<std::byte> bytes(kSmallestBlock, static_cast<std::byte>(block + 1));
+    std::ranges::copy(bytes, &memory[block * kSmallestBlock - misplacedBy]);
+    const uint32_t seed = ImmediateData{slotOf(buffer.id.value()), {block, 1}}.pack();
+    land(buffer.id.value(), {block, 1}, 0, base::crc32c(bytes, seed));
+  }
+};
+
+TEST_CASE_METHOD(ChecksumFixture, "a stripe counts only with the right checksum") {
+  const Buffer& buffer = expect(2);
+  write(buffer, 0);
+  land(buffer.id.value(), {1, 1}, 0, 12345);
+  CHECK(buffer.filledThrough == 0);
+  write(buffer, 1);
+  CHECK(buffer.filledThrough != 0);
+  CHECK(checks.alive() == 0);
+}
+
+TEST_CASE_METHOD(ChecksumFixture, "a stripe that has passed counts no more once a misplaced one has landed on it") {
+  const Buffer& buffer = expect(2);
+  write(buffer, 0);
+  write(buffer, 1, 100);
+  write(buffer, 1);
+  CHECK(buffer.filledThrough == 0);
+  write(buffer, 0);
+  CHECK(buffer.filledThrough != 0);
 }
 
 }  // namespace

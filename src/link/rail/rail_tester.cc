@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/log.h"
-
 namespace weft::link {
 namespace {
 
@@ -129,8 +127,6 @@ bool RailTester::seemsSlow(size_t rail) const {
 void RailTester::start(size_t rail) {
   Record& record = records_[rail];
   const bool isThorough = rails_.isUp(rail) || rails_.isBlamed(rail) || isGray(rails_.fault(rail));
-  base::info("DBG testing rail {} to {}, which is {}", rails_.describe(rail), context_.peer.name(),
-             rails_.isUp(rail) ? "up" : "suspect");
   record.test =
       std::make_unique<RailTest>(context_, rail, isThorough ? std::optional(history_.holdDown(rail)) : std::nullopt);
   testing_.set(rail);
@@ -157,8 +153,6 @@ void RailTester::advance(const PacketHeader& header) {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     const std::optional<Finding> finding = testing_[rail] ? records_[rail].test->advance(header) : std::nullopt;
     if (!finding) continue;
-    base::info("DBG the test of rail {} to {} ends with finding {}", rails_.describe(rail), context_.peer.name(),
-               static_cast<int>(finding->fault));
     if (finding->fault == RailFault::None) {
       onPassed(rail);
     } else if (!records_[rail].test->isConclusive()) {
