@@ -261,19 +261,21 @@ void findsTheSideChannel(Rank& self) {
 }
 
 void restartsOnFewPorts(Rank& self) {
-  constexpr int kRestarts = 25;
+  constexpr int kRestarts = 40;
   const Network network(self, rails(self, 1));
   shell("sysctl -qw net.ipv4.ip_local_port_range='40000 40031'");
   for (int restart = 0; restart < kRestarts; ++restart) {
+    // The newest ABI lets the plugin start afresh.
+    std::unique_ptr<Net> net = startNet(kAbiVersions.back());
     {
-      Ring ring(self);
+      Listener listener(*net);
+      Ring ring(Connector(*net, passHandleBack(self, listener)), listener);
       circulate(ring, messagesOf({8, 300 * kKiB}));
       self.barrier();
     }
     // The hosts take turns to close first.
-    if (restart % 2 == self.index()) self.stopNet();
+    if (restart % 2 == self.index()) net.reset();
     self.barrier();
-    self.stopNet();
   }
 }
 
