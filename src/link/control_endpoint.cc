@@ -1,6 +1,7 @@
 #include "link/control_endpoint.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 namespace weft::link {
@@ -17,7 +18,7 @@ constexpr Time kReplaceAtTheLatest = 30s;
 // A failed receive is posted again only at the next tick, so an endpoint that fails them all does not keep us spinning.
 void PostedPacket::complete(const fabric::Completion& completion) {
   bytes = completion.value;
-  owner.latestFilled_ = std::max(owner.latestFilled_, std::exchange(post, 0));
+  owner.latestFilled_ = std::max(owner.latestFilled_, std::exchange(serial, 0));
   (completion.error == 0 && bytes <= space.bytes ? owner.arrived_ : owner.unposted_).pushBack(*this);
 }
 
@@ -41,8 +42,8 @@ void ControlEndpoint::replaceTx(std::unique_ptr<fabric::Endpoint> endpoint) {
 void ControlEndpoint::watchBuffers(Time now) {
   if (now < nextLookAt_ || old_) return;
   nextLookAt_ = now + kLongestPacketTime;
-  const uint64_t overtaken = std::exchange(overtaken_, latestFilled_);
-  const auto isHeld = [&](const PostedPacket& buffer) { return buffer.post != 0 && buffer.post < overtaken; };
+  const uint64_t overtaken = std::exchange(filledAtLastLook_, latestFilled_);
+  const auto isHeld = [&](const PostedPacket& buffer) { return buffer.serial != 0 && buffer.serial < overtaken; };
   if (std::ranges::any_of(buffers_, isHeld)) noteDeadConnection(now);
 }
 
@@ -62,50 +63,58 @@ void ControlEndpoint::replace(std::unique_ptr<fabric::Endpoint> endpoint, Time c
   old_ = std::exchange(own_, tx_);
   closeOldAt_ = closeOldAt;
   deadConnectionsSince_.reset();
-  const size_t before = buffers_.size();
+  for (PostedPacket& buffer : buffers_) {
+    buffer.isOld = true;
+    buffer.serial = 0;
+  }
   addBuffers(usualBuffers_);
-  oldBuffers_ = buffers_.size() - std::min(before, usualBuffers_);
 }
 
 void ControlEndpoint::tick(Time now) {
   if (old_ && now >= closeOldAt_) {
     old_.reset();
-    overtaken_ = 0;
-    surplusBuffers_ = oldBuffers_;
+    filledAtLastLook_ = 0;
   }
   replenish();
 }
 
-bool ControlEndpoint::addBuffers(size_t count) {
+// It must not throw, since the teardown of a peer leads here.
+bool ControlEndpoint::addBuffers(size_t count) try {
   for (; count > 0; --count) {
     Packet* packet = packets_.take(packetBytes_);
     if (packet == nullptr) return false;
     post(buffers_.emplace_back(*this, *packet));
   }
   return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 void ControlEndpoint::repost(PostedPacket& buffer) {
-  if (surplusBuffers_ > 0) [[unlikely]]
-    return unposted_.pushBack(buffer);
   if (post(buffer) && !unposted_.empty()) replenish();
 }
 
 void ControlEndpoint::replenish() {
   while (PostedPacket* buffer = unposted_.popFront()) {
-    if (surplusBuffers_ > 0) {
-      --surplusBuffers_;
-      buffer->space.release();
-      buffers_.remove_if([&](const PostedPacket& other) { return &other == buffer; });
-    } else if (!post(*buffer)) {
-      return;
-    }
+    if (!post(*buffer)) return;
   }
 }
 
+// The old endpoint keeps its buffers to the end. On tcp, a message that waits for a buffer there would hold up those
+// that come to wait at any other endpoint.
+void ControlEndpoint::postOld(PostedPacket& buffer) {
+  if (old_ && old_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) return;
+  buffer.space.release();
+  buffers_.remove_if([&](const PostedPacket& other) { return &other == &buffer; });
+}
+
 bool ControlEndpoint::post(PostedPacket& buffer) {
+  if (buffer.isOld) [[unlikely]] {
+    postOld(buffer);
+    return true;
+  }
   if (own_->endpoint->receive(buffer.space.buffer(), buffer) == fabric::PostResult::Pending) {
-    buffer.post = ++posts_;
+    buffer.serial = ++posts_;
     return true;
   }
   unposted_.pushBack(buffer);

@@ -28,20 +28,34 @@ bool ControlPaths::isDueToReopen(size_t rail) const {
   return device_.now() - openedAt_[rail] >= interval;
 }
 
+// Each takes two descriptors here, and one at the peer.
+bool ControlPaths::canSpareEndpoint() const {
+  return !peerIsShort_ && device_.setup.domain->endpointSupply() != fabric::Supply::Critical;
+}
+
+// In a shortage, only to reach a peer that is cut off, and then the rails take turns.
+bool ControlPaths::mayOpenOwn(size_t rail) const {
+  if (!device_.traits.cheapEndpoints || rails_.state(rail) == RailState::Dormant) return false;
+  if (canSpareEndpoint()) return true;
+  return !rails_.controlRail() && static_cast<size_t>(device_.now() / kReopenInterval) % rails_.count() == rail;
+}
+
 void ControlPaths::reopen(size_t rail) {
   openedAt_[rail] = device_.now();
-  const Result<void> opened = device_.traits.cheapEndpoints ? openOwn(paths_[rail], rail) : openShared(rail);
+  const bool own = mayOpenOwn(rail);
+  const Result<void> opened = own ? openOwn(paths_[rail], rail) : openShared(rail);
   rails_.setObstacle(opened ? std::string() : opened.error().message);
   // Out of descriptors, the old connection is better than none.
-  if (!opened && device_.traits.cheapEndpoints) static_cast<void>(openShared(rail));
+  if (!opened && own) static_cast<void>(openShared(rail));
 }
 
 bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
-  return device_.traits.cheapEndpoints && !device_.status.shortOfEndpoints && openOwn(path, rail);
+  return device_.traits.cheapEndpoints && canSpareEndpoint() && openOwn(path, rail);
 }
 
-void ControlPaths::follow(size_t rail) {
-  if (!rails_.answers(rail) || !openShared(rail)) reopen(rail);
+void ControlPaths::onEndpointReplaced(size_t rail) {
+  const bool needsItsOwn = !rails_.answers(rail) && rails_.state(rail) != RailState::Dormant;
+  if (needsItsOwn || !openShared(rail)) reopen(rail);
 }
 
 Result<void> ControlPaths::openShared(size_t rail) {
@@ -55,8 +69,8 @@ Result<void> ControlPaths::openOwn(ControlPath& path, size_t rail) {
 }
 
 Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<TxEndpoint> tx) {
-  const auto sealAs = device_.traits.needsChecksums ? std::optional(static_cast<uint8_t>(rail)) : std::nullopt;
-  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], sealAs);
+  const auto checksumRail = device_.traits.needsChecksums ? std::optional(static_cast<uint8_t>(rail)) : std::nullopt;
+  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], checksumRail);
 }
 
 // Packets for a peer that is cut off can stay in a shared endpoint's send queue for good, and leave no room for other
