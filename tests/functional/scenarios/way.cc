@@ -41,13 +41,22 @@ void awaitTrafficOn(Rank& self, Comm& comm, const std::string& name) {
   }
 }
 
+// A test of the rail in use compares it with a standby, so a few transfers may coincide with probes on that.
+void checkSpared(Rank& self, Comm& comm, const std::string& name) {
+  constexpr int kTries = 8;
+  for (int tries = 1; !self.broadcast(payloadThrough(comm, name) < kOnlyHeartbeats); ++tries) {
+    if (tries == kTries) fail(text("the traffic takes ", name));
+    sleepFor(0.3);
+  }
+}
+
 // The traffic from rank 0 to rank 1 takes `used` and not `spared`, and nothing is worth a warning.
 void checkWay(Rank& self, const std::string& used, const std::string& spared = "") {
   self.barrier();
   const Log log;
   Comm comm = connectRanks(self, 0, 1);
   awaitTrafficOn(self, comm, used);
-  if (!spared.empty()) CHECK(payloadThrough(comm, spared) < kOnlyHeartbeats);
+  if (!spared.empty()) checkSpared(self, comm, spared);
   sleepFor(1.2);  // a rail that should have answered is warned of after a second
   log.checkNoWarning();
   self.barrier();
@@ -192,7 +201,7 @@ void fallsBackAndReturns(Rank& self, const Network& network, const std::string& 
   self.barrier();
   Comm comm = connectRanks(self, 0, 1);
   awaitTrafficOn(self, comm, own);
-  CHECK(payloadThrough(comm, standby) < kOnlyHeartbeats);
+  checkSpared(self, comm, standby);
   const Log log;
   if (self.index() == 1) network.cut(0, Fault::Silent);
   awaitTrafficOn(self, comm, standby);
