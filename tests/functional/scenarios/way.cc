@@ -41,13 +41,22 @@ void awaitTrafficOn(Rank& self, Comm& comm, const std::string& name) {
   }
 }
 
+// A test of the rail in use compares it with a standby, so a few transfers may coincide with probes on that.
+void checkSpared(Rank& self, Comm& comm, const std::string& name) {
+  constexpr int kTries = 8;
+  for (int tries = 1; !self.broadcast(payloadThrough(comm, name) < kOnlyHeartbeats); ++tries) {
+    if (tries == kTries) fail(text("the traffic takes ", name));
+    sleepFor(0.3);
+  }
+}
+
 // The traffic from rank 0 to rank 1 takes `used` and not `spared`, and nothing is worth a warning.
 void checkWay(Rank& self, const std::string& used, const std::string& spared = "") {
   self.barrier();
   const Log log;
   Comm comm = connectRanks(self, 0, 1);
   awaitTrafficOn(self, comm, used);
-  if (!spared.empty()) CHECK(payloadThrough(comm, spared) < kOnlyHeartbeats);
+  if (!spared.empty()) checkSpared(self, comm, spared);
   sleepFor(1.2);  // a rail that should have answered is warned of after a second
   log.checkNoWarning();
   self.barrier();
@@ -192,7 +201,7 @@ void fallsBackAndReturns(Rank& self, const Network& network, const std::string& 
   self.barrier();
   Comm comm = connectRanks(self, 0, 1);
   awaitTrafficOn(self, comm, own);
-  CHECK(payloadThrough(comm, standby) < kOnlyHeartbeats);
+  checkSpared(self, comm, standby);
   const Log log;
   if (self.index() == 1) network.cut(0, Fault::Silent);
   awaitTrafficOn(self, comm, standby);
@@ -261,19 +270,21 @@ void findsTheSideChannel(Rank& self) {
 }
 
 void restartsOnFewPorts(Rank& self) {
-  constexpr int kRestarts = 25;
+  constexpr int kRestarts = 40;
   const Network network(self, rails(self, 1));
   shell("sysctl -qw net.ipv4.ip_local_port_range='40000 40031'");
   for (int restart = 0; restart < kRestarts; ++restart) {
+    // The newest ABI lets the plugin start afresh.
+    std::unique_ptr<Net> net = startNet(kAbiVersions.back());
     {
-      Ring ring(self);
+      Listener listener(*net);
+      Ring ring(Connector(*net, passHandleBack(self, listener)), listener);
       circulate(ring, messagesOf({8, 300 * kKiB}));
       self.barrier();
     }
     // The hosts take turns to close first.
-    if (restart % 2 == self.index()) self.stopNet();
+    if (restart % 2 == self.index()) net.reset();
     self.barrier();
-    self.stopNet();
   }
 }
 
