@@ -11,6 +11,7 @@
 
 inline constexpr size_t kStrideBytes = kSerialBytes + sizeof(Vector);
 inline constexpr size_t kRoundBytes = 4 * kStrideBytes;  // four independent sums cover the latency of a multiplication
+inline constexpr size_t kPrefetchBytes = 3072;
 
 // Moves `sum` on by that many bytes. The two halves of 128 bits are 64 bits apart, and a product of bit-reversed
 // numbers in this layout gains a factor of x^33.
@@ -43,6 +44,9 @@ template <size_t Bytes>
   Vector third = loadStride(data + 2 * kStrideBytes);
   Vector fourth = loadStride(data + 3 * kStrideBytes);
   for (data += kRoundBytes; static_cast<size_t>(end - data) >= kRoundBytes; data += kRoundBytes) {
+    // The CPU's own prefetcher stops at each page, and a GPU or another core has often written these bytes.
+#pragma GCC unroll 8
+    for (size_t line = 0; line < kRoundBytes; line += 64) __builtin_prefetch(data + kPrefetchBytes + line);
     first = foldBy<kRoundBytes>(first) ^ loadStride(data);
     second = foldBy<kRoundBytes>(second) ^ loadStride(data + kStrideBytes);
     third = foldBy<kRoundBytes>(third) ^ loadStride(data + 2 * kStrideBytes);

@@ -104,9 +104,9 @@ struct Completion {
   uint32_t value = 0;              // that write's immediate data, or the length of a received message
   int error = 0;                   // an errno value; a send or write that failed may still land
   uint8_t nic = 0;                 // where it happened; given only if the traits say takesGpuMemory
-  // If the traits say needsChecksums: what came with a remote write or a tagged message (see Endpoint), or the result
-  // of Domain::startChecksum.
+  // If the traits say needsChecksums: what came with a remote write or a tagged message; see Endpoint.
   uint32_t checksum = 0;
+  bool isChecked = false;  // a worker has found the bytes of that write right; see Domain::checkWrites
 };
 
 // Memory that is registered with every NIC of a domain. Destroying it does not stop a write that is under way.
@@ -184,6 +184,12 @@ class Endpoint : public Interface {
 // What peers may do with a region. GPU memory can always be read as well.
 enum class Access : uint8_t { Local, RemoteWrite, RemoteRead };
 
+// Says where the write with this immediate data has landed; empty if that is not known. Any thread may ask.
+class WriteLocator : public Interface {
+ public:
+  [[nodiscard]] virtual std::span<const std::byte> locate(uint32_t immediate) const = 0;
+};
+
 // How many more endpoints the process's descriptors allow.
 enum class Supply : uint8_t {
   Plenty,
@@ -213,14 +219,12 @@ class Domain : public Interface {
   // every completion that was queued before it began.
   virtual size_t poll(std::span<Completion> completions) = 0;
   // Where a worker thread or the NIC drives the network, a write can be complete at its sender before its immediate
-  // data counts as queued here. After this call, the immediate data of every such write is queued, and so is the
-  // completion of every startChecksum.
+  // data counts as queued here. After this call, the immediate data of every such write is queued.
   virtual void catchUp() {}
-  // Has this domain's own thread work out base::crc32c of the bytes, which its cache still holds if it has just
-  // received them. If this returns true, exactly one completion follows. Otherwise the caller does the work.
-  virtual bool startChecksum(std::span<const std::byte> /*bytes*/, uint32_t /*seed*/, Operation& /*operation*/) {
-    return false;
-  }
+  // Has this domain's own thread, if it has one, check each remote write against its checksum while the bytes are in
+  // its cache. It reads bytes that were located earlier until catchUp returns, or their region ends. Null ends the
+  // checking.
+  virtual void checkWrites(const WriteLocator* /*locator*/) {}
 
   // For a thread that wants to sleep: a descriptor to watch, edge-triggered, for input. -1 if there is none.
   [[nodiscard]] virtual int wakeDescriptor() const { return -1; }

@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "base/crc32c.h"
-#include "base/try.h"
 
 namespace weft::host {
 namespace {
@@ -39,24 +38,18 @@ PostResult post(fabric::Endpoint& endpoint, const Worker::Command& command) {
   return PostResult::Failed;
 }
 
-Completion finish(const Worker::ChecksumJob& job) {
-  return {.operation = job.operation, .checksum = base::crc32c(job.bytes, job.seed)};
-}
-
 }  // namespace
 
 Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement)
     : name_(std::move(name)), placement_(std::move(placement)), inner_(std::move(inner)) {}
 
 Result<void> Worker::start() {
-  if (stopped_ || started_) return {};
-  WEFT_TRY(thread_.start(name_, [this] {
+  if (stopped_ || thread_.running()) return {};
+  return thread_.start(name_, [this] {
     runOn(placement_.cpus);
     const PreferredNode preferred(placement_.node);
     run();
-  }));
-  started_ = true;
-  return {};
+  });
 }
 
 void Worker::stop() {
@@ -74,13 +67,6 @@ PostResult Worker::submit(const Command& command) {
   commands_.push(command);
   doorbell_.ring();
   return PostResult::Pending;
-}
-
-bool Worker::startChecksum(const ChecksumJob& job) {
-  if (!started_ || stopped_.load(std::memory_order_relaxed) || checksums_.room() == 0) return false;
-  checksums_.push(job);
-  doorbell_.ring();
-  return true;
 }
 
 size_t Worker::collect(std::span<Completion> completions) {
@@ -110,13 +96,10 @@ void Worker::cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer) {
 
 void Worker::drainInner() try {
   spillCompletions();
-  checksums_.consume(kChecksums, [this](const ChecksumJob& job) {
-    const Completion finished = finish(job);
-    spilled_.add({&finished, 1});
-  });
   std::array<Completion, kBatch> batch;
   for (size_t count = kBatch; count == kBatch;) {
     count = inner_->poll(batch);
+    for (Completion& completion : std::span(batch).first(count)) check(completion);
     spilled_.add(std::span(batch).first(count));
   }
 } catch (const std::bad_alloc&) {
@@ -149,20 +132,13 @@ void Worker::run() {
 
 // Returns whether anything moved.
 bool Worker::step(Time now) {
-  bool moved = computeChecksums();  // first, before more input pushes those bytes out of the cache
   const size_t taken = commands_.consume(kBatch, [this](const Command& command) {
     if (!command.queue->waiting.empty() || !tryPost(command)) defer(command);
   });
-  moved |= taken > 0;
+  bool moved = taken > 0;
   for (PostQueue* queue : blockedQueues_) moved |= retry(*queue, now);
   std::erase_if(blockedQueues_, [](const PostQueue* queue) { return queue->waiting.empty(); });
   return pollInner() || moved;
-}
-
-bool Worker::computeChecksums() {
-  constexpr size_t kPerStep = 16;  // the caller may be waiting for the lock
-  return checksums_.consume(std::min(kPerStep, completions_.room()),
-                            [this](const ChecksumJob& job) { completions_.push(finish(job)); }) > 0;
 }
 
 bool Worker::tryPost(const Command& command) try {
@@ -200,11 +176,20 @@ bool Worker::retry(PostQueue& queue, Time now) {
 bool Worker::pollInner() try {
   std::array<Completion, kBatch> batch;
   const size_t count = inner_->poll(std::span(batch).first(std::min(kBatch, completions_.room())));
-  for (const Completion& completion : std::span(batch).first(count)) completions_.push(completion);
+  for (Completion& completion : std::span(batch).first(count)) {
+    check(completion);
+    completions_.push(completion);
+  }
   return count > 0;
 } catch (const std::bad_alloc&) {
   outOfMemory_ = true;
   return false;
+}
+
+void Worker::check(Completion& completion) const {
+  if (locator_ == nullptr || completion.operation != nullptr || completion.error != 0) return;
+  const std::span<const std::byte> bytes = locator_->locate(completion.value);
+  completion.isChecked = !bytes.empty() && base::crc32c(bytes, completion.value) == completion.checksum;
 }
 
 // Sleeps until the doorbell rings or the inner domain has input. The domain may refuse (prepareToSleep): rightly during
@@ -217,8 +202,7 @@ void Worker::sleepIfIdle(unsigned& refusals) {
     const auto held = lock();
     const bool quiet = inner_->prepareToSleep();
     if (!quiet && ++refusals < kMostRefusals) return;
-    const bool hasRoom = completions_.room() > 0;
-    if (!quiet || !hasRoom || inner_->wakeDescriptor() < 0) limit = kShortSleep;
+    if (!quiet || completions_.room() == 0 || inner_->wakeDescriptor() < 0) limit = kShortSleep;
     for (const PostQueue* queue : blockedQueues_) {
       const Time due = std::max(queue->retries.nextTry() - clock_.now(), Time::zero());
       limit = std::min(due, limit.value_or(due));
@@ -226,7 +210,7 @@ void Worker::sleepIfIdle(unsigned& refusals) {
     // Under the lock, or cancel() could move a command from the ring to a PostQueue after we looked at the queues and
     // before we look at the ring, and we would sleep on it.
     doorbell_.announceSleep();
-    if (!commands_.empty() || (hasRoom && !checksums_.empty()) || stopped_) return doorbell_.stayAwake();
+    if (!commands_.empty() || stopped_) return doorbell_.stayAwake();
   }
   refusals = 0;
   doorbell_.sleep(limit);

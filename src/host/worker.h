@@ -51,12 +51,6 @@ class Worker {
     base::Backoff retries{std::chrono::microseconds(10), std::chrono::milliseconds(8)};
   };
 
-  struct ChecksumJob {
-    std::span<const std::byte> bytes;
-    uint32_t seed = 0;
-    fabric::Operation* operation = nullptr;
-  };
-
   Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -68,7 +62,6 @@ class Worker {
   void stop();
 
   fabric::PostResult submit(const Command& command);
-  bool startChecksum(const ChecksumJob& job);  // see fabric::Domain
   size_t collect(std::span<fabric::Completion> completions);
 
   // The worker's lock, which guards the inner domain. Taking it does not wake the thread. The calls below need it. It
@@ -77,27 +70,25 @@ class Worker {
   [[nodiscard]] fabric::Domain& inner() const { return *inner_; }
   // Completes with ECANCELED the commands of a queue that are not posted yet: all, or only those for one peer.
   void cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer);
-  // Finishes all checksums and polls the inner domain until it is empty. Keeps the completions for collect(), beyond
-  // the ring's capacity.
+  // Polls the inner domain until it is empty, and keeps the completions for collect(), beyond the ring's capacity.
   void drainInner();
+  void checkWrites(const fabric::WriteLocator* locator) { locator_ = locator; }
 
  private:
   static constexpr size_t kCommands = 1024;
   static constexpr size_t kCompletions = 2048;
-  static constexpr size_t kChecksums = 256;
 
   void run();
   bool step(fabric::Time now);
-  bool computeChecksums();
   bool tryPost(const Command& command);
   void defer(const Command& command) noexcept;
   bool retry(PostQueue& queue, fabric::Time now);
   bool pollInner();
+  void check(fabric::Completion& completion) const;
   void sleepIfIdle(unsigned& refusals);
   void spillCompletions();
 
   SpscRing<Command, kCommands> commands_;
-  SpscRing<ChecksumJob, kChecksums> checksums_;
   SpscRing<fabric::Completion, kCompletions> completions_;
 
   // Written by the caller, or seldom.
@@ -106,7 +97,6 @@ class Worker {
   NumaPlacement placement_;
   std::unique_ptr<fabric::Domain> inner_;
   Thread thread_;
-  bool started_ = false;
   std::atomic<bool> stopped_{false};
   std::atomic<bool> outOfMemory_{false};  // a command or a completion may be lost; collect() throws
   Doorbell doorbell_;
@@ -114,6 +104,7 @@ class Worker {
   // Under the lock, which the thread takes for each step.
   alignas(kCacheLineBytes) base::FairLock mutex_;
   std::vector<PostQueue*> blockedQueues_;  // those with waiting commands
+  const fabric::WriteLocator* locator_ = nullptr;
   SystemClock clock_;
 };
 

@@ -125,8 +125,9 @@ class ThreadedDomain final : public WorkerDomain {
     const auto held = worker_.lock();
     worker_.drainInner();
   }
-  bool startChecksum(std::span<const std::byte> bytes, uint32_t seed, Operation& operation) override {
-    return worker_.startChecksum({bytes, seed, &operation});
+  void checkWrites(const fabric::WriteLocator* locator) override {
+    const auto held = worker_.lock();
+    worker_.checkWrites(locator);
   }
   void stop() override { worker_.stop(); }
 

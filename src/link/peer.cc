@@ -137,7 +137,8 @@ HeartbeatRate Peer::heartbeatRate() const {
   // that.
   // And a rail that lags may have a dead connection, which is cleared up only once it has been noticed.
   const Heartbeats& heartbeats = rails_.heartbeats();
-  return inUse() || heartbeats.peerIsUrgent() || heartbeats.anyRailLags() ? HeartbeatRate::Idle : HeartbeatRate::Off;
+  const bool needsARail = inUse() || (channel_.owesAcknowledgement() && !rails_.table().controlRail());
+  return needsARail || heartbeats.peerIsUrgent() || heartbeats.anyRailLags() ? HeartbeatRate::Idle : HeartbeatRate::Off;
 }
 
 bool Peer::mayPark() const {

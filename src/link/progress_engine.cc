@@ -37,6 +37,8 @@ ProgressEngine::ProgressEngine(const Setup& setup, ProtocolInfo protocol, Device
 
 Result<void> ProgressEngine::open() {
   const Setup& setup = device_.setup;
+  for (fabric::Domain* worker : setup.workers)
+    worker->checkWrites(traits().needsChecksums ? protocol_.immediates : nullptr);
   PeerInfo& info = device_.info;
   info.device = setup.entropy->next();
   info.host = setup.hostName.substr(0, kLongestName);
@@ -61,6 +63,7 @@ Result<void> ProgressEngine::open() {
 void ProgressEngine::shutDown() {
   for (const auto& peer : peers_.all()) peer->fail({Status::InvalidUsage, "the device was shut down"});
   while (!peers_.all().empty()) peers_.remove(*peers_.all().back());
+  for (fabric::Domain* worker : device_.setup.workers) worker->checkWrites(nullptr);
 }
 
 Handle ProgressEngine::handleFor(uint64_t listener) const {
@@ -112,7 +115,7 @@ bool ProgressEngine::pollDomain(fabric::Domain& domain) {
       if (completion.operation != nullptr) {
         completion.operation->complete(completion);
       } else if (completion.error == 0 && protocol_.immediates != nullptr) {
-        protocol_.immediates->onImmediate(completion, domain);
+        protocol_.immediates->onImmediate(completion);
       }
     });
   }

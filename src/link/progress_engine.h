@@ -18,10 +18,10 @@
 
 namespace weft::link {
 
-class ImmediateSink : public Interface {
+class ImmediateSink : public fabric::WriteLocator {
  public:
-  // A remote write has landed through that domain. Nothing but its immediate data says which write it was.
-  virtual void onImmediate(const fabric::Completion& completion, fabric::Domain& domain) = 0;
+  // A remote write has landed. Nothing but its immediate data says which write it was.
+  virtual void onImmediate(const fabric::Completion& completion) = 0;
 };
 
 class PollHook : public Interface {

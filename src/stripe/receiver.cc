@@ -27,7 +27,7 @@ void Receiver::expect(Target& target, size_t bytes) {
     return;
   }
   if (target.mayHaveLostImmediates_) peer_.send(ImmediatesLost{*target.id_});
-  if (!target.checks_.empty()) startChecks(target);
+  if (hasChecksums_) onSizeKnown(target);
   finishIfFilled(target);
 }
 
@@ -38,6 +38,7 @@ bool Receiver::expose(Target& target) {
   RemoteBuffer remote{*target.id_, target.mr_.remoteAddressOf(peer_.traits(), target.data_), {}};
   const size_t keys = peer_.traits().providerPicksKeys ? peer_.localNics() : 1;
   for (size_t nic = 0; nic < keys; ++nic) remote.keys.push(target.mr_.region(0).key(nic));
+  if (hasChecksums_ && target.blocks_ != 0) onSizeKnown(target);
   target.onExposed(remote);
   return true;
 }
@@ -54,10 +55,10 @@ void Receiver::finish(Target& target) {
 }
 
 void Receiver::forget(Target& target) {
+  if (hasChecksums_ && target.id_) dropChecks(target);
   // Stripes may have landed whose immediate data a worker or the NIC still holds. That must be queued before the slot
-  // is freed, or it would count for the slot's next target.
+  // is freed, or it would count for the slot's next target. Catching up also ends a worker's check of it.
   if (peer_.traits().hasImmediateData && target.landed_.count() < target.blocks_) peer_.inLanes().catchUp();
-  if (!target.checks_.empty()) dropChecks(target);
   if (target.id_) slots_.give(*target.id_, peer_.pollEpoch());
   target.unlink();
 }
@@ -121,11 +122,11 @@ std::optional<StripeStatus> Receiver::answer(const StripeQuery& query) {
     return target->checks_.find(
         [&](const StripeCheck& check) { return check.run == query.run && check.state == state; });
   };
-  if (checkIn(AwaitsSize) != nullptr || checkIn(Running) != nullptr) return std::nullopt;
+  if (checkIn(AwaitsSize) != nullptr) return std::nullopt;
   const bool missing = !target->landed_.has(query.run.first);
   StripeCheck* check = checkIn(missing ? Failed : Passed);
   const StripeStatus status{missing, missing && check != nullptr};
-  if (check != nullptr) destroy(*check);
+  if (check != nullptr) destroy(*target, *check);
   return status;
 }
 

@@ -20,26 +20,16 @@
 namespace weft::stripe {
 
 class Receiver;
-class Target;
 
 // A stripe with a checksum that has landed, until its target is full or its sender has been told how it fared.
-struct StripeCheck final : fabric::Operation, base::Link<> {
-  enum class State : uint8_t { AwaitsSize, Running, Passed, Failed };
+struct StripeCheck : base::Link<> {
+  enum class State : uint8_t { AwaitsSize, Passed, Failed };
 
-  StripeCheck(base::Pool<StripeCheck>& home, Target& of, const BlockRun& blocks, uint32_t checksum,
-              fabric::Domain* through)
-      : pool(home), target(&of), run(blocks), expected(checksum), domain(through) {}
+  StripeCheck(const BlockRun& blocks, uint32_t checksum) : run(blocks), expected(checksum) {}
 
-  void complete(const fabric::Completion& completion) override;
-
-  base::Pool<StripeCheck>& pool;
-  Target* target;  // null once that has been forgotten
   BlockRun run;
   uint32_t expected;
-  fabric::Domain* domain;  // that it landed through, if known
   State state = State::AwaitsSize;
-  bool mustRepeat = false;  // its bytes may have been overwritten while it was running
-  bool hasPassedBefore = false;
 };
 
 // One buffer to be written. The user of this layer derives from it, and keeps it alive until it is filled or cancelled.
@@ -60,9 +50,8 @@ class Target : public base::Link<> {
  private:
   friend class Receiver;
   friend class Slots;
-  friend struct StripeCheck;
 
-  void onLanded(const BlockRun& run, const fabric::Completion& completion, fabric::Domain& domain);
+  void onLanded(const BlockRun& run, const fabric::Completion& completion);
 
   const std::byte* data_;
   const fabric::MrHandle& mr_;
@@ -74,11 +63,11 @@ class Target : public base::Link<> {
   size_t bytes_ = 0;
   base::List<StripeCheck> checks_;
   uint32_t checkCount_ = 0;
+  bool hasFailedACheck_ = false;
 };
 
 class Receiver : public link::PeerClient {
  public:
-  // The pool belongs to the device, since a check's completion can come after its peer is gone.
   Receiver(link::Peer& peer, Slots& slots, base::Pool<StripeCheck>& checks)
       : peer_(peer), slots_(slots), checks_(checks), hasChecksums_(peer.traits().needsChecksums) {}
   ~Receiver() override;
@@ -93,7 +82,6 @@ class Receiver : public link::PeerClient {
 
  private:
   friend class Target;
-  friend struct StripeCheck;
 
   struct OpenQuery {
     StripeQuery query;
@@ -116,13 +104,12 @@ class Receiver : public link::PeerClient {
 
   // receiver_checks.cc
   bool on(const StripeWritten& written);
-  [[gnu::noinline]] void addCheck(Target& target, const BlockRun& run, uint32_t checksum, fabric::Domain* domain);
-  void startChecks(Target& target);
-  void start(StripeCheck& check);
-  void onChecked(StripeCheck& check, bool isRight);
-  void repeatChecks(Target& target);
-  void destroy(StripeCheck& check);
-  void dropChecks(Target& target);
+  [[gnu::noinline]] void addCheck(Target& target, const BlockRun& run, uint32_t checksum, bool hasPassed);
+  [[gnu::noinline]] void onSizeKnown(Target& target);
+  static bool isRight(const Target& target, const StripeCheck& check);
+  void settle(Target& target, StripeCheck& check, bool hasPassed);
+  void destroy(Target& target, StripeCheck& check);
+  [[gnu::noinline]] void dropChecks(Target& target);
 
   link::Peer& peer_;
   Slots& slots_;
@@ -133,9 +120,10 @@ class Receiver : public link::PeerClient {
   std::deque<OpenQuery> queries_;
 };
 
-inline void Target::onLanded(const BlockRun& run, const fabric::Completion& completion, fabric::Domain& domain) {
+inline void Target::onLanded(const BlockRun& run, const fabric::Completion& completion) {
   nics_ |= fabric::nicBit(completion.nic);
-  receiver_.hasChecksums_ ? receiver_.addCheck(*this, run, completion.checksum, &domain) : landed_.add(run);
+  receiver_.hasChecksums_ ? receiver_.addCheck(*this, run, completion.checksum, completion.isChecked)
+                          : landed_.add(run);
   receiver_.finishIfFilled(*this);
 }
 

@@ -12,7 +12,7 @@ bool Sender::onWritten(Stripe& stripe) {
   const BlockRun& run = stripe.run;
   const TargetId id = transfer.remote_.targetId;
   if (!peer_.traits().hasImmediateData) {
-    const std::span bytes(transfer.source_.data + run.first * transfer.blockBytes_, transfer.bytesOf(run));
+    const std::span<const std::byte> bytes = bytesOfRun({transfer.source_.data, transfer.source_.bytes}, run);
     peer_.send(StripeWritten{id, run, base::crc32c(bytes, ImmediateData{slotOf(id), run}.pack())});
   }
   switch (transfer.verdict_) {

@@ -29,10 +29,31 @@ void Slots::give(TargetId id, link::PollEpoch& pollEpoch) {
   newestFree_ = slot;
 }
 
-void Slots::onImmediate(const fabric::Completion& completion, fabric::Domain& domain) {
+void Slots::onImmediate(const fabric::Completion& completion) {
   const ImmediateData immediate = ImmediateData::unpack(completion.value);
   Target* target = find(immediate.slot);
-  if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, completion, domain);
+  if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, completion);
+}
+
+void Slots::publish(TargetId id, std::span<const std::byte> bytes) {
+  if (slotOf(id) >= published_.size()) return;
+  Published& entry = published_[slotOf(id)];
+  entry.data.store(bytes.data(), std::memory_order_release);
+  entry.useAndSize.store(id / kMaxSlots << 32 | bytes.size(), std::memory_order_release);
+}
+
+void Slots::withdraw(TargetId id) {
+  if (slotOf(id) < published_.size()) published_[slotOf(id)].useAndSize.store(0, std::memory_order_release);
+}
+
+std::span<const std::byte> Slots::locate(uint32_t bits) const {
+  const ImmediateData immediate = ImmediateData::unpack(bits);
+  if (immediate.slot >= published_.size()) return {};
+  const Published& entry = published_[immediate.slot];
+  const uint64_t useAndSize = entry.useAndSize.load(std::memory_order_acquire);
+  const std::byte* data = entry.data.load(std::memory_order_acquire);
+  if (useAndSize != entry.useAndSize.load(std::memory_order_acquire)) return {};
+  return bytesOfRun({data, static_cast<uint32_t>(useAndSize)}, immediate.run);
 }
 
 }  // namespace weft::stripe

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "link/poll_epoch.h"
@@ -23,7 +26,12 @@ class Slots final : public link::ImmediateSink {
 
   [[nodiscard]] Target* find(uint32_t slot) const { return slot < slots_.size() ? slots_[slot].target : nullptr; }
   [[nodiscard]] size_t taken() const { return taken_; }
-  [[gnu::flatten]] void onImmediate(const fabric::Completion& completion, fabric::Domain& domain) override;
+  [[gnu::flatten]] void onImmediate(const fabric::Completion& completion) override;
+
+  // Lets workers locate the stripes of a target, until `withdraw`.
+  void publish(TargetId id, std::span<const std::byte> bytes);
+  void withdraw(TargetId id);
+  [[nodiscard]] std::span<const std::byte> locate(uint32_t bits) const override;
 
  private:
   struct Slot {
@@ -32,6 +40,13 @@ class Slots final : public link::ImmediateSink {
     uint32_t nextFree = 0;
   };
 
+  // Read without a lock. The word changes with each use of the slot, so a reader can tell that both belong together.
+  struct Published {
+    std::atomic<uint64_t> useAndSize{0};
+    std::atomic<const std::byte*> data{nullptr};
+  };
+
+  std::array<Published, 4096> published_;  // the stripes of higher slots are rare, and checked by the caller
   std::vector<Slot> slots_;
   size_t taken_ = 0;
   uint32_t oldestFree_ = 0;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "base/codec.h"
 #include "link/wire.h"
@@ -40,6 +41,14 @@ struct BlockRun {
     io.require(self.valid());
   }
 };
+
+// The bytes of a transfer that a run covers; empty if it reaches past the end.
+inline std::span<const std::byte> bytesOfRun(std::span<const std::byte> transfer, const BlockRun& run) {
+  if (run.first + run.count > blocksIn(transfer.size())) return {};
+  const size_t blockBytes = blockBytesFor(transfer.size());
+  return transfer.first(std::min(transfer.size(), (run.first + run.count) * blockBytes))
+      .subspan(run.first * blockBytes);
+}
 
 // Names one buffer that a receiver has exposed. Its low bits are the slot; the rest never repeats.
 using TargetId = uint64_t;

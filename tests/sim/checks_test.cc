@@ -97,14 +97,19 @@ TEST_CASE("a checksum that outlives its request or its registration is caught") 
   Arena& arena = pair.cluster.hosts[1].arena();
   Block& block = arena.allocate(100, 0, 100, true);
   arena.post(block);
-  const std::span<const std::byte> bytes = GENERATE(true, false) ? block.bytes : std::span(pair.target);
-  REQUIRE(pair.far.startChecksum(bytes, 0, pair.received));
+  struct Locator final : fabric::WriteLocator {
+    [[nodiscard]] std::span<const std::byte> locate(uint32_t /*immediate*/) const override { return bytes; }
+    std::span<const std::byte> bytes;
+  } locator;
+  locator.bytes = GENERATE(true, false) ? block.bytes : std::span(pair.target);
+  pair.far.checkWrites(&locator);
+  pair.far.complete({}, 0);
   pair.pollFor(1ms);
   REQUIRE((pair.received.all.size() == 1 && pair.world.failure().empty()));
 
-  REQUIRE(pair.far.startChecksum(bytes, 0, pair.received));
   arena.retire(block, Block::State::Finished);
   pair.region.reset();
+  pair.far.complete({}, 0);
   pair.pollFor(1ms);
   CHECK_THAT(pair.world.failure(), Catch::StartsWith("late read"));
 }

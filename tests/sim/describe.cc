@@ -39,10 +39,10 @@ std::string describe(const Quirks& quirks) {
 std::string describe(const Hazards& hazards) {
   return base::format(
       "hazards: delay {}, loss {}, duplicate {}, busyBurst {}, shortPoll {}, brokenConnection {}, falseFailure {}, "
-      "refusedEndpoint {}, refusedRegistration {}, callerPause {}, refusedChecksum {}\n",
+      "refusedEndpoint {}, refusedRegistration {}, callerPause {}, uncheckedWrite {}\n",
       hazards.delay, hazards.loss, hazards.duplicate, hazards.busyBurst, hazards.shortPoll, hazards.brokenConnection,
       hazards.falseFailure, hazards.refusedEndpoint, hazards.refusedRegistration, hazards.callerPause,
-      hazards.refusedChecksum);
+      hazards.uncheckedWrite);
 }
 
 std::string describe(const HostPlan& host) {

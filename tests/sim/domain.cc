@@ -122,12 +122,14 @@ size_t Domain::shuffleAndWithhold(size_t queuedBefore) {
 
 void Domain::complete(const fabric::Completion& completion, size_t endpointId) {
   const Time lag = wire_.quirks().workersLagBy;
-  if (completion.operation != nullptr || !isWorker_ || lag == 0s) return queue_.push_back({completion, endpointId});
-  if (lagging_.empty()) world_.after(world_.random().upTo(lag), [this] { queueImmediates(); });
+  if (completion.operation != nullptr || !isWorker_) return queue_.push_back({completion, endpointId});
+  if (lagging_.empty() && lag > 0s) world_.after(world_.random().upTo(lag), [this] { queueImmediates(); });
   lagging_.push_back({completion, endpointId});
+  if (lag == 0s) queueImmediates();
 }
 
 void Domain::queueImmediates() {
+  for (Queued& queued : lagging_) check(queued.completion);
   queue_.insert(queue_.end(), lagging_.begin(), lagging_.end());
   lagging_.clear();
 }
@@ -135,30 +137,18 @@ void Domain::queueImmediates() {
 void Domain::catchUp() {
   const Running running(Running::Code::Simulator);
   queueImmediates();
-  finishChecksums();
 }
 
-bool Domain::startChecksum(std::span<const std::byte> bytes, uint32_t seed, fabric::Operation& operation) {
-  const Running running(Running::Code::Simulator);
-  if (!isWorker_ || world_.random().chance(wire_.hazards().refusedChecksum)) return false;
-  if (checksums_.empty()) {
-    world_.after(world_.random().upTo(wire_.quirks().workersLagBy + 20us), [this] { finishChecksums(); });
-  }
-  checksums_.push_back({bytes, seed, &operation});
-  return true;
-}
-
-// The bytes are read only now, as late as a worker may read them.
-void Domain::finishChecksums() {
-  for (const auto& [bytes, seed, operation] : std::exchange(checksums_, {})) {
-    world_.record("a worker of h{} works out the checksum of {} bytes", host_, bytes.size());
-    const bool readable =
-        bytes.empty() ||
-        (arena_.checkChecksummed(bytes) &&
-         world_.check(isSafeToTouch(bytes),
-                      "late read: a checksum of the transport's own buffer, after its registration ended"));
-    queue_.push_back({{.operation = operation, .checksum = readable ? base::crc32c(bytes, seed) : 0}, SIZE_MAX});
-  }
+void Domain::check(fabric::Completion& completion) {
+  if (locator_ == nullptr || world_.random().chance(wire_.hazards().uncheckedWrite)) return;
+  const std::span<const std::byte> bytes = locator_->locate(completion.value);
+  if (bytes.empty()) return;
+  world_.record("a worker of h{} works out the checksum of {} bytes", host_, bytes.size());
+  completion.isChecked =
+      arena_.checkChecksummed(bytes) &&
+      world_.check(isSafeToTouch(bytes),
+                   "late read: a checksum of the transport's own buffer, after its registration ended") &&
+      base::crc32c(bytes, completion.value) == completion.checksum;
 }
 
 fabric::Supply Domain::endpointSupply() {

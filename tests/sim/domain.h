@@ -50,7 +50,7 @@ class Domain final : public fabric::Domain {
                                                          uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
   void catchUp() override;
-  bool startChecksum(std::span<const std::byte> bytes, uint32_t seed, fabric::Operation& operation) override;
+  void checkWrites(const fabric::WriteLocator* locator) override { locator_ = locator; }
   [[nodiscard]] fabric::Supply endpointSupply() override;
   [[nodiscard]] fabric::NicSet nicsWithoutCarrier() override;
 
@@ -77,18 +77,12 @@ class Domain final : public fabric::Domain {
     size_t endpointId;
   };
 
-  struct Checksum {
-    std::span<const std::byte> bytes;
-    uint32_t seed;
-    fabric::Operation* operation;
-  };
-
   Error refuse(Mark mark, std::string_view what, bool ofCallersMemory);
   [[nodiscard]] bool isCallersMemory(const Memory& memory) const;
   std::vector<uint64_t> keysFor(uint64_t requested);
   void progress();
   void queueImmediates();
-  void finishChecksums();
+  void check(fabric::Completion& completion);
   size_t shuffleAndWithhold(size_t queuedBefore);
 
   Wire& wire_;
@@ -103,8 +97,8 @@ class Domain final : public fabric::Domain {
   std::map<std::pair<uint64_t, size_t>, const Region*> byKeyAndNic_;
   std::set<uint64_t> keysEverUsed_;
   std::deque<Queued> queue_;
-  std::vector<Queued> lagging_;      // immediates that a worker has yet to queue
-  std::vector<Checksum> checksums_;  // that a worker has yet to work out
+  std::vector<Queued> lagging_;  // immediates that a worker has yet to queue
+  const fabric::WriteLocator* locator_ = nullptr;
   std::vector<Action> awaitingPoll_;
 };
 

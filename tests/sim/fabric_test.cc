@@ -23,16 +23,6 @@ TEST_CASE("a checksum goes with each write and tagged message, and corruption al
   CHECK(pair.world.reached(Mark::ChecksumDamaged) == corrupts);
 }
 
-TEST_CASE("a worker reads the bytes of a checksum late, and at the latest in catchUp") {
-  BarePair pair({});
-  REQUIRE(pair.far.startChecksum(pair.target, 5, pair.received));
-  pair.target = pair.source;
-  pair.far.catchUp();
-  std::array<fabric::Completion, 2> completions;
-  REQUIRE(pair.far.poll(completions) == 1);
-  CHECK(completions[0].checksum == base::crc32c(pair.source, 5));
-}
-
 TEST_CASE("a host learns of a loud cut and of its end after the carrier's lag") {
   Scenario scenario = scenarioWith({.kind = Fault::Kind::LoudCut, .length = 100ms});
   scenario.quirks.carrierLagsBy = 20ms;

@@ -74,7 +74,7 @@ Hazards drawHazards(Random& random) {
           .refusedEndpoint = rate(0.1, 400),
           .refusedRegistration = rate(0.1, 300),
           .callerPause = rate(0.3, 30),
-          .refusedChecksum = rate(0.5, 900)};
+          .uncheckedWrite = rate(0.5, 900)};
 }
 
 // All hosts have plane 0, so that any two share a rail.

@@ -76,7 +76,7 @@ struct Hazards {
   double refusedEndpoint = 0;  // openEndpoint fails
   double refusedRegistration = 0;
   double callerPause = 0;
-  double refusedChecksum = 0;  // a worker leaves it to the caller
+  double uncheckedWrite = 0;  // a worker leaves it to the caller
 };
 
 struct Fault {

@@ -26,6 +26,7 @@ class ScriptedDomain final : public fabric::Domain {
   std::atomic<size_t> attempts{0};
 
   std::atomic<uint32_t> immediateToLand{0};  // the next poll takes long to report this
+  std::atomic<uint32_t> checksumToLand{0};
 
   [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return {}; }
@@ -40,7 +41,7 @@ class ScriptedDomain final : public fabric::Domain {
     ++polls;
     if (const uint32_t immediate = immediateToLand.exchange(0); immediate != 0) {
       std::this_thread::sleep_for(50ms);
-      queued_.push_back({nullptr, immediate, 0});
+      queued_.push_back({.value = immediate, .checksum = checksumToLand});
     }
     size_t count = 0;
     for (; count < completions.size() && !queued_.empty(); queued_.pop_front()) completions[count++] = queued_.front();
@@ -90,7 +91,6 @@ struct WorkerRig : fabric::Operation {
       ++errors;
     } else {
       values.push_back(completion.value);
-      checksums.push_back(completion.checksum);
     }
   }
   size_t drain() {
@@ -116,7 +116,6 @@ struct WorkerRig : fabric::Operation {
   std::unique_ptr<host::WorkerDomain> domain;
   std::unique_ptr<fabric::Endpoint> endpoint;
   std::vector<uint32_t> values;
-  std::vector<uint32_t> checksums;
   size_t errors = 0;
 };
 
@@ -137,34 +136,24 @@ TEST_CASE_METHOD(WorkerRig, "a busy endpoint keeps its order and holds up no oth
   CHECK(values == std::vector<uint32_t>{3, 1, 2});
 }
 
-TEST_CASE_METHOD(WorkerRig, "a checksum wakes the worker, and waits for no busy endpoint", "[threads]") {
-  const std::vector bytes(5000, std::byte{7});
-  REQUIRE(fallsAsleep());
-  REQUIRE(domain->startChecksum(bytes, 1, *this));
-  REQUIRE(eventually([&] { return drain() == 1; }));
-
-  script->answers[1] = PostResult::Busy;
-  REQUIRE((write(*endpoint, 1, 0) && domain->startChecksum(bytes, 2, *this)));
-  REQUIRE(eventually([&] { return drain() == 2; }));
-  CHECK(checksums == std::vector{base::crc32c(bytes, 1), base::crc32c(bytes, 2)});
-
-  domain->stop();
-  CHECK_FALSE(domain->startChecksum(bytes, 3, *this));
-}
-
-TEST_CASE_METHOD(WorkerRig, "checksums are refused when the rings are full, and catching up finishes them",
-                 "[threads]") {
-  std::vector bytes(100, std::byte{7});
-  std::vector<uint32_t> expected;
-  const auto start = [&] { return domain->startChecksum(bytes, static_cast<uint32_t>(expected.size()), *this); };
-  while (eventually(start, 100ms)) {
-    expected.push_back(base::crc32c(bytes, static_cast<uint32_t>(expected.size())));
-    REQUIRE(expected.size() < 100000);
-  }
-  domain->catchUp();
-  std::fill(bytes.begin(), bytes.end(), std::byte{});
-  CHECK(drain() > 0);
-  CHECK((checksums == expected));
+TEST_CASE_METHOD(WorkerRig, "a worker passes a remote write only if its bytes fit the checksum", "[threads]") {
+  struct Locator final : fabric::WriteLocator {
+    [[nodiscard]] std::span<const std::byte> locate(uint32_t /*immediate*/) const override { return bytes; }
+    std::vector<std::byte> bytes = std::vector(5000, std::byte{7});
+  } locator;
+  const bool isRight = GENERATE(true, false);
+  script->checksumToLand = base::crc32c(locator.bytes, 7) + (isRight ? 0 : 1);
+  domain->checkWrites(&locator);
+  script->immediateToLand = 7;
+  REQUIRE(write(*endpoint, 1, 0));
+  std::optional<bool> isChecked;
+  REQUIRE(eventually([&] {
+    std::array<fabric::Completion, 1> next;
+    if (domain->poll(next) == 1 && next[0].operation == nullptr) isChecked = next[0].isChecked;
+    return isChecked.has_value();
+  }));
+  domain->checkWrites(nullptr);
+  CHECK(isChecked == isRight);
 }
 
 TEST_CASE_METHOD(WorkerRig, "catching up yields the immediate that a worker still has in hand", "[threads]") {

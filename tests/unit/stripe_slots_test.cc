@@ -38,7 +38,7 @@ struct SlotsFixture {
     return buffer;
   }
   void land(TargetId id, BlockRun run, uint8_t nic = 0, uint32_t checksum = 0) {
-    slots.onImmediate({nullptr, ImmediateData{slotOf(id), run}.pack(), 0, nic, checksum}, host);
+    slots.onImmediate({nullptr, ImmediateData{slotOf(id), run}.pack(), 0, nic, checksum});
   }
   void emptyTheQueues() { device.pollEpoch.setHandled(device.pollEpoch.latest()); }
 
@@ -58,7 +58,7 @@ TEST_CASE_METHOD(SlotsFixture, "a buffer is filled by its last missing block, in
   const Buffer& buffer = expect(4);
   land(buffer.id.value(), {2, 2}, 3);
   land(buffer.id.value(), {0, 1});
-  slots.onImmediate({nullptr, kIgnoredImmediate, 0, 5}, host);
+  slots.onImmediate({nullptr, kIgnoredImmediate, 0, 5});
   CHECK(buffer.filledThrough == 0);
   land(buffer.id.value(), {1, 1});
   CHECK(buffer.filledThrough == (fabric::nicBit(0) | fabric::nicBit(3)));
@@ -118,6 +118,16 @@ TEST_CASE_METHOD(ChecksumFixture, "a stripe counts only with the right checksum"
   write(buffer, 1);
   CHECK(buffer.filledThrough != 0);
   CHECK(checks.alive() == 0);
+}
+
+TEST_CASE_METHOD(ChecksumFixture, "a worker can locate a buffer's stripes only while that is open") {
+  Buffer& buffer = expect(2);
+  const auto locate = [&](BlockRun run) { return slots.locate(ImmediateData{slotOf(buffer.id.value()), run}.pack()); };
+  CHECK(locate({1, 1}).data() == &memory[kSmallestBlock]);
+  CHECK(locate({1, 1}).size() == kSmallestBlock);
+  CHECK(locate({1, 2}).empty());
+  receiver.cancel(buffer, false);
+  CHECK(locate({1, 1}).empty());
 }
 
 TEST_CASE_METHOD(ChecksumFixture, "a stripe that has passed counts no more once a misplaced one has landed on it") {

@@ -175,7 +175,9 @@ void Rails::wakeDormantRails() {
   constexpr Time kWakeAfter = 250ms;
   if (table_.anyUp()) anyUpAt_ = device_.now();
   for (size_t rail = 0; rail < table_.count() && device_.now() - anyUpAt_ > kWakeAfter; ++rail) {
-    if (table_.state(rail) == RailState::Dormant) table_.setState(rail, RailState::Connecting);
+    if (table_.state(rail) != RailState::Dormant) continue;
+    table_.setState(rail, RailState::Connecting);
+    startOver(rail);  // the search may have aimed it elsewhere
   }
 }
 
