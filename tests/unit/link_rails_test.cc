@@ -105,6 +105,26 @@ TEST_CASE("a rail that passes only small packets stays out of use, at both ends,
   CHECK(link.b.rails.table().isInUse(rail));
 }
 
+TEST_CASE("a rail that only waits out its hold-down is preferred to one that loses packets") {
+  LinkPair link(2);
+  link.run(100ms);
+  const RailTable& rails = link.a.rails.table();
+  size_t probes = 0;
+  link.tamper = [&](std::deque<SentPacket>& packets) {
+    std::erase_if(packets, [&](const SentPacket& packet) {
+      return packet.nic == 0 && packet.bytes.size() > 180 && ++probes % 20 == 0;
+    });
+  };
+  link.a.rails.tester().onDamage(0, 1);
+  link.run(3s);
+  REQUIRE(rails.fault(0) == RailFault::Lossy);
+  link.a.rails.tester().onDamage(1, 1);
+  link.run(2500ms);
+  CHECK(link.a.state(1) == RailState::Suspect);
+  CHECK(rails.isInUse(1));
+  CHECK_FALSE(rails.isInUse(0));
+}
+
 // Runs the test on trains that take as long as `timeFor` says.
 SpeedTest timeTrains(const std::function<Time(size_t bytes)>& timeFor) {
   SpeedTest test;

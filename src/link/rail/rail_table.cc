@@ -99,6 +99,10 @@ void RailTable::setPasses(size_t rail, Passes passes) {
   chooseRails();
 }
 
+void RailTable::setHeldDown(size_t rail, bool isHeldDown) {
+  if (std::exchange(rails_[rail].isHeldDown, isHeldDown) != isHeldDown) chooseRails();
+}
+
 void RailTable::setFaultAtPeer(size_t rail, std::optional<RailFault> fault) {
   Rail& entry = rails_[rail];
   if (entry.isBlamedByPeer == fault.has_value() && entry.faultAtPeer == fault.value_or(RailFault::None)) return;
@@ -125,6 +129,7 @@ RailTable::Soundness RailTable::soundness(size_t rail) const {
   const Rail& entry = rails_[rail];
   if (!answers(rail)) return Unusable;
   if (isUp(rail)) return isGray(entry.faultAtPeer) ? Doubtful : entry.isBlamedByPeer ? BlamedByPeer : Sound;
+  if (entry.isHeldDown) return HeldDown;
   if (entry.passes == Passes::AllSizes) return entry.fault == RailFault::Corrupting ? Corrupting : Doubtful;
   const bool waits = entry.passes == Passes::Unknown && device_.now() - entry.changedAt < kWaitForTest;
   return waits ? Unusable : MayDropLargePackets;

@@ -79,6 +79,8 @@ class RailTable {
   [[nodiscard]] bool isBlamed(size_t rail) const { return rails_[rail].isBlamed; }
   [[nodiscard]] Passes passes(size_t rail) const { return rails_[rail].passes; }
   void setPasses(size_t rail, Passes passes);
+  // It has passed its test and only waits out its hold-down, so it is preferred to rails that are faulty now.
+  void setHeldDown(size_t rail, bool isHeldDown);
   // The fault that the peer has found in its own direction.
   [[nodiscard]] RailFault faultAtPeer(size_t rail) const { return rails_[rail].faultAtPeer; }
   // Nothing if the peer does not blame the rail; None if it does, but has found no fault yet.
@@ -124,7 +126,7 @@ class RailTable {
 
  private:
   // Best first.
-  enum class Soundness : uint8_t { Sound, BlamedByPeer, Doubtful, Corrupting, MayDropLargePackets, Unusable };
+  enum class Soundness : uint8_t { Sound, BlamedByPeer, HeldDown, Doubtful, Corrupting, MayDropLargePackets, Unusable };
 
   struct Rail {
     RailState state = RailState::Connecting;
@@ -132,6 +134,7 @@ class RailTable {
     RailFault faultAtPeer = RailFault::None;
     bool isBlamed = false;
     bool isBlamedByPeer = false;
+    bool isHeldDown = false;
     Passes passes = Passes::Unknown;
     Time changedAt{};
     double rate = 0;

@@ -37,6 +37,7 @@ class RailTest {
   // Returns the result once there is one.
   std::optional<Finding> advance(const PacketHeader& header);
   [[nodiscard]] bool mayLeaveADeadConnection() const { return ownPath_.connectedAt() && !train_.hasArrived(); }
+  [[nodiscard]] bool isInHoldDown() const { return stage_ == Stage::HoldDown; }
   // Whether many probes in a row have passed.
   [[nodiscard]] bool hasLookedSound() const { return hasLookedSound_; }
   // Otherwise a fault that it finds is only a suspicion.

@@ -140,6 +140,7 @@ void RailTester::stop(size_t rail) {
   }
   records_[rail].test.reset();
   testing_.reset(rail);
+  rails_.setHeldDown(rail, false);
   rails_.avoidForControl(rail, false);
 }
 
@@ -152,6 +153,7 @@ void RailTester::stopAll() {
 void RailTester::advance(const PacketHeader& header) {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     const std::optional<Finding> finding = testing_[rail] ? records_[rail].test->advance(header) : std::nullopt;
+    if (testing_[rail]) rails_.setHeldDown(rail, records_[rail].test->isInHoldDown());
     if (!finding) continue;
     if (finding->fault == RailFault::None) {
       onPassed(rail);
