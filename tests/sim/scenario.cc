@@ -294,6 +294,17 @@ std::optional<size_t> Scenario::strandedHost() const {
   return std::nullopt;
 }
 
+// A host that has ended is known by its refusals only at an address that was seen to be its own. Behind a lasting cut
+// there may be none, and then only the timeout tells. A GPU's own NICs get at least 10 s.
+Time Scenario::timeToGiveUp() const {
+  const Time timeout = hosts[0].peerTimeout;
+  if (strandedHost()) return traits.takesGpuMemory ? std::max<Time>(timeout, 10s) : timeout;
+  const auto ends = [](const Fault& fault) {
+    return fault.kind == Fault::Kind::Kill || fault.kind == Fault::Kind::Exit;
+  };
+  return std::ranges::any_of(faults, ends) && std::ranges::any_of(faults, &Fault::lasts) ? timeout : 0s;
+}
+
 Scenario drawScenario(uint64_t seed) {
   using enum Layout;
   Random random(~seed);

@@ -174,7 +174,7 @@ struct Scenario {
   // The host that a lasting fault leaves without a rail that can deliver.
   [[nodiscard]] std::optional<size_t> strandedHost() const;
   // How much longer than otherwise a wait may take, since only the peer timeout ends it.
-  [[nodiscard]] Time timeToGiveUp() const { return strandedHost() ? hosts[0].peerTimeout : 0s; }
+  [[nodiscard]] Time timeToGiveUp() const;
 };
 
 Scenario drawScenario(uint64_t seed);

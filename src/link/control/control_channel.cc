@@ -7,6 +7,7 @@ namespace weft::link {
 namespace {
 
 constexpr size_t kAcknowledgementsPerWindow = 4;
+constexpr size_t kWindowOfAFaultyRail = 1024;
 
 // Packets wait to be bundled only up to this size. Beyond it, the system call that is saved costs little beside the
 // copy.
@@ -50,7 +51,9 @@ void ControlChannel::onOutOfPackets() noexcept try {
 }
 
 bool ControlChannel::windowAdmits(const Packet& packet, size_t bytesAhead) const {
-  return packet.sequence - acknowledged_ <= kWindowPackets && bytesInFlight_ + bytesAhead < kWindowBytes;
+  // Packets that are stuck would fill a send queue that other rails share.
+  const size_t window = rails_.table().mayDropLargePackets() ? kWindowOfAFaultyRail : kWindowBytes;
+  return packet.sequence - acknowledged_ <= kWindowPackets && bytesInFlight_ + bytesAhead < window;
 }
 
 void ControlChannel::postQueued() {

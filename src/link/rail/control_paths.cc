@@ -86,8 +86,9 @@ void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
     const TxEndpoint& tx = *control.tx();
     // Refused packets show a clogged queue only if the peer is alive. One that has never answered on a rail has at
     // least just answered the handshake.
-    const bool peerIsAlive =
-        nics.proven ? rails_.answers(rail) || now - lastHeardAt < kTotalSilence : !rails_.hasReachedAny();
+    const bool peerIsAlive = nics.proven
+                                 ? rails_.answers(rail) || !rails_.leavesHost() || now - lastHeardAt < kTotalSilence
+                                 : !rails_.hasReachedAny();
     // A first connection may just be slow, and each new endpoint starts it again.
     const Time limit = nics.proven ? kCloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
     // An endpoint that has never taken a packet is still connecting.

@@ -151,6 +151,7 @@ void RailTable::chooseRails() {
     best = std::min(best, drawbacks);
     chosen[rail] = drawbacks == best;
   }
+  mayDropLargePackets_ = best.first == Soundness::MayDropLargePackets;
   if (chosen != inUse_) peer_.wake();
   lost_ |= std::exchange(inUse_, chosen) & ~chosen;
   chooseControlRail();

@@ -106,6 +106,7 @@ class RailTable {
 
   // The rail that carries the control channel, if any is in use.
   [[nodiscard]] std::optional<size_t> controlRail() const { return controlRail_; }
+  [[nodiscard]] bool mayDropLargePackets() const { return mayDropLargePackets_; }  // the rails in use
   // The control channel takes the first rail in use from this one on.
   void preferForControl(size_t rail);
   // It keeps off that rail if it can.
@@ -158,6 +159,7 @@ class RailTable {
   RailMask avoided_;
   size_t preferredForControl_ = 0;
   std::optional<size_t> controlRail_;
+  bool mayDropLargePackets_ = false;
   bool leavesHost_ = true;
   std::string obstacle_;
 };

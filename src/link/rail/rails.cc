@@ -11,7 +11,8 @@ constexpr Time kFalseAlarmWithin = 100ms;
 constexpr Time kSilenceOfADeadRail = 1600ms;
 // The probes of a test may keep heartbeats waiting.
 constexpr Time kLeastLagOfASuspect = 400ms;
-constexpr Time kWaitForUnexpected = 50ms;  // for a better rail that may well not work; see Path::expected
+constexpr Time kLeastTotalSilence = 400ms;  // under a short peer timeout, which must leave time for new connections
+constexpr Time kWaitForUnexpected = 50ms;   // for a better rail that may well not work; see Path::expected
 
 }  // namespace
 
@@ -79,7 +80,8 @@ void Rails::onControlEndpointReplaced(size_t nic) {
 void Rails::abandon() {
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     if (peer_.hasExited()) controlPaths_[rail].markGone();
-    if (table_.path(rail).proven && (peer_.inUse() || !table_.isUp(rail))) noteDeadConnection(table_.path(rail).local);
+    if (table_.path(rail).proven && (peer_.inUse() || !peer_.hasExited() || !table_.isUp(rail)))
+      noteDeadConnection(table_.path(rail).local);
   }
 }
 
@@ -96,7 +98,7 @@ void Rails::tick(HeartbeatRate rate) {
   }
   if (!device_.traits.cheapEndpoints) controlPaths_.replaceCloggedEndpoints(heartbeats_.lastHeardAt());
   table_.chooseRails();
-  if (peer_.inUse() || (rate != HeartbeatRate::Off && !table_.controlRail())) {
+  if (peer_.inUse() || rate == HeartbeatRate::Busy || (rate == HeartbeatRate::Idle && !table_.controlRail())) {
     tester_.tick();
   } else {
     tester_.stopAll();
@@ -116,7 +118,8 @@ void Rails::takeDownFailedRails() {
     if (!table_.answers(rail)) continue;
     if (heartbeats_.monitor().detectFailure(rail, table_.isInUse(rail) ? Time{} : kLeastLagOfASuspect)) {
       takeDown(rail, RailState::Down);
-    } else if (heartbeats_.silence() >= kTotalSilence + device_.retransmitsAfter()) {
+    } else if (heartbeats_.silence() >=
+               std::max(device_.withinTimeout(kTotalSilence, 6), kLeastTotalSilence) + device_.retransmitsAfter()) {
       takeDown(rail, RailState::Silent);
     }
   }
