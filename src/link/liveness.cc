@@ -10,7 +10,7 @@ namespace {
 // A firewall can refuse too, so a refusal is believed only if the rails then stay silent for this long.
 constexpr Time kRefusalGrace = 1s;
 // But no firewall ends a connection in good order, as the kernel does for a process that has ended.
-constexpr Time kGraceAfterEndOfFile = 60ms;
+constexpr Time kGraceAfterEndOfFile = 160ms;
 // An address that never led to the peer may be another host's, so the other addresses get this long to answer.
 constexpr Time kFirstContactGrace = 3500ms;
 constexpr Time kGraceWhileOthersAreSilent = 10s;

@@ -137,7 +137,7 @@ HeartbeatRate Peer::heartbeatRate() const {
   // that.
   // And a rail that lags may have a dead connection, which is cleared up only once it has been noticed.
   const Heartbeats& heartbeats = rails_.heartbeats();
-  const bool needsARail = inUse() || (channel_.owesAcknowledgement() && !rails_.table().controlRail());
+  const bool needsARail = inUse() || channel_.isAcknowledgementDue();
   return needsARail || heartbeats.peerIsUrgent() || heartbeats.anyRailLags() ? HeartbeatRate::Idle : HeartbeatRate::Off;
 }
 

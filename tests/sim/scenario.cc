@@ -294,15 +294,24 @@ std::optional<size_t> Scenario::strandedHost() const {
   return std::nullopt;
 }
 
+namespace {
+
 // A host that has ended is known by its refusals only at an address that was seen to be its own. Behind a lasting cut
-// there may be none, and then only the timeout tells. A GPU's own NICs get at least 10 s.
-Time Scenario::timeToGiveUp() const {
-  const Time timeout = hosts[0].peerTimeout;
-  if (strandedHost()) return traits.takesGpuMemory ? std::max<Time>(timeout, 10s) : timeout;
+// there may be none, and then only the timeout tells.
+bool mayHideAnEnd(const Scenario& scenario) {
   const auto ends = [](const Fault& fault) {
     return fault.kind == Fault::Kind::Kill || fault.kind == Fault::Kind::Exit;
   };
-  return std::ranges::any_of(faults, ends) && std::ranges::any_of(faults, &Fault::lasts) ? timeout : 0s;
+  return std::ranges::any_of(scenario.faults, ends) && std::ranges::any_of(scenario.faults, &Fault::lasts);
+}
+
+}  // namespace
+
+Time Scenario::timeToGiveUp() const {
+  constexpr Time kLeastForAGpu = 10s;
+  const Time timeout = hosts[0].peerTimeout;
+  if (strandedHost()) return traits.takesGpuMemory ? std::max(timeout, kLeastForAGpu) : timeout;
+  return mayHideAnEnd(*this) ? timeout : 0s;
 }
 
 Scenario drawScenario(uint64_t seed) {
@@ -331,6 +340,9 @@ Scenario drawScenario(uint64_t seed) {
   for (const Fault& fault : scenario.faults) scenario.healsAt = std::max(scenario.healsAt, fault.start + fault.length);
   addSpecialCases(random, scenario);
   addLastingFaults(random, scenario);
+  if (common.peerTimeout == 0s && mayHideAnEnd(scenario)) {
+    for (HostPlan& host : scenario.hosts) host.peerTimeout = 60s;
+  }
   drawIdleEnding(random, scenario);
   return scenario;
 }

@@ -13,6 +13,7 @@ constexpr Time kForgottenAfter = 60s;
 constexpr Time kFirstHoldDown = 1500ms;  // for the second departure; after the first, a rail only has to pass its test
 constexpr Time kLongestHoldDown = 60s;
 constexpr Time kFirstRetestPause = 1s;
+constexpr Time kUrgentRetestPause = 250ms;
 constexpr Time kLongestRetestPause = 8s;
 constexpr unsigned kOutagesOfAFlap = 2;
 constexpr unsigned kEvidenceInACrowd = 4;  // times as much
@@ -80,7 +81,7 @@ void RailHistory::onBack(size_t rail) {
                seconds(device_.now() - record.leftAt));
   }
   record.isFailover = false;
-  record.retestAt = {};
+  record.retestPause = {};
 }
 
 void RailHistory::onOutageEnded(size_t rail, bool crowded) {
@@ -100,7 +101,8 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
   const bool isCertain = !mayBeCongestion || record.findings + 1 >= kEvidenceInACrowd;
   if (finding.fault > RailFault::Flapping) {
     const unsigned doublings = isCertain ? record.findings : 0;
-    record.retestAt = device_.now() + base::Backoff::doubled(kFirstRetestPause, doublings, kLongestRetestPause);
+    record.foundAt = device_.now();
+    record.retestPause = base::Backoff::doubled(kFirstRetestPause, doublings, kLongestRetestPause);
   }
   ++record.findings;
   if (!isCertain) return;
@@ -118,6 +120,12 @@ void RailHistory::onSkipped(size_t rail) {
   const std::string& obstacle = rails_.obstacle();
   base::warn("rail {} to {} does not answer and is skipped until it does. {}", rails_.describe(rail), peer_.name(),
              obstacle.empty() ? "Check that link's cable, switch port, routes and firewall" : obstacle);
+}
+
+// With no rail up, the job may be waiting for this one to heal.
+Time RailHistory::retestAt(size_t rail) const {
+  const Record& record = records_[rail];
+  return record.foundAt + (rails_.anyUp() ? record.retestPause : std::min(record.retestPause, kUrgentRetestPause));
 }
 
 Time RailHistory::holdDown(size_t rail) const {

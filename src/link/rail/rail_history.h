@@ -32,7 +32,7 @@ class RailHistory {
   // For how long the rail must pass its test.
   [[nodiscard]] Time holdDown(size_t rail) const;
   // When the next test may begin.
-  [[nodiscard]] Time retestAt(size_t rail) const { return records_[rail].retestAt; }
+  [[nodiscard]] Time retestAt(size_t rail) const;
   // The gray faults of all rails that have one now; empty if none has.
   [[nodiscard]] std::string describeFaults() const;
 
@@ -50,7 +50,8 @@ class RailHistory {
     bool isConfirmed = false;  // it is more than a suspicion
     unsigned findings = 0;
     Finding latest;
-    Time retestAt{};
+    Time foundAt{};
+    Time retestPause{};
   };
 
   void confirm(size_t rail);

@@ -82,7 +82,7 @@ void RailTester::onPeerMoved(size_t rail) {
 void RailTester::tick() {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     if (rails_.state(rail) != RailState::Suspect || testing_[rail] || device_.now() < history_.retestAt(rail)) continue;
-    if (device_.railTests < kMostTestsPerDevice || !rails_.hasAlternativeTo(rail)) start(rail);
+    if (device_.railTests < kMostTestsPerDevice || !rails_.anyUp()) start(rail);
   }
   if (rails_.count() > 1 && rails_.leavesHost()) testIfWorse();
 }
