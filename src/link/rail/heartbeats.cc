@@ -78,9 +78,10 @@ void Heartbeats::tick(HeartbeatRate rate) {
   fast_ = rate != HeartbeatRate::Off && (rate == HeartbeatRate::Busy || suspicious) && silence() < kTotalSilence;
 
   const Time now = device_.now();
-  if (now - roundAt_ < fast) return;
   const Time interval = fast_ ? fast : rails_.allUp() ? idle : std::min(idle, kIntervalWhileARailIsDown);
   const bool asking = rate != HeartbeatRate::Off && now - askedAt_ >= interval;
+  // Rounds that only carry news, as of a carrier that flaps, must not put off for ever the one that asks.
+  if (now - roundAt_ < fast && !(asking && !asking_ && !silentSince_)) return;
   if (asking || answerDue_) startRound(asking);
 }
 
