@@ -199,15 +199,17 @@ struct ProbeEcho {
   }
 };
 
-// A rail that the sender blames, with the fault if it has found one. A fault in one direction harms both, since the
+// A rail that the sender blames, with the fault if it is certain of one. A fault in one direction harms both, since the
 // transport's acknowledgements go the other way.
 struct FaultyRail {
   uint8_t from = 0;  // the sender's
   uint8_t to = 0;
   RailFault fault = RailFault::None;
+  uint16_t passingMtu = 0;  // see Finding
+  uint16_t failingMtu = 0;
 
   static void fields(auto& self, auto& io) {
-    io(self.from, self.to, self.fault);
+    io(self.from, self.to, self.fault, self.passingMtu, self.failingMtu);
     io.require(self.fault <= RailFault::Corrupting);
   }
 };

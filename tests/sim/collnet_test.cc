@@ -69,13 +69,13 @@ TEST_CASE("a group keeps a living aggregator whose TCP sockets are reset") {
   CHECK(!warnedOf(simulation, "aggregator"));
 }
 
-TEST_CASE("a group notices a killed aggregator sooner than the transport does, even after its sockets were reset") {
+TEST_CASE("a group notices a killed aggregator within a second, even after its sockets were reset") {
   GroupPlan plan = faultlessGroup();
   plan.socketResetChance = 0.5;
   plan.scenario.healsAt = 1s;
   plan.scenario.faults.push_back({.kind = Fault::Kind::Kill, .host = 2, .start = 500ms});
   GroupSimulation simulation(plan);
-  CHECK(simulation.cluster().world.runUntil([&] { return warnedOf(simulation, "its process has ended"); }, 1s));
+  CHECK(simulation.cluster().world.runUntil([&] { return warnedOf(simulation, "lost the aggregator"); }, 1s));
   CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(warnedOf(simulation, "goes on with embedded reducers"));
 }

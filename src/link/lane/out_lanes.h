@@ -178,7 +178,9 @@ inline bool OutLane::noteCompletion(const fabric::Completion& completion, size_t
   reopenBackoff_.reset();
   postBackoff_.reset();
   const Time now = lanes_.device_.now();
-  usualGap_ = std::max(now - std::exchange(progressAt_, now), usualGap_ - usualGap_ / 8);
+  const Time gap = now - std::exchange(progressAt_, now);
+  usualGap_ = std::max(gap, usualGap_ - usualGap_ / 8);
+  lanes_.rails_.tester().noteLaneWait(gap, bytes);
   lanes_.rails_.noteDelivery(rail_, bytes);
   return true;
 }

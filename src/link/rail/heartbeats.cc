@@ -108,8 +108,10 @@ Heartbeat Heartbeats::commonPart() const {
   heartbeat.status = device_.status;
   echoes_.fillIn(heartbeat, device_.now());
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
-    if (rails_.isBlamed(rail) || isGray(rails_.fault(rail)))
-      heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote, rails_.fault(rail));
+    const Finding& finding = rails_.finding(rail);
+    if (!rails_.isBlamed(rail) && !isGray(finding.fault)) continue;
+    heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote, finding.fault,
+                          static_cast<uint16_t>(finding.passingMtu), static_cast<uint16_t>(finding.failingMtu));
   }
   return heartbeat;
 }

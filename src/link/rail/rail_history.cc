@@ -106,8 +106,14 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
   }
   ++record.findings;
   if (!isCertain) return;
+  rails_.setFinding(rail, finding);
   confirm(rail);
   warn(rail, finding);
+}
+
+// What looks like loss or flapping to the peer may be a fault in our direction, which we can name better.
+void RailHistory::onFoundByPeer(size_t rail, const Finding& finding) {
+  if (finding.fault >= RailFault::Slow) warn(rail, finding);
 }
 
 void RailHistory::onSkipped(size_t rail) {

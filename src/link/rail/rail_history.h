@@ -27,6 +27,7 @@ class RailHistory {
   void onOutageEnded(size_t rail, bool crowded);
   // Among many senders, congestion looks like loss or slowness. So if `crowded`, those must be found again and again.
   void onFound(size_t rail, const Finding& finding, bool crowded = false);
+  void onFoundByPeer(size_t rail, const Finding& finding);
   void onSkipped(size_t rail);
 
   // For how long the rail must pass its test.

@@ -38,6 +38,7 @@ class RailMonitor {
   [[nodiscard]] Time heardUpTo(size_t rail) const { return timeOf(rails_[rail].echo); }
   // When the latest echo of that rail came.
   [[nodiscard]] Time echoedAt(size_t rail) const { return rails_[rail].echoedAt; }
+  [[nodiscard]] Time shortestRoundTrip() const { return shortestRoundTrip_; }
   [[nodiscard]] Time lag(size_t rail) const;
   // The least time for which a rail must pass nothing before that is held against it.
   [[nodiscard]] Time leastThreshold() const;

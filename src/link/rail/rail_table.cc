@@ -80,6 +80,7 @@ void RailTable::setState(size_t rail, RailState to) {
   entry.rate = 0;
   if (to == RailState::Up) {
     entry.fault = RailFault::None;
+    entry.finding = {};
     entry.passes = Passes::AllSizes;
   } else if (!answers(rail) && entry.passes == Passes::AllSizes) {
     entry.passes = Passes::Unknown;

@@ -75,6 +75,9 @@ class RailTable {
   // The latest fault found, until the rail is up again.
   [[nodiscard]] RailFault fault(size_t rail) const { return rails_[rail].fault; }
   void setFault(size_t rail, RailFault fault);
+  // The same with its details, once it is certain.
+  [[nodiscard]] const Finding& finding(size_t rail) const { return rails_[rail].finding; }
+  void setFinding(size_t rail, const Finding& finding) { rails_[rail].finding = finding; }
   // Whether it has failed by itself, and not together with all others, since it was last up.
   [[nodiscard]] bool isBlamed(size_t rail) const { return rails_[rail].isBlamed; }
   [[nodiscard]] Passes passes(size_t rail) const { return rails_[rail].passes; }
@@ -136,6 +139,7 @@ class RailTable {
     bool isBlamed = false;
     bool isBlamedByPeer = false;
     bool isHeldDown = false;
+    Finding finding;
     Passes passes = Passes::Unknown;
     Time changedAt{};
     double rate = 0;

@@ -13,6 +13,8 @@ constexpr std::array<size_t, 19> kMtus{256,  576,  1280, 1400, 1420, 1450, 1460,
                                        2044, 4092, 4200, 8192, 8500, 8896, 8950, 9000, 9216};
 constexpr unsigned kLossesOfOneSize = 6;  // in a row, each on a new connection
 constexpr unsigned kLossesOfALossyRail = 3;
+constexpr Time kTimeOfASlowProbe = 25ms;
+constexpr unsigned kSlowProbesOfASlowRail = 4;  // in a row
 constexpr size_t kProbesOfASoundRail = 60;
 constexpr size_t kQuickProbes = 400;  // enough to meet a loss of 1%
 constexpr Time kQuickProbesFor = 400ms;
@@ -70,13 +72,14 @@ void RailTest::enter(Stage stage) {
   stageAt_ = device_.now();
   step_ = losses_ = lossesInARow_ = 0;
   passingMtu_ = lostMtu_ = 0;
-  speed_ = {};
+  speed_ = SpeedTest(isConclusive());
   deliveredBefore_ = context_.rails.counters(rail_).deliveredBytes;
   otherDeliveredBefore_ = context_.rails.counters(other_).deliveredBytes;
 }
 
 void RailTest::startTrain() {
   nextTrainAt_.reset();
+  trainAt_ = device_.now();
   const size_t largest = probeBytes(kMtus.back());
   switch (stage_) {
     case Stage::Sizes:
@@ -108,6 +111,8 @@ size_t RailTest::probeBytes(size_t mtu) const {
 
 std::optional<Finding> RailTest::onArrived() {
   ++step_;
+  const bool wasSlow = device_.now() - trainAt_ > context_.monitor.shortestRoundTrip() + kTimeOfASlowProbe;
+  slowInARow_ = wasSlow ? slowInARow_ + 1 : 0;
   hasLookedSound_ |= ++arrivedInARow_ >= kProbesOfASoundRail;
   lossesInARow_ = 0;
   switch (stage_) {
@@ -141,8 +146,8 @@ std::optional<Finding> RailTest::onLost() {
   if (stage_ == Stage::OtherSpeed) return compareWith(0);
   if (stage_ == Stage::Sizes) {
     // Losses of sizes that passed in the end. One more is allowed, for the size at which the steps became finer.
-    if (losses_ - lossesInARow_ > kLossesOfALossyRail) return Finding{RailFault::Lossy};
-    if (lossesInARow_ == kLossesOfOneSize) return sizeUnderTest().value_or(Finding{RailFault::Lossy});
+    if (losses_ - lossesInARow_ > kLossesOfALossyRail) return lossOrSlowness();
+    if (lossesInARow_ == kLossesOfOneSize) return sizeUnderTest().value_or(lossOrSlowness());
     lostMtu_ = std::max(lostMtu_, nextMtu());
     if (ownPath_.connectedAt()) reconnect();
     return std::nullopt;
@@ -155,7 +160,12 @@ std::optional<Finding> RailTest::onLost() {
     enter(Stage::Sizes);
     return std::nullopt;
   }
-  return Finding{RailFault::Lossy};
+  return lossOrSlowness();
+}
+
+// A very slow link loses packets too, since its queue overflows.
+Finding RailTest::lossOrSlowness() const {
+  return {slowInARow_ >= kSlowProbesOfASlowRail ? RailFault::Slow : RailFault::Lossy};
 }
 
 std::optional<Finding> RailTest::sizeUnderTest() const {
@@ -177,13 +187,13 @@ std::optional<Finding> RailTest::afterLoss() {
   return std::nullopt;
 }
 
-// Every doubt goes to the tested rail: it is credited with its best train and its traffic too, and the other rail only
-// with its worst train or its traffic.
+// Trains share a rail with its traffic, so both count. The doubt goes to the tested rail: it is credited with its best
+// train, and the other rail with its worst.
 std::optional<Finding> RailTest::afterSpeed() {
   const double otherDataRate = dataRate(other_, otherDeliveredBefore_);
   if (stage_ == Stage::OtherSpeed) {
     const double claimed = context_.rails.speedMbps(other_) * 1e6 / 8;
-    return compareWith(std::max(std::min(speed_.worstRate(), claimed), otherDataRate));
+    return compareWith(std::min(speed_.worstRate(), claimed) + otherDataRate);
   }
   const SpeedTest::Outcome outcome = speed_.outcome();
   if (outcome == SpeedTest::Outcome::TooFastToTime || (outcome == SpeedTest::Outcome::Unsteady && isConclusive()))
@@ -213,7 +223,9 @@ std::optional<Finding> RailTest::compareWith(double otherRate) {
 }
 
 std::optional<Finding> RailTest::holdDown() {
-  if (device_.now() - startedAt_ >= holdDown_ || context_.rails.isUp(rail_)) return Finding{};
+  // With no rail up, there is nothing better to hold it down for.
+  if (device_.now() - startedAt_ >= holdDown_ || context_.rails.isUp(rail_) || !context_.rails.anyUp())
+    return Finding{};
   nextTrainAt_ = device_.now() + std::clamp<Time>((device_.now() - stageAt_) / 500, 1ms, kLongestProbePause);
   return std::nullopt;
 }

@@ -64,6 +64,7 @@ class RailTest {
   std::optional<Finding> afterSpeed();
   std::optional<Finding> compareWith(double otherRate);
   std::optional<Finding> holdDown();
+  [[nodiscard]] Finding lossOrSlowness() const;
   [[nodiscard]] size_t nextMtu() const;
   [[nodiscard]] size_t probeBytes(size_t mtu) const;
   [[nodiscard]] size_t currentRail() const { return stage_ == Stage::OtherSpeed ? other_ : rail_; }
@@ -83,6 +84,8 @@ class RailTest {
   size_t step_ = 0;  // trains that have arrived in this stage
   unsigned losses_ = 0;
   unsigned lossesInARow_ = 0;
+  Time trainAt_{};
+  unsigned slowInARow_ = 0;
   size_t arrivedInARow_ = 0;
   bool hasLookedSound_ = false;
   size_t passingMtu_ = 0;

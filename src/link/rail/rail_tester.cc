@@ -81,6 +81,7 @@ void RailTester::onPeerMoved(size_t rail) {
 
 void RailTester::tick() {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (!seemsSlow(rail)) records_[rail].seemedFastAt = device_.now();
     if (rails_.state(rail) != RailState::Suspect || testing_[rail] || device_.now() < history_.retestAt(rail)) continue;
     if (device_.railTests < kMostTestsPerDevice || !rails_.anyUp()) start(rail);
   }
@@ -94,8 +95,8 @@ void RailTester::testIfWorse() {
   if (!rail || !rails_.isUp(*rail)) return;
   const bool mayStart = now >= device_.nextTestInUseAt && device_.railTests < kMostTestsPerDevice;
   if (!mayStart && !testing_[*rail]) return;
-  if (const WaitWatch::Verdict verdict = waits_.judge(now);
-      verdict != WaitWatch::Verdict::Usual && !stripesShowItSound(*rail)) {
+  const WaitWatch::Verdict verdict = std::max(waits_.judge(now), laneWaits_.judge(now));
+  if (verdict != WaitWatch::Verdict::Usual && !stripesShowItSound(*rail)) {
     device_.nextTestInUseAt = now + kPauseBetweenTestsInUse;
     // A test that is under way may be past the stage that would find the cause.
     if (verdict == WaitWatch::Verdict::MuchWorse) stop(*rail);
@@ -103,7 +104,7 @@ void RailTester::testIfWorse() {
     return rails_.avoidForControl(*rail, verdict == WaitWatch::Verdict::MuchWorse);
   }
   for (size_t other = 0; other < rails_.count() && mayStart; ++other) {
-    if (seemsSlow(other)) testInUse(other);
+    if (keepsSeemingSlow(other)) testInUse(other);
   }
 }
 
@@ -113,7 +114,13 @@ bool RailTester::stripesShowItSound(size_t rail) const {
   const auto isMeasured = [&](size_t index) { return device_.now() - rails_.rateNotedAt(index) < kRecently; };
   bool anyOther = false;
   for (size_t other = 0; other < rails_.count(); ++other) anyOther |= other != rail && isMeasured(other);
-  return anyOther && isMeasured(rail) && !seemsSlow(rail);
+  return anyOther && isMeasured(rail) && !keepsSeemingSlow(rail);
+}
+
+// The first rates are mostly the guesses that they began with.
+bool RailTester::keepsSeemingSlow(size_t rail) const {
+  constexpr Time kLongEnough = 300ms;
+  return device_.now() - records_[rail].seemedFastAt > kLongEnough;
 }
 
 bool RailTester::seemsSlow(size_t rail) const {
@@ -180,7 +187,12 @@ void RailTester::onPassed(size_t rail) {
 }
 
 void RailTester::onFailed(size_t rail, const Finding& finding) {
-  records_[rail].stalled = false;
+  // The suspicion was right, so the next one deserves a test as soon as this one did.
+  Record& record = records_[rail];
+  if (rails_.fault(rail) == RailFault::None) waits_ = laneWaits_ = {};
+  record.testsInUse.reset();
+  record.extraStallTime = {};
+  record.stalled = false;
   takeOut(rail);
   if (finding.fault == RailFault::SmallPacketsOnly) rails_.setPasses(rail, Passes::SmallPackets);
   history_.onFound(rail, finding, device_.status.crowded || heartbeats_.peerStatus().crowded);

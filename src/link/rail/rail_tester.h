@@ -27,6 +27,7 @@ class RailTester {
 
   // How long the oldest of the control packets that have just been acknowledged had waited.
   void noteWait(Time wait) { waits_.note(wait); }
+  void noteLaneWait(Time wait, size_t bytes) { laneWaits_.note(wait, bytes); }
   // How long a lane may deliver nothing, on top of what is usual for it.
   [[nodiscard]] Time stallThreshold(size_t rail) const;
   // A lane has exceeded that, or control packets do not get through. The rail leaves use if there is another.
@@ -46,6 +47,7 @@ class RailTester {
  private:
   struct Record {
     std::unique_ptr<RailTest> test;
+    Time seemedFastAt{};
     bool stalled = false;   // that is why it has left use
     Time extraStallTime{};  // earned by stalls for which its test found no cause
     Time extraStallTimeAt{};
@@ -58,6 +60,7 @@ class RailTester {
   void testInUse(size_t rail);
   void testIfWorse();
   [[nodiscard]] bool stripesShowItSound(size_t rail) const;
+  [[nodiscard]] bool keepsSeemingSlow(size_t rail) const;
   [[nodiscard]] bool seemsSlow(size_t rail) const;
   void start(size_t rail);
   void stop(size_t rail);
@@ -70,6 +73,7 @@ class RailTester {
   RailHistory& history_;
   RailTest::Context context_;
   WaitWatch waits_;
+  WaitWatch laneWaits_;
   std::array<Record, kMaxRails> records_;
   RailMask testing_;
 };

@@ -43,11 +43,12 @@ void Rails::readReports(const Heartbeat& heartbeat) {
   controlPaths_.setPeerIsShortOfEndpoints(heartbeat.status.shortOfEndpoints);
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const Path& path = table_.path(rail);
-    std::optional<RailFault> fault;
+    const FaultyRail* blamed = nullptr;
     for (const FaultyRail& faulty : heartbeat.faulty) {
-      if (faulty.from == path.remote && faulty.to == path.local) fault = faulty.fault;
+      if (faulty.from == path.remote && faulty.to == path.local) blamed = &faulty;
     }
-    table_.setFaultAtPeer(rail, fault);
+    table_.setFaultAtPeer(rail, blamed != nullptr ? std::optional(blamed->fault) : std::nullopt);
+    if (blamed != nullptr) history_.onFoundByPeer(rail, {blamed->fault, blamed->passingMtu, blamed->failingMtu});
     const uint32_t damaged = rail < heartbeat.echoes.size() ? heartbeat.echoes[rail].damaged : 0;
     if (damaged <= damagedPackets_[rail]) continue;
     tester_.onDamage(rail, damaged - std::exchange(damagedPackets_[rail], damaged));

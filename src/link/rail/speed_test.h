@@ -18,7 +18,10 @@ class SpeedTest {
  public:
   enum class Outcome : uint8_t { Open, TooFastToTime, Steady, Unsteady };
 
-  [[nodiscard]] size_t trainBytes() const { return timed_ == 2 ? 2 * bytes_ : bytes_; }
+  // One that is not thorough sends fewer bytes, and is easier to mislead.
+  explicit SpeedTest(bool isThorough = true) : isThorough_(isThorough) {}
+
+  [[nodiscard]] size_t trainBytes() const { return isThorough_ && timed_ == 2 ? 2 * bytes_ : bytes_; }
   [[nodiscard]] Outcome outcome() const { return outcome_; }
   // Of the last three trains that were timed, in bytes per second.
   [[nodiscard]] double bestRate() const { return std::ranges::max(rates_); }
@@ -28,13 +31,17 @@ class SpeedTest {
     const double rate = static_cast<double>(bytes) / seconds(duration);
     if (duration < kLongEnough) {
       rates_.fill(rate);
-      if (bytes_ == kMostBytes && ++fastest_ == kFastestTrains) outcome_ = Outcome::TooFastToTime;
+      if (bytes_ == kMostBytes && (++fastest_ == kFastestTrains || !isThorough_)) outcome_ = Outcome::TooFastToTime;
       bytes_ = std::min(2 * bytes_, kMostBytes);
       timed_ = 0;
     } else if (timed_++ == 0) {
       for (; duration > kNeedlesslyLong && bytes_ > kFewestBytes; duration /= 2) bytes_ /= 2;
     } else {
       rates_[timed_ - 2] = rate;
+      if (!isThorough_ && timed_ == 3) {
+        rates_.back() = rate;
+        outcome_ = Outcome::Unsteady;
+      }
       if (timed_ > rates_.size()) judge(duration);
     }
   }
@@ -59,6 +66,7 @@ class SpeedTest {
     timed_ = 1;
   }
 
+  bool isThorough_;
   size_t bytes_ = kFewestBytes;
   size_t timed_ = 0;      // trains in a row that took long enough
   unsigned fastest_ = 0;  // trains of the greatest length that were still too quick

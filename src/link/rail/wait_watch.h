@@ -1,7 +1,8 @@
-// Notices when control packets wait for their acknowledgements longer than they lately have. The traffic may have
-// changed, or the rail may have become slow or lossy; only a RailTest tells which.
+// Notices when control packets, or the posts of lanes, wait for their confirmation longer than they lately have. The
+// traffic may have changed, or the rail may have become slow or lossy; only a RailTest tells which.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/backoff.h"
@@ -17,6 +18,12 @@ class WaitWatch {
     ++window_.count;
     window_.sum += wait;
     if (wait >= kLongWait) window_.longSum += wait;
+  }
+  // For a lane, where a wait is long or short only for its number of bytes.
+  void note(Time wait, size_t bytes) {
+    constexpr size_t kBytesOfAPacket = size_t{16} * 1024;
+    window_.count += static_cast<int64_t>(1 + bytes / kBytesOfAPacket);
+    window_.sum += wait;
   }
   // Forgets the waits of the present window, which a test has disturbed.
   void skip(Time now) {

@@ -192,7 +192,7 @@ void servesGroupsOnSeveralThreads(Job& job) {
 
 // With an aggregator, the last host has that and no rank.
 void usesEveryRail(Rank& self, bool withAggregator) {
-  constexpr size_t kCalls = 24;
+  constexpr size_t kCalls = 48;
   constexpr size_t kBytes = 512 * kKiB;
   setVariable("WEFT_TOKEN", "secret");
   const Network network(self, rails(self, 2, 200));
