@@ -195,10 +195,12 @@ std::optional<Finding> RailTest::afterSpeed() {
     const double claimed = context_.rails.speedMbps(other_) * 1e6 / 8;
     return compareWith(std::min(speed_.worstRate(), claimed) + otherDataRate);
   }
-  const SpeedTest::Outcome outcome = speed_.outcome();
-  if (outcome == SpeedTest::Outcome::TooFastToTime || (outcome == SpeedTest::Outcome::Unsteady && isConclusive()))
-    return compareWith(0);
-  rate_ = speed_.bestRate() + dataRate(rail_, deliveredBefore_);
+  // A busy host makes trains unsteady, but it does not hold up every short one.
+  constexpr double kLeastRateOfABusyHost = 12e6;
+  if (speed_.outcome() == SpeedTest::Outcome::TooFastToTime) return compareWith(0);
+  const bool isUnsteady = speed_.outcome() == SpeedTest::Outcome::Unsteady && isConclusive();
+  if (isUnsteady && speed_.middleRate() > kLeastRateOfABusyHost) return compareWith(0);
+  rate_ = (isUnsteady ? speed_.middleRate() : speed_.bestRate()) + dataRate(rail_, deliveredBefore_);
   if (otherDataRate > kTimesTooSlow * rate_) return compareWith(otherDataRate);
   enter(Stage::OtherSpeed);
   return std::nullopt;

@@ -110,7 +110,7 @@ void RailTester::testIfWorse() {
 
 // Lanes on several rails measure those against each other, and notice losses by themselves.
 bool RailTester::stripesShowItSound(size_t rail) const {
-  constexpr Time kRecently = 200ms;
+  constexpr Time kRecently = 1s;
   const auto isMeasured = [&](size_t index) { return device_.now() - rails_.rateNotedAt(index) < kRecently; };
   bool anyOther = false;
   for (size_t other = 0; other < rails_.count(); ++other) anyOther |= other != rail && isMeasured(other);

@@ -25,6 +25,7 @@ class SpeedTest {
   [[nodiscard]] Outcome outcome() const { return outcome_; }
   // Of the last three trains that were timed, in bytes per second.
   [[nodiscard]] double bestRate() const { return std::ranges::max(rates_); }
+  [[nodiscard]] double middleRate() const { return rates_[0] + rates_[1] + rates_[2] - bestRate() - worstRate(); }
   [[nodiscard]] double worstRate() const { return std::ranges::min(rates_); }
 
   void add(size_t bytes, Time duration) {

@@ -213,6 +213,7 @@ void usesEveryRail(Rank& self, bool withAggregator) {
   const uint64_t sent = traffic[0].sent + traffic[1].sent;
   for (const Traffic& rail : traffic) CHECK(rail.sent > sent / 10 && rail.received > sent / 10);
   // What aggregators are for: the data crosses a rank's links once each way.
+  note(text(sent, " bytes sent"));
   if (isRank) CHECK(sent > kCalls * kBytes && sent < kCalls * kBytes * 5 / 4);
 }
 
