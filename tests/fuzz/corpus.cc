@@ -37,7 +37,7 @@ link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
     const base::IpAddress address = base::IpAddress::parse(text).value();
     info.bootstrapAddresses.push(address);
     info.nics.push(fabric::Nic{"nic", address, 24, 1000});
-    info.controlEndpoints.push(fabric::Address{.size = sizeof(size_t)});
+    info.control.byNic.push(fabric::Address{.size = sizeof(size_t)});
   }
   return info;
 }
