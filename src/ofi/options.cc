@@ -42,7 +42,9 @@ bool emulatesWrites(fid_ep* endpoint) {
   return fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_EFA_EMULATED_WRITE, &emulates, &size) == 0 && emulates;
 }
 
-void learnFrom(fid_ep* endpoint, fabric::Traits& traits, BulkCaps bulkCaps) {
+void learnFrom(fid_ep* endpoint, ProviderInfo& provider, const Hints& hints) {
+  fabric::Traits& traits = provider.traits;
+  const BulkCaps bulkCaps = hints.bulkCaps;
   const bool emulated = emulatesWrites(endpoint);
   if (emulated && bulkCaps == BulkCaps::Writes) {
     base::warn("this EFA NIC has no RDMA writes, so libfabric emulates them, slowly. Unset WEFT_PROTOCOL");
@@ -50,17 +52,19 @@ void learnFrom(fid_ep* endpoint, fabric::Traits& traits, BulkCaps bulkCaps) {
   // Prefer tags to emulated writes: efa moves tagged messages by RDMA reads, which such a NIC does have.
   if (bulkCaps == BulkCaps::Tags || (emulated && bulkCaps == BulkCaps::WritesOrTags))
     traits.hasWrites = traits.hasImmediateData = false;
-  if ((emulated && traits.hasWrites) || orderEach128Bytes(endpoint, traits) != 0) return;
-  traits.landsWholeWords = traits.landsInOrder128 = true;
+  if (emulated && traits.hasWrites) return;
+  provider.asksForOrder = orderEach128Bytes(endpoint, traits) == 0;
+  traits.landsWholeWords = traits.landsInOrder128 =
+      provider.asksForOrder || (traits.hasWrites && hints.efaOrdersWrites);
 }
 
 }  // namespace
 
-void probeOptions(ProviderInfo& provider, BulkCaps bulkCaps) {
+void probeOptions(ProviderInfo& provider, const Hints& hints) {
   if (!provider.quirks.efaOptions) return;
   // A NIC that does not open is reported later, by withoutBrokenNics.
   static_cast<void>(withTrialEndpoint(provider, [&](fid_ep* endpoint) {
-    learnFrom(endpoint, provider.traits, bulkCaps);
+    learnFrom(endpoint, provider, hints);
     return Result<void>();
   }));
 }
@@ -72,13 +76,13 @@ Result<void> setOptions(fid_ep* endpoint, const ProviderInfo& provider) {
     const int code = setFlag(endpoint, FI_OPT_SHARED_MEMORY_PERMITTED, false);
     return code == -FI_ENOPROTOOPT ? 0 : code;
   }));
-  if (!provider.traits.landsInOrder128) return {};
+  if (!provider.asksForOrder) return {};
   return checkedCall("asking for 128 bytes in order", [&] { return orderEach128Bytes(endpoint, provider.traits); });
 }
 
 #else
 
-void probeOptions(ProviderInfo& provider, BulkCaps /*bulkCaps*/) {
+void probeOptions(ProviderInfo& provider, const Hints& /*hints*/) {
   if (!provider.quirks.efaOptions) return;
   base::warn(
       "Weft was built with the headers of libfabric {}.{}, which lack EFA's endpoint options. It cannot tell whether "

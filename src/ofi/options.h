@@ -17,7 +17,7 @@ inline constexpr bool kHasEfaOptions = WEFT_HAS_EFA_OPTIONS;
 Result<void> withTrialEndpoint(const ProviderInfo& provider, const std::function<Result<void>(fid_ep*)>& use);
 
 // Corrects the provider's traits by what only endpoint options reveal: emulated writes, and 128-byte ordering.
-void probeOptions(ProviderInfo& provider, BulkCaps bulkCaps);
+void probeOptions(ProviderInfo& provider, const Hints& hints);
 
 // Sets the options that the traits rely on. Call before fi_enable.
 Result<void> setOptions(fid_ep* endpoint, const ProviderInfo& provider);

@@ -27,6 +27,9 @@ struct Hints {
   topo::NicHints nics;
   BulkCaps bulkCaps = BulkCaps::WritesOrTags;
   bool tagsOnEfa = false;  // on EFA, overrides `bulkCaps` with Tags
+  // The EFA NIC writes each 128 bytes in order, though it declines to promise so. p5en's declines only because it may
+  // write the same bytes twice, which NCCL's protocols do not mind.
+  bool efaOrdersWrites = false;
 
   size_t nicsPerDevice = fabric::kMaxMembers;  // at most
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;

@@ -195,7 +195,7 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   if (hints.bulkCaps == BulkCaps::Tags && !provider.traits.hasTags)
     return unusable("needs FI_VERBS_INLINE_SIZE=64 or more");
   if (provider.core() == "verbs") library.makeVerbsForkSafe();
-  probeOptions(provider, hints.bulkCaps);
+  probeOptions(provider, hints);
   probeGpuMemory(provider, hints);
   return provider;
 }

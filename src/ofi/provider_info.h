@@ -32,6 +32,7 @@ struct ProviderInfo {
   std::string gpuObstacle{};                   // why GPUDirect is off, worded to follow the provider's name
   std::vector<unsigned> excludedInterfaces{};  // by index; on tcp, those that the user's settings rule out
   bool nicsAreNamed = false;
+  bool asksForOrder = false;            // landsInOrder128 holds only on endpoints that set EFA's option for it
   std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
   // How long a NIC keeps an address that was removed. Nothing tells when the last injected send to it has left.
   std::chrono::milliseconds addressGrace{30'000};

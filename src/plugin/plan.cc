@@ -61,7 +61,8 @@ host::PortRange bootstrapPorts(const base::Environment& environment) {
 
 // What Weft feeds into NCCL's choice of algorithm. Peers compare this text, since ranks that choose differently hang.
 std::string describeNcclInputs(const Plan& plan, const fabric::Traits& traits) {
-  std::string choices = traits.landsInOrder128 ? "128-byte order" : "no 128-byte order";
+  const LowLatencyProtocols safe = safeOn(traits);
+  std::string choices = base::format("LL {}, LL128 {}", safe.ll ? "on" : "off", safe.ll128 ? "on" : "off");
   if (traits.cpuCopies) choices = plan.tuner.advisesSchedule ? "Weft's tuning" : "no tuning by Weft";
   if (plan.tuner.advisesSchedule && plan.tuner.mostChannels == 0) choices += " except for channels";
   return base::format("{} and a latency of {:g} us", choices, plan.latencyMicroseconds);

@@ -20,7 +20,7 @@ constexpr std::array kPlatforms = {
     Platform{"p5.4xlarge",   75, Tuning::None,      true},
     Platform{"p5.",          75, Tuning::NvSwitch,  false},
     Platform{"p5e.",         75, Tuning::NvSwitch,  false},
-    Platform{"p5en.",        35, Tuning::OneDevice, false},
+    Platform{"p5en.",        35, Tuning::OneDevice, false, 1, topo::RootBuses::AsShown, /*ordersWrites=*/true},
     Platform{"p6-b200.",     35, Tuning::OneDevice, false},
     Platform{"p6",           35, Tuning::NvSwitch,  false},
     Platform{"g5.48xlarge",  75, Tuning::None,      true},

@@ -27,6 +27,7 @@ struct Platform {
   bool prefersSendRecv = false;  // its NICs only emulate writes
   size_t deviceCopies = 1;
   topo::RootBuses rootBuses = topo::RootBuses::AsShown;
+  bool ordersWrites = false;  // see ofi::Hints::efaOrdersWrites
 };
 
 // From the firmware's tables, as in "p5.48xlarge". Empty if there is none.

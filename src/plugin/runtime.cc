@@ -63,6 +63,7 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
   const std::string product = readProductName();
   ofi::Hints hints = providerHints(environment, asked);
   hints.tagsOnEfa = !asked.protocol && platformFor(product, "efa").prefersSendRecv;
+  hints.efaOrdersWrites = platformFor(product, "efa").ordersWrites;
   GpuSupport gpus;
   hints.gpuVendor = gpus.vendor();
   auto provider = WEFT_TRY(ofi::chooseProvider(hints));

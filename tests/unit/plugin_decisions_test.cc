@@ -59,6 +59,16 @@ TEST_CASE("a protocol is unsafe only where a NIC may write it to a GPU out of or
   CHECK(valueAllowing(safeOn(traits)) == "Simple");
 }
 
+TEST_CASE("ranks that allow different protocols show each other different settings") {
+  fabric::Traits traits = hardware();
+  CHECK_THAT(planFor({}, traits).ncclInputs, Contains("LL on, LL128 off"));
+  traits.tearsWordsOnGpus = true;
+  CHECK_THAT(planFor({}, traits).ncclInputs, Contains("LL off, LL128 off"));
+  traits.tearsWordsOnGpus = false;
+  traits.landsInOrder128 = true;
+  CHECK_THAT(planFor({}, traits).ncclInputs, Contains("LL on, LL128 on"));
+}
+
 TEST_CASE("the user's NCCL_PROTO gets a warning if it allows what would be refused") {
   fabric::Traits traits = hardware();
   const auto warningFor = [&](const char* value) { return warningAboutNcclProto({{"NCCL_PROTO", value}}, traits); };
