@@ -19,8 +19,8 @@ std::string variable(const char* name) {
 
 void preferLoopback() {
   if (!variable("WEFT_NICS").empty() || !variable("NCCL_SOCKET_IFNAME").empty()) return;
-  base::setVariable("WEFT_NICS", "lo");
-  base::setVariable("NCCL_SOCKET_IFNAME", "lo");
+  // WEFT_NICS=lo would rule out every NIC of efa, cxi and verbs.
+  base::setVariable("NCCL_SOCKET_IFNAME", "=lo");
 }
 
 void raiseDescriptorLimit() {

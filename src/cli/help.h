@@ -23,7 +23,7 @@ inline constexpr CommandHelp kDoctorHelp{"doctor", "Show what the plugin would d
 Warnings exit with 0, and a plugin that could not start with 1.)"};
 
 inline constexpr CommandHelp kBenchHelp{"bench", "Measure latency and bandwidth, and check the data", R"(Examples:
-  weft bench                                           two local ranks on loopback
+  weft bench                                           two ranks on this host
   weft bench --sizes 8,1M --time 1 --json              chosen sizes, for a script
   weft bench --plugin /opt/other/libnccl-net.so        Weft against another plugin
   weft bench --operation all-reduce --ranks 4          CollNet in both modes against a ring

@@ -8,8 +8,8 @@
 
 namespace weft::cli {
 
-// Runs `rankMain` as this process's rank of a larger job or, if there is no such job, in child processes that use
-// loopback. It succeeds only if all ranks do.
+// Runs `rankMain` as this process's rank of a larger job or, if there is no such job, in child processes whose
+// sockets use loopback. It succeeds only if all ranks do.
 using SocketsMain = std::function<Result<void>(JobSockets)>;
 Result<void> launchWithSockets(const LaunchOptions& options, MissingRanks ifMissing, const SocketsMain& rankMain);
 
