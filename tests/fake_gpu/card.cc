@@ -10,6 +10,8 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -92,6 +94,21 @@ std::byte* checkCopy(const void* address, size_t bytes, void* stream) {
   return view(first);
 }
 
+std::vector<std::string> pciAddresses() {
+  const char* list = std::getenv("FAKE_GPUS");
+  std::vector<std::string> addresses;
+  for (std::string_view rest = list != nullptr ? list : "0000:3B:00.0"; !rest.empty();) {
+    addresses.emplace_back(rest.substr(0, rest.find(' ')));
+    rest.remove_prefix(std::min(addresses.back().size() + 1, rest.size()));
+  }
+  return addresses;
+}
+
+bool hasFault(std::string_view name) {
+  const char* fault = std::getenv("FAKE_GPU_FAULT");
+  return fault != nullptr && fault == name;
+}
+
 }  // namespace
 
 Controls& controls() {
@@ -110,8 +127,21 @@ Allocation allocationAt(const void* address) {
 std::byte* allocateForCaller(size_t bytes) {
   if (captureMode != kCaptureRelaxed) die("an allocation would ruin a graph under capture");
   const std::scoped_lock lock(card().mutex);
-  ++controls().allocations;
-  return allocate(bytes, 0, false);
+  std::byte* address = allocate(bytes, currentGpu(), false);
+  // The first is the plugin's, for its trial.
+  if (controls().allocations++ > 0) card().allocations[address + bytes].program = std::this_thread::get_id();
+  return address;
+}
+
+int gpuCount() { return static_cast<int>(pciAddresses().size()); }
+
+void writePciAddress(char* text, int size, int gpu) {
+  std::snprintf(text, static_cast<size_t>(size), "%s", pciAddresses().at(static_cast<size_t>(gpu)).c_str());
+}
+
+int& currentGpu() {
+  thread_local int gpu = 0;
+  return gpu;
 }
 
 void exchangeCaptureMode(int* mode) { std::swap(*mode, captureMode); }
@@ -123,13 +153,21 @@ void* makeStream() {
 
 void copyIn(void* address, const void* from, size_t bytes, void* stream) {
   const std::scoped_lock lock(card().mutex);
-  std::memcpy(checkCopy(address, bytes, stream), from, bytes);
+  std::byte* const contents = checkCopy(address, bytes, stream);
+  const std::thread::id program = allocationAt(address).program;
+  const bool byProgram = program == std::this_thread::get_id();
+  const bool byNic = program != std::thread::id() && !byProgram;
+  if (!byNic || !hasFault("drop")) std::memcpy(contents, from, bytes);
+  if (byNic && bytes > 0 && hasFault("flip")) contents[bytes / 2] ^= std::byte{1};
+  if (byProgram) return;
   card().unflushed.push_back({static_cast<const std::byte*>(address), bytes, stream});
 }
 
 void copyOut(void* to, const void* address, size_t bytes, void* stream) {
   const std::scoped_lock lock(card().mutex);
   std::memcpy(to, checkCopy(address, bytes, stream), bytes);
+  const bool byProgram = allocationAt(address).program == std::this_thread::get_id();
+  if (byProgram && !isFlushed(static_cast<const std::byte*>(address), bytes)) die("a program reads before a flush");
   const int gpu = allocationAt(address).gpu;
   std::erase_if(card().unflushed, [&](const Unflushed& write) {
     return write.stream == stream && allocationAt(write.address).gpu == gpu;

@@ -2,10 +2,14 @@
 //
 // As on a GPU before Hopper, what a NIC has written is not visible until it is flushed. The stand-in provider gives
 // each NIC a stream, so a copy into the GPU counts as unflushed until the same stream has copied something out.
+//
+// For a program that uses only the vendor's interface, $FAKE_GPUS lists the GPUs' PCI addresses, and $FAKE_GPU_FAULT
+// is "flip" or "drop", which happens to what NICs write to its memory.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <thread>
 
 namespace weft::fake_gpu {
 
@@ -38,11 +42,15 @@ struct Allocation {
   size_t bytes = 0;
   int gpu = 0;
   bool managed = false;
+  std::thread::id program{};  // set for a program's own memory, which the threads of NICs write to
 };
 
 Allocation allocationAt(const void* address);
 // As the vendor's interface does it. A graph may be under capture in some other thread.
 std::byte* allocateForCaller(size_t bytes);
+int gpuCount();
+void writePciAddress(char* text, int size, int gpu);
+int& currentGpu();  // of the calling thread
 void exchangeCaptureMode(int* mode);
 void* makeStream();
 void copyIn(void* address, const void* from, size_t bytes, void* stream);

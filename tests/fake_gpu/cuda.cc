@@ -1,4 +1,5 @@
 // The calls of libcuda.so.1 that the plugin and the stand-in provider make, and traps for those that they must not.
+#include <array>
 #include <cstdlib>
 
 #include "fake_gpu/card.h"
@@ -9,6 +10,9 @@ namespace {
 constexpr int kInvalidValue = 1;
 constexpr int kInvalidContext = 201;
 constexpr int kNotSupported = 801;
+constexpr int kNoDevice = 100;
+
+std::array<char, 64> contexts;  // by GPU
 
 }  // namespace
 
@@ -17,9 +21,31 @@ WEFT_FAKE_ENTRY int cuGetErrorName(int code, const char** name) {
   return 0;
 }
 
+WEFT_FAKE_ENTRY int cuInit(unsigned /*flags*/) { return gpuCount() > 0 ? 0 : kNoDevice; }
+
+WEFT_FAKE_ENTRY int cuDeviceGetCount(int* count) {
+  *count = gpuCount();
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return ordinal < gpuCount() ? 0 : kInvalidValue;
+}
+
+WEFT_FAKE_ENTRY int cuDeviceGetPCIBusId(char* text, int size, int device) {
+  writePciAddress(text, size, device);
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int cuDevicePrimaryCtxRetain(void** context, int device) {
+  *context = &contexts.at(static_cast<size_t>(device));
+  return 0;
+}
+
 WEFT_FAKE_ENTRY int cuCtxGetDevice(int* device) {
-  *device = 0;
-  return controls().hasContext ? 0 : kInvalidContext;
+  *device = currentGpu();
+  return controls().hasContext && gpuCount() > 0 ? 0 : kInvalidContext;
 }
 
 WEFT_FAKE_ENTRY int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
@@ -76,12 +102,12 @@ WEFT_FAKE_ENTRY int cuFlushGPUDirectRDMAWrites(int target, int scope) {
   return 0;
 }
 
-WEFT_FAKE_ENTRY int cuCtxGetCurrent(void** context) {
-  *context = &controls();
+WEFT_FAKE_ENTRY int cuCtxGetCurrent(void** context) { return cuDevicePrimaryCtxRetain(context, currentGpu()); }
+
+WEFT_FAKE_ENTRY int cuCtxSetCurrent(void* context) {
+  currentGpu() = context != nullptr ? static_cast<int>(static_cast<char*>(context) - contexts.data()) : 0;
   return 0;
 }
-
-WEFT_FAKE_ENTRY int cuCtxSetCurrent(void* /*context*/) { return 0; }
 
 WEFT_FAKE_ENTRY int cuStreamCreate(void** stream, unsigned flags) {
   if (flags != 1) die("a blocking stream would wait for running kernels");

@@ -30,8 +30,23 @@ WEFT_FAKE_ENTRY int hipRuntimeGetVersion(int* version) {
 
 WEFT_FAKE_ENTRY int hipGetDevice(int* device) {
   constexpr int kNoDevice = 100;
-  *device = 0;
-  return controls().hasContext ? 0 : lastHipError = kNoDevice;
+  *device = currentGpu();
+  return controls().hasContext && gpuCount() > 0 ? 0 : lastHipError = kNoDevice;
+}
+
+WEFT_FAKE_ENTRY int hipSetDevice(int device) {
+  currentGpu() = device;
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int hipGetDeviceCount(int* count) {
+  *count = gpuCount();
+  return 0;
+}
+
+WEFT_FAKE_ENTRY int hipDeviceGetPCIBusId(char* text, int size, int device) {
+  writePciAddress(text, size, device);
+  return 0;
 }
 
 // An unknown pointer is an error before HIP 6, and of type zero from then on.
