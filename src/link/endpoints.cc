@@ -1,6 +1,8 @@
 #include "link/endpoints.h"
 
 #include <algorithm>
+#include <functional>
+#include <new>
 #include <utility>
 
 #include "base/try.h"
@@ -11,6 +13,10 @@ namespace {
 // The address of a peer that was given up while silent is never reinstated, so in the end the oldest must make room.
 constexpr size_t kMostRetired = 4096;
 
+bool overlap(std::span<const std::byte> one, std::span<const std::byte> other) {
+  return std::less()(one.data(), other.data() + other.size()) && std::less()(other.data(), one.data() + one.size());
+}
+
 }  // namespace
 
 void LaneEndpoint::close() {
@@ -18,6 +24,17 @@ void LaneEndpoint::close() {
   const fabric::Address address = endpoint_->address();
   endpoint_.reset();
   while (EndpointUser* user = users_.popFront()) user->onEndpointClosed(address);
+}
+
+void LaneEndpoint::removeAddressLater(fabric::PeerAddr peer) noexcept try {
+  orphanedAddresses_.push_back(peer);
+} catch (const std::bad_alloc&) {  // the address then stays until the endpoint closes
+}
+
+void LaneEndpoint::tick() {
+  if (!isOpen() || !orphanedPosts_.empty()) return;
+  for (const fabric::PeerAddr peer : orphanedAddresses_) endpoint_->removeAddress(peer);
+  orphanedAddresses_.clear();
 }
 
 Endpoints::Endpoints(const Setup& setup)
@@ -41,9 +58,16 @@ Result<std::shared_ptr<LaneEndpoint>> Endpoints::forLane(Direction direction, si
   return laneEndpoint;
 }
 
-void Endpoints::cancelOrphanedPosts() {
+void Endpoints::cancelOrphanedPosts(std::span<const std::byte> source) {
+  const auto readsIt = [&](const LanePost& post) { return overlap(post.source, source); };
   for (std::shared_ptr<LaneEndpoint>& shared : sharedOutbound_) {
-    if (shared && shared->hasOrphanedPosts()) std::exchange(shared, nullptr)->close();
+    if (shared && shared->orphanedPosts().find(readsIt) != nullptr) std::exchange(shared, nullptr)->close();
+  }
+}
+
+void Endpoints::tick() {
+  for (const std::shared_ptr<LaneEndpoint>& shared : sharedOutbound_) {
+    if (shared) shared->tick();
   }
 }
 

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/list.h"
@@ -24,6 +25,15 @@ class EndpointUser : public Interface, public base::Link<> {
   virtual void onEndpointClosed(const fabric::Address& address) = 0;
 };
 
+// A bulk post on a lane. It lives until its completion has come, even if the lane is dropped first.
+class LanePost : public fabric::Operation, public base::Link<> {
+ public:
+  std::span<const std::byte> source;
+};
+
+// The posts of dropped lanes that are still pending in their endpoint, and so may yet read their source.
+using OrphanedPosts = base::List<LanePost>;
+
 class LaneEndpoint {
  public:
   LaneEndpoint(std::unique_ptr<fabric::Endpoint> endpoint, size_t domain)
@@ -37,15 +47,17 @@ class LaneEndpoint {
   // For an inbound endpoint this is the fence: see fabric::Endpoint. Tells every user.
   void close();
 
-  // Orphaned posts are those of a dropped lane that are still pending here. They may yet read their source.
-  void markOrphanedPosts() { hasOrphanedPosts_ = true; }
-  [[nodiscard]] bool hasOrphanedPosts() const { return hasOrphanedPosts_; }
+  [[nodiscard]] OrphanedPosts& orphanedPosts() { return orphanedPosts_; }
+  // Removes the address once no orphaned post can be using it.
+  void removeAddressLater(fabric::PeerAddr peer) noexcept;
+  void tick();
 
  private:
   std::unique_ptr<fabric::Endpoint> endpoint_;
   size_t domain_;
   base::List<EndpointUser> users_;
-  bool hasOrphanedPosts_ = false;
+  OrphanedPosts orphanedPosts_;
+  std::vector<fabric::PeerAddr> orphanedAddresses_;
 };
 
 enum class Direction : uint8_t { Inbound, Outbound };
@@ -61,8 +73,10 @@ class Endpoints {
   Result<std::unique_ptr<fabric::Endpoint>> openInControlDomain(size_t nic);
   // Consecutive values of `workerHint` get different workers.
   Result<std::shared_ptr<LaneEndpoint>> forLane(Direction direction, size_t nic, size_t workerHint);
-  // Closes the shared endpoints that have orphaned posts, which is the only way to cancel those.
-  void cancelOrphanedPosts();
+  // Closes the shared endpoints in which an orphaned post reads from `source`, which is the only way to cancel one. The
+  // others stay open: a close makes every peer with a write under way fence, and fences would spread from host to host.
+  void cancelOrphanedPosts(std::span<const std::byte> source);
+  void tick();
 
   // tcp reconnects by itself. So if we close a lane's endpoint before its sender knows, the sender's writes could land
   // through a new endpoint that happens to get the old address. A retired address is given to no new endpoint.

@@ -23,8 +23,8 @@ Peer::Peer(DeviceState& device, PeerInfo own, uint64_t remoteDevice)
       outLanes_(device, *this, rails_, channel_, firstWorkerFor(handshake_.own())),
       inLanes_(device, *this, channel_, firstWorkerFor(handshake_.own())) {}
 
-void Peer::releaseSource(LaneMask pendingOn) {
-  device_.endpoints.cancelOrphanedPosts();
+void Peer::releaseSource(const fabric::LocalBuffer& source, LaneMask pendingOn) {
+  if (device_.endpoints.areShared()) device_.endpoints.cancelOrphanedPosts({source.data, source.bytes});
   if (pendingOn.any()) outLanes_.cancelPosts(pendingOn);
 }
 

@@ -56,9 +56,8 @@ class Peer final : public PeerBase {
   [[nodiscard]] OutLanes& outLanes() { return outLanes_; }
   [[nodiscard]] InLanes& inLanes() { return inLanes_; }
   // Makes a source buffer safe to free: on return, the provider reads it no more. `pendingOn` names the open lanes that
-  // have posts from it pending, and these are dropped. Posts on lanes that were dropped earlier need not be named:
-  // every shared endpoint that still holds such posts is closed, whichever peer they were for.
-  void releaseSource(LaneMask pendingOn = {});
+  // have posts from it pending, and these are dropped. Posts on lanes that were dropped earlier need not be named.
+  void releaseSource(const fabric::LocalBuffer& source, LaneMask pendingOn = {});
 
   // ---- Its health.
 

@@ -5,6 +5,7 @@
 
 #include "base/codec.h"
 #include "base/fault.h"
+#include "link/endpoints.h"
 #include "weft/interface.h"
 
 namespace weft::stats {
@@ -23,9 +24,9 @@ class PeerClient : public Interface {
   // After each tick, and at the end of each poll in which the peer was woken.
   virtual void service() {}
   // The lane's unconfirmed posts may have landed, may land yet, or may be lost; ignore their completions. A CloseLane
-  // has just been queued, so none lands after the peer has read a message that is sent from now on. This must not
-  // throw.
-  virtual void onOutLaneDropped(size_t /*lane*/) {}
+  // has just been queued, so none lands after the peer has read a message that is sent from now on. Move every pending
+  // one into `orphans`. This must not throw.
+  virtual void onOutLaneDropped(size_t /*lane*/, OrphanedPosts& /*orphans*/) {}
   // Nothing more lands from one of the peer's lanes. The immediate data of what did land may still be queued, or may be
   // lost.
   virtual void onInLaneClosed() {}

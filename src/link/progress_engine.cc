@@ -73,7 +73,7 @@ Handle ProgressEngine::handleFor(uint64_t listener) const {
 
 void ProgressEngine::deregister(fabric::MrHandle& mr) {
   WEFT_ASSERT(!mr.hasUsers(), "every request ends before its memory is deregistered");
-  device_.endpoints.cancelOrphanedPosts();
+  device_.endpoints.cancelOrphanedPosts({mr.memory().data, mr.memory().bytes});
   mrCache_.release(mr);
 }
 
@@ -141,6 +141,7 @@ void ProgressEngine::tick() {
   nextTickAt_ = now() + kTickInterval;
   pollBootstrap();
   readStatus();
+  device_.endpoints.tick();
   for (const auto& control : device_.controlEndpoints) {
     replaceIfDue(*control);
     control->tick(now());

@@ -39,7 +39,7 @@ Status Send::test(bool& done, int* sizes) {
 
 void Send::finish() {
   // Registered memory stays valid until it is deregistered. Other memory may be freed as soon as this send is tested.
-  if (source.mr == nullptr) sender.peer().releaseSource();
+  if (source.mr == nullptr) sender.peer().releaseSource(source);
   bulk = nullptr;
   sender.markFinished(*this);
 }

@@ -16,8 +16,9 @@ void TaggedSend::cancel() {
   Sender& owner = sender;
   link::LaneMask pendingOn;
   pendingOn[owner.lane_->id().index] = posted > completed;
+  const fabric::LocalBuffer source = send.source;
   owner.forget(*this);
-  owner.peer_.releaseSource(pendingOn);
+  owner.peer_.releaseSource(source, pendingOn);
 }
 
 void SentPiece::complete(const fabric::Completion& completion) {
@@ -134,8 +135,11 @@ void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion
 }
 
 // Those that have arrived finish in the next service, since this may be called while a caller is using them.
-void Sender::onOutLaneDropped(size_t /*lane*/) {
-  while (SentPiece* piece = inFlight_.popFront()) piece->message = nullptr;
+void Sender::onOutLaneDropped(size_t /*lane*/, link::OrphanedPosts& orphans) {
+  while (SentPiece* piece = inFlight_.popFront()) {
+    piece->message = nullptr;
+    orphans.pushBack(*piece);
+  }
   while (TaggedSend* message = messages_.front()) {
     message->completed = message->posted;
     (message->received ? arrived_ : stalled_).pushBack(*message);

@@ -33,7 +33,7 @@ struct TaggedSend final : p2p::BulkSend, base::Link<> {
   bool received = false;
 };
 
-struct SentPiece final : fabric::Operation, base::Link<> {
+struct SentPiece final : link::LanePost {
   SentPiece(SenderPools& home, TaggedSend& of) : pools(home), message(&of) {}
 
   void complete(const fabric::Completion& completion) override;
@@ -62,7 +62,7 @@ class Sender final : public link::PeerClient, public p2p::BulkSender {
   bool onMessage(uint8_t type, base::Reader& reader) override;
   void tick() override;
   void service() override;
-  void onOutLaneDropped(size_t lane) override;
+  void onOutLaneDropped(size_t lane, link::OrphanedPosts& orphans) override;
 
   bool on(const Ready& ready);
   bool on(const Received& received);

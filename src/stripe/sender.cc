@@ -175,10 +175,11 @@ void Sender::forget(Transfer& transfer) {
   lanes_.setBusy(!transfers_.empty());
 }
 
-void Sender::onOutLaneDropped(size_t lane) {
+void Sender::onOutLaneDropped(size_t lane, link::OrphanedPosts& orphans) {
   WEFT_ASSERT(!lanes_[lane].isOpen(), "a stripe is queried only after its lane has been fenced");
   meters_[lane].onDropped();
   while (Stripe* lost = inFlight_[lane].popFront()) {
+    orphans.pushBack(*lost);
     Transfer* transfer = std::exchange(lost->transfer, nullptr);
     if (transfer != nullptr && !peer_.failed()) query(*transfer, *lost);
   }
@@ -250,7 +251,7 @@ void Sender::cancel(Transfer& transfer) {
   for (size_t lane = 0; lane < lanes_.count(); ++lane) pendingOn[lane] = detachFrom(inFlight_[lane]);
   detachFrom(queried_);
   while (Stripe* stripe = transfer.written_.front()) stripes_.destroy(*stripe);
-  peer_.releaseSource(pendingOn);
+  peer_.releaseSource(transfer.source_, pendingOn);
   while (Stripe* stripe = toResend_.find([&](const Stripe& s) { return s.transfer == &transfer; })) {
     backlogBytes_ -= transfer.bytesOf(stripe->run);
     stripes_.destroy(*stripe);

@@ -67,7 +67,7 @@ class Transfer : public base::Link<>, public base::Link<InQueue> {
 };
 
 // A run of a transfer: in flight on a lane, written, queried, or waiting to be sent again.
-struct Stripe final : fabric::Operation, base::Link<> {
+struct Stripe final : link::LanePost {
   Stripe(Sender& owner, base::Pool<Stripe>& home, Transfer* of, const BlockRun& blocks)
       : sender(owner), pool(home), transfer(of), run(blocks) {}
 
@@ -101,7 +101,7 @@ class Sender : public link::PeerClient {
   bool onMessage(uint8_t type, base::Reader& reader) override;
   void tick() override;
   void service() override;
-  void onOutLaneDropped(size_t lane) override;
+  void onOutLaneDropped(size_t lane, link::OrphanedPosts& orphans) override;
 
   void query(Transfer& transfer, const Stripe& stripe) noexcept;
   void makeMeters();

@@ -14,6 +14,8 @@ constexpr Time kDeclinedPause = 10s;
 // lane gets through.
 constexpr Time kFirstTimeout = 2s;
 constexpr Time kLongestTimeout = 32s;
+// Without another rail, a fence gains little over the NIC's own retransmissions.
+constexpr int kRetransmissionsOnTheLastRail = 3;
 // Orphaned posts for a peer that is cut off can fill a shared endpoint's queue for good.
 constexpr Time kCloggedByOrphansAfter = 400ms;
 constexpr Time kRefusalIsStaleAfter = 150ms;
@@ -75,8 +77,9 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
   if (result != fabric::PostResult::Busy) {
     onFault("the provider refused to send", PendingPosts::Orphan);
   } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > kCloggedByOrphansAfter &&
-             endpoint_->hasOrphanedPosts()) {
-    lanes_.device_.endpoints.cancelOrphanedPosts();
+             !endpoint_->orphanedPosts().empty()) {
+    const std::shared_ptr<LaneEndpoint> endpoint = endpoint_;  // the close drops this lane too
+    endpoint->close();
   } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > timeout()) {
     onTimeout("no connection came about");
   } else {
@@ -101,14 +104,19 @@ void OutLane::checkProgress() {
 }
 
 Time OutLane::timeout() const {
-  const Time first = std::max(lanes_.device_.withinTimeout(kFirstTimeout, 2), kGapsOfAStall * usualGap_);
-  return base::Backoff::doubled(first, timeouts_, kLongestTimeout);
+  const DeviceState& device = lanes_.device_;
+  const Time first = std::max(device.withinTimeout(kFirstTimeout, 2), kGapsOfAStall * usualGap_);
+  const Time retransmissions = device.traits.retransmitsAfter *
+                               (lanes_.rails_.table().hasAlternativeTo(rail_) ? 1 : kRetransmissionsOnTheLastRail);
+  return std::max(base::Backoff::doubled(first, timeouts_, kLongestTimeout),
+                  device.withinTimeout(kFirstTimeout + retransmissions, 2));
 }
 
 void OutLane::onTimeout(std::string cause) {
   ++timeouts_;
   lanes_.rails_.tester().onStall(rail_);
-  onFault(std::move(cause), PendingPosts::Cancel);
+  // The receiver's fence gives the lane a new connection. If that hangs too, our own endpoint may be the cause.
+  onFault(std::move(cause), timeouts_ > 1 ? PendingPosts::Cancel : PendingPosts::Orphan);
 }
 
 void OutLane::onFault(std::string cause, PendingPosts pending) {
@@ -131,13 +139,14 @@ void OutLane::drop(PendingPosts pending) {
   if (!lanes_.device_.endpoints.areShared() || (!clean && pending == PendingPosts::Cancel)) {
     endpoint->close();
   } else if (!clean) {
-    endpoint->markOrphanedPosts();  // the peer's address stays inserted for them
+    endpoint->removeAddressLater(*peerAddr);
   } else if (peerAddr && endpoint->isOpen()) {
     if (lanes_.peer_.hasExited()) endpoint->get().markGone(*peerAddr);
     endpoint->get().removeAddress(*peerAddr);
   }
-  WEFT_ASSERT(clean || !endpoint->isOpen() || endpoint->hasOrphanedPosts(), "releaseSource finds every pending post");
-  lanes_.peer_.forEachClient([&](PeerClient& client) { client.onOutLaneDropped(id_.index); });
+  lanes_.peer_.forEachClient(
+      [&](PeerClient& client) { client.onOutLaneDropped(id_.index, endpoint->orphanedPosts()); });
+  WEFT_ASSERT(clean || !endpoint->orphanedPosts().empty(), "releaseSource finds the pending posts");
   lanes_.peer_.wake();
 }
 

@@ -34,11 +34,13 @@ class OutLane final : private EndpointUser {
   // While it is open: the domain whose regions its posts need.
   [[nodiscard]] size_t domain() const { return endpoint_->domain(); }
   // Both return true if the post is pending. Otherwise the lane is busy, or has been dropped.
-  bool write(const fabric::Buffer& source, const fabric::WriteTarget& target, fabric::Operation& operation) {
-    return notePost(endpoint_->get().write(*peerAddr_, source, target, operation));
+  bool write(const fabric::Buffer& source, const fabric::WriteTarget& target, LanePost& post) {
+    post.source = {source.data, source.bytes};
+    return notePost(endpoint_->get().write(*peerAddr_, source, target, post));
   }
-  bool sendTagged(const fabric::Buffer& source, uint64_t tag, fabric::Operation& operation) {
-    return notePost(endpoint_->get().sendTagged(*peerAddr_, source, tag, operation));
+  bool sendTagged(const fabric::Buffer& source, uint64_t tag, LanePost& post) {
+    post.source = {source.data, source.bytes};
+    return notePost(endpoint_->get().sendTagged(*peerAddr_, source, tag, post));
   }
   // Takes the completion of a pending post. True if it was delivered; otherwise the lane is dropped.
   bool noteCompletion(const fabric::Completion& completion, size_t bytes);
