@@ -101,6 +101,7 @@ include tests/fuzz/Makefile.inc
 include tests/fake_gpu/Makefile.inc
 include tests/functional/Makefile.inc
 include tests/standin/Makefile.inc
+include tests/efa/Makefile.inc
 include tests/cli/Makefile.inc
 include tests/gpu/Makefile.inc
 else

@@ -3,7 +3,7 @@
 
 build_packages=(g++ make autoconf automake libtool pkgconf
   libfabric-dev libhwloc-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev)
-test_packages=(catch2 librapidcheck-dev libopenmpi-dev openmpi-bin iproute2 nftables procps jq)
+test_packages=(catch2 librapidcheck-dev libibverbs-dev libopenmpi-dev openmpi-bin iproute2 nftables procps jq)
 
 source_dir=$PWD
 cores=$(nproc)

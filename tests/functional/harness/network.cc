@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "efa/control.h"
 #include "functional/harness/options.h"
 
 namespace weft::functional {
@@ -61,6 +62,18 @@ void findNeighbours(const Nics& nics, int hosts) {
     }
     close(asker);
   }
+}
+
+void withEmulatedLink(const Nic& nic, const std::function<void(efa::Link&)>& use) {
+  if (efa::emulator() != nullptr) efa::emulator()->withLink(nic.address, use);
+}
+
+// An EFA NIC has no carrier to lose, so all faults are silence to it.
+void setEmulatedFault(const Nic& nic, Fault fault, bool isCut) {
+  withEmulatedLink(nic, [&](efa::Link& link) {
+    link.losesIncoming = isCut;
+    if (fault != Fault::Deaf) link.losesOutgoing = isCut;
+  });
 }
 
 struct Descriptor {
@@ -170,6 +183,7 @@ void Network::plugIn() const {
         text("link set ", switchPort(nic), " master switch", segment, " up\nlink show ", switchPort(nic), "\n");
     carriers += text("link show ", name, "\n");
     if (mbits > 0) shapes += shaping(nic, mbits);
+    withEmulatedLink(nics_[nic], [&](efa::Link& link) { link = {.mbits = nics_[nic].mbits}; });
   }
   shell(batch("ip", hostSide) + batch("tc", shapes));
   onSwitches(batch("ip", switchSide));
@@ -215,6 +229,7 @@ std::string Network::switchPort(size_t nic) const { return switchPortName(host_,
 
 void Network::cut(size_t nic, Fault fault) const {
   trace(text("cutting ", nics_[nic].name));
+  setEmulatedFault(nics_[nic], fault, true);
   switch (fault) {
     case Fault::NoCarrier:
       return onSwitches(text("ip link set ", switchPort(nic), " down"));
@@ -229,6 +244,7 @@ void Network::cut(size_t nic, Fault fault) const {
 
 void Network::heal(size_t nic, Fault fault) const {
   trace(text("healing ", nics_[nic].name));
+  setEmulatedFault(nics_[nic], fault, false);
   switch (fault) {
     case Fault::NoCarrier:
       return onSwitches(text("ip link set ", switchPort(nic), " up"));
@@ -241,7 +257,10 @@ void Network::heal(size_t nic, Fault fault) const {
   }
 }
 
-void Network::shape(size_t nic, int mbits) const { shell(batch("tc", shaping(nic, mbits))); }
+void Network::shape(size_t nic, int mbits) const {
+  shell(batch("tc", shaping(nic, mbits)));
+  withEmulatedLink(nics_[nic], [&](efa::Link& link) { link.mbits = mbits; });
+}
 
 std::string Network::shaping(size_t nic, int mbits) const {
   return text("qdisc replace dev ", nics_[nic].name, " root tbf rate ", mbits, "mbit burst 128k latency 20ms\n");
@@ -258,6 +277,7 @@ Traffic Network::traffic(size_t nic) const {
   }
   std::fclose(table);
   CHECK(found);
+  withEmulatedLink(nics_[nic], [&](const efa::Link& link) { traffic = {link.receivedBytes, link.sentBytes}; });
   if (nic >= trafficBefore_.size()) return traffic;
   return {traffic.received - trafficBefore_[nic].received, traffic.sent - trafficBefore_[nic].sent};
 }

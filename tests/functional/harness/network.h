@@ -4,6 +4,8 @@
 // In the guest of tests/verbs, each NIC also has a Soft-RoCE device. Those work only in the first namespace, so there
 // the hosts share it, a NIC's name ends in that of its host, and one test runs at a time. The kernel can hang if
 // such a device goes while a connection closes, so links and switches stay for the next test.
+//
+// Under the emulator of tests/efa, each rail also has an EFA NIC. Cuts, rates and counters then concern that too.
 #pragma once
 
 #include <cstdint>

@@ -2,10 +2,12 @@
 #include <cstring>
 #include <deque>
 
+#include "efa/control.h"
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
 #include "functional/harness/transfer.h"
 #include "functional/scenarios/scenario.h"
+#include "functional/scenarios/stream.h"
 
 namespace weft::functional {
 namespace {
@@ -149,6 +151,53 @@ void abortsAndExits(Rank& self, PeerState state) {
   peer.awaitExit();  // the aborter's namespace must refuse the peer's connects, and it ends with this rank
 }
 
+// The peer falls silent with posts to it in the NICs. Traffic with a third rank, which shares those NICs, goes on.
+void abortsBesideOtherTraffic(Rank& self) {
+  constexpr Seconds kDeviceTimeout = 15;  // a close that waits for this pauses the traffic for longer than may pass
+  const Network network(self, rails(self, 2, kSlowMbits));
+  if (efa::emulator() != nullptr) efa::emulator()->setDeviceTimeout(kDeviceTimeout);
+  if (self.index() == Peer) {
+    Channels channels = openChannels(self);
+    for (size_t rail = 0; rail < 2; ++rail) network.cut(rail, Fault::Silent);
+    self.tell(Aborter);
+    self.hear(Aborter);
+    for (size_t rail = 0; rail < 2; ++rail) network.heal(rail, Fault::Silent);
+    checkAbortedByPeer(channels);
+    return self.tell(Aborter);
+  }
+  const int other = self.index() == Aborter ? Controller : Aborter;
+  std::array comms = {connectRanks(self, Controller, Aborter), connectRanks(self, Aborter, Controller)};
+  const Messages batch = messagesOf({8, 100'000});
+  Stream in(comms.at(static_cast<size_t>(other)), batch);
+  const Stream out(comms.at(static_cast<size_t>(self.index())), batch);
+  const auto checkUndisturbed = [&](const auto& disturbance) {
+    const Log log;
+    in.awaitFlow();
+    disturbance();
+    checkPromise("the other traffic paused for", in.awaitFlow(), 0.5);
+    CHECK_EQ(log.warnings({hostName(other)}).size(), 0);
+  };
+  if (self.index() == Controller) {
+    self.hear(Aborter);
+    checkUndisturbed([&] { self.hear(Aborter); });
+    return self.tell(Aborter);
+  }
+  Channels channels = openChannels(self);
+  self.hear(Peer);
+  self.tell(Controller);
+  checkUndisturbed([&] {
+    const Seconds start = now();
+    abortAll(channels);
+    checkPromise("aborting took", now() - start, 2);
+    sleepFor(1.5);  // lanes that are given up later must not hold it up either
+    self.tell(Controller);
+  });
+  self.hear(Controller);
+  self.tell(Peer);
+  self.hear(Peer);
+  checkUntouched(channels);
+}
+
 }  // namespace
 
 void addAbortScenarios(Scenarios& scenarios) {
@@ -160,6 +209,7 @@ void addAbortScenarios(Scenarios& scenarios) {
   add("peer-stopped", abortsAndLivesOn, PeerState::Stopped);
   add("exit-peer-stopped", abortsAndExits, PeerState::Stopped);
   add("exit-peer-gone", abortsAndExits, PeerState::Gone);
+  scenarios.push_back({"abort/beside-other-traffic", 3, AnyProtocol, abortsBesideOtherTraffic});
 }
 
 }  // namespace weft::functional

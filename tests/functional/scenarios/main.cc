@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "efa/control.h"
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
 #include "functional/scenarios/scenario.h"
@@ -123,6 +124,7 @@ void applySettings(const ModeSettings& settings) {
   close_range(STDERR_FILENO + 1, ~0U, 0);
   isolateNetwork();
   applySettings(run.settings);
+  if (efa::emulator() != nullptr) efa::emulator()->startFabric();
 
   SharedMail mail(run.scenario->ranks);
   pid_t first = 0;
@@ -236,8 +238,8 @@ int main(int argc, char** argv) {
         addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios, addWayScenarios}) {
     add(scenarios);
   }
-  for (const auto add :
-       {addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios, addSoundRailScenarios, addSoakScenarios})
+  for (const auto add : {addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios, addSoundRailScenarios,
+                         addSoakScenarios, addEfaScenarios})
     add(scenarios);
   std::vector<Run> runs = selectRuns(scenarios, options);
   if (!options.list) return runAll(runs, options);

@@ -5,11 +5,13 @@
 #include <cstdlib>
 #include <deque>
 
+#include "efa/control.h"
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
 #include "functional/harness/transfer.h"
 #include "functional/scenarios/process.h"
 #include "functional/scenarios/scenario.h"
+#include "functional/scenarios/stream.h"
 
 namespace weft::functional {
 namespace {
@@ -111,6 +113,44 @@ void reportsAPeerKilledInMidTransfer(Rank& self) {
   checkPromise("death reported after", now() - start, kDeathNoticed);
   checkFailureSticks(ring.out);
   log.checkOnlyWarning({hostName(1)});
+}
+
+// Both others are sending to rank 2 and receiving from it. What they send each other must not notice.
+void outlivesOnePeerOfTwo(Rank& self) {
+  constexpr int kVictim = 2;
+  const Network network(self, rails(self, 2, 4 * kSlowestMbits));
+  std::deque<Comm> doomed;
+  for (int survivor = 0; survivor < kVictim; ++survivor) {
+    if (self.index() != survivor && self.index() != kVictim) continue;
+    doomed.push_back(connectRanks(self, survivor, kVictim));
+    doomed.push_back(connectRanks(self, kVictim, survivor));
+  }
+  self.barrier();
+  if (self.index() == kVictim) {
+    const std::deque<LargeRequests> requests(doomed.begin(), doomed.end());
+    sendPid(self);
+    waitToBeKilled();
+  }
+  const int other = 1 - self.index();
+  std::array comms = {connectRanks(self, 0, 1), connectRanks(self, 1, 0)};
+  const Messages batch = messagesOf({8, 200'000});
+  Stream in(comms.at(static_cast<size_t>(other)), batch);
+  const Stream out(comms.at(static_cast<size_t>(self.index())), batch);
+  const Log log;
+  {
+    std::deque<LargeRequests> requests(doomed.begin(), doomed.end());
+    CHECK_OK(requests.front().requests[0].wait());
+    self.tell(other);
+    self.hear(other);
+    if (self.index() == 0) RankProcess(self, kVictim).kill();
+    for (LargeRequests& open : requests) open.awaitFailure();
+  }
+  doomed.clear();
+  in.awaitFlow();
+  CHECK_EQ(log.warnings({hostName(kVictim)}).size(), 1);
+  CHECK_EQ(log.warnings({hostName(other)}).size(), 0);
+  self.tell(other);
+  self.hear(other);
 }
 
 void reportsAPeerKilledBeforeConnect(Rank& self) {
@@ -272,7 +312,10 @@ void neverGivesUpOnALivePeer(Rank& self) {
   log.checkNoWarning();
 }
 
-size_t largestEager() { return variable("STANDIN") == "efa-direct" ? 8 * kKiB : kEagerLimit; }
+// On efa-direct an eager message is one packet.
+size_t largestEager() {
+  return efa::emulator() != nullptr || variable("STANDIN") == "efa-direct" ? 8 * kKiB : kEagerLimit;
+}
 
 // The link is slow, so the last messages are still under way when the sender is told that they were sent.
 void deliversAfterACleanExit(Rank& self, bool closesFirst) {
@@ -348,6 +391,7 @@ void addNoHangScenarios(Scenarios& scenarios) {
       "killed-while-idle", AnyProtocol, [](Rank& self) { reportsAKilledPeerToAReceiver(self, false); }, 3);
   add(
       "killed-leaving-a-child", AnyMode, [](Rank& self) { reportsAKilledPeerToAReceiver(self, true); }, 3);
+  add("killed-among-three", AnyProtocol, outlivesOnePeerOfTwo, 3);
   add("exit-after-a-flood", Rdma, reportsNoMoreAsSentThanAnExitDelivers);
   add("heartbeats-behind-data", Rdma, countsDataAsLiveness);
   add("exit-after-closing", AnyMode, [](Rank& self) { deliversAfterACleanExit(self, true); });

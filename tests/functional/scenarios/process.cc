@@ -8,12 +8,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
 
+#include "efa/control.h"
 #include "functional/scenarios/scenario.h"
 
 namespace weft::functional {
@@ -140,8 +142,18 @@ uint16_t bootstrapPort(const Handle& handle) {
 }
 
 void RankProcess::stop() const {
-  CHECK_EQ(::kill(process_, SIGSTOP), 0);
-  awaitStop();
+  const auto stopIt = [&] {
+    CHECK_EQ(::kill(process_, SIGSTOP), 0);
+    awaitStop();
+  };
+  if (efa::emulator() == nullptr) return stopIt();
+  efa::emulator()->whilePaused([&] {
+    stopIt();
+    waitFor("all its threads to stop", [&] {
+      return std::ranges::all_of(numbersIn(text("/proc/", process_, "/task").c_str()),
+                                 [](pid_t thread) { return stateOf(thread) == 'T'; });
+    });
+  });
 }
 
 void RankProcess::awaitStop() const {

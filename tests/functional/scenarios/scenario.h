@@ -69,6 +69,8 @@ void addCollNetSharingScenarios(Scenarios& scenarios);
 void addCollNetLossScenarios(Scenarios& scenarios);
 // None, unless tests/standin/run has started the program.
 void addGpuScenarios(Scenarios& scenarios);
+// None, unless tests/efa/run has.
+void addEfaScenarios(Scenarios& scenarios);
 
 // Lets rank 0 stop, resume or kill another rank's process.
 class RankProcess {

@@ -1,0 +1,116 @@
+// What only the emulated EFA NICs can show: outages that outlast a NIC's retries, and the memory that a rank pins.
+#include <cstdlib>
+
+#include "efa/control.h"
+#include "functional/harness/options.h"
+#include "functional/scenarios/stream_job.h"
+
+namespace weft::functional {
+namespace {
+
+constexpr Seconds kShortDeviceTimeout = 0.5;
+
+size_t emulatedNics() {
+  return static_cast<size_t>(std::max(1, std::atoi(text(variable("EFA_EMULATOR_NICS")).c_str())));
+}
+
+// What the NICs at the two ends of the first rail have given up.
+uint64_t timeoutsOnFirstRail() {
+  uint64_t timeouts = 0;
+  for (int host = 0; host < 2; ++host) {
+    efa::emulator()->withLink(railAddress(host, 0), [&](const efa::Link& link) { timeouts += link.timeouts; });
+  }
+  return timeouts;
+}
+
+void outlastTheDevice(Rank& self, StreamJob& job, const Cable& cable) {
+  const uint64_t before = self.broadcast(timeoutsOnFirstRail());
+  job.cut(cable);
+  waitFor("a NIC to give up", [&] { return timeoutsOnFirstRail() > before; });
+  sleepFor(2 * kShortDeviceTimeout);
+}
+
+// Afterwards the first rail has to carry the job alone, in both directions.
+void healsAfterOutages(Rank& self, const std::vector<Cable>& outages) {
+  efa::emulator()->setDeviceTimeout(kShortDeviceTimeout);
+  const size_t nics = emulatedNics();
+  StreamJob job(self, static_cast<int>(nics));
+  job.startTraffic();
+  for (const Cable& cable : outages) {
+    outlastTheDevice(self, job, cable);
+    if (&cable == &outages.back()) break;
+    job.heal(cable);
+    sleepFor(0.3);
+  }
+  if (nics > 1) job.awaitFlow();
+  // Only RDMA uses more than one rail at a time.
+  if (nics == 1 || variable("WEFT_PROTOCOL") == "rdma") {
+    job.regainRail(outages.back());
+  } else {
+    job.heal(outages.back());
+  }
+  for (size_t rail = 1; rail < nics; ++rail) job.network().cut(rail, Fault::Silent);
+  self.barrier();
+  job.awaitFlow();
+  job.stopTraffic();
+}
+
+// Short outages end before the NIC gives up, so what Weft has written off still lands.
+void survivesShortOutages(Rank& self) {
+  efa::emulator()->setDeviceTimeout(kShortDeviceTimeout);
+  StreamJob job(self, static_cast<int>(emulatedNics()));
+  job.startTraffic();
+  for (int flap = 0; flap < 10; ++flap) {
+    const Cable cable{flap % 2, 0, flap % 3 == 0 ? Fault::Deaf : Fault::Silent};
+    job.cut(cable);
+    sleepFor(kShortDeviceTimeout * (flap + 1) / 8);
+    job.heal(cable);
+    sleepFor(0.1 * (flap % 4));
+  }
+  job.awaitFlow();
+  job.stopTraffic();
+}
+
+// The figures include the test's own buffers, which are a few MiB on each NIC.
+void pinsLittleMemory(Rank& self) {
+  constexpr size_t kMostMebibytes = 300;
+  const auto check = [](const char* when) {
+    const size_t mebibytes = efa::emulator()->peakPinnedBytes() / kMiB;
+    note(text("most pinned ", when, ": ", mebibytes, " MiB"));
+    CHECK(mebibytes > 0 && mebibytes < kMostMebibytes);
+  };
+  efa::emulator()->setDeviceTimeout(kShortDeviceTimeout);
+  const Network network(self, rails(self, static_cast<int>(emulatedNics()), kStreamMbits));
+  Ring ring(self);
+  for (int round = 0; round < 3; ++round) circulate(ring);
+  check("under traffic");
+
+  Transfer sends(ring.out, mixedMessages());
+  Transfer receives(ring.in, mixedMessages());
+  receives.post();
+  sends.post();
+  if (self.index() == 1) network.cut(0, Fault::Silent);
+  repeatFor(3 * kShortDeviceTimeout, [&] { return sends.step() || receives.step(); });
+  if (self.index() == 1) network.heal(0, Fault::Silent);
+  finishTogether({&sends, &receives});
+  circulate(ring);
+  check("after an outage");
+  self.barrier();
+}
+
+}  // namespace
+
+void addEfaScenarios(Scenarios& scenarios) {
+  if (efa::emulator() == nullptr) return;
+  const auto addOutages = [&](const char* name, const std::vector<Cable>& outages) {
+    scenarios.push_back(
+        {text("efa/outage/", name), 2, AnyProtocol, [=](Rank& self) { healsAfterOutages(self, outages); }});
+  };
+  addOutages("silent", {{1, 0, Fault::Silent}});
+  addOutages("one-way", {{0, 0, Fault::Deaf}});
+  addOutages("flapping", {{0, 0, Fault::Silent}, {1, 0, Fault::Deaf}, {1, 0, Fault::Silent}});
+  scenarios.push_back({"efa/outage/short", 2, AnyProtocol, survivesShortOutages});
+  scenarios.push_back({"efa/pinned-memory", 2, AnyProtocol, pinsLittleMemory});
+}
+
+}  // namespace weft::functional
