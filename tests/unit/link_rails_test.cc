@@ -115,9 +115,9 @@ TEST_CASE("a rail that only waits out its hold-down is preferred to one that los
       return packet.nic == 0 && packet.bytes.size() > 180 && ++probes % 20 == 0;
     });
   };
-  link.a.rails.tester().onDamage(0, 1);
+  link.b.rails.tester().onDamage(0, 1);
   link.run(3s);
-  REQUIRE(rails.fault(0) == RailFault::Lossy);
+  REQUIRE(rails.faultAtPeer(0) == RailFault::Lossy);
   link.a.rails.tester().onDamage(1, 1);
   link.run(2500ms);
   CHECK(link.a.state(1) == RailState::Suspect);
@@ -126,10 +126,11 @@ TEST_CASE("a rail that only waits out its hold-down is preferred to one that los
 }
 
 // Runs the test on trains that take as long as `timeFor` says.
-SpeedTest timeTrains(const std::function<Time(size_t bytes)>& timeFor) {
+SpeedTest timeTrains(const std::function<Time(size_t bytes)>& timeFor, bool isReadAtOnce = false) {
   SpeedTest test;
   for (int train = 0; train < 100 && test.outcome() == SpeedTest::Outcome::Open; ++train) {
-    test.add(test.trainBytes(), timeFor(test.trainBytes()));
+    const Time taken = timeFor(test.trainBytes());
+    test.add(test.trainBytes(), isReadAtOnce ? 10us : taken, taken);
   }
   return test;
 }
@@ -140,6 +141,12 @@ TEST_CASE("trains measure a slow link, but not a process that waits for a CPU") 
   CHECK(slow.bestRate() == Approx(1e6));
   CHECK(timeTrains([](size_t) { return Time(4ms); }).outcome() == SpeedTest::Outcome::Unsteady);
   CHECK(timeTrains([](size_t) { return Time(100us); }).outcome() == SpeedTest::Outcome::TooFastToTime);
+}
+
+TEST_CASE("a peer that reads whole trains at once does not make a slow link look fast") {
+  const SpeedTest test = timeTrains([](size_t bytes) { return static_cast<int64_t>(bytes) * 1us; }, true);
+  CHECK(test.outcome() == SpeedTest::Outcome::TooFastToTime);
+  CHECK(test.bestRate() <= Approx(2e6));
 }
 
 TEST_CASE("total silence blames no rail, until the others are back without it") {

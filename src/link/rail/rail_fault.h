@@ -16,6 +16,7 @@ struct Finding {
   size_t failingMtu = 0;
   double rate = 0;  // these two with Slow, in bytes per second
   double otherRate = 0;
+  bool isUnsure = false;  // the trains were unsteady, as on a busy host: Slow may be wrong, and so may None
 };
 
 }  // namespace weft::link

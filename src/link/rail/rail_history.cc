@@ -17,6 +17,8 @@ constexpr Time kUrgentRetestPause = 250ms;
 constexpr Time kLongestRetestPause = 8s;
 constexpr unsigned kOutagesOfAFlap = 2;
 constexpr unsigned kEvidenceInACrowd = 4;  // times as much
+constexpr unsigned kUnsureFindings = 2;
+constexpr Time kTimeForOwnFinding = 3s;
 
 std::string describeFinding(const Finding& finding) {
   switch (finding.fault) {
@@ -98,7 +100,9 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
   record.hadGrayFault |= isGray(finding.fault);
   rails_.setFault(rail, finding.fault);
   const bool mayBeCongestion = crowded && (finding.fault == RailFault::Lossy || finding.fault == RailFault::Slow);
-  const bool isCertain = !mayBeCongestion || record.findings + 1 >= kEvidenceInACrowd;
+  const bool isCertain = record.findings + 1 >= (mayBeCongestion    ? kEvidenceInACrowd
+                                                 : finding.isUnsure ? kUnsureFindings
+                                                                    : 1);
   if (finding.fault > RailFault::Flapping) {
     const unsigned doublings = isCertain ? record.findings : 0;
     record.foundAt = device_.now();
@@ -113,7 +117,11 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
 
 // What looks like loss or flapping to the peer may be a fault in our direction, which we can name better.
 void RailHistory::onFoundByPeer(size_t rail, const Finding& finding) {
-  if (finding.fault >= RailFault::Slow) warn(rail, finding);
+  std::optional<Time>& since = records_[rail].grayAtPeerSince;
+  if (!isGray(finding.fault)) return since.reset();
+  if (!since) since = device_.now();
+  const bool hasNoBetterName = rails_.isUp(rail) && device_.now() - *since > kTimeForOwnFinding;
+  if (finding.fault >= RailFault::Slow || hasNoBetterName) warn(rail, finding);
 }
 
 void RailHistory::onSkipped(size_t rail) {

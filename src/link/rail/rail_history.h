@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "link/rail/rail_table.h"
@@ -27,6 +28,7 @@ class RailHistory {
   void onOutageEnded(size_t rail, bool crowded);
   // Among many senders, congestion looks like loss or slowness. So if `crowded`, those must be found again and again.
   void onFound(size_t rail, const Finding& finding, bool crowded = false);
+  // With each of the peer's heartbeats.
   void onFoundByPeer(size_t rail, const Finding& finding);
   void onSkipped(size_t rail);
 
@@ -53,6 +55,7 @@ class RailHistory {
     Finding latest;
     Time foundAt{};
     Time retestPause{};
+    std::optional<Time> grayAtPeerSince;
   };
 
   void confirm(size_t rail);

@@ -131,7 +131,7 @@ std::optional<Finding> RailTest::onArrived() {
       return afterLoss();
     case Stage::Speed:
     case Stage::OtherSpeed:
-      speed_.add(train_.bytes(), train_.duration());
+      speed_.add(train_.bytes(), train_.duration(), std::max(train_.duration(), device_.clock.exactNow() - trainAt_));
       return speed_.outcome() != SpeedTest::Outcome::Open ? afterSpeed() : std::nullopt;
     case Stage::HoldDown:
       return holdDown();
@@ -193,14 +193,15 @@ std::optional<Finding> RailTest::afterSpeed() {
   const double otherDataRate = dataRate(other_, otherDeliveredBefore_);
   if (stage_ == Stage::OtherSpeed) {
     const double claimed = context_.rails.speedMbps(other_) * 1e6 / 8;
+    mayBeSlow_ = (std::min(speed_.bestRate(), claimed) + otherDataRate) * claimedShare() > kTimesTooSlow * rate_;
     return compareWith(std::min(speed_.worstRate(), claimed) + otherDataRate);
   }
   // A busy host makes trains unsteady, but it does not hold up every short one.
   constexpr double kLeastRateOfABusyHost = 12e6;
   if (speed_.outcome() == SpeedTest::Outcome::TooFastToTime) return compareWith(0);
-  const bool isUnsteady = speed_.outcome() == SpeedTest::Outcome::Unsteady && isConclusive();
-  if (isUnsteady && speed_.middleRate() > kLeastRateOfABusyHost) return compareWith(0);
-  rate_ = (isUnsteady ? speed_.middleRate() : speed_.bestRate()) + dataRate(rail_, deliveredBefore_);
+  wasUnsteady_ = speed_.outcome() == SpeedTest::Outcome::Unsteady && isConclusive();
+  if (wasUnsteady_ && speed_.middleRate() > kLeastRateOfABusyHost) return compareWith(0);
+  rate_ = (wasUnsteady_ ? speed_.middleRate() : speed_.bestRate()) + dataRate(rail_, deliveredBefore_);
   if (otherDataRate > kTimesTooSlow * rate_) return compareWith(otherDataRate);
   enter(Stage::OtherSpeed);
   return std::nullopt;
@@ -211,14 +212,18 @@ double RailTest::dataRate(size_t rail, uint64_t bytesBefore) const {
   return static_cast<double>(context_.rails.counters(rail).deliveredBytes - bytesBefore) / seconds(span);
 }
 
+// A rail that says that it is slower than the other may be so.
+double RailTest::claimedShare() const {
+  return std::min(1.0, (context_.rails.speedMbps(rail_) + 1.0) / (context_.rails.speedMbps(other_) + 1.0));
+}
+
 // `otherRate` is zero if it is not known.
 std::optional<Finding> RailTest::compareWith(double otherRate) {
   RailTable& rails = context_.rails;
-  // A rail that says that it is slower may be so.
-  const double share = std::min(1.0, (rails.speedMbps(rail_) + 1.0) / (rails.speedMbps(other_) + 1.0));
-  if (otherRate * share > kTimesTooSlow * rate_) {
-    return Finding{.fault = RailFault::Slow, .rate = rate_, .otherRate = otherRate};
+  if (otherRate * claimedShare() > kTimesTooSlow * rate_) {
+    return Finding{.fault = RailFault::Slow, .rate = rate_, .otherRate = otherRate, .isUnsure = wasUnsteady_};
   }
+  mayBeSlow_ |= otherRate * claimedShare() > kTimesTooSlowForControl * rate_;
   if (otherRate > kTimesTooSlowForControl * rate_ && rails.isInUse(other_)) rails.preferForControl(other_);
   enter(Stage::HoldDown);
   return holdDown();
@@ -227,7 +232,7 @@ std::optional<Finding> RailTest::compareWith(double otherRate) {
 std::optional<Finding> RailTest::holdDown() {
   // With no rail up, there is nothing better to hold it down for.
   if (device_.now() - startedAt_ >= holdDown_ || context_.rails.isUp(rail_) || !context_.rails.anyUp())
-    return Finding{};
+    return Finding{.isUnsure = mayBeSlow_};
   nextTrainAt_ = device_.now() + std::clamp<Time>((device_.now() - stageAt_) / 500, 1ms, kLongestProbePause);
   return std::nullopt;
 }

@@ -37,6 +37,7 @@ class RailTest {
   // Returns the result once there is one.
   std::optional<Finding> advance(const PacketHeader& header);
   [[nodiscard]] bool mayLeaveADeadConnection() const { return ownPath_.connectedAt() && !train_.hasArrived(); }
+  [[nodiscard]] bool sharesConnection() const { return ownPath_.tx() == nullptr; }  // with the heartbeats
   [[nodiscard]] bool isInHoldDown() const { return stage_ == Stage::HoldDown; }
   // Whether many probes in a row have passed.
   [[nodiscard]] bool hasLookedSound() const { return hasLookedSound_; }
@@ -65,6 +66,7 @@ class RailTest {
   std::optional<Finding> compareWith(double otherRate);
   std::optional<Finding> holdDown();
   [[nodiscard]] Finding lossOrSlowness() const;
+  [[nodiscard]] double claimedShare() const;
   [[nodiscard]] size_t nextMtu() const;
   [[nodiscard]] size_t probeBytes(size_t mtu) const;
   [[nodiscard]] size_t currentRail() const { return stage_ == Stage::OtherSpeed ? other_ : rail_; }
@@ -94,6 +96,8 @@ class RailTest {
 
   SpeedTest speed_;
   double rate_ = 0;
+  bool wasUnsteady_ = false;
+  bool mayBeSlow_ = false;  // though it has passed
   size_t other_ = 0;
   uint64_t deliveredBefore_ = 0;  // these two when the stage began
   uint64_t otherDeliveredBefore_ = 0;

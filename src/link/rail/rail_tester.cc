@@ -12,6 +12,7 @@ constexpr Time kLeastExtraStallTime = 200ms;
 constexpr Time kMostExtraStallTime = 1600ms;
 constexpr Time kExtraStallTimeLasts = 30s;
 constexpr Time kTestsForgottenAfter = 10s;
+constexpr unsigned kMostUnsurePasses = 6;
 constexpr double kSuspiciousRateRatio = 4;
 
 }  // namespace
@@ -68,7 +69,8 @@ void RailTester::onEcho(const ProbeEcho& echo) {
 void RailTester::onSilent(size_t rail, bool hasCarrier) {
   Record& record = records_[rail];
   if (testing_[rail] && record.test->hasLookedSound()) history_.onLookedSound(rail);
-  const std::optional<Finding> finding = testing_[rail] && hasCarrier ? record.test->sizeUnderTest() : std::nullopt;
+  const bool mayBeTheProbe = testing_[rail] && hasCarrier && record.test->sharesConnection();
+  const std::optional<Finding> finding = mayBeTheProbe ? record.test->sizeUnderTest() : std::nullopt;
   stop(rail);
   record.stalled = false;
   const size_t mtu = finding.value_or(Finding{}).failingMtu;
@@ -104,7 +106,9 @@ void RailTester::testIfWorse() {
     return rails_.avoidForControl(*rail, verdict == WaitWatch::Verdict::MuchWorse);
   }
   for (size_t other = 0; other < rails_.count() && mayStart; ++other) {
-    if (keepsSeemingSlow(other)) testInUse(other);
+    // A rail that may be slow has mostly lost its traffic, which would have raised the next suspicion.
+    const unsigned unsurePasses = records_[other].unsurePasses;
+    if (keepsSeemingSlow(other) || (unsurePasses > 0 && unsurePasses < kMostUnsurePasses)) testInUse(other);
   }
 }
 
@@ -163,7 +167,7 @@ void RailTester::advance(const PacketHeader& header) {
     if (testing_[rail]) rails_.setHeldDown(rail, records_[rail].test->isInHoldDown());
     if (!finding) continue;
     if (finding->fault == RailFault::None) {
-      onPassed(rail);
+      onPassed(rail, finding->isUnsure);
     } else if (!records_[rail].test->isConclusive()) {
       takeOut(rail);
     } else {
@@ -172,8 +176,9 @@ void RailTester::advance(const PacketHeader& header) {
   }
 }
 
-void RailTester::onPassed(size_t rail) {
+void RailTester::onPassed(size_t rail, bool isUnsure) {
   Record& record = records_[rail];
+  record.unsurePasses = isUnsure ? record.unsurePasses + 1 : 0;
   stop(rail);
   if (rails_.isUp(rail)) return;
   if (std::exchange(record.stalled, false)) {
@@ -191,6 +196,7 @@ void RailTester::onFailed(size_t rail, const Finding& finding) {
   Record& record = records_[rail];
   if (rails_.fault(rail) == RailFault::None) waits_ = laneWaits_ = {};
   record.testsInUse.reset();
+  record.unsurePasses = 0;
   record.extraStallTime = {};
   record.stalled = false;
   takeOut(rail);

@@ -52,6 +52,7 @@ class RailTester {
     Time extraStallTime{};  // earned by stalls for which its test found no cause
     Time extraStallTimeAt{};
     size_t silencedByMtu = 0;
+    unsigned unsurePasses = 0;  // in a row
     base::Backoff testsInUse{1s, 32s};
   };
 
@@ -64,7 +65,7 @@ class RailTester {
   [[nodiscard]] bool seemsSlow(size_t rail) const;
   void start(size_t rail);
   void stop(size_t rail);
-  void onPassed(size_t rail);
+  void onPassed(size_t rail, bool isUnsure);
   void onFailed(size_t rail, const Finding& finding);
 
   DeviceState& device_;

@@ -48,7 +48,8 @@ void Rails::readReports(const Heartbeat& heartbeat) {
       if (faulty.from == path.remote && faulty.to == path.local) blamed = &faulty;
     }
     table_.setFaultAtPeer(rail, blamed != nullptr ? std::optional(blamed->fault) : std::nullopt);
-    if (blamed != nullptr) history_.onFoundByPeer(rail, {blamed->fault, blamed->passingMtu, blamed->failingMtu});
+    history_.onFoundByPeer(
+        rail, blamed != nullptr ? Finding{blamed->fault, blamed->passingMtu, blamed->failingMtu} : Finding{});
     const uint32_t damaged = rail < heartbeat.echoes.size() ? heartbeat.echoes[rail].damaged : 0;
     if (damaged <= damagedPackets_[rail]) continue;
     tester_.onDamage(rail, damaged - std::exchange(damagedPackets_[rail], damaged));

@@ -28,11 +28,16 @@ class SpeedTest {
   [[nodiscard]] double middleRate() const { return rates_[0] + rates_[1] + rates_[2] - bestRate() - worstRate(); }
   [[nodiscard]] double worstRate() const { return std::ranges::min(rates_); }
 
-  void add(size_t bytes, Time duration) {
+  // `duration` is the peer's figure, and `elapsed` our own from the first post to the last echo.
+  void add(size_t bytes, Time duration, Time elapsed) {
     const double rate = static_cast<double>(bytes) / seconds(duration);
     if (duration < kLongEnough) {
-      rates_.fill(rate);
-      if (bytes_ == kMostBytes && (++fastest_ == kFastestTrains || !isThorough_)) outcome_ = Outcome::TooFastToTime;
+      // A peer that waited for a CPU reads a whole train at once, however slowly it came.
+      const double credible = std::min(rate, 2 * static_cast<double>(bytes) / seconds(elapsed));
+      rates_.fill(fastest_ > 0 ? std::max(credible, worstRate()) : credible);
+      const bool peerIsBusy = bytes_ >= kMostBytes / 4 && elapsed > kNeedlesslyLong;
+      if (peerIsBusy || (bytes_ == kMostBytes && (++fastest_ == kFastestTrains || !isThorough_)))
+        outcome_ = Outcome::TooFastToTime;
       bytes_ = std::min(2 * bytes_, kMostBytes);
       timed_ = 0;
     } else if (timed_++ == 0) {

@@ -29,12 +29,13 @@ void failsWhenNothingIsDelivered(Rank& self, const Impairments& impairments, siz
     const Seconds took = now() - traffic.progress().at;
     CHECK(took > kDeliveryTimeout / 2);
     checkPromise(text("with a timeout of ", kDeliveryTimeout, " s, failed after"), took, kDeliveryTimeout + 1);
-    CHECK(!log.warnings({hostName(1), "rail0", cause}).empty());
   });
   if (self.index() == 0) CHECK_EQ(result, Result::RemoteError);
   // Rank 1 may have ended its last step before rank 0 gave up.
   if (result != Result::Success) CHECK_EQ(result, Result::RemoteError);
-  const bool timedOut = !log.warnings({hostName(self.next()), "WEFT_PEER_TIMEOUT"}).empty();
+  const bool timedOut = !log.warnings({hostName(self.next()), "answers heartbeats", "WEFT_PEER_TIMEOUT"}).empty();
+  // Either rank may be the first to time out. The other then refers to that one's log.
+  if (timedOut) CHECK(!log.warnings({hostName(self.next()), "rail0", cause}).empty());
   self.tell(self.next(), timedOut);
   const bool peerTimedOut = self.hear<bool>(self.next());
   CHECK(timedOut || peerTimedOut);
