@@ -143,7 +143,7 @@ WEFT_EFA_EXPORT ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_att
   ring.depth = std::bit_ceil(attributes->cqe);
   ring.doorbell = ring.pushed = ring.read = ring.discounted = 0;
   ring.readerRings = true;
-  ring.readerSkipsStale = false;
+  ring.isReadDirectly = false;
 
   auto* queue = new CompletionQueue(ring);
   queue->context = context;
@@ -160,7 +160,7 @@ WEFT_EFA_EXPORT int efadv_query_cq(ibv_cq* cq, void* out, uint32_t size) {
   const FabricLock lock;
   CompletionRing& ring = CompletionQueue::of(cq).ring;
   ring.readerRings = size > offsetof(dv::Ring, doorbell);
-  ring.readerSkipsStale = true;
+  ring.isReadDirectly = true;
   dv::copyOut(dv::Ring{0, ring.entries.data(), sizeof(Completion), ring.depth, &ring.doorbell}, out, size);
   return 0;
 }

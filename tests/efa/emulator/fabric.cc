@@ -65,7 +65,7 @@ bool isAlive(pid_t process) {
 }
 
 void CompletionRing::push(Completion completion) {
-  read += static_cast<uint16_t>(doorbell - read);
+  read += isReadDirectly ? static_cast<uint16_t>(doorbell - read) : doorbell - read;
   if (readerRings && static_cast<int32_t>(pushed - read - discounted) >= static_cast<int32_t>(depth)) {
     die("a completion queue of " + std::to_string(depth) + " entries overran in process " + std::to_string(owner));
   }
@@ -78,7 +78,7 @@ void CompletionRing::push(Completion completion) {
 }
 
 void CompletionRing::discountUnread(uint16_t queuePair) {
-  if (!readerSkipsStale) return;
+  if (!isReadDirectly) return;
   read += static_cast<uint16_t>(doorbell - read);
   for (uint32_t index = read + discounted; static_cast<int32_t>(pushed - index) > 0; ++index) {
     if (entries[index % depth].queuePair == queuePair) ++discounted;

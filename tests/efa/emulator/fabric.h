@@ -60,8 +60,8 @@ struct CompletionRing {
   uint32_t read;
   uint32_t discounted;
   bool readerRings;                // whether the doorbell is in use
-  bool readerSkipsStale;           // whether its count leaves out the entries of destroyed queue pairs
-  std::atomic<uint32_t> doorbell;  // its low 16 bits count the entries that were read
+  bool isReadDirectly;             // by libfabric, whose count has 16 bits and omits destroyed queue pairs
+  std::atomic<uint32_t> doorbell;  // counts the entries that were read
   std::array<Completion, kMaxCompletions> entries;
 };
 
