@@ -12,6 +12,7 @@ namespace {
 // Doorbells that wake nobody are polled, ever less often while nothing moves.
 constexpr Seconds kShortestNap = 50e-6;
 constexpr Seconds kLongestNap = 4e-3;
+constexpr Seconds kLongestTurn = 1e-3;
 
 Seconds monotonicTime() {
   return std::chrono::duration<Seconds>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -34,6 +35,16 @@ Engine::Engine() {
   pthread_sigmask(SIG_SETMASK, &callers, nullptr);
 }
 
+void Engine::add(SendQueue& queue) {
+  const std::lock_guard guard(mutex_);
+  queues_.push_back(&queue);
+}
+
+void Engine::remove(SendQueue& queue) {
+  const std::lock_guard guard(mutex_);
+  queues_.remove(&queue);
+}
+
 void Engine::run() {
   pthread_setname_np(pthread_self(), "efa-emulator");
   for (;;) {
@@ -43,21 +54,32 @@ void Engine::run() {
   }
 }
 
+// On a busy host each wait for the lock can cost a time slice. So it is taken only for work, and then for much of it.
 Seconds Engine::serveQueues(Seconds now) {
-  const FabricLock lock;
+  const std::lock_guard guard(mutex_);
+  if (std::ranges::any_of(queues_, [&](const SendQueue* queue) { return queue->dueAt() <= now; })) {
+    const FabricLock lock;
+    const Seconds start = monotonicTime();
+    for (now = start; now - start < kLongestTurn && serveEachOnce(now); now = monotonicTime()) lastMove_ = now;
+  }
   Seconds next = kNever;
-  std::list<SendQueue*> served;  // these go last next time, so that all get their share of a slow link
+  for (const SendQueue* queue : queues_) {
+    next = std::min(next, queue->dueAt());
+    if (queue->isPolled) next = std::min(next, now + std::clamp(now - lastMove_, kShortestNap, kLongestNap));
+  }
+  return next;
+}
+
+// Those that moved something go last next time, so that all get their share of a slow link.
+bool Engine::serveEachOnce(Seconds now) {
+  std::list<SendQueue*> served;
   for (auto place = queues_.begin(); place != queues_.end();) {
     const auto queue = place++;
-    const Seconds due = (*queue)->serve(now);
-    next = std::min(next, due);
-    if ((*queue)->isPolled) next = std::min(next, now + std::clamp(now - lastMove_, kShortestNap, kLongestNap));
-    if (due > now) continue;
-    lastMove_ = now;
-    served.splice(served.end(), queues_, queue);
+    if ((*queue)->serve(now)) served.splice(served.end(), queues_, queue);
   }
+  const bool moved = !served.empty();
   queues_.splice(queues_.end(), served);
-  return next;
+  return moved;
 }
 
 void Engine::sleepUntil(Seconds time) {

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 
 #include <list>
+#include <mutex>
 
 #include "efa/emulator/send_queue.h"
 
@@ -14,9 +15,9 @@ class Engine {
   // Starts at the first call, and runs until the process ends.
   static Engine& instance();
 
-  // These two need the FabricLock.
-  void add(SendQueue& queue) { queues_.push_back(&queue); }
-  void remove(SendQueue& queue) { queues_.remove(&queue); }
+  // Call these two without the FabricLock.
+  void add(SendQueue& queue);
+  void remove(SendQueue& queue);
   void wake() { sem_post(&wakeUps_); }
 
  private:
@@ -24,8 +25,10 @@ class Engine {
   [[noreturn]] void run();
   // Returns when to call it again.
   Seconds serveQueues(Seconds now);
+  bool serveEachOnce(Seconds now);
   void sleepUntil(Seconds time);
 
+  std::mutex mutex_;  // for the queues; taken before the FabricLock
   std::list<SendQueue*> queues_;
   sem_t wakeUps_{};
   Seconds lastMove_ = 0;

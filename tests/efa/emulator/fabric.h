@@ -120,7 +120,7 @@ inline constexpr const char* kFabricVariable = "EFA_EMULATOR_FABRIC";
 // Maps the file that this variable names, at the first call.
 Fabric& fabric();
 
-// Guards the fabric, and each process's Engine. As on hardware, posting and polling need no lock.
+// Guards the fabric. As on hardware, posting and polling need no lock.
 class FabricLock {
  public:
   FabricLock();

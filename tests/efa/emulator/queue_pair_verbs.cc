@@ -23,6 +23,24 @@ bool modelSupports(const ibv_qp_init_attr_ex& attributes, const dv::QueuePairOpt
          (options.flags & ~(model.hasUnsolicitedWrites ? dv::kTakesUnsolicitedWrites : 0)) == 0;
 }
 
+// Returns the number of the queue pair.
+std::optional<uint32_t> openReceiveQueue(Nic& nic, const ibv_qp_init_attr_ex& attributes,
+                                         const dv::QueuePairOptions& options) {
+  const FabricLock lock;
+  const std::optional number = findFree(nic.receiveQueues);
+  if (!number) return std::nullopt;
+  ReceiveQueue& receives = nic.receiveQueues[*number];
+  receives.owner = getpid();
+  receives.domain = attributes.pd->handle;
+  receives.completionRing = attributes.recv_cq->handle;
+  receives.depth = std::bit_ceil(attributes.cap.max_recv_wr * attributes.cap.max_recv_sge);
+  receives.doorbell = receives.taken = 0;
+  receives.isReady = false;
+  receives.takesUnsolicitedWrites = (options.flags & dv::kTakesUnsolicitedWrites) != 0;
+  ++receives.uses;
+  return number;
+}
+
 }  // namespace
 
 RequestIds::RequestIds(uint32_t depth, uint16_t generation)
@@ -68,20 +86,9 @@ WEFT_EFA_EXPORT ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_att
                                            dv::QueuePairOptions* options, uint32_t) {
   if (!modelSupports(*attributes, *options)) return failWith(EOPNOTSUPP);
   if (!fitsDevice(attributes->cap)) return failWith(EINVAL);
-  const FabricLock lock;
   Nic& nic = nicOf(context);
-  const std::optional number = findFree(nic.receiveQueues);
+  const std::optional number = openReceiveQueue(nic, *attributes, *options);
   if (!number) return failWith(ENOMEM);
-  ReceiveQueue& receives = nic.receiveQueues[*number];
-  receives.owner = getpid();
-  receives.domain = attributes->pd->handle;
-  receives.completionRing = attributes->recv_cq->handle;
-  receives.depth = std::bit_ceil(attributes->cap.max_recv_wr * attributes->cap.max_recv_sge);
-  receives.doorbell = receives.taken = 0;
-  receives.isReady = false;
-  receives.takesUnsolicitedWrites = (options->flags & dv::kTakesUnsolicitedWrites) != 0;
-  ++receives.uses;
-
   auto* queuePair = new QueuePair(nic, static_cast<uint16_t>(*number), *attributes);
   for (ibv_cq* cq : {attributes->send_cq, attributes->recv_cq}) CompletionQueue::of(cq).queuePairs[*number] = queuePair;
   Engine::instance().add(queuePair->sends);
@@ -93,7 +100,6 @@ WEFT_EFA_EXPORT ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) { return &QueuePair::of(q
 // The caller then writes the rings itself.
 WEFT_EFA_EXPORT int efadv_query_qp_wqs(ibv_qp* qp, void* sendsOut, void* receivesOut, uint32_t size) {
   constexpr uint32_t kSendBatch = 16;
-  const FabricLock lock;
   SendQueue& sends = QueuePair::of(qp).sends;
   ReceiveQueue& receives = QueuePair::of(qp).receives;
   const auto sendDepth = static_cast<uint32_t>(sends.ring.size());
@@ -127,9 +133,9 @@ WEFT_EFA_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask)
 WEFT_EFA_EXPORT int ibv_destroy_qp(ibv_qp* qp) {
   QueuePair& queuePair = QueuePair::of(qp);
   if (isInherited(queuePair.receives)) return 0;
+  Engine::instance().remove(queuePair.sends);
   const FabricLock lock;
   if (settings().flushesSends) queuePair.sends.flush();
-  Engine::instance().remove(queuePair.sends);
   queuePair.receives.owner = 0;
   for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
     CompletionQueue& queue = CompletionQueue::of(cq);

@@ -4,7 +4,13 @@
 
 namespace weft::efa {
 
-Seconds SendQueue::serve(Seconds now) {
+Seconds SendQueue::dueAt() const {
+  if (fetched_ != static_cast<uint16_t>(doorbell)) return 0;
+  if (!ready_.empty()) return blockedUntil_;
+  return retries_.empty() ? kNever : retries_.begin()->first;
+}
+
+bool SendQueue::serve(Seconds now) {
   // SRD keeps no order. Mostly the oldest operation goes first, so that it also ends early.
   constexpr size_t kReorderWindow = 16;
   constexpr unsigned kReorderOneIn = 3;
@@ -13,25 +19,27 @@ Seconds SendQueue::serve(Seconds now) {
     ready_.push_back(retries_.extract(retries_.begin()).mapped());
   }
   fetch();
+  blockedUntil_ = 0;
   while (!ready_.empty()) {
     const size_t window = random_() % kReorderOneIn == 0 ? std::min(ready_.size(), kReorderWindow) : 1;
     const auto chosen = ready_.begin() + static_cast<ptrdiff_t>(random_() % window);
     const Step step = chosen->step(now);
     switch (step.kind) {
       case Step::Moved:
-        return now;
+        return true;
       case Step::Blocked:
-        return step.time;
+        blockedUntil_ = step.time;
+        return false;
       case Step::Ended:
         completions_.push(chosen->completion(step.status));
         ready_.erase(chosen);
-        return now;
+        return true;
       case Step::Retry:
         retries_.emplace(step.time, *chosen);
         ready_.erase(chosen);
     }
   }
-  return retries_.empty() ? kNever : retries_.begin()->first;
+  return false;
 }
 
 void SendQueue::flush() {

@@ -19,21 +19,24 @@ class SendQueue {
   SendQueue(Nic& nic, uint16_t queuePair, CompletionRing& completions, uint32_t depth)
       : initiator{nic, queuePair}, ring(depth), completions_(completions) {}
 
-  // Takes one step. Returns when there will be more to do: `now` if it moved anything.
-  Seconds serve(Seconds now);
+  // When `serve` will have something to do.
+  [[nodiscard]] Seconds dueAt() const;
+  // Takes one step. Returns whether it moved anything.
+  bool serve(Seconds now);
   // Ends what is open, each with a completion.
   void flush();
 
   Initiator initiator;
   std::vector<SendDescriptor> ring;
   std::atomic<uint32_t> doorbell = 0;  // its low 16 bits count the descriptors that were posted
-  bool isPolled = false;               // libfabric writes the doorbell itself, and wakes nobody
+  std::atomic<bool> isPolled = false; // libfabric writes the doorbell itself, and wakes nobody
 
  private:
   void fetch();
 
   CompletionRing& completions_;
   uint16_t fetched_ = 0;
+  Seconds blockedUntil_ = 0;
   std::deque<Operation> ready_;
   std::multimap<Seconds, Operation> retries_;
   std::minstd_rand random_;
