@@ -13,6 +13,14 @@ struct Neighbourhood {
   size_t gpus = 0;  // how many GPUs have no nearer NIC than these
 };
 
+// The places that contain `place`, largest first and down to itself. Each meeting place but the host holds a GPU.
+std::vector<std::string> placesDownTo(const std::string& place, const PciTree& tree) {
+  const auto inside = std::ranges::find_if(tree.gpus, [&](const PciDevice& gpu) { return gpu.isIn(place); });
+  std::vector<std::string> places = inside != tree.gpus.end() ? inside->places() : std::vector{place};
+  places.erase(std::ranges::find(places, place) + 1, places.end());
+  return places;
+}
+
 std::vector<Neighbourhood> neighbourhoodsOf(std::span<const std::string> nics, NicGroup onPci, const PciTree& tree) {
   std::stable_sort(onPci.begin(), onPci.end(), [&](size_t a, size_t b) { return nics[a] < nics[b]; });
   std::vector<std::string> places;
@@ -26,8 +34,11 @@ std::vector<Neighbourhood> neighbourhoodsOf(std::span<const std::string> nics, N
     }
     neighbourhoods[index].nics.push_back(nic);
   }
-  for (const PciDevice& gpu : tree.gpus) {
-    if (const size_t index = nearestPlace(gpu, places); index < places.size()) ++neighbourhoods[index].gpus;
+  for (const NearestPlace& nearest : nearestPlaces(places, tree)) {
+    if (nearest.index == places.size()) continue;
+    // The NICs under a switch stay whole for its own GPUs, since NCCL by default gives GPUDirect to no others.
+    const std::string& place = places[nearest.index];
+    if (nearest.shared == place || !isBridge(place)) ++neighbourhoods[nearest.index].gpus;
   }
   return neighbourhoods;
 }
@@ -113,11 +124,35 @@ std::string meetingPlace(std::span<const std::string> nics, const PciTree& tree)
   return places.back();
 }
 
-size_t nearestPlace(const PciDevice& gpu, std::span<const std::string> places) {
-  const std::vector<std::string> own = gpu.places();
-  const auto smallest = std::find_first_of(own.rbegin(), own.rend(), places.begin(), places.end());
-  if (smallest == own.rend()) return places.size();
-  return static_cast<size_t>(std::find(places.begin(), places.end(), *smallest) - places.begin());
+std::vector<NearestPlace> nearestPlaces(std::span<const std::string> places, const PciTree& tree) {
+  std::vector<std::vector<std::string>> chains;
+  for (const std::string& place : places) chains.push_back(placesDownTo(place, tree));
+  std::vector<NearestPlace> nearest(tree.gpus.size(), {places.size(), std::string(kWholeHost)});
+  std::vector<long> takers(places.size());
+  // The GPUs that are inside their place come first, so that the others spread over what those leave.
+  for (const bool insidersTurn : {true, false}) {
+    for (size_t gpu = 0; gpu < tree.gpus.size() && !places.empty(); ++gpu) {
+      const std::vector<std::string> own = tree.gpus[gpu].places();
+      const auto merit = [&](size_t place) {
+        const auto [ownEnd, chainEnd] = std::ranges::mismatch(own, chains[place]);
+        return std::tuple(static_cast<size_t>(ownEnd - own.begin()), chainEnd == chains[place].end(), -takers[place]);
+      };
+      size_t best = 0;
+      for (size_t place = 1; place < places.size(); ++place) best = merit(place) > merit(best) ? place : best;
+      const size_t inCommon = std::get<0>(merit(best));
+      const bool isInside = std::get<1>(merit(best));
+      if (isInside != insidersTurn || (!isInside && inCommon <= 1)) continue;
+      nearest[gpu] = {best, own[inCommon - 1]};
+      ++takers[best];
+    }
+  }
+  return nearest;
+}
+
+bool sharesSwitch(std::string_view gpu, std::string_view nic, const PciTree& tree) {
+  const auto found = std::ranges::find(tree.gpus, gpu, &PciDevice::address);
+  const long inCommon = found != tree.gpus.end() ? placesInCommon(&*found, tree.find(nic)) : 0;
+  return inCommon > 0 && isBridge(found->places()[static_cast<size_t>(inCommon - 1)]);
 }
 
 }  // namespace weft::topo

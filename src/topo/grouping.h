@@ -29,7 +29,17 @@ NicGroup neighboursOf(std::span<const size_t> device, std::span<const std::strin
 
 // The smallest place (see PciDevice::places) that holds all the NICs and a GPU, or else the whole host.
 std::string meetingPlace(std::span<const std::string> nics, const PciTree& tree);
-// The index of the smallest of `places` that holds the GPU, or places.size() if none does.
-size_t nearestPlace(const PciDevice& gpu, std::span<const std::string> places);
+
+struct NearestPlace {
+  size_t index = 0;    // into the meeting places; past their end if the GPU shares only the host with them
+  std::string shared;  // the smallest place that holds both that one and the GPU
+};
+
+// For each GPU of the tree, the meeting place with which it shares the most. Among equals, one that holds the GPU wins,
+// and then the one with the fewest GPUs.
+std::vector<NearestPlace> nearestPlaces(std::span<const std::string> places, const PciTree& tree);
+
+// Whether the GPU and the NIC at these PCI addresses reach each other without passing a CPU.
+bool sharesSwitch(std::string_view gpu, std::string_view nic, const PciTree& tree);
 
 }  // namespace weft::topo

@@ -20,10 +20,12 @@ std::vector<Branch> layOut(std::span<const DeviceLocation> devices, const PciTre
     if (branches[index].numaNode != numaNode) branches[index].numaNode = kNoNumaNode;
     branches[index].devices.push_back(device);
   }
-  for (const PciDevice& gpu : tree.gpus) {
-    const size_t index = nearestPlace(gpu, places);
+  const std::vector<NearestPlace> nearest = nearestPlaces(places, tree);
+  for (size_t gpu = 0; gpu < nearest.size(); ++gpu) {
+    const auto& [index, shared] = nearest[gpu];
     if (index == branches.size()) branches.push_back({std::string(kWholeHost), kNoNumaNode, {}, {}});
-    branches[index].gpus.push_back(gpu.address());
+    if (!tree.gpus[gpu].isIn(branches[index].place)) branches[index].place = shared;
+    branches[index].gpus.push_back(tree.gpus[gpu].address());
   }
   return branches;
 }

@@ -19,7 +19,7 @@ struct DeviceLocation {
 
 // Devices that share a place (see PciDevice::places), and the GPUs to which they are the nearest.
 struct Branch {
-  std::string place;  // where they meet, as in "bridge 0000:45:00.0", "NUMA node 1" or "host"
+  std::string place;  // where all of them meet, as in "bridge 0000:45:00.0", "NUMA node 1" or "host"
   int numaNode = kNoNumaNode;
   std::vector<std::string> gpus;  // PCI addresses
   std::vector<size_t> devices;    // indexes

@@ -39,7 +39,8 @@ Topology loadPciAndNuma() {
   return topology;
 }
 
-// The class alone would also match a server's management console.
+// The class alone would also match a server's management console. Older consoles are ATI's Rage XL and ES1000, which
+// have AMD's vendor id, and device ids in a range that ATI left long before any GPU could compute.
 bool isGpu(const hwloc_obj& device) {
   constexpr unsigned kNvidia = 0x10de;
   constexpr unsigned kAmd = 0x1002;
@@ -47,7 +48,8 @@ bool isGpu(const hwloc_obj& device) {
   constexpr unsigned kAcceleratorClass = 0x12;
   const auto& pci = device.attr->pcidev;
   const unsigned baseClass = pci.class_id >> 8U;
-  return (pci.vendor_id == kNvidia || pci.vendor_id == kAmd) &&
+  const bool isOldAti = pci.device_id >= 0x4000 && pci.device_id < 0x6000;
+  return (pci.vendor_id == kNvidia || (pci.vendor_id == kAmd && !isOldAti)) &&
          (baseClass == kDisplayClass || baseClass == kAcceleratorClass);
 }
 

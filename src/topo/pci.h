@@ -41,6 +41,7 @@ struct PciTree {
 // Takes tens of milliseconds. Empty if hwloc cannot tell.
 PciTree readPciTree();
 
+inline bool isBridge(std::string_view place) { return place.starts_with("bridge "); }
 bool isPciAddress(std::string_view text);
 // The address without its function number. The NICs on one card have the same, and share its PCI link.
 std::string_view cardOf(std::string_view address);

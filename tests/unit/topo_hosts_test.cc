@@ -106,8 +106,7 @@ TEST_CASE("p5: hidden GPUs and missing NICs leave the other devices as they are"
     const HostLayout part(p5(), whole.devices[5].nics, 100);
     CHECK(part.groups == runsOf(4, 1));
     CHECK(occurrences(part.corrections(), "<pci") == 2);
-    CHECK(part.layout() ==
-          Addresses{"1 bridge 0000:9a:00.0: gpua8 0", "-1 host: gpu53 gpu64 gpu75 gpu86 gpu97 gpub9 gpuca"});
+    CHECK(part.layout() == Addresses{"1 NUMA node 1: gpu97 gpua8 gpub9 gpuca 0", "-1 host: gpu53 gpu64 gpu75 gpu86"});
   }
   SECTION("a NIC that does not work") {
     Addresses nics = p5().nics();
@@ -201,6 +200,47 @@ TEST_CASE("a plain VM: the GPUs share out the NICs, and nothing has a NUMA node"
   CHECK(host.layout() == Addresses{"-1 bus 0000:00: gpu00 0"});
   CHECK_THAT(host.corrections(), Contains(R"(numaid="-1")") && Contains(R"(link_width="34")"));
   CHECK(HostLayout(plainVm(1, 2), 25).corrections().empty());  // one link is wide enough
+}
+
+TEST_CASE("a console is no GPU, even with AMD's vendor id") {
+  const auto gpusBeside = [](const char* display) {
+    return readThroughHwloc({1, {{0, {{at(0, 2), display}, {at(0, 3), kConnectX}}}}}).gpus.size();
+  };
+  CHECK(gpusBeside("0300 [1002:515e]") == 0);  // ES1000
+  CHECK(gpusBeside("0300 [1002:4752]") == 0);  // Rage XL
+  CHECK(gpusBeside("0300 [1002:744c]") == 1);  // Radeon RX 7900
+  CHECK(gpusBeside("0380 [1002:740c]") == 1);  // MI250X
+  CHECK(gpusBeside("1200 [1002:74a1]") == 1);  // MI300X
+}
+
+TEST_CASE("two GPUs that share a NIC's NUMA node are both near it") {
+  const auto gpu = [](int bus) { return port(at(bus), {Part{at(bus + 1), kNvidiaGpu, kGen4x16}}); };
+  const auto nic = [](int bus, int slot) { return port(at(bus, slot), {Part{at(bus + 1 + slot), kConnectX}}); };
+  Machine machine{2, {{0, {gpu(0x10), nic(0x10, 1)}}, {0, {gpu(0x20)}}, {1, {gpu(0x80)}}}};
+  CHECK(HostLayout(machine, 100).layout() == Addresses{"0 NUMA node 0: gpu11 gpu21 0", "-1 host: gpu81"});
+
+  SECTION("they share out the NICs of one's root bus") {
+    machine.buses[0].parts.push_back(nic(0x10, 2));
+    CHECK(HostLayout(machine, 100).groups == runsOf(1, 2));
+  }
+  SECTION("a NIC on a node without GPUs is not taken for nearer") {
+    machine.buses[2].parts = {nic(0x80, 1)};
+    CHECK(HostLayout(machine, 100).layout() == Addresses{"0 NUMA node 0: gpu11 gpu21 0", "1 host: 1"});
+  }
+  SECTION("four spread over two") {
+    machine.buses.insert(machine.buses.end(), {{0, {gpu(0x30)}}, {0, {gpu(0x40), nic(0x40, 1)}}});
+    CHECK(HostLayout(machine, 100).layout() ==
+          Addresses{"0 NUMA node 0: gpu11 gpu21 0", "0 NUMA node 0: gpu31 gpu41 1", "-1 host: gpu81"});
+  }
+}
+
+TEST_CASE("a GPU shares a switch only with the NICs under it") {
+  const topo::PciTree tree = readThroughHwloc(dgxH100());
+  CHECK(topo::sharesSwitch(at(0x1b), at(0x18), tree));
+  CHECK_FALSE(topo::sharesSwitch(at(0x1b), at(0x40), tree));
+  CHECK_FALSE(topo::sharesSwitch(at(0x1b), "", tree));
+  CHECK_FALSE(topo::sharesSwitch("", at(0x18), tree));
+  CHECK_FALSE(topo::sharesSwitch(at(0xc1), at(0xc2), readThroughHwloc(slingshot())));
 }
 
 TEST_CASE("without GPUs or without PCI, all NICs are one device") {
