@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/text.h"
 #include "base/try.h"
 #include "gpu/vendors.h"
 
@@ -49,15 +50,24 @@ class Cuda final : public Driver {
     return code == 0 ? Result<void>() : failed("cuFlushGPUDirectRDMAWrites", code);
   }
 
-  Result<DmaBuf> exportDmaBuf(const Memory& memory) override {
+  Result<DmaBuf> exportDmaBuf(const Memory& memory, Mapping mapping) override {
     if (export_ == nullptr || attribute(kDmaBufSupported) == 0) {
       return failure(Status::SystemError,
                      "the GPU exports no dma-buf, which needs CUDA 11.7 and NVIDIA's open kernel modules");
     }
     DmaBuf exported;
-    const int code = export_(&exported.descriptor, addressOf(memory.data), memory.bytes, kHandleIsDmaBuf, 0);
-    if (code != 0) return failed("cuMemGetHandleForAddressRange", code);
+    const auto exportWith = [&](uint64_t flags) {
+      return export_(&exported.descriptor, addressOf(memory.data), memory.bytes, kHandleIsDmaBuf, flags);
+    };
+    // A driver before 12.8 refuses the flag, and an NCCL that is as old does not pass it.
+    if (mapping == Mapping::OverPci && exportWith(kMapOverPci) == 0) return exported;
+    if (const int code = exportWith(0); code != 0) return failed("cuMemGetHandleForAddressRange", code);
     return exported;
+  }
+
+  [[nodiscard]] std::string pciAddressIfCoherent() const override {
+    if (attribute(kUsesHostPageTables) == 0) return {};
+    return base::format("{:04x}:{:02x}:{:02x}.0", attribute(kPciDomain), attribute(kPciBus), attribute(kPciDevice));
   }
 
  private:
@@ -66,12 +76,17 @@ class Cuda final : public Driver {
   static constexpr int kPointerIsManaged = 8;
   static constexpr int kPointerDeviceOrdinal = 9;
   static constexpr unsigned kMemoryTypeDevice = 2;
+  static constexpr int kPciBus = 33;
+  static constexpr int kPciDevice = 34;
+  static constexpr int kPciDomain = 50;
+  static constexpr int kUsesHostPageTables = 100;
   static constexpr int kFlushOptions = 117;
   static constexpr int kHostCanFlush = 1;
   static constexpr int kDmaBufSupported = 124;
   static constexpr int kFlushCurrentContext = 0;
   static constexpr int kFlushToOwner = 100;
   static constexpr int kHandleIsDmaBuf = 1;
+  static constexpr uint64_t kMapOverPci = 1;
   static constexpr int kCaptureRelaxed = 2;
 
   static uint64_t addressOf(const std::byte* data) { return reinterpret_cast<uintptr_t>(data); }

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <string>
 
 #include "fabric/gpus.h"
 #include "weft/status.h"
@@ -11,11 +13,16 @@
 
 namespace weft::gpu {
 
+// The way by which a NIC reaches a dma-buf. It matters only on a GPU that is joined to its CPU by NVLink too.
+enum class Mapping : uint8_t { Default, OverPci };
+
 class Driver : public fabric::Gpus {
  public:
   [[nodiscard]] virtual fabric::GpuVendor vendor() const = 0;
   // The caller closes the descriptor.
-  virtual Result<DmaBuf> exportDmaBuf(const Memory& memory) = 0;
+  virtual Result<DmaBuf> exportDmaBuf(const Memory& memory, Mapping mapping) = 0;
+  // The PCI address of the calling thread's GPU, if that has more than one Mapping. Otherwise empty.
+  [[nodiscard]] virtual std::string pciAddressIfCoherent() const { return {}; }
 
   // GPU memory for trial registrations. It is allocated once per process and never freed, since freeing waits for every
   // running kernel. For one thread at a time.

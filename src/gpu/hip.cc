@@ -44,7 +44,7 @@ class Hip final : public Driver {
   [[nodiscard]] bool canFlush() override { return false; }
   Result<void> flushWrites() override { return failure(Status::InternalError, "HIP has no call that flushes"); }
 
-  Result<DmaBuf> exportDmaBuf(const Memory& memory) override {
+  Result<DmaBuf> exportDmaBuf(const Memory& memory, Mapping /*mapping*/) override {
     if (export_ == nullptr) return failure(Status::SystemError, "this ROCm is too old to export a dma-buf");
     DmaBuf exported;
     const int code = export_(memory.data, memory.bytes, &exported.descriptor, &exported.offset);

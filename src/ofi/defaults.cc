@@ -1,6 +1,9 @@
 #include "ofi/defaults.h"
 
+#include <fcntl.h>
 #include <glob.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -44,7 +47,25 @@ void suggestForEfa(EnvironmentDefaults& defaults) {
   if (!kHasEfaOptions) defaults.suggest("FI_EFA_ENABLE_SHM_TRANSFER", "0");  // see setOptions
 }
 
+// Asks as that libfabric will. Containers often forbid the call, and many kernels allow only its user-mode form.
+bool canUseUserfaultfd(uint32_t libraryVersion) {
+  constexpr int kUserModeOnly = 1;
+  const int flags = O_CLOEXEC | (libraryVersion >= FI_VERSION(2, 0) ? kUserModeOnly : 0);
+  const auto descriptor = static_cast<int>(syscall(SYS_userfaultfd, flags));
+  if (descriptor >= 0) close(descriptor);
+  return descriptor >= 0;
+}
+
 }  // namespace
+
+void suggestForCxi(EnvironmentDefaults& defaults, uint32_t libraryVersion, const std::string& cxiDevices) {
+  if (access(cxiDevices.c_str(), F_OK) != 0) return;
+  // With matching in hardware alone, cxi aborts the process when a burst of messages uses up the NIC's list entries.
+  defaults.suggest("FI_CXI_RX_MATCH_MODE", "hybrid");
+  // Each transfer goes through cxi's cache of registrations, and the default monitor, memhooks, can miss an munmap.
+  // If the monitor that is named does not start, there is no cache at all.
+  if (canUseUserfaultfd(libraryVersion)) defaults.suggest("FI_MR_CACHE_MONITOR", "userfaultfd");
+}
 
 void suggestDefaults(EnvironmentDefaults& defaults, const std::string& rdmaDevices) {
   defaults.suggest("IPATH_NO_BACKTRACE", "1");    // or libpsm_infinipath takes over SIGTERM, SIGSEGV and more

@@ -2,6 +2,7 @@
 // if something else, such as MPI, has started it first.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "ofi/load_guards.h"
@@ -10,5 +11,9 @@ namespace weft::ofi {
 
 // `rdmaDevices` is the sysfs folder that lists the RDMA devices.
 void suggestDefaults(EnvironmentDefaults& defaults, const std::string& rdmaDevices = "/sys/class/infiniband");
+
+// Those that suit only a host with Slingshot, and depend on libfabric's version.
+void suggestForCxi(EnvironmentDefaults& defaults, uint32_t libraryVersion,
+                   const std::string& cxiDevices = "/sys/class/cxi");
 
 }  // namespace weft::ofi

@@ -6,6 +6,8 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include <string_view>
+
 #include "ofi/provider_info.h"
 
 namespace weft::ofi {
@@ -18,7 +20,7 @@ void probeGpuMemory(ProviderInfo& provider, const Hints& hints);
 // Sets FI_OPT_CUDA_API_PERMITTED to false, where GPUDirect relies on that. Call before fi_enable.
 Result<void> forbidCudaCalls(fid_ep* endpoint, const ProviderInfo& provider);
 
-// Registers the memory with each of the provider's NICs, as a transport would. Needs the trait takesGpuMemory.
-Result<void> tryGpuMemory(const ProviderInfo& provider, const Memory& memory);
+// Why the provider is known to be unable to take a dma-buf, or empty.
+std::string_view findDmaBufObstacle(const ProviderInfo& provider);
 
 }  // namespace weft::ofi

@@ -52,6 +52,7 @@ Result<Library> Library::open() {
   Library library;
   library.handle_ = WEFT_TRY(openSharedObject());
   WEFT_TRY(library.bindSymbols());
+  suggestForCxi(defaults, library.version_);
   library.startProviders();
   return library;
 }

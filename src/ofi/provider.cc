@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/try.h"
 #include "ofi/domain.h"
-#include "ofi/gpu_memory.h"
+#include "ofi/gpu_trial.h"
 #include "ofi/provider_info.h"
 #include "ofi/standbys.h"
 #include "topo/grouping.h"
@@ -142,8 +142,9 @@ class ChosenProvider final : public Provider {
   [[nodiscard]] std::string gpuObstacle() const override {
     return base::format("provider {} {}", traits().provider, infos_.front().gpuObstacle);
   }
-  [[nodiscard]] Result<void> tryGpuMemory(size_t device, const Memory& memory) const override {
-    return ofi::tryGpuMemory(withoutStandbys(infos_.at(device)), memory);
+  [[nodiscard]] std::vector<GpuTrial> tryGpuMemory(size_t device, size_t nic, std::span<const Memory> samples,
+                                                   std::chrono::milliseconds timeout) const override {
+    return ofi::tryGpuMemory(infos_.at(device), nic, samples, timeout);
   }
 
  private:

@@ -1,6 +1,7 @@
 // The entry point of src/ofi: loads libfabric, picks a provider and its NICs, and opens domains on them.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -57,6 +58,22 @@ enum class WaitObject : uint8_t {
   Fd,    // for a worker: has a wakeDescriptor() if the traits say cheapEndpoints
 };
 
+// How one registration of GPU memory has fared on one NIC.
+struct GpuTrial {
+  enum class Outcome : uint8_t {
+    Passed,
+    Refused,  // it was not registered, which is ordinary for one of the two kinds
+    Silent,   // a transfer did not end in time
+    Faulty,   // a transfer failed, or moved the wrong bytes
+  };
+
+  Outcome outcome = Outcome::Passed;
+  std::string why{};
+
+  [[nodiscard]] bool passed() const { return outcome == Outcome::Passed; }
+  [[nodiscard]] bool isAlarming() const { return outcome > Outcome::Refused; }
+};
+
 // Thread-safe. The domains that it opens may outlive it.
 class Provider : public Interface {
  public:
@@ -72,8 +89,10 @@ class Provider : public Interface {
 
   // Why the trait takesGpuMemory is false, though the hints named a GPU vendor.
   [[nodiscard]] virtual std::string gpuObstacle() const = 0;
-  // Registers the memory with each of the device's NICs, then deregisters it. Needs the trait takesGpuMemory.
-  [[nodiscard]] virtual Result<void> tryGpuMemory(size_t device, const Memory& memory) const = 0;
+  // Has one NIC of the device, counting its standbys last, write to each sample and read that back. It waits for no
+  // transfer longer than `timeout`. A sample has at least 8 KiB. Needs the trait takesGpuMemory.
+  [[nodiscard]] virtual std::vector<GpuTrial> tryGpuMemory(size_t device, size_t nic, std::span<const Memory> samples,
+                                                           std::chrono::milliseconds timeout) const = 0;
 };
 
 // The error, which has not been logged, says what was asked for, what exists and what to change.

@@ -1,11 +1,10 @@
 #include "plugin/gpu_support.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <functional>
 
 #include "base/log.h"
-#include "base/try.h"
+#include "plugin/gpu_trials.h"
 
 namespace weft::plugin {
 namespace {
@@ -13,11 +12,37 @@ namespace {
 using fabric::Flushing;
 using fabric::GpuDirect;
 
-Result<void> tryAsDmaBuf(const ofi::Provider& provider, size_t device, gpu::Driver& driver, Memory sample) {
-  sample.dmaBuf = WEFT_TRY(driver.exportDmaBuf(sample));
-  Result<void> tried = provider.tryGpuMemory(device, sample);
-  close(sample.dmaBuf->descriptor);
-  return tried;
+// What the trials of one device's NICs come to.
+struct DeviceVerdict {
+  GpuDirect direct;
+  ofi::Standbys standbys = ofi::Standbys::With;
+  std::string warning{};  // for a device that has GPUDirect in spite of a fault
+};
+
+DeviceVerdict judge(const ofi::DeviceInfo& device, const std::function<NicTrials(size_t nic)>& trialsOf) {
+  NicTrials members;
+  for (size_t nic = 0; nic < device.nics.size() && (members.byPointer.passed() || members.byDmaBuf.passed()); ++nic) {
+    members.keepWorse(trialsOf(nic));
+  }
+  const bool byPointer = members.byPointer.passed();
+  const bool byDmaBuf = members.byDmaBuf.passed();
+  DeviceVerdict verdict{{.byPointer = byPointer, .byDmaBuf = byDmaBuf, .obstacle = members.describeFailures()}};
+  if (!verdict.direct.works()) return verdict;
+  if (members.byPointer.isAlarming() || members.byDmaBuf.isAlarming()) {
+    verdict.warning = base::format("registers GPU memory only {}, since {}", byPointer ? "by address" : "as dma-buf",
+                                   verdict.direct.obstacle);
+  }
+  for (size_t standby = 0; standby < device.standbys.size(); ++standby) {
+    NicTrials trials = trialsOf(device.nics.size() + standby);
+    if (!byPointer) trials.byPointer = {};
+    if (!byDmaBuf) trials.byDmaBuf = {};
+    if (trials.byPointer.passed() && trials.byDmaBuf.passed()) continue;
+    verdict.standbys = ofi::Standbys::Without;
+    verdict.warning += base::format("{}goes without standbys, since {}", verdict.warning.empty() ? "" : ". It ",
+                                    trials.describeFailures());
+    break;
+  }
+  return verdict;
 }
 
 std::string describeWays(const GpuDirect& direct) {
@@ -35,30 +60,30 @@ const char* describeFlushing(Flushing flushing, const base::CompatSettings& sett
 }  // namespace
 
 void GpuSupport::tryOut(const ofi::Provider& provider, const base::CompatSettings& settings) {
-  for (size_t device = 0; device < provider.devices().size(); ++device) {
-    devices_.push_back(tryDevice(provider, device, settings));
+  const std::span<const ofi::DeviceInfo> all = provider.devices();
+  standbys_.assign(all.size(), ofi::Standbys::With);
+  if (!driver_) return devices_.assign(all.size(), {.obstacle = driver_.error().message});
+  const Result<Memory> sample =
+      provider.traits().takesGpuMemory ? (*driver_)->sample() : failure(Status::SystemError, provider.gpuObstacle());
+  if (!sample) {
+    devices_.assign(all.size(), {.obstacle = sample.error().message});
+    return announce(provider, settings);
   }
-  if (driver_) announce(provider, settings);
+
+  GpuTrials trials(provider, **driver_, *sample, settings.disableDmabuf);
+  for (size_t device = 0; device < all.size(); ++device) {
+    DeviceVerdict verdict = judge(all[device], [&](size_t nic) { return trials.of(device, nic); });
+    verdict.direct.gpus = driver_->get();
+    verdict.direct.flushing = chooseFlushing(settings);
+    devices_.push_back(std::move(verdict.direct));
+    standbys_[device] = verdict.standbys;
+    if (!verdict.warning.empty()) base::warn("device {} ({}) {}", device, all[device].name, verdict.warning);
+  }
+  announce(provider, settings);
 }
 
 bool GpuSupport::worksAnywhere() const {
   return std::any_of(devices_.begin(), devices_.end(), std::mem_fn(&GpuDirect::works));
-}
-
-GpuDirect GpuSupport::tryDevice(const ofi::Provider& provider, size_t device, const base::CompatSettings& settings) {
-  if (!driver_) return {.obstacle = driver_.error().message};
-  if (!provider.traits().takesGpuMemory) return {.obstacle = provider.gpuObstacle()};
-  gpu::Driver& driver = **driver_;
-  const Result<Memory> sample = driver.sample();
-  if (!sample) return {.obstacle = sample.error().message};
-
-  const Result<void> byPointer = provider.tryGpuMemory(device, *sample);
-  const Result<void> byDmaBuf = settings.disableDmabuf ? failure(Status::InvalidUsage, "OFI_NCCL_DISABLE_DMABUF is set")
-                                                       : tryAsDmaBuf(provider, device, driver, *sample);
-  std::vector<std::string> obstacles;
-  if (!byPointer) obstacles.push_back("a trial by address failed: " + byPointer.error().message);
-  if (!byDmaBuf) obstacles.push_back("dma-buf cannot be used: " + byDmaBuf.error().message);
-  return {&driver, byPointer.has_value(), byDmaBuf.has_value(), chooseFlushing(settings), base::join(obstacles, "; ")};
 }
 
 Flushing GpuSupport::chooseFlushing(const base::CompatSettings& settings) {

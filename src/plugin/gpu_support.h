@@ -1,5 +1,6 @@
 // Decides whether each device can do GPUDirect. NCCL fails the job if it cannot register a kind of memory that the
-// device advertised, so a device advertises only what a trial registration has proved.
+// device advertised, and computes with stale data if writes to it land nowhere. So a device advertises only the kinds
+// of registration through which each of its NICs has moved a pattern.
 #pragma once
 
 #include <cstddef>
@@ -24,14 +25,16 @@ class GpuSupport {
   void tryOut(const ofi::Provider& provider, const base::CompatSettings& settings);
   [[nodiscard]] const fabric::GpuDirect& of(size_t device) const { return devices_[device]; }
   [[nodiscard]] bool worksAnywhere() const;
+  // Without, if a standby has failed with a kind of registration that the device advertises.
+  [[nodiscard]] ofi::Standbys standbysOf(size_t device) const { return standbys_[device]; }
 
  private:
-  fabric::GpuDirect tryDevice(const ofi::Provider& provider, size_t device, const base::CompatSettings& settings);
   fabric::Flushing chooseFlushing(const base::CompatSettings& settings);
   void announce(const ofi::Provider& provider, const base::CompatSettings& settings) const;
 
   Result<std::unique_ptr<gpu::Driver>> driver_;
   std::vector<fabric::GpuDirect> devices_;
+  std::vector<ofi::Standbys> standbys_;  // by device
 };
 
 }  // namespace weft::plugin

@@ -134,10 +134,17 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openInstance(size_t device, size_t 
   };
   if (stopped_) return cannotOpen({Status::InvalidUsage, "the process is exiting"});
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
-  OpenDevice::Params params{*provider_,        plan_,         hostName_, device, workers, placementFor(device, workers),
-                            gpuDirect(device), cancellations_};
+  OpenDevice::Params params{*provider_,
+                            plan_,
+                            hostName_,
+                            device,
+                            workers,
+                            placementFor(device, workers),
+                            gpuDirect(device),
+                            cancellations_,
+                            gpus_.standbysOf(device)};
   auto opened = OpenDevice::open(params);
-  if (!opened && !description.standbys.empty()) {
+  if (!opened && !description.standbys.empty() && params.standbys == ofi::Standbys::With) {
     const Error withStandbys = opened.error();
     params.standbys = ofi::Standbys::Without;
     opened = OpenDevice::open(params);

@@ -20,6 +20,8 @@ struct Controls {
   bool exportsDmaBuf = true;
   bool canFlush = true;
   int hipMajorVersion = 6;
+  bool isCoherent = false;  // as on Grace
+  int pciBus = 0;
 
   std::byte* (*allocate)(size_t bytes, int gpu, bool managed);
   // Any later access to it ends the process.
@@ -33,6 +35,7 @@ struct Controls {
   // What the library has been asked through the vendor's interface.
   size_t allocations = 0;
   size_t flushes = 0;
+  size_t exportsOverPci = 0;
 };
 
 Controls& controls();

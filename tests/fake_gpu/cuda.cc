@@ -1,6 +1,7 @@
 // The calls of libcuda.so.1 that the plugin and the stand-in provider make, and traps for those that they must not.
 #include <array>
 #include <cstdlib>
+#include <map>
 
 #include "fake_gpu/card.h"
 
@@ -49,10 +50,13 @@ WEFT_FAKE_ENTRY int cuCtxGetDevice(int* device) {
 }
 
 WEFT_FAKE_ENTRY int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  constexpr int kFlushOptions = 117;
-  constexpr int kDmaBufSupported = 124;
-  if (attribute != kFlushOptions && attribute != kDmaBufSupported) return kInvalidValue;
-  *value = (attribute == kFlushOptions ? controls().canFlush : controls().exportsDmaBuf) ? 1 : 0;
+  enum Attribute { PciBus = 33, UsesHostPageTables = 100, FlushOptions = 117, DmaBufSupported = 124 };
+  const std::map<int, int> known{{PciBus, controls().pciBus},
+                                 {UsesHostPageTables, controls().isCoherent},
+                                 {FlushOptions, controls().canFlush},
+                                 {DmaBufSupported, controls().exportsDmaBuf}};
+  if (!known.contains(attribute)) return kInvalidValue;
+  *value = known.at(attribute);
   return 0;
 }
 
@@ -88,8 +92,9 @@ WEFT_FAKE_ENTRY int cuMemAlloc_v2(void** address, size_t bytes) {
 }
 
 WEFT_FAKE_ENTRY int cuMemGetHandleForAddressRange(int* descriptor, const std::byte* address, size_t /*bytes*/, int type,
-                                                  uint64_t /*flags*/) {
+                                                  uint64_t flags) {
   if (!controls().exportsDmaBuf || type != 1) return kNotSupported;
+  if (flags == 1) ++controls().exportsOverPci;
   uint64_t offset = 0;
   *descriptor = controls().exportDmaBuf(address, &offset);
   return 0;

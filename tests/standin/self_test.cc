@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -62,6 +63,16 @@ void expectAnErrorFromAClosedEndpoint(bool /*wrong*/) {
   must(fi_close(&rig.to.endpoint->fid));
   must(fi_writemsg(rig.from.endpoint, &rig.prepareWrite(), 0));
   must(rig.from.await().err != FI_ENOTCONN || rig.target[0] != 0);
+}
+
+// The send has no receive, and so never ends.
+void expectACloseThatWaits(bool /*wrong*/) {
+  Rig rig("cxi");
+  must(fi_close(&rig.sourceRegion->fid));
+  must(fi_send(rig.from.endpoint, rig.source.data(), 8, nullptr, rig.peer, nullptr));
+  const auto start = std::chrono::steady_clock::now();
+  must(fi_close(&rig.from.endpoint->fid));
+  must(std::chrono::steady_clock::now() - start < std::chrono::seconds(3));
 }
 
 // clang-format off
@@ -184,6 +195,7 @@ const std::vector<Case> kCases{
   {nullptr, "messages overtake each other", expectReordering},
   {nullptr, "fi_getinfo wants the modes offered", expectNoEntriesForTheUnprepared},
   {nullptr, "a closed endpoint takes no write", expectAnErrorFromAClosedEndpoint},
+  {nullptr, "closing on cxi waits for transmits", expectACloseThatWaits},
 };
 // clang-format on
 

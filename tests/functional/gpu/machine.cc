@@ -82,6 +82,7 @@ void addGpuScenarios(Scenarios& scenarios) {
   if (variable(kHeadersVariable).empty()) return;
   addGpuTrafficScenarios(scenarios);
   addGpuSupportScenarios(scenarios);
+  addGpuTrialScenarios(scenarios);
   addGpuCollNetScenarios(scenarios);
 }
 

@@ -53,6 +53,7 @@ bool flush(Comm& in, const Slice& slice);
 void passMessage(Comm& comm, Allocation& allocation, size_t bytes, uint64_t number);
 
 void addGpuSupportScenarios(Scenarios& scenarios);
+void addGpuTrialScenarios(Scenarios& scenarios);
 void addGpuTrafficScenarios(Scenarios& scenarios);
 void addGpuCollNetScenarios(Scenarios& scenarios);
 

@@ -1,6 +1,9 @@
 // What the plugin advertises on each kind of machine, what it says about that, and what it refuses.
+#include <sched.h>
+
 #include "functional/gpu/machine.h"
 #include "functional/harness/collnet.h"
+#include "functional/harness/network.h"
 #include "functional/harness/options.h"
 #include "functional/harness/tuner.h"
 
@@ -24,12 +27,28 @@ struct SupportCase {
 
 void lack(const char* features) { setVariable("STANDIN_GPU", features); }
 
+void useRelease(const char* release) { setVariable("STANDIN_RELEASE", release); }
+
+// p5en's NIC has writes, and declines to promise their order.
+void beInstance(const char* productName) {
+  lack("order-option");
+  CHECK_EQ(unshare(CLONE_NEWNS), 0);
+  shell(text("mount --make-rprivate / && mount -t tmpfs tmpfs /sys/class && mkdir -p /sys/class/dmi/id && echo ",
+             productName, " >/sys/class/dmi/id/product_name"));
+}
+
 const std::vector<SupportCase> onNewHeaders{
     {"all", "efa-direct", Vendor::Cuda, [] {}, kBothWays, "CUDA memory is registered by address and as dma-buf", ""},
     {"rocm", "cxi", Vendor::Hip, [] {}, kBothWays, "ROCm memory is registered by address and as dma-buf", "Simple"},
     {"unordered", "efa-emulated", Vendor::Cuda, [] {}, kBothWays, "GPUDirect is on", "Simple"},
     {"no-peermem", "efa", Vendor::Cuda, [] { lack("peermem"); }, kAsDmaBuf, "only as dma-buf (a trial by address", ""},
-    {"old-kernel", "cxi", Vendor::Cuda, [] { lack("dma-buf"); }, kByAddress, "only by address (dma-buf", "Simple"},
+    {"old-kernel", "efa", Vendor::Cuda, [] { lack("dma-buf"); }, kByAddress, "only by address (dma-buf", ""},
+    {"cxi-1.22/cuda", "cxi", Vendor::Cuda, [] { useRelease("1.22"); }, kHostOnly, "use libfabric 2.0", "Simple"},
+    {"cxi-1.22/hip", "cxi", Vendor::Hip, [] { useRelease("1.22"); }, kByAddress, "cxi before libfabric 2.5", "Simple"},
+    {"cxi-2.4", "cxi", Vendor::Cuda, [] { useRelease("2.4"); }, kByAddress, "cxi before libfabric 2.5", "Simple"},
+    {"cxi-2.5", "cxi", Vendor::Cuda, [] { useRelease("2.5"); }, kBothWays, "by address and as dma-buf", "Simple"},
+    {"p5en", "efa", Vendor::Cuda, [] { beInstance("p5en.48xlarge"); }, kBothWays, "GPUDirect is on", ""},
+    {"not-p5en", "efa", Vendor::Cuda, [] { beInstance("p5e.48xlarge"); }, kBothWays, "GPUDirect is on", "Simple"},
     {"closed-driver", "efa", Vendor::Cuda, [] { gpu().exportsDmaBuf = false; }, kByAddress, "open kernel modules", ""},
     {"disabled", "efa", Vendor::Cuda, [] { setVariable("OFI_NCCL_DISABLE_DMABUF", "1"); }, kByAddress,
      "OFI_NCCL_DISABLE_DMABUF is set", ""},
@@ -55,6 +74,7 @@ void checkSupport(const SupportCase& expected, Rank& self) {
   CHECK_EQ(properties.ptrSupport, expected.ptrSupport);
   CHECK_EQ(log.infos({expected.words}).size() + log.warnings({expected.words}).size(), 1);
   CHECK_EQ(variable("NCCL_PROTO"), expected.ncclProto);
+  if (expected.ptrSupport != kHostOnly && hasNewHeaders()) log.checkNoWarning();
 
   // What it advertises works, and nothing else is taken.
   Ring ring(self.net());

@@ -18,7 +18,9 @@ struct Machine {
   Mode modes;
 };
 
-Placement bestGpuPlacement() { return hasNewHeaders() ? Placement::DmaBuf : Placement::Gpu; }
+Placement bestGpuPlacement() {
+  return hasNewHeaders() && variable("STANDIN_RELEASE").empty() ? Placement::DmaBuf : Placement::Gpu;
+}
 
 void passesEverySizeBetweenEveryKind(Rank& self) {
   setVariable("STANDIN_NICS", "2");
@@ -112,16 +114,37 @@ void failsOverToANeighbour(Rank& self) {
 
 void doesWithoutAStandbyThatCannotRegister(Rank& self) {
   setVariable("OFI_NCCL_FORCE_NUM_RAILS", "1");
-  setVariable("STANDIN_GPU", "rail1;");
+  setVariable("STANDIN_GPU", "rail1:peermem rail1:dma-buf");
   const Network network(self, rails(self, 2));
   const Log log;
   Comm comm = connectRanks(self, 1, 0);
   Allocation onGpu(comm, bestGpuPlacement(), kSpace);
   for (uint64_t number = 0; number < 4; ++number) passMessage(comm, onGpu, number % 2 == 0 ? 64 : 300 * kKiB, number);
   CHECK_EQ(log.warnings({"GPUDirect is off for rail1,"}).size(), 1);
-  // cxi registers with a NIC only once that is used.
-  if (variable("STANDIN") != "cxi") CHECK_EQ(log.warnings({"standby rail1 cannot register"}).size(), 1);
+  CHECK_EQ(log.warnings({"device 0 (rail0) goes without standbys", "on rail1"}).size(), 1);
   self.barrier();
+}
+
+// Only the standby could carry the message, and it would drop the second half.
+void neverUsesAStandbyThatLosesBytes(Rank& self) {
+  setVariable("OFI_NCCL_FORCE_NUM_RAILS", "1");
+  setVariable("WEFT_PEER_TIMEOUT", "4");
+  setVariable("STANDIN_GPU", "rail1:address-end rail1:dma-buf-end");
+  const Network network(self, rails(self, 2));
+  Comm comm = connectRanks(self, 1, 0);
+  Allocation onGpu(comm, bestGpuPlacement(), kSpace);
+  passMessage(comm, onGpu, 300 * kKiB, 1);
+  self.barrier();
+  shell("ip address flush dev rail0");
+  self.barrier();
+  CHECK(comm.post(onGpu.slice(0, kSpace)).wait() != Result::Success);
+  self.barrier();
+}
+
+// NCCL passes the address, since no dma-buf is advertised.
+void passesEverySizeOnAnOldCxi(Rank& self) {
+  setVariable("STANDIN_RELEASE", "2.3");
+  passesEverySizeBetweenEveryKind(self);
 }
 
 }  // namespace
@@ -146,7 +169,10 @@ void addGpuTrafficScenarios(Scenarios& scenarios) {
     add("through-itself", registersThroughItself, {machine.standIn, machine.vendor, Rdma});
   }
   add("traffic", passesEverySizeBetweenEveryKind, {"efa", Vendor::Cuda, AnyProtocol});
-  if (hasNewHeaders()) add("traffic", passesEverySizeBetweenEveryKind, {"efa-emulated", Vendor::Cuda, Untouched});
+  if (!hasNewHeaders()) return;
+  add("traffic-on-2.3", passesEverySizeOnAnOldCxi, {"cxi", Vendor::Cuda, Rdma});
+  add("lossy-neighbour", neverUsesAStandbyThatLosesBytes, {"efa-direct", Vendor::Cuda, Rdma});
+  add("traffic", passesEverySizeBetweenEveryKind, {"efa-emulated", Vendor::Cuda, Untouched});
 }
 
 }  // namespace weft::functional

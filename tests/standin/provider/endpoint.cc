@@ -4,7 +4,9 @@
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "standin/provider/domain.h"
@@ -12,10 +14,23 @@
 namespace weft::standin {
 namespace {
 
+// Every release of cxi waits up to 3 s for the endpoint's transmits to end, and discards their entries.
+void awaitTransmits(Endpoint& endpoint) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 3s;
+  const auto isIdle = [&] {
+    const Call call(endpoint.domain);
+    endpoint.closing = true;
+    return std::ranges::all_of(endpoint.outflows, [](const auto& entry) { return entry.second.idle(); });
+  };
+  while (!isIdle() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(100us);
+}
+
 // As on a NIC, pending posts vanish without an entry. Entries that are queued stay.
 int closeEndpoint(fid* handle) {
   auto& endpoint = as<Endpoint>(handle);
   Domain& domain = endpoint.domain;
+  if (!domain.personality.isEfa()) awaitTransmits(endpoint);
   const Call call(domain);
   demand(endpoint.boundRegistrations == 0, "bound registrations", "an endpoint is closed before those bound to it");
   for (const Receive& receive : endpoint.receives) endpoint.forget(receive.space, receive.context);

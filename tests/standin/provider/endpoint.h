@@ -38,6 +38,7 @@ struct Endpoint : fid_ep {
   AddressVector* av = nullptr;
   Queue* queue = nullptr;
   bool enabled = false;
+  bool closing = false;
   size_t boundRegistrations = 0;
 
   bool ordersWrites = false;

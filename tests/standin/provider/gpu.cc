@@ -53,9 +53,12 @@ std::vector<GpuEngine*>& spareEngines = *new std::vector<GpuEngine*>;
 
 }  // namespace
 
-bool machineLacks(std::string_view feature) {
+bool machineLacks(std::string_view feature, std::string_view nic) {
   const char* lacking = std::getenv("STANDIN_GPU");
-  return lacking != nullptr && std::string_view(lacking).find(feature) != std::string_view::npos;
+  if (lacking == nullptr) return false;
+  const std::string list = std::string(" ") + lacking + " ";
+  const auto has = [&](const std::string& word) { return list.find(" " + word + " ") != std::string::npos; };
+  return has(std::string(feature)) || has(std::string(nic) + ":" + std::string(feature));
 }
 
 fi_hmem_iface gpuInterface() { return gpuLibrary().iface; }

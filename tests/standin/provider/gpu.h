@@ -1,7 +1,11 @@
 // GPU memory, through whichever of CUDA and HIP the process has loaded, real or fake.
 //
-// $STANDIN_GPU names what the machine lacks: "hmem", "peer-to-peer" (so the provider needs CUDA calls), "peermem" (so
-// only dma-buf can be registered) or "dma-buf".
+// $STANDIN_GPU lists what the machine lacks, with spaces between. "rail1:peermem" means that only that NIC lacks it.
+//   hmem, peer-to-peer          the provider offers no GPU memory, or needs CUDA calls for it
+//   order-option                EFA declines to promise the order of its writes, as on p5en
+//   peermem, dma-buf            a registration by address, or as a dma-buf, is refused
+//   address-end, dma-buf-end    it is accepted, but RMA to its second half moves no bytes, and succeeds
+//   answers                     RMA to GPU memory never ends
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -12,7 +16,7 @@
 
 namespace weft::standin {
 
-bool machineLacks(std::string_view feature);
+bool machineLacks(std::string_view feature, std::string_view nic = "");
 // FI_HMEM_SYSTEM if the process has no GPU library.
 fi_hmem_iface gpuInterface();
 bool isOnGpu(const void* data);

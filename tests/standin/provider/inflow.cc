@@ -6,6 +6,14 @@
 #include "standin/provider/endpoint.h"
 
 namespace weft::standin {
+namespace {
+
+// How much of the packet lies within a place that may be shorter than its transfer.
+size_t bytesWithin(const Place& place, const Header& header) {
+  return std::min(header.packetBytes(), place.bytes - std::min(place.bytes, header.offset()));
+}
+
+}  // namespace
 
 Answer Inflow::take(Packet& packet) {
   const Header& header = packet.header;
@@ -17,7 +25,9 @@ Answer Inflow::take(Packet& packet) {
   if (header.kind == Kind::Read) {
     Place source;
     const Answer answer = locate(header, FI_REMOTE_READ, source);
-    if (answer == Answer::Taken) fetch(source, header.offset(), packet.payload, header.packetBytes());
+    if (answer != Answer::Taken) return answer;
+    packet.header.data = bytesWithin(source, header);
+    fetch(source, header.offset(), packet.payload, header.data);
     return answer;
   }
 
@@ -63,7 +73,7 @@ Answer Inflow::takeWrite(const Packet& packet, const Arrival& arrival) {
     immediate.fields.op_context = used.context;
     immediate.depth = &endpoint_.receiveDepth;
   }
-  land(target, header.offset(), packet.payload, header.packetBytes(), header.ordered);
+  land(target, header.offset(), packet.payload, bytesWithin(target, header), header.ordered);
   if (notifies) endpoint_.complete(used.space, immediate);
   return Answer::Taken;
 }
@@ -90,8 +100,10 @@ Answer Inflow::locate(const Header& header, uint64_t right, Place& place) const 
   const uint64_t origin = domain.has(FI_MR_VIRT_ADDR) ? reinterpret_cast<uintptr_t>(registration.start) : 0;
   demand(registration.covers(header.address - origin, header.bytes), "address mode",
          "the target is outside its registration");
-  place = reach(endpoint_, {registration.start + (header.address - origin), header.bytes, &registration});
-  return Answer::Taken;
+  const size_t offset = header.address - origin;
+  const size_t mapped = registration.mappedBytes - std::min(registration.mappedBytes, offset);
+  place = reach(endpoint_, {registration.start + offset, std::min<size_t>(header.bytes, mapped), &registration});
+  return place.gpu != nullptr && machineLacks("answers", domain.adapter) ? Answer::None : Answer::Taken;
 }
 
 std::optional<Receive> Inflow::claimReceive(std::optional<uint64_t> tag) {

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <string>
 
+#include "standin/provider/cxi_release.h"
 #include "standin/provider/domain.h"
 
 namespace weft::standin {
@@ -143,5 +144,6 @@ extern "C" __attribute__((visibility("default"))) fi_provider* fi_prov_ini() {
   if (all.empty()) return nullptr;
   isForkSafe();
   provider.name = all.front().provider.data();
+  if (!all.front().isEfa()) provider.version = cxiRelease().providerVersion;
   return &provider;
 }

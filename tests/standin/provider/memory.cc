@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "standin/provider/cxi_release.h"
 #include "standin/provider/domain.h"
 #include "standin/provider/endpoint.h"
 
@@ -68,6 +69,25 @@ iovec rangeOf(const fi_mr_attr& attributes, uint64_t flags) {
   return *attributes.mr_iov;
 }
 
+// Returns libfabric's error, or corrects `bytes` to what the NIC will reach.
+int mapGpuMemory(const Domain& domain, const fi_mr_attr& attributes, uint64_t flags, size_t& bytes) {
+  const auto lacks = [&](const char* feature) { return machineLacks(feature, domain.adapter); };
+  const bool asDmaBuf = flags != 0;
+  if (domain.personality.isEfa()) {
+    if (lacks(asDmaBuf ? "dma-buf" : "peermem")) return asDmaBuf ? -FI_EOPNOTSUPP : -FI_EFAULT;
+  } else if (asDmaBuf && !cxiRelease().decodesDmaBufs) {
+    // The descriptor passes for the address, and the offset for the length. Only an empty range is not looked up.
+    iovec misread{};
+    std::memcpy(&misread, attributes.mr_iov, sizeof misread);
+    bytes = misread.iov_len;
+    return bytes == 0 ? 0 : -FI_EFAULT;
+  } else if (lacks("dma-buf") && lacks("peermem")) {
+    return -FI_EFAULT;  // cxi goes by the address either way, and makes its own dma-buf if it can
+  }
+  if (lacks(asDmaBuf ? "dma-buf-end" : "address-end")) bytes /= 2;
+  return 0;
+}
+
 int registerWithAttributes(fid* owner, const fi_mr_attr* attributes, uint64_t flags, fid_mr** made) {
   static fi_ops calls = objectCalls(closeRegistration, bindRegistration, controlRegistration);
   auto& domain = as<Domain>(owner);
@@ -79,8 +99,8 @@ int registerWithAttributes(fid* owner, const fi_mr_attr* attributes, uint64_t fl
   demand(attributes->iface == (onGpu ? gpuInterface() : FI_HMEM_SYSTEM), "GPU memory",
          "the interface is the wrong one");
   demand(!onGpu || domain.gpuEngine != nullptr, "GPU memory", "FI_HMEM was not asked for");
-  if (onGpu && machineLacks(domain.adapter + ";")) return -FI_EFAULT;  // as in STANDIN_GPU="rail1;"
-  if (onGpu && machineLacks(flags == 0 ? "peermem" : "dma-buf")) return flags == 0 ? -FI_EFAULT : -FI_EOPNOTSUPP;
+  size_t mappedBytes = range.iov_len;
+  if (const int error = onGpu ? mapGpuMemory(domain, *attributes, flags, mappedBytes) : 0) return error;
 
   Registration fresh{};
   fresh.fid = {FI_CLASS_MR, attributes->context, &calls};
@@ -88,6 +108,7 @@ int registerWithAttributes(fid* owner, const fi_mr_attr* attributes, uint64_t fl
   fresh.domain = &domain;
   fresh.start = static_cast<std::byte*>(range.iov_base);
   fresh.bytes = range.iov_len;
+  fresh.mappedBytes = mappedBytes;
   fresh.rights = attributes->access;
   fresh.iface = attributes->iface;
   fresh.remoteKey = domain.has(FI_MR_PROV_KEY) ? pickKey(domain) : attributes->requested_key;

@@ -15,7 +15,8 @@ class GpuEngine;
 struct Registration : fid_mr {
   Domain* domain = nullptr;
   std::byte* start = nullptr;
-  size_t bytes = 0;
+  size_t bytes = 0;        // as the caller asked
+  size_t mappedBytes = 0;  // fewer only through a provider's bug. RMA is cut short there, without an error
   uint64_t rights = 0;
   fi_hmem_iface iface = FI_HMEM_SYSTEM;
   uint64_t remoteKey = 0;  // the caller learns it only once `enabled`

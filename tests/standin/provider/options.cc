@@ -2,6 +2,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext.h>
 
+#include "standin/provider/cxi_release.h"
 #include "standin/provider/domain.h"
 #include "standin/provider/endpoint.h"
 
@@ -33,13 +34,14 @@ int setOption(fid* handle, int level, int option, [[maybe_unused]] const void* v
 #if STANDIN_HAS_OPTIONS
   switch (option) {
     case FI_OPT_CUDA_API_PERMITTED:
-      if (gpuInterface() != FI_HMEM_CUDA) return -FI_EINVAL;
+      if (!personality.isEfa() && !cxiRelease().knowsCudaOption) return -FI_ENOPROTOOPT;
+      if (gpuInterface() != FI_HMEM_CUDA) return personality.isEfa() ? -FI_EINVAL : -FI_EOPNOTSUPP;
       if (machineLacks("peer-to-peer")) return -FI_EOPNOTSUPP;
       return setFlag(endpoint.callsCuda, value, bytes);
     case FI_OPT_SHARED_MEMORY_PERMITTED:
       return personality.isEfa() ? setFlag(endpoint.usesSharedMemory, value, bytes) : -FI_ENOPROTOOPT;
     case FI_OPT_EFA_WRITE_IN_ORDER_ALIGNED_128_BYTES:
-      return setFlag(endpoint.ordersWrites, value, bytes, personality.canOrderWrites);
+      return setFlag(endpoint.ordersWrites, value, bytes, personality.canOrderWrites && !machineLacks("order-option"));
     case FI_OPT_EFA_SENDRECV_IN_ORDER_ALIGNED_128_BYTES:
       return setFlag(endpoint.ordersSends, value, bytes, personality.canOrderSends);
     default:

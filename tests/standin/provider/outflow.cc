@@ -109,7 +109,7 @@ void Outflow::onAnswer(const Packet& answer, Time now) {
   } else if (header.answer != Answer::Taken) {
     finish(flight.transfer, errorOf(header.answer, endpoint_.domain.personality));
   } else {
-    if (header.kind == Kind::Read) land(transfer.buffer, header.offset(), answer.payload, header.packetBytes(), false);
+    if (header.kind == Kind::Read) land(transfer.buffer, header.offset(), answer.payload, header.data, false);
     if (--transfer.unanswered == 0) finish(flight.transfer, 0);
   }
 }
@@ -117,6 +117,8 @@ void Outflow::onAnswer(const Packet& answer, Time now) {
 void Outflow::finish(Transfers::iterator transfer, int error) {
   if (transfer->copy && error == 0) {
     --endpoint_.transmitDepth;
+  } else if (endpoint_.closing) {
+    endpoint_.forget(transfer->buffer, transfer->context);
   } else {
     const fi_cq_data_entry fields{transfer->context, flagsOf(transfer->header.kind), 0, nullptr, 0};
     endpoint_.complete(transfer->buffer, {fields, error, &endpoint_.transmitDepth});

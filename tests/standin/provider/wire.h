@@ -31,7 +31,7 @@ struct Header {
   uint64_t bytes = 0;
   uint64_t keyOrTag = 0;
   uint64_t address = 0;
-  uint64_t data = 0;
+  uint64_t data = 0;   // of a write; in the answer to a read, the bytes that it brings
   int64_t sentAt = 0;  // on the sender's clock
   uint32_t packet = 0;
   Kind kind = Kind::Send;

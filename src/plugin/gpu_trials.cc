@@ -1,0 +1,57 @@
+#include "plugin/gpu_trials.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+#include "host/descriptor.h"
+#include "topo/grouping.h"
+
+namespace weft::plugin {
+
+void NicTrials::keepWorse(const NicTrials& other) {
+  if (other.byPointer.outcome > byPointer.outcome) byPointer = other.byPointer;
+  if (other.byDmaBuf.outcome > byDmaBuf.outcome) byDmaBuf = other.byDmaBuf;
+}
+
+std::string NicTrials::describeFailures() const {
+  std::vector<std::string> failures;
+  if (!byPointer.passed()) failures.push_back("a trial by address failed " + byPointer.why);
+  if (!byDmaBuf.passed()) failures.push_back("dma-buf cannot be used " + byDmaBuf.why);
+  return base::join(failures, "; ");
+}
+
+const NicTrials& GpuTrials::of(size_t device, size_t nic) {
+  const ofi::DeviceInfo& info = provider_.devices()[device];
+  const std::string& name = (nic < info.nics.size() ? info.nics[nic] : info.standbys[nic - info.nics.size()]).name;
+  const auto [entry, isNew] = known_.try_emplace({name, mappingFor(device)});
+  if (isNew) entry->second = run(device, nic, name);
+  return entry->second;
+}
+
+// As NCCL will choose it. On Grace, a NIC under the GPU's own switch goes over PCI, and any other through the CPU.
+gpu::Mapping GpuTrials::mappingFor(size_t device) const {
+  const std::string& nic = provider_.locations()[device].nics.front();
+  return topo::sharesSwitch(driver_.pciAddressIfCoherent(), nic, provider_.pciTree()) ? gpu::Mapping::OverPci
+                                                                                      : gpu::Mapping::Default;
+}
+
+NicTrials GpuTrials::run(size_t device, size_t nic, const std::string& name) {
+  using Outcome = ofi::GpuTrial::Outcome;
+  constexpr std::chrono::milliseconds kShortestTimeout{500};
+  const Result<DmaBuf> dmaBuf = disableDmaBuf_ ? failure(Status::InvalidUsage, "OFI_NCCL_DISABLE_DMABUF is set")
+                                               : driver_.exportDmaBuf(sample_, mappingFor(device));
+  const auto closesIt = host::Descriptor::open([&] { return dmaBuf ? dmaBuf->descriptor : -1; });
+  std::vector samples{sample_};
+  if (dmaBuf) samples.emplace_back(sample_).dmaBuf = *dmaBuf;
+
+  std::vector<ofi::GpuTrial> trials = provider_.tryGpuMemory(device, nic, samples, timeout_);
+  if (!dmaBuf) trials.push_back({Outcome::Refused, dmaBuf.error().message});
+  for (ofi::GpuTrial& trial : trials) {
+    if (trial.outcome == Outcome::Silent) timeout_ = std::max(timeout_ / 2, kShortestTimeout);
+    trial.why = base::format("on {}: {}", name, trial.why);
+  }
+  return {trials[0], trials[1]};
+}
+
+}  // namespace weft::plugin
