@@ -1,5 +1,5 @@
-// Puts a small message, which has arrived in host memory, into a buffer on a GPU. Its sender could not know where the
-// buffer lies, and with NCCL's LL protocol this is the usual case.
+// Puts a small message, which has arrived in host memory, into a buffer on a GPU. Its sender had no grant for the
+// buffer yet.
 //
 // The copy is a write if the bulk protocol writes. Otherwise it is a read, which is how a NIC moves tagged messages. So
 // what the traits promise about the order in which bulk data lands holds for the copy too.

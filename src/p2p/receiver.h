@@ -49,7 +49,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   struct Stream {
     uint32_t nextPosted = link::kCounterStart;
     uint32_t nextArriving = link::kCounterStart;
-    uint8_t recentlyBulk = 1;  // a bit for each of the last messages
+    uint8_t recentlyBulk = 1;  // a bit for each of the last messages that could have used a grant
     base::List<PostedBuffer> waiting;
     base::List<PostedBuffer> announced;  // Pulling or Receiving
     base::List<UnexpectedMessage> unexpected;

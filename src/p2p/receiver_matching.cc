@@ -99,6 +99,7 @@ void Receiver::copyOut(PostedBuffer& buffer, std::span<const std::byte> payload)
 
 void Receiver::copyToGpu(PostedBuffer& buffer, std::span<const std::byte> payload) {
   if (!checkRegistered(buffer, payload.size())) return;
+  streams_[buffer.tag].recentlyBulk |= 1;  // a grant in time would have saved this copy
   setState(buffer, BufferState::Copying);
   const Result<gpudirect::Copier::Copy*> copy =
       device_.copier.start(payload, {buffer.data, payload.size(), buffer.mr}, buffer);

@@ -52,6 +52,7 @@ struct Send final : Request, base::Link<>, base::Link<OfComm>, base::Link<WasPul
 struct EarlyGrant : base::Link<> {
   uint32_t ordinal = 0;
   uint32_t capacity = 0;
+  bool onGpu = false;
   size_t bodyBytes = 0;
   std::array<std::byte, Grant::kMaxBodyBytes> body;
 };

@@ -44,7 +44,8 @@ void Send::finish() {
   sender.markFinished(*this);
 }
 
-Sender::Sender(DeviceComms& device, PeerComms& peerComms, uint64_t id) : CommImpl(device, peerComms, id) {
+Sender::Sender(DeviceComms& device, PeerComms& peerComms, uint64_t id)
+    : CommImpl(device, peerComms, id), seeksGrantAbove_(device.mediumAbove) {
   device.senders.bind(id, *this);
 }
 
@@ -71,7 +72,7 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   // Only a NIC can read GPU memory, however little.
   bool isBulk = buffer.bytes > (mr != nullptr && mr->isOnGpu() ? 0 : device_.eagerBytes);
   WEFT_TRY(check(buffer, mr, isBulk));
-  if (!isBulk && device_.isMedium(buffer.bytes)) isBulk = pollForGrant(buffer, mr);
+  if (!isBulk && buffer.bytes > seeksGrantAbove_) isBulk = pollForGrant(buffer, mr);
   const auto mayGoEagerly = [&] { return !isBulk && hasCreditFor(buffer.bytes); };
   bool isEager = mayGoEagerly();
   if (peerComms_ != nullptr && (peer().failed() || (!isBulk && !isEager))) [[unlikely]] {
@@ -125,7 +126,8 @@ bool Sender::pollForGrant(const SendBuffer& buffer, const fabric::MrHandle* mr) 
   const Stream& stream = streams_[buffer.tag];
   if (stream.grants.empty()) device_.engine.poll();
   const EarlyGrant* grant = stream.grants.front();
-  return grant != nullptr && grant->ordinal == stream.nextOrdinal && grant->capacity >= buffer.bytes;
+  return grant != nullptr && grant->ordinal == stream.nextOrdinal && grant->capacity >= buffer.bytes &&
+         (grant->onGpu || device_.isMedium(buffer.bytes));
 }
 
 bool Sender::hasCreditFor(size_t bytes) const {
@@ -221,6 +223,7 @@ bool Sender::on(const Accept& message) {
 
 bool Sender::on(const Grant& message, std::span<const std::byte> body) {
   if (body.size() > Grant::kMaxBodyBytes) return false;
+  if (message.onGpu) seeksGrantAbove_ = 0;
   Stream& stream = streams_[message.id.tag];
   if (precedes(message.id.ordinal, stream.nextOrdinal)) {
     Send* send = findUnfinished(message.id);
@@ -231,6 +234,7 @@ bool Sender::on(const Grant& message, std::span<const std::byte> body) {
   EarlyGrant& grant = device_.grantPool.make();
   grant.ordinal = message.id.ordinal;
   grant.capacity = message.capacity;
+  grant.onGpu = message.onGpu;
   grant.bodyBytes = body.size();
   std::copy(body.begin(), body.end(), grant.body.begin());
   stream.grants.pushBack(grant);

@@ -73,6 +73,8 @@ class Sender final : public CommImpl<SendComm> {
   size_t openSends_ = 0;
   size_t earlyGrants_ = 0;
   size_t eagerCost_ = 0;
+  // A larger message that could go eagerly looks for a grant first. Zero once the receiver has granted GPU memory.
+  size_t seeksGrantAbove_;
   unsigned sendsSincePoll_ = 0;
   bool receiverClosed_ = false;
   DeliveryMark reportedAsSent_;

@@ -78,7 +78,7 @@ struct Announce {
   static constexpr uint8_t kType = commsType(8);
   MessageId id;
   uint32_t bytes = 0;
-  bool bulk = false;  // it is large or lies on a GPU, so it needs a Grant; otherwise a Pull
+  bool bulk = false;  // it goes on the lanes, and so needs a Grant; otherwise a Pull
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.bytes, self.bulk);
@@ -96,8 +96,10 @@ struct Grant {
   static constexpr size_t kMaxBodyBytes = 96;
   MessageId id;
   uint32_t capacity = 0;
+  bool onGpu =
+      false;  // an eager message would cost the receiver a second transfer, so even a small one should use this
 
-  static void fields(auto& self, auto& io) { io(self.id, self.capacity); }
+  static void fields(auto& self, auto& io) { io(self.id, self.capacity, self.onGpu); }
 };
 
 // Fails the send, or takes back the grant for it.

@@ -146,7 +146,7 @@ void Wire::landPiece(const TransferPtr& transfer) {
   const Time sending = Network::timeToSend(*transfer->from->link, *to.link, bytes);
   transfer->arrived = bytes == left;
   if (!transfer->arrived) return travelAfter(sending + jitter(), transfer);
-  to.domain->gpus().noteWritten(transfer->destination, to.link->index);
+  to.domain->gpus().noteWritten(transfer->destination, to.link->index, /*isCopy=*/transfer->from->link == to.link);
   if (transfer->kind == Posted::Kind::Tagged) {
     to.complete(std::exchange(transfer->receiver, nullptr), transfer->landed, quirks_.taggedReceivesFail ? EFAULT : 0,
                 transfer->checksum);

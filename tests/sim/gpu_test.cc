@@ -22,6 +22,52 @@ Scenario streamToGpu(size_t bytes, size_t rails, std::optional<int> sourceGpu) {
   return scenario;
 }
 
+// As under NCCL's LL protocol: small messages from host memory, to steps of a buffer on the GPU.
+Scenario llToGpu(Provider provider, size_t bytes, size_t rails) {
+  Scenario scenario = streamToGpu(bytes, rails, std::nullopt);
+  scenario.traits = traitsOf(provider, Protocol::Rdma);
+  scenario.traits.takesGpuMemory = true;
+  for (HostPlan& host : scenario.hosts) host.eagerBytes = shippedEagerBytes(scenario.traits);
+  for (std::vector<MessagePlan>& group : scenario.flows[0].groups) group[0].room = 8192;
+  return scenario;
+}
+
+Gpus::Landings landingsOf(const Scenario& scenario) {
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());
+  return simulation.cluster().hosts[1].gpus().landings();
+}
+
+TEST_CASE("a small message whose receive is posted goes straight to the GPU, in one transfer") {
+  const Provider provider = GENERATE(Provider::OrderedEfaDirect, Provider::Verbs, Provider::Cxi);
+  Scenario scenario = llToGpu(provider, GENERATE(16U, 8192U), GENERATE(1U, 4U));
+  scenario.flows[0].receiver.window = 8;
+  scenario.flows[0].sender.window = 1;
+  const auto [direct, copies] = landingsOf(scenario);
+  CHECK(direct + copies == scenario.flows[0].groups.size());
+  CHECK(copies <= 2);
+}
+
+TEST_CASE("a small message that is ahead of its receive does not wait for it") {
+  Scenario scenario = llToGpu(Provider::OrderedEfaDirect, 16, 1);
+  scenario.flows[0].receiver.pace = 30ms;
+  scenario.flows[0].sender.pace = {};
+  scenario.flows[0].sender.window = 1;
+  CHECK(landingsOf(scenario).copies > 100);
+}
+
+TEST_CASE("small messages to host memory stay eager beside those that go straight to a GPU") {
+  Scenario scenario = llToGpu(Provider::OrderedEfaDirect, 16, 1);
+  for (size_t index = 1; index < scenario.flows[0].groups.size(); index += 2) {
+    scenario.flows[0].groups[index][0] = {0, 16, 100'000};
+  }
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  CHECK(simulation.cluster().hosts[1].gpus().landings().direct > 50);
+  CHECK_FALSE(simulation.cluster().world.reached(Mark::SmallMessageWritten));
+}
+
 TEST_CASE("a receiver's lost NIC stalls copies and flushes for less than a second") {
   const Fault::Kind kind = GENERATE(Fault::Kind::LoudCut, Fault::Kind::SilentCut);
   const size_t nic = GENERATE(0U, 1U);

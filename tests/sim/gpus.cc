@@ -37,9 +37,10 @@ std::optional<int> Gpus::holderOf(const std::byte* address) {
 }
 
 // The same bytes may land twice, and then the later landing is the one that the transport must flush.
-void Gpus::noteWritten(const std::byte* data, size_t nic) {
+void Gpus::noteWritten(const std::byte* data, size_t nic, bool isCopy) {
   const Block* block = arena_.contains(data) ? arena_.blockAround(data, 1) : nullptr;
   if (block == nullptr || !block->gpu) return;
+  ++(isCopy ? landings_.copies : landings_.direct);
   std::erase_if(invisible_, [&](const Invisible& write) { return write.data == data; });
   invisible_.push_back({data, *block->gpu, nic});
 }

@@ -24,7 +24,14 @@ class Gpus final : public fabric::Gpus {
   [[nodiscard]] std::byte* resolve(std::byte* address) const;
   static std::optional<int> holderOf(const std::byte* address);
 
-  void noteWritten(const std::byte* data, size_t nic);
+  // Transfers that have landed in full in GPU memory.
+  struct Landings {
+    size_t direct = 0;  // from the sender's own buffer
+    size_t copies = 0;  // by the receiver's NIC, of a message that came eagerly
+  };
+
+  void noteWritten(const std::byte* data, size_t nic, bool isCopy);
+  [[nodiscard]] const Landings& landings() const { return landings_; }
   void noteRead(int gpu, size_t nic);
   void checkVisible(const Block& block);
 
@@ -43,6 +50,7 @@ class Gpus final : public fabric::Gpus {
   Arena& arena_;
   bool driverFlushes_;
   std::vector<Invisible> invisible_;
+  Landings landings_;
 };
 
 }  // namespace weft::sim

@@ -57,7 +57,7 @@ void Wire::readPiece(const ReadPtr& read) {
   fireLandingTrigger(read->to->link->host);
   if (bytes < left) return readAfter(1us + jitter(), read);
 
-  domain.gpus().noteWritten(read->space.data(), nic);
+  domain.gpus().noteWritten(read->space.data(), nic, /*isCopy=*/true);
   world_.mark(region->memory().kind == MemoryKind::Gpu ? Mark::FlushedByReading : Mark::CopiedToGpu);
   endRead(read, world_.random().chance(hazards_.falseFailure) ? ECONNABORTED : 0);
 }
