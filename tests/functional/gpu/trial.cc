@@ -56,13 +56,14 @@ void findsAFaultWithoutWrites(Rank& self) {
   log.checkOnlyWarning({"GPUDirect is off", "not what it read back"});
 }
 
-void givesUpOnASilentNic(Rank& self) {
+void doesWithoutANicThatLacks(Rank& self, const char* feature, const char* reason) {
   setUpMachine("efa-direct", Vendor::Cuda);
-  setVariable("STANDIN_GPU", "answers");
+  setVariable("STANDIN_GPU", feature);
+  setVariable("OFI_NCCL_DISABLE_DMABUF", "1");  // one wait is enough
   const Log log;
   CHECK_EQ(kindsOf(self, 0), 0);
   checkMovesBytes(self, Placement::Host);
-  log.checkOnlyWarning({"GPUDirect is off", "did not end within", "ACS"});
+  CHECK_EQ(log.warnings({"GPUDirect is off", "a trial by address failed on lo", reason}).size(), 1);
 }
 
 // A GPU on bus 4, and a NIC on bus 3. They are under one switch, or only on one root bus.
@@ -106,7 +107,8 @@ void addGpuTrialScenarios(Scenarios& scenarios) {
   add("short/by-address", [](Rank& self) { findsAShortRegistration(self, "efa-direct", true); });
   add("short/dma-buf", [](Rank& self) { findsAShortRegistration(self, "cxi", false); });
   add("short/without-writes", findsAFaultWithoutWrites);
-  add("silent", givesUpOnASilentNic);
+  add("silent", [](Rank& self) { doesWithoutANicThatLacks(self, "answers", "did not end within"); });
+  add("error", [](Rank& self) { doesWithoutANicThatLacks(self, "access", "writing to GPU memory failed"); });
   add("mapping/grace-switch", [](Rank& self) { mapsAsNcclWill(self, true, true); });
   add("mapping/grace-cpu", [](Rank& self) { mapsAsNcclWill(self, true, false); });
   add("mapping/x86-switch", [](Rank& self) { mapsAsNcclWill(self, false, true); });

@@ -5,7 +5,7 @@
 //   order-option                EFA declines to promise the order of its writes, as on p5en
 //   peermem, dma-buf            a registration by address, or as a dma-buf, is refused
 //   address-end, dma-buf-end    it is accepted, but RMA to its second half moves no bytes, and succeeds
-//   answers                     RMA to GPU memory never ends
+//   answers, access             RMA to GPU memory never ends, or fails
 #pragma once
 
 #include <rdma/fi_domain.h>

@@ -103,7 +103,8 @@ Answer Inflow::locate(const Header& header, uint64_t right, Place& place) const 
   const size_t offset = header.address - origin;
   const size_t mapped = registration.mappedBytes - std::min(registration.mappedBytes, offset);
   place = reach(endpoint_, {registration.start + offset, std::min<size_t>(header.bytes, mapped), &registration});
-  return place.gpu != nullptr && machineLacks("answers", domain.adapter) ? Answer::None : Answer::Taken;
+  if (place.gpu != nullptr && machineLacks("answers", domain.adapter)) return Answer::NotReady;
+  return place.gpu != nullptr && machineLacks("access", domain.adapter) ? Answer::BadKey : Answer::Taken;
 }
 
 std::optional<Receive> Inflow::claimReceive(std::optional<uint64_t> tag) {
