@@ -29,7 +29,7 @@ TEST_CASE("ConnectX is kept from copying small reads into GPU memory with the CP
       {"1", ofi::BulkCaps::Tags, "1", false},
       {"0 ", ofi::BulkCaps::Tags, "0 ", false},  // rdma-core takes that for on
   }));
-  ofi::ProviderInfo verbs{take(ofi::Library::load()), {}, {.hasWrites = true}, {}};
+  ofi::ProviderInfo verbs{take(ofi::Library::load()), {}, {}, {}};
   const std::shared_ptr<fi_info> info = verbs.nics.emplace_back().info = verbs.library->copy(nullptr);
   info->caps = ofi::kGpuCaps;
   info->fabric_attr->prov_name = strdup("verbs");
