@@ -67,7 +67,8 @@ void expectAnErrorFromAClosedEndpoint(bool /*wrong*/) {
 
 // The send has no receive, and so never ends.
 void expectACloseThatWaits(bool /*wrong*/) {
-  Rig rig("cxi");
+  setenv("STANDIN_RELEASE", "2.6", 1);
+  const Rig rig("cxi");
   must(fi_close(&rig.sourceRegion->fid));
   must(fi_send(rig.from.endpoint, rig.source.data(), 8, nullptr, rig.peer, nullptr));
   const auto start = std::chrono::steady_clock::now();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 #include <utility>
@@ -30,7 +31,7 @@ void awaitTransmits(Endpoint& endpoint) {
 int closeEndpoint(fid* handle) {
   auto& endpoint = as<Endpoint>(handle);
   Domain& domain = endpoint.domain;
-  if (!domain.personality.isEfa()) awaitTransmits(endpoint);
+  if (!domain.personality.isEfa() && std::getenv("STANDIN_RELEASE") != nullptr) awaitTransmits(endpoint);
   const Call call(domain);
   demand(endpoint.boundRegistrations == 0, "bound registrations", "an endpoint is closed before those bound to it");
   for (const Receive& receive : endpoint.receives) endpoint.forget(receive.space, receive.context);
