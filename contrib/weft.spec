@@ -17,6 +17,7 @@ BuildRequires:  gcc-c++
 BuildRequires:  make
 BuildRequires:  pkgconfig(hwloc) >= 2.0
 BuildRequires:  pkgconfig(libfabric) >= 1.17
+BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  cli11-devel
 BuildRequires:  expected-devel
 BuildRequires:  fmt-devel

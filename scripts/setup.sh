@@ -2,7 +2,7 @@
 # What scripts/quickstart, scripts/test and .ci/run share. Source it from the top of the source tree.
 
 build_packages=(g++ make autoconf automake libtool pkgconf
-  libfabric-dev libhwloc-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev)
+  libfabric-dev libibverbs-dev libhwloc-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(catch2 librapidcheck-dev libibverbs-dev libopenmpi-dev openmpi-bin iproute2 nftables procps jq)
 
 source_dir=$PWD

@@ -1,10 +1,12 @@
 // The exported tables. All versions share one implementation, behind adapters where a signature changed.
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 
 #include "abi/net_calls.h"
 #include "abi/table_filling.h"
+#include "base/log.h"
 #include "nccl/net.h"
 #include "plugin/network_name.h"
 
@@ -21,20 +23,34 @@ using nccl::ProfilerCallback;
   plugin::networkNameFor(asked == nullptr ? "" : asked).copy(networkName.data(), networkName.size() - 1);
 }
 
-// The adapters below drop what Weft does not use: device handles, the profiler and the traffic class.
+// The number is a service level or a type of service. verbs can pass on neither, efa and cxi have only named classes,
+// and a class would hold for all communicators, which share their endpoints.
+void warnOfTrafficClass(const Config* config) {
+  static std::atomic_flag warned;
+  if (config == nullptr || config->trafficClass <= 0 || warned.test_and_set()) return;
+  base::warnPlainly(
+      "a communicator's trafficClass has no effect, as all communicators share Weft's connections. To set one class "
+      "for all, use /sys/kernel/config/rdma_cm/NIC/ports/1/default_roce_tos on RoCE, or the subnet manager's QoS "
+      "policy on InfiniBand");
+}
+
+// The adapters below drop what Weft does not use: device handles and the profiler.
 // Before v11 there is no context, and so no owner.
 
 Status initV10(Logger logger, ProfilerCallback) { return initPermanently(10, logger); }
 template <class Net>
-Status initV11(void** context, uint64_t commId, Config*, Logger logger, ProfilerCallback) {
-  return init(Net::kVersion, context, commId, logger);
+Status initV11(void** context, uint64_t commId, Config* config, Logger logger, ProfilerCallback) {
+  const Status status = init(Net::kVersion, context, commId, logger);
+  if (status == Status::Ok) warnOfTrafficClass(config);
+  return status;
 }
 
 Status listenV6(int device, void* handle, void** comm) { return listen(nullptr, device, handle, comm); }
 
 Status connectV6(int device, void* handle, void** comm) { return connect(nullptr, device, handle, comm); }
 Status connectV7(int device, void* handle, void** comm, DeviceHandle**) { return connectV6(device, handle, comm); }
-Status connectV10(int device, Config*, void* handle, void** comm, DeviceHandle**) {
+Status connectV10(int device, Config* config, void* handle, void** comm, DeviceHandle**) {
+  warnOfTrafficClass(config);
   return connectV6(device, handle, comm);
 }
 Status connectV11(void* context, int device, void* handle, void** comm, DeviceHandle**) {

@@ -31,10 +31,11 @@ std::optional<Error> findMismatch(const PeerInfo& ours, const PeerInfo& theirs) 
   if (here.ncclInputs == there.ncclInputs || here.ncclInputs.empty() || there.ncclInputs.empty()) return std::nullopt;
   return Error{
       Status::InvalidUsage,
-      base::format("{} runs NCCL with {}, but this rank runs it with {}, so they would plan collectives "
-                   "differently; give every rank the same kind of NIC, and the same OFI_NCCL_NET_LATENCY, "
-                   "NCCL_TUNER_PLUGIN, NCCL_MIN_NCHANNELS and NCCL_MIN_CTAS",
-                   nameOf(theirs.host, theirs.bootstrapAddresses), base::printable(there.ncclInputs), here.ncclInputs)};
+      base::format(
+          "{} runs NCCL with {}, but this rank runs it with {}, so they would plan collectives "
+          "differently; give every rank the same kind of NIC or NCCL_PROTO=Simple, and the same OFI_NCCL_NET_LATENCY, "
+          "NCCL_TUNER_PLUGIN, NCCL_MIN_NCHANNELS and NCCL_MIN_CTAS",
+          nameOf(theirs.host, theirs.bootstrapAddresses), base::printable(there.ncclInputs), here.ncclInputs)};
 }
 
 void Handshake::start(const ListenHandle& target) {

@@ -1,15 +1,13 @@
 #include "ofi/adapters.h"
 
-#include <net/if.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <tuple>
 
-#include "base/file.h"
 #include "base/socket_address.h"
 #include "base/text.h"
 #include "base/try.h"
+#include "ofi/unused_nics.h"
+#include "ofi/verbs_nics.h"
 
 namespace weft::ofi {
 namespace {
@@ -23,7 +21,7 @@ void findOwner(NicInfo& nicInfo, const std::vector<topo::NetInterface>& interfac
     for (const topo::InterfaceAddress& address : interface.addresses) {
       if (address.ip != nicInfo.nic.ip) continue;
       nicInfo.nic.prefixBits = address.prefixBits;
-      nicInfo.scope = if_nametoindex(interface.name.c_str());
+      nicInfo.scope = interface.index;
     }
   }
 }
@@ -31,13 +29,15 @@ void findOwner(NicInfo& nicInfo, const std::vector<topo::NetInterface>& interfac
 NicInfo describeAdapter(Info info, const std::vector<topo::NetInterface>& interfaces) {
   NicInfo nicInfo;
   nicInfo.nic.name = info->domain_attr->name != nullptr ? info->domain_attr->name : info->fabric_attr->prov_name;
-  nicInfo.nic.speedMbps = topo::kAssumedSpeedMbps;
   if (const fid_nic* adapter = info->nic) {
     if (adapter->device_attr != nullptr && adapter->device_attr->name != nullptr) {
       nicInfo.nic.name = adapter->device_attr->name;
     }
-    if (adapter->link_attr != nullptr && adapter->link_attr->speed >= 1'000'000) {
-      nicInfo.nic.speedMbps = static_cast<uint32_t>(adapter->link_attr->speed / 1'000'000);
+    if (const fi_link_attr* link = adapter->link_attr) {
+      nicInfo.nic.speedMbps = static_cast<uint32_t>(link->speed / 1'000'000);
+      const std::string_view type = link->network_type != nullptr ? link->network_type : "";
+      if (type == "InfiniBand") nicInfo.linkLayer = topo::LinkLayer::InfiniBand;
+      if (type == "Ethernet") nicInfo.linkLayer = topo::LinkLayer::Ethernet;
     }
     if (adapter->bus_attr != nullptr && adapter->bus_attr->bus_type == FI_BUS_PCI) {
       const fi_pci_attr& pci = adapter->bus_attr->attr.pci;
@@ -54,15 +54,22 @@ NicInfo describeAdapter(Info info, const std::vector<topo::NetInterface>& interf
   return nicInfo;
 }
 
-// Nearly all adapters have one port. Those with more number their interfaces in dev_port, from 0.
-topo::NicIdentity identifyAdapter(const NicInfo& nicInfo, const std::vector<topo::NetInterface>& interfaces) {
-  topo::NicIdentity identity{nicInfo.nic.name, nicInfo.nic.ip, 1};
+topo::NicIdentity identifyAdapter(const NicInfo& nicInfo, const std::vector<topo::NetInterface>& interfaces,
+                                  const topo::RdmaSysfs& sysfs) {
+  topo::NicIdentity identity{nicInfo.nic.name, nicInfo.nic.ip};
   const auto owner = std::ranges::find(interfaces, nicInfo.scope, &topo::NetInterface::index);
   if (nicInfo.scope != 0 && owner != interfaces.end()) identity.interface = owner->name;
-  if (base::readFile(base::format("/sys/class/infiniband/{}/ports/2/state", identity.name)).empty()) return identity;
-  const std::string number = base::readFile(base::format("/sys/class/net/{}/dev_port", identity.interface));
-  identity.port = number.empty() ? 0 : static_cast<unsigned>(std::strtoul(number.c_str(), nullptr, 10)) + 1;
+  identity.port = sysfs.portOf(identity.name, identity.interface);
   return identity;
+}
+
+// verbs gives no PCI address before libfabric 2.3.1. Before 2.0, neither it nor efa knows lanes above 25 Gbit/s.
+void completeFromSysfs(NicInfo& nicInfo, unsigned port, const topo::RdmaSysfs& sysfs) {
+  fabric::Nic& nic = nicInfo.nic;
+  nicInfo.port = port != 0 ? port : std::max(sysfs.firstActivePort(nic.name), 1U);
+  if (nicInfo.pciAddress.empty()) nicInfo.pciAddress = sysfs.pciAddress(nic.name);
+  nic.speedMbps = std::max(nic.speedMbps, sysfs.speedMbps(nic.name, nicInfo.port));
+  if (nic.speedMbps == 0) nic.speedMbps = topo::kAssumedSpeedMbps;
 }
 
 struct Adapter {
@@ -74,25 +81,26 @@ class AdapterLists {
  public:
   AdapterLists(std::vector<Adapter>& adapters, std::vector<std::string>& warnings)
       : adapters_(adapters), warnings_(warnings) {
-    std::vector<std::string> names;
     for (const Adapter& adapter : adapters) {
       known_.push_back(adapter.identity);
-      if (std::ranges::count(names, adapter.identity.name) == 0) names.push_back(adapter.identity.name);
+      if (std::ranges::count(names_, adapter.identity.name) == 0) names_.push_back(adapter.identity.name);
     }
-    names_ = base::join(names);
   }
+
+  // Of all adapters, before any list was applied.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
   // An entry that matches one of `others` is meant for another provider, and gets no warning.
   Result<void> apply(std::string_view variable, const std::string& list, std::vector<topo::NicIdentity> others) {
     const topo::NicFilter filter(list);
     std::erase_if(adapters_, [&](const Adapter& adapter) { return !filter.admits(adapter.identity); });
-    if (adapters_.empty()) return fail(Status::InvalidUsage, "has only {}, which {} rules out", names_, variable);
+    if (adapters_.empty()) return fail(Status::InvalidUsage, "has only {}, which {} rules out", base::join(names_), variable);
     others.insert(others.end(), known_.begin(), known_.end());
     std::vector<std::string> entries;
     for (const auto& entry : filter.unmatched(others)) entries.push_back(entry.text);
     if (entries.empty()) return {};
     warnings_.push_back(base::format("in {}={}, nothing matches {}; this host has {}. Check the spelling", variable,
-                                     list, base::join(entries, " or "), names_));
+                                     list, base::join(entries, " or "), base::join(names_)));
     return {};
   }
 
@@ -100,7 +108,7 @@ class AdapterLists {
   std::vector<Adapter>& adapters_;
   std::vector<std::string>& warnings_;
   std::vector<topo::NicIdentity> known_;
-  std::string names_;
+  std::vector<std::string> names_;
 };
 
 // A port that is excluded by one of its addresses must not come back by another, so they all go by that one.
@@ -131,22 +139,38 @@ void keepBestAddress(NicInfo nicInfo, std::vector<NicInfo>& nics) {
 }  // namespace
 
 Result<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
-                            const std::vector<topo::NetInterface>& interfaces, ProviderInfo& provider) {
+                            const std::vector<topo::NetInterface>& interfaces, const topo::RdmaSysfs& sysfs,
+                            ProviderInfo& provider) {
   const bool isVerbs = coreOf(entries.front()->fabric_attr->prov_name) == "verbs";
   std::vector<Adapter> adapters;
   for (Info& entry : entries) {
     if (entry->addr_format == FI_ADDR_STR) return fail(Status::SystemError, "has addresses too long to pass to a peer");
+    if (isVerbs && entry->src_addr == nullptr) continue;  // it finds no address for a NIC with a hyphen in its name
     NicInfo nicInfo = describeAdapter(std::move(entry), interfaces);
-    topo::NicIdentity identity = identifyAdapter(nicInfo, interfaces);
+    topo::NicIdentity identity = identifyAdapter(nicInfo, interfaces, sysfs);
+    completeFromSysfs(nicInfo, identity.port, sysfs);
     adapters.push_back({std::move(nicInfo), std::move(identity)});
   }
-  spreadExclusions(adapters, topo::NicFilter(hints.nics.nics));
+  if (adapters.empty()) return fail(Status::SystemError, "finds no address on any NIC");
+  const topo::NicFilter named(hints.nics.nics);
+  spreadExclusions(adapters, named);
+  provider.nicsAreNamed = named.isAllowList();
 
   AdapterLists lists(adapters, provider.warnings);
   WEFT_TRY(lists.apply("WEFT_NICS", hints.nics.nics, topo::identitiesOf(interfaces)));
-  if (isVerbs) WEFT_TRY(lists.apply("NCCL_IB_HCA", hints.ibHca, {}));
-  for (Adapter& adapter : adapters) keepBestAddress(std::move(adapter.nicInfo), provider.nics);
-  return {};
+  if (!isVerbs) {
+    for (Adapter& adapter : adapters) keepBestAddress(std::move(adapter.nicInfo), provider.nics);
+    return {};
+  }
+  WEFT_TRY(lists.apply("NCCL_IB_HCA", hints.ib.hca, {}));
+  if (std::string warning = warningAboutUnlisted(lists.names(), hints, sysfs); !warning.empty()) {
+    provider.warnings.push_back(std::move(warning));
+  }
+  provider.ib = hints.ib;
+  std::vector<NicInfo> allowed;
+  allowed.reserve(adapters.size());
+  for (Adapter& adapter : adapters) allowed.push_back(std::move(adapter.nicInfo));
+  return chooseVerbsEntries(std::move(allowed), sysfs, provider);
 }
 
 }  // namespace weft::ofi

@@ -20,6 +20,12 @@ Result<fabric::Address> addressOf(fid& endpoint, const NicInfo& nic) {
 }
 
 Result<fabric::Address> localize(const fabric::Address& remote, const fabric::Address& own, const NicInfo& nic) {
+  if (nic.linkLayer == topo::LinkLayer::InfiniBand && remote.size != own.size) {
+    return fail(Status::RemoteError,
+                "the peer's address is of another kind than that of {} ({}). Give the InfiniBand NICs of all hosts IP "
+                "addresses of one family, or none",
+                nic.nic.name, nic.hasIp() ? nic.nic.ip.text() : "no IP address");
+  }
   if (remote.size != own.size) {
     return fail(Status::RemoteError, "the peer's address has {} bytes, but those of {} have {}", remote.size,
                 nic.nic.name, own.size);

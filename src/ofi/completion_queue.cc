@@ -134,6 +134,7 @@ bool CompletionQueue::translate(const fi_cq_data_entry& entry, int error, fabric
     if (received && entry.len > context->spaceBytes) error = EMSGSIZE;
     completion = {context->operation, received && error == 0 ? static_cast<uint32_t>(entry.len) : 0, error, 0,
                   checksum};
+    --context->owner->pendingPosts;
     context->owner = nullptr;
     context->nextFree = std::exchange(firstFree_, context);
     --pending_;

@@ -24,6 +24,7 @@ namespace weft::ofi {
 // The endpoint or connection that a post was made on. When it closes, cancelPending() fails its remaining posts.
 struct OpOwner {
   bool sawError = false;
+  size_t pendingPosts = 0;
 };
 
 // Who calls Operation::complete for a post: the caller of poll(), or the queue itself when it reads the entry.
@@ -71,6 +72,7 @@ class CompletionQueue {
     context.owner = &owner;
     context.completeBy = completeBy;
     ++pending_;
+    ++owner.pendingPosts;
     return fabric::PostResult::Pending;
   }
   // Every receive must be posted through this.

@@ -17,6 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kPostsPerConnection = 128;
+constexpr size_t kLeastBytesToSpread = 32768;  // a peer that gets only smaller posts costs one bulk queue pair
 constexpr auto kEventPollInterval = 500us;
 constexpr uint32_t kFirstNonBlockingVersion = FI_VERSION(1, 21);
 
@@ -50,6 +51,12 @@ fabric::PostResult sendCopy(CompletionQueue& cq, Connection& connection, void* d
   return result == fabric::PostResult::Pending ? fabric::PostResult::Finished : result;
 }
 
+Connections::Destination::Destination(const fabric::Address& remote, size_t bulkConnections)
+    : address(remote), connections(1 + bulkConnections) {
+  // The further ones only add speed, so a peer that refuses them is asked ever less often.
+  for (Connection& further : std::span(connections).subspan(lastInUse + 1)) further.reconnect = {100ms, 30s};
+}
+
 Connections::Connections(CompletionQueue& cq, const ProviderInfo& provider, const NicInfo& nic,
                          ConnectionObserver& observer)
     : cq_(cq),
@@ -57,6 +64,7 @@ Connections::Connections(CompletionQueue& cq, const ProviderInfo& provider, cons
       nic_(nic),
       observer_(observer),
       info_(library_.copy(nic.info.get())),
+      bulkConnections_(provider.ib.queuePairs),
       probeInterval_(2 * provider.addressGrace),
       addresses_(AddressTable::Expiry::WhenUnused, provider.addressGrace) {
   info_->tx_attr->size = std::min(info_->tx_attr->size, kPostsPerConnection);
@@ -92,7 +100,7 @@ template <class Visit>
 void Connections::forEachOpen(Visit visit) {
   for (const auto& destination : destinations_) {
     if (!destination) continue;
-    for (Connection& connection : destination->byPurpose) {
+    for (Connection& connection : destination->connections) {
       if (connection.handle) visit(connection);
     }
   }
@@ -125,8 +133,7 @@ Result<fabric::PeerAddr> Connections::insertAddress(const fabric::Address& remot
   const auto peer =
       static_cast<size_t>(std::find(destinations_.begin(), destinations_.end(), nullptr) - destinations_.begin());
   if (peer == destinations_.size()) destinations_.emplace_back();
-  destinations_[peer] = std::make_unique<Destination>();
-  destinations_[peer]->address = local;
+  destinations_[peer] = std::make_unique<Destination>(local, bulkConnections_);
   addresses_.add(local, peer);
   return peer;
 }
@@ -134,7 +141,7 @@ Result<fabric::PeerAddr> Connections::insertAddress(const fabric::Address& remot
 void Connections::removeAddress(fabric::PeerAddr peer) { addresses_.release(peer, AddressTable::Clock::now()); }
 
 void Connections::freeDestination(fabric::PeerAddr peer) {
-  for (Connection& connection : destinations_[peer]->byPurpose) {
+  for (Connection& connection : destinations_[peer]->connections) {
     if (connection.handle) close(connection);
   }
   destinations_[peer].reset();
@@ -142,16 +149,37 @@ void Connections::freeDestination(fabric::PeerAddr peer) {
 
 tl::expected<Connection*, fabric::PostResult> Connections::connectionTo(fabric::PeerAddr peer, Purpose purpose) {
   Destination& destination = *destinations_[peer];
-  Connection& connection = destination.byPurpose[static_cast<size_t>(purpose)];
+  Connection& connection = destination.connections[static_cast<size_t>(purpose)];
   if (connection.isUsable() && cq_.hasRoom()) return &connection;
-  const auto now = steadyNow();
-  if (connection.handle || !connection.reconnect.due(now)) return tl::unexpected(fabric::PostResult::Busy);
+  const int code = connectIfDue(connection, destination.address, purpose);
+  return tl::unexpected(code == 0 ? fabric::PostResult::Busy : cq_.postFailed(code));
+}
 
-  const int code = startConnecting(connection, destination.address, purpose);
-  if (code == 0) return tl::unexpected(fabric::PostResult::Busy);
+tl::expected<Connection*, fabric::PostResult> Connections::bulkConnectionInTurn(fabric::PeerAddr peer, size_t bytes) {
+  const auto first = connectionTo(peer, Purpose::Bulk);
+  if (!first) return first;
+  Destination& to = *destinations_[peer];
+  if (bytes >= kLeastBytesToSpread && to.lastInUse + 1 < to.connections.size() &&
+      to.connections[to.lastInUse].isUsable()) {
+    ++to.lastInUse;
+  }
+  for (;;) {  // ends at the first, if no other is usable
+    to.turn = to.turn < to.lastInUse ? to.turn + 1 : static_cast<size_t>(Purpose::Bulk);
+    Connection& connection = to.connections[to.turn];
+    if (connection.isUsable()) return &connection;
+    connectIfDue(connection, to.address, Purpose::Bulk);
+  }
+}
+
+int Connections::connectIfDue(Connection& connection, const fabric::Address& address, Purpose purpose) {
+  if (connection.handle) return 0;
+  const auto now = steadyNow();
+  if (!connection.reconnect.due(now)) return 0;
+  const int code = startConnecting(connection, address, purpose);
+  if (code == 0) return 0;
   connection.handle.reset();
   connection.reconnect.noteFailure(now);
-  return tl::unexpected(cq_.postFailed(code));
+  return code;
 }
 
 int Connections::startConnecting(Connection& connection, const fabric::Address& address, Purpose purpose) {
@@ -258,6 +286,7 @@ bool Connections::readEvent() {
   } else if (Connection* connection = connectionOf(event.fid)) {
     (kind == FI_CONNECTED ? connection->isUp : connection->sawError) = true;
     connection->isEstablished = kind == FI_CONNECTED;
+    if (connection->isEstablished) connection->reconnect.reset();
   }
   return true;
 }

@@ -30,7 +30,7 @@ enum class Purpose : uint8_t { Messages, Bulk };
 struct Connection final : OpOwner, fabric::Operation {
   static constexpr std::chrono::milliseconds kReconnectPause{10};
 
-  // The connection is the Operation of its sendCopy() posts and probes. A failure sets `sawError`.
+  // The connection is the Operation of its posts that no caller waits for. A failure sets `sawError`.
   void complete(const fabric::Completion& /*completion*/) override { awaitsProbe = false; }
   [[nodiscard]] bool isUsable() const { return isUp && !sawError; }
 
@@ -76,6 +76,14 @@ class Connections {
   // The connection to that peer if it can take a post, or else Busy or Failed. Connects on first use, and again after
   // the connection has broken.
   tl::expected<Connection*, fabric::PostResult> connectionTo(fabric::PeerAddr peer, Purpose purpose);
+  // Like that for Purpose::Bulk, but the peer's bulk connections take turns. A network that hashes flows gives each a
+  // path of its own. Further ones are made while large posts come, and no post waits for them.
+  tl::expected<Connection*, fabric::PostResult> bulkConnectionInTurn(fabric::PeerAddr peer, size_t bytes);
+  [[nodiscard]] bool hasRoomFor(const Connection& connection, size_t posts) const {
+    return connection.pendingPosts + posts <= info_->tx_attr->size;
+  }
+  // On return it reads no buffer, and its posts have completed. It connects again when it is next needed.
+  void close(Connection& connection);
   // The accepted connection with this id, or null if there is no usable one.
   Connection* accepted(uint64_t id);
 
@@ -89,17 +97,21 @@ class Connections {
     fabric::Address address;
   };
   struct Destination {
+    Destination(const fabric::Address& remote, size_t bulkConnections);
+
     fabric::Address address;
-    std::array<Connection, 2> byPurpose;
+    std::vector<Connection> connections;  // one for messages, then those for bulk
+    size_t lastInUse = static_cast<size_t>(Purpose::Bulk);
+    size_t turn = lastInUse;
   };
 
   Result<Listener> openListener();
   int openEndpoint(Connection& connection, fi_info& info, Purpose purpose);
+  int connectIfDue(Connection& connection, const fabric::Address& address, Purpose purpose);
   int startConnecting(Connection& connection, const fabric::Address& address, Purpose purpose);
   int tryConnect(Connection& connection);
   bool readEvent();
   void accept(fi_info& request, std::span<const std::byte> connectData);
-  void close(Connection& connection);
   void freeDestination(fabric::PeerAddr peer);
   void probeAccepted();
   template <class Visit>
@@ -110,6 +122,7 @@ class Connections {
   const NicInfo& nic_;
   ConnectionObserver& observer_;
   Info info_;
+  size_t bulkConnections_;
   base::Backoff::Time nextEventPoll_{};
   base::Backoff::Time probeInterval_;
   base::Backoff::Time nextProbe_{};

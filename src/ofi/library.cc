@@ -84,8 +84,16 @@ void Library::startProviders() {
   }
 }
 
-void Library::makeVerbsForkSafe() const {
-  if (const auto prepare = reinterpret_cast<int (*)()>(dlsym(handle_, "ibv_fork_init"))) prepare();
+void Library::makeVerbsForkSafe() {
+  if (const auto prepare = reinterpret_cast<int (*)()>(findInVerbs("ibv_fork_init"))) prepare();
+}
+
+void* Library::findInVerbs(const char* name) {
+  void* verbs = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (verbs == nullptr) return nullptr;
+  void* function = dlsym(verbs, name);
+  dlclose(verbs);
+  return function;
 }
 
 std::string Library::versionText() const { return base::format("{}.{}", FI_MAJOR(version_), FI_MINOR(version_)); }

@@ -43,7 +43,9 @@ class Library {
 
   // Calls ibv_fork_init, which must precede the first registration in the process. Without it, before Linux 5.13, a
   // fork leaves the NIC with the child's copy of a registered page.
-  void makeVerbsForkSafe() const;
+  static void makeVerbsForkSafe();
+  // A function of the libibverbs that libfabric or its verbs provider has loaded. Null if there is none.
+  static void* findInVerbs(const char* name);
 
   // fi_getinfo. Null if nothing matches.
   [[nodiscard]] Info query(const fi_info* hints, uint64_t flags = 0) const;

@@ -1,6 +1,7 @@
 #include <rdma/fi_rma.h>
 
 #include <array>
+#include <new>
 
 #include "base/try.h"
 #include "ofi/connections.h"
@@ -23,6 +24,7 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
         nic_(nic),
         injectBytes_(provider.nics[nic].info->tx_attr->inject_size),
         maxBulkBytes_(provider.traits.maxBulkBytes),
+        splitWritesAbove_(provider.ib.splitWritesAbove(provider.nics[nic].linkLayer)),
         connections_(cq, provider, provider.nics[nic], *this),
         rendezvous_(cq, connections_, nic) {}
 
@@ -57,6 +59,7 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
                    Operation& operation) override {
     const auto connection = bulkConnectionTo(source, to);
     if (!connection) return connection.error();
+    if (source.bytes > splitWritesAbove_) return writeInTwo(**connection, source, target, operation);
     return cq_.post(**connection, operation, [&](OpContext* context) {
       return fi_writedata((*connection)->handle.get(), source.data, source.bytes, descriptorOf(source),
                           target.immediate, 0, target.address, target.key, context);
@@ -101,8 +104,37 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
 
   // Refuses a transfer above the provider's limit. Hardware would break the connection; Soft-RoCE would let it pass.
   tl::expected<Connection*, PostResult> bulkConnectionTo(const Buffer& bulk, PeerAddr peer) {
-    return bulk.bytes <= maxBulkBytes_ ? connections_.connectionTo(peer, Purpose::Bulk)
+    return bulk.bytes <= maxBulkBytes_ ? connections_.bulkConnectionInTurn(peer, bulk.bytes)
                                        : tl::unexpected(PostResult::Failed);
+  }
+
+  // A plain write, whose packets switches may route adaptively, and then an empty one with the immediate data. A queue
+  // pair completes its posts in order at both ends, and fails all that follow a failed one. So the second stands for both.
+  PostResult writeInTwo(Connection& connection, const Buffer& source, const fabric::WriteTarget& target,
+                        Operation& operation) {
+    if (!connections_.hasRoomFor(connection, 2)) return PostResult::Busy;
+    const auto submitBytes = [&](OpContext* context) {
+      return fi_write(connection.handle.get(), source.data, source.bytes, descriptorOf(source), 0, target.address,
+                      target.key, context);
+    };
+    const PostResult result = cq_.post(connection, connection, submitBytes, CompleteBy::Queue);
+    if (result != PostResult::Pending || postImmediateData(connection, target, operation)) return result;
+    // The bytes are on their way, so the write was taken, and must fail like one that may still land.
+    connections_.close(connection);
+    cq_.report({&operation, 0, EIO});
+    return PostResult::Pending;
+  }
+
+  bool postImmediateData(Connection& connection, const fabric::WriteTarget& target, Operation& operation) try {
+    const auto submit = [&](OpContext* context) {
+      const iovec nothing{&connection.id, 0};
+      const fi_rma_iov place{target.address, 0, target.key};
+      const fi_msg_rma message{&nothing, nullptr, 1, 0, &place, 1, context, target.immediate};
+      return fi_writemsg(connection.handle.get(), &message, FI_REMOTE_CQ_DATA | FI_INJECT | FI_COMPLETION);
+    };
+    return cq_.post(connection, operation, submit) == PostResult::Pending;
+  } catch (const std::bad_alloc&) {
+    return false;
   }
 
   void progress() override {
@@ -148,6 +180,7 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
   size_t nic_;
   size_t injectBytes_;
   size_t maxBulkBytes_;
+  size_t splitWritesAbove_;
   OpOwner receives_;
   std::unique_ptr<Slots> slots_;
   Fid<fid_mr> slotRegistration_;

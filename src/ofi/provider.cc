@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
 #include "base/log.h"
 #include "base/try.h"
@@ -9,6 +10,9 @@
 #include "ofi/gpu_trial.h"
 #include "ofi/provider_info.h"
 #include "ofi/standbys.h"
+#include "ofi/unused_nics.h"
+#include "ofi/verbs_nics.h"
+#include "ofi/verbs_order.h"
 #include "topo/grouping.h"
 #include "topo/routes.h"
 
@@ -74,6 +78,26 @@ void warnOfWrongRoutes(const ProviderInfo& info, const Interfaces& interfaces) {
   }
 }
 
+// Asks the NICs what libfabric cannot, and says what the user should know of them.
+void examineVerbs(ProviderInfo& info, const Interfaces& interfaces) {
+  const Result<void> ordered = info.quirks.msgEndpoints ? probeVerbsOrder(info, findOrderQuery()) : Result<void>();
+  if (!ordered) base::info("NCCL's LL128 protocol stays off between hosts, as {}", ordered.error().message);
+  if (!info.ib.others.empty()) base::info("these have no effect on Weft: {}", base::printable(base::join(info.ib.others)));
+  if (const std::string warning = warningAbout(info.ib, info.nics, topo::RdmaSysfs()); !warning.empty()) {
+    base::warn("{}", warning);
+  }
+  for (const NicInfo& nicInfo : info.nics) {
+    const std::string warning = topo::checkArp(nicInfo.scope, {nicInfo.nic.ip, nicInfo.nic.prefixBits}, interfaces);
+    if (!warning.empty()) base::warn("{}", warning);
+  }
+}
+
+std::vector<topo::NicGroup> groupNics(const ProviderInfo& info, const topo::PciTree& tree) {
+  if (info.core() == "verbs" && !info.nicsAreNamed) return groupAlikeNics(info.nics, tree);
+  const auto dataPath = info.quirks.kernelSockets ? topo::DataPath::ThroughCpu : topo::DataPath::Direct;
+  return topo::groupByNearestGpu(pciAddressesOf(info), tree, dataPath);
+}
+
 // Providers other than tcp need it beside their own NICs, which may have no IP address or not reach every peer.
 Result<std::vector<fabric::Nic>> findSideChannel(const ProviderInfo& info, const Hints& hints,
                                                  const Interfaces& interfaces) {
@@ -114,8 +138,7 @@ class ChosenProvider final : public Provider {
     const std::vector<fabric::Nic> sideChannel = WEFT_TRY(findSideChannel(info, hints, interfaces));
     const std::vector<std::string> addresses = pciAddressesOf(info);
     if (std::any_of(addresses.begin(), addresses.end(), topo::isPciAddress)) pciTree_ = topo::readPciTree();
-    const auto dataPath = info.quirks.kernelSockets ? topo::DataPath::ThroughCpu : topo::DataPath::Direct;
-    for (const topo::NicGroup& group : topo::groupByNearestGpu(addresses, pciTree_, dataPath)) {
+    for (const topo::NicGroup& group : groupNics(info, pciTree_)) {
       for (size_t first = 0; first < group.size() && (first < fabric::kMaxMembers || usesAll); first += perDevice) {
         const auto nics = std::span(group).subspan(first, std::min(perDevice, group.size() - first));
         ProviderInfo device = info;
@@ -218,22 +241,29 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Hints& asked) {
   const Interfaces interfaces = WEFT_TRY(topo::readInterfaces());
 
   Rejections rejections;
+  std::map<std::string, std::string> reasons;
   std::vector<std::string> faults;
   for (const Candidate& candidate : rankProviders(asked.provider)) {
     Hints hints = asked;
     if (asked.tagsOnEfa && candidate.quirks.efaOptions) hints.bulkCaps = BulkCaps::Tags;
     const Result<ProviderInfo> listed = queryProvider(library, candidate, hints, interfaces);
-    const Result<ProviderInfo> info = listed ? withoutBrokenNics(*listed) : listed;
+    Result<ProviderInfo> info = listed ? withoutBrokenNics(*listed) : listed;
     if (!info) {
       rejections.add(candidate.name, info.error().message);
+      reasons.emplace(candidate.name, info.error().message);
       // With NCCL_IB_HCA the user has asked for verbs, and not for a slower provider.
       const bool hcaRulesOut = info.error().message.find("NCCL_IB_HCA") != std::string::npos;
       if (listed || hcaRulesOut) faults.push_back(candidate.name + " " + info.error().message);
       continue;
     }
+    if (info->core() == "verbs") examineVerbs(*info, interfaces);
     auto provider = std::make_unique<ChosenProvider>(library);
     WEFT_TRY(provider->addDevices(*info, hints, interfaces));
     for (const std::string& fault : faults) base::warn("falling back to {}, as {}", candidate.name, fault);
+    if (candidate.quirks.kernelSockets && faults.empty()) {
+      const std::string warning = warningAboutTcp(reasons, hints, topo::RdmaSysfs());
+      if (!warning.empty()) base::warn("{}", warning);
+    }
     for (const std::string& warning : info->warnings) base::warn("{}", warning);
     if (hasRxm(candidate.name)) {
       base::warn("provider {} can crash the process when a communicator is aborted or a peer exits. Unset FI_PROVIDER",

@@ -11,6 +11,7 @@
 
 #include "fabric/fabric.h"
 #include "fabric/gpus.h"
+#include "ofi/ib_settings.h"
 #include "topo/layout.h"
 #include "topo/pci.h"
 #include "topo/selection.h"
@@ -35,9 +36,7 @@ struct Hints {
   size_t nicsPerDevice = fabric::kMaxMembers;  // at most
   fabric::GpuVendor gpuVendor = fabric::GpuVendor::None;
 
-  // These two concern only verbs.
-  std::string ibHca{};     // NCCL_IB_HCA
-  bool ibDisable = false;  // NCCL_IB_DISABLE
+  IbSettings ib{};
 };
 
 // The NICs that NCCL sees as one.

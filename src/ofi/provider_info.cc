@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 #include "base/socket_address.h"
 #include "base/text.h"
@@ -13,6 +14,7 @@
 #include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 #include "ofi/rendezvous.h"
+#include "ofi/verbs_nics.h"
 #include "topo/routes.h"
 
 namespace weft::ofi {
@@ -46,6 +48,13 @@ class InfoQuery {
       }
     }
     return {};
+  }
+
+  // As if the process had no GPU.
+  [[nodiscard]] std::vector<Info> entriesWithoutGpus() const {
+    InfoQuery plain = *this;
+    plain.wantsGpus_ = false;
+    return plain.entries();
   }
 
   [[nodiscard]] std::string explainNoEntries() const {
@@ -145,7 +154,11 @@ Result<void> findAdapters(const InfoQuery& query, const Hints& hints, const std:
                           ProviderInfo& provider) {
   std::vector<Info> entries = query.entries();
   if (entries.empty()) return unusable(query.explainNoEntries());
-  return chooseAdapters(std::move(entries), hints, interfaces, provider);
+  // verbs offers GPU memory on some NICs only, so the others are missing.
+  if (coreOf(entries.front()->fabric_attr->prov_name) == "verbs" && (entries.front()->caps & FI_HMEM) != 0) {
+    std::ranges::move(query.entriesWithoutGpus(), std::back_inserter(entries));
+  }
+  return chooseAdapters(std::move(entries), hints, interfaces, topo::RdmaSysfs(), provider);
 }
 
 fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulkCaps) {
@@ -184,7 +197,7 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   if (std::find(started.begin(), started.end(), coreOf(candidate.libfabricName())) == started.end()) {
     return unusable("finds no NIC or is not in this libfabric");
   }
-  if (hints.ibDisable && coreOf(candidate.name) == "verbs") return unusable("is ruled out by NCCL_IB_DISABLE");
+  if (hints.ib.disable && coreOf(candidate.name) == "verbs") return unusable("is ruled out by NCCL_IB_DISABLE");
   const InfoQuery query(library, candidate, hints);
   const auto findNics = candidate.quirks.kernelSockets ? findInterfaces : findAdapters;
   ProviderInfo provider{&library, candidate.quirks, {}, {}};
@@ -194,9 +207,12 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   provider.traits = traitsOf(provider.info(), provider.quirks, hints.bulkCaps);
   if (hints.bulkCaps == BulkCaps::Tags && !provider.traits.hasTags)
     return unusable("needs FI_VERBS_INLINE_SIZE=64 or more");
-  if (provider.core() == "verbs") library.makeVerbsForkSafe();
+  if (provider.core() == "verbs") Library::makeVerbsForkSafe();
   probeOptions(provider, hints);
   probeGpuMemory(provider, hints);
+  if (provider.core() == "verbs" && !provider.gpuObstacle.empty()) {
+    if (std::string cause = gpuObstacleInNames(provider.nics); !cause.empty()) provider.gpuObstacle = std::move(cause);
+  }
   return provider;
 }
 

@@ -18,6 +18,8 @@ struct NicInfo {
   std::string pciAddress;  // empty if it is not on PCI
   unsigned scope = 0;      // the index of its interface, for link-local addresses
   std::shared_ptr<fi_info> info;
+  topo::LinkLayer linkLayer = topo::LinkLayer::Unknown;
+  unsigned port = 1;  // of an adapter
 
   [[nodiscard]] bool isMember() const { return nic.role == fabric::NicRole::Member; }
   [[nodiscard]] bool hasIp() const { return nic.ip.family != base::IpAddress::Family::None; }
@@ -32,6 +34,7 @@ struct ProviderInfo {
   std::string gpuObstacle{};                   // why GPUDirect is off, worded to follow the provider's name
   std::vector<unsigned> excludedInterfaces{};  // by index; on tcp, those that the user's settings rule out
   bool nicsAreNamed = false;
+  IbSettings ib{};
   bool asksForOrder = false;            // landsInOrder128 holds only on endpoints that set EFA's option for it
   std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
   // How long a NIC keeps an address that was removed. Nothing tells when the last injected send to it has left.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <string_view>
 #include <tuple>
 
 #include "topo/grouping.h"
@@ -11,13 +10,6 @@ namespace weft::ofi {
 namespace {
 
 using fabric::NicRole;
-
-// As in "InfiniBand" or "Ethernet".
-std::string_view linkLayerOf(const NicInfo& nicInfo) {
-  const fid_nic* adapter = nicInfo.info->nic;
-  const bool known = adapter != nullptr && adapter->link_attr != nullptr && adapter->link_attr->network_type != nullptr;
-  return known ? adapter->link_attr->network_type : "";
-}
 
 // A NIC of another type or speed is likely to be on another network, such as that for storage.
 topo::NicGroup rankNeighbours(const ProviderInfo& host, std::span<const size_t> members, const topo::PciTree& tree) {
@@ -29,7 +21,7 @@ topo::NicGroup rankNeighbours(const ProviderInfo& host, std::span<const size_t> 
   topo::NicGroup neighbours = topo::neighboursOf(members, addresses, tree);
   std::ranges::stable_sort(neighbours, {}, [&](size_t nic) {
     const NicInfo& other = host.nics[nic];
-    return std::tuple(linkLayerOf(other) != linkLayerOf(own), other.nic.speedMbps != own.nic.speedMbps);
+    return std::tuple(other.linkLayer != own.linkLayer, other.nic.speedMbps != own.nic.speedMbps);
   });
   return neighbours;
 }

@@ -1,7 +1,6 @@
 #include "plugin/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 #include <string>
 
@@ -60,9 +59,12 @@ host::PortRange bootstrapPorts(const base::Environment& environment) {
 }
 
 // What Weft feeds into NCCL's choice of algorithm. Peers compare this text, since ranks that choose differently hang.
-std::string describeNcclInputs(const Plan& plan, const fabric::Traits& traits) {
+std::string describeNcclInputs(const Plan& plan, const fabric::Traits& traits, std::string_view ncclProto) {
+  // Hosts whose NICs differ can still work together, if the user rules out what only some of them can deliver.
   const LowLatencyProtocols safe = safeOn(traits);
-  std::string choices = base::format("LL {}, LL128 {}", safe.ll ? "on" : "off", safe.ll128 ? "on" : "off");
+  const LowLatencyProtocols wanted = enabledBy(ncclProto);
+  std::string choices =
+      base::format("LL {}, LL128 {}", safe.ll && wanted.ll ? "on" : "off", safe.ll128 && wanted.ll128 ? "on" : "off");
   if (traits.cpuCopies) choices = plan.tuner.advisesSchedule ? "Weft's tuning" : "no tuning by Weft";
   if (plan.tuner.advisesSchedule && plan.tuner.mostChannels == 0) choices += " except for channels";
   return base::format("{} and a latency of {:g} us", choices, plan.latencyMicroseconds);
@@ -80,8 +82,7 @@ ofi::Hints providerHints(const base::Environment& environment, const base::Setti
   hints.nics.ipv4Only = !settings.compat.useIpv6Tcp.value_or(true);
   hints.nics.tcpIface = base::lookUp(environment, "FI_TCP_IFACE");
   if (hints.nics.socketIfname.empty()) hints.nics.commId = commIdHost(environment);
-  hints.ibHca = base::lookUp(environment, "NCCL_IB_HCA");
-  hints.ibDisable = std::strtol(std::string(base::lookUp(environment, "NCCL_IB_DISABLE")).c_str(), nullptr, 0) != 0;
+  hints.ib = ofi::IbSettings::read(environment);
   hints.nicsPerDevice = std::min(hints.nicsPerDevice, settings.compat.forceNumRails.value_or(SIZE_MAX));
   hints.bulkCaps = bulkCapsOf(settings.protocol);
   return hints;
@@ -106,7 +107,7 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
       .tuner = planTuner(environment, traits, splitsDevices, inputs.hasDefaultTuner),
       .ncclInputs = {},
   };
-  if (inputs.carriesNccl) plan.ncclInputs = describeNcclInputs(plan, traits);
+  if (inputs.carriesNccl) plan.ncclInputs = describeNcclInputs(plan, traits, base::lookUp(environment, "NCCL_PROTO"));
   return plan;
 }
 

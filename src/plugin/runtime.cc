@@ -44,18 +44,6 @@ std::string describeStandbys(const std::vector<fabric::Nic>& standbys) {
   return names.empty() ? "" : base::format(" (standby {})", base::join(names));
 }
 
-// libfabric's verbs provider has no way to pass these on.
-void warnOfIgnoredIbSettings(const base::Environment& environment) {
-  constexpr std::array<std::pair<const char*, const char*>, 2> kIgnored{{
-      {"NCCL_IB_TC", "Set the traffic class in /sys/kernel/config/rdma_cm/DEVICE/ports/1/default_roce_tos"},
-      {"NCCL_IB_SL", "Set the service level in the subnet manager's QoS policy"},
-  }};
-  for (const auto& [variable, advice] : kIgnored) {
-    const std::string_view value = base::lookUp(environment, variable);
-    if (!value.empty() && value != "0") base::warn("{}={} has no effect on Weft. {}", variable, value, advice);
-  }
-}
-
 }  // namespace
 
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment, Role role) {
@@ -74,7 +62,6 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
   const bool isRank = role == Role::Rank;
   const Plan plan = makePlan(environment, settings, traits, {gpus.vendor(), isRank && hasDefaultTuner(), isRank});
   gpus.tryOut(*provider, settings.compat);
-  if (traits.provider.starts_with("verbs")) warnOfIgnoredIbSettings(environment);
   const std::string warning = gpus.worksAnywhere() ? warningAboutNcclProto(environment, traits) : "";
   if (!warning.empty()) base::warn("{}", warning);
   stats::Snapshot identity = identifyJob(environment);

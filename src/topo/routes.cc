@@ -9,8 +9,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <optional>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "topo/netlink.h"
 
@@ -80,6 +82,14 @@ std::string fixCommands(const std::string& name, const InterfaceAddress& address
   return commands;
 }
 
+// The kernel takes the larger of the interface's value and the one for all.
+long ipv4Setting(const std::string& interface, std::string_view name) {
+  const auto read = [&](std::string_view scope) {
+    return std::strtol(base::readFile(base::format("/proc/sys/net/ipv4/conf/{}/{}", scope, name)).c_str(), nullptr, 10);
+  };
+  return std::max(read("all"), read(interface));
+}
+
 }  // namespace
 
 KernelRoute findRoute(const IpAddress& source, const IpAddress& target) {
@@ -140,6 +150,27 @@ std::string checkRoute(const std::string& name, const InterfaceAddress& address,
         "{0} ({1}) is in one subnet with {2}, and its traffic would leave by {2}, so it adds no bandwidth and cannot "
         "stand in for it. Each host prints the commands that mend its own routing. Run these as root: {3}",
         name, address.ip.text(), rival.name, fixCommands(name, address, rival.name));
+  }
+  return "";
+}
+
+std::string checkArp(unsigned interface, const InterfaceAddress& address, std::span<const NetInterface> interfaces) {
+  const auto own = std::ranges::find(interfaces, interface, &NetInterface::index);
+  if (own == interfaces.end() || address.ip.family != IpAddress::Family::V4) return "";
+  const auto inSubnet = [&](const InterfaceAddress& it) { return it.ip.sharesPrefix(address.ip, address.prefixBits); };
+  for (const NetInterface& rival : interfaces) {
+    if (!rival.up || rival.port == own->port || std::ranges::none_of(rival.addresses, inSubnet)) continue;
+    // With these filters, an interface answers only if the way back leads through it.
+    const auto filters = [](const NetInterface& it) {
+      return ipv4Setting(it.name, "arp_filter") != 0 || ipv4Setting(it.name, "rp_filter") == 1;
+    };
+    const bool leavesByRival = interfaceIntoSubnet(address) == rival.index;
+    const bool rivalAnswers = ipv4Setting(rival.name, "arp_ignore") == 0 && (leavesByRival || !filters(rival));
+    if (!rivalAnswers && !(leavesByRival && filters(*own))) continue;
+    return base::format(
+        "{0} ({1}) is in one subnet with {2}, so ARP may lead peers to the wrong port or to none, and connections to "
+        "{0} would fail. Each host prints the commands that mend its own routing. Run these as root: {3}",
+        own->name, address.ip.text(), rival.name, fixCommands(own->name, address, rival.name));
   }
   return "";
 }

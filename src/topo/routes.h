@@ -1,4 +1,4 @@
-// What the kernel's routes make of TCP from an interface's address. Linux routes by destination, so of two interfaces
+// What the kernel's routes make of traffic from an interface's address. Linux routes by destination, so of two interfaces
 // in one subnet the first carries the traffic of both. Nothing here sends a packet.
 #pragma once
 
@@ -28,5 +28,9 @@ void markRouted(std::vector<NetInterface>& interfaces);
 // A warning that ends with the commands to fix the routing, or empty if all is well.
 std::string checkRoute(const std::string& name, const InterfaceAddress& address,
                        std::span<const NetInterface> interfaces);
+
+// The same for an RDMA NIC with the interface of that index. rdma_cm finds a peer's port by ARP, and by default Linux
+// answers for all of its addresses on every interface.
+std::string checkArp(unsigned interface, const InterfaceAddress& address, std::span<const NetInterface> interfaces);
 
 }  // namespace weft::topo

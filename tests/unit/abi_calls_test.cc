@@ -142,6 +142,21 @@ struct Loop {
   void* receiver = nullptr;
 };
 
+TEST_CASE("a communicator's traffic class gets one warning") {
+  const Communicator first;
+  const auto logOfInit = [&](int trafficClass) {
+    nccl::Config config{trafficClass};
+    void* context = nullptr;
+    takeLog();
+    REQUIRE(first.net.init(&context, kCommId + 1, &config, logger, nullptr) == Result::Success);
+    first.net.finalize(context);
+    return takeLog();
+  };
+  CHECK_THAT(logOfInit(-1), !Contains("trafficClass"));
+  CHECK_THAT(logOfInit(106), Contains("trafficClass has no effect") && Contains("default_roce_tos"));
+  CHECK_THAT(logOfInit(106), !Contains("trafficClass"));
+}
+
 TEST_CASE("a malformed call is refused with its cause, and its output is cleared") {
   const Communicator communicator;
   const nccl::NetV12& net = communicator.net;

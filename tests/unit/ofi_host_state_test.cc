@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "ofi/descriptor_supply.h"
+#include "topo/routes.h"
 #include "unit/ofi_support.h"
 
 namespace weft::test {
@@ -53,6 +54,34 @@ TEST_CASE("a domain knows which NICs have no carrier", "[.][namespace]") {
   runShell("ip link set renamed down");
   REQUIRE(unshare(CLONE_NEWNET) == 0);
   CHECK(becomes(first));
+}
+
+TEST_CASE("RDMA NICs in one subnet get a warning about ARP, until its commands have been run", "[.][namespace]") {
+  REQUIRE(unshare(CLONE_NEWNET) == 0);
+  addCable(0);
+  addCable(1);
+  const auto warningFor = [](const std::string& name) {
+    const std::vector<topo::NetInterface> interfaces = take(topo::readInterfaces());
+    const topo::NetInterface& own = *std::ranges::find(interfaces, name, &topo::NetInterface::name);
+    return topo::checkArp(own.index, own.addresses.front(), interfaces);
+  };
+  const auto set = [](const char* name, int value) {
+    runShell(base::format("for file in /proc/sys/net/ipv4/conf/*/{}; do echo {} >$file; done", name, value));
+  };
+  for (const char* name : {"arp_ignore", "arp_filter", "rp_filter"}) set(name, 0);
+  CHECK(warningFor("near1").empty());
+  runShell("ip -4 address flush dev near1 && ip address add 10.9.0.2/24 dev near1");
+  CHECK_THAT(warningFor("near0"), Catch::Contains("near0 (10.9.0.1) is in one subnet with near1"));
+  set("arp_ignore", 1);
+  CHECK(warningFor("near0") + warningFor("near1") == "");
+  set("rp_filter", 1);  // near1 now drops ARP requests, since its replies would leave by near0
+  CHECK(warningFor("near0").empty());
+  set("arp_ignore", 0);
+  const std::string warning = warningFor("near1");
+  constexpr std::string_view kLead = "as root: ";
+  REQUIRE(warning.find(kLead) != std::string::npos);
+  runShell("PATH=$PATH:/usr/sbin:/sbin; set -e; " + warning.substr(warning.find(kLead) + kLead.size()));
+  CHECK(warningFor("near0") + warningFor("near1") == "");
 }
 
 TEST_CASE("a lost carrier shows at once, though the kernel holds back its event", "[.][namespace]") {

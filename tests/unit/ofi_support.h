@@ -35,7 +35,9 @@ inline bool onVerbs() { return namedProvider() == "verbs"; }
 inline std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family family = {}) {
   const ofi::BulkCaps bulkCaps =
       namedProvider().starts_with("verbs") ? ofi::BulkCaps::Tags : ofi::BulkCaps::WritesOrTags;
-  return take(ofi::chooseProvider({namedProvider(), {"=lo", "", family}, bulkCaps}));
+  ofi::Hints hints{namedProvider(), {"=lo", "", family}, bulkCaps};
+  hints.ib = ofi::IbSettings::read(base::currentEnvironment());
+  return take(ofi::chooseProvider(hints));
 }
 
 inline std::unique_ptr<fabric::Domain> openLoopback(Driver driver, base::IpAddress::Family family) {

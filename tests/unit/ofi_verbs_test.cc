@@ -1,8 +1,13 @@
 // What only verbs does. These cases need Soft-RoCE, and tests/verbs/run starts them.
+#include <infiniband/verbs.h>
+
 #include <cstdlib>
+#include <set>
 #include <thread>
 
 #include "base/file.h"
+#include "ofi/connections.h"
+#include "ofi/verbs_order.h"
 #include "unit/ofi_support.h"
 
 namespace weft::test {
@@ -116,6 +121,101 @@ TEST_CASE("more tagged messages than a connection holds all arrive", "[.verbs]")
   }
   CHECK(pair.pollUntil([&] { return posts.successes == 2 * kMessages; }));
   CHECK((space == source));
+}
+
+ofi::ProviderInfo queryVerbs(const base::Environment& environment = {}, ofi::BulkCaps bulkCaps = ofi::BulkCaps::Writes) {
+  ofi::Hints hints{"verbs", {"=lo", "", {}}, bulkCaps};
+  hints.ib = ofi::IbSettings::read(environment);
+  return take(ofi::queryProvider(*take(ofi::Library::load()), ofi::rankProviders("verbs").front(), hints,
+                                 take(topo::readInterfaces())));
+}
+
+// Soft-RoCE promises no order, so a yes can only be imitated. The queue pair is real.
+TEST_CASE("LL128 is on only if the NIC promises the order of all that Weft lets it write", "[.verbs]") {
+  const auto allows = [](const ofi::OrderQuery& query, ofi::BulkCaps bulkCaps) {
+    ofi::ProviderInfo info = queryVerbs({}, bulkCaps);
+    const Result<void> probed = ofi::probeVerbsOrder(info, query);
+    if (!probed) CHECK(probed.error().message == "lo does not promise to write 128 bytes in order");
+    CHECK(info.traits.landsInOrder128 == probed.has_value());
+    return info.traits.landsInOrder128 && info.traits.landsWholeWords;
+  };
+  const auto onceReady = [](ibv_qp* queuePair, int, uint32_t flags) {
+    return queuePair->state == IBV_QPS_RTS && flags == 0 ? 1 : 0;
+  };
+  const auto only128Bytes = [](ibv_qp*, int, uint32_t flags) { return flags == 1 ? 2 : 0; };
+  const auto onlyWrites = [](ibv_qp*, int opcode, uint32_t) { return opcode == IBV_WR_RDMA_WRITE ? 1 : 0; };
+  CHECK_FALSE(allows(ofi::findOrderQuery(), ofi::BulkCaps::Writes));
+  const size_t descriptors = openDescriptors();
+  CHECK(allows(onceReady, ofi::BulkCaps::Tags));
+  CHECK(allows(only128Bytes, ofi::BulkCaps::Writes));
+  CHECK(allows(onlyWrites, ofi::BulkCaps::Writes));
+  CHECK_FALSE(allows(onlyWrites, ofi::BulkCaps::Tags));
+  CHECK(openDescriptors() == descriptors);
+}
+
+struct QuietObserver final : ofi::ConnectionObserver {
+  int prepareForBulk() override { return 0; }
+  void onClosed(const ofi::Connection& /*connection*/) override {}
+};
+
+TEST_CASE("large posts take turns on several queue pairs, and small ones make no further one", "[.verbs]") {
+  const auto [setting, expected] = GENERATE(table<std::string, size_t>({{"", 4}, {"1", 1}, {"3", 3}}));
+  const ofi::ProviderInfo info = queryVerbs({{"NCCL_IB_QPS_PER_CONNECTION", setting}});
+  const auto cq = take(ofi::CompletionQueue::open(info, info.nics.front(), ofi::WaitObject::None));
+  QuietObserver observer;
+  ofi::Connections connections(*cq, info, info.nics.front(), observer);
+  REQUIRE(connections.listen({}));
+  const fabric::PeerAddr self = take(connections.insertAddress(connections.address()));
+  const auto usedBy = [&](size_t posts, size_t bytes) {
+    connections.progress();
+    std::set<ofi::Connection*> used;
+    while (posts-- > 0) used.insert(connections.bulkConnectionInTurn(self, bytes).value_or(nullptr));
+    used.erase(nullptr);
+    return used;
+  };
+  const size_t wanted = expected;
+  REQUIRE(eventually([&] { return usedBy(8, 4096).size() == 1; }));
+  CHECK_FALSE(eventually([&] { return usedBy(8, 4096).size() != 1; }, 100ms));
+  REQUIRE(eventually([&] { return usedBy(wanted, kMiB).size() == wanted; }));
+  CHECK_FALSE(eventually([&] { return usedBy(8, kMiB).size() != wanted; }, 100ms));
+  connections.close(**usedBy(8, kMiB).rbegin());
+  CHECK(usedBy(8, kMiB).size() == wanted - 1);
+  CHECK(eventually([&] { return usedBy(8, kMiB).size() == wanted; }));
+  connections.closeAll();
+}
+
+// tests/verbs/run turns adaptive routing on.
+TEST_CASE("a write in two parts completes once, and its immediate data never comes without its bytes", "[.verbs]") {
+  constexpr size_t kBytes = size_t{3} * 4096;  // three packets
+  constexpr uint32_t kWrites = 100;            // more parts than a queue pair holds
+  const auto packets = [] {
+    return std::stoul(base::readFile("/sys/class/infiniband/lo/ports/1/hw_counters/sent_pkts"));
+  };
+  Bytes source = pattern(kBytes);
+  Bytes space(kBytes * kWrites);
+  Pair pair(Driver::Caller);
+  const fabric::Buffer local = pair.from.buffer(source);
+  const fabric::WriteTarget start = pair.to.expose(space, 0, 0);
+  CountingOp writes;
+  const auto write = [&](uint32_t number, uint64_t key) {
+    return pair.from.endpoint->write(pair.peer, local, {start.address + number * kBytes, key, number}, writes);
+  };
+  pair.postUntilTaken([&] { return write(0, start.key); });
+  const size_t before = packets();
+  uint32_t posted = 1;
+  while (posted < kWrites && write(posted, start.key) == PostResult::Pending) ++posted;
+  CHECK(posted < kWrites);
+  for (; posted < kWrites; ++posted) pair.postUntilTaken([&] { return write(posted, start.key); });
+  REQUIRE(pair.pollUntil([&] { return writes.total() >= kWrites && pair.to.immediates.size() >= kWrites; }));
+  for (const uint32_t number : pair.to.immediates) CHECK(std::memcmp(&space.at(number * kBytes), source.data(), kBytes) == 0);
+  // Each part is acknowledged. In one part, a write and its acknowledgement would be four packets.
+  CHECK(eventually([&] { return packets() - before >= size_t{6} * (kWrites - 1); }));
+
+  pair.postUntilTaken([&] { return write(0, start.key ^ 1); });
+  REQUIRE(pair.pollUntil([&] { return writes.errors > 0; }));
+  pair.pollFor(50ms);
+  CHECK((writes.successes == kWrites && writes.errors == 1));
+  CHECK(pair.to.immediates.size() == kWrites);
 }
 
 }  // namespace

@@ -67,6 +67,7 @@ TEST_CASE("ranks that allow different protocols show each other different settin
   traits.tearsWordsOnGpus = false;
   traits.landsInOrder128 = true;
   CHECK_THAT(planFor({}, traits).ncclInputs, Contains("LL on, LL128 on"));
+  CHECK_THAT(planFor({{"NCCL_PROTO", "^LL128"}}, traits).ncclInputs, Contains("LL on, LL128 off"));
 }
 
 TEST_CASE("the user's NCCL_PROTO gets a warning if it allows what would be refused") {

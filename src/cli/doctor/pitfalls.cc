@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
@@ -64,7 +65,9 @@ void examineLimits(bool overSockets, DoctorReport& report) {
 
 void examineNics(bool overSockets, DoctorReport& report) {
   if (!overSockets) return;
-  if (hasRdmaNic()) {
+  // The plugin has warned already, unless the user asked for tcp.
+  const auto tellsOfFallback = [](const Problem& it) { return it.message.starts_with("falling back to"); };
+  if (hasRdmaNic() && std::ranges::none_of(report.problems, tellsOfFallback)) {
     report.warn("this host has RDMA NICs, but Weft would use TCP, which is far slower",
                 "see above why their provider is passed over; in a container, pass in /dev/infiniband");
   }
