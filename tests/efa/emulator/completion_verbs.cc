@@ -55,10 +55,11 @@ void releaseCurrent(CompletionQueue& queue) {
 int pollNext(ibv_cq_ex* cq) {
   CompletionQueue& queue = CompletionQueue::of(cq);
   releaseCurrent(queue);
-  Completion& entry = queue.ring.entries[queue.polled % queue.ring.depth];
-  if (std::atomic_ref(entry.flags).load().phase != queue.ring.phaseAt(queue.polled)) return ENOENT;
+  CompletionRing& ring = queue.ring;
+  Completion& entry = ring.entries[ring.polled % ring.depth];
+  if (std::atomic_ref(entry.flags).load().phase != ring.phaseAt(ring.polled)) return ENOENT;
   queue.current = entry;
-  queue.ring.doorbell = ++queue.polled;
+  ++ring.polled;
 
   // What a destroyed queue pair has left is an error of the poll. An unsolicited entry has no id to tell that by.
   QueuePair* queuePair = queue.queuePairs[queue.current.queuePair];
@@ -141,8 +142,7 @@ WEFT_EFA_EXPORT ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_att
   std::fill_n(ring.entries.begin(), std::min(ring.pushed, ring.depth), Completion{});
   ring.owner = getpid();
   ring.depth = std::bit_ceil(attributes->cqe);
-  ring.doorbell = ring.pushed = ring.read = ring.discounted = 0;
-  ring.readerRings = true;
+  ring.polled = ring.pushed = 0;
   ring.isReadDirectly = false;
 
   auto* queue = new CompletionQueue(ring);
@@ -159,9 +159,8 @@ WEFT_EFA_EXPORT dv::CompletionReaders* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* cq) { 
 WEFT_EFA_EXPORT int efadv_query_cq(ibv_cq* cq, void* out, uint32_t size) {
   const FabricLock lock;
   CompletionRing& ring = CompletionQueue::of(cq).ring;
-  ring.readerRings = size > offsetof(dv::Ring, doorbell);
   ring.isReadDirectly = true;
-  dv::copyOut(dv::Ring{0, ring.entries.data(), sizeof(Completion), ring.depth, &ring.doorbell}, out, size);
+  dv::copyOut(dv::Ring{0, ring.entries.data(), sizeof(Completion), ring.depth, nullptr}, out, size);
   return 0;
 }
 

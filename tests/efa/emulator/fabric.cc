@@ -65,8 +65,7 @@ bool isAlive(pid_t process) {
 }
 
 void CompletionRing::push(Completion completion) {
-  read += isReadDirectly ? static_cast<uint16_t>(doorbell - read) : doorbell - read;
-  if (readerRings && static_cast<int32_t>(pushed - read - discounted) >= static_cast<int32_t>(depth)) {
+  if (!isReadDirectly && pushed - polled >= depth) {
     die("a completion queue of " + std::to_string(depth) + " entries overran in process " + std::to_string(owner));
   }
   const bool phase = phaseAt(pushed);
@@ -75,14 +74,6 @@ void CompletionRing::push(Completion completion) {
   entry = completion;
   completion.flags.phase = phase;
   std::atomic_ref(entry.flags).store(completion.flags);
-}
-
-void CompletionRing::discountUnread(uint16_t queuePair) {
-  if (!isReadDirectly) return;
-  read += static_cast<uint16_t>(doorbell - read);
-  for (uint32_t index = read + discounted; static_cast<int32_t>(pushed - index) > 0; ++index) {
-    if (entries[index % depth].queuePair == queuePair) ++discounted;
-  }
 }
 
 bool Nic::permits(uint32_t domain, const Segment& segment, unsigned access) const {

@@ -48,20 +48,16 @@ struct Region {
 };
 
 struct CompletionRing {
-  // Ends the process if the ring is known to be full.
+  // A NIC is not told how far the ring has been read, so a full one is overwritten. If the reader is the emulator's own
+  // poll, an overrun ends the process instead.
   void push(Completion completion);
-  // Call this when a queue pair is destroyed.
-  void discountUnread(uint16_t queuePair);
   [[nodiscard]] bool phaseAt(uint32_t index) const { return index / depth % 2 == 0; }
 
   pid_t owner;
   uint32_t depth;
   uint32_t pushed;
-  uint32_t read;
-  uint32_t discounted;
-  bool readerRings;                // whether the doorbell is in use
-  bool isReadDirectly;             // by libfabric, whose count has 16 bits and omits destroyed queue pairs
-  std::atomic<uint32_t> doorbell;  // counts the entries that were read
+  std::atomic<uint32_t> polled;
+  bool isReadDirectly;  // by libfabric, which leaves `polled` alone
   std::array<Completion, kMaxCompletions> entries;
 };
 

@@ -137,11 +137,7 @@ WEFT_EFA_EXPORT int ibv_destroy_qp(ibv_qp* qp) {
   const FabricLock lock;
   if (settings().flushesSends) queuePair.sends.flush();
   queuePair.receives.owner = 0;
-  for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
-    CompletionQueue& queue = CompletionQueue::of(cq);
-    if (std::exchange(queue.queuePairs[qp->qp_num], nullptr) == nullptr) continue;
-    queue.ring.discountUnread(static_cast<uint16_t>(qp->qp_num));
-  }
+  for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) CompletionQueue::of(cq).queuePairs[qp->qp_num] = nullptr;
   delete &queuePair;
   return 0;
 }

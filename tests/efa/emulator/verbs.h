@@ -68,7 +68,6 @@ struct CompletionQueue : ibv_cq_ex, dv::CompletionReaders {
 
   CompletionRing& ring;
   std::array<QueuePair*, kMaxQueuePairs> queuePairs{};
-  uint32_t polled = 0;
   Completion current{};
   bool holdsRequestId = false;
   bool isPolling = false;
