@@ -84,6 +84,17 @@ TEST_CASE("a rail that is cut one way goes down on that side only, and comes bac
   CHECK(link.a.rails.table().counters(1).failovers == 1);
 }
 
+TEST_CASE("a failover counts although the peer has blamed the rail first") {
+  LinkPair link(2);
+  link.run(100ms);
+  link.cutFromB.set(1);
+  link.run(400ms);
+  REQUIRE_FALSE(link.a.rails.table().isInUse(1));
+  link.cutFromA.set(1);
+  link.run(3s);
+  CHECK(link.a.rails.table().counters(1).failovers == 1);
+}
+
 TEST_CASE("a rail that passes only small packets stays out of use, at both ends, until large ones pass") {
   LinkPair link(2);
   link.run(100ms);

@@ -28,6 +28,7 @@ class ProbeTrain {
   // It is lost if it has made no progress although heartbeats that left `margin` later have crossed the same rail. A
   // slow peer or a long queue delays those as well.
   [[nodiscard]] State state(Time heardUpTo, Time margin) const;
+  [[nodiscard]] bool wasPosted() const { return posted_ > 0; }
   [[nodiscard]] bool hasArrived() const { return echo_.arrived >= count_; }
   // Once it has arrived: how long that took, and for how many bytes.
   [[nodiscard]] Time duration() const { return std::max<Time>(1us, std::chrono::microseconds(echo_.microseconds)); }

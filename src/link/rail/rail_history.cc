@@ -72,7 +72,9 @@ void RailHistory::onLeaving(size_t rail) {
   ++record.departures;
   record.lookedSound = true;
   record.leftAt = device_.now();
-  record.isFailover = rails_.isInUse(rail) && rails_.hasAlternativeTo(rail);
+  // It need not be in use any more, since the peer may have blamed it first.
+  const bool isStandby = rails_.path(rail).tier > rails_.path(rails_.likeliest()).tier;
+  record.isFailover = !isStandby && rails_.hasAlternativeTo(rail);
 }
 
 void RailHistory::onBack(size_t rail) {

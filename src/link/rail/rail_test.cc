@@ -169,7 +169,8 @@ Finding RailTest::lossOrSlowness() const {
 }
 
 std::optional<Finding> RailTest::sizeUnderTest() const {
-  if (stage_ != Stage::Sizes || passingMtu_ == 0) return std::nullopt;
+  // One that got no connection, as for lack of descriptors, says nothing about its size.
+  if (stage_ != Stage::Sizes || passingMtu_ == 0 || !train_.wasPosted()) return std::nullopt;
   return Finding{.fault = RailFault::SmallPacketsOnly, .passingMtu = passingMtu_, .failingMtu = nextMtu()};
 }
 

@@ -37,7 +37,6 @@ class RailTest {
   // Returns the result once there is one.
   std::optional<Finding> advance(const PacketHeader& header);
   [[nodiscard]] bool mayLeaveADeadConnection() const { return ownPath_.connectedAt() && !train_.hasArrived(); }
-  [[nodiscard]] bool sharesConnection() const { return ownPath_.tx() == nullptr; }  // with the heartbeats
   [[nodiscard]] bool isInHoldDown() const { return stage_ == Stage::HoldDown; }
   // Whether many probes in a row have passed.
   [[nodiscard]] bool hasLookedSound() const { return hasLookedSound_; }

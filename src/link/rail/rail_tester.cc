@@ -69,7 +69,7 @@ void RailTester::onEcho(const ProbeEcho& echo) {
 void RailTester::onSilent(size_t rail, bool hasCarrier) {
   Record& record = records_[rail];
   if (testing_[rail] && record.test->hasLookedSound()) history_.onLookedSound(rail);
-  const bool mayBeTheProbe = testing_[rail] && hasCarrier && record.test->sharesConnection();
+  const bool mayBeTheProbe = testing_[rail] && hasCarrier && !device_.traits.cheapEndpoints;
   const std::optional<Finding> finding = mayBeTheProbe ? record.test->sizeUnderTest() : std::nullopt;
   stop(rail);
   record.stalled = false;

@@ -96,13 +96,14 @@ void addPileUpScenarios(Scenarios& scenarios) {
     return [=](Rank& self) { freesConnectionsThatDieInMidMessage(self, pattern, bytes); };
   };
   const auto manyFaults = [](int count) { return [=](Rank& self) { staysFlatOverManyFaults(self, count); }; };
-  scenarios.push_back({"pile-up/30-faults", 3, Workers, manyFaults(30)});
+  scenarios.push_back({"pile-up/30-faults", 3, Workers, manyFaults(30), Load::Heavy});
   scenarios.push_back({"pile-up/long-outages", 4, Rdma, freesConnectionsAfterLongOutages});
   scenarios.push_back({"pile-up/mid-message/eager", 4, Rdma, midMessage(Pattern::Incast, 60'000)});
   scenarios.push_back({"pile-up/mid-message/bulk", 3, AnyProtocol, midMessage(Pattern::Incast, kBulkStep)});
   scenarios.push_back({"pile-up/mid-message/aggregator", 3, Rdma, midMessage(Pattern::AllReduce, 60'000)});
-  scenarios.push_back({"pile-up/low-limit", 9, Rdma, worksUnderALowLimit});
-  scenarios.push_back({"pile-up/high-descriptors-taken", 9, Workers, worksWhenTheProgramHoldsTheHighDescriptors});
+  scenarios.push_back({"pile-up/low-limit", 9, Rdma, worksUnderALowLimit, Load::Heavy});
+  scenarios.push_back(
+      {"pile-up/high-descriptors-taken", 9, Workers, worksWhenTheProgramHoldsTheHighDescriptors, Load::Heavy});
   scenarios.push_back({"pile-up/1000-faults", 4, AnyRdma, manyFaults(1000), Load::OnRequest});
 }
 
