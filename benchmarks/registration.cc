@@ -49,7 +49,7 @@ class Registrations {
   // These two return the call's duration in microseconds.
   Result<double> add(size_t index) {
     const Stopwatch call;
-    live_[index] = WEFT_TRY(plugin_.registerMemory(comm_, memory_.subspan(index * kStride, kBufferBytes)));
+    live_[index] = WEFT_TRY(plugin_.registerMemory(comm_, {memory_.subspan(index * kStride, kBufferBytes)}));
     return call.elapsed().count() * 1e6;
   }
 

@@ -16,6 +16,7 @@ namespace weft::cli {
 namespace {
 
 constexpr const char* kDefaultSizes = "8,64,512,4K,32K,256K,1M,4M";
+constexpr const char* kHostMemoryHelp = "Keep the data in host memory, even where GPUDirect is on";
 constexpr double kDaySeconds = 86400;
 constexpr int kMaxCount = 100000;
 constexpr size_t kMaxAggregatorMemory = size_t{1} << 46;
@@ -159,6 +160,7 @@ void addBenchOptions(CLI::App& app, BenchOptions& options) {
                             ->type_name("PATH")
                             ->allow_extra_args(false);
   app.add_flag("--without-weft", options.withoutWeft, "Run only the plugins named")->needs(plugin);
+  app.add_flag("--host-memory", options.hostMemory, kHostMemoryHelp);
   app.add_flag("-v,--verbose", options.verbose, "Show the plugins' INFO lines as well as their warnings");
   addLaunchOptions(app, options.launch, "The longest wait for a rank or a message");
 }
@@ -169,6 +171,7 @@ void addCheckOptions(CLI::App& app, CheckOptions& options) {
   addCount(app, "--slow-below", options.slowBelowPercent, 0, 100, "A NIC is slow below this share of the usual rate")
       ->type_name("PERCENT")
       ->default_str(std::to_string(options.slowBelowPercent));
+  app.add_flag("--host-memory", options.hostMemory, kHostMemoryHelp);
   app.add_flag("-v,--verbose", options.verbose, "Show the plugin's log");
   addLaunchOptions(app, options.launch, "The longest wait for the ranks to turn up");
 }

@@ -53,8 +53,18 @@ Json orNull(const std::optional<Number>& number) {
   return number ? Json(*number) : Json();
 }
 
+Json describe(const MemoryUse& memory) {
+  return {{"kind", memory.onGpu() ? "gpu" : "host"},
+          {"gpu", orNull(memory.gpu)},
+          {"dmabuf", memory.dmaBuf},
+          {"reason", orNull(memory.reason)}};
+}
+
 Json describe(const CheckReport::Nic& nic) {
-  return {{"name", orNull(nic.name)}, {"status", nic.status}, {"bandwidth_gbit_s", orNull(nic.gbit)}};
+  return {{"name", orNull(nic.name)},
+          {"status", nic.status},
+          {"bandwidth_gbit_s", orNull(nic.gbit)},
+          {"memory", nic.memory ? describe(*nic.memory) : Json()}};
 }
 
 Json describe(const SettingState& state) {
@@ -244,6 +254,7 @@ std::string toJson(const BenchReport& report) {
                {"in_flight", options.pass.inFlight},
                {"time_s", options.pass.time.count()},
                {"repetitions", options.repetitions},
+               {"memory", describe(report.memory)},
                {"plugins", describeEach(report.plugins)},
                {"results", results}});
 }

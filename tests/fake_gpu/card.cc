@@ -45,6 +45,7 @@ struct Card {
   std::recursive_mutex mutex;
   size_t used = 0;
   size_t streams = 0;
+  bool programPicksGpu = false;  // so it also allocates through the vendor's interface, and captures no graph
   std::map<const std::byte*, Allocation> allocations;  // by their end
   std::vector<Unflushed> unflushed;
 };
@@ -125,17 +126,20 @@ Allocation allocationAt(const void* address) {
 }
 
 std::byte* allocateForCaller(size_t bytes) {
-  if (captureMode != kCaptureRelaxed) die("an allocation would ruin a graph under capture");
   const std::scoped_lock lock(card().mutex);
-  std::byte* address = allocate(bytes, currentGpu(), false);
   // The first is the plugin's, for its trial.
-  if (controls().allocations++ > 0) card().allocations[address + bytes].program = std::this_thread::get_id();
+  const bool byProgram = card().programPicksGpu && controls().allocations > 0;
+  if (!byProgram && captureMode != kCaptureRelaxed) die("an allocation would ruin a graph under capture");
+  ++controls().allocations;
+  std::byte* address = allocate(bytes, currentGpu(), false);
+  if (byProgram) card().allocations[address + bytes].program = std::this_thread::get_id();
   return address;
 }
 
 int gpuCount() { return static_cast<int>(pciAddresses().size()); }
 
 void writePciAddress(char* text, int size, int gpu) {
+  card().programPicksGpu = true;
   std::snprintf(text, static_cast<size_t>(size), "%s", pciAddresses().at(static_cast<size_t>(gpu)).c_str());
 }
 

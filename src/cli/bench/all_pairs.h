@@ -26,7 +26,7 @@ inline std::optional<int> partnerOf(int rank, int size) {
 class AllPairs final : public Candidate {
  public:
   // Takes the options and the host names from `report`. Candidates that share `memory` need seeds of their own.
-  AllPairs(NetPlugin& plugin, RankGroup& group, Bytes memory, const BenchReport& report, uint64_t seed)
+  AllPairs(NetPlugin& plugin, RankGroup& group, const Memory& memory, const BenchReport& report, uint64_t seed)
       : group_(group), memory_(memory), report_(report), seed_(seed), connection_(plugin, Deadline(group), memory) {}
 
   Result<void> connect() override {
@@ -53,7 +53,7 @@ class AllPairs final : public Candidate {
   }
 
   RankGroup& group_;
-  Bytes memory_;
+  const Memory& memory_;
   const BenchReport& report_;
   uint64_t seed_;
   std::optional<int> partner_ = partnerOf(group_.rank(), group_.size());

@@ -26,6 +26,8 @@ constexpr std::string_view nameOf(Method method) { return kMethodNames[static_ca
 struct PassOptions {
   int inFlight = 8;
   Seconds time{0.1};  // of one timed pass
+  // Whether a timed pass writes and checks markers. Not if an end is on a GPU, since it would time the copies.
+  bool marks = true;
 };
 
 struct BenchOptions {
@@ -47,6 +49,7 @@ struct BenchOptions {
   int device = 0;
   std::vector<std::string> plugins;
   bool withoutWeft = false;
+  bool hostMemory = false;
   bool json = false;
   bool verbose = false;
   LaunchOptions launch;

@@ -17,13 +17,15 @@ constexpr size_t kMaxRoundTrips = size_t{1} << 24;  // bounds the memory for the
 
 size_t slotBytes(size_t messageBytes) { return (messageBytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment; }
 
+const char* placeOf(const Memory& memory) { return memory.onGpu ? ", in GPU memory" : ""; }
+
 }  // namespace
 
 size_t Pair::memoryNeeded(size_t largestMessage, PassOptions options) {
   return slotBytes(largestMessage) * std::max(static_cast<size_t>(options.inFlight), kInSlot + 1);
 }
 
-Pair::Pair(Connection& connection, Bytes memory, PassOptions options, bool leads, uint64_t seed)
+Pair::Pair(Connection& connection, const Memory& memory, PassOptions options, bool leads, uint64_t seed)
     : connection_(connection), memory_(memory), options_(options), leads_(leads) {
   pass_.background = scramble(seed);
 }
@@ -42,13 +44,13 @@ Result<Pair::Measurement> Pair::measure(Role role, size_t bytes) {
 }
 
 Result<Pair::Measurement> Pair::ping() {
-  writeBackground(kOutSlot + 1);
+  WEFT_TRY(writeBackground(kOutSlot + 1));
   WEFT_TRY(awaitFollower());
   std::vector<double> roundTrips;
   const Stopwatch pass;
   do {
     const uint64_t sequence = 2 * roundTrips.size();
-    write(slot(kOutSlot), sequence);
+    WEFT_TRY(write(slot(kOutSlot), sequence));
     const Stopwatch trip;
     WEFT_TRY(connection_.startSend(slot(kOutSlot)));
     WEFT_TRY(connection_.startReceive(slot(kInSlot)));
@@ -57,14 +59,14 @@ Result<Pair::Measurement> Pair::ping() {
     roundTrips.push_back(trip.elapsed().count());
     WEFT_TRY(check(slot(kInSlot), arrived, sequence + 1));
   } while (pass.elapsed() < pass_.duration && roundTrips.size() < kMaxRoundTrips);
-  WEFT_TRY(connection_.startSend(memory_.first(0)));
+  WEFT_TRY(connection_.startSend(memory_.bytes.first(0)));
   WEFT_TRY(connection_.finishSend());
   WEFT_TRY(checkBackground(kInSlot, 1));
   return Measurement(median(std::move(roundTrips)) / 2 * 1e6);
 }
 
 Result<Pair::Measurement> Pair::pong() {
-  writeBackground(kOutSlot + 1);
+  WEFT_TRY(writeBackground(kOutSlot + 1));
   WEFT_TRY(releaseLeader());
   for (uint64_t sequence = 0;; sequence += 2) {
     WEFT_TRY(connection_.startReceive(slot(kInSlot)));
@@ -72,7 +74,7 @@ Result<Pair::Measurement> Pair::pong() {
     WEFT_TRY(connection_.finishSend());
     if (arrived == 0 && sequence > 0) break;
     WEFT_TRY(check(slot(kInSlot), arrived, sequence));
-    write(slot(kOutSlot), sequence + 1);
+    WEFT_TRY(write(slot(kOutSlot), sequence + 1));
     WEFT_TRY(connection_.startSend(slot(kOutSlot)));
   }
   WEFT_TRY(checkBackground(kInSlot, 1));
@@ -81,18 +83,18 @@ Result<Pair::Measurement> Pair::pong() {
 
 Result<Pair::Measurement> Pair::sendStream() {
   const auto window = static_cast<size_t>(options_.inFlight);
-  writeBackground(window);
+  WEFT_TRY(writeBackground(window));
   WEFT_TRY(awaitFollower());
   const Stopwatch pass;
   for (uint64_t sequence = 0; sequence < window || pass.elapsed() < pass_.duration; ++sequence) {
     if (sequence >= window) WEFT_TRY(connection_.finishSend());
-    write(slot(sequence % window), sequence);
+    WEFT_TRY(write(slot(sequence % window), sequence));
     WEFT_TRY(connection_.startSend(slot(sequence % window)));
   }
   // One empty message for each receive that the follower keeps posted.
   for (size_t i = 0; i < window; ++i) {
     WEFT_TRY(connection_.finishSend());
-    WEFT_TRY(connection_.startSend(memory_.first(0)));
+    WEFT_TRY(connection_.startSend(memory_.bytes.first(0)));
   }
   for (size_t i = 0; i < window; ++i) WEFT_TRY(connection_.finishSend());
   return Measurement();
@@ -120,7 +122,7 @@ Result<Pair::Measurement> Pair::receiveStream() {
 
 // A pass opens with an empty message each way, so that neither end times the other's preparations.
 Result<void> Pair::awaitFollower() {
-  WEFT_TRY(connection_.startSend(memory_.first(0)));
+  WEFT_TRY(connection_.startSend(memory_.bytes.first(0)));
   WEFT_TRY(connection_.startReceive(slot(0)));
   WEFT_TRY(connection_.finishSend());
   return finishEmptyReceive();
@@ -133,25 +135,33 @@ Result<Stopwatch> Pair::releaseLeader() {
   WEFT_TRY(connection_.startReceive(slot(0)));
   WEFT_TRY(finishEmptyReceive());
   const Stopwatch clock;
-  WEFT_TRY(connection_.startSend(memory_.first(0)));
+  WEFT_TRY(connection_.startSend(memory_.bytes.first(0)));
   return clock;
 }
 
-Bytes Pair::slot(uint64_t index) const { return memory_.subspan(index * slotBytes(pass_.bytes), pass_.bytes); }
+Bytes Pair::slot(uint64_t index) const { return memory_.bytes.subspan(index * slotBytes(pass_.bytes), pass_.bytes); }
 
-void Pair::writeBackground(size_t slots) const {
-  if (pass_.coverage == Coverage::Whole) return;
-  for (size_t i = 0; i < slots; ++i) writePattern(slot(i), pass_.background, Coverage::Whole);
+Result<void> Pair::writeBackground(size_t slots) const {
+  if (pass_.coverage == Coverage::Whole) return {};
+  for (size_t i = 0; i < slots; ++i) {
+    writePattern(memory_.hostCopy(slot(i)), pass_.background, Coverage::Whole);
+    WEFT_TRY(memory_.upload(slot(i)));
+  }
+  return {};
 }
 
-void Pair::write(Bytes message, uint64_t sequence) const {
-  writePattern(message, pass_.background + 1 + sequence, pass_.coverage);
+Result<void> Pair::write(Bytes message, uint64_t sequence) const {
+  if (!touchesMessages()) return {};
+  writePattern(memory_.hostCopy(message), pass_.background + 1 + sequence, pass_.coverage);
+  return memory_.upload(message);
 }
 
 Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const {
   WEFT_TRY(expectSize(arrived, buffer.size()));
-  if (const auto offset = findMismatch(buffer, pass_.background + 1 + sequence, pass_.coverage)) {
-    return fail(Status::RemoteError, "wrong data at byte {} of message {}", *offset, sequence);
+  if (!touchesMessages()) return {};
+  WEFT_TRY(memory_.download(buffer));
+  if (const auto offset = findMismatch(memory_.hostCopy(buffer), pass_.background + 1 + sequence, pass_.coverage)) {
+    return fail(Status::RemoteError, "wrong data at byte {} of message {}{}", *offset, sequence, placeOf(memory_));
   }
   return {};
 }
@@ -159,10 +169,13 @@ Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const 
 Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
   if (pass_.coverage == Coverage::Whole) return {};
   for (size_t i = firstSlot; i < firstSlot + slots; ++i) {
+    WEFT_TRY(memory_.download(slot(i)));
+    const Bytes message = memory_.hostCopy(slot(i));
     // The markers were checked on arrival. Overwrite them, so that the whole message should be background.
-    writePattern(slot(i), pass_.background, Coverage::Markers);
-    if (const auto offset = findMismatch(slot(i), pass_.background, Coverage::Whole)) {
-      return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages", *offset);
+    if (options_.marks) writePattern(message, pass_.background, Coverage::Markers);
+    if (const auto offset = findMismatch(message, pass_.background, Coverage::Whole)) {
+      return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages{}", *offset,
+                  placeOf(memory_));
     }
   }
   return {};

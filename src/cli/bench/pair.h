@@ -1,5 +1,6 @@
 // The traffic between two ranks. A measurement takes two passes: an untimed one that warms up and checks every byte,
 // and a timed one that checks only the markers (see pattern.h) and, after the clock stops, all of the last messages.
+// On a GPU, the bytes are copied back to be checked, and the timed pass has no markers.
 //
 // A pass lasts for a time, not for a count. The leader, which sends first, ends it with empty messages.
 #pragma once
@@ -21,7 +22,7 @@ class Pair {
   static size_t memoryNeeded(size_t largestMessage, PassOptions options);
 
   // The seed picks the contents of the messages. It is the same at both ends, and new for every Pair.
-  Pair(Connection& connection, Bytes memory, PassOptions options, bool leads, uint64_t seed);
+  Pair(Connection& connection, const Memory& memory, PassOptions options, bool leads, uint64_t seed);
 
   // Half of the median round trip, in microseconds.
   Result<Measurement> latency(size_t bytes);
@@ -49,13 +50,14 @@ class Pair {
   Result<Stopwatch> releaseLeader();
 
   [[nodiscard]] Bytes slot(uint64_t index) const;
-  void writeBackground(size_t slots) const;
-  void write(Bytes message, uint64_t sequence) const;
+  [[nodiscard]] bool touchesMessages() const { return pass_.coverage == Coverage::Whole || options_.marks; }
+  [[nodiscard]] Result<void> writeBackground(size_t slots) const;
+  [[nodiscard]] Result<void> write(Bytes message, uint64_t sequence) const;
   [[nodiscard]] Result<void> check(Bytes buffer, size_t arrived, uint64_t sequence) const;
   [[nodiscard]] Result<void> checkBackground(size_t firstSlot, size_t slots) const;
 
   Connection& connection_;
-  Bytes memory_;
+  const Memory& memory_;
   PassOptions options_;
   bool leads_;
   Pass pass_;

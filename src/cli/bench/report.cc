@@ -68,6 +68,7 @@ std::string tableHeading(const BenchReport& report) {
   std::vector<std::string> lines{base::format("{}; {} in flight; median of {} x {} s", describeRanks(report),
                                               options.pass.inFlight, options.repetitions, options.pass.time.count())};
   for (size_t i = 0; i < report.plugins.size(); ++i) lines.push_back(describePlugin(report, i));
+  lines.push_back(report.memory.text() + (report.memory.onGpu() ? "; rank 0 uses GPU " + report.memory.gpu : ""));
   std::string titles = columns(report, "size", candidateTitle(report), "latency (us)", "bandwidth (Gbit/s)");
   if (compares(report)) titles += "  latency ratio  bandwidth ratio";
   lines.push_back("\n" + styled(titles, Style::Bold));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/bench/bench.h"
+#include "cli/net/memory_use.h"
 #include "cli/net/plugin.h"
 
 namespace weft::cli {
@@ -43,6 +44,7 @@ struct BenchReport {
   std::vector<std::string> hosts{};  // by rank
   std::vector<Plugin> plugins{};
   std::vector<Candidate> candidates{};
+  MemoryUse memory{};  // rank 0's; all ranks use the same kind
   size_t aggregators = 0;
   std::vector<BenchRow> rows{};
 };

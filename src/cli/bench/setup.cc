@@ -7,6 +7,7 @@
 #include "cli/bench/collective/collnet.h"
 #include "cli/bench/collective/ring.h"
 #include "cli/environment.h"
+#include "cli/launch/child_process.h"
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
 
@@ -21,10 +22,9 @@ BenchSetup::BenchSetup(RankGroup& group, BenchReport& report)
 
 // All plugins are loaded before any connects, since loading changes the environment and connecting starts threads.
 Result<void> BenchSetup::connect(const std::vector<std::string>& pluginPaths) {
-  memory_ = WEFT_TRY(Memory::allocate(options_.operation == Operation::Send
-                                          ? Pair::memoryNeeded(options_.largestSize(), options_.pass)
-                                          : Collectives::memoryNeeded(options_, group_.size())));
+  const Result<std::shared_ptr<Gpu>> gpu = startGpu(pluginPaths.front());
   for (const std::string& path : pluginPaths) WEFT_TRY(addPlugin(path));
+  WEFT_TRY(allocateMemory(gpu));
 
   std::vector<std::string> methods;
   for (const auto& [plugin, method] : report_.candidates) {
@@ -36,6 +36,45 @@ Result<void> BenchSetup::connect(const std::vector<std::string>& pluginPaths) {
     return fail(Status::InvalidUsage, "none of the plugins has the method '{}' (--methods)", nameOf(method));
   }
   for (size_t i = 0; i < candidates_.size(); ++i) WEFT_TRY(withContext(report_.labelOf(i), candidates_[i]->connect()));
+  return {};
+}
+
+// A plugin tries GPUDirect on the GPU that it finds at its start, but only a started plugin tells where its device is.
+// So a child process asks first. If the plugin fails there, it will do so here too, and say why.
+Result<std::shared_ptr<Gpu>> BenchSetup::startGpu(const std::string& pluginPath) const {
+  if (options_.hostMemory) return failure(Status::InvalidUsage, kHostMemoryAsked);
+  if (!Gpu::libraryIsInstalled()) return failure(Status::SystemError, kNoGpu);
+  if (options_.wants(Method::Ring)) {
+    return failure(Status::InvalidUsage, "the ring runs on the CPU; leave it out with --methods");
+  }
+  const auto tellPciAddress = [&](MessageSocket& parent) {
+    const auto plugin = NetPlugin::load(pluginPath, makePluginLogger("", PluginLog::Nothing));
+    parent.send(kDataFrame, plugin ? (*plugin)->device(options_.device).value_or(DeviceInfo()).pciAddress : "");
+    return Result<void>();
+  };
+  const std::optional<host::Frame> nic =
+      WEFT_TRY(ChildProcess::start(tellPciAddress))->socket.await(options_.launch.timeout / 2);
+  return Gpu::startNearest(nic ? nic->payload : "", static_cast<size_t>(options_.device));
+}
+
+// Figures can be compared and averaged only if all plugins and all ranks use the same kind of memory.
+Result<void> BenchSetup::allocateMemory(const Result<std::shared_ptr<Gpu>>& gpu) {
+  int pointerSupport = ~0;
+  for (const BenchReport::Plugin& plugin : report_.plugins) pointerSupport &= plugin.device.pointerSupport;
+  const std::vector<std::string> obstacles =
+      WEFT_TRY(group_.allGather(gpu ? obstacleToGpuMemory(pointerSupport) : gpu.error().message));
+  const auto first = std::ranges::find_if_not(obstacles, &std::string::empty);
+  const size_t size = options_.operation == Operation::Send ? Pair::memoryNeeded(options_.largestSize(), options_.pass)
+                                                            : Collectives::memoryNeeded(options_, group_.size());
+  std::string reason;
+  if (first == obstacles.end()) {
+    memory_ = WEFT_TRY(Memory::allocateOn(*gpu, size, pointerSupport));
+  } else {
+    memory_ = WEFT_TRY(Memory::allocate(size));
+    reason = first == obstacles.begin() ? *first : base::format("on rank {} {}", first - obstacles.begin(), *first);
+  }
+  report_.memory = memory_.use(base::printable(reason));
+  report_.options.pass.marks = !memory_.onGpu;
   return {};
 }
 
@@ -70,8 +109,7 @@ Result<void> BenchSetup::addNet(const std::string& path) {
   report_.plugins.push_back({net.info(), device});
   if (options_.operation == Operation::Send) {
     report_.candidates.push_back({report_.plugins.size() - 1, std::nullopt});
-    candidates_.push_back(
-        std::make_unique<AllPairs>(net, group_, memory_.bytes, report_, scramble(candidates_.size())));
+    candidates_.push_back(std::make_unique<AllPairs>(net, group_, memory_, report_, scramble(candidates_.size())));
   } else if (options_.wants(Method::Ring)) {
     addCollectives(Method::Ring, std::make_unique<Ring>(net, static_cast<size_t>(options_.pass.inFlight)));
   }
@@ -87,8 +125,8 @@ Result<void> BenchSetup::addCollNet(Method method) {
 
 void BenchSetup::addCollectives(Method method, std::unique_ptr<Algorithm> algorithm) {
   report_.candidates.push_back({report_.plugins.size() - 1, method});
-  candidates_.push_back(std::make_unique<Collectives>(std::move(algorithm), group_, memory_.bytes, options_,
-                                                      scramble(candidates_.size())));
+  candidates_.push_back(
+      std::make_unique<Collectives>(std::move(algorithm), group_, memory_, options_, scramble(candidates_.size())));
 }
 
 }  // namespace weft::cli

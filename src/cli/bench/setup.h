@@ -21,6 +21,8 @@ class BenchSetup {
   [[nodiscard]] Candidate& candidate(size_t index) const { return *candidates_[index]; }
 
  private:
+  Result<std::shared_ptr<Gpu>> startGpu(const std::string& pluginPath) const;
+  Result<void> allocateMemory(const Result<std::shared_ptr<Gpu>>& gpu);
   Result<void> addPlugin(const std::string& path);
   Result<void> addModesOfWeft(const std::string& path);
   Result<void> addNet(const std::string& path);

@@ -1,5 +1,6 @@
 #include "cli/check/agent.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/environment.h"
@@ -28,21 +29,8 @@ std::string subnetOf(const fabric::Nic& nic) {
   return base::format("{}/{}", network.text(), nic.prefixBits);
 }
 
-Result<Reply> listNics() {
-  const auto runtime = WEFT_TRY(plugin::Runtime::discover(base::currentEnvironment()));
-  Reply reply;
-  std::set<std::string> seen;
-  for (const ofi::DeviceInfo& device : runtime->provider().devices()) {
-    for (const fabric::Nic& nic : device.nics) {
-      if (reply.nics.size() == Reply::kMaxNics || !seen.insert(nic.name).second) continue;
-      reply.nics.push(NicInfo{nic.name, subnetOf(nic), nic.speedMbps});
-    }
-  }
-  return reply;
-}
-
 // The address that leads to the other host may have a label of its own.
-std::string onlyThisNic(const std::string& name) {
+std::string filterForInterface(const std::string& name) {
   std::string list = "=" + name;
   for (const topo::NetInterface& interface : topo::readInterfaces().value_or(std::vector<topo::NetInterface>())) {
     for (const topo::InterfaceAddress& address : interface.addresses) {
@@ -52,18 +40,63 @@ std::string onlyThisNic(const std::string& name) {
   return list;
 }
 
+// An adapter's name stands for all of its ports, and its address for the one that the job would use.
+std::string filterForAdapter(const fabric::Nic& nic, std::span<const ofi::DeviceInfo> devices) {
+  std::ptrdiff_t withAddress = 0;
+  for (const ofi::DeviceInfo& device : devices)
+    withAddress += std::ranges::count(device.nics, nic.ip, &fabric::Nic::ip);
+  const bool hasOwn = nic.ip.family != base::IpAddress::Family::None && !nic.ip.isLinkLocal() && withAddress == 1;
+  return hasOwn ? nic.ip.text() : "=" + nic.name;
+}
+
+Result<std::shared_ptr<Gpu>> startGpuFor(const Task& task, const NicInfo& nic) {
+  if (task.hostMemory) return failure(Status::InvalidUsage, kHostMemoryAsked);
+  if (!nic.obstacleToGpu.empty()) return failure(Status::SystemError, nic.obstacleToGpu);
+  return Gpu::startNearest(nic.pciAddress, nic.device);
+}
+
+// With a GPU, as in a job, since a provider may offer other NICs then.
+Result<Reply> listNics(const Task& task) {
+  const Result<std::shared_ptr<Gpu>> gpu = startGpuFor(task, {});
+  const auto runtime = WEFT_TRY(plugin::Runtime::discover(base::currentEnvironment()));
+  const ofi::Provider& provider = runtime->provider();
+  const bool overSockets = provider.traits().cpuCopies;
+  Reply reply;
+  std::set<std::string> seen;
+  for (uint32_t device = 0; device < provider.devices().size(); ++device) {
+    const std::vector<fabric::Nic>& nics = provider.devices()[device].nics;
+    for (size_t place = 0; place < nics.size(); ++place) {
+      const fabric::Nic& nic = nics[place];
+      if (reply.nics.size() == Reply::kMaxNics || !seen.insert(nic.name).second) continue;
+      reply.nics.push(NicInfo{nic.name, subnetOf(nic), nic.speedMbps,
+                              overSockets ? filterForInterface(nic.name) : filterForAdapter(nic, provider.devices()),
+                              provider.locations()[device].nics[place], device,
+                              gpu && overSockets ? provider.gpuObstacle() : ""});
+    }
+  }
+  return reply;
+}
+
 // One host's end of a trial. The plugin is given only the NIC under test, or it would fail over to another.
 class TrialEnd {
  public:
-  Result<Reply> listen(const Task& task, bool verbose) {
-    base::setVariable("WEFT_NICS", onlyThisNic(task.text));
+  Result<Reply> listen(const Task& task, const NicInfo& nic, bool verbose) {
+    base::setVariable("WEFT_NICS", nic.filter);
+    const Result<std::shared_ptr<Gpu>> gpu = startGpuFor(task, nic);
     const std::string path = WEFT_TRY(findOwnPlugin());
     plugin_ = WEFT_TRY(
         NetPlugin::load(path, makePluginLogger(hostName(), verbose ? PluginLog::WarningsAndInfo : PluginLog::Nothing)));
-    memory_ = WEFT_TRY(Memory::allocate(Pair::memoryNeeded(kMessageBytes, {kInFlight})));
-    connection_ = std::make_unique<Connection>(*plugin_, Deadline(task.patience(), "--patience"), memory_.bytes);
+    const DeviceInfo device = WEFT_TRY(plugin_->device(0));
+    // An RDMA NIC that does not open must not pass because tcp works on its address.
+    if (device.name != nic.name) return fail(Status::SystemError, "the plugin took {} in its place", device.name);
+
+    const std::string obstacle = gpu ? obstacleToGpuMemory(device.pointerSupport) : gpu.error().message;
+    const size_t size = Pair::memoryNeeded(kMessageBytes, {kInFlight});
+    memory_ =
+        WEFT_TRY(obstacle.empty() ? Memory::allocateOn(*gpu, size, device.pointerSupport) : Memory::allocate(size));
+    connection_ = std::make_unique<Connection>(*plugin_, Deadline(task.patience(), "--patience"), memory_);
     const ListenHandle handle = WEFT_TRY(connection_->listen(0));
-    return Reply{.handle = {handle.data(), handle.size()}};
+    return Reply{.handle = {handle.data(), handle.size()}, .memory = memory_.use(obstacle)};
   }
 
   Result<Reply> run(const Task& task) {
@@ -72,7 +105,7 @@ class TrialEnd {
     WEFT_TRY(connection_->connect(0, peer));
     Reply reply;
     for (const bool firstHalf : {true, false}) {
-      Pair pair(*connection_, memory_.bytes, {kInFlight, task.time()}, firstHalf == task.leads,
+      Pair pair(*connection_, memory_, {kInFlight, task.time(), task.marks}, firstHalf == task.leads,
                 task.seed + (firstHalf ? 0 : 1));
       const Pair::Measurement gbit = WEFT_TRY(pair.bandwidth(kMessageBytes));
       if (gbit) reply.bitsPerSecond = static_cast<uint64_t>(*gbit * 1e9);
@@ -94,17 +127,19 @@ std::string encodedReply(const Result<Reply>& result) {
 }
 
 // The child process. It performs a ListNics, or a Listen and then the Run that comes from `parent`.
-Result<void> childMain(const Task& first, MessageSocket& parent, bool verbose) {
+Result<void> childMain(const Task& first, const NicInfo& nic, MessageSocket& parent, bool verbose) {
   if (first.kind == Task::Kind::ListNics) {
     if (verbose) showLog(true);
-    parent.send(kDataFrame, encodedReply(listNics()));
+    parent.send(kDataFrame, encodedReply(listNics(first)));
     return {};
   }
   TrialEnd end;
-  parent.send(kDataFrame, encodedReply(end.listen(first, verbose)));
+  parent.send(kDataFrame, encodedReply(end.listen(first, nic, verbose)));
   const std::optional<Task> second = decoded<Task>(parent.await(2 * first.limit() + kReplyMargin));
   if (!second) return {};
-  parent.send(kDataFrame, encodedReply(end.run(*second)));
+  const Result<Reply> result = end.run(*second);
+  parent.send(kDataFrame, encodedReply(result));
+  if (!result && result.error().message.starts_with("wrong data")) return {};  // so the other host need not time out
   parent.await(2 * first.limit() + kReplyMargin);  // keeps the comms open for the other host, until it is killed
   return {};
 }
@@ -117,6 +152,7 @@ Reply Agent::perform(const Task& task) {
   Result<Reply> reply = askChild(task);
   if (!reply) reply = Reply{.error = reply.error().message};
   reply->host = hostName();
+  for (const NicInfo& nic : reply->nics) nics_[nic.name] = nic;
   return *std::move(reply);
 }
 
@@ -138,7 +174,8 @@ Result<void> Agent::serve(MessageSocket& rankZero, Seconds timeout) {
 
 Result<Reply> Agent::askChild(const Task& task) {
   if (task.kind != Task::Kind::Run) {
-    child_ = WEFT_TRY(ChildProcess::start([&](MessageSocket& parent) { return childMain(task, parent, verbose_); }));
+    child_ = WEFT_TRY(ChildProcess::start(
+        [&](MessageSocket& parent) { return childMain(task, nics_[task.text], parent, verbose_); }));
   }
   if (!child_) return fail(Status::InvalidUsage, "it was told to run a trial without listening first");
   if (task.kind == Task::Kind::Run) child_->socket.send(kDataFrame, encoded(task));

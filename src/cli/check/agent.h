@@ -1,7 +1,9 @@
 // Carries out rank 0's tasks on one host. NICs are touched only in a child process, which is killed if a driver blocks.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 
 #include "cli/check/wire.h"
 #include "cli/launch/child_process.h"
@@ -20,6 +22,7 @@ class Agent {
   Result<Reply> askChild(const Task& task);
 
   bool verbose_;
+  std::map<std::string, NicInfo> nics_;  // by name
   std::unique_ptr<ChildProcess> child_;
 };
 

@@ -9,6 +9,7 @@
 #include "cli/environment.h"
 #include "cli/json.h"
 #include "cli/launch/launch.h"
+#include "cli/net/gpu.h"
 #include "cli/numbers.h"
 
 namespace weft::cli {
@@ -56,6 +57,8 @@ class Controller {
     for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) {
       tasks[rank].timeMs = inMilliseconds(options_.time);
       tasks[rank].patienceMs = inMilliseconds(options_.patience);
+      tasks[rank].hostMemory = options_.hostMemory;
+      tasks[rank].mayStartGpu = mayStartGpu_;
     }
     for (auto& [rank, socket] : sockets_) socket.send(kDataFrame, encoded(tasks[rank]));
     const Stopwatch waited;
@@ -110,7 +113,12 @@ class Controller {
     }
     std::map<int, Reply> replies = runTasks(tasks);
     for (const auto& [rank, reply] : replies) {
-      if (!reply.error.empty()) results.recordBroken(rail, rank, base::printable(reply.error));
+      if (!reply.error.empty()) {
+        results.recordBroken(rail, rank, base::printable(reply.error));
+      } else if (tasks.contains(rank)) {
+        const auto& [gpu, dmaBuf, reason] = reply.memory;
+        results.recordMemory(rail, rank, {base::printable(gpu), dmaBuf, base::printable(reason)});
+      }
     }
     std::erase_if(replies, [](const auto& entry) { return !entry.second.error.empty(); });
     const auto lacksReply = [&](RankPair pair) {
@@ -121,8 +129,9 @@ class Controller {
     tasks.clear();
     for (const auto& [first, second] : pairs) {
       seed_ += 2;
-      tasks[first] = {Task::Kind::Run, replies[second].handle, true, seed_};
-      tasks[second] = {Task::Kind::Run, replies[first].handle, false, seed_};
+      const bool marks = !replies[first].memory.onGpu() && !replies[second].memory.onGpu();
+      tasks[first] = {Task::Kind::Run, replies[second].handle, true, seed_, marks};
+      tasks[second] = {Task::Kind::Run, replies[first].handle, false, seed_, marks};
     }
     replies = runTasks(tasks);
     std::erase_if(pairs, lacksReply);
@@ -159,6 +168,7 @@ class Controller {
   std::map<int, MessageSocket> sockets_;  // by rank
   Agent ownAgent_;
   uint64_t seed_ = 0;
+  bool mayStartGpu_ = !options_.hostMemory && Gpu::libraryIsInstalled();
 };
 
 }  // namespace

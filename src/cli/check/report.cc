@@ -32,6 +32,7 @@ class ReportBuilder {
         host.nics.push_back({"", "none"});
       }
     }
+    addMemory(results.memory(index));
     for (const Trial& trial : results.unexplainedFailures(index)) {
       const auto [rank, partner] = trial.ranks;
       addFault("path", rank, rail.nics.at(rank).name,
@@ -41,6 +42,18 @@ class ReportBuilder {
   }
 
  private:
+  // A job runs at the pace of the one host that must stage its data.
+  void addMemory(const std::map<int, MemoryUse>& byRank) {
+    const bool anyOnGpu = std::ranges::any_of(byRank, [](const auto& entry) { return entry.second.onGpu(); });
+    for (const auto& [rank, memory] : byRank) {
+      CheckReport::Nic& nic = report_.hosts[static_cast<size_t>(rank)].nics.back();
+      nic.memory = memory;
+      if (!anyOnGpu || memory.onGpu()) continue;
+      addFault("gpudirect", rank, nic.name,
+               "lacks the GPUDirect that others on its rail have: it used " + memory.text());
+    }
+  }
+
   CheckReport::Nic describeNic(int rank, const std::string& name, const NicResult& result) {
     const std::string_view caveat = result.certain ? "" : ". It met no good partner, so the fault may lie elsewhere";
     switch (result.health) {
@@ -73,6 +86,19 @@ std::string cellOf(const CheckReport::Nic& nic, size_t width) {
   text = base::format("  {:>{}}", text, width);
   if (nic.status == "ok" || nic.status == "none") return text;
   return styled(text, nic.status == "slow" || nic.status == "untested" ? Style::Yellow : Style::Red);
+}
+
+std::vector<std::string> describeMemory(const CheckReport& report) {
+  std::map<std::string, size_t> counts;
+  for (const CheckReport::Host& host : report.hosts) {
+    for (const CheckReport::Nic& nic : host.nics) {
+      if (nic.memory) ++counts[nic.memory->text()];
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(counts.size());
+  for (const auto& [text, count] : counts) lines.push_back(base::format("{} used {}", counted(count, "NIC"), text));
+  return lines;
 }
 
 }  // namespace
@@ -115,6 +141,7 @@ std::string tableOf(const CheckReport& report) {
   }
 
   lines.emplace_back();
+  for (std::string& line : describeMemory(report)) lines.push_back(std::move(line));
   for (const CheckReport::Fault& fault : report.faults) lines.push_back(styled("FAULT ", Style::Red) + fault.message);
   if (report.faults.empty()) lines.push_back(styled("No faults; all data arrived intact.", Style::Green));
   return base::join(lines, "\n");

@@ -15,6 +15,7 @@ struct CheckReport {
     std::string name;         // empty if the host has none on that rail
     std::string_view status;  // ok, slow, dead, missing, untested or none
     std::optional<double> gbit{};
+    std::optional<MemoryUse> memory{};  // of its last trial
   };
 
   struct Host {
@@ -24,7 +25,7 @@ struct CheckReport {
   };
 
   struct Fault {
-    std::string_view kind;  // slow, dead, missing, path or host
+    std::string_view kind;  // slow, dead, missing, path, gpudirect or host
     int rank = 0;
     std::string nic;  // empty for a whole host
     std::string message;

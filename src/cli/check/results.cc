@@ -62,7 +62,11 @@ std::optional<RankPair> pairUp(std::vector<NicHistory>& nics, size_t place) {
 }  // namespace
 
 TrialResults::TrialResults(std::vector<Rail> rails, double slowShare)
-    : rails_(std::move(rails)), slowShare_(slowShare), trials_(rails_.size()), broken_(rails_.size()) {}
+    : rails_(std::move(rails)),
+      slowShare_(slowShare),
+      trials_(rails_.size()),
+      broken_(rails_.size()),
+      memory_(rails_.size()) {}
 
 std::vector<RankPair> TrialResults::nextPairs(size_t rail) const {
   const std::map<int, NicResult> known = nicResults(rail);

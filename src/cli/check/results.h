@@ -45,11 +45,14 @@ class TrialResults {
   void record(size_t rail, Trial trial) { trials_[rail].push_back(std::move(trial)); }
   // A NIC that does not even open needs no partner to be judged.
   void recordBroken(size_t rail, int rank, std::string error) { broken_[rail][rank] = std::move(error); }
+  void recordMemory(size_t rail, int rank, MemoryUse memory) { memory_[rail][rank] = std::move(memory); }
   // Plans no more trials for a host, and forgets its failed trials, so that they do not count against its partners.
   void retire(int rank);
 
   // By rank.
   [[nodiscard]] std::map<int, NicResult> nicResults(size_t rail) const;
+  // By rank, for the NICs that opened.
+  [[nodiscard]] const std::map<int, MemoryUse>& memory(size_t rail) const { return memory_[rail]; }
   // Failures between NICs that both did well with others.
   [[nodiscard]] std::vector<Trial> unexplainedFailures(size_t rail) const;
 
@@ -60,6 +63,7 @@ class TrialResults {
   double slowShare_;
   std::vector<std::vector<Trial>> trials_;          // by rail
   std::vector<std::map<int, std::string>> broken_;  // by rail and rank
+  std::vector<std::map<int, MemoryUse>> memory_;    // likewise
   std::set<int> retired_;
 };
 

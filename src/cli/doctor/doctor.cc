@@ -10,6 +10,7 @@
 #include "cli/doctor/pitfalls.h"
 #include "cli/environment.h"
 #include "cli/json.h"
+#include "cli/net/gpu.h"
 #include "gpu/driver.h"
 #include "plugin/runtime.h"
 
@@ -65,7 +66,7 @@ DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index
   }
   for (const fabric::Nic& nic : found.standbys) device.standbys.push_back(describeNic(nic, ""));
   const fabric::GpuDirect& direct = runtime.gpuDirect(index);
-  const std::string obstacle = hasGpu ? direct.obstacle : "there is no GPU that CUDA or HIP can use";
+  const std::string obstacle = hasGpu ? direct.obstacle : kNoGpu;
   device.gpuDirect = {direct.works(), direct.works() ? "" : obstacle};
   device.dmaBuf = {direct.byDmaBuf, direct.byDmaBuf ? "" : obstacle};
   return device;

@@ -3,10 +3,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstdlib>
 #include <filesystem>
 
-#include "base/file.h"
 #include "base/try.h"
 #include "cli/environment.h"
 #include "cli/net/plugin_path.h"
@@ -14,17 +12,6 @@
 
 namespace weft::cli {
 namespace {
-
-// Sets the variables of one configuration file, except those that are set already.
-void applyFile(const std::string& path) {
-  const std::string text = base::readFile(path);
-  for (const std::string_view line : base::split(text, '\n')) {
-    const size_t equals = line.find('=');
-    if (line.starts_with('#') || equals == std::string_view::npos) continue;
-    const std::string name(line.substr(0, equals));
-    if (std::getenv(name.c_str()) == nullptr) base::setVariable(name, line.substr(equals + 1));
-  }
-}
 
 // The files that recent releases of NCCL try for this value of NCCL_NET_PLUGIN, in order.
 std::vector<std::string> filesToTry(std::string_view setting) {
@@ -84,12 +71,6 @@ void examineOwnPlugin(const Result<std::string>& own, DoctorReport& report) {
 }
 
 }  // namespace
-
-void applyNcclConfiguration() {
-  const std::string named = variable("NCCL_CONF_FILE");
-  applyFile(named.empty() ? variable("HOME") + "/.nccl.conf" : named);
-  applyFile("/etc/nccl.conf");
-}
 
 void examineLoading(const base::Environment& environment, DoctorReport& report) {
   const Result<std::string> own = findOwnPlugin();

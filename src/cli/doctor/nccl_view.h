@@ -6,9 +6,6 @@
 
 namespace weft::cli {
 
-// Sets the variables that NCCL's configuration files add, since the plugin would see those too.
-void applyNcclConfiguration();
-
 // Searches for a plugin as NCCL does, and checks that Weft's loads. Call it before any plugin has been loaded.
 void examineLoading(const base::Environment& environment, DoctorReport& report);
 

@@ -16,7 +16,7 @@
 namespace weft::cli {
 namespace {
 
-constexpr int kProtocolVersion = 1;
+constexpr int kProtocolVersion = 2;
 constexpr size_t kMaxStrangers = 64;
 constexpr size_t kMaxRanksListed = 8;
 constexpr Seconds kConnectLimit{2};

@@ -1,22 +1,8 @@
 #include "cli/net/connection.h"
 
-#include <sys/mman.h>
-
-#include <system_error>
-
 #include "base/try.h"
-#include "cli/numbers.h"
 
 namespace weft::cli {
-
-Result<Memory> Memory::allocate(size_t size) {
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) {
-    const std::string reason = std::generic_category().message(errno);
-    return fail(Status::SystemError, "cannot map {} for messages: {}", formatSize(size), reason);
-  }
-  return Memory{{static_cast<std::byte*>(pages), size}, {pages, [size](void* start) { munmap(start, size); }}};
-}
 
 Result<std::vector<ListenHandle>> exchangeHandles(RankGroup& group, const ListenHandle& own) {
   const std::vector<std::string> texts = WEFT_TRY(group.allGather({own.data(), own.size()}));
@@ -68,8 +54,18 @@ Result<std::optional<size_t>> Connection::advance(Direction& direction) {
   WEFT_TRY(postWaiting(direction));
   if (direction.posted == 0) return std::optional<size_t>();
   Transfer& oldest = direction.transfers.front();
-  if (!oldest.moved) oldest.moved = WEFT_TRY(plugin_.test(oldest.request));
-  return oldest.moved;
+  if (oldest.request == nullptr) return oldest.moved;
+  const std::optional<size_t> done = WEFT_TRY(plugin_.test(oldest.request));
+  if (!done) return done;
+  oldest.request = nullptr;
+  if (!oldest.moved) {
+    oldest.moved = done;
+    if (memory_.onGpu && &direction == &receives_ && *done > 0) {
+      const Bytes received = oldest.bytes.first(std::min(*done, oldest.bytes.size()));
+      oldest.request = WEFT_TRY(plugin_.iflush(direction.comm.get(), received, direction.registration.get()));
+    }
+  }
+  return oldest.request == nullptr ? oldest.moved : std::nullopt;
 }
 
 // Like advance, but also removes that transfer.

@@ -7,17 +7,10 @@
 #include <vector>
 
 #include "cli/net/deadline.h"
+#include "cli/net/memory.h"
 #include "cli/net/plugin.h"
 
 namespace weft::cli {
-
-// Zeroed, page-aligned host memory for messages.
-struct Memory {
-  static Result<Memory> allocate(size_t size);
-
-  Bytes bytes;
-  std::shared_ptr<void> mapping;  // unmaps `bytes`
-};
 
 // Every rank's handle, by rank.
 Result<std::vector<ListenHandle>> exchangeHandles(RankGroup& group, const ListenHandle& own);
@@ -26,8 +19,8 @@ Result<void> expectSize(size_t arrived, size_t sent);
 
 class Connection {
  public:
-  // All messages must lie in `memory`, which must outlive the connection.
-  Connection(NetPlugin& plugin, Deadline deadline, Bytes memory)
+  // All messages must lie in `memory`, which must outlive the connection. On a GPU, a receive includes its flush.
+  Connection(NetPlugin& plugin, Deadline deadline, const Memory& memory)
       : plugin_(plugin), memory_(memory), deadline_(deadline) {}
 
   // First listen, then carry the handle to the peer and bring back the peer's, then connect.
@@ -51,8 +44,8 @@ class Connection {
  private:
   struct Transfer {
     Bytes bytes;
-    void* request = nullptr;
-    std::optional<size_t> moved{};  // set once it is done
+    void* request = nullptr;        // null once it is done
+    std::optional<size_t> moved{};  // once this is set, `request` is the flush
   };
 
   struct Direction {
@@ -70,7 +63,7 @@ class Connection {
   Result<size_t> finish(Direction& direction, Direction& opposite, const char* awaited);
 
   NetPlugin& plugin_;
-  Bytes memory_;
+  const Memory& memory_;
   Deadline deadline_;
   PluginObject listener_;
   Direction sends_{&NetPlugin::isend};

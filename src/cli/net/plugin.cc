@@ -67,7 +67,9 @@ class VersionedPlugin final : public NetPlugin {
     }
     typename Table::Properties properties{};
     WEFT_TRY(call("getProperties", table_.getProperties, index, &properties));
-    return DeviceInfo{index, properties.name == nullptr ? "unnamed" : properties.name, properties.speed};
+    const std::string pciPath = properties.pciPath == nullptr ? "" : properties.pciPath;
+    return DeviceInfo{index, properties.name == nullptr ? "unnamed" : properties.name, properties.speed,
+                      properties.ptrSupport, pciPath.substr(pciPath.rfind('/') + 1)};
   }
 
   Result<PluginObject> listen(int device, ListenHandle& handle) override {
@@ -89,15 +91,12 @@ class VersionedPlugin final : public NetPlugin {
     return PluginObject(comm, table_.closeRecv);
   }
 
-  Result<PluginObject> registerMemory(void* comm, Bytes memory) override {
+  Result<PluginObject> registerMemory(void* comm, const Region& region) override {
     using Size = std::conditional_t<kVersion >= 8, size_t, int>;
-    if (!std::in_range<Size>(memory.size())) {
-      return fail(Status::InvalidArgument, "ABI v{} cannot register {} bytes at once", kVersion, memory.size());
+    if (!std::in_range<Size>(region.bytes.size())) {
+      return fail(Status::InvalidArgument, "ABI v{} cannot register {} bytes at once", kVersion, region.bytes.size());
     }
-    void* registration = nullptr;
-    const auto size = static_cast<Size>(memory.size());
-    WEFT_TRY(call("regMr", table_.regMr, comm, memory.data(), size, nccl::kPtrHost, &registration));
-    return PluginObject(registration, [deregMr = table_.deregMr, comm](void* ended) { deregMr(comm, ended); });
+    return registerRegion<Size>(table_, comm, region);
   }
 
   Result<void*> isend(void* comm, Bytes message, void* registration) override {
@@ -114,6 +113,14 @@ class VersionedPlugin final : public NetPlugin {
     int tag = kTag;
     void* profile = nullptr;
     WEFT_TRY(call("irecv", table_.irecv, comm, 1, &data, &size, &tag, &registration, since<10>(&profile), &request));
+    return request;
+  }
+
+  Result<void*> iflush(void* comm, Bytes received, void* registration) override {
+    void* request = nullptr;
+    void* data = received.data();
+    auto size = static_cast<int>(received.size());
+    WEFT_TRY(call("iflush", table_.iflush, comm, 1, &data, &size, &registration, &request));
     return request;
   }
 

@@ -9,9 +9,11 @@
 #include <span>
 #include <string>
 
+#include "base/try.h"
 #include "nccl/types.h"
 #include "weft/interface.h"
 #include "weft/status.h"
+#include "weft/transport.h"
 
 namespace weft::cli {
 
@@ -23,6 +25,30 @@ using PluginObject = std::unique_ptr<void, std::function<void(void*)>>;
 // Turns the code that a plugin's function returned into an error that names both.
 Result<void> checkCall(const char* name, nccl::Result code);
 
+// Memory as a plugin is told of it.
+struct Region {
+  Bytes bytes{};
+  bool onGpu = false;
+  std::optional<DmaBuf> dmaBuf{};
+};
+
+// Registers it with a comm of a net table or a CollNet table. `Size` is the type in which regMr takes a size.
+template <class Size, class Table>
+Result<PluginObject> registerRegion(const Table& table, void* comm, const Region& region) {
+  void* const data = region.bytes.data();
+  const int type = region.onGpu ? nccl::kPtrCuda : nccl::kPtrHost;
+  void* registration = nullptr;
+  if (!region.dmaBuf) {
+    WEFT_TRY(checkCall("regMr", table.regMr(comm, data, static_cast<Size>(region.bytes.size()), type, &registration)));
+  } else if (table.regMrDmaBuf == nullptr) {
+    return failure(Status::InvalidUsage, "it advertises dma-buf, but has no regMrDmaBuf");
+  } else {
+    WEFT_TRY(checkCall("regMrDmaBuf", table.regMrDmaBuf(comm, data, region.bytes.size(), type, region.dmaBuf->offset,
+                                                        region.dmaBuf->descriptor, &registration)));
+  }
+  return PluginObject(registration, [deregMr = table.deregMr, comm](void* ended) { deregMr(comm, ended); });
+}
+
 struct PluginInfo {
   std::string path;
   std::string name;
@@ -33,6 +59,8 @@ struct DeviceInfo {
   int index = 0;
   std::string name;
   int speedMbps = 0;
+  int pointerSupport = 0;    // NCCL's bits
+  std::string pciAddress{};  // empty if it is not on PCI
 };
 
 class NetPlugin : public Interface {
@@ -50,11 +78,13 @@ class NetPlugin : public Interface {
   virtual Result<PluginObject> connect(int device, ListenHandle& handle) = 0;
   virtual Result<PluginObject> accept(void* listener) = 0;
 
-  virtual Result<PluginObject> registerMemory(void* comm, Bytes memory) = 0;
+  virtual Result<PluginObject> registerMemory(void* comm, const Region& region) = 0;
 
   // These two return a request, or null if the call must be repeated later.
   virtual Result<void*> isend(void* comm, Bytes message, void* registration) = 0;
   virtual Result<void*> irecv(void* comm, Bytes buffer, void* registration) = 0;
+  // Makes received bytes visible to the GPU. Returns a request, or null if there is nothing to wait for.
+  virtual Result<void*> iflush(void* comm, Bytes received, void* registration) = 0;
   // The bytes moved, once the request is done.
   virtual Result<std::optional<size_t>> test(void* request) = 0;
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdarg>
 #include <cstdio>
+#include <deque>
 #include <mutex>
 
 #include "base/text.h"
@@ -11,11 +12,13 @@
 namespace weft::cli {
 namespace {
 
+constexpr size_t kWarningsKept = 32;
+
 struct LogState {
   std::string prefix;
   PluginLog shown = PluginLog::Nothing;
   std::mutex mutex;
-  std::string lastWarning;
+  std::deque<std::string> warnings;  // newest first
 };
 
 // Never destroyed, since a plugin may log while the process exits.
@@ -36,7 +39,8 @@ void logLine(nccl::LogLevel level, unsigned long /*subsystems*/, const char* /*f
   va_end(arguments);
   if (warning) {
     const std::scoped_lock lock(state.mutex);
-    state.lastWarning = base::trim(text.data());
+    state.warnings.emplace_front(base::trim(text.data()));
+    if (state.warnings.size() > kWarningsKept) state.warnings.pop_back();
   }
   if (state.shown == PluginLog::Nothing) return;
   const std::string label = warning ? styled("WARN", Style::Yellow, stderr) : "INFO";
@@ -51,9 +55,12 @@ nccl::Logger makePluginLogger(std::string prefix, PluginLog shown) {
   return logLine;
 }
 
-std::string lastPluginWarning() {
+std::string lastPluginWarning(std::string_view word) {
   const std::scoped_lock lock(logState().mutex);
-  return logState().lastWarning;
+  for (const std::string& warning : logState().warnings) {
+    if (warning.find(word) != std::string::npos) return warning;
+  }
+  return {};
 }
 
 }  // namespace weft::cli

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "nccl/types.h"
 
@@ -12,7 +13,7 @@ enum class PluginLog : uint8_t { Nothing, Warnings, WarningsAndInfo };
 
 // The ABI gives a logger no context, so the arguments hold for the whole process: call this before any plugin runs.
 nccl::Logger makePluginLogger(std::string prefix, PluginLog shown);
-// The last warning that the logger got, whether it showed it or not.
-std::string lastPluginWarning();
+// The last warning that the logger got with that word in it, whether it showed it or not.
+std::string lastPluginWarning(std::string_view word = {});
 
 }  // namespace weft::cli

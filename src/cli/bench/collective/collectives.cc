@@ -23,7 +23,7 @@ size_t Collectives::memoryNeeded(const BenchOptions& options, int ranks) {
          static_cast<size_t>(options.pass.inFlight);
 }
 
-Collectives::Collectives(std::unique_ptr<Algorithm> algorithm, RankGroup& group, Bytes memory,
+Collectives::Collectives(std::unique_ptr<Algorithm> algorithm, RankGroup& group, const Memory& memory,
                          const BenchOptions& options, uint64_t seed)
     : algorithm_(std::move(algorithm)),
       group_(group),
@@ -57,7 +57,7 @@ Result<Seconds> Collectives::timePerOperation(size_t bytes, size_t depth) {
 Result<Seconds> Collectives::timedPass(const Pass& pass) {
   background_ = scramble(background_);
   for (size_t slot = 0; slot < pass.depth; ++slot) {
-    writeInput(pass.workload, operandsOf(pass, slot).input, keysOf(pass, slot), Coverage::Whole);
+    WEFT_TRY(write(pass, slot, Coverage::Whole));
     WEFT_TRY(group_.keepAlive());
   }
   WEFT_TRY(group_.barrier());
@@ -75,9 +75,8 @@ Result<void> Collectives::runOperations(const Pass& pass) {
   uint64_t started = 0;
   for (uint64_t finished = 0; finished < pass.count; ++finished) {
     for (; started < std::min(finished + pass.depth, pass.count); ++started) {
-      const Operands operands = operandsOf(pass, started);
-      writeInput(pass.workload, operands.input, keysOf(pass, started), pass.coverage);
-      WEFT_TRY(algorithm_->start(started % pass.depth, pass.workload, operands));
+      WEFT_TRY(write(pass, started, pass.coverage));
+      WEFT_TRY(algorithm_->start(started % pass.depth, pass.workload, operandsOf(pass, started)));
     }
     WEFT_TRY(deadline_.pollUntil("a collective to finish", [&] { return algorithm_->test(finished % pass.depth); }));
     WEFT_TRY(check(pass, finished, pass.coverage));
@@ -85,9 +84,18 @@ Result<void> Collectives::runOperations(const Pass& pass) {
   return {};
 }
 
+Result<void> Collectives::write(const Pass& pass, uint64_t sequence, Coverage coverage) const {
+  if (!touches(coverage)) return {};
+  const Floats input = operandsOf(pass, sequence).input;
+  writeInput(pass.workload, memory_.hostCopy(input), keysOf(pass, sequence), coverage);
+  return memory_.upload(std::as_writable_bytes(input));
+}
+
 Result<void> Collectives::check(const Pass& pass, uint64_t sequence, Coverage coverage) const {
-  const auto wrong =
-      findWrongOutput(pass.workload, operandsOf(pass, sequence).output, keysOf(pass, sequence), coverage);
+  if (!touches(coverage)) return {};
+  const Floats output = operandsOf(pass, sequence).output;
+  WEFT_TRY(memory_.download(std::as_writable_bytes(output)));
+  const auto wrong = findWrongOutput(pass.workload, memory_.hostCopy(output), keysOf(pass, sequence), coverage);
   if (!wrong) return {};
   return fail(Status::RemoteError, "wrong data at element {} of operation {}: {} instead of {}", wrong->element,
               sequence, wrong->found, wrong->expected);
@@ -95,14 +103,15 @@ Result<void> Collectives::check(const Pass& pass, uint64_t sequence, Coverage co
 
 Operands Collectives::operandsOf(const Pass& pass, uint64_t sequence) const {
   const auto array = [&](size_t index) {
-    return Floats(reinterpret_cast<float*>(&memory_[index * strideOf(pass.workload)]), pass.workload.elements);
+    return Floats(reinterpret_cast<float*>(&memory_.bytes[index * strideOf(pass.workload)]), pass.workload.elements);
   };
   const size_t slot = sequence % pass.depth;
   return {array(2 * slot), array(2 * slot + 1)};
 }
 
 Keys Collectives::keysOf(const Pass& pass, uint64_t sequence) const {
-  const uint64_t own = background_ + 1 + sequence;
+  // Without markers, an input stays as it was first written.
+  const uint64_t own = background_ + 1 + (touches(pass.coverage) ? sequence : sequence % pass.depth);
   return {own, pass.coverage == Coverage::Whole ? own : background_};
 }
 

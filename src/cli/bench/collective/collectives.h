@@ -19,7 +19,7 @@ class Collectives final : public Candidate {
   static size_t memoryNeeded(const BenchOptions& options, int ranks);
 
   // Candidates that share `memory` need seeds of their own.
-  Collectives(std::unique_ptr<Algorithm> algorithm, RankGroup& group, Bytes memory, const BenchOptions& options,
+  Collectives(std::unique_ptr<Algorithm> algorithm, RankGroup& group, const Memory& memory, const BenchOptions& options,
               uint64_t seed);
 
   Result<void> connect() override { return algorithm_->connect(group_, options_.device, memory_); }
@@ -39,13 +39,15 @@ class Collectives final : public Candidate {
   Result<Seconds> timePerOperation(size_t bytes, size_t depth);
   Result<Seconds> timedPass(const Pass& pass);
   Result<void> runOperations(const Pass& pass);
+  [[nodiscard]] bool touches(Coverage coverage) const { return coverage == Coverage::Whole || options_.pass.marks; }
+  [[nodiscard]] Result<void> write(const Pass& pass, uint64_t sequence, Coverage coverage) const;
   [[nodiscard]] Result<void> check(const Pass& pass, uint64_t sequence, Coverage coverage) const;
   [[nodiscard]] Operands operandsOf(const Pass& pass, uint64_t sequence) const;
   [[nodiscard]] Keys keysOf(const Pass& pass, uint64_t sequence) const;
 
   std::unique_ptr<Algorithm> algorithm_;
   RankGroup& group_;
-  Bytes memory_;
+  const Memory& memory_;
   const BenchOptions& options_;
   Deadline deadline_;
   uint64_t background_;                                   // the key of this pass; operation n has this plus n + 1

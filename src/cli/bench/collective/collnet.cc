@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/try.h"
 #include "weft/collective.h"
@@ -24,7 +25,7 @@ Result<std::unique_ptr<CollNet>> CollNet::load(const std::string& path, nccl::Lo
   return std::make_unique<CollNet>(table);
 }
 
-Result<void> CollNet::connect(RankGroup& group, int device, Bytes memory) {
+Result<void> CollNet::connect(RankGroup& group, int device, const Memory& memory) {
   ListenHandle own{};
   void* listener = nullptr;
   WEFT_TRY(checkCall("CollNet's listen", table_.listen(device, own.data(), &listener)));
@@ -42,9 +43,8 @@ Result<void> CollNet::connect(RankGroup& group, int device, Bytes memory) {
   int supported = 0;
   WEFT_TRY(checkCall("reduceSupport", table_.reduceSupport(kFloat32, kSum, &supported)));
   if (supported == 0) return fail(Status::InvalidUsage, "its CollNet does not sum floats");
-  void* registration = nullptr;
-  WEFT_TRY(checkCall("regMr", table_.regMr(comm, memory.data(), memory.size(), nccl::kPtrHost, &registration)));
-  registration_ = PluginObject(registration, [deregMr = table_.deregMr, comm](void* ended) { deregMr(comm, ended); });
+  registration_ = WEFT_TRY(registerRegion<size_t>(table_, comm, memory));
+  onGpu_ = memory.onGpu;
   return {};
 }
 
@@ -55,20 +55,31 @@ Result<void> CollNet::start(size_t /*slot*/, const Workload& workload, const Ope
 
 Result<bool> CollNet::test(size_t /*slot*/) {
   WEFT_TRY(postWaiting());
-  if (requests_.empty()) return false;
+  if (posted_.empty()) return false;
+  Posted& oldest = posted_.front();
   int done = 0;
   int size = 0;
-  WEFT_TRY(checkCall("test", table_.test(requests_.front(), &done, &size)));
-  if (done != 0) requests_.pop_front();
-  return done != 0;
+  WEFT_TRY(checkCall("test", table_.test(oldest.request, &done, &size)));
+  if (done == 0) return false;
+  if (const Bytes output = std::exchange(oldest.toFlush, {}); !output.empty()) {
+    oldest.request = nullptr;
+    WEFT_TRY(checkCall("iflush", table_.iflush(comm_.get(), output.data(), static_cast<int>(output.size()),
+                                               registration_.get(), &oldest.request)));
+    if (oldest.request != nullptr) return false;
+  }
+  posted_.pop_front();
+  return true;
 }
 
 Result<void> CollNet::postWaiting() {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     void* request = nullptr;
-    WEFT_TRY(post(waiting_.front().first, waiting_.front().second, &request));
+    const auto& [workload, operands] = waiting_.front();
+    WEFT_TRY(post(workload, operands, &request));
     if (request == nullptr) break;
-    requests_.push_back(request);
+    const bool scatters = workload.operation == Operation::ReduceScatter;
+    const Floats output = scatters ? workload.shareOf(workload.rank, operands.output) : operands.output;
+    posted_.push_back({request, onGpu_ ? std::as_writable_bytes(output) : Bytes()});
   }
   return {};
 }

@@ -18,11 +18,16 @@ class CollNet final : public Algorithm {
 
   explicit CollNet(const nccl::CollNetV8& table) : table_(table) {}
 
-  Result<void> connect(RankGroup& group, int device, Bytes memory) override;
+  Result<void> connect(RankGroup& group, int device, const Memory& memory) override;
   Result<void> start(size_t slot, const Workload& workload, const Operands& operands) override;
   Result<bool> test(size_t slot) override;
 
  private:
+  struct Posted {
+    void* request = nullptr;
+    Bytes toFlush;  // the output, if it is on a GPU and its flush has not begun
+  };
+
   Result<void> postWaiting();
   Result<void> post(const Workload& workload, const Operands& operands, void** request);
 
@@ -30,7 +35,8 @@ class CollNet final : public Algorithm {
   PluginObject comm_;
   PluginObject registration_;
   std::deque<std::pair<Workload, Operands>> waiting_;  // collectives that the plugin has not taken yet
-  std::deque<void*> requests_;
+  std::deque<Posted> posted_;
+  bool onGpu_ = false;
 };
 
 }  // namespace weft::cli

@@ -25,7 +25,7 @@ void addInto(Floats sums, Floats terms) {
 
 }  // namespace
 
-Result<void> Ring::connect(RankGroup& group, int device, Bytes memory) {
+Result<void> Ring::connect(RankGroup& group, int device, const Memory& memory) {
   const auto next = static_cast<size_t>((group.rank() + 1) % group.size());
   while (channels_.size() < slots_) {
     Connection& connection = channels_.emplace_back(plugin_, group, memory).connection;

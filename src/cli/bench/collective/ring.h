@@ -15,7 +15,7 @@ class Ring final : public Algorithm {
  public:
   Ring(NetPlugin& plugin, size_t slots) : plugin_(plugin), slots_(slots) {}
 
-  Result<void> connect(RankGroup& group, int device, Bytes memory) override;
+  Result<void> connect(RankGroup& group, int device, const Memory& memory) override;
   Result<void> start(size_t slot, const Workload& workload, const Operands& operands) override;
   Result<bool> test(size_t slot) override;
 
@@ -23,7 +23,8 @@ class Ring final : public Algorithm {
   // Sends to the next rank and receives from the previous one. Messages are numbered by step, then by slice.
   class RingChannel {
    public:
-    RingChannel(NetPlugin& plugin, RankGroup& group, Bytes memory) : connection(plugin, Deadline(group), memory) {}
+    RingChannel(NetPlugin& plugin, RankGroup& group, const Memory& memory)
+        : connection(plugin, Deadline(group), memory) {}
 
     Result<void> start(const Workload& workload, const Operands& operands);
     Result<void> advance();

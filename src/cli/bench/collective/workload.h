@@ -5,7 +5,7 @@
 
 #include "cli/bench/bench.h"
 #include "cli/launch/rank_group.h"
-#include "cli/net/plugin.h"
+#include "cli/net/memory.h"
 
 namespace weft::cli {
 
@@ -44,7 +44,7 @@ struct Operands {
 class Algorithm : public Interface {
  public:
   // All ranks call it together. All operands must lie in `memory`, which must outlive this object.
-  virtual Result<void> connect(RankGroup& group, int device, Bytes memory) = 0;
+  virtual Result<void> connect(RankGroup& group, int device, const Memory& memory) = 0;
   // The slot must be free.
   virtual Result<void> start(size_t slot, const Workload& workload, const Operands& operands) = 0;
   // Makes progress in all slots. Returns whether the collective in `slot`, which must be the oldest, is done.
