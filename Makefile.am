@@ -87,6 +87,7 @@ include src/abi/Makefile.inc
 include src/cli/Makefile.inc
 include benchmarks/Makefile.inc
 include contrib/Makefile.inc
+include tests/functional/hosts/Makefile.inc
 
 TEST_EXTENSIONS = .test
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \

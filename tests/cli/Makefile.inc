@@ -1,8 +1,10 @@
 CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/collectives.test tests/cli/doctor.test \
-  tests/cli/help.test tests/cli/prometheus.test tests/cli/stats.test
+  tests/cli/help.test tests/cli/hosts.test tests/cli/prometheus.test tests/cli/stats.test
 TESTS += $(CLI_TESTS)
 dist_check_SCRIPTS += $(CLI_TESTS)
 dist_check_DATA += tests/cli/cases.sh
+# tests/standin/run runs this one.
+dist_check_SCRIPTS += tests/cli/rdma.test
 
 # Without -rpath, libtool would make an archive of a library that is not installed.
 check_LTLIBRARIES += tests/cli/faulty_plugin.la

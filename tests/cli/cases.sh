@@ -18,7 +18,10 @@ work=$(mktemp -d)
 export WEFT_NICS=lo FAULTY_INNER=$plugin
 
 cleanUp() {
-  jobs -p | xargs -r kill -KILL 2>/dev/null || true
+  local running
+  running=$(jobs -p)
+  disown -a # or bash would report each death
+  xargs -r kill -KILL <<<"$running" 2>/dev/null || true
   rm -rf "$work"
 }
 trap cleanUp EXIT
@@ -58,6 +61,48 @@ start() {
   : >"$work/$name.txt"
   "$@" >>"$work/$name.txt" 2>&1 &
   started=$!
+}
+
+# addHosts HOSTS RAILS: node0 and up. The NIC ethR of host H has the address 10.77.R.(H+1), and ends in the port nodeH-ethR.
+addHosts() {
+  needNamespaces
+  unset WEFT_NICS NCCL_SOCKET_IFNAME
+  local host rail
+  for ((rail = 0; rail < $2; ++rail)); do ip link add "switch$rail" up type bridge; done
+  for ((host = 0; host < $1; ++host)); do
+    unshare --net --uts sh -c "hostname node$host && ip link set lo up && touch '$work/up$host' && exec sleep 600" >/dev/null 2>&1 &
+    printf '#!/bin/sh\nexec nsenter --target %s --net --uts "$@"\n' $! >"$(onHost $host)"
+    chmod +x "$(onHost $host)"
+    eventually test -e "$work/up$host"
+    for ((rail = 0; rail < $2; ++rail)); do
+      ip link add "node$host-eth$rail" master "switch$rail" up type veth peer name "eth$rail" netns $!
+      on $host ip -batch - <<<"address add 10.77.$rail.$((host + 1))/24 dev eth$rail"$'\n'"link set eth$rail up"
+    done
+  done
+  for ((host = 0; host < $1; ++host)); do eventually linksAreUp $host "$2"; done
+}
+
+linksAreUp() { (($(on "$1" ip -o link | grep -c 'state UP') == $2)); }
+
+# The path of a program that runs its arguments on that host.
+onHost() { echo "$work/on$1"; }
+on() { "$(onHost "$1")" "${@:2}"; }
+
+# The path of an mpirun that knows the hosts by their addresses on rail 0.
+mpirunOnHosts() {
+  cat >"$work/rsh" <<END
+#!/bin/sh
+host=\$((\${1##*.} - 1))
+shift
+exec "$work/on\$host" sh -c "\$*"
+END
+  cat >"$work/mpirun" <<END
+#!/bin/sh
+exec mpirun --allow-run-as-root --bind-to none --mca plm_rsh_agent "$work/rsh" --mca plm_rsh_no_tree_spawn 1 \\
+  --mca orte_tmpdir_base "$work" "\$@"
+END
+  chmod +x "$work/rsh" "$work/mpirun"
+  echo "$work/mpirun"
 }
 
 hasEnded() { [[ ! -e /proc/$1 ]] || grep -q '^State:.Z' "/proc/$1/status"; }

@@ -4,11 +4,14 @@ check_LIBRARIES += tests/functional/libharness.a
 nodist_tests_functional_libharness_a_SOURCES = tests/functional/harness/harness.unit.cc
 
 check_PROGRAMS += tests/functional/run-contract
+tests_functional_run_contract_SOURCES = tests/functional/contract/main.cc
 nodist_tests_functional_run_contract_SOURCES = tests/functional/contract/contract.unit.cc
-tests_functional_run_contract_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+MPI_CPPFLAGS = $(MPI_CFLAGS)
+tests/functional/contract/main.o: override CPPFLAGS += $(MPI_CPPFLAGS)
 tests_functional_run_contract_LDADD = tests/functional/libharness.a $(MPI_LIBS)
 
-check_PROGRAMS += tests/functional/run-scenarios
+check_PROGRAMS += tests/functional/run-on-hosts tests/functional/run-scenarios
+tests_functional_run_scenarios_SOURCES = tests/functional/scenarios/process.cc
 nodist_tests_functional_run_scenarios_SOURCES = tests/functional/collnet/collnet.unit.cc \
   tests/functional/gpu/gpu.unit.cc \
   tests/functional/gray/gray.unit.cc \

@@ -9,15 +9,23 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "functional/collnet/scenarios.h"
 
 namespace weft::functional {
+namespace {
+
+std::optional<std::string> realHost;
+
+}  // namespace
+
+void runJobsOnRealHosts(std::string aggregatorHost) { realHost = std::move(aggregatorHost); }
 
 Aggregator::Aggregator(std::string host, const std::string& options)
     : host_(std::move(host)), output_(memfd_create("aggregator", MFD_CLOEXEC)) {
   std::array<std::string, 3> words{"/bin/sh", "-c",
-                                   text("exec ./weft aggregator --verbose --listen ", host_, ":0 ", options)};
+                                   text("exec ./weft aggregator --verbose --listen '", host_, ":0' ", options)};
   const std::array<char*, 4> arguments{words[0].data(), words[1].data(), words[2].data(), nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -72,7 +80,7 @@ Job::Job(Rank& self, int aggregators, const std::string& options) : self_(self) 
     for (int i = 0; i < aggregators; ++i) addAggregator(0, "");
     return;
   }
-  for (int i = 0; i < aggregators; ++i) aggregators_.emplace_back("127.0.0.1", options);
+  for (int i = 0; i < aggregators; ++i) aggregators_.emplace_back(realHost.value_or("127.0.0.1"), options);
   for (Aggregator& aggregator : aggregators_) addAggregator(0, aggregator.address());
 }
 
@@ -101,6 +109,7 @@ void addForBothReducers(Scenarios& scenarios, const std::string& name, int ranks
   for (const int aggregators : {0, 2}) {
     const auto inJob = [=](Rank& self) {
       Job job(self, aggregators);
+      if (realHost) job.plugin();
       run(job);
     };
     scenarios.push_back(

@@ -38,9 +38,13 @@ class Aggregator {
   int port_ = 0;
 };
 
+// From now on rank 0's aggregators listen at that address of its host, and no scenario judges what the plugin logs as
+// it starts, which depends on the host.
+void runJobsOnRealHosts(std::string aggregatorHost);
+
 class Job {
  public:
-  // For all ranks. Rank 0 starts that many aggregators on loopback.
+  // For all ranks. Rank 0 starts that many aggregators on loopback, unless the hosts are real.
   explicit Job(Rank& self, int aggregators = 0, const std::string& options = "--threads 1");
 
   // For all ranks. Adds an aggregator to WEFT_AGGREGATORS; only the rank that has it passes its address.

@@ -9,6 +9,7 @@ namespace {
 // Two jobs of two ranks, and a group across both, make like calls on different data.
 void keepsJobsApart(Rank& self) {
   Job job(self, 1, "--threads 2");
+  job.plugin();
   const Log log;
   Group own(job, inOrder(2, self.index() / 2 * 2));
   Group across(job);
