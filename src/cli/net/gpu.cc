@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/try.h"
+#include "topo/grouping.h"
 
 namespace weft::cli {
 namespace {
@@ -72,7 +73,8 @@ Result<void> Gpu::start(std::string_view nic, size_t device) {
   if (count <= 0) return failure(Status::SystemError, "none is visible");
   std::vector<std::string> addresses(static_cast<size_t>(count));
   for (size_t i = 0; i < addresses.size(); ++i) addresses[i] = WEFT_TRY(pciAddressOf(static_cast<int>(i)));
-  const size_t nearest = nearestGpu(addresses, nic, device, nic.empty() ? topo::PciTree() : topo::readPciTree());
+  const topo::PciTree tree = nic.empty() ? topo::PciTree() : topo::readPciTree();
+  const size_t nearest = nearestGpu(addresses, nic, device, tree);
   ordinal_ = static_cast<int>(nearest);
   pciAddress_ = addresses[nearest];
 
@@ -84,6 +86,7 @@ Result<void> Gpu::start(std::string_view nic, size_t device) {
   constexpr unsigned kNonBlocking = 1;
   WEFT_TRY(call({"cuStreamCreate", "hipStreamCreateWithFlags"}, &stream_, kNonBlocking));
   driver_ = WEFT_TRY(gpu::findDriver());
+  if (topo::sharesSwitch(driver_->pciAddressIfCoherent(), nic, tree)) mapping_ = gpu::Mapping::OverPci;
   return {};
 }
 
@@ -113,7 +116,7 @@ Result<std::span<std::byte>> Gpu::allocate(size_t bytes) {
 }
 
 Result<DmaBuf> Gpu::exportDmaBuf(std::span<std::byte> memory) {
-  return driver_->exportDmaBuf({memory.data(), memory.size(), MemoryKind::Gpu, std::nullopt, ordinal_});
+  return driver_->exportDmaBuf({memory.data(), memory.size(), MemoryKind::Gpu, std::nullopt, ordinal_}, mapping_);
 }
 
 Result<void> Gpu::copyIn(std::byte* onGpu, std::span<const std::byte> from) {

@@ -57,6 +57,7 @@ class Gpu {
   int ordinal_ = 0;
   void* stream_ = nullptr;
   std::unique_ptr<gpu::Driver> driver_;
+  gpu::Mapping mapping_ = gpu::Mapping::Default;  // as NCCL would choose it
 };
 
 }  // namespace weft::cli
