@@ -15,7 +15,8 @@
 namespace weft::standin {
 namespace {
 
-// Every release of cxi waits up to 3 s for the endpoint's transmits to end, and discards their entries.
+// Every release of cxi waits up to 3 s for the endpoint's transmits to end, and discards their entries. Only a run that
+// names a release does, since most tests of failover deregister memory all the time, and hold pauses to a limit.
 void awaitTransmits(Endpoint& endpoint) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 3s;
