@@ -54,6 +54,8 @@ bool PeerComms::onOtherMessage(uint8_t type, base::Reader& reader) {
       return forward<Withdraw>(reader, device_.receivers);
     case Grant::kType:
       return forward<Grant>(reader, device_.senders);
+    case GpuGrant::kType:
+      return forward<GpuGrant>(reader, device_.senders);
     case Pull::kType:
       return forward<Pull>(reader, device_.senders);
     case Refuse::kType:

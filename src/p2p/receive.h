@@ -67,6 +67,7 @@ struct PostedBuffer final : base::Link<>, gpudirect::CopyObserver {
 
  private:
   void sendGrant(std::span<const std::byte> body);
+  [[gnu::noinline]] void sendGpuGrant(std::span<const std::byte> body);
 };
 
 struct Receive final : Request, base::Link<> {

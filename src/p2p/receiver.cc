@@ -10,7 +10,14 @@ namespace weft::p2p {
 
 [[gnu::flatten]] void PostedBuffer::sendGrant(std::span<const std::byte> body) {
   Receiver& receiver = receive->receiver;
-  receiver.sendToPeerSoon(Grant{receiver.idOf(*this), static_cast<uint32_t>(target.bytes), isOnGpu()}, body);
+  if (mr->isOnGpu()) [[unlikely]]
+    return sendGpuGrant(body);
+  receiver.sendToPeerSoon(Grant{receiver.idOf(*this), static_cast<uint32_t>(target.bytes)}, body);
+}
+
+void PostedBuffer::sendGpuGrant(std::span<const std::byte> body) {
+  Receiver& receiver = receive->receiver;
+  receiver.sendToPeerSoon(GpuGrant{{receiver.idOf(*this), static_cast<uint32_t>(target.bytes)}}, body);
 }
 
 void PostedBuffer::finish(fabric::NicSet nics) {

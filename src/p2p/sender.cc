@@ -223,7 +223,6 @@ bool Sender::on(const Accept& message) {
 
 bool Sender::on(const Grant& message, std::span<const std::byte> body) {
   if (body.size() > Grant::kMaxBodyBytes) return false;
-  if (message.onGpu) seeksGrantAbove_ = 0;
   Stream& stream = streams_[message.id.tag];
   if (precedes(message.id.ordinal, stream.nextOrdinal)) {
     Send* send = findUnfinished(message.id);
@@ -234,11 +233,18 @@ bool Sender::on(const Grant& message, std::span<const std::byte> body) {
   EarlyGrant& grant = device_.grantPool.make();
   grant.ordinal = message.id.ordinal;
   grant.capacity = message.capacity;
-  grant.onGpu = message.onGpu;
   grant.bodyBytes = body.size();
   std::copy(body.begin(), body.end(), grant.body.begin());
   stream.grants.pushBack(grant);
   ++earlyGrants_;
+  return true;
+}
+
+bool Sender::on(const GpuGrant& message, std::span<const std::byte> body) {
+  seeksGrantAbove_ = 0;
+  if (!on(static_cast<const Grant&>(message), body)) return false;
+  EarlyGrant* kept = streams_[message.id.tag].grants.back();
+  if (kept != nullptr && kept->ordinal == message.id.ordinal) kept->onGpu = true;
   return true;
 }
 

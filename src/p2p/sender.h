@@ -31,6 +31,7 @@ class Sender final : public CommImpl<SendComm> {
   // Each returns false if the message breaks the protocol.
   bool on(const Accept& message);
   bool on(const Grant& message, std::span<const std::byte> body);
+  bool on(const GpuGrant& message, std::span<const std::byte> body);
   bool on(const Pull& message);
   bool on(const Refuse& message);
   bool on(const Credit& message);

@@ -96,10 +96,13 @@ struct Grant {
   static constexpr size_t kMaxBodyBytes = 96;
   MessageId id;
   uint32_t capacity = 0;
-  bool onGpu =
-      false;  // an eager message would cost the receiver a second transfer, so even a small one should use this
 
-  static void fields(auto& self, auto& io) { io(self.id, self.capacity, self.onGpu); }
+  static void fields(auto& self, auto& io) { io(self.id, self.capacity); }
+};
+
+// The buffer is on a GPU, where an eager message needs a second transfer. So even a small message should use the grant.
+struct GpuGrant : Grant {
+  static constexpr uint8_t kType = commsType(14);
 };
 
 // Fails the send, or takes back the grant for it.

@@ -41,10 +41,10 @@ void testOneInput(Bytes input) {
 
   decodeAsAny<Heartbeat, Bundle, OpenLane, CloseLane, LaneReady, LaneLost>(*type, reader);
   decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed, AllReceived>(*type, reader);
-  decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, Refuse, Credit>(*type, reader);
+  decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, GpuGrant, Refuse, Credit>(*type, reader);
   decodeAsAny<stripe::StripeQuery, stripe::StripeStatus, stripe::ImmediatesLost, stripe::TransferDone>(*type, reader);
   decodeAsAny<sendrecv::Ready, sendrecv::Received>(*type, reader);
-  if (*type == Grant::kType) decodeGrantBody(reader);
+  if (*type == Grant::kType || *type == GpuGrant::kType) decodeGrantBody(reader);
 
   const auto bits = static_cast<uint32_t>(header->cookie);
   require(stripe::ImmediateData::unpack(bits).pack() == bits, "immediate data does not survive being packed");
