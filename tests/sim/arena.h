@@ -28,6 +28,7 @@ struct Block {
   State state = State::Unused;
   std::optional<int> gpu{};
   bool small = false;        // its message could go eagerly
+  bool smallToGpu = false;   // the same, but the receiver would then have to copy it to a GPU
   bool likeLl = false;       // it is marked, or registered and posted, as NCCL does for LL and LL128
   bool mayBePolled = false;  // the transport may take it for such a buffer, and receive through a bounce buffer
 

@@ -114,6 +114,7 @@ std::optional<Registration*> Caller::prepare(const Message& message) {
   Block& block = blockOf(message);
   const size_t eagerBytes = host_.plan().eagerBytes;
   block.small = block.message.size() <= eagerBytes && !message.source->gpu && !message.target->gpu;
+  block.smallToGpu = block.message.size() <= eagerBytes && !message.source->gpu && message.target->gpu;
   block.likeLl = block.small && block.bytes.size() <= eagerBytes && memoryFor(message).bytes <= 8 * eagerBytes;
   if (plan_.pollsHostBuffers && !block.gpu) block.likeLl = true;
   block.mayBePolled = block.likeLl || memoryFor(message).bytes <= 8 * eagerBytes;

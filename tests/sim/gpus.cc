@@ -41,6 +41,7 @@ void Gpus::noteWritten(const std::byte* data, size_t nic, bool isCopy) {
   const Block* block = arena_.contains(data) ? arena_.blockAround(data, 1) : nullptr;
   if (block == nullptr || !block->gpu) return;
   ++(isCopy ? landings_.copies : landings_.direct);
+  if (block->smallToGpu && !isCopy) world_.mark(Mark::SmallMessageWrittenToGpu);
   std::erase_if(invisible_, [&](const Invisible& write) { return write.data == data; });
   invisible_.push_back({data, *block->gpu, nic});
 }
