@@ -36,6 +36,7 @@ void healsAfterOutages(Rank& self, const std::vector<Cable>& outages) {
   const size_t nics = emulatedNics();
   StreamJob job(self, static_cast<int>(nics));
   job.startTraffic();
+  const Log log;
   for (const Cable& cable : outages) {
     outlastTheDevice(self, job, cable);
     if (&cable == &outages.back()) break;
@@ -53,6 +54,7 @@ void healsAfterOutages(Rank& self, const std::vector<Cable>& outages) {
   self.barrier();
   job.awaitFlow();
   job.stopTraffic();
+  CHECK_EQ(log.warnings({"security group"}).size(), 0);
 }
 
 // Short outages end before the NIC gives up, so what Weft has written off still lands.
@@ -69,6 +71,22 @@ void survivesShortOutages(Rank& self) {
   }
   job.awaitFlow();
   job.stopTraffic();
+}
+
+// The bootstrap's TCP gets through, and the NICs' own traffic does not.
+void blamesTheSecurityGroup(Rank& self) {
+  setVariable("WEFT_PEER_TIMEOUT", "4");
+  efa::emulator()->setDeviceTimeout(kShortDeviceTimeout);
+  const Network network(self, rails(self, 1));
+  efa::emulator()->withLink(network.nics()[0].address, [](efa::Link& link) { link.losesIncoming = true; });
+  const Log log;
+  const Listener listener(self.net());
+  Connector connector(self.net(), passHandleBack(self, listener));
+  if (self.index() == 0) {
+    CHECK_EQ(connector.awaitError(), Result::RemoteError);
+    CHECK(!log.warnings({"on NIC rail0", "has never answered", "security group"}).empty());
+  }
+  self.barrier();
 }
 
 // The figures include the test's own buffers, which are a few MiB on each NIC.
@@ -110,6 +128,7 @@ void addEfaScenarios(Scenarios& scenarios) {
   addOutages("one-way", {{0, 0, Fault::Deaf}});
   addOutages("flapping", {{0, 0, Fault::Silent}, {1, 0, Fault::Deaf}, {1, 0, Fault::Silent}});
   scenarios.push_back({"efa/outage/short", 2, AnyProtocol, survivesShortOutages});
+  scenarios.push_back({"efa/security-group", 2, AnyProtocol, blamesTheSecurityGroup});
   scenarios.push_back({"efa/pinned-memory", 2, AnyProtocol, pinsLittleMemory});
 }
 
