@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "efa/control.h"
 #include "functional/harness/network.h"
 #include "functional/scenarios/scenario.h"
 #include "functional/scenarios/stream.h"
@@ -75,11 +76,13 @@ class StreamJob {
 
   void checkWarnedOnce(const Log& log, const Cable& cable) {
     if (onSoftRoce()) return;
+    // Each side judges its own direction. Unlike TCP, EFA goes on delivering what a deaf host sends.
+    const bool isStillHeard = efa::emulator() != nullptr && cable.fault == Fault::Deaf && self_.index() == cable.host;
     for (int peer = 0; peer < self_.count(); ++peer) {
       if (peer == self_.index() || (peer != cable.host && self_.index() != cable.host)) continue;
       const auto count = [&] { return log.warnings({network_.nics()[cable.rail].name, hostName(peer)}).size(); };
-      waitFor("a warning that names the NIC and the peer", [&] { return count() > 0; });
-      CHECK_EQ(count(), 1);
+      if (!isStillHeard) waitFor("a warning that names the NIC and the peer", [&] { return count() > 0; });
+      CHECK(count() <= 1);
     }
   }
 
