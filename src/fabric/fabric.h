@@ -76,6 +76,10 @@ struct Traits {
   bool landsInOrder128 = false;   // each aligned 128 bytes of a bulk post appear in order
   bool tearsWordsOnGpus = false;  // even a small message may reach a GPU's memory in less than whole words
   bool needsChecksums = false;  // nothing like a NIC's CRC guards the bytes from end to end; never with takesGpuMemory
+  bool buffersEarlyMessages = false;  // a message that finds no receive posted waits here, and costs its sender nothing
+  bool closesLate = false;            // see Domain::holds
+  // If not zero: more writes than this must not land on one NIC between two polls, or its completion queue overruns.
+  size_t maxUnreadWrites = 0;
   // How long the NIC may wait before it sends a lost packet again. Zero for the kernel's TCP.
   std::chrono::milliseconds retransmitsAfter{};
 };
@@ -149,7 +153,7 @@ enum class PostResult : uint8_t {
 // of our buffers. Its pending posts then complete with an error, and those completions are queued at once.
 // Two things are not promised: immediate data that had not been polled may be lost, and a write that this endpoint had
 // already sent may still land at its target. Without cheapEndpoints, a post that was aimed at a destroyed endpoint
-// never lands through a new one, even at the same address.
+// never lands through a new one, even at the same address. If the traits say closesLate, see Domain::holds.
 class Endpoint : public Interface {
  public:
   [[nodiscard]] virtual const Address& address() const = 0;
@@ -174,9 +178,9 @@ class Endpoint : public Interface {
                           Operation& /*operation*/) {
     return PostResult::Failed;
   }
-  // Tags have 48 bits. The receive must be posted before the send. A completion without error means delivered, where
-  // the provider can tell. If the traits say needsChecksums, base::crc32c of the message, seeded with the tag's low 32
-  // bits, goes with it.
+  // Tags have 48 bits. The receive must be posted before the send. A completion says only that the buffer is free
+  // again. If the traits say needsChecksums, base::crc32c of the message, seeded with the tag's low 32 bits, goes with
+  // it.
   virtual PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
   virtual PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
 };
@@ -197,6 +201,13 @@ enum class Supply : uint8_t {
   Critical,  // close those too
 };
 
+// What an endpoint is for, by which some providers size its buffers.
+enum class EndpointUse : uint8_t {
+  Control,    // the only one that may receive untagged messages
+  Sending,    // of any kind, and reading
+  Receiving,  // writes and tagged messages
+};
+
 // All NICs of a device as one thread drives them: like fid_domain, together with its completion queue.
 class Domain : public Interface {
  public:
@@ -207,6 +218,14 @@ class Domain : public Interface {
 
   // The new endpoint gets none of the `retired` addresses, to which a sender may still be writing.
   virtual Result<std::unique_ptr<Endpoint>> openEndpoint(size_t nic, std::span<const Address> retired) = 0;
+  virtual Result<std::unique_ptr<Endpoint>> openEndpointFor(EndpointUse /*use*/, size_t nic,
+                                                            std::span<const Address> retired) {
+    return openEndpoint(nic, retired);
+  }
+  // If the traits say closesLate, a destroyed endpoint stops remote writes and its own reads at once, but may go on
+  // using the buffers of its other posts for seconds, even of failed ones. Their completions come late too. This says
+  // whether it may still use some of `bytes`. Polls bring that to an end, and destroying their region waits for it.
+  [[nodiscard]] virtual bool holds(std::span<const std::byte> /*bytes*/) const { return false; }
   [[nodiscard]] virtual Supply endpointSupply() { return Supply::Plenty; }
   // The NICs whose link is known to be down. It is cheap enough to ask every few milliseconds.
   [[nodiscard]] virtual NicSet nicsWithoutCarrier() { return 0; }

@@ -15,6 +15,20 @@ constexpr Time kReplaceAtTheLatest = 30s;
 
 }  // namespace
 
+// Buffers are reposted as soon as they are read, but a rank that rests polls only every few milliseconds. A socket then
+// waits for a buffer, whereas a NIC makes its peer try again, which is slow.
+size_t receiveBuffersFor(const fabric::Traits& traits, std::span<const fabric::Nic> nics, size_t nic,
+                         size_t packetBytes, size_t peers) {
+  constexpr size_t kWhereMessagesWait = 32;
+  constexpr size_t kPerPeer = 128;
+  constexpr size_t kMost = 2048;
+  constexpr size_t kMostBytesPerDevice = size_t{64} << 20;
+  if (traits.cpuCopies || traits.buffersEarlyMessages) return kWhereMessagesWait;
+  if (nics[nic].role != fabric::NicRole::Member) return kPerPeer;
+  const auto members = static_cast<size_t>(std::ranges::count(nics, fabric::NicRole::Member, &fabric::Nic::role));
+  return std::max(kPerPeer, std::min({kPerPeer * (1 + peers), kMost, kMostBytesPerDevice / members / packetBytes}));
+}
+
 // A failed receive is posted again only at the next tick, so an endpoint that fails them all does not keep us spinning.
 void PostedPacket::complete(const fabric::Completion& completion) {
   bytes = completion.value;
@@ -33,6 +47,12 @@ ControlEndpoint::ControlEndpoint(std::unique_ptr<fabric::Endpoint> endpoint, siz
 bool ControlEndpoint::open(size_t buffers) {
   usualBuffers_ = buffers;
   return packets_.reserve(packetBytes_, buffers) && addBuffers(buffers);
+}
+
+void ControlEndpoint::growTo(size_t buffers) {
+  if (buffers <= usualBuffers_) return;
+  const size_t more = buffers - usualBuffers_;
+  if (packets_.reserve(packetBytes_, more) && addBuffers(more)) usualBuffers_ = buffers;
 }
 
 void ControlEndpoint::replaceTx(std::unique_ptr<fabric::Endpoint> endpoint) {

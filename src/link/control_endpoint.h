@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "base/list.h"
 #include "fabric/fabric.h"
@@ -22,7 +23,12 @@ struct TxEndpoint {
   // Since then it has taken no packet, for any peer. Heartbeats for dead rails do not count: they take each place that
   // becomes free in its queue, and hold it until they time out.
   std::optional<Time> refusingSince{};
+  bool hasLostAPeer = false;  // it has said that it will not reach one, as efa does once it has lost a packet for it
 };
+
+// How many receive buffers the control endpoint of one of a device's NICs needs.
+size_t receiveBuffersFor(const fabric::Traits& traits, std::span<const fabric::Nic> nics, size_t nic,
+                         size_t packetBytes, size_t peers);
 
 // A receive buffer of a control endpoint. When a packet arrives in it, it waits in a list for the progress engine.
 struct PostedPacket final : fabric::Operation, base::Link<> {
@@ -48,6 +54,8 @@ class ControlEndpoint {
 
   // Posts its usual number of buffers. False if memory ran out.
   bool open(size_t buffers);
+  // Raises that number, as far as memory allows.
+  void growTo(size_t buffers);
   [[nodiscard]] size_t nic() const { return nic_; }
 
   // What this NIC's packets are sent from: at first this endpoint itself.

@@ -42,8 +42,8 @@ Endpoints::Endpoints(const Setup& setup)
   retired_.reserve(kMostRetired);  // a fence must not fail for lack of memory
 }
 
-Result<std::unique_ptr<fabric::Endpoint>> Endpoints::openInControlDomain(size_t nic) {
-  return controlDomain_.openEndpoint(nic, retired_);
+Result<std::unique_ptr<fabric::Endpoint>> Endpoints::openInControlDomain(size_t nic, fabric::EndpointUse use) {
+  return controlDomain_.openEndpointFor(use, nic, retired_);
 }
 
 Result<std::shared_ptr<LaneEndpoint>> Endpoints::forLane(Direction direction, size_t nic, size_t workerHint) {
@@ -51,7 +51,8 @@ Result<std::shared_ptr<LaneEndpoint>> Endpoints::forLane(Direction direction, si
   if (shared && shared->isOpen()) return shared;
 
   const size_t domain = workerHint % laneDomains_.size();
-  std::unique_ptr<fabric::Endpoint> endpoint = WEFT_TRY(laneDomains_[domain]->openEndpoint(nic, retired_));
+  const auto use = direction == Direction::Inbound ? fabric::EndpointUse::Receiving : fabric::EndpointUse::Sending;
+  std::unique_ptr<fabric::Endpoint> endpoint = WEFT_TRY(laneDomains_[domain]->openEndpointFor(use, nic, retired_));
   if (direction == Direction::Inbound) WEFT_TRY(endpoint->enableWrites());
   auto laneEndpoint = std::make_shared<LaneEndpoint>(std::move(endpoint), domain);
   if (areShared()) shared = laneEndpoint;

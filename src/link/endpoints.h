@@ -70,7 +70,7 @@ class Endpoints {
   [[nodiscard]] const std::vector<fabric::Domain*>& laneDomains() const { return laneDomains_; }
   [[nodiscard]] bool areShared() const { return !controlDomain_.traits().cheapEndpoints; }
 
-  Result<std::unique_ptr<fabric::Endpoint>> openInControlDomain(size_t nic);
+  Result<std::unique_ptr<fabric::Endpoint>> openInControlDomain(size_t nic, fabric::EndpointUse use);
   // Consecutive values of `workerHint` get different workers.
   Result<std::shared_ptr<LaneEndpoint>> forLane(Direction direction, size_t nic, size_t workerHint);
   // Closes the shared endpoints in which an orphaned post reads from `source`, which is the only way to cancel one. The

@@ -9,7 +9,7 @@ namespace weft::link {
 Result<void> Loopback::open(ProgressEngine& engine, size_t nic) {
   Endpoints& endpoints = engine.device_.endpoints;
   std::shared_ptr<LaneEndpoint> target = WEFT_TRY(endpoints.forLane(Direction::Inbound, nic, 0));
-  std::unique_ptr<fabric::Endpoint> origin = WEFT_TRY(endpoints.openInControlDomain(nic));
+  std::unique_ptr<fabric::Endpoint> origin = WEFT_TRY(endpoints.openInControlDomain(nic, fabric::EndpointUse::Sending));
   targetAddr_ = WEFT_TRY(origin->insertAddress(target->get().address()));
   originAddr_ = WEFT_TRY(target->get().insertAddress(origin->address()));
   target_ = std::move(target);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "base/try.h"
@@ -20,9 +21,6 @@ constexpr Time kOldEndpointLives = 2s;  // after a control endpoint has been rep
 constexpr size_t kPeersOfACrowd = 4;
 constexpr Time kBusyWithin = 500ms;
 constexpr size_t kLongestName = 255;
-// Buffers are reposted as soon as they are read. A socket waits for one; a NIC makes its peer retry, which is slow.
-constexpr size_t kReceiveBuffersWithSockets = 32;
-constexpr size_t kReceiveBuffersWithHardware = 128;
 
 }  // namespace
 
@@ -48,12 +46,13 @@ Result<void> ProgressEngine::open() {
   for (const fabric::Nic& interface : setup.bootstrap->interfaces()) info.bootstrapAddresses.push(interface.ip);
 
   for (size_t nic = 0; nic < device_.nics.size(); ++nic) {
-    std::unique_ptr<fabric::Endpoint> endpoint = WEFT_TRY(device_.endpoints.openInControlDomain(nic));
+    std::unique_ptr<fabric::Endpoint> endpoint =
+        WEFT_TRY(device_.endpoints.openInControlDomain(nic, fabric::EndpointUse::Control));
     info.nics.push(device_.nics[nic]);
     info.control.byNic.push(endpoint->address());
     auto& control = device_.controlEndpoints.emplace_back(std::make_unique<ControlEndpoint>(
         std::move(endpoint), nic, device_.packets, device_.packetBytes, device_.arrivedPackets));
-    if (!control->open(traits().cpuCopies ? kReceiveBuffersWithSockets : kReceiveBuffersWithHardware)) {
+    if (!control->open(receiveBuffersFor(traits(), device_.nics, nic, device_.packetBytes, 0))) {
       return failure(device_.packets.shortage());
     }
   }
@@ -73,8 +72,17 @@ Handle ProgressEngine::handleFor(uint64_t listener) const {
 
 void ProgressEngine::deregister(fabric::MrHandle& mr) {
   WEFT_ASSERT(!mr.hasUsers(), "every request ends before its memory is deregistered");
-  device_.endpoints.cancelOrphanedPosts({mr.memory().data, mr.memory().bytes});
+  const std::span<const std::byte> bytes(mr.memory().data, mr.memory().bytes);
+  device_.endpoints.cancelOrphanedPosts(bytes);
+  while (holds(bytes)) pollAndYield();
   mrCache_.release(mr);
+}
+
+void ProgressEngine::pollAndYield() {
+  poll();
+  mutex_.unlock();
+  std::this_thread::yield();
+  mutex_.lock();
 }
 
 void ProgressEngine::onOutOfMemory() noexcept {
@@ -144,8 +152,13 @@ void ProgressEngine::tick() {
   device_.endpoints.tick();
   for (const auto& control : device_.controlEndpoints) {
     replaceIfDue(*control);
+    if (peers_.all().size() > mostPeers_) {
+      control->growTo(
+          receiveBuffersFor(traits(), device_.nics, control->nic(), device_.packetBytes, peers_.all().size()));
+    }
     control->tick(now());
   }
+  mostPeers_ = std::max(mostPeers_, peers_.all().size());
   if (traits().cpuCopies && now() >= nextTrimAt_) {
     nextTrimAt_ = now() + kTrimInterval;
     device_.packets.trim();
@@ -187,7 +200,8 @@ void ProgressEngine::replaceIfDue(ControlEndpoint& control) {
   // connection.
   const auto isCutOff = [](const auto& peer) { return !peer->rails_.table().controlRail(); };
   if (!control.isDueForReplacement(now(), std::ranges::any_of(peers_.all(), isCutOff))) return;
-  Result<std::unique_ptr<fabric::Endpoint>> endpoint = device_.endpoints.openInControlDomain(control.nic());
+  Result<std::unique_ptr<fabric::Endpoint>> endpoint =
+      device_.endpoints.openInControlDomain(control.nic(), fabric::EndpointUse::Control);
   if (!endpoint) return control.postponeReplacement(now());
   ControlAddresses& addresses = device_.info.control;
   addresses.byNic.begin()[control.nic()] = (*endpoint)->address();

@@ -67,7 +67,13 @@ class ProgressEngine {
   [[nodiscard]] PacketPool makePacketPool(fabric::Access access) { return {device_.setup, device_.keys, access}; }
   [[nodiscard]] fabric::MrCache& mrCache() { return mrCache_; }
   // For memory that may have been sent from. No request may use it any more. On return it is safe to free.
+  // It may let go of the lock meanwhile.
   void deregister(fabric::MrHandle& mr);
+  // Whether an endpoint that closes late may still use some of `bytes`. They must not go back to their owner until
+  // then.
+  [[nodiscard]] bool holds(std::span<const std::byte> bytes) const { return device_.setup.domain->holds(bytes); }
+  // For a caller who waits for that to end. It lets go of the lock for a moment, so that other callers are not held up.
+  void pollAndYield();
 
   // Both return whether anything moved, routine heartbeats aside. `poll` is for a caller who is waiting, and keeps the
   // background thread away.
@@ -118,7 +124,8 @@ class ProgressEngine {
   Time nextTickAt_{};
   Time nextSupplyCheckAt_{};
   Time nextTrimAt_{};
-  size_t events_ = 0;  // since the last poll
+  size_t mostPeers_ = 0;  // that it has had at once
+  size_t events_ = 0;     // since the last poll
 };
 
 }  // namespace weft::link

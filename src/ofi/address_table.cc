@@ -26,7 +26,7 @@ void AddressTable::release(uint64_t number, Clock::time_point now) try {
   const auto found = entries_.find(number);
   if (found == entries_.end() || found->second.users == 0) return;
   Entry& entry = found->second;
-  if (--entry.users > 0 || (expiry_ == Expiry::WhenUnusedAndGone && !entry.gone)) return;
+  if (--entry.users > 0 || expiry_ == Expiry::Never || (expiry_ == Expiry::WhenUnusedAndGone && !entry.gone)) return;
   entry.expiresAt = now + grace_;
   expiring_.emplace(entry.expiresAt, number);
 } catch (const std::bad_alloc&) {

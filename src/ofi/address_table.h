@@ -17,7 +17,7 @@ class AddressTable {
  public:
   using Clock = std::chrono::steady_clock;
 
-  enum class Expiry : uint8_t { WhenUnused, WhenUnusedAndGone };
+  enum class Expiry : uint8_t { WhenUnused, WhenUnusedAndGone, Never };
 
   // An unused address is kept for `grace`, which lets the last messages to it leave.
   AddressTable(Expiry expiry, Clock::duration grace) : expiry_(expiry), grace_(grace) {}

@@ -53,6 +53,15 @@ constexpr std::array<CallAdvice, 4> kOnCalls{{
 
 }  // namespace
 
+int errorOfTransfer(std::string_view provider, int error, int providerError) {
+  // The statuses of an EFA NIC. libfabric 1.22 reports the first as FI_EHOSTUNREACH, and does not know the second.
+  constexpr int kStoppedAnswering = 13;
+  constexpr int kNeverAnswered = 15;
+  if (provider != "efa") return error;
+  if (providerError == kStoppedAnswering) return FI_ECONNABORTED;
+  return providerError == kNeverAnswered ? FI_EHOSTUNREACH : error;
+}
+
 Advice adviceOnTransfer(std::string_view provider, int error) {
   for (const TransferAdvice& known : kOnTransfers) {
     if (known.provider == provider && known.error == error) return known.advice;

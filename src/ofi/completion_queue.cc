@@ -31,27 +31,32 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::open(const ProviderInf
   cq->nicName_ = nic.nic.name;
   cq->onSockets_ = provider.quirks.kernelSockets;
   cq->onMsgEndpoints_ = provider.quirks.msgEndpoints;
-  const Info info = provider.library->copy(nic.info.get());
-  WEFT_TRY(openFid(cq->fabric_, "fi_fabric",
-                   [&](fid_fabric** made) { return provider.library->openFabric(*info->fabric_attr, made); }));
-  WEFT_TRY(openFid(cq->domain_, "fi_domain",
-                   [&](fid_domain** made) { return fi_domain(cq->fabric_.get(), info.get(), made, nullptr); }));
-  if (provider.quirks.leaksInfos) cq->leakedInfos_.emplace(*provider.library, *cq->fabric_, *cq->domain_);
-  WEFT_TRY(cq->openQueue(provider, waitObject));
+  cq->connectsUnseen_ = provider.quirks.kernelSockets || coreOf(provider.stack()) == "verbs";
+  cq->fids_ = WEFT_TRY(openDomainFids(provider, nic));
+  if (provider.quirks.efaProtocol) return cq;
+  WEFT_TRY(cq->openQueue(provider.quirks.fixedCqSize ? fixedCqEntries(provider.info()) : 0, waitObject,
+                         provider.quirks.brokenTryWait));
   return cq;
 }
 
-Result<void> CompletionQueue::openQueue(const ProviderInfo& provider, WaitObject waitObject) {
-  const Quirks& quirks = provider.quirks;
+Result<std::unique_ptr<CompletionQueue>> CompletionQueue::openForOneEndpoint(size_t entries) {
+  auto cq = std::make_unique<CompletionQueue>();
+  cq->nicQueue_ = this;
+  cq->fids_ = fids_;
+  WEFT_TRY(cq->openQueue(entries, WaitObject::None, false));
+  return cq;
+}
+
+Result<void> CompletionQueue::openQueue(size_t entries, WaitObject waitObject, bool withWaitSet) {
   fi_cq_attr attributes{};
   attributes.format = FI_CQ_FORMAT_DATA;
-  attributes.size = quirks.fixedCqSize ? fixedCqEntries(provider.info()) : 0;
+  attributes.size = entries;
   attributes.wait_obj = waitObject == WaitObject::None ? FI_WAIT_NONE : FI_WAIT_FD;
 
-  if (waitObject == WaitObject::Fd && quirks.brokenTryWait) {
+  if (waitObject == WaitObject::Fd && withWaitSet) {
     fi_wait_attr wait{FI_WAIT_FD, 0};
     WEFT_TRY(openFid(waitSet_, "fi_wait_open",
-                     [&](fid_wait** made) { return fabric_->ops->wait_open(fabric_.get(), &wait, made); }));
+                     [&](fid_wait** made) { return fabricHandle()->ops->wait_open(fabricHandle(), &wait, made); }));
     attributes.wait_obj = FI_WAIT_SET;
     attributes.wait_set = waitSet_.get();
   }
@@ -63,7 +68,7 @@ Result<void> CompletionQueue::openQueue(const ProviderInfo& provider, WaitObject
 }
 
 fabric::PostResult CompletionQueue::postFailed(ssize_t code) {
-  if (code == -FI_EAGAIN && errno == ENOMEM) warnOnce("connect to a peer", errno);  // rxm gives no other sign
+  if (code == -FI_EAGAIN && errno == ENOMEM && connectsUnseen_) warnOnce("connect to a peer", errno);
   if (code == -FI_EAGAIN) return fabric::PostResult::Busy;
   // The caller will report the peer as unreachable, and cannot know that the cause is on this host.
   const int error = toErrno(code);
@@ -72,9 +77,14 @@ fabric::PostResult CompletionQueue::postFailed(ssize_t code) {
 }
 
 size_t CompletionQueue::poll(std::span<fabric::Completion> completions) {
-  for (ProgressHook& hook : hooks_) hook.progress();
+  runHooks();
   const size_t taken = drained_.empty() ? 0 : takeDrained(completions);
   return taken + readQueue(completions.subspan(taken));
+}
+
+size_t CompletionQueue::pollEndpoints(std::span<fabric::Completion> completions) {
+  runHooks();
+  return drained_.take(completions);
 }
 
 size_t CompletionQueue::takeDrained(std::span<fabric::Completion> completions) { return drained_.take(completions); }
@@ -88,7 +98,7 @@ size_t CompletionQueue::readQueue(std::span<fabric::Completion> completions) {
     errno = 0;
     const ssize_t count = fi_cq_read(handle_.get(), entries_.data(), wanted);
     if (isOutOfDescriptors(errno)) warnOnce("accept a peer's connection", errno);
-    if (errno == ENOMEM) warnOnce("connect to a peer", errno);
+    if (errno == ENOMEM && connectsUnseen_) warnOnce("connect to a peer", errno);
     if (count == -FI_EAGAIN) break;
     if (count < 0 && count != -FI_EAVAIL) warnOnce("read its completion queue", toErrno(count));
 
@@ -136,7 +146,9 @@ bool CompletionQueue::translate(const fi_cq_data_entry& entry, int error, fabric
                   checksum};
     --context->owner->pendingPosts;
     context->owner = nullptr;
-    context->nextFree = std::exchange(firstFree_, context);
+    const bool isKept = error != 0 && nicQueue_ != this;
+    if (isKept) context->error = error;
+    context->nextFree = std::exchange(isKept ? firstFailed_ : firstFree_, context);
     --pending_;
     if (context->completeBy == CompleteBy::Caller) return true;
     completion.operation->complete(completion);
@@ -149,18 +161,19 @@ void CompletionQueue::drain() {
   std::array<fabric::Completion, kBatch> batch;
   for (size_t count = kBatch; count == kBatch;) {
     count = readQueue(batch);
-    drained_.add(std::span(batch).first(count));
+    nicQueue_->drained_.add(std::span(batch).first(count));
   }
 }
 
-// Each read of rxm's or efa's queue processes only a few of the NIC's entries, and those may all be internal to the
+// Each read of rxm's queue processes only a few of the NIC's entries, and those may all be internal to the
 // provider. So one empty read does not prove that nothing is left.
 void CompletionQueue::catchUp() {
   constexpr int kEmptyReads = 32;
-  for (int empty = 0; !onSockets_ && empty < kEmptyReads;) {
-    const size_t before = drained_.size();
+  for (ProgressHook& hook : hooks_) hook.catchUp();
+  for (int empty = 0; !onSockets_ && handle_ && empty < kEmptyReads;) {
+    const size_t before = nicQueue_->drained_.size();
     drain();
-    empty = drained_.size() == before ? empty + 1 : 0;
+    empty = nicQueue_->drained_.size() == before ? empty + 1 : 0;
   }
 }
 
@@ -184,15 +197,16 @@ bool CompletionQueue::prepareToSleep() {
   if (wakeDescriptor_ < 0) return true;
   fid* handle = &handle_->fid;
   const bool empty =
-      waitSet_ ? waitSet_->ops->wait(waitSet_.get(), 0) == -FI_ETIMEDOUT : fi_trywait(fabric_.get(), &handle, 1) == 0;
+      waitSet_ ? waitSet_->ops->wait(waitSet_.get(), 0) == -FI_ETIMEDOUT : fi_trywait(fabricHandle(), &handle, 1) == 0;
   // The wait is edge-triggered, so bytes that are already in a socket would not wake the sleeper.
   pollfd ready{wakeDescriptor_, POLLIN, 0};
   return empty && ::poll(&ready, 1, 0) == 0;
 }
 
 bool CompletionQueue::isNew(int error) {
-  if (std::find(reportedErrors_.begin(), reportedErrors_.end(), error) != reportedErrors_.end()) return false;
-  reportedErrors_.push_back(error);
+  std::vector<int>& reported = nicQueue_->reportedErrors_;
+  if (std::ranges::find(reported, error) != reported.end()) return false;
+  reported.push_back(error);
   return true;
 }
 
@@ -200,22 +214,34 @@ void CompletionQueue::warnOnce(std::string_view activity, int error) noexcept tr
   if (!isNew(error)) return;
   const std::string warning = base::format("libfabric cannot {}: {}", activity, base::explainErrno(error));
   base::warn("{}", warning);
-  if (isOutOfDescriptors(error) || error == ENOMEM) shortage_ = warning;
+  if (isOutOfDescriptors(error) || error == ENOMEM) nicQueue_->shortage_ = warning;
 } catch (const std::bad_alloc&) {
   base::warnPlainly("libfabric reports an error, and there is no memory to describe it");
 }
 
 // Logs the likely cause of a failed completion. The layers above see only that a rail has gone silent.
 void CompletionQueue::explain(const fi_cq_err_entry& failed) noexcept try {
-  const Advice advice = adviceOnTransfer(providerName_, failed.err);
-  if (advice.text.empty() || !isNew(failed.err)) return;
+  const std::string& provider = nicQueue_->providerName_;
+  const int error = errorOfTransfer(provider, failed.err, failed.prov_errno);
+  const Advice advice = adviceOnTransfer(provider, error);
+  if (advice.text.empty() || !isNew(error)) return;
   std::array<char, 256> space{};
   const char* detail = fi_cq_strerror(handle(), failed.prov_errno, failed.err_data, space.data(), space.size());
   base::writeLog(advice.routine ? base::LogLevel::Info : base::LogLevel::Warn,
-                 base::format("on NIC {}, {} ({}: {})", nicName_, advice.text, providerName_,
+                 base::format("on NIC {}, {} ({}: {})", nicQueue_->nicName_, advice.text, provider,
                               base::printable(detail != nullptr ? detail : "no details")));
 } catch (const std::bad_alloc&) {
   // The failed operation is still reported, without the advice.
+}
+
+// Most are about a peer that has just closed an endpoint or fallen silent, which the layers above report themselves.
+void CompletionQueue::explainEvent(int error, int providerError) noexcept try {
+  if (error == ENOMEM || error == ENOBUFS) return warnOnce("allocate its buffers", ENOMEM);
+  if (!isNew(-error)) return;
+  base::info("on NIC {}, libfabric reports an error of its own: {} ({} code {})", nicQueue_->nicName_,
+             base::explainErrno(error), nicQueue_->providerName_, providerError);
+} catch (const std::bad_alloc&) {
+  // It is only a log line.
 }
 
 }  // namespace weft::ofi

@@ -1,4 +1,4 @@
-// A libfabric completion queue, with the fabric and domain that it belongs to and the contexts of all pending posts.
+// A libfabric completion queue, with the domain that it belongs to and the contexts of all pending posts.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -7,16 +7,16 @@
 #include <array>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/list.h"
 #include "fabric/fabric.h"
 #include "fabric/pending_completions.h"
+#include "ofi/domain_fids.h"
 #include "ofi/immediate_receives.h"
-#include "ofi/leaked_infos.h"
 #include "ofi/provider_info.h"
 
 namespace weft::ofi {
@@ -34,7 +34,11 @@ enum class CompleteBy : uint8_t { Caller, Queue };
 class ProgressHook : public Interface, public base::Link<> {
  public:
   virtual void progress() = 0;
+  // Runs in CompletionQueue::catchUp.
+  virtual void catchUp() {}
 };
+
+enum class PostKind : uint8_t { Internal, Send, Receive, Write, Read, TaggedSend, TaggedReceive };
 
 // The op_context of one pending post. The caller's Operation cannot be the context: one Operation may stand for several
 // posts, and we must track each post, since libfabric completes only some of them when their endpoint closes.
@@ -46,15 +50,22 @@ struct OpContext {
   OpContext* nextFree = nullptr;
   fi_addr_t peer = FI_ADDR_NOTAVAIL;  // of a post that goes to an entry of an address vector
   size_t spaceBytes = 0;              // of a receive
+  // These are kept only in an endpoint's own queue.
+  PostKind kind = PostKind::Internal;
+  int error = 0;  // of a post that has failed; see takeFailed
+  std::span<const std::byte> buffer;
 };
 
 class CompletionQueue {
  public:
   static Result<std::unique_ptr<CompletionQueue>> open(const ProviderInfo& provider, const NicInfo& nic,
                                                        WaitObject waitObject);
+  // A queue of the same domain, for one endpoint alone. What it reads comes out of this one's polls, and so it must not
+  // outlive this one.
+  Result<std::unique_ptr<CompletionQueue>> openForOneEndpoint(size_t entries);
 
-  [[nodiscard]] fid_fabric* fabricHandle() const { return fabric_.get(); }
-  [[nodiscard]] fid_domain* domain() const { return domain_.get(); }
+  [[nodiscard]] fid_fabric* fabricHandle() const { return fids_->fabric.get(); }
+  [[nodiscard]] fid_domain* domain() const { return fids_->domain.get(); }
   [[nodiscard]] fid_cq* handle() const { return handle_.get(); }
   [[nodiscard]] int wakeDescriptor() const { return wakeDescriptor_; }
 
@@ -85,6 +96,22 @@ class CompletionQueue {
     };
     return post(owner, operation, submitReceive, completeBy);
   }
+  // The context that the next post will get.
+  OpContext& nextContext() {
+    if (firstFree_ == nullptr) addContext();
+    return *firstFree_;
+  }
+  [[nodiscard]] const std::deque<OpContext>& contexts() const { return contexts_; }
+  [[nodiscard]] size_t pendingPosts() const { return pending_; }
+  // An endpoint's own queue does not reuse the context of a failed post, since the provider may not be done with it.
+  // This returns each of those once, or null.
+  OpContext* takeFailed() {
+    return firstFailed_ != nullptr ? std::exchange(firstFailed_, firstFailed_->nextFree) : nullptr;
+  }
+  void reuse(OpContext& failed) {
+    failed.error = 0;
+    failed.nextFree = std::exchange(firstFree_, &failed);
+  }
   [[nodiscard]] bool hasPostTo(const OpOwner& owner, fi_addr_t peer) const;
   // Maps the error code of a post to Busy or Failed, and warns if this host is out of descriptors or memory.
   [[gnu::noinline]] fabric::PostResult postFailed(ssize_t code);
@@ -94,6 +121,11 @@ class CompletionQueue {
   [[nodiscard]] const std::string& shortage() const { return shortage_; }
 
   [[gnu::flatten]] size_t poll(std::span<fabric::Completion> completions);
+  // In place of poll(), where each endpoint has its own queue.
+  size_t pollEndpoints(std::span<fabric::Completion> completions);
+  void runHooks() {
+    for (ProgressHook& hook : hooks_) hook.progress();
+  }
   // Reads libfabric's queue until it is empty, and keeps the completions for later polls.
   void drain();
   [[nodiscard]] bool hasDrained() const { return !drained_.empty(); }
@@ -104,17 +136,19 @@ class CompletionQueue {
   // The hook removes itself when it is destroyed.
   void addProgressHook(ProgressHook& hook) { hooks_.pushBack(hook); }
   // Queues a completion for a later poll.
-  void report(const fabric::Completion& completion) { drained_.add({&completion, 1}); }
+  void report(const fabric::Completion& completion) { nicQueue_->drained_.add({&completion, 1}); }
   // Call after closing the owner's fid_ep. Completes with ECANCELED each of its posts that libfabric did not complete.
   void cancelPending(const OpOwner& owner);
   bool prepareToSleep();
+  // Logs an error that belongs to no post.
+  void explainEvent(int error, int providerError) noexcept;
 
  private:
   static constexpr size_t kBatch = 64;
   static constexpr size_t kMostPendingOnConnections = 24576;
 
   [[gnu::cold, gnu::noinline]] void addContext() { firstFree_ = &contexts_.emplace_back(); }
-  Result<void> openQueue(const ProviderInfo& provider, WaitObject waitObject);
+  Result<void> openQueue(size_t entries, WaitObject waitObject, bool withWaitSet);
   [[gnu::noinline]] size_t takeDrained(std::span<fabric::Completion> completions);
   size_t readQueue(std::span<fabric::Completion> completions);
   [[gnu::noinline]] bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
@@ -128,21 +162,22 @@ class CompletionQueue {
   std::string nicName_;
   bool onSockets_ = false;
   bool onMsgEndpoints_ = false;
+  bool connectsUnseen_ = false;       // errno is the only sign of a connection that failed inside the provider
+  CompletionQueue* nicQueue_ = this;  // another one, for an endpoint's own queue
   base::List<ProgressHook> hooks_;
   ImmediateReceives* immediateReceives_ = nullptr;
   std::deque<OpContext> contexts_;
   OpContext* firstFree_ = nullptr;
+  OpContext* firstFailed_ = nullptr;
   size_t pending_ = 0;
   fabric::PendingCompletions drained_;
   std::array<fi_cq_data_entry, kBatch> entries_{};
   std::vector<int> reportedErrors_;
   std::string shortage_;
 
-  Fid<fid_fabric> fabric_;
-  Fid<fid_domain> domain_;
-  std::optional<LeakedInfos> leakedInfos_;
+  std::shared_ptr<DomainFids> fids_;
   Fid<fid_wait> waitSet_;  // only for the quirk brokenTryWait
-  Fid<fid_cq> handle_;
+  Fid<fid_cq> handle_;     // null where each endpoint has its own
   int wakeDescriptor_ = -1;
 };
 

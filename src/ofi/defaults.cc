@@ -8,9 +8,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/text.h"
-#include "ofi/options.h"
-
 namespace weft::ofi {
 namespace {
 
@@ -24,12 +21,6 @@ bool hasSoftwareRdma(const std::string& rdmaDevices) {
 
 unsigned long numberIn(const char* variable) { return std::strtoul(std::getenv(variable), nullptr, 0); }
 
-bool isOn(const char* variable) {
-  const char* text = std::getenv(variable);
-  const std::string value = base::lowercase(text != nullptr ? text : "");
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
-
 void suggestForRxm(EnvironmentDefaults& defaults, const std::string& rdmaDevices) {
   defaults.suggest("FI_OFI_RXM_MSG_RX_SIZE", "128");  // or an endpoint costs 70 to 130 MB
   defaults.suggest("FI_OFI_RXM_MSG_TX_SIZE", "128");
@@ -39,12 +30,6 @@ void suggestForRxm(EnvironmentDefaults& defaults, const std::string& rdmaDevices
   const unsigned long perPeer = numberIn("FI_OFI_RXM_MSG_RX_SIZE") + numberIn("FI_OFI_RXM_MSG_TX_SIZE");
   const unsigned long peers = std::max(kSoftRoceEntries / std::max(perPeer, 256UL), 1UL);
   defaults.suggest("FI_UNIVERSE_SIZE", std::to_string(peers).c_str());
-}
-
-void suggestForEfa(EnvironmentDefaults& defaults) {
-  // Without this, efa aborts at the first fork on kernels before 5.13. With it, it aborts if huge pages are asked for.
-  if (!isOn("FI_EFA_USE_HUGE_PAGE")) defaults.suggest("FI_EFA_FORK_SAFE", "1");
-  if (!kHasEfaOptions) defaults.suggest("FI_EFA_ENABLE_SHM_TRANSFER", "0");  // see setOptions
 }
 
 // Asks as that libfabric will. Containers often forbid the call, and many kernels allow only its user-mode form.
@@ -76,7 +61,6 @@ void suggestDefaults(EnvironmentDefaults& defaults, const std::string& rdmaDevic
   // Otherwise a new endpoint registers its buffers with CUDA, which may wait for a kernel that waits for that endpoint.
   defaults.suggest("FI_CXI_DISABLE_HOST_REGISTER", "1");
   suggestForRxm(defaults, rdmaDevices);
-  suggestForEfa(defaults);
 }
 
 }  // namespace weft::ofi

@@ -1,7 +1,6 @@
 #include "ofi/domain.h"
 
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -19,6 +18,7 @@
 #include "ofi/carrier.h"
 #include "ofi/completion_queue.h"
 #include "ofi/descriptor_supply.h"
+#include "ofi/efa_endpoint.h"
 #include "ofi/endpoints.h"
 #include "ofi/region.h"
 #include "ofi/scarce_ports.h"
@@ -35,17 +35,6 @@ size_t rxmLockedBytesPerNic() {
   const char* chosen = std::getenv("FI_OFI_RXM_BUFFER_SIZE");
   const size_t bufferBytes = chosen != nullptr ? std::strtoul(chosen, nullptr, 0) : kDefaultBufferBytes;
   return kEndpoints * kBuffersPerEndpoint * (bufferBytes + kOverhead);
-}
-
-// A privileged process is not held to its limit, and only trying tells whether this is one.
-bool canLock(fid_domain* domain, size_t bytes) {
-  void* trial = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (trial == MAP_FAILED) return false;
-  fid_mr* registration = nullptr;
-  const bool locked = fi_mr_reg(domain, trial, bytes, FI_RECV, 0, 0, 0, &registration, nullptr) == 0;
-  if (locked) fi_close(&registration->fid);
-  munmap(trial, bytes);
-  return locked;
 }
 
 // rxm locks an endpoint's buffers only when it first connects, and if that fails it returns FI_EAGAIN for ever. So this
@@ -79,6 +68,7 @@ class Domain final : public fabric::Domain {
           WEFT_TRY(onNic("cannot open", nic, CompletionQueue::open(provider_, provider_.nics[nic], waitObject))));
       if (nic < members_ || nic == 0) memberCqs_ = cqs_.size();
     }
+    if (cqs_.size() == 1 && !provider_.quirks.efaProtocol) onlyCq_ = cqs_.front().get();
     maySleep_ = waitObject == WaitObject::Fd;
     WEFT_TRY(onNic("cannot open", 0, checkLockedMemory(cqs_.front()->domain(), provider_)));
     return waitObject == WaitObject::Fd && cqs_.size() > 1 ? joinWakeDescriptors() : Result<void>();
@@ -93,16 +83,19 @@ class Domain final : public fabric::Domain {
 
   Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic,
                                                          std::span<const fabric::Address> retired) override {
+    return openEndpointFor(fabric::EndpointUse::Control, nic, retired);
+  }
+
+  Result<std::unique_ptr<fabric::Endpoint>> openEndpointFor(fabric::EndpointUse use, size_t nic,
+                                                            std::span<const fabric::Address> retired) override {
     if (nic >= nics_.size()) return fail(Status::InternalError, "there is no NIC {}", nic);
-    CompletionQueue& cq = *cqs_[cqOfNic_[nic]];
-    auto endpoint =
-        WEFT_TRY(onNic("cannot open an endpoint on", nic,
-                       provider_.quirks.msgEndpoints ? openMsgEndpoint(cq, provider_, nic, retired)
-                                                     : openRdmEndpoint(cq, provider_, boundRegions_, nic, retired)));
+    auto endpoint = WEFT_TRY(onNic("cannot open an endpoint on", nic, openBareEndpoint(use, nic, retired)));
     if (sparesPorts_) endpoint = sparingPorts(std::move(endpoint));
     if (cqOfNic_[nic] >= memberCqs_) endpoint = standbyQueues_[cqOfNic_[nic]].guard(std::move(endpoint), nic);
     return endpoint;
   }
+
+  [[nodiscard]] bool holds(std::span<const std::byte> bytes) const override { return closing_.holds(bytes); }
 
   [[nodiscard]] fabric::Supply endpointSupply() override {
     return std::max(descriptors_.now(), hasHardlyAnyPorts_ ? fabric::Supply::Low : fabric::Supply::Plenty);
@@ -145,17 +138,23 @@ class Domain final : public fabric::Domain {
       failed |= fabric::nicBit(i);
       warnOfStandby(static_cast<size_t>(std::ranges::find(cqOfNic_, i) - cqOfNic_.begin()), made.error());
     }
-    return std::make_unique<Region>(std::move(registrations), cqOfNic_, failed);
+    auto region = std::make_unique<Region>(std::move(registrations), cqOfNic_, failed);
+    if (traits().closesLate) region->guardAgainst(closing_, {memory.data, memory.bytes});
+    return region;
   }
 
   size_t poll(std::span<fabric::Completion> completions) override {
-    return cqs_.size() == 1 ? cqs_.front()->poll(completions) : pollInTurn(completions);
+    return onlyCq_ != nullptr ? onlyCq_->poll(completions) : pollInTurn(completions);
   }
 
   [[gnu::noinline]] size_t pollInTurn(std::span<fabric::Completion> completions) {
+    const bool queuePerEndpoint = provider_.quirks.efaProtocol;
+    if (queuePerEndpoint) closing_.closeThoseReady();
     size_t filled = 0;
     for (size_t left = cqs_.size(); left > 0 && filled < completions.size(); --left) {
-      const size_t count = isDue(nextCq_) ? cqs_[nextCq_]->poll(completions.subspan(filled)) : 0;
+      CompletionQueue& cq = *cqs_[nextCq_];
+      const std::span<fabric::Completion> room = completions.subspan(filled);
+      const size_t count = queuePerEndpoint ? cq.pollEndpoints(room) : isDue(nextCq_) ? cq.poll(room) : 0;
       if (count > 0) standbyQueues_[nextCq_].noteCompletions();
       // `nic` matters only with GPU memory, and providers that take it have one queue per NIC.
       for (fabric::Completion& completion : completions.subspan(filled, count))
@@ -181,6 +180,15 @@ class Domain final : public fabric::Domain {
   }
 
  private:
+  Result<std::unique_ptr<fabric::Endpoint>> openBareEndpoint(fabric::EndpointUse use, size_t nic,
+                                                             std::span<const fabric::Address> retired) {
+    CompletionQueue& cq = *cqs_[cqOfNic_[nic]];
+    if (provider_.quirks.msgEndpoints) return openMsgEndpoint(cq, provider_, nic, retired);
+    if (!provider_.quirks.efaProtocol) return WEFT_TRY(openRdmEndpoint(cq, provider_, boundRegions_, nic, retired));
+    auto pair = WEFT_TRY(EfaQueuePair::open(cq, provider_, boundRegions_, nic, use));
+    return makeEfaEndpoint(std::move(pair), traits(), closing_);
+  }
+
   bool isDue(size_t cq) {
     if (cq < memberCqs_ || !provider_.quirks.kernelSockets) return true;
     StandbyQueue& queue = standbyQueues_[cq];
@@ -226,6 +234,7 @@ class Domain final : public fabric::Domain {
   ProviderInfo provider_;
   std::vector<fabric::Nic> nics_;
   std::vector<std::unique_ptr<CompletionQueue>> cqs_;
+  CompletionQueue* onlyCq_ = nullptr;  // if one queue has all completions
   Region::CqOfNic cqOfNic_{};
   size_t members_ = 0;                                        // the first NICs
   size_t memberCqs_ = 0;                                      // the first queues; only standbys use the others
@@ -235,6 +244,7 @@ class Domain final : public fabric::Domain {
   bool sparesPorts_ = provider_.quirks.kernelSockets && base::portsAreScarce();
   bool hasHardlyAnyPorts_ = sparesPorts_ && base::ephemeralPorts() <= 64;  // each lane takes two
   BoundRegions boundRegions_;
+  ClosingEndpoints closing_;
   DescriptorSupply descriptors_;
   std::optional<CarrierWatch> carrier_;  // not in a worker's domain
   size_t nextCq_ = 0;                    // polls resume where a full one stopped, so that a busy NIC starves no other

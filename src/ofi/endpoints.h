@@ -11,10 +11,24 @@
 
 namespace weft::ofi {
 
+// An endpoint that is one fid_ep, with an address vector of its own.
+class SingleEndpoint : public fabric::Endpoint {
+ public:
+  [[nodiscard]] virtual fid_ep* handle() const = 0;
+  [[nodiscard]] virtual fid_av* addressVector() const = 0;
+};
+
+// The most posts that an endpoint takes at a time.
+struct QueueSizes {
+  size_t transmit = SIZE_MAX;
+  size_t receive = SIZE_MAX;
+};
+
 // On one FI_EP_RDM endpoint: for every provider but plain verbs.
-Result<std::unique_ptr<fabric::Endpoint>> openRdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider,
-                                                          BoundRegions& boundRegions, size_t nic,
-                                                          std::span<const fabric::Address> retired);
+Result<std::unique_ptr<SingleEndpoint>> openRdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider,
+                                                        BoundRegions& boundRegions, size_t nic,
+                                                        std::span<const fabric::Address> retired,
+                                                        QueueSizes sizes = {});
 
 // On FI_EP_MSG connections: for plain verbs. See connections.h.
 Result<std::unique_ptr<fabric::Endpoint>> openMsgEndpoint(CompletionQueue& cq, const ProviderInfo& provider, size_t nic,

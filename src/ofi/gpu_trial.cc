@@ -28,9 +28,9 @@ class TrialLoop final : private fabric::Operation {
     alone.nics = {provider.nics[nic]};
     alone.nics.front().nic.role = fabric::NicRole::Member;
     domain_ = WEFT_TRY(openDomain(std::move(alone), WaitObject::None));
-    target_ = WEFT_TRY(domain_->openEndpoint(0, {}));
+    target_ = WEFT_TRY(domain_->openEndpointFor(fabric::EndpointUse::Receiving, 0, {}));
     WEFT_TRY(target_->enableWrites());
-    origin_ = WEFT_TRY(domain_->openEndpoint(0, {}));
+    origin_ = WEFT_TRY(domain_->openEndpointFor(fabric::EndpointUse::Sending, 0, {}));
     targetAddr_ = WEFT_TRY(origin_->insertAddress(target_->address()));
     WEFT_TRY(target_->insertAddress(origin_->address()));
     const fabric::Access access = traits().hasWrites ? fabric::Access::Local : fabric::Access::RemoteRead;

@@ -12,6 +12,7 @@
 #include "base/try.h"
 #include "config.h"
 #include "ofi/defaults.h"
+#include "ofi/efa_settings.h"
 
 namespace weft::ofi {
 namespace {
@@ -53,6 +54,7 @@ Result<Library> Library::open() {
   library.handle_ = WEFT_TRY(openSharedObject());
   WEFT_TRY(library.bindSymbols());
   suggestForCxi(defaults, library.version_);
+  library.efaWarnings_ = adjustEfaSettings(defaults, {library.version_});
   library.startProviders();
   return library;
 }

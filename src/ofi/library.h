@@ -40,6 +40,8 @@ class Library {
   [[nodiscard]] std::string versionText() const;
   // The core providers that started, whatever FI_PROVIDER says. Some do not start without a NIC.
   [[nodiscard]] const std::vector<std::string>& providers() const { return providers_; }
+  // About the settings of the user that were kept from the efa provider.
+  [[nodiscard]] const std::vector<std::string>& efaWarnings() const { return efaWarnings_; }
 
   // Calls ibv_fork_init, which must precede the first registration in the process. Without it, before Linux 5.13, a
   // fork leaves the NIC with the child's copy of a registered page.
@@ -68,6 +70,7 @@ class Library {
   decltype(&fi_fabric) fabric_ = nullptr;
   uint32_t version_ = 0;
   std::vector<std::string> providers_;
+  std::vector<std::string> efaWarnings_;
 };
 
 // For the pointer fields of an fi_info, which fi_freeinfo passes to free().

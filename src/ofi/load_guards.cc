@@ -38,6 +38,14 @@ bool SignalKeeper::wasLoadedBefore(void* code) const {
 
 EnvironmentDefaults::~EnvironmentDefaults() {
   for (const char* name : added_) base::setVariable(name, std::nullopt);
+  for (const auto& [name, value] : hidden_) base::setVariable(name, value);
+}
+
+void EnvironmentDefaults::hide(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr) return;
+  hidden_.emplace_back(name, value);
+  base::setVariable(name, std::nullopt);
 }
 
 void EnvironmentDefaults::suggest(const char* name, const char* value) {

@@ -4,6 +4,8 @@
 #include <array>
 #include <csignal>
 #include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace weft::ofi {
@@ -24,7 +26,7 @@ class SignalKeeper {
   std::vector<uintptr_t> loadAddresses_;
 };
 
-// Sets environment variables that the user has not set, and removes them again on destruction.
+// Sets environment variables that the user has not set, or hides some that are. Destruction undoes both.
 class EnvironmentDefaults {
  public:
   EnvironmentDefaults() = default;
@@ -34,9 +36,11 @@ class EnvironmentDefaults {
 
   // Does nothing if `value` is null. `name` outlives this object.
   void suggest(const char* name, const char* value);
+  void hide(const char* name);
 
  private:
   std::vector<const char*> added_;
+  std::vector<std::pair<const char*, std::string>> hidden_;
 };
 
 }  // namespace weft::ofi

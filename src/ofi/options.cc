@@ -36,16 +36,18 @@ int orderEach128Bytes(fid_ep* endpoint, const fabric::Traits& traits) {
       true);
 }
 
-bool emulatesWrites(fid_ep* endpoint) {
+bool isEmulated(fid_ep* endpoint, int option) {
   bool emulates = false;
   size_t size = sizeof emulates;
-  return fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_EFA_EMULATED_WRITE, &emulates, &size) == 0 && emulates;
+  return fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &emulates, &size) == 0 && emulates;
 }
 
 void learnFrom(fid_ep* endpoint, ProviderInfo& provider, const Hints& hints) {
   fabric::Traits& traits = provider.traits;
   const BulkCaps bulkCaps = hints.bulkCaps;
-  const bool emulated = emulatesWrites(endpoint);
+  provider.emulatesReads = isEmulated(endpoint, FI_OPT_EFA_EMULATED_READ);
+  const bool emulated = isEmulated(endpoint, FI_OPT_EFA_EMULATED_WRITE);
+  provider.writesNatively = !emulated;
   if (emulated && bulkCaps == BulkCaps::Writes) {
     base::warn("this EFA NIC has no RDMA writes, so libfabric emulates them, slowly. Unset WEFT_PROTOCOL");
   }

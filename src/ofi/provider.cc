@@ -8,6 +8,7 @@
 #include "base/try.h"
 #include "ofi/domain.h"
 #include "ofi/gpu_trial.h"
+#include "ofi/domain_fids.h"
 #include "ofi/provider_info.h"
 #include "ofi/standbys.h"
 #include "ofi/unused_nics.h"
@@ -147,6 +148,7 @@ class ChosenProvider final : public Provider {
         addDevice(std::move(device), sideChannel);
       }
     }
+    if (info.nics.front().spareDomains) openSpareDomains();
     return {};
   }
 
@@ -171,6 +173,14 @@ class ChosenProvider final : public Provider {
   }
 
  private:
+  // As many as all devices need together. One that does not open is reported when it is needed.
+  void openSpareDomains() const {
+    std::vector<Result<std::shared_ptr<DomainFids>>> opened;
+    for (const ProviderInfo& device : infos_) {
+      for (const NicInfo& nic : device.nics) opened.push_back(openDomainFids(device, nic));
+    }
+  }
+
   void addDevice(ProviderInfo info, std::span<const fabric::Nic> sideChannel) {
     const NicInfo& first = info.nics.front();
     DeviceInfo device{
@@ -253,7 +263,8 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Hints& asked) {
       reasons.emplace(candidate.name, info.error().message);
       // With NCCL_IB_HCA the user has asked for verbs, and not for a slower provider.
       const bool hcaRulesOut = info.error().message.find("NCCL_IB_HCA") != std::string::npos;
-      if (listed || hcaRulesOut) faults.push_back(candidate.name + " " + info.error().message);
+      const bool efaRulesOut = info.error().message.find("FI_EFA_") != std::string::npos;
+      if (listed || hcaRulesOut || efaRulesOut) faults.push_back(candidate.name + " " + info.error().message);
       continue;
     }
     if (info->core() == "verbs") examineVerbs(*info, interfaces);

@@ -13,6 +13,8 @@
 
 namespace weft::ofi {
 
+struct SpareDomains;
+
 struct NicInfo {
   fabric::Nic nic;
   std::string pciAddress;  // empty if it is not on PCI
@@ -20,6 +22,7 @@ struct NicInfo {
   std::shared_ptr<fi_info> info;
   topo::LinkLayer linkLayer = topo::LinkLayer::Unknown;
   unsigned port = 1;  // of an adapter
+  std::shared_ptr<SpareDomains> spareDomains{};  // null on most providers
 
   [[nodiscard]] bool isMember() const { return nic.role == fabric::NicRole::Member; }
   [[nodiscard]] bool hasIp() const { return nic.ip.family != base::IpAddress::Family::None; }
@@ -35,6 +38,8 @@ struct ProviderInfo {
   std::vector<unsigned> excludedInterfaces{};  // by index; on tcp, those that the user's settings rule out
   bool nicsAreNamed = false;
   IbSettings ib{};
+  bool writesNatively = false;          // an EFA NIC that is known to have RDMA writes
+  bool emulatesReads = false;           // an EFA NIC without RDMA
   bool asksForOrder = false;            // landsInOrder128 holds only on endpoints that set EFA's option for it
   std::vector<std::string> warnings{};  // about the user's settings; to be given if this provider is chosen
   // How long a NIC keeps an address that was removed. Nothing tells when the last injected send to it has left.

@@ -24,6 +24,7 @@ struct Quirks {
   bool statelessAddresses = false;    // one side alone can remove an address, and insert it again; see RdmEndpoint
   bool efaOptions = false;            // see options.h
   bool fixedCqSize = false;  // its completion queue does not grow, and nothing keeps the NIC from overrunning it
+  bool efaProtocol = false;  // efa with its own protocol on top of the NIC; see efa_endpoint.h
   bool efaDirect = false;    // a send is one packet, whatever max_msg_size says; needs ImmediateReceives
   std::chrono::milliseconds retransmitsAfter{};  // see fabric::Traits
 };

@@ -12,7 +12,9 @@
 #include "ofi/address_table.h"
 #include "ofi/addresses.h"
 #include "ofi/descriptor_supply.h"
+#include "ofi/efa_release.h"
 #include "ofi/endpoints.h"
+#include "ofi/event_queue.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/listener_guard.h"
 #include "ofi/options.h"
@@ -28,6 +30,7 @@ using fabric::PostResult;
 
 // An enabled fid_ep with an address vector of its own.
 struct EndpointFids {
+  std::unique_ptr<EventQueue> events;  // only on efa
   Fid<fid_av> av;
   Fid<fid_ep> handle;
   fabric::Address address;
@@ -38,12 +41,14 @@ struct EndpointFids {
   ListenerGuard listener;
 };
 
-Result<EndpointFids> openFids(const CompletionQueue& cq, const ProviderInfo& provider, const NicInfo& nic) {
+Result<EndpointFids> openFids(CompletionQueue& cq, const ProviderInfo& provider, const NicInfo& nic, QueueSizes sizes) {
   constexpr size_t kSmallAv = 4;  // the address vector grows, and most cheap endpoints serve one peer
   fi_av_attr attributes{};
   attributes.type = FI_AV_TABLE;
   attributes.count = provider.quirks.cheapEndpoints ? kSmallAv : 0;
   const Info info = provider.library->copy(nic.info.get());
+  info->tx_attr->size = std::min(info->tx_attr->size, sizes.transmit);
+  info->rx_attr->size = std::min(info->rx_attr->size, sizes.receive);
   const int likelyListener = provider.quirks.exposedListener ? ListenerGuard::nextDescriptor() : -1;
 
   EndpointFids endpoint;
@@ -56,7 +61,16 @@ Result<EndpointFids> openFids(const CompletionQueue& cq, const ProviderInfo& pro
   WEFT_TRY(forbidCudaCalls(handle, provider));
   WEFT_TRY(checkedCall("fi_ep_bind", [&] { return fi_ep_bind(handle, &endpoint.av->fid, 0); }));
   WEFT_TRY(checkedCall("fi_ep_bind", [&] { return fi_ep_bind(handle, &cq.handle()->fid, FI_TRANSMIT | FI_RECV); }));
+  if (provider.quirks.efaOptions) {
+    endpoint.events = WEFT_TRY(EventQueue::open(cq));
+    WEFT_TRY(checkedCall("fi_ep_bind", [&] { return fi_ep_bind(handle, endpoint.events->handle(), 0); }));
+  }
   WEFT_TRY(checkedCall("fi_enable", [&] { return fi_enable(handle); }));
+  if (provider.quirks.efaProtocol) {
+    // efa registers and posts its receive buffers at the next read, and reports a failure only as an event.
+    cq.drain();
+    if (const int error = endpoint.events->takeError()) return failure(callFailed("posting its buffers", error));
+  }
   endpoint.address = WEFT_TRY(addressOf(handle->fid, nic));
 
   const auto bound = base::SocketAddress::read(endpoint.address.bytes.data(), endpoint.address.size);
@@ -75,10 +89,19 @@ Result<EndpointFids> openFids(const CompletionQueue& cq, const ProviderInfo& pro
 AddressTable addressTableFor(const ProviderInfo& provider) {
   using Expiry = AddressTable::Expiry;
   if (provider.quirks.kernelSockets) return {Expiry::WhenUnused, {}};
+  if (provider.quirks.efaProtocol && EfaRelease::of(provider.info()).removesWrongAddress()) return {Expiry::Never, {}};
   return {provider.quirks.statelessAddresses ? Expiry::WhenUnused : Expiry::WhenUnusedAndGone, provider.addressGrace};
 }
 
-class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
+// On efa, FI_DELIVERY_COMPLETE keeps the first part of a long message from leaving before the receiver has asked for
+// it.
+uint64_t taggedSendFlags(const ProviderInfo& provider) {
+  const bool sendsAhead = provider.quirks.efaProtocol && !EfaRelease::of(provider.info()).mishandlesLongMessages();
+  return FI_COMPLETION | (sendsAhead ? 0 : FI_DELIVERY_COMPLETE) |
+         (provider.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0);
+}
+
+class RdmEndpoint final : public SingleEndpoint, private OpOwner {
  public:
   RdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider, BoundRegions& boundRegions, size_t nic,
               EndpointFids fids)
@@ -86,7 +109,9 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
         provider_(provider),
         boundRegions_(boundRegions),
         nic_(nic),
-        injectBytes_(provider.nics[nic].info->tx_attr->inject_size),
+        // EfaEndpoint must see how each send ends.
+        injectsBelow_(provider.quirks.efaProtocol ? 0 : provider.nics[nic].info->tx_attr->inject_size + 1),
+        taggedSendFlags_(taggedSendFlags(provider)),
         fids_(std::move(fids)),
         addresses_(addressTableFor(provider)) {
     if (provider.quirks.kernelSockets) descriptors_.emplace();
@@ -110,6 +135,8 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   }
 
   [[nodiscard]] const fabric::Address& address() const override { return fids_.address; }
+  [[nodiscard]] fid_ep* handle() const override { return fids_.handle.get(); }
+  [[nodiscard]] fid_av* addressVector() const override { return fids_.av.get(); }
 
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
     fabric::Address local = WEFT_TRY(localize(remote, address(), provider_.nics[nic_]));
@@ -139,7 +166,7 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
     fid_ep* handle = fids_.handle.get();
-    if (message.bytes <= injectBytes_) {
+    if (message.bytes < injectsBelow_) {
       errno = 0;
       const ssize_t code = fi_inject(handle, message.data, message.bytes, entryOf(to));
       return code == 0 ? PostResult::Finished : cq_.postFailed(code);
@@ -179,10 +206,9 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
     return postTo(to, operation, [&](OpContext* context) {
       const iovec local{message.data, message.bytes};
       void* descriptor = descriptorOf(message);
-      const uint64_t withData = provider_.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0;
-      const uint64_t data = withData != 0 ? cqData(message, static_cast<uint32_t>(tag)) : 0;
+      const uint64_t data = provider_.traits.needsChecksums ? cqData(message, static_cast<uint32_t>(tag)) : 0;
       const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, data};
-      return fi_tsendmsg(fids_.handle.get(), &tagged, FI_COMPLETION | FI_DELIVERY_COMPLETE | withData);
+      return fi_tsendmsg(fids_.handle.get(), &tagged, taggedSendFlags_);
     });
   }
 
@@ -246,7 +272,8 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
   const ProviderInfo& provider_;
   BoundRegions& boundRegions_;
   size_t nic_;
-  size_t injectBytes_;
+  size_t injectsBelow_;
+  uint64_t taggedSendFlags_;
   std::unique_ptr<ImmediateReceives> immediateReceives_;
   EndpointFids fids_;
   std::optional<DescriptorSupply::Claim> descriptors_;
@@ -255,10 +282,11 @@ class RdmEndpoint final : public fabric::Endpoint, private OpOwner {
 
 }  // namespace
 
-Result<std::unique_ptr<fabric::Endpoint>> openRdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider,
-                                                          BoundRegions& boundRegions, size_t nic,
-                                                          std::span<const fabric::Address> retired) {
-  EndpointFids fids = WEFT_TRY(openAvoiding(retired, [&] { return openFids(cq, provider, provider.nics[nic]); }));
+Result<std::unique_ptr<SingleEndpoint>> openRdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider,
+                                                        BoundRegions& boundRegions, size_t nic,
+                                                        std::span<const fabric::Address> retired, QueueSizes sizes) {
+  EndpointFids fids =
+      WEFT_TRY(openAvoiding(retired, [&] { return openFids(cq, provider, provider.nics[nic], sizes); }));
   return std::make_unique<RdmEndpoint>(cq, provider, boundRegions, nic, std::move(fids));
 }
 

@@ -1,8 +1,25 @@
 #include "ofi/region.h"
 
+#include <sys/mman.h>
+
 #include "base/try.h"
+#include "ofi/closing_endpoints.h"
 
 namespace weft::ofi {
+
+bool canLock(fid_domain* domain, size_t bytes) {
+  void* trial = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED) return false;
+  fid_mr* registration = nullptr;
+  const bool locked = fi_mr_reg(domain, trial, bytes, FI_RECV, 0, 0, 0, &registration, nullptr) == 0;
+  if (locked) fi_close(&registration->fid);
+  munmap(trial, bytes);
+  return locked;
+}
+
+Region::~Region() {
+  if (closing_ != nullptr) closing_->release(bytes_);
+}
 
 Result<void> registerMr(Fid<fid_mr>& registration, fid_domain* domain, const MrAttr& attr, uint64_t key) {
   const Memory& memory = attr.memory;

@@ -20,6 +20,11 @@ struct MrAttr {
 // Registers host memory, GPU memory or a dma-buf with one libfabric domain.
 Result<void> registerMr(Fid<fid_mr>& registration, fid_domain* domain, const MrAttr& attr, uint64_t key);
 
+// Whether that much more memory can be registered. A privileged process is not held to its limit, so only trying tells.
+bool canLock(fid_domain* domain, size_t bytes);
+
+class ClosingEndpoints;
+
 // Memory registered with the libfabric domain of each CompletionQueue of a device.
 class Region final : public fabric::Region {
  public:
@@ -30,6 +35,13 @@ class Region final : public fabric::Region {
   // has a bit for each queue of standbys that could not register it.
   Region(Registrations registrations, const CqOfNic& cqOfNic, fabric::NicSet failed = 0)
       : registrations_(std::move(registrations)), cqOfNic_(cqOfNic), failed_(failed) {}
+  ~Region() override;
+
+  // Its destruction then waits for the closing endpoints that hold some of its bytes.
+  void guardAgainst(ClosingEndpoints& closing, std::span<const std::byte> bytes) {
+    closing_ = &closing;
+    bytes_ = bytes;
+  }
 
   [[nodiscard]] bool lacks(size_t nic) const { return (failed_ & fabric::nicBit(cqOfNic_[nic])) != 0; }
 
@@ -48,6 +60,8 @@ class Region final : public fabric::Region {
   Registrations registrations_;
   CqOfNic cqOfNic_;
   fabric::NicSet failed_;
+  ClosingEndpoints* closing_ = nullptr;
+  std::span<const std::byte> bytes_;
 };
 
 }  // namespace weft::ofi

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "fabric/mr_cache.h"
+#include "link/progress_engine.h"
 
 namespace weft::p2p {
 
@@ -23,14 +24,14 @@ class BounceBuffers {
     bool inUse = false;  // its user clears this
   };
 
-  explicit BounceBuffers(fabric::MrCache& mrCache) : mrCache_(mrCache) {}
+  explicit BounceBuffers(link::ProgressEngine& engine) : engine_(engine) {}
 
   Result<Buffer*> take(size_t bytes);
 
  private:
   Result<Buffer*> make(size_t bytes);
 
-  fabric::MrCache& mrCache_;
+  link::ProgressEngine& engine_;
   std::list<Buffer> buffers_;
 };
 

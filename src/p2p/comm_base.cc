@@ -53,6 +53,18 @@ Status CommBase::report(const base::SharedFault& fault) {
   return fault->error().status;
 }
 
+Status CommBase::reportOnceReleased(const base::SharedFault& fault) {
+  if (!hasHeldBuffers()) return report(fault);
+  makeProgress();
+  return Status::Ok;
+}
+
+void CommBase::releaseBuffers() {
+  noteIfCancelling();
+  failAllRequests(device_.closed);
+  while (hasHeldBuffers()) device_.engine.pollAndYield();
+}
+
 void CommBase::keepOldest(stats::Nanoseconds& age, link::Time postedAt) const {
   age = std::max(age, static_cast<stats::Nanoseconds>((device_.engine.now() - postedAt).count()));
 }

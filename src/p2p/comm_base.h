@@ -44,6 +44,12 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   virtual void failAllRequests(const base::SharedFault& fault) = 0;
   // Open or failed ones.
   [[nodiscard]] virtual bool hasRequests() const = 0;
+  // Whether the network holds the buffer of a failed request; see ProgressEngine::holds.
+  [[nodiscard]] virtual bool hasHeldBuffers() const = 0;
+  // Fails the open requests, and waits until their buffers are free. It lets go of the lock meanwhile.
+  void releaseBuffers();
+  // What the test of a failed request returns: until the network has let go, that it is not done yet.
+  [[gnu::cold, gnu::noinline]] Status reportOnceReleased(const base::SharedFault& fault);
   // A sign that the process is aborting. The user of a passive comm always has requests open, and judges aborts itself.
   void noteIfCancelling() {
     if (!passive_ && hasRequests()) device_.deliveries.noteCancellation();
@@ -97,6 +103,7 @@ class CommImpl : public PublicComm, public CommBase {
   void deregisterMemory(Registration* registration) final { device_.deregisterMemory(registration, this); }
   void close() final {
     const Lock lock(device_.engine.mutex());
+    if (device_.engine.traits().closesLate) releaseBuffers();
     destroy();
   }
   void makePassive() final {

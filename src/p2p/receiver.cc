@@ -51,7 +51,7 @@ Status Receive::test(bool& done, int* sizes) {
   const Lock lock(comm.device_.engine.mutex());
   if (unfinished > 0) comm.makeProgress();
   done = unfinished == 0 && !fault;
-  if (fault) return comm.report(fault);
+  if (fault) return comm.reportOnceReleased(fault);
   if (!done) return Status::Ok;
   for (const PostedBuffer& buffer : buffers) {
     if (sizes != nullptr) *sizes++ = static_cast<int>(buffer.target.bytes);
@@ -66,7 +66,7 @@ Receiver::Receiver(DeviceComms& device, PeerComms& peerComms, uint64_t id, const
     : CommImpl(device, peerComms, id),
       listener_(request.listener),
       lowLatency_(device.engine.traits(), device.engine.setup().lowLatencyBuffers),
-      bounceBuffers_(device.engine.mrCache()) {
+      bounceBuffers_(device.engine) {
   remoteId_ = request.sender;
   device.receivers.bind(id, *this);
 }
@@ -178,6 +178,16 @@ void Receiver::cancelRequests(const CancelFilter& filter, const base::SharedFaul
     noteIfCancelling();
     fail(receive, fault);
   }
+}
+
+bool Receiver::hasHeldBuffers() const {
+  const auto isHeld = [&](const PostedBuffer& buffer) {
+    return device_.engine.holds({buffer.target.data, buffer.target.bytes});
+  };
+  const auto hasHeld = [&](const Receive& receive) {
+    return receive.fault && std::ranges::any_of(receive.buffers, isHeld);
+  };
+  return device_.engine.traits().closesLate && receives_.find(hasHeld) != nullptr;
 }
 
 void Receiver::failAllRequests(const base::SharedFault& fault) {

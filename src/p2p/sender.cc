@@ -28,7 +28,7 @@ Status Send::test(bool& done, int* sizes) {
   const Lock lock(comm.device_.engine.mutex());
   if (unfinished()) comm.makeProgress();
   done = !unfinished() && !fault;
-  if (fault) return comm.report(fault);
+  if (fault) return comm.reportOnceReleased(fault);
   if (!done) return Status::Ok;
   // The receiver may still need the announcement, or the message itself if it was pulled.
   if (comm.peerComms_ != nullptr) comm.reportedAsSent_ = comm.device_.deliveries.markNow(comm.peer());
@@ -312,6 +312,13 @@ void Sender::cancelRequests(const CancelFilter& filter, const base::SharedFault&
     noteIfCancelling();
     fail(send, fault);
   }
+}
+
+bool Sender::hasHeldBuffers() const {
+  const auto isHeld = [&](const Send& send) {
+    return send.fault && device_.engine.holds({send.source.data, send.source.bytes});
+  };
+  return device_.engine.traits().closesLate && sends_.find(isHeld) != nullptr;
 }
 
 void Sender::failAllRequests(const base::SharedFault& fault) {

@@ -2,11 +2,13 @@
 #include "rdma/protocol.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/try.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
 #include "p2p/transport_impl.h"
+#include "rdma/write_budget.h"
 #include "stripe/receiver.h"
 #include "stripe/sender.h"
 
@@ -35,33 +37,88 @@ class StripedSend final : public p2p::BulkSend, public stripe::Transfer {
   p2p::Send& send_;
 };
 
-class StripedRecv final : public p2p::BulkRecv, public stripe::Target {
+template <class Self>
+class BasicRecv : public p2p::BulkRecv, public stripe::Target {
  public:
-  StripedRecv(stripe::Receiver& receiver, base::Pool<StripedRecv>& pool, p2p::PostedBuffer& buffer)
-      : Target(receiver, buffer.target.data, *buffer.target.mr), pool_(pool), buffer_(buffer) {}
+  BasicRecv(stripe::Receiver& receiver, base::Pool<Self>& pool, p2p::PostedBuffer& buffer)
+      : Target(receiver, buffer.target.data, *buffer.target.mr), buffer_(buffer), pool_(pool) {}
 
   void grantEarly() override { receiver_.exposeEarly(*this); }
   void expect() override { receiver_.expect(*this, buffer_.target.bytes); }
   void cancel(p2p::SenderMayWrite mayWrite) override {
     receiver_.cancel(*this, mayWrite == p2p::SenderMayWrite::Yes);
-    pool_.destroy(*this);
+    pool_.destroy(static_cast<Self&>(*this));
   }
+
+ protected:
+  p2p::PostedBuffer& buffer_;
 
  private:
   [[gnu::flatten]] void onExposed(const stripe::RemoteBuffer& remote) override { buffer_.grant(remote); }
   void onFilled(fabric::NicSet nics) override {
     buffer_.finish(nics);
-    pool_.destroy(*this);
+    pool_.destroy(static_cast<Self&>(*this));
   }
 
-  base::Pool<StripedRecv>& pool_;
-  p2p::PostedBuffer& buffer_;
+  base::Pool<Self>& pool_;
+};
+
+class StripedRecv final : public BasicRecv<StripedRecv> {
+ public:
+  using BasicRecv::BasicRecv;
+};
+
+struct AwaitsBudget;
+class BudgetedRecv;
+
+// One peer's part of a WriteBudget.
+struct BudgetShare {
+  link::Peer& peer;
+  WriteBudget& budget;
+  size_t taken = 0;
+  base::List<BudgetedRecv, AwaitsBudget> waiting{};
+};
+
+class BudgetedRecv final : public BasicRecv<BudgetedRecv>, public base::Link<AwaitsBudget> {
+ public:
+  BudgetedRecv(stripe::Receiver& receiver, base::Pool<BudgetedRecv>& pool, p2p::PostedBuffer& buffer,
+               BudgetShare& share)
+      : BasicRecv(receiver, pool, buffer), share_(share) {}
+  ~BudgetedRecv() override { share_.budget.give(cost_, share_.taken); }
+
+  void grantEarly() override {
+    if (share_.waiting.empty() && takeBudget(true)) BasicRecv::grantEarly();
+  }
+  void expect() override {
+    if (cost_ != 0 || (share_.waiting.empty() && takeBudget(false))) return BasicRecv::expect();
+    share_.waiting.pushBack(*this);
+    share_.peer.wake();
+  }
+  // For the first of those that wait.
+  bool expectIfItFits() {
+    if (!takeBudget(false)) return false;
+    Link<AwaitsBudget>::unlink();
+    BasicRecv::expect();
+    return true;
+  }
+
+ private:
+  bool takeBudget(bool early) {
+    const size_t cost = WriteBudget::costOf(buffer_.target.bytes);
+    if (!share_.budget.take(cost, share_.taken, early)) return false;
+    cost_ = cost;
+    return true;
+  }
+
+  BudgetShare& share_;
+  size_t cost_ = 0;
 };
 
 // One for the device.
 struct Pools {
   base::Pool<StripedSend> sends;
   base::Pool<StripedRecv> receives;
+  base::Pool<BudgetedRecv> budgetedReceives;
   base::Pool<stripe::Stripe> stripes;
   base::Pool<stripe::StripeCheck> checks;
   stripe::Slots slots;
@@ -94,6 +151,27 @@ class Receiver final : public stripe::Receiver, public p2p::BulkReceiver {
   base::Pool<StripedRecv>& receives_;
 };
 
+class BudgetedReceiver final : public stripe::Receiver, public p2p::BulkReceiver {
+ public:
+  BudgetedReceiver(link::Peer& peer, Pools& pools, WriteBudget& budget)
+      : stripe::Receiver(peer, pools.slots, pools.checks), receives_(pools.budgetedReceives), share_{peer, budget} {}
+
+  p2p::BulkRecv& makeRecv(p2p::PostedBuffer& buffer) override {
+    return receives_.make(*this, receives_, buffer, share_);
+  }
+
+ private:
+  void service() override {
+    stripe::Receiver::service();
+    while (BudgetedRecv* first = share_.waiting.front()) {
+      if (!first->expectIfItFits()) return share_.peer.wake();
+    }
+  }
+
+  base::Pool<BudgetedRecv>& receives_;
+  BudgetShare share_;
+};
+
 class Protocol final : public p2p::BulkProtocol {
  public:
   explicit Protocol(const fabric::Traits& traits) {
@@ -103,14 +181,17 @@ class Protocol final : public p2p::BulkProtocol {
         std::min(traits.maxBulkBytes, kMaxMessageBytes) / stripe::kBlockAlignment * stripe::kBlockAlignment;
     maxMessageBytes = std::min(kMaxMessageBytes, largestBlock * stripe::kMaxBlocks);
     ignoredImmediate = stripe::kIgnoredImmediate;
+    if (traits.maxUnreadWrites != 0) budget_.emplace(traits.maxUnreadWrites);
   }
 
   p2p::BulkClients addClients(link::Peer& peer) override {
-    return {peer.addClient<Sender>(link::Addressee::BulkSender, pools_),
-            peer.addClient<Receiver>(link::Addressee::BulkReceiver, pools_)};
+    Sender& sender = peer.addClient<Sender>(link::Addressee::BulkSender, pools_);
+    if (budget_) return {sender, peer.addClient<BudgetedReceiver>(link::Addressee::BulkReceiver, pools_, *budget_)};
+    return {sender, peer.addClient<Receiver>(link::Addressee::BulkReceiver, pools_)};
   }
 
  private:
+  std::optional<WriteBudget> budget_;
   Pools pools_;
 };
 

@@ -48,10 +48,19 @@ void PostedPiece::complete(const fabric::Completion& completion) {
 }
 
 void Receiver::service() {
-  if (!cutOff_.empty() && !peer_.pollEpoch().handled(cutOffAt_)) return peer_.wake();
   // Giving one up may close another lane, whose messages must wait in turn.
-  while (!cutOff_.empty() && peer_.pollEpoch().handled(cutOffAt_)) startOver(*cutOff_.back());
+  while (!cutOff_.empty() && mayStartOver(*cutOff_.back())) startOver(*cutOff_.back());
+  if (!cutOff_.empty()) return peer_.wake();
   postWaiting();
+}
+
+// An endpoint that closes late may yet fill a piece, and completes it late.
+bool Receiver::mayStartOver(const TaggedRecv& message) const {
+  if (!peer_.pollEpoch().handled(cutOffAt_)) return false;
+  const fabric::LocalBuffer& target = message.buffer.target;
+  const auto isItsOwn = [&](const PostedPiece& piece) { return piece.message == &message; };
+  return !peer_.traits().closesLate ||
+         (!peer_.inLanes().holds({target.data, target.bytes}) && pieces_.find(isItsOwn) == nullptr);
 }
 
 // Those that were cut off keep their place in front.

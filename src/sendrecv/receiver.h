@@ -74,6 +74,7 @@ class Receiver final : public link::PeerClient, public p2p::BulkReceiver {
   void sendReady(TaggedRecv& message, const link::InLane& lane);
   void onCompletion(PostedPiece& piece, const fabric::Completion& completion);
   [[nodiscard]] bool isIntact(const PostedPiece& piece, const fabric::Completion& completion) const;
+  [[nodiscard]] bool mayStartOver(const TaggedRecv& message) const;
   void startOver(TaggedRecv& message);
   void giveUp(TaggedRecv& message);
   void forget(TaggedRecv& message);

@@ -80,6 +80,9 @@ class Receiver : public link::PeerClient {
   // start none. With it, the caller must tell the sender to stop, in a message that it queues before the next poll.
   void cancel(Target& target, bool fence);
 
+ protected:
+  void service() override;
+
  private:
   friend class Target;
 
@@ -89,7 +92,6 @@ class Receiver : public link::PeerClient {
   };
 
   bool onMessage(uint8_t type, base::Reader& reader) override;
-  void service() override;
   void onInLaneClosed() override;
 
   bool expose(Target& target);

@@ -20,6 +20,8 @@ Region::Region(Domain& domain, const Memory& memory, fabric::Access access, std:
 }
 
 Region::~Region() {
+  const Running running(Running::Code::Simulator);
+  domain_.holds({memory_.data, memory_.bytes}, true);
   domain_.regions_.erase(this);
   for (size_t nic = 0; nic < keys_.size(); ++nic) domain_.byKeyAndNic_.erase({keys_[nic], nic});
 }
@@ -122,6 +124,10 @@ size_t Domain::shuffleAndWithhold(size_t queuedBefore) {
 
 void Domain::complete(const fabric::Completion& completion, size_t endpointId) {
   const Time lag = wire_.quirks().workersLagBy;
+  if (const size_t most = traits().maxUnreadWrites; most != 0 && completion.operation == nullptr) {
+    const auto isUnread = [&](const Queued& it) { return it.endpointId == endpointId && it.completion.operation == nullptr; };
+    world_.check(static_cast<size_t>(std::ranges::count_if(queue_, isUnread)) < most, "the queue of e{} overruns", endpointId);
+  }
   if (completion.operation != nullptr || !isWorker_) return queue_.push_back({completion, endpointId});
   if (lagging_.empty() && lag > 0s) world_.after(world_.random().upTo(lag), [this] { queueImmediates(); });
   lagging_.push_back({completion, endpointId});
@@ -137,6 +143,20 @@ void Domain::queueImmediates() {
 void Domain::catchUp() {
   const Running running(Running::Code::Simulator);
   queueImmediates();
+}
+
+// Time stands still for a caller who waits in a loop, so then the endpoints close after some rounds.
+bool Domain::holds(std::span<const std::byte> bytes) const {
+  constexpr size_t kRoundsOfAWait = 16;
+  const Running running(Running::Code::Simulator);
+  if (std::exchange(heldAt_, world_.now()) != world_.now()) timesHeldThen_ = 0;
+  const bool isHeld = holds(bytes, timesHeldThen_ >= kRoundsOfAWait);
+  timesHeldThen_ += isHeld ? 1 : 0;
+  return isHeld;
+}
+
+bool Domain::holds(std::span<const std::byte> bytes, bool release) const {
+  return wire_.holds(*this, {gpus_.resolve(const_cast<std::byte*>(bytes.data())), bytes.size()}, release);
 }
 
 void Domain::check(fabric::Completion& completion) {

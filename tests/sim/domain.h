@@ -50,6 +50,7 @@ class Domain final : public fabric::Domain {
                                                          uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
   void catchUp() override;
+  [[nodiscard]] bool holds(std::span<const std::byte> bytes) const override;
   void checkWrites(const fabric::WriteLocator* locator) override { locator_ = locator; }
   [[nodiscard]] fabric::Supply endpointSupply() override;
   [[nodiscard]] fabric::NicSet nicsWithoutCarrier() override;
@@ -80,6 +81,7 @@ class Domain final : public fabric::Domain {
   Error refuse(Mark mark, std::string_view what, bool ofCallersMemory);
   [[nodiscard]] bool isCallersMemory(const Memory& memory) const;
   std::vector<uint64_t> keysFor(uint64_t requested);
+  bool holds(std::span<const std::byte> bytes, bool release) const;
   void progress();
   void queueImmediates();
   void check(fabric::Completion& completion);
@@ -100,6 +102,8 @@ class Domain final : public fabric::Domain {
   std::vector<Queued> lagging_;  // immediates that a worker has yet to queue
   const fabric::WriteLocator* locator_ = nullptr;
   std::vector<Action> awaitingPoll_;
+  mutable Time heldAt_{};
+  mutable size_t timesHeldThen_ = 0;
 };
 
 }  // namespace weft::sim

@@ -13,7 +13,7 @@ using fabric::PostResult;
 
 Endpoint::~Endpoint() {
   const Running running(Running::Code::Simulator);
-  wire_.close(endpoint_);
+  wire_.destroy(endpoint_);
 }
 
 Result<PeerAddr> Endpoint::insertAddress(const fabric::Address& remote) {

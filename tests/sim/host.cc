@@ -74,6 +74,7 @@ void Host::kill() {
 void Host::tearDown() {
   alive_ = false;
   call([&] { transport_.reset(); });
+  for (const Domain& domain : domains_) wire_.closeLateOnes(domain);
   for (Domain& domain : domains_) domain.catchUp();  // a checksum that is still to come reads its bytes
   world_.check(wire_.openEndpoints(index_) == 0, "h{} leaked an endpoint", index_);
   world_.check(bootstrap_.openSockets() == 0, "h{} leaked a socket", index_);

@@ -34,6 +34,13 @@ fabric::Traits efaTraits(const char* provider, bool ordered, Protocol protocol) 
   return traits;
 }
 
+fabric::Traits efaProtocolTraits(const char* provider, bool ordered, Protocol protocol) {
+  fabric::Traits traits = efaTraits(provider, ordered, protocol);
+  traits.buffersEarlyMessages = traits.closesLate = true;
+  traits.maxUnreadWrites = traits.hasWrites ? 1100 : 0;  // just enough for the largest message, so that it is met
+  return traits;
+}
+
 fabric::Traits efaDirectTraits(const char* provider, bool ordered) {
   fabric::Traits traits = efaTraits(provider, ordered, Protocol::Rdma);
   traits.hasTags = false;
@@ -52,9 +59,9 @@ fabric::Traits traitsOf(Provider provider, Protocol protocol) {
       traits.cheapEndpoints = traits.cpuCopies = traits.needsChecksums = true;
       break;
     case Provider::Efa:
-      return efaTraits("efa", false, protocol);
+      return efaProtocolTraits("efa", false, protocol);
     case Provider::OrderedEfa:
-      return efaTraits("ordered efa", true, protocol);
+      return efaProtocolTraits("ordered efa", true, protocol);
     case Provider::EfaDirect:
       return efaDirectTraits("efa-direct", false);
     case Provider::OrderedEfaDirect:

@@ -56,6 +56,7 @@ void Wire::close(EndpointState& endpoint) {
   world_.record("h{} closes e{}", endpoint.link->host, endpoint.id);
   endpoint.close();
   --openEndpoints_[endpoint.link->host];
+  std::erase(closingLate_, &endpoint);
   for (const ReadPtr& read : std::vector(reads_)) {
     if (read->from == &endpoint) endRead(read, ECANCELED);
   }
@@ -69,6 +70,46 @@ void Wire::close(EndpointState& endpoint) {
   }
 }
 
+void Wire::destroy(EndpointState& endpoint) {
+  const bool isReading = std::ranges::any_of(reads_, [&](const ReadPtr& read) { return read->from == &endpoint; });
+  const bool stopsAtOnce = (endpoint.takesWrites && traits_.hasWrites) || isReading || !endpoint.receives.empty();
+  if (!traits_.closesLate || !endpoint.open || stopsAtOnce || world_.random().chance(0.3)) return close(endpoint);
+  world_.record("h{} will close e{} late", endpoint.link->host, endpoint.id);
+  endpoint.isClosingLate = true;
+  closingLate_.push_back(&endpoint);
+  for (const EndpointState::Receive& receive : std::exchange(endpoint.taggedReceives, {})) {
+    endpoint.complete(receive.operation, 0, ECANCELED);
+  }
+  world_.after(world_.random().spread(10us, 50ms), [this, &endpoint] { close(endpoint); });
+}
+
+bool Wire::holds(const Domain& domain, std::span<const std::byte> bytes, bool release) {
+  const auto overlaps = [&](const std::byte* data, size_t size) {
+    return size > 0 && !bytes.empty() && data < bytes.data() + bytes.size() && bytes.data() < data + size;
+  };
+  bool any = false;
+  for (EndpointState* endpoint : std::vector(closingLate_)) {
+    const auto usesThem = [&](const TransferPtr& transfer) {
+      const size_t size = transfer->source.size();
+      return (transfer->from == endpoint && transfer->operation != nullptr && overlaps(transfer->source.data(), size)) ||
+             (transfer->to == endpoint && transfer->receiver != nullptr && overlaps(transfer->destination, size));
+    };
+    const auto isHeld = [&](const auto& held) { return overlaps(held.receive.space.data, held.receive.space.bytes); };
+    if (endpoint->domain != &domain) continue;
+    if (std::ranges::none_of(transfers_, usesThem) && std::ranges::none_of(endpoint->held, isHeld)) continue;
+    any = true;
+    world_.mark(Mark::ClosedLateOnABuffer);
+    if (release) close(*endpoint);
+  }
+  return any;
+}
+
+void Wire::closeLateOnes(const Domain& domain) {
+  for (EndpointState* endpoint : std::vector(closingLate_)) {
+    if (endpoint->domain == &domain) close(*endpoint);
+  }
+}
+
 void Wire::closeAll(size_t host) {
   for (EndpointState& endpoint : endpoints_) {
     if (endpoint.link->host == host) close(endpoint);
@@ -77,7 +118,7 @@ void Wire::closeAll(size_t host) {
 
 bool Wire::anyTakesWrites(const Link& link) const {
   return std::any_of(endpoints_.begin(), endpoints_.end(), [&](const EndpointState& endpoint) {
-    return endpoint.open && endpoint.takesWrites && endpoint.link == &link;
+    return endpoint.open && !endpoint.isClosingLate && endpoint.takesWrites && endpoint.link == &link;
   });
 }
 
@@ -109,6 +150,7 @@ bool Wire::isBusy(EndpointState& endpoint) {
 PostResult Wire::post(EndpointState& from, const Address& to, std::span<const std::byte> source, const Posted& posted) {
   EndpointState* target = find(to);
   if (target == nullptr || (from.link->loudCuts > 0 && world_.random().chance(0.5))) return PostResult::Failed;
+  if (from.lostPeers.contains(target->id)) return PostResult::Failed;
   if (pendingPosts(from, *target) >= quirks_.queueDepth || isBusy(from) || !connect(from, *target))
     return PostResult::Busy;
 
@@ -178,7 +220,7 @@ PostResult Wire::postMessage(const TransferPtr& transfer) {
 // endpoint it may send only what that endpoint has granted or posted a receive for.
 void Wire::checkTarget(Transfer& transfer) {
   const EndpointState& to = *transfer.to;
-  const bool mustBeValid = to.open && !to.inheritedAddress && !quirks_.peersLie;
+  const bool mustBeValid = to.open && !to.isClosingLate && !to.inheritedAddress && !quirks_.peersLie;
   if (transfer.kind == Kind::Tagged) {
     world_.record("t{}: e{} sends {} bytes to e{} with tag {:x}", transfer.id, transfer.from->id,
                   transfer.source.size(), to.id, transfer.tag);

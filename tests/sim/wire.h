@@ -47,6 +47,11 @@ class Wire {
 
   EndpointState& open(Domain& domain, Link& link, std::span<const fabric::Address> retired);
   void close(EndpointState& endpoint);
+  // Closes it, now or as late as the traits allow.
+  void destroy(EndpointState& endpoint);
+  // See fabric::Domain::holds. With `release`, the endpoints that hold some of them close.
+  bool holds(const Domain& domain, std::span<const std::byte> bytes, bool release);
+  void closeLateOnes(const Domain& domain);
   void closeAll(size_t host);
   [[nodiscard]] size_t openEndpoints(size_t host) const { return openEndpoints_[host]; }
   [[nodiscard]] bool anyTakesWrites(const Link& link) const;
@@ -195,6 +200,7 @@ class Wire {
   std::map<std::pair<const Link*, const Link*>, Time> slowedUntil_;
   std::list<TransferPtr> transfers_;
   std::vector<ReadPtr> reads_;
+  std::vector<EndpointState*> closingLate_;
   std::set<std::pair<size_t, uint64_t>> tagsSent_;  // with the host that they were for
   size_t readsPosted_ = 0;
   size_t launched_ = 0;

@@ -5,6 +5,7 @@
 #include "base/environment.h"
 #include "ofi/completion_queue.h"
 #include "ofi/defaults.h"
+#include "ofi/efa_settings.h"
 #include "ofi/load_guards.h"
 #include "ofi/provider.h"
 #include "ofi/ranking.h"
@@ -75,6 +76,7 @@ std::string suggested(const char* variable, const std::string& devices, const ba
   for (const auto& [name, value] : given) setenv(name.c_str(), value.c_str(), 1);
   ofi::EnvironmentDefaults defaults;
   ofi::suggestDefaults(defaults, devices);
+  static_cast<void>(ofi::adjustEfaSettings(defaults, {FI_VERSION(1, 22)}));
   std::string found(base::lookUp(base::currentEnvironment(), variable));
   for (const auto& [name, value] : given) unsetenv(name.c_str());
   return found;

@@ -48,6 +48,8 @@ class InLanes {
   void fenceAll();
   // Our NICs on which a lane has ever been open.
   [[nodiscard]] fabric::NicSet nicsUsed() const { return nicsUsed_; }
+  // See fabric::Domain::holds. Where endpoints close late, a fence stops only remote writes at once.
+  [[nodiscard]] bool holds(std::span<const std::byte> bytes) const { return device_.setup.domain->holds(bytes); }
   // See fabric::Domain::catchUp.
   void catchUp();
 

@@ -29,6 +29,7 @@ bool ControlPath::post(Packet& packet, Time now) {
   const fabric::PostResult result = tx_->endpoint->send(peerAddr_, packet.buffer(), packet);
   if (result == fabric::PostResult::Busy || result == fabric::PostResult::Failed) {
     backoff_.noteFailure(now);
+    if (result == fabric::PostResult::Failed && tx_->hasTakenAPacket) tx_->hasLostAPeer = true;
     if (!tx_->refusingSince) tx_->refusingSince = now;
     return false;
   }

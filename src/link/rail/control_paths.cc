@@ -64,7 +64,8 @@ Result<void> ControlPaths::openShared(size_t rail) {
 
 Result<void> ControlPaths::openOwn(ControlPath& path, size_t rail) {
   path.close();
-  TxEndpoint own{WEFT_TRY(device_.endpoints.openInControlDomain(rails_.path(rail).local))};
+  TxEndpoint own{
+      WEFT_TRY(device_.endpoints.openInControlDomain(rails_.path(rail).local, fabric::EndpointUse::Sending))};
   return open(path, rail, std::make_shared<TxEndpoint>(std::move(own)));
 }
 
@@ -75,7 +76,7 @@ Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<
 
 // Packets for a peer that is cut off can stay in a shared endpoint's send queue for good, and leave no room for other
 // peers. Only closing an endpoint empties that queue, and peers know the control endpoint's address. So a new endpoint
-// takes over its sending.
+// takes over its sending. So it does if the endpoint will not reach a peer again.
 void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
   constexpr Time kCloggedAfter = 400ms;
   if (device_.traits.queuePerPeer) return;
@@ -93,9 +94,14 @@ void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
     const Time limit = nics.proven ? kCloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
     // An endpoint that has never taken a packet is still connecting.
     const bool refusesAll = tx.hasTakenAPacket && tx.refusingSince && now - *tx.refusingSince >= limit;
-    if (refusesAll && peerIsAlive && paths_[rail].backoff().failingFor(now) > (nics.proven ? Time{} : limit)) {
-      ++endpointsReplaced_;
-      if (auto endpoint = device_.endpoints.openInControlDomain(nics.local)) control.replaceTx(std::move(*endpoint));
+    const bool isClogged =
+        refusesAll && peerIsAlive && paths_[rail].backoff().failingFor(now) > (nics.proven ? Time{} : limit);
+    const bool hasLostThisPeer = tx.hasLostAPeer && paths_[rail].tx() == &tx && paths_[rail].backoff().failures() > 0;
+    if (isClogged || (hasLostThisPeer && now - replacedAt_[rail] >= kCloggedAfter)) {
+      endpointsReplaced_ += isClogged ? 1 : 0;
+      replacedAt_[rail] = now;
+      auto endpoint = device_.endpoints.openInControlDomain(nics.local, fabric::EndpointUse::Sending);
+      if (endpoint) control.replaceTx(std::move(*endpoint));
     }
     if (paths_[rail].tx() != control.tx().get()) static_cast<void>(openShared(rail));  // or else at the next tick
   }

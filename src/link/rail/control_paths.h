@@ -47,6 +47,7 @@ class ControlPaths {
   RailTable& rails_;
   std::array<ControlPath, kMaxRails> paths_;
   std::array<Time, kMaxRails> openedAt_{};
+  std::array<Time, kMaxRails> replacedAt_{};  // when this peer last had the sending endpoint of the rail replaced
   std::array<uint8_t, kMaxRails> abandoned_{};
   int64_t endpointsReplaced_ = 0;
   bool peerIsShort_ = false;

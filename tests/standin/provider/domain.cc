@@ -38,6 +38,20 @@ int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* /*con
   return 0;
 }
 
+// No event ever comes.
+int openEventQueue(fid_fabric* /*fabric*/, fi_eq_attr* /*attributes*/, fid_eq** made, void* /*context*/) {
+  static fi_ops calls = objectCalls([](fid* /*handle*/) { return 0; });
+  static fi_ops_eq queueCalls = [] {
+    fi_ops_eq table{};
+    table.size = sizeof table;
+    table.readerr = [](fid_eq*, fi_eq_err_entry*, uint64_t) -> ssize_t { return -FI_EAGAIN; };
+    return table;
+  }();
+  static fid_eq queue{{FI_CLASS_EQ, nullptr, &calls}, &queueCalls};
+  *made = &queue;
+  return 0;
+}
+
 int closeFabric(fid* handle) {
   delete &as<Fabric>(handle);
   return 0;
@@ -73,6 +87,7 @@ int openFabric(fi_fabric_attr* attributes, fid_fabric** made, void* context) {
     fi_ops_fabric table{};
     table.size = sizeof table;
     table.domain = openDomain;
+    table.eq_open = openEventQueue;
     return table;
   }();
   for (const Personality& personality : personalities()) {

@@ -55,6 +55,7 @@ int bindEndpoint(fid* handle, fid* target, uint64_t flags) {
   auto& endpoint = as<Endpoint>(handle);
   const Call call(endpoint.domain);
   demand(!endpoint.enabled, "endpoint state", "bound after fi_enable");
+  if (target->fclass == FI_CLASS_EQ) return 0;
   if (target->fclass == FI_CLASS_AV) {
     endpoint.av = &as<AddressVector>(target);
     demand(endpoint.av->domain == &endpoint.domain && endpoint.av->endpoint == nullptr, "endpoint state",

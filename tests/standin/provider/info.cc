@@ -138,7 +138,7 @@ int getInfo(uint32_t /*version*/, const char* /*node*/, const char* /*service*/,
 // NOLINTNEXTLINE(readability-identifier-naming): libfabric looks for this name
 extern "C" __attribute__((visibility("default"))) fi_provider* fi_prov_ini() {
   using namespace weft::standin;
-  constexpr uint32_t kAboveAnyRelease = FI_VERSION(99, 0);
+  constexpr uint32_t kAboveAnyRelease = FI_VERSION(9900, 0);  // a provider of libfabric 1.22 has the version 122
   static fi_provider provider{kAboveAnyRelease, kAboveAnyRelease, {}, nullptr, getInfo, openFabric, nullptr};
   const std::vector<Personality> all = personalities();
   if (all.empty()) return nullptr;

@@ -176,7 +176,7 @@ Place describe(const Endpoint& endpoint, const void* data, size_t bytes, void* d
   auto* registration = static_cast<Registration*>(descriptor);
   const Place place{static_cast<std::byte*>(const_cast<void*>(data)), bytes, registration};
   if (registration == nullptr) {
-    demand(!domain.has(FI_MR_LOCAL), "descriptors", "a post has none");
+    demand(!domain.has(FI_MR_LOCAL) || bytes == 0, "descriptors", "a post has none");
     return reach(endpoint, place);
   }
   demand(domain.registrations.contains(registration), "descriptors", "this one is closed, or of another domain");

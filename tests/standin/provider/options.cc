@@ -1,6 +1,8 @@
-// fi_setopt and fi_getopt. Old headers lack most options, and so does a stand-in that is built with them.
+// fi_cancel, fi_setopt and fi_getopt. Old headers lack most options, and so does a stand-in that is built with them.
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext.h>
+
+#include <algorithm>
 
 #include "standin/provider/cxi_release.h"
 #include "standin/provider/domain.h"
@@ -65,10 +67,21 @@ int getOption(fid* handle, int level, int option, [[maybe_unused]] void* space, 
   return -FI_ENOPROTOOPT;
 }
 
+// This ends only a receive that no message has met yet.
+ssize_t cancelReceive(fid* handle, void* context) {
+  auto& endpoint = as<Endpoint>(handle);
+  const Call call(endpoint.domain);
+  const auto found = std::ranges::find(endpoint.receives, context, &Receive::context);
+  if (found == endpoint.receives.end()) return 0;
+  endpoint.complete(found->space, {{context, FI_RECV, 0, nullptr, 0}, FI_ECANCELED, &endpoint.receiveDepth});
+  endpoint.receives.erase(found);
+  return 0;
+}
+
 }  // namespace
 
 fi_ops_ep* optionCalls() {
-  static fi_ops_ep calls{sizeof calls, nullptr, getOption, setOption, nullptr, nullptr, nullptr, nullptr};
+  static fi_ops_ep calls{sizeof calls, cancelReceive, getOption, setOption, nullptr, nullptr, nullptr, nullptr};
   return &calls;
 }
 

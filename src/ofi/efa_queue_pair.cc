@@ -1,0 +1,96 @@
+#include "ofi/efa_queue_pair.h"
+
+#include <rdma/fi_endpoint.h>
+
+#include <algorithm>
+
+#include "base/try.h"
+#include "ofi/region.h"
+
+namespace weft::ofi {
+namespace {
+
+// efa pins a packet buffer for each place in an endpoint's queues, which by default comes to over 100 MiB.
+constexpr size_t kEfaPacketBytes = size_t{9} * 1024;
+
+constexpr QueueSizes queueSizesFor(fabric::EndpointUse use, bool hasWrites) {
+  if (use == fabric::EndpointUse::Sending) return {.transmit = 512, .receive = 256};
+  if (use == fabric::EndpointUse::Control) return {.transmit = 512, .receive = 1024};
+  // On older NICs the immediate data of each write uses up a receive buffer.
+  return {.transmit = 256, .receive = hasWrites ? 1024U : 512U};
+}
+
+constexpr QueueSizes kLargestSizes = queueSizesFor(fabric::EndpointUse::Control, true);
+static_assert(kLargestSizes.transmit + kLargestSizes.receive == kMostEfaPackets);
+
+}  // namespace
+
+Result<std::unique_ptr<EfaQueuePair>> EfaQueuePair::open(CompletionQueue& nicQueue, const ProviderInfo& provider,
+                                                         BoundRegions& boundRegions, size_t nic,
+                                                         fabric::EndpointUse use) {
+  const QueueSizes sizes = queueSizesFor(use, provider.traits.hasWrites);
+  const size_t unreadWrites = use == fabric::EndpointUse::Receiving ? provider.traits.maxUnreadWrites : 0;
+  auto pair = std::make_unique<EfaQueuePair>(provider);
+  pair->queue_ = WEFT_TRY(nicQueue.openForOneEndpoint(std::max(unreadWrites + kMostEfaPackets, 4 * kMostEfaPackets)));
+  // An address is never given out twice, since it has a random key in it.
+  pair->endpoint_ = WEFT_TRY(openRdmEndpoint(*pair->queue_, provider, boundRegions, nic, {}, sizes));
+  // Older releases pin the buffers for sending only at the first send, and if that fails they say FI_EAGAIN for ever.
+  if (!canLock(nicQueue.domain(), sizes.transmit * kEfaPacketBytes)) {
+    return failure(callFailed("pinning its buffers", ENOMEM));
+  }
+  pair->pingReceive_.isDue = use != fabric::EndpointUse::Control;
+  nicQueue.addProgressHook(*pair);
+  return pair;
+}
+
+// A context that is free still describes its last post.
+bool EfaQueuePair::hasWrittenTo(fi_addr_t peer) const {
+  const auto wasWriteToIt = [&](const OpContext& context) {
+    return context.kind == PostKind::Write && context.peer == peer && context.owner == nullptr && context.error == 0;
+  };
+  return (peer < written_.size() && written_[peer]) || std::ranges::any_of(queue_->contexts(), wasWriteToIt);
+}
+
+// That includes the addresses that efa has inserted by itself. It numbers all in the order of their insertion, so one
+// more address shows how many there are. The newest must go first; see EfaRelease::removesWrongAddress.
+void EfaQueuePair::forgetPeers() {
+  constexpr size_t kQueuePairNumberAt = 16;
+  fabric::Address unused = endpoint_->address();
+  unused.bytes[kQueuePairNumberAt] = unused.bytes[kQueuePairNumberAt + 1] = std::byte{0xff};
+  alignas(uint64_t) const auto bytes = unused.bytes;
+  fi_addr_t newest = FI_ADDR_NOTAVAIL;
+  if (fi_av_insert(endpoint_->addressVector(), bytes.data(), 1, &newest, 0, nullptr) != 1) return;
+  for (fi_addr_t entry = newest + 1; entry-- > 0;) fi_av_remove(endpoint_->addressVector(), &entry, 1, 0);
+}
+
+fabric::PostResult EfaQueuePair::ping(fi_addr_t peer) {
+  const auto submit = [&](OpContext* context) {
+    context->peer = peer;
+    return fi_send(endpoint_->handle(), nullptr, 0, nullptr, peer, context);
+  };
+  return post(PostKind::Internal, {}, [&] { return queue_->post(pingOwner_, ping_, submit, CompleteBy::Queue); });
+}
+
+// Otherwise efa would keep each ping as an unexpected message.
+void EfaQueuePair::receivePing() {
+  const auto submit = [&](OpContext* context) {
+    return fi_recv(endpoint_->handle(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, context);
+  };
+  const auto make = [&] { return queue_->postReceive(pingOwner_, pingReceive_, 0, submit, CompleteBy::Queue); };
+  pingReceive_.isDue = post(PostKind::Internal, {}, make) == fabric::PostResult::Busy;
+}
+
+void EfaQueuePair::progress() {
+  if (pingReceive_.isDue) receivePing();
+  queue_->runHooks();
+  queue_->drain();
+}
+
+// A read can return nothing while immediate data is still queued, if the entries in front of that were efa's own. But
+// it has then consumed at least one of those.
+void EfaQueuePair::catchUp() {
+  for (size_t emptyReads = 0; takesWrites_ && emptyReads < kMostEfaPackets; ++emptyReads) queue_->drain();
+  queue_->drain();
+}
+
+}  // namespace weft::ofi

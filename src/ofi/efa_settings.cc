@@ -1,0 +1,76 @@
+#include "ofi/efa_settings.h"
+
+#include <cstdlib>
+
+#include "base/environment.h"
+#include "base/text.h"
+#include "ofi/options.h"
+
+namespace weft::ofi {
+namespace {
+
+Switch parseSwitch(std::string_view text) {
+  const std::string value = base::lowercase(text);
+  if (value == "1" || value == "on" || value == "yes" || value == "true") return Switch::On;
+  return value == "0" || value == "off" || value == "no" || value == "false" ? Switch::Off : Switch::Invalid;
+}
+
+bool isBelow(const char* variable, long least) {
+  const char* text = std::getenv(variable);
+  return text != nullptr && std::strtol(text, nullptr, 0) < least;
+}
+
+}  // namespace
+
+Switch readSwitch(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? parseSwitch(text) : Switch::Unset;
+}
+
+std::vector<std::string> adjustEfaSettings(EnvironmentDefaults& defaults, EfaRelease release) {
+  std::vector<std::string> warnings;
+  const auto hideIf = [&](bool isFatal, const char* variable, std::string_view reason) {
+    if (!isFatal) return;
+    warnings.push_back(base::format("ignoring {}, on which libfabric would abort the process: {}", variable, reason));
+    defaults.hide(variable);
+  };
+  for (const char* variable : {"FI_EFA_MTU_SIZE", "FI_EFA_TX_IOV_LIMIT", "FI_EFA_RX_IOV_LIMIT"}) {
+    hideIf(std::getenv(variable) != nullptr, variable, "it is no longer supported");
+  }
+  hideIf(isBelow("FI_EFA_TX_MIN_CREDITS", 1), "FI_EFA_TX_MIN_CREDITS", "it must be above 0");
+  const char* interfaces = std::getenv("FI_EFA_IFACE");
+  hideIf(interfaces != nullptr && *interfaces == '\0', "FI_EFA_IFACE", "it is empty");
+  hideIf(release.abortsOnEarlyMessages() && isBelow("FI_EFA_RECVWIN_SIZE", 4096), "FI_EFA_RECVWIN_SIZE",
+         "messages can arrive further out of order than that");
+
+  // Without fork safety, efa aborts at the first fork on kernels before 5.13. With it, it aborts on huge pages.
+  const bool wantsForkSafety = readSwitch("FI_EFA_FORK_SAFE") == Switch::On ||
+                               std::getenv("RDMAV_FORK_SAFE") != nullptr || std::getenv("IBV_FORK_SAFE") != nullptr;
+  hideIf(wantsForkSafety && readSwitch("FI_EFA_USE_HUGE_PAGE") == Switch::On, "FI_EFA_USE_HUGE_PAGE",
+         "huge pages cannot be made safe for fork");
+  if (readSwitch("FI_EFA_USE_HUGE_PAGE") != Switch::On) defaults.suggest("FI_EFA_FORK_SAFE", "1");
+
+  // This change has to last, since efa reads the variable again and again.
+  if (readSwitch(kUseDeviceRdma) == Switch::Invalid) {
+    const std::string given = std::getenv(kUseDeviceRdma);
+    const Switch meant = parseSwitch(base::trim(given));
+    if (meant == Switch::Invalid) {
+      warnings.push_back(base::format("ignoring {}={}, which must be 0 or 1", kUseDeviceRdma, base::printable(given)));
+    }
+    base::setVariable(kUseDeviceRdma, meant == Switch::Invalid ? std::nullopt : std::optional(base::trim(given)));
+  }
+
+  if (!kHasEfaOptions) defaults.suggest("FI_EFA_ENABLE_SHM_TRANSFER", "0");  // see setOptions
+  suggestEfaThresholds(defaults, release);
+  return warnings;
+}
+
+void suggestEfaThresholds(EnvironmentDefaults& defaults, EfaRelease release) {
+  if (!release.mishandlesLongMessages()) return;
+  for (const char* variable : {"FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "FI_EFA_INTER_MIN_READ_WRITE_SIZE"}) {
+    defaults.hide(variable);
+    defaults.suggest(variable, std::to_string(EfaRelease::kOnePacketBytes + 1).c_str());
+  }
+}
+
+}  // namespace weft::ofi
