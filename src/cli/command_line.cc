@@ -165,12 +165,36 @@ void addBenchOptions(CLI::App& app, BenchOptions& options) {
   addLaunchOptions(app, options.launch, "The longest wait for a rank or a message");
 }
 
+void readExpectedNics(std::string text, Expectations& expected) {
+  std::ranges::replace(text, ' ', ',');
+  const std::vector<std::string_view> names = base::split(text, ',');
+  if (names.empty()) throw CLI::ValidationError("--expect-nics", "give a number, or names such as eth0,eth1");
+  if (const auto count = parseUnsigned(names.front()); count && names.size() == 1) {
+    expected.nicCount = *count;
+  } else {
+    expected.nicNames.assign(names.begin(), names.end());
+  }
+}
+
+Result<double> parseGbit(const std::string& text) {
+  char* end = nullptr;
+  const double gbit = std::strtod(text.c_str(), &end);
+  if (*end == '\0' && gbit > 0 && gbit <= kMaxCount) return gbit;
+  return fail(Status::InvalidArgument, "'{}' is not a number of Gbit/s above 0, such as 350 or 0.5", text);
+}
+
 void addCheckOptions(CLI::App& app, CheckOptions& options) {
   addSeconds(app, "--time", options.time, 0.001, "How long to time each direction of each trial");
   addSeconds(app, "--patience", options.patience, 0.1, "How long a link may carry nothing before it counts as dead");
   addCount(app, "--slow-below", options.slowBelowPercent, 0, 100, "A NIC is slow below this share of the usual rate")
       ->type_name("PERCENT")
       ->default_str(std::to_string(options.slowBelowPercent));
+  app.add_option_function<std::string>(
+         "--expect-nics", [&options](const std::string& text) { readExpectedNics(text, options.expected); },
+         "How many NICs each host must have, or their names")
+      ->type_name("N|LIST");
+  addParsed(app, "--min-gbit", options.expected.leastGbit, parseGbit, "A NIC is slow below this many Gbit/s")
+      ->type_name("RATE");
   app.add_flag("--host-memory", options.hostMemory, kHostMemoryHelp);
   app.add_flag("-v,--verbose", options.verbose, "Show the plugin's log");
   addLaunchOptions(app, options.launch, "The longest wait for the ranks to turn up");

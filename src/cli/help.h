@@ -33,13 +33,14 @@ inline constexpr CommandHelp kBenchHelp{"bench", "Measure latency and bandwidth,
   weft bench --rank 0 --ranks 2 --coordinator a:7400   by hand: this on host a,
   weft bench --rank 1 --ranks 2 --coordinator a:7400   and this on host b)"};
 
-inline constexpr CommandHelp kCheckHelp{"check", "Find the dead and the slow NICs among many hosts", R"(Examples:
+inline constexpr CommandHelp kCheckHelp{"check", "Find the bad NICs and hosts before a job", R"(Examples:
   srun -N 64 --ntasks-per-node 1 weft check            before a big job
-  mpirun -H a,b,c,d weft check --json
+  mpirun -H a,b,c,d weft check --expect-nics 8 --min-gbit 350 --json
   weft check --rank 0 --ranks 2 --coordinator a:7400   by hand: this on host a,
   weft check --rank 1 --ranks 2 --coordinator a:7400   and this on host b
 
-Start one rank per host. Rank 0 prints the table, and exits with 1 if there is a fault.)"};
+Start one rank per host. Rank 0 prints the table. It exits with 3 if a job would only be slower, and with 1
+if a job would fail.)"};
 
 inline constexpr CommandHelp kStatsHelp{"stats", "Show the jobs and aggregators on this host, per peer and rail",
                                         R"(Examples:

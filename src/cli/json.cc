@@ -64,6 +64,7 @@ Json describe(const CheckReport::Nic& nic) {
   return {{"name", orNull(nic.name)},
           {"status", nic.status},
           {"bandwidth_gbit_s", orNull(nic.gbit)},
+          {"loss_percent", orNull(nic.lossPercent)},
           {"memory", nic.memory ? describe(*nic.memory) : Json()}};
 }
 
@@ -273,9 +274,15 @@ std::string toJson(const CheckReport& report) {
                       {"rank", fault.rank},
                       {"host", orNull(report.hosts[static_cast<size_t>(fault.rank)].name)},
                       {"nic", orNull(fault.nic)},
-                      {"message", fault.message}});
+                      {"message", fault.message},
+                      {"fatal", fault.fatal}});
   }
-  return dump({{"ok", report.faults.empty()}, {"rails", report.rails}, {"hosts", hosts}, {"faults", faults}});
+  return dump({{"ok", report.faults.empty()},
+               {"verdict", report.verdict()},
+               {"links_tested", countHosts(report.hosts) > 1},
+               {"rails", report.rails},
+               {"hosts", hosts},
+               {"faults", faults}});
 }
 
 std::string toJson(const DoctorReport& report) {

@@ -18,8 +18,9 @@ int runProgram(int argc, const char* const* argv) {
     return kExitUsage;
   }
   const Result<void> result = std::visit([](const auto& options) { return run(options); }, *command);
-  if (!result) printError(result.error().message);
-  return result ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (result) return EXIT_SUCCESS;
+  printError(result.error().message);
+  return result.error().message.starts_with(kDegraded) ? kExitDegraded : EXIT_FAILURE;
 }
 
 }  // namespace

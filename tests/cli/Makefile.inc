@@ -1,4 +1,5 @@
-CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/collectives.test tests/cli/doctor.test \
+CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/check_faults.test \
+  tests/cli/collectives.test tests/cli/doctor.test \
   tests/cli/help.test tests/cli/hosts.test tests/cli/prometheus.test tests/cli/stats.test
 TESTS += $(CLI_TESTS)
 dist_check_SCRIPTS += $(CLI_TESTS)

@@ -46,6 +46,12 @@ failsWith() {
   printed "error: .*$message" err
 }
 
+exitsWith() {
+  local status=0
+  timeout 120 "${@:2}" >"$work/out.txt" 2>"$work/err.txt" || status=$?
+  ((status == $1)) || fail "exit status $status, not $1, from: ${*:2}"
+}
+
 eventually() {
   for _ in {1..600}; do
     if "$@" 2>/dev/null; then return; fi
@@ -118,14 +124,15 @@ runCases() {
   done
 }
 
-# The same for cases that mostly wait. Each runs in a script of its own.
+# The same for cases that mostly wait. Each runs in a script of its own. $CASES may hold a pattern that picks some.
 runCasesAtOnce() {
   local name pid pids=() status=0
   if (($#)); then
     runCases "$@"
     return
   fi
-  for name in $(compgen -A function case_); do
+  rm -f "$work"/*.log
+  for name in $(compgen -A function case_ | grep -P "${CASES:-}"); do
     "$0" "$name" >"$work/$name.log" 2>&1 &
     pids+=($!)
   done

@@ -102,6 +102,23 @@ TEST_CASE("Open MPI's ranks meet where mpirun is") {
   CHECK_THAT(errorIn(bare), Catch::Contains("pass --coordinator"));
 }
 
+TEST_CASE("Open MPI's rank 0 may be on the first host after mpirun's") {
+  const Environment job{{"OMPI_COMM_WORLD_RANK", "0"},
+                        {"OMPI_COMM_WORLD_SIZE", "4"},
+                        {"OMPI_MCA_orte_hnp_uri", "17.0;tcp://10.0.0.9:4000"},
+                        {"OMPI_MCA_orte_local_daemon_uri", "17.1;tcp://10.0.0.1:4000"},
+                        {"OMPI_MCA_orte_node_regex", "login,gpu[2:7-9,12]-ib@0(5)"}};
+  CHECK(memberIn(job).coordinator.hosts == Hosts{"gpu07-ib"});
+  CHECK(memberIn(with({{"OMPI_COMM_WORLD_RANK", "1"}}, job)).coordinator.hosts == Hosts{"10.0.0.9", "gpu07-ib"});
+  CHECK_THAT(errorIn(with({{"OMPI_MCA_orte_local_daemon_uri", "17.2;tcp://10.0.0.2:4000"}}, job)),
+             Catch::Contains("pass --coordinator"));
+  CHECK(secondOpenMpiHost("node[1:2],[2:10].77.0.2,[2:10].77.0.1@0(3)") == "10.77.0.2");
+  CHECK(secondOpenMpiHost("node[3:9-12]@0(4)") == "node010");
+  CHECK(secondOpenMpiHost("node[1:4,1-3]@0(4)") == "node1");
+  CHECK(secondOpenMpiHost("a,b,c@0(3)") == "b");
+  CHECK(secondOpenMpiHost("alone@0(1)").empty());
+}
+
 TEST_CASE("MPICH's ranks ask the launcher, but srun's need not") {
   const Environment pmi = with({{"PMI_RANK", "1"}, {"PMI_SIZE", "8"}, {"PMI_FD", "6"}}, slurmStep());
   CHECK_FALSE(memberIn(pmi).pmiDescriptor);

@@ -37,18 +37,26 @@ class Controller {
   }
 
   Result<void> run() {
-    TrialResults results(listNics(), options_.slowBelowPercent / 100.0);
-    printNote(
-        base::format("checking {} on {}", counted(results.rails().size(), "rail"), counted(hosts_.size(), "host")));
+    TrialResults results(surveyHosts(), options_.slowBelowPercent / 100.0);
+    printNote(base::format("checking {} on {}", counted(results.rails().size(), "rail"),
+                           counted(countHosts(hosts_), "host")));
+    for (size_t rail = 0; rail < results.rails().size(); ++rail) {
+      for (const auto& [rank, nic] : results.rails()[rail].nics) {
+        if (!nic.hasCarrier) results.recordBroken(rail, rank, "it has no carrier");
+      }
+    }
     for (int round = 1; runRound(results, round);) ++round;
+    tryAggregatorsFromEachHost();
 
-    const CheckReport report = buildReport(hosts_, results);
+    const CheckReport report = buildReport(hosts_, results, differences_, options_.expected);
     Result<void> printed = printLine(options_.json ? toJson(report) : tableOf(report));
+    // All ranks that fail do so with one status, since a launcher passes on only one.
+    const std::string prefix(report.verdict() == "degraded" ? kDegraded : "");
     std::map<int, std::string> faults;
-    for (const CheckReport::Fault& fault : report.faults) faults.emplace(fault.rank, fault.message);
+    for (const CheckReport::Fault& fault : report.faults) faults.emplace(fault.rank, prefix + fault.message);
     for (auto& [rank, socket] : sockets_) socket.send(kDataFrame, encoded(Task{Task::Kind::Finish, faults[rank]}));
     if (report.faults.empty()) return printed;
-    return fail(Status::RemoteError, "the check found {}", counted(report.faults.size(), "fault"));
+    return fail(Status::RemoteError, "{}the check found {}", prefix, counted(report.faults.size(), "fault"));
   }
 
  private:
@@ -75,16 +83,42 @@ class Controller {
     return replies;
   }
 
-  std::vector<Rail> listNics() {
+  std::vector<Rail> surveyHosts() {
     std::map<int, Task> tasks;
-    for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) tasks[rank] = {Task::Kind::ListNics};
+    for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) tasks[rank] = {Task::Kind::Survey};
     std::map<int, std::vector<NicInfo>> nics;
+    std::map<int, std::vector<Fact>> facts;
     for (const auto& [rank, reply] : runTasks(tasks)) {
-      hostOf(rank).name = base::printable(reply.host);
-      if (!reply.error.empty()) hostOf(rank).error = "the plugin cannot start: " + base::printable(reply.error);
+      CheckReport::Host& host = hostOf(rank);
+      host.name = base::printable(reply.host);
+      host.network = reply.network;
+      if (!reply.error.empty()) host.error = "the plugin cannot start: " + base::printable(reply.error);
+      for (const UnusableNic& nic : reply.unusable) host.unusable[nic.name] = base::printable(nic.why);
+      if (reply.usesAggregators) withAggregators_.push_back(rank);
       nics[rank].assign(reply.nics.begin(), reply.nics.end());
+      facts[rank].assign(reply.facts.begin(), reply.facts.end());
+    }
+    differences_ = findDifferences(facts);
+    for (const Difference& difference : differences_) {
+      if (difference.own.weight != Fact::Weight::Refused) continue;
+      hostOf(difference.rank).isRefused = true;
+      nics.erase(difference.rank);
     }
     return findRails(nics);
+  }
+
+  // A few hosts at a time, since each group takes some of the aggregators' memory.
+  void tryAggregatorsFromEachHost() {
+    constexpr size_t kHostsAtOnce = 32;
+    for (size_t next = 0; next < withAggregators_.size();) {
+      std::map<int, Task> tasks;
+      for (; next < withAggregators_.size() && tasks.size() < kHostsAtOnce; ++next) {
+        if (hostOf(withAggregators_[next]).takesPart()) tasks[withAggregators_[next]] = {Task::Kind::TryAggregators};
+      }
+      for (const auto& [rank, reply] : runTasks(tasks)) {
+        if (tasks.contains(rank)) hostOf(rank).aggregatorError = base::printable(reply.error);
+      }
+    }
   }
 
   // Returns whether any rail needed a trial.
@@ -127,11 +161,12 @@ class Controller {
     std::erase_if(pairs, lacksReply);
 
     tasks.clear();
+    const std::map<int, NicInfo>& nics = results.rails()[rail].nics;
     for (const auto& [first, second] : pairs) {
-      seed_ += 2;
+      seed_ += 3;
       const bool marks = !replies[first].memory.onGpu() && !replies[second].memory.onGpu();
-      tasks[first] = {Task::Kind::Run, replies[second].handle, true, seed_, marks};
-      tasks[second] = {Task::Kind::Run, replies[first].handle, false, seed_, marks};
+      tasks[first] = {Task::Kind::Run, replies[second].handle, true, seed_, marks, nics.at(second).tcpAddress};
+      tasks[second] = {Task::Kind::Run, replies[first].handle, false, seed_, marks, nics.at(first).tcpAddress};
     }
     replies = runTasks(tasks);
     std::erase_if(pairs, lacksReply);
@@ -145,8 +180,13 @@ class Controller {
   // If both ends failed, "wrong data" is the cause: the end that finds it stops, and the other end then times out.
   static Trial trialOf(RankPair ranks, const Reply& first, const Reply& second) {
     const bool secondKnowsMore = first.error.empty() || second.error.starts_with("wrong data");
-    return {ranks, static_cast<double>(std::min(first.bitsPerSecond, second.bitsPerSecond)) / 1e9,
-            base::printable(secondKnowsMore ? second.error : first.error)};
+    const std::string error = base::printable(secondKnowsMore ? second.error : first.error);
+    // A symptom at one end alone may only be the echo of a crash at the other.
+    const auto [weaker, stronger] = std::minmax(first.symptom, second.symptom);
+    Symptom symptom = weaker == Symptom::None ? weaker : stronger;
+    if (error.starts_with("wrong data")) symptom = Symptom::WrongData;
+    return {ranks, static_cast<double>(std::min(first.bitsPerSecond, second.bitsPerSecond)) / 1e9, error, symptom,
+            std::max(first.lossPpm, second.lossPpm) / 1e6};
   }
 
   static std::string progressOf(size_t pairs, const std::vector<Trial>& trials) {
@@ -167,6 +207,8 @@ class Controller {
   std::vector<CheckReport::Host> hosts_;
   std::map<int, MessageSocket> sockets_;  // by rank
   Agent ownAgent_;
+  std::vector<Difference> differences_;
+  std::vector<int> withAggregators_;  // ranks
   uint64_t seed_ = 0;
   bool mayStartGpu_ = !options_.hostMemory && Gpu::libraryIsInstalled();
 };
@@ -174,6 +216,7 @@ class Controller {
 }  // namespace
 
 Result<void> run(const CheckOptions& options) {
+  applyNcclConfiguration();
   raiseDescriptorLimit();
   return launchWithSockets(options.launch, MissingRanks::AreLeftOut, [&](JobSockets job) {
     if (job.rank == 0) return Controller(std::move(job), options).run();

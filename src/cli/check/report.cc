@@ -1,6 +1,7 @@
 #include "cli/check/report.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "cli/console.h"
@@ -9,83 +10,13 @@
 namespace weft::cli {
 namespace {
 
-class ReportBuilder {
- public:
-  explicit ReportBuilder(CheckReport& report) : report_(report) {}
-
-  void addRail(const TrialResults& results, size_t index) {
-    const Rail& rail = results.rails()[index];
-    const std::map<int, NicResult> nicResults = results.nicResults(index);
-    const auto working = std::count_if(report_.hosts.begin(), report_.hosts.end(),
-                                       [](const CheckReport::Host& host) { return host.error.empty(); });
-    report_.rails.push_back(rail.name);
-    for (int rank = 0; std::cmp_less(rank, report_.hosts.size()); ++rank) {
-      CheckReport::Host& host = report_.hosts[static_cast<size_t>(rank)];
-      if (rail.nics.contains(rank)) {
-        host.nics.push_back(describeNic(rank, rail.nics.at(rank).name, nicResults.at(rank)));
-      } else if (host.error.empty() && std::cmp_greater_equal(2 * rail.nics.size(), working)) {
-        host.nics.push_back({"", "missing"});
-        addFault(
-            "missing", rank, rail.name,
-            "is missing: it is down, has no address, or is slower than the host's others. Run `weft doctor` there");
-      } else {
-        host.nics.push_back({"", "none"});
-      }
-    }
-    addMemory(results.memory(index));
-    for (const Trial& trial : results.unexplainedFailures(index)) {
-      const auto [rank, partner] = trial.ranks;
-      addFault("path", rank, rail.nics.at(rank).name,
-               base::format("failed with {} {}, though both passed other trials: {}", report_.labelOf(partner),
-                            rail.nics.at(partner).name, trial.error));
-    }
-  }
-
- private:
-  // A job runs at the pace of the one host that must stage its data.
-  void addMemory(const std::map<int, MemoryUse>& byRank) {
-    const bool anyOnGpu = std::ranges::any_of(byRank, [](const auto& entry) { return entry.second.onGpu(); });
-    for (const auto& [rank, memory] : byRank) {
-      CheckReport::Nic& nic = report_.hosts[static_cast<size_t>(rank)].nics.back();
-      nic.memory = memory;
-      if (!anyOnGpu || memory.onGpu()) continue;
-      addFault("gpudirect", rank, nic.name,
-               "lacks the GPUDirect that others on its rail have: it used " + memory.text());
-    }
-  }
-
-  CheckReport::Nic describeNic(int rank, const std::string& name, const NicResult& result) {
-    const std::string_view caveat = result.certain ? "" : ". It met no good partner, so the fault may lie elsewhere";
-    switch (result.health) {
-      case Health::Good:
-        return {name, "ok", result.gbit};
-      case Health::Slow:
-        addFault("slow", rank, name,
-                 base::format("is slow: {} Gbit/s, where {} is usual{}", formatFigure(result.gbit),
-                              formatFigure(result.usualGbit), caveat));
-        return {name, "slow", result.gbit};
-      case Health::Dead:
-        addFault("dead", rank, name, base::format("is dead: {}{}", result.error, caveat));
-        return {name, "dead"};
-      default:
-        return {name, "untested"};
-    }
-  }
-
-  void addFault(std::string_view kind, int rank, const std::string& nic, std::string_view problem) {
-    report_.faults.push_back({kind, rank, nic, base::format("{} {} {}", report_.labelOf(rank), nic, problem)});
-  }
-
-  CheckReport& report_;
-};
-
 // Colour is added after padding, since its codes take no room.
 std::string cellOf(const CheckReport::Nic& nic, size_t width) {
   std::string text = nic.status == "none" ? "-" : std::string(nic.status);
   if (nic.gbit) text = (nic.status == "ok" ? "" : text + " ") + formatFigure(*nic.gbit);
   text = base::format("  {:>{}}", text, width);
   if (nic.status == "ok" || nic.status == "none") return text;
-  return styled(text, nic.status == "slow" || nic.status == "untested" ? Style::Yellow : Style::Red);
+  return styled(text, nic.gbit || nic.status == "untested" ? Style::Yellow : Style::Red);
 }
 
 std::vector<std::string> describeMemory(const CheckReport& report) {
@@ -110,15 +41,17 @@ std::string CheckReport::labelOf(int rank) const {
   return namesakes > 1 ? base::format("{} (rank {})", name, rank) : name;
 }
 
-CheckReport buildReport(std::vector<CheckReport::Host> hosts, const TrialResults& results) {
-  CheckReport report{std::move(hosts)};
-  for (int rank = 0; std::cmp_less(rank, report.hosts.size()); ++rank) {
-    const std::string& error = report.hosts[static_cast<size_t>(rank)].error;
-    if (error.empty()) continue;
-    report.faults.push_back({"host", rank, "", base::format("{} is out: {}", report.labelOf(rank), error)});
+std::string_view CheckReport::verdict() const {
+  if (faults.empty()) return "ok";
+  return std::ranges::any_of(faults, &Fault::fatal) ? "unusable" : "degraded";
+}
+
+size_t countHosts(const std::vector<CheckReport::Host>& hosts) {
+  std::multiset<std::string> networks;
+  for (const CheckReport::Host& host : hosts) {
+    if (host.network.empty() || !networks.contains(host.network)) networks.insert(host.network);
   }
-  for (size_t rail = 0; rail < results.rails().size(); ++rail) ReportBuilder(report).addRail(results, rail);
-  return report;
+  return networks.size();
 }
 
 std::string tableOf(const CheckReport& report) {
@@ -143,7 +76,14 @@ std::string tableOf(const CheckReport& report) {
   lines.emplace_back();
   for (std::string& line : describeMemory(report)) lines.push_back(std::move(line));
   for (const CheckReport::Fault& fault : report.faults) lines.push_back(styled("FAULT ", Style::Red) + fault.message);
-  if (report.faults.empty()) lines.push_back(styled("No faults; all data arrived intact.", Style::Green));
+  if (countHosts(report.hosts) == 1) {
+    lines.push_back(
+        styled("No link was tested, since all ranks are on one host. Start one rank on each host.", Style::Yellow));
+  } else if (report.faults.empty()) {
+    lines.push_back(styled("No faults; all data arrived intact.", Style::Green));
+  }
+  if (report.verdict() == "degraded") lines.push_back(styled("Degraded: a job can run, but slower.", Style::Yellow));
+  if (report.verdict() == "unusable") lines.push_back(styled("Unusable: a job on these hosts would fail.", Style::Red));
   return base::join(lines, "\n");
 }
 

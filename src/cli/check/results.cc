@@ -130,10 +130,19 @@ std::map<int, NicResult> TrialResults::nicResults(size_t rail) const {
     result.health = gbit < result.usualGbit * slowShare_ ? Health::Slow : Health::Good;
   }
   for (const Trial& trial : trials_[rail]) {
+    if (!trial.error.empty()) continue;
+    for (const int rank : {trial.ranks.first, trial.ranks.second})
+      all[rank].loss = std::min(all[rank].loss, trial.loss);
+  }
+  for (const Trial& trial : trials_[rail]) {
     for (const auto& [own, partner] : {trial.ranks, RankPair(trial.ranks.second, trial.ranks.first)}) {
       NicResult& result = all[own];
       if (result.health == Health::Untested) result.health = Health::Dead;
-      if (result.health == Health::Dead) result.error = trial.error;
+      if (result.health == Health::Dead && trial.symptom >= result.symptom) {
+        result.error = trial.error;
+        result.symptom = trial.symptom;
+      }
+      result.leastLossOfPartners = std::min(result.leastLossOfPartners, all[partner].loss);
       result.certain = result.certain || all[partner].health == Health::Good;
     }
   }

@@ -21,6 +21,8 @@ struct Trial {
   RankPair ranks;
   double gbit = 0;    // in the slower direction
   std::string error;  // empty if it finished
+  Symptom symptom = Symptom::None;
+  double loss = 0;  // the share of packets, in the worse direction
 };
 
 enum class Health : uint8_t { Good, Slow, Dead, Untested };
@@ -31,6 +33,9 @@ struct NicResult {
   double usualGbit = 0;  // of comparable NICs
   std::string error{};
   bool certain = false;  // that a fault is its own: it met a good partner, or did not open
+  Symptom symptom = Symptom::None;
+  double loss = 1;  // in its best trial
+  double leastLossOfPartners = 1;
 };
 
 class TrialResults {

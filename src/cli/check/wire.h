@@ -21,7 +21,8 @@ inline constexpr Seconds kGpuStartTime{30};
 struct Task {
   enum class Kind : uint8_t {
     Heartbeat,  // nothing to do; it shows that rank 0 is alive
-    ListNics,
+    Survey,
+    TryAggregators,
     Listen,  // on the NIC named in `text`
     Run,     // a trial with the listener whose handle is in `text`
     Finish,  // `text` says what is wrong with the host, if anything; this one gets no reply
@@ -35,8 +36,8 @@ struct Task {
   }
 
   static void fields(auto& self, auto& io) {
-    io(self.kind, self.text, self.leads, self.seed, self.marks, self.timeMs, self.patienceMs, self.hostMemory,
-       self.mayStartGpu);
+    io(self.kind, self.text, self.leads, self.seed, self.marks, self.partnerTcpAddress, self.timeMs, self.patienceMs,
+       self.hostMemory, self.mayStartGpu);
   }
 
   Kind kind = Kind::Heartbeat;
@@ -44,6 +45,7 @@ struct Task {
   bool leads = false;  // sends first
   uint64_t seed = 0;
   bool marks = true;  // see PassOptions
+  std::string partnerTcpAddress{};
   uint32_t timeMs = 0;
   uint32_t patienceMs = 0;
   bool hostMemory = false;
@@ -52,12 +54,16 @@ struct Task {
 
 struct NicInfo {
   static void fields(auto& self, auto& io) {
-    io(self.name, self.subnet, self.speedMbps, self.filter, self.pciAddress, self.device, self.obstacleToGpu);
+    io(self.name, self.subnet, self.speedMbps, self.mtu, self.hasCarrier, self.tcpAddress, self.filter, self.pciAddress,
+       self.device, self.obstacleToGpu);
   }
 
   std::string name;
   std::string subnet;  // empty on fabrics without IP
   uint32_t speedMbps = 0;
+  uint32_t mtu = 0;  // zero if unknown
+  bool hasCarrier = true;
+  std::string tcpAddress{};  // empty unless its data goes over tcp
 
   // These are for the host's own trials.
   std::string filter{};  // the value of WEFT_NICS that admits it alone
@@ -66,19 +72,56 @@ struct NicInfo {
   std::string obstacleToGpu{};  // why there is no point in starting a GPU; empty if there is
 };
 
+struct UnusableNic {
+  static void fields(auto& self, auto& io) { io(self.name, self.why); }
+
+  std::string name;
+  std::string why;
+};
+
+// Something that should be the same on all hosts.
+struct Fact {
+  // What comes of a difference.
+  enum class Weight : uint8_t {
+    Minor,    // a job can run
+    Fatal,    // a job may fail or hang
+    Refused,  // the plugin does not even connect
+  };
+
+  static void fields(auto& self, auto& io) { io(self.name, self.value, self.weight, self.isVersion); }
+
+  std::string name;
+  std::string value;
+  Weight weight = Weight::Minor;
+  bool isVersion = false;
+};
+
+// How a trial failed. A later one says more than an earlier one.
+enum class Symptom : uint8_t { None, OnlySmall, NoConnection, Firewall, WrongData };
+
 struct Reply {
   static constexpr size_t kMaxNics = 128;
+  static constexpr size_t kMaxFacts = 16;
 
   static void fields(auto& self, auto& io) {
-    io(self.host, self.error, self.nics, self.handle, self.memory, self.bitsPerSecond);
+    io(self.host, self.network, self.error, self.symptom, self.nics, self.unusable, self.facts, self.usesAggregators,
+       self.handle, self.memory, self.bitsPerSecond, self.lossPpm);
   }
 
   std::string host{};
-  std::string error{};  // empty on success
+  std::string network{};  // the same for all ranks in one network namespace of one machine
+  std::string error{};    // empty on success
+  Symptom symptom = Symptom::None;
+
   base::StaticVector<NicInfo, kMaxNics> nics{};
+  base::StaticVector<UnusableNic, kMaxNics> unusable{};
+  base::StaticVector<Fact, kMaxFacts> facts{};
+  bool usesAggregators = false;
+
   std::string handle{};
   MemoryUse memory{};
   uint64_t bitsPerSecond = 0;  // as measured by this host, while it received
+  uint32_t lossPpm = 0;        // of what this host sent
 };
 
 template <class Message>

@@ -42,15 +42,20 @@ std::optional<Launcher> openMpi(const Variables& variables) {
                     firstSet(variables, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"})};
   const std::string mpirun = variables("OMPI_MCA_orte_hnp_uri");  // gone in Open MPI 5
   const std::string daemon = variables("OMPI_MCA_orte_local_daemon_uri");
-  const bool rankZeroIsElsewhere = variables(launcher.rankVariable) == "0" && !daemon.empty() && daemon != mpirun;
+  const bool isRankZero = variables(launcher.rankVariable) == "0";
+  // mpirun's own host comes first in this list. Rank 0 runs there, or else on the second, whose daemon has number 1.
+  const std::string second = secondOpenMpiHost(variables("OMPI_MCA_orte_node_regex"));
   if (variables("OMPI_COMM_WORLD_LOCAL_SIZE") == variables(launcher.sizeVariable)) {
     launcher.hosts = {kLoopback};
   } else if (const std::string master = variables("MASTER_ADDR"); !master.empty()) {
     launcher.hosts = {master};
   } else if (mpirun.empty()) {
     launcher.hosts = listOf(firstSlurmHost(firstSet(variables, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"})));
-  } else if (!rankZeroIsElsewhere) {
+  } else if (!isRankZero || daemon.empty() || daemon == mpirun) {
     launcher.hosts = hostsInOpenMpiUri(mpirun);
+    if (!isRankZero && !second.empty()) launcher.hosts.push_back(second);
+  } else if (daemon.find(".1;") != std::string::npos) {
+    launcher.hosts = listOf(second);
   }
   return launcher;
 }
@@ -176,6 +181,34 @@ std::string firstSlurmHost(std::string_view nodeList) {
     }
   }
   return host;
+}
+
+std::string secondOpenMpiHost(std::string_view regex) {
+  // An entry is a name, or PREFIX[WIDTH:RANGE,...]SUFFIX.
+  const auto takeUpTo = [&](const char* ends) {
+    const std::string_view taken = regex.substr(0, regex.find_first_of(ends));
+    regex.remove_prefix(std::min(taken.size() + 1, regex.size()));
+    return taken;
+  };
+  regex = regex.substr(0, regex.find('@'));
+  std::vector<std::string> hosts;
+  while (!regex.empty() && hosts.size() < 2) {
+    if (regex.find('[') >= regex.find(',')) {
+      hosts.emplace_back(takeUpTo(","));
+      continue;
+    }
+    const std::string_view prefix = takeUpTo("[");
+    const uint64_t width = std::min<uint64_t>(parseUnsigned(takeUpTo(":")).value_or(0), HOST_NAME_MAX);
+    const std::vector<std::string_view> ranges = base::split(takeUpTo("]"), ',');
+    const std::string_view suffix = takeUpTo(",");
+    for (const std::string_view range : ranges) {
+      const uint64_t first = parseUnsigned(range.substr(0, range.find('-'))).value_or(0);
+      const uint64_t count = range.find('-') == std::string_view::npos ? 1 : 2;
+      for (uint64_t i = 0; i < count; ++i)
+        hosts.push_back(base::format("{}{:0{}}{}", prefix, first + i, width, suffix));
+    }
+  }
+  return hosts.size() < 2 ? "" : hosts[1];
 }
 
 std::vector<std::string> hostsInOpenMpiUri(std::string_view uri) {

@@ -56,6 +56,8 @@ Result<Placement> findPlacement(const LaunchOptions& options, const Variables& v
 
 // "gpu[07-09,12],login" gives "gpu07".
 std::string firstSlurmHost(std::string_view nodeList);
+// "login,gpu[2:7-9,12]-ib@0(5)" gives "gpu07-ib". Empty if there is no second host.
+std::string secondOpenMpiHost(std::string_view regex);
 // "17.0;tcp://10.0.0.1,10.1.0.1:4000;tcp6://[fd00::1]:4001" gives its three IP addresses.
 std::vector<std::string> hostsInOpenMpiUri(std::string_view uri);
 

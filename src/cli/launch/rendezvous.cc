@@ -174,7 +174,9 @@ Result<MessageSocket> joinRankZero(JobMember& self, Seconds timeout) {
     if (socket) return socket;
     const Error& error = socket.error();
     const std::string what = base::format("rank {} cannot join rank 0 at {}", self.rank, self.coordinator.text());
-    if (error.status != Status::RemoteError) return fail(error.status, "{}: {}", what, error.message);
+    const bool isOneUnknownName = error.status == Status::InvalidArgument && hosts.size() > 1;
+    if (error.status != Status::RemoteError && !isOneUnknownName)
+      return fail(error.status, "{}: {}", what, error.message);
     if (waited.elapsed() > timeout) {
       return fail(error.status, "{} within {} s (--timeout): {}; check that it runs, or pass another --coordinator",
                   what, timeout.count(), error.message);

@@ -74,6 +74,7 @@ Result<std::optional<size_t>> Connection::poll(Direction& direction) {
   if (moved) {
     direction.transfers.pop_front();
     --direction.posted;
+    largestMoved_ = std::max(largestMoved_, *moved);
   }
   return moved;
 }

@@ -38,6 +38,7 @@ class Connection {
   Result<std::optional<size_t>> pollSend() { return poll(sends_); }
   Result<std::optional<size_t>> pollReceive() { return poll(receives_); }
 
+  [[nodiscard]] size_t largestMoved() const { return largestMoved_; }
   [[nodiscard]] size_t openSends() const { return sends_.transfers.size(); }
   [[nodiscard]] size_t openReceives() const { return receives_.transfers.size(); }
 
@@ -65,6 +66,7 @@ class Connection {
   NetPlugin& plugin_;
   const Memory& memory_;
   Deadline deadline_;
+  size_t largestMoved_ = 0;
   PluginObject listener_;
   Direction sends_{&NetPlugin::isend};
   Direction receives_{&NetPlugin::irecv};

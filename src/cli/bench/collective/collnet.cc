@@ -25,25 +25,29 @@ Result<std::unique_ptr<CollNet>> CollNet::load(const std::string& path, nccl::Lo
   return std::make_unique<CollNet>(table);
 }
 
-Result<void> CollNet::connect(RankGroup& group, int device, const Memory& memory) {
+Result<void> CollNet::join(int device, int rank, const Exchange& exchange) {
   ListenHandle own{};
   void* listener = nullptr;
   WEFT_TRY(checkCall("CollNet's listen", table_.listen(device, own.data(), &listener)));
   const PluginObject closer(listener, table_.closeListen);
 
-  std::vector<ListenHandle> handles = WEFT_TRY(exchangeHandles(group, own));
+  std::vector<ListenHandle> handles = WEFT_TRY(exchange(own));
   std::vector<void*> pointers(handles.size());
   std::transform(handles.begin(), handles.end(), pointers.begin(), [](ListenHandle& handle) { return handle.data(); });
   void* comm = nullptr;
-  WEFT_TRY(
-      checkCall("CollNet's connect", table_.connect(pointers.data(), group.size(), group.rank(), listener, &comm)));
+  WEFT_TRY(checkCall("CollNet's connect",
+                     table_.connect(pointers.data(), static_cast<int>(handles.size()), rank, listener, &comm)));
   if (comm == nullptr) return fail(Status::SystemError, "CollNet's connect returned no comm");
   comm_ = PluginObject(comm, table_.closeColl);
+  return {};
+}
 
+Result<void> CollNet::connect(RankGroup& group, int device, const Memory& memory) {
+  WEFT_TRY(join(device, group.rank(), [&](const ListenHandle& own) { return exchangeHandles(group, own); }));
   int supported = 0;
   WEFT_TRY(checkCall("reduceSupport", table_.reduceSupport(kFloat32, kSum, &supported)));
   if (supported == 0) return fail(Status::InvalidUsage, "its CollNet does not sum floats");
-  registration_ = WEFT_TRY(registerRegion<size_t>(table_, comm, memory));
+  registration_ = WEFT_TRY(registerRegion<size_t>(table_, comm_.get(), memory));
   onGpu_ = memory.onGpu;
   return {};
 }

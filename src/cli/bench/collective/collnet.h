@@ -18,6 +18,10 @@ class CollNet final : public Algorithm {
 
   explicit CollNet(const nccl::CollNetV8& table) : table_(table) {}
 
+  // The first part of connect(). `exchange` takes this rank's handle, and returns those of all ranks.
+  using Exchange = std::function<Result<std::vector<ListenHandle>>(const ListenHandle& own)>;
+  Result<void> join(int device, int rank, const Exchange& exchange);
+
   Result<void> connect(RankGroup& group, int device, const Memory& memory) override;
   Result<void> start(size_t slot, const Workload& workload, const Operands& operands) override;
   Result<bool> test(size_t slot) override;

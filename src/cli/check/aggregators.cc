@@ -1,0 +1,23 @@
+#include "cli/check/aggregators.h"
+
+#include "base/environment.h"
+#include "base/try.h"
+#include "cli/bench/collective/collnet.h"
+#include "cli/net/plugin_log.h"
+#include "cli/net/plugin_path.h"
+
+namespace weft::cli {
+
+Result<Reply> tryAggregators(const Task& task, nccl::Logger logger) {
+  base::setVariable("WEFT_PEER_TIMEOUT", base::format("{}", task.patience().count()));
+  const std::string path = WEFT_TRY(findOwnPlugin());
+  const std::unique_ptr<NetPlugin> plugin = WEFT_TRY(NetPlugin::load(path, logger));
+  const std::unique_ptr<CollNet> collNet = WEFT_TRY(CollNet::load(path, logger));
+  if (!collNet) return fail(Status::SystemError, "{} has no CollNet", path);
+  const Result<void> joined = collNet->join(0, 0, [](const ListenHandle& own) { return std::vector{own}; });
+  // A group that lacks only some of them goes on, with a warning.
+  const std::string warning = lastPluginWarning("collnet");
+  return Reply{.error = warning.empty() && !joined ? joined.error().message : warning};
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,13 @@
+// What a host tells rank 0 of itself before the trials.
+#pragma once
+
+#include "cli/check/wire.h"
+#include "weft/status.h"
+
+namespace weft::cli {
+
+// Its NICs, those that it has but cannot use, and what must be the same on all hosts. It starts libfabric and a GPU,
+// so it is for a child process.
+Result<Reply> surveyHost(const Task& task);
+
+}  // namespace weft::cli

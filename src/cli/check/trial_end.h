@@ -1,0 +1,29 @@
+// One host's end of a trial, in a child process. The plugin is given only the NIC under test, or it would fail over to
+// another.
+#pragma once
+
+#include <memory>
+
+#include "cli/check/wire.h"
+#include "cli/net/connection.h"
+
+namespace weft::cli {
+
+class TrialEnd {
+ public:
+  Result<Reply> listen(const Task& task, const NicInfo& nic, nccl::Logger logger);
+  Result<Reply> run(const Task& task);
+
+  // After run() has failed.
+  [[nodiscard]] Symptom symptom() const { return symptom_; }
+
+ private:
+  Result<Reply> stream(const Task& task);
+
+  std::unique_ptr<NetPlugin> plugin_;
+  Memory memory_;
+  std::unique_ptr<Connection> connection_;
+  Symptom symptom_ = Symptom::None;
+};
+
+}  // namespace weft::cli
