@@ -237,9 +237,7 @@ void Connections::progress() {
   if (now < nextEventPoll_) return;
   nextEventPoll_ = now + kEventPollInterval;
   while (readEvent()) continue;
-  forEachOpen([&](Connection& connection) {
-    if (connection.sawError || (connection.connectingTo != nullptr && tryConnect(connection) != 0)) close(connection);
-  });
+  if (now >= nextSweep_) sweep(now);
   addresses_.sweep(AddressTable::Clock::time_point(now), [this](fabric::PeerAddr peer) {
     freeDestination(peer);
     return true;
@@ -247,6 +245,17 @@ void Connections::progress() {
   if (now < nextProbe_) return;
   nextProbe_ = now + probeInterval_;
   probeAccepted();
+}
+
+// Closes broken connections, and retries those that wait for an address. With many peers it does so less often, so that
+// it takes only a small share of the polling thread's time.
+void Connections::sweep(base::Backoff::Time now) {
+  constexpr auto kPausePerConnection = 1us;
+  nextSweep_ =
+      now + kPausePerConnection * static_cast<long>(destinations_.size() * (1 + bulkConnections_) + accepted_.size());
+  forEachOpen([&](Connection& connection) {
+    if (connection.sawError || (connection.connectingTo != nullptr && tryConnect(connection) != 0)) close(connection);
+  });
 }
 
 // A host that vanishes closes nothing, and only a post finds that out. A write of no bytes needs no key, and the peer

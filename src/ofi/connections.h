@@ -113,6 +113,7 @@ class Connections {
   bool readEvent();
   void accept(fi_info& request, std::span<const std::byte> connectData);
   void freeDestination(fabric::PeerAddr peer);
+  void sweep(base::Backoff::Time now);
   void probeAccepted();
   template <class Visit>
   void forEachOpen(Visit visit);
@@ -124,6 +125,7 @@ class Connections {
   Info info_;
   size_t bulkConnections_;
   base::Backoff::Time nextEventPoll_{};
+  base::Backoff::Time nextSweep_{};
   base::Backoff::Time probeInterval_;
   base::Backoff::Time nextProbe_{};
 

@@ -25,7 +25,7 @@ OrderQuery findOrderQuery() {
 namespace {
 
 // All of these are older than the query, so a libibverbs that has the query has them.
-#define WEFT_VERBS(function) reinterpret_cast<decltype(&function)>(Library::findInVerbs(#function))
+#define WEFT_VERBS(function) reinterpret_cast<decltype(&(function))>(Library::findInVerbs(#function))
 
 template <class Object>
 using VerbsObject = std::unique_ptr<Object, int (*)(Object*)>;

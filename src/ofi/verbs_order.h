@@ -10,7 +10,7 @@
 
 #include "ofi/provider_info.h"
 
-struct ibv_qp;
+struct ibv_qp;  // NOLINT(readability-identifier-naming): rdma-core's
 
 namespace weft::ofi {
 

@@ -73,7 +73,7 @@ TEST_CASE("RDMA NICs in one subnet get a warning about ARP, until its commands h
   runShell("ip -4 address flush dev near1 && ip address add 10.9.0.2/24 dev near1");
   CHECK_THAT(warningFor("near0"), Catch::Contains("near0 (10.9.0.1) is in one subnet with near1"));
   set("arp_ignore", 1);
-  CHECK(warningFor("near0") + warningFor("near1") == "");
+  CHECK((warningFor("near0") + warningFor("near1")).empty());
   set("rp_filter", 1);  // near1 now drops ARP requests, since its replies would leave by near0
   CHECK(warningFor("near0").empty());
   set("arp_ignore", 0);
@@ -81,7 +81,7 @@ TEST_CASE("RDMA NICs in one subnet get a warning about ARP, until its commands h
   constexpr std::string_view kLead = "as root: ";
   REQUIRE(warning.find(kLead) != std::string::npos);
   runShell("PATH=$PATH:/usr/sbin:/sbin; set -e; " + warning.substr(warning.find(kLead) + kLead.size()));
-  CHECK(warningFor("near0") + warningFor("near1") == "");
+  CHECK((warningFor("near0") + warningFor("near1")).empty());
 }
 
 TEST_CASE("a lost carrier shows at once, though the kernel holds back its event", "[.][namespace]") {
