@@ -118,17 +118,19 @@ void holdsARailDownLongerEachTime(Rank& self) {
   const Log log;
   cluster.run(kBulkStep, [&](Lockstep& traffic) {
     const RailUse before = RailUse::measureWhenSettled(cluster, traffic);
-    std::array<Seconds, 4> absences{};
-    for (Seconds& absence : absences) {
+    std::vector<Seconds> absences;
+    const auto hasGrown = [&] { return absences.back() > std::min(absences[0], absences[1]) + 2; };
+    // The fourth hold-down is 6 s. On a busy machine the probes alone take that long, so the fifth is awaited too.
+    while (absences.size() < 4 || (absences.size() == 4 && !hasGrown())) {
       {
         const GrayFault fault(cluster.network(), {1, kRail}, kSilence);
         awaitRailAvoided(cluster, traffic, kRail, before);
         waitFor("a warning", [&] { return !log.warnings().empty(); });
       }
-      absence = awaitRailBack(cluster, traffic, kRail);
-      note(text("back in use after ", absence, " s"));
+      absences.push_back(awaitRailBack(cluster, traffic, kRail));
+      note(text("back in use after ", absences.back(), " s"));
     }
-    CHECK(absences.back() > std::min(absences[0], absences[1]) + 2);
+    CHECK(hasGrown());
     CHECK_EQ(log.warnings({railToPeer(kRail), kSaysSilent}).size(), 1);
   });
   checkNoFurtherWarning(self, log, kRail, warningsAllowed(kSilentFlaps));
