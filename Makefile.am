@@ -90,8 +90,9 @@ include contrib/Makefile.inc
 include tests/functional/hosts/Makefile.inc
 
 TEST_EXTENSIONS = .test
+# LeakSanitizer can misjudge where a loaded library's thread-local storage lies, and then crashes at exit.
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
-  LSAN_OPTIONS='suppressions=$(abs_top_srcdir)/tests/lsan.supp:print_suppressions=0';
+  LSAN_OPTIONS='suppressions=$(abs_top_srcdir)/tests/lsan.supp:print_suppressions=0:intercept_tls_get_addr=0';
 dist_check_DATA += tests/lsan.supp
 
 if CAN_TEST

@@ -214,7 +214,8 @@ void usesEveryRail(Rank& self, bool withAggregator) {
   for (const Traffic& rail : traffic) CHECK(rail.sent > sent / 10 && rail.received > sent / 10);
   // What aggregators are for: the data crosses a rank's links once each way.
   note(text(sent, " bytes sent"));
-  if (isRank) CHECK(sent > kCalls * kBytes && sent < kCalls * kBytes * 5 / 4);
+  if (isRank) CHECK(sent > kCalls * kBytes);
+  if (isRank) CHECK_IF_ALONE(sent < kCalls * kBytes * 5 / 4);
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ Seconds awaitUse(const Cluster& cluster, const Lockstep& traffic, const std::str
     const Seconds waited = traffic.awaitStep().at - start;
     const RailUse use = RailUse::measure(cluster, traffic, 0.25);
     if (condition(use)) return waited;
-    if (waited > kPatience / 2) fail(text("gave up waiting for ", awaited, ", at ", use));
+    if (waited > kPatience / 2) failIfAlone(text("gave up waiting for ", awaited, ", at ", use));
   }
 }
 

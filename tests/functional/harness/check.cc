@@ -55,6 +55,11 @@ void fail(std::string_view why, Place place) {
   _exit(1);
 }
 
+void failIfAlone(std::string_view why, Place place) {
+  trace(text("FAILED at ", place.file, ":", place.line, ": ", why));
+  _exit(kRunAloneStatus);
+}
+
 void checkPromise(std::string_view what, double measured, double promised, std::string_view unit, Place place) {
   note(text(what, ": ", measured, " ", unit));
   if (onSoftRoce()) return;

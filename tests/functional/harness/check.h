@@ -46,6 +46,10 @@ void note(std::string_view line);
 [[noreturn]] void skip(std::string_view why);
 inline constexpr int kSkippedStatus = 77;  // as automake expects
 [[noreturn]] void fail(std::string_view why, Place place = Place());
+// Fails a check of which rail carries what, or of how a fault is named. The other scenarios' load can spoil those, so
+// this one is run again with the machine to itself, and that run decides. Never for bytes, errors or hangs.
+[[noreturn]] void failIfAlone(std::string_view why, Place place = Place());
+inline constexpr int kRunAloneStatus = 75;
 
 template <class T>
 void checkEqual(const T& actual, const std::type_identity_t<T>& expected, const char* what, Place place = Place()) {
@@ -53,6 +57,8 @@ void checkEqual(const T& actual, const std::type_identity_t<T>& expected, const 
 }
 
 #define CHECK(condition) ((condition) ? static_cast<void>(0) : ::weft::functional::fail("not true: " #condition))
+#define CHECK_IF_ALONE(condition) \
+  ((condition) ? static_cast<void>(0) : ::weft::functional::failIfAlone("not true: " #condition))
 #define CHECK_EQ(actual, expected) ::weft::functional::checkEqual((actual), (expected), #actual)
 #define CHECK_OK(call) ::weft::functional::checkEqual((call), ::weft::nccl::Result::Success, #call)
 

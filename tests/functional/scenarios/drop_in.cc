@@ -50,7 +50,7 @@ void showsCopiesAndLatency(Rank& self) {
   circulate(loop);
 }
 
-// How many of this host's NICs carry a real part of one message, once all lanes are open.
+// How many of this host's NICs carry a real part of one message, once all lanes are open. Standbys carry some probes.
 size_t nicsUsedFor(Rank& self, const Network& network, size_t bytes, int device = 0) {
   Comm comm = connectRanks(self, 0, 1, device);
   Transfer(comm, messagesOf({kMiB}, 4)).finish();
@@ -61,7 +61,7 @@ size_t nicsUsedFor(Rank& self, const Network& network, size_t bytes, int device 
   Transfer(comm, messagesOf({bytes})).finish();
   self.barrier();
   size_t used = 0;
-  for (size_t nic = 0; nic < before.size(); ++nic) used += count(nic) - before[nic] >= 32 * kKiB ? 1U : 0U;
+  for (size_t nic = 0; nic < before.size(); ++nic) used += count(nic) - before[nic] >= bytes / 6 ? 1U : 0U;
   return used;
 }
 
@@ -71,8 +71,8 @@ void cutsDevicesToTheRailCount(Rank& self) {
   const std::vector<Properties> all = allProperties(self.net());
   CHECK_EQ(all.size(), 2);
   CHECK_EQ(all[0].speed, 2 * all[1].speed);
-  CHECK_EQ(nicsUsedFor(self, network, 2 * kMiB, 0), 2);
-  CHECK_EQ(nicsUsedFor(self, network, 2 * kMiB, 1), 1);
+  CHECK_EQ(nicsUsedFor(self, network, 16 * kMiB, 0), 2);
+  CHECK_EQ(nicsUsedFor(self, network, 16 * kMiB, 1), 1);
 }
 
 // A send that is eager finishes with no receive posted.

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "efa/control.h"
 #include "functional/harness/network.h"
@@ -81,14 +82,16 @@ struct Run {
   pid_t supervisor = 0;
   int output = -1;
   Seconds start = 0;
+  bool isAlone = false;
 };
 
 struct Tally {
   int failed = 0;
   int skipped = 0;
+  std::vector<Run> toRunAlone;
 };
 
-bool wasSkipped(int waitStatus) { return WIFEXITED(waitStatus) && WEXITSTATUS(waitStatus) == kSkippedStatus; }
+bool exitedWith(int waitStatus, int code) { return WIFEXITED(waitStatus) && WEXITSTATUS(waitStatus) == code; }
 
 pid_t forkBoundToParent() {
   const pid_t child = fork();
@@ -141,7 +144,7 @@ void applySettings(const ModeSettings& settings) {
   for (pid_t rank = 0; (rank = wait(&status)) > 0;) {
     const bool killedByTest = rank != first && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     if (status == 0 || killedByTest) continue;
-    if (wasSkipped(status)) _exit(kSkippedStatus);
+    if (exitedWith(status, kSkippedStatus) || exitedWith(status, kRunAloneStatus)) _exit(WEXITSTATUS(status));
     fail(WIFSIGNALED(status) ? text("a rank died: ", strsignal(WTERMSIG(status))) : "a rank failed");
   }
   _exit(0);
@@ -174,13 +177,18 @@ const Run& collect(const std::vector<Run>& runs, const Options& options, Tally& 
   waitpid(ended.si_pid, &status, 0);
   const Run& run =
       *std::find_if(runs.rbegin(), runs.rend(), [&](const Run& other) { return other.supervisor == ended.si_pid; });
-  const bool failed = status != 0 && !wasSkipped(status);
-  const char* outcome = status == 0 ? "passed" : "SKIPPED";
+  const bool isUndecided = exitedWith(status, kRunAloneStatus) && !run.isAlone;
+  const bool failed = status != 0 && !exitedWith(status, kSkippedStatus) && !isUndecided;
+  const char* outcome = status == 0 ? "passed" : isUndecided ? "UNDECIDED (to be run alone)" : "SKIPPED";
   if (failed) outcome = WIFSIGNALED(status) ? "FAILED (hung)" : "FAILED";
   std::puts(text(outcome, " ", run.name, " on v", run.abi, " in ", now() - run.start, " s").c_str());
-  showOutput(run, failed || options.verbose);
+  showOutput(run, failed || isUndecided || options.verbose);
   std::fflush(stdout);
-  if (status != 0) ++(failed ? tally.failed : tally.skipped);
+  if (isUndecided) {
+    tally.toRunAlone.push_back(run);
+  } else if (status != 0) {
+    ++(failed ? tally.failed : tally.skipped);
+  }
   return run;
 }
 
@@ -194,11 +202,18 @@ int runAll(std::vector<Run>& runs, const Options& options) {
   Tally tally;
   int load = 0;
   for (Run& run : runs) {
+    run.isAlone = runs.size() == 1 || weightOf(run, options) == options.jobs;
     while (load + weightOf(run, options) > options.jobs) load -= weightOf(collect(runs, options, tally), options);
     start(run);
     load += weightOf(run, options);
   }
   while (load > 0) load -= weightOf(collect(runs, options, tally), options);
+  for (const Run& undecided : std::exchange(tally.toRunAlone, {})) {
+    std::vector<Run> alone{undecided};
+    alone[0].isAlone = true;
+    start(alone[0]);
+    collect(alone, options, tally);
+  }
   std::puts(text(tally.failed, " of ", runs.size(), " scenarios failed, and ", tally.skipped, " were skipped").c_str());
   if (tally.failed > 0) return 1;
   return tally.skipped > 0 ? kSkippedStatus : 0;

@@ -55,7 +55,8 @@ void checkSpread(Rank& self, const Network& network, const std::vector<int>& cap
     // On a busy machine the CPU sets the pace, not the links. Then a link may take up to half of the others' shares.
     const double most = isStrict() || fair == 0 ? fair * 1.2 + 0.02 : (1 + fair) / 2 + kHeaderShare;
     if (spread.shares[nic] < fair / 5 || spread.shares[nic] > most) {
-      fail(text(network.nics()[nic].name, " carried a share of ", spread.shares[nic], " where ", fair, " is fair"));
+      failIfAlone(
+          text(network.nics()[nic].name, " carried a share of ", spread.shares[nic], " where ", fair, " is fair"));
     }
   }
   if (isStrict()) CHECK(spread.mbits > 0.9 * total);
