@@ -26,6 +26,7 @@ class EfaEndpoint final : public fabric::Endpoint {
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
     const PeerAddr peer = WEFT_TRY(inner_.insertAddress(remote));
     peers_.insert(peer);
+    pair_->notePeer(peer);
     // efa gives the number of a removed address to another.
     noteFailures();
     if (const auto gap = gaps_.find(peer); gap != gaps_.end() && gap->second.isGone) gaps_.erase(gap);

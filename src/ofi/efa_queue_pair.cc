@@ -38,6 +38,7 @@ Result<std::unique_ptr<EfaQueuePair>> EfaQueuePair::open(CompletionQueue& nicQue
   if (!canLock(nicQueue.domain(), sizes.transmit * kEfaPacketBytes)) {
     return failure(callFailed("pinning its buffers", ENOMEM));
   }
+  pair->getsOnlyWrites_ = use == fabric::EndpointUse::Receiving && provider.writesNatively;
   pair->pingReceive_.isDue = use != fabric::EndpointUse::Control;
   nicQueue.addProgressHook(*pair);
   return pair;
@@ -89,7 +90,10 @@ void EfaQueuePair::progress() {
 // A read can return nothing while immediate data is still queued, if the entries in front of that were efa's own. But
 // it has then consumed at least one of those.
 void EfaQueuePair::catchUp() {
-  for (size_t emptyReads = 0; takesWrites_ && emptyReads < kMostEfaPackets; ++emptyReads) queue_->drain();
+  // With native writes, those are a writer's request for a handshake, one handshake each way, and its ping.
+  constexpr size_t kOwnEntriesPerWriter = 4;
+  const size_t ownEntries = std::min(kMostEfaPackets, getsOnlyWrites_ ? kOwnEntriesPerWriter * peers_ : SIZE_MAX);
+  for (size_t emptyReads = 0; takesWrites_ && emptyReads < ownEntries; ++emptyReads) queue_->drain();
   queue_->drain();
 }
 

@@ -4,6 +4,7 @@
 // its own also ends with the endpoint, so no entry turns up after a fence, and it bounds what a read can leave behind.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -46,6 +47,7 @@ class EfaQueuePair final : public ProgressHook {
   // Whether a write to the peer has succeeded. Until the peer has answered efa's handshake, none reaches the NIC.
   [[nodiscard]] bool hasWrittenTo(fi_addr_t peer) const;
   [[nodiscard]] bool hasReceivedTagged() const { return hasReceivedTagged_; }
+  void notePeer(fi_addr_t peer) { peers_ = std::max<size_t>(peers_, peer + 1); }
   void noteTakesWrites() { takesWrites_ = true; }
   [[nodiscard]] bool takesWrites() const { return takesWrites_; }
 
@@ -77,7 +79,9 @@ class EfaQueuePair final : public ProgressHook {
   EfaRelease release_;
   bool writesNatively_;
   bool takesWrites_ = false;
+  bool getsOnlyWrites_ = false;
   bool hasReceivedTagged_ = false;
+  size_t peers_ = 0;           // at least as many as it has
   std::vector<bool> written_;  // by fi_addr_t; see hasWrittenTo
   OpOwner pingOwner_;
   Ping ping_;
