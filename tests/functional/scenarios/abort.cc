@@ -1,4 +1,5 @@
 // NCCL's abort: deregister, free the buffers and close, with requests in flight.
+#include <algorithm>
 #include <cstring>
 #include <deque>
 
@@ -189,8 +190,9 @@ void abortsBesideOtherTraffic(Rank& self) {
     const Seconds start = now();
     abortAll(channels);
     // Plain efa lets go of a buffer only when the NIC has given up on the peer: once for sends, and once for receives.
-    const bool closesLate = variable("EFA_CLOSES_LATE") == "1";
-    checkPromise("aborting took", now() - start - (closesLate ? 2 * kDeviceTimeout : 0), 2);
+    const Seconds forTheNic = variable("EFA_CLOSES_LATE") == "1" ? 2 * kDeviceTimeout : 0;
+    note(text("aborting took: ", now() - start, " s"));
+    checkPromise("beyond the NIC's timeouts", std::max<Seconds>(now() - start - forTheNic, 0), 2);
     sleepFor(1.5);  // lanes that are given up later must not hold it up either
     self.tell(Controller);
   });
