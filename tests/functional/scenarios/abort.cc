@@ -181,6 +181,7 @@ void abortsBesideOtherTraffic(Rank& self) {
   if (self.index() == Controller) {
     self.hear(Aborter);
     checkUndisturbed([&] { self.hear(Aborter); });
+    self.hear(Aborter);  // which needs our stream until it has checked too
     return self.tell(Aborter);
   }
   Channels channels = openChannels(self);
@@ -196,6 +197,7 @@ void abortsBesideOtherTraffic(Rank& self) {
     sleepFor(1.5);  // lanes that are given up later must not hold it up either
     self.tell(Controller);
   });
+  self.tell(Controller);
   self.hear(Controller);
   self.tell(Peer);
   self.hear(Peer);
