@@ -140,6 +140,9 @@ Result<void> lead(cli::MessageSocket& other, const HostOptions& options, const s
       obstacle = outcomes.error().message;
       outcomes = Outcomes{{{}, {obstacle, ""}}};
     }
+    for (Outcome& outcome : *outcomes) {
+      if (!outcome.failure.empty() && whole.elapsed() > options.deadline) outcome.failure += ", as --deadline ran out";
+    }
     failures = std::ranges::all_of(*outcomes, &std::string::empty, &Outcome::failure) ? 0 : failures + 1;
     WEFT_TRY(cli::printLine(report.add(entry.step.name, *outcomes, took.elapsed(), entry.isCommand)));
   }
