@@ -181,11 +181,6 @@ const std::vector<Case> kCases{
     if (!wrong) must(fi_close(&rig.to.endpoint->fid));
     must(fi_close(&rig.to.queue->fid));
   }},
-  {"fork safety", "not asked for", [](bool wrong) {
-    setenv("FI_EFA_FORK_SAFE", wrong ? "0" : "1", 1);
-    const Rig rig("efa");
-    if (fork() == 0) _exit(0);
-  }},
   {"threading", "two in a domain", [](bool wrong) {
     const Rig rig("cxi");
     const auto poll = [&] { for (fi_cq_data_entry entry{}; fi_cq_read(rig.to.queue, &entry, 1) < 0 && wrong;) continue; };

@@ -1,4 +1,4 @@
-// Addresses that were removed are freed. tests/standin/run and tests/verbs/run start the hidden cases.
+// Addresses that were removed are freed. The run scripts of tests/efa, standin and verbs start the hidden cases.
 #include <cstdio>
 #include <thread>
 

@@ -1,4 +1,4 @@
-// What only efa and cxi do. These cases need the stand-in, and tests/standin/run starts them.
+// What only efa and cxi do. tests/efa/run and tests/standin/run start these cases.
 #include <functional>
 
 #include "unit/ofi_support.h"

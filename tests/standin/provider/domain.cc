@@ -1,6 +1,5 @@
 #include "standin/provider/domain.h"
 
-#include <pthread.h>
 #include <rdma/fi_errno.h>
 
 #include "standin/provider/endpoint.h"
@@ -20,17 +19,9 @@ int closeDomain(fid* handle) {
   return 0;
 }
 
-void forbidUnsafeForks() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    pthread_atfork([] { demand(isForkSafe(), "fork safety", "FI_EFA_FORK_SAFE was not set"); }, nullptr, nullptr);
-  });
-}
-
 int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* /*context*/) {
   const Personality& personality = as<Fabric>(fabric).personality;
   demand(personality.fabric == info->fabric_attr->name, "attributes", "the entry is of another fabric");
-  if (personality.isEfa()) forbidUnsafeForks();
   auto domain = std::make_unique<Domain>(personality, *info);
   if (info->nic != nullptr) domain->adapter = info->nic->device_attr->name;
   if (!domain->nic.start(static_cast<const Name*>(info->src_addr)->ip)) return -errno;

@@ -142,7 +142,6 @@ extern "C" __attribute__((visibility("default"))) fi_provider* fi_prov_ini() {
   static fi_provider provider{kAboveAnyRelease, kAboveAnyRelease, {}, nullptr, getInfo, openFabric, nullptr};
   const std::vector<Personality> all = personalities();
   if (all.empty()) return nullptr;
-  isForkSafe();
   provider.name = all.front().provider.data();
   if (!all.front().isEfa()) provider.version = cxiRelease().providerVersion;
   return &provider;

@@ -46,8 +46,7 @@ void Outflow::transmit(Time now) {
   if (flights_.empty()) heardAt_ = now;
   const bool stranger = !endpoint_.domain.nic.hasHeardFrom(transfers_.front().header.to);
   if (now - heardAt_ > (stranger ? kPatienceWithStrangers : kPatience)) {
-    const int error = stranger || !endpoint_.domain.personality.isEfa() ? FI_EHOSTUNREACH : FI_ECONNABORTED;
-    while (!idle()) finish(transfers_.begin(), error);
+    while (!idle()) finish(transfers_.begin(), FI_EHOSTUNREACH);
   }
   for (Flight& flight : flights_) {
     const Time retry = std::max(kFirstRetry * (1 << std::min(flight.tries, kMostDoublings)), 3 * roundTrip_);

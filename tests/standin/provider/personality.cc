@@ -80,12 +80,6 @@ std::vector<Personality> personalities() {
   return {old};
 }
 
-bool isForkSafe() {
-  static const bool safe = variable("FI_EFA_FORK_SAFE") == "1";
-  demand(!safe || variable("FI_EFA_USE_HUGE_PAGE") != "1", "fork safety", "huge pages exclude it");
-  return safe;
-}
-
 void breach(std::string_view rule, std::string_view detail) {
   std::fprintf(stderr, "stand-in: breach of %.*s: %.*s\n", static_cast<int>(rule.size()), rule.data(),
                static_cast<int>(detail.size()), detail.data());

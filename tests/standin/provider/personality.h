@@ -42,9 +42,6 @@ struct Personality {
 // Those of the machine that $STANDIN names, in the provider's order. Empty if it names none.
 std::vector<Personality> personalities();
 
-// As FI_EFA_FORK_SAFE was when this was first called, which is when libfabric starts.
-bool isForkSafe();
-
 // Ends the process with "stand-in: breach of RULE: DETAIL".
 [[noreturn]] void breach(std::string_view rule, std::string_view detail);
 inline void demand(bool kept, std::string_view rule, std::string_view detail) {
