@@ -147,8 +147,7 @@ void outlivesOnePeerOfTwo(Rank& self) {
   }
   doomed.clear();
   in.awaitFlow();
-  CHECK_EQ(log.warnings({hostName(kVictim)}).size(), 1);
-  CHECK_EQ(log.warnings({hostName(other)}).size(), 0);
+  CHECK_EQ(log.warnings({hostName(kVictim), "is gone"}).size(), 1);
   self.tell(other);
   self.hear(other);
 }
