@@ -69,6 +69,7 @@ TEST_CASE("a short poll has handed over every immediate, though the provider's r
   Bytes target(8);
   CountingOp written;
   Pair pair(Driver::Caller);
+  pair.exchange(100);  // efa writes only after a handshake, which the target must poll for
   flood(pair, source, target, written, 100);
   REQUIRE(written.successes == 100);
   pair.to.pollUntilShort();
