@@ -1,5 +1,5 @@
-// What the kernel's routes make of traffic from an interface's address. Linux routes by destination, so of two interfaces
-// in one subnet the first carries the traffic of both. Nothing here sends a packet.
+// What the kernel's routes make of traffic from an interface's address. Linux routes by destination, so of two
+// interfaces in one subnet the first carries the traffic of both. Nothing here sends a packet.
 #pragma once
 
 #include <cstdint>

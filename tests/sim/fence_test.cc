@@ -37,7 +37,7 @@ TEST_CASE("one retransmission starts no fence") {
   Simulation simulation(scenario);
   const Flow& flow = simulation.flow(0);
   REQUIRE(simulation.cluster().world.runUntil([&] { return flow.groupsReceived + 1 >= flow.groups(); }, 20s));
-  CHECK(simulation.receiver(0).longestStall() > scenario.traits.retransmitsAfter / 2);
+  CHECK(simulation.cluster().world.reached(Mark::PacketRetransmitted));
   CHECK(fencesAt(simulation.cluster(), 1) == 0);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
 }
