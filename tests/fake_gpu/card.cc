@@ -57,6 +57,18 @@ Card& card() {
 
 thread_local int captureMode = 0;
 
+void forgetUnflushed(const std::byte* begin, const std::byte* end) {
+  std::vector<Unflushed> rest;
+  for (const Unflushed& write : card().unflushed) {
+    const auto keep = [&](const std::byte* from, const std::byte* to) {
+      if (from < to) rest.push_back({from, static_cast<size_t>(to - from), write.stream});
+    };
+    keep(write.address, std::min(write.address + write.bytes, begin));
+    keep(std::max(write.address, end), write.address + write.bytes);
+  }
+  card().unflushed = std::move(rest);
+}
+
 std::byte* allocate(size_t bytes, int gpu, bool managed) {
   const std::scoped_lock lock(card().mutex);
   std::byte* address = card().addresses + card().used;
@@ -161,10 +173,13 @@ void copyIn(void* address, const void* from, size_t bytes, void* stream) {
   const std::thread::id program = allocationAt(address).program;
   const bool byProgram = program == std::this_thread::get_id();
   const bool byNic = program != std::thread::id() && !byProgram;
+  // If the same bytes land twice, the GPU sees them once the later landing is flushed.
+  const auto* const begin = static_cast<const std::byte*>(address);
+  if (!byProgram && bytes > 0 && std::memcmp(contents, from, bytes) == 0) forgetUnflushed(begin, begin + bytes);
   if (!byNic || !hasFault("drop")) std::memcpy(contents, from, bytes);
   if (byNic && bytes > 0 && hasFault("flip")) contents[bytes / 2] ^= std::byte{1};
   if (byProgram) return;
-  card().unflushed.push_back({static_cast<const std::byte*>(address), bytes, stream});
+  card().unflushed.push_back({begin, bytes, stream});
 }
 
 void copyOut(void* to, const void* address, size_t bytes, void* stream) {

@@ -141,6 +141,20 @@ void neverUsesAStandbyThatLosesBytes(Rank& self) {
   self.barrier();
 }
 
+// The first NIC's copy lands but seems lost, as on a busy host. The second NIC's copy is the one to flush.
+void flushesACopyThatMoved(Rank& self) {
+  constexpr size_t kBytes = 24;
+  setVariable("STANDIN_NICS", "2");
+  setVariable("STANDIN_GPU", "lo0:small-acks");
+  Comm comm = connectRanks(self, 1, 0);
+  Allocation allocation(comm, comm.sends() ? Placement::Host : Placement::Gpu, kSpace);
+  if (!comm.sends()) self.barrier();  // so that the message finds no grant
+  passMessage(comm, allocation, kBytes, 1);
+  if (comm.sends()) self.barrier();
+  if (!comm.sends()) CHECK(gpu().isFlushed(allocation.slice(0, 0).data, kSpace));
+  self.barrier();
+}
+
 // NCCL passes the address, since no dma-buf is advertised.
 void passesEverySizeOnAnOldCxi(Rank& self) {
   setVariable("STANDIN_RELEASE", "2.3");
@@ -171,6 +185,7 @@ void addGpuTrafficScenarios(Scenarios& scenarios) {
   add("traffic", passesEverySizeBetweenEveryKind, {"efa", Vendor::Cuda, AnyProtocol});
   if (!hasNewHeaders()) return;
   add("traffic-on-2.3", passesEverySizeOnAnOldCxi, {"cxi", Vendor::Cuda, Rdma});
+  add("moved-copy", flushesACopyThatMoved, {"cxi", Vendor::Cuda, Rdma});
   add("lossy-neighbour", neverUsesAStandbyThatLosesBytes, {"efa-direct", Vendor::Cuda, Rdma});
   add("traffic", passesEverySizeBetweenEveryKind, {"efa-emulated", Vendor::Cuda, Untouched});
 }

@@ -6,6 +6,7 @@
 //   peermem, dma-buf            a registration by address, or as a dma-buf, is refused
 //   address-end, dma-buf-end    it is accepted, but RMA to its second half moves no bytes, and succeeds
 //   answers, access             RMA to GPU memory never ends, or fails
+//   small-acks                  a write of less than 4 KiB to GPU memory lands, but never ends
 #pragma once
 
 #include <rdma/fi_domain.h>

@@ -62,6 +62,10 @@ Answer Inflow::takeWrite(const Packet& packet, const Arrival& arrival) {
   const Header& header = packet.header;
   Place target;
   if (const Answer answer = locate(header, FI_REMOTE_WRITE, target); answer != Answer::Taken) return answer;
+  if (target.gpu != nullptr && header.bytes < 4096 && machineLacks("small-acks", endpoint_.domain.adapter)) {
+    land(target, header.offset(), packet.payload, bytesWithin(target, header), header.ordered);
+    return Answer::None;
+  }
   const bool notifies = header.hasData && arrival.missing == 1;
   Entry immediate{{nullptr, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, 0, nullptr, header.data}, 0, nullptr};
   Receive used;
