@@ -66,7 +66,10 @@ class Cuda final : public Driver {
   }
 
   [[nodiscard]] std::string pciAddressIfCoherent() const override {
-    if (attribute(kUsesHostPageTables) == 0) return {};
+    return attribute(kUsesHostPageTables) != 0 ? pciAddress() : "";
+  }
+
+  [[nodiscard]] std::string pciAddress() const override {
     return base::format("{:04x}:{:02x}:{:02x}.0", attribute(kPciDomain), attribute(kPciBus), attribute(kPciDevice));
   }
 

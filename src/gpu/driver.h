@@ -21,7 +21,9 @@ class Driver : public fabric::Gpus {
   [[nodiscard]] virtual fabric::GpuVendor vendor() const = 0;
   // The caller closes the descriptor.
   virtual Result<DmaBuf> exportDmaBuf(const Memory& memory, Mapping mapping) = 0;
-  // The PCI address of the calling thread's GPU, if that has more than one Mapping. Otherwise empty.
+  // Of the calling thread's GPU. Empty if it is unknown.
+  [[nodiscard]] virtual std::string pciAddress() const = 0;
+  // The same, if that GPU has more than one Mapping. Otherwise empty.
   [[nodiscard]] virtual std::string pciAddressIfCoherent() const { return {}; }
 
   // GPU memory for trial registrations. It is allocated once per process and never freed, since freeing waits for every

@@ -1,6 +1,8 @@
 // AMD's GPUs, through HIP and the HSA runtime below it.
+#include <array>
 #include <cstdint>
 
+#include "base/text.h"
 #include "base/try.h"
 #include "gpu/vendors.h"
 
@@ -11,20 +13,20 @@ class Hip final : public Driver {
  public:
   Result<void> open(const LoadedLibrary& library) {
     int (*getVersion)(int* version) = nullptr;
-    int (*getDevice)(int* device) = nullptr;
     const bool complete =
-        library.bind(getVersion, "hipRuntimeGetVersion") && library.bind(getDevice, "hipGetDevice") &&
+        library.bind(getVersion, "hipRuntimeGetVersion") && library.bind(getDevice_, "hipGetDevice") &&
         library.bind(getErrorName_, "hipGetErrorName") && library.bind(takeLastError_, "hipGetLastError") &&
         library.bind(getPointerAttributes_, "hipPointerGetAttributes") && library.bind(allocate_, "hipMalloc") &&
         library.bind(exchangeCaptureMode_, "hipThreadExchangeStreamCaptureMode");
     if (!complete) return failure(Status::SystemError, "HIP is older than 5.2");
     library.bind(export_, "hsa_amd_portable_export_dmabuf");
+    library.bind(getPciBusId_, "hipDeviceGetPCIBusId");
 
     int version = 0;
     if (const int code = getVersion(&version); code != 0) return failed("hipRuntimeGetVersion", code);
     memoryTypeDevice_ = version / kVersionsPerMajor >= 6 ? 2 : 1;  // HIP 6 renumbered them
     int device = 0;
-    if (const int code = getDevice(&device); code != 0) return failed("hipGetDevice", code);
+    if (const int code = getDevice_(&device); code != 0) return failed("hipGetDevice", code);
     return {};
   }
 
@@ -50,6 +52,16 @@ class Hip final : public Driver {
     const int code = export_(memory.data, memory.bytes, &exported.descriptor, &exported.offset);
     if (code == 0) return exported;
     return fail(Status::SystemError, "hsa_amd_portable_export_dmabuf failed with status {:#x}", code);
+  }
+
+  [[nodiscard]] std::string pciAddress() const override {
+    if (getPciBusId_ == nullptr) return {};
+    std::array<char, 32> text{};
+    int device = 0;
+    if (getDevice_(&device) == 0 && getPciBusId_(text.data(), text.size() - 1, device) == 0)
+      return base::lowercase(text.data());
+    takeLastError_();
+    return {};
   }
 
  private:
@@ -84,6 +96,8 @@ class Hip final : public Driver {
 
   const char* (*getErrorName_)(int code) = nullptr;
   int (*takeLastError_)() = nullptr;
+  int (*getDevice_)(int* device) = nullptr;
+  int (*getPciBusId_)(char* text, int size, int device) = nullptr;
   int (*getPointerAttributes_)(PointerAttributes* attributes, const void* data) = nullptr;
   int (*allocate_)(void** data, size_t bytes) = nullptr;
   int (*exchangeCaptureMode_)(int* mode) = nullptr;

@@ -52,7 +52,8 @@ class TrialLoop final : private fabric::Operation {
       const auto put = [&] { return postPut(hostPiece(piece), sample, offsets[piece]); };
       if (std::optional<GpuTrial> failed = transfer("writing to", put)) return *failed;
     }
-    for (size_t piece = 0; piece < kPieces; ++piece) {
+    // Host memory only shows that the NIC works, and its registration allows no reads.
+    for (size_t piece = 0; piece < kPieces && sample.kind == MemoryKind::Gpu; ++piece) {
       const fabric::Buffer back = hostPiece(kPieces + piece);
       const fabric::ReadSource source{addressIn(sample, offsets[piece]), gpuRegion_->key(0)};
       const auto get = [&] { return origin_->read(targetAddr_, back, source, *this); };

@@ -1,6 +1,6 @@
 // Decides whether each device can do GPUDirect. NCCL fails the job if it cannot register a kind of memory that the
 // device advertised, and computes with stale data if writes to it land nowhere. So a device advertises only the kinds
-// of registration through which each of its NICs has moved a pattern.
+// of registration through which each of its NICs has moved a pattern, unless it is too far from the GPU to try.
 #pragma once
 
 #include <cstddef>
@@ -33,6 +33,7 @@ class GpuSupport {
   void announce(const ofi::Provider& provider, const base::CompatSettings& settings) const;
 
   Result<std::unique_ptr<gpu::Driver>> driver_;
+  std::vector<std::unique_ptr<fabric::Gpus>> farGpus_;  // for the devices that are out of our GPU's reach
   std::vector<fabric::GpuDirect> devices_;
   std::vector<ofi::Standbys> standbys_;  // by device
 };

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -15,6 +16,8 @@ namespace weft::plugin {
 struct NicTrials {
   ofi::GpuTrial byPointer;
   ofi::GpuTrial byDmaBuf;
+  // Both have failed, but the NIC is on another NUMA node than the GPU, and moves host memory.
+  bool isOutOfReach = false;
 
   // Makes this the result for both NICs together.
   void keepWorse(const NicTrials& other);
@@ -33,6 +36,9 @@ class GpuTrials {
  private:
   [[nodiscard]] gpu::Mapping mappingFor(size_t device) const;
   NicTrials run(size_t device, size_t nic, const std::string& name);
+  [[nodiscard]] int numaNodeOf(const std::string& nic) const;
+  [[nodiscard]] bool isFarFromGpu(int numaNode) const;
+  [[nodiscard]] bool movesHostMemory(size_t device, size_t nic) const;
 
   const ofi::Provider& provider_;
   gpu::Driver& driver_;
@@ -40,6 +46,7 @@ class GpuTrials {
   bool disableDmaBuf_;
   // Long enough for a busy subnet manager. It halves with each silence, or 32 silent NICs would take minutes.
   std::chrono::milliseconds timeout_{5000};
+  std::set<int> nodesOutOfReach_;
   std::map<std::pair<std::string, gpu::Mapping>, NicTrials> known_;  // by the NIC's name
 };
 

@@ -66,27 +66,80 @@ void doesWithoutANicThatLacks(Rank& self, const char* feature, const char* reaso
   CHECK_EQ(log.warnings({"GPUDirect is off", "a trial by address failed on lo", reason}).size(), 1);
 }
 
-// A GPU on bus 4, and a NIC on bus 3. They are under one switch, or only on one root bus.
-void describePci(bool underASwitch) {
-  const auto object = [](const char* kind, const char* address, const char* type, const std::string& inside = "") {
-    return text("<object ", kind, R"( pci_busid="0000:)", address, R"(" pci_type=")", type, R"( [0000:0000] 00">)",
-                inside, "</object>");
+std::string pciObject(const char* kind, const char* address, const char* type, const std::string& inside = "") {
+  return text("<object ", kind, R"( pci_busid="0000:)", address, R"(" pci_type=")", type, R"( [0000:0000] 00">)",
+              inside, "</object>");
+}
+
+std::string nicAndGpu(const char* nic, const char* gpu) {
+  return pciObject(R"(type="PCIDev")", nic, "0200 [1d0f:efa1]") +
+         pciObject(R"(type="PCIDev")", gpu, "0302 [10de:2941]");
+}
+
+// One socket for each entry, which lists what is on its root bus. Our GPU is on bus 4.
+void describeSockets(const std::vector<std::string>& sockets, const char* nics) {
+  const auto sets = [](size_t index, unsigned mask) {
+    return text(R"( os_index=")", index, R"(" cpuset="0x)", mask, R"(" complete_cpuset="0x)", mask, R"(" nodeset="0x)",
+                mask, R"(" complete_nodeset="0x)", mask, R"(")");
   };
-  const char* bridge = R"(type="Bridge" bridge_type="1-1" bridge_pci="0000:[02-04]")";
-  const std::string devices = object(R"(type="PCIDev")", "03:00.0", "0200 [1d0f:efa1]") +
-                              object(R"(type="PCIDev")", "04:00.0", "0302 [10de:2941]");
-  const char* sets = R"( os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
-  const std::string xml =
-      text(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n", R"(<topology version="2.0"><object type="Machine")", sets,
-           R"( allowed_cpuset="0x1" allowed_nodeset="0x1"><object type="NUMANode")", sets, R"(/><object type="PU")",
-           sets, R"(/><object type="Bridge" bridge_type="0-1" bridge_pci="0000:[00-04]">)",
-           underASwitch ? object(bridge, "01:00.0", "0604 [1000:c030]", devices) : devices,
-           "</object></object></topology>\n");
+  const unsigned all = (1U << sockets.size()) - 1;
+  std::string xml =
+      text(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n", R"(<topology version="2.0"><object type="Machine")",
+           sets(0, all), R"( allowed_cpuset="0x)", all, R"(" allowed_nodeset="0x)", all, R"(">)");
+  for (size_t socket = 0; socket < sockets.size(); ++socket) {
+    const std::string own = sets(socket, 1U << socket);
+    xml += text(R"(<object type="Package")", own, R"(><object type="NUMANode")", own, R"(/><object type="PU")", own,
+                R"(/><object type="Bridge" bridge_type="0-1" bridge_pci="0000:[)", socket, "0-", socket, R"(4]">)",
+                sockets[socket], "</object></object>");
+  }
+  xml += "</object></topology>\n";
   const int file = memfd_create("hwloc", 0);
   CHECK_EQ(write(file, xml.data(), xml.size()), std::ssize(xml));
   setVariable("HWLOC_XMLFILE", text("/proc/self/fd/", file));
-  setVariable("STANDIN_PCI", "0000:03:00.0 ");
+  setVariable("STANDIN_PCI", nics);
   gpu().pciBus = 4;
+}
+
+// A GPU and a NIC, under one switch or only on one root bus.
+void describePci(bool underASwitch) {
+  const char* bridge = R"(type="Bridge" bridge_type="1-1" bridge_pci="0000:[02-04]")";
+  const std::string devices = nicAndGpu("03:00.0", "04:00.0");
+  describeSockets({underASwitch ? pciObject(bridge, "01:00.0", "0604 [1000:c030]", devices) : devices},
+                  "0000:03:00.0 ");
+}
+
+// Device 0 is lo0, beside our GPU. Device 1 is lo1, on the other socket.
+void setUpTwoSockets(const char* lacking) {
+  setUpMachine("efa-direct", Vendor::Cuda);
+  setVariable("STANDIN_NICS", "2");
+  setVariable("STANDIN_GPU", lacking);
+  describeSockets({nicAndGpu("03:00.0", "04:00.0"), nicAndGpu("13:00.0", "14:00.0")}, "0000:03:00.0 0000:13:00.0 ");
+}
+
+void advertisesAFarDeviceAsItsOwnRanksDo(Rank& self, const char* lacking, int kinds) {
+  setUpTwoSockets(lacking);
+  const Log log;
+  CHECK_EQ(kindsOf(self, 0), kinds);
+  CHECK_EQ(kindsOf(self, 1), kinds);
+  checkMovesBytes(self, Placement::Gpu);
+  log.checkNoWarning();
+  CHECK_EQ(log.infos({"device 1 (lo1) is on another NUMA node than GPU 0"}).size(), 1);
+
+  Listener listener(self.net(), 1);
+  Ring far(Connector(self.net(), listener.handle(), 1), listener);
+  const Allocation ofItsOwnGpu(far.out, Placement::Gpu, kKiB, 1);
+  void* registration = nullptr;
+  CHECK_EQ(self.net().regMr(far.out.raw(), gpu().allocate(kKiB, 0, false), kKiB, nccl::kPtrCuda, registration),
+           Result::InvalidUsage);
+  log.checkOnlyWarning({"memory of GPU 0", "on lo1", "NCCL_NET_GDR_LEVEL"});
+}
+
+void excusesOnlyDistance(Rank& self, const char* lacking, int nearKinds, int farKinds) {
+  setUpTwoSockets(lacking);
+  const Log log;
+  CHECK_EQ(kindsOf(self, 0), nearKinds);
+  CHECK_EQ(kindsOf(self, 1), farKinds);
+  CHECK_EQ(log.warnings({"GPUDirect is off"}).size(), 1);
 }
 
 void mapsAsNcclWill(Rank& self, bool isCoherent, bool underASwitch) {
@@ -109,6 +162,13 @@ void addGpuTrialScenarios(Scenarios& scenarios) {
   add("short/without-writes", findsAFaultWithoutWrites);
   add("silent", [](Rank& self) { doesWithoutANicThatLacks(self, "answers", "did not end within"); });
   add("error", [](Rank& self) { doesWithoutANicThatLacks(self, "access", "writing to GPU memory failed"); });
+  constexpr int kBoth = nccl::kPtrCuda | nccl::kPtrDmaBuf;
+  add("far/unreachable", [](Rank& self) { advertisesAFarDeviceAsItsOwnRanksDo(self, "lo1:access", kBoth); });
+  add("far/by-address",
+      [](Rank& self) { advertisesAFarDeviceAsItsOwnRanksDo(self, "lo1:access lo0:dma-buf", nccl::kPtrCuda); });
+  add("far/near-fails", [](Rank& self) { excusesOnlyDistance(self, "lo0:access", 0, kBoth); });
+  add("far/all-fail", [](Rank& self) { excusesOnlyDistance(self, "access", 0, 0); });
+  add("far/refused", [](Rank& self) { excusesOnlyDistance(self, "lo1:peermem lo1:dma-buf", kBoth, 0); });
   add("mapping/grace-switch", [](Rank& self) { mapsAsNcclWill(self, true, true); });
   add("mapping/grace-cpu", [](Rank& self) { mapsAsNcclWill(self, true, false); });
   add("mapping/x86-switch", [](Rank& self) { mapsAsNcclWill(self, false, true); });
