@@ -47,13 +47,12 @@ ClosingEndpoint::ClosingEndpoint(std::unique_ptr<EfaQueuePair> pair, const std::
   }
   queue.drain();
   const auto isReceiving = [](const OpContext& it) { return isPending(it) && it.kind == PostKind::TaggedReceive; };
-  if (std::ranges::any_of(queue.contexts(), isReceiving)) toPingAgain_ = unpinged_;
+  if (mayHavePartOfAMessage() || std::ranges::any_of(queue.contexts(), isReceiving)) toPingAgain_ = unpinged_;
 }
 
 ClosingEndpoint::~ClosingEndpoint() {
   pair_->catchUp();
-  const bool mayHavePartOfAMessage = release().crashesOnPartialMessage() && pair_->hasReceivedTagged();
-  if (mayHavePartOfAMessage || (hasGivenUp_ && release().retriesWhileClosing())) pair_->forgetPeers();
+  if (mayHavePartOfAMessage() || (hasGivenUp_ && release().retriesWhileClosing())) pair_->forgetPeers();
 }
 
 bool ClosingEndpoint::mustCloseNow() const {
@@ -73,7 +72,8 @@ void ClosingEndpoint::pingPeers() {
   while (const OpContext* failed = pair_->queue().takeFailed()) {
     unreachable_.insert(failed->peer);
     unpinged_.erase(failed->peer);
-    toPingAgain_.erase(failed->peer);
+    // Its packets may still arrive, and efa answers them. No answer may be left to time out after forgetPeers.
+    if (!mayHavePartOfAMessage()) toPingAgain_.erase(failed->peer);
   }
   std::erase_if(unpinged_, [&](fi_addr_t peer) { return pair_->ping(peer) != fabric::PostResult::Busy; });
 }

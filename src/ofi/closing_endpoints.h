@@ -37,6 +37,9 @@ class ClosingEndpoint {
   using Clock = std::chrono::steady_clock;
 
   [[nodiscard]] const EfaRelease& release() const { return pair_->release(); }
+  [[nodiscard]] bool mayHavePartOfAMessage() const {
+    return release().crashesOnPartialMessage() && pair_->hasReceivedTagged();
+  }
   bool isReady(bool waitsForSends);
   void pingPeers();
   [[nodiscard]] bool isUnderWay(const OpContext& post, bool waitsForSends, bool isStuck) const;
