@@ -94,7 +94,8 @@ class AdapterLists {
   Result<void> apply(std::string_view variable, const std::string& list, std::vector<topo::NicIdentity> others) {
     const topo::NicFilter filter(list);
     std::erase_if(adapters_, [&](const Adapter& adapter) { return !filter.admits(adapter.identity); });
-    if (adapters_.empty()) return fail(Status::InvalidUsage, "has only {}, which {} rules out", base::join(names_), variable);
+    if (adapters_.empty())
+      return fail(Status::InvalidUsage, "has only {}, which {} rules out", base::join(names_), variable);
     others.insert(others.end(), known_.begin(), known_.end());
     std::vector<std::string> entries;
     for (const auto& entry : filter.unmatched(others)) entries.push_back(entry.text);

@@ -141,10 +141,10 @@ std::string warningAbout(const IbSettings& settings, std::span<const NicInfo> ni
     }
   }
   if (const unsigned level = settings.serviceLevel.value_or(0); level != 0) {
-    sentences.push_back(base::format("NCCL_IB_SL={} has no effect, as libfabric cannot pass it on. {}", level,
-                                     hasInfiniBand
-                                         ? "Set the service level in the subnet manager's QoS policy"
-                                         : "On RoCE the priority follows from default_roce_tos and the VLAN's egress-qos-map"));
+    sentences.push_back(base::format(
+        "NCCL_IB_SL={} has no effect, as libfabric cannot pass it on. {}", level,
+        hasInfiniBand ? "Set the service level in the subnet manager's QoS policy"
+                      : "On RoCE the priority follows from default_roce_tos and the VLAN's egress-qos-map"));
   }
   if (const unsigned index = settings.pkeyIndex.value_or(0); index != 0 && hasInfiniBand) {
     sentences.push_back(base::format(

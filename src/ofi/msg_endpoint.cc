@@ -109,7 +109,8 @@ class MsgEndpoint final : public fabric::Endpoint, public ProgressHook, public C
   }
 
   // A plain write, whose packets switches may route adaptively, and then an empty one with the immediate data. A queue
-  // pair completes its posts in order at both ends, and fails all that follow a failed one. So the second stands for both.
+  // pair completes its posts in order at both ends, and fails all that follow a failed one. So the second stands for
+  // both.
   PostResult writeInTwo(Connection& connection, const Buffer& source, const fabric::WriteTarget& target,
                         Operation& operation) {
     if (!connections_.hasRoomFor(connection, 2)) return PostResult::Busy;

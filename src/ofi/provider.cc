@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/try.h"
 #include "ofi/domain.h"
-#include "ofi/gpu_trial.h"
 #include "ofi/domain_fids.h"
+#include "ofi/gpu_trial.h"
 #include "ofi/provider_info.h"
 #include "ofi/standbys.h"
 #include "ofi/unused_nics.h"
@@ -83,7 +83,8 @@ void warnOfWrongRoutes(const ProviderInfo& info, const Interfaces& interfaces) {
 void examineVerbs(ProviderInfo& info, const Interfaces& interfaces) {
   const Result<void> ordered = info.quirks.msgEndpoints ? probeVerbsOrder(info, findOrderQuery()) : Result<void>();
   if (!ordered) base::info("NCCL's LL128 protocol stays off between hosts, as {}", ordered.error().message);
-  if (!info.ib.others.empty()) base::info("these have no effect on Weft: {}", base::printable(base::join(info.ib.others)));
+  if (!info.ib.others.empty())
+    base::info("these have no effect on Weft: {}", base::printable(base::join(info.ib.others)));
   if (const std::string warning = warningAbout(info.ib, info.nics, topo::RdmaSysfs()); !warning.empty()) {
     base::warn("{}", warning);
   }

@@ -21,7 +21,7 @@ struct NicInfo {
   unsigned scope = 0;      // the index of its interface, for link-local addresses
   std::shared_ptr<fi_info> info;
   topo::LinkLayer linkLayer = topo::LinkLayer::Unknown;
-  unsigned port = 1;  // of an adapter
+  unsigned port = 1;                             // of an adapter
   std::shared_ptr<SpareDomains> spareDomains{};  // null on most providers
 
   [[nodiscard]] bool isMember() const { return nic.role == fabric::NicRole::Member; }

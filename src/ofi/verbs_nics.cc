@@ -60,8 +60,9 @@ Result<void> dropRoceWithoutIp(std::vector<NicInfo>& entries, std::vector<std::s
   const NicSpeeds unusable(entries, [&](const NicInfo& entry) { return !usable.has(entry); });
   if (usable.empty()) return fail(Status::SystemError, "finds no IP address on {}, which RoCE needs", unusable.names());
   if (!unusable.empty()) {
-    warnings.push_back(base::format(
-        "going on without {}, as RoCE needs an IP address. Set one, or leave it out with NCCL_IB_HCA", unusable.names()));
+    warnings.push_back(
+        base::format("going on without {}, as RoCE needs an IP address. Set one, or leave it out with NCCL_IB_HCA",
+                     unusable.names()));
   }
   std::erase_if(entries, isUseless);
   return {};
@@ -75,10 +76,9 @@ void settleGpuMemory(std::vector<NicInfo>& entries, std::vector<std::string>& wa
   const bool keepsGpuMemory = with.total() >= without.total();
   std::erase_if(entries, [&](const NicInfo& entry) { return offersGpuMemory(entry) != keepsGpuMemory; });
   if (without.empty()) return;
-  warnings.push_back(base::format("{} cannot take GPU memory: {}. So Weft {}. {}, or choose NICs with NCCL_IB_HCA",
-                                  without.names(), kNamesForGpus,
-                                  keepsGpuMemory ? "uses only " + with.names() : "uses all NICs without GPUDirect",
-                                  kRenameNics));
+  warnings.push_back(base::format(
+      "{} cannot take GPU memory: {}. So Weft {}. {}, or choose NICs with NCCL_IB_HCA", without.names(), kNamesForGpus,
+      keepsGpuMemory ? "uses only " + with.names() : "uses all NICs without GPUDirect", kRenameNics));
 }
 
 // An IP address and a native one cannot connect, and any NIC may have to reach any other. Many clusters configure
@@ -96,7 +96,8 @@ auto addressDrawbacks(const NicInfo& entry, bool wantsNative, const IbSettings& 
   using Family = base::IpAddress::Family;
   const base::IpAddress& ip = entry.nic.ip;
   const bool isRoce = entry.linkLayer == LinkLayer::Ethernet;
-  const auto gid = isRoce && settings.gidIndex ? sysfs.gid(entry.nic.name, entry.port, *settings.gidIndex) : std::nullopt;
+  const auto gid =
+      isRoce && settings.gidIndex ? sysfs.gid(entry.nic.name, entry.port, *settings.gidIndex) : std::nullopt;
   const Family family = isRoce && settings.addressFamily != Family::None ? settings.addressFamily : Family::V4;
   return std::tuple(ip.isLinkLocal(), entry.hasIp() == wantsNative, gid && gid->ip != ip,
                     isRoce && !topo::NicFilter(settings.addressRange).admits({"", ip}), ip.family != family);

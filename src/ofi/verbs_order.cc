@@ -114,8 +114,8 @@ Result<bool> keepsOrder(const NicInfo& nic, const OrderQuery& query, bool usesRe
   attributes.send_cq = attributes.recv_cq = queue.get();
   attributes.cap = {1, 1, 1, 1, 0};
   attributes.qp_type = IBV_QPT_RC;
-  const auto queuePair = WEFT_TRY(
-      ownVerbsObject("ibv_create_qp", WEFT_VERBS(ibv_create_qp)(domain.get(), &attributes), WEFT_VERBS(ibv_destroy_qp)));
+  const auto queuePair = WEFT_TRY(ownVerbsObject("ibv_create_qp", WEFT_VERBS(ibv_create_qp)(domain.get(), &attributes),
+                                                 WEFT_VERBS(ibv_destroy_qp)));
   const ibv_ah_attr path = WEFT_TRY(pathToItself(context.get(), nic));
   WEFT_TRY(connectToItself(queuePair.get(), path));
   return promisesOrder(query, queuePair.get(), IBV_WR_RDMA_WRITE) &&

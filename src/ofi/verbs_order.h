@@ -20,7 +20,8 @@ using OrderQuery = std::function<int(ibv_qp* queuePair, int opcode, uint32_t fla
 // rdma-core's own. Null if it is too old to have one.
 OrderQuery findOrderQuery();
 
-// Sets the traits landsInOrder128 and landsWholeWords if every NIC promises the order. Otherwise the error says why not.
+// Sets the traits landsInOrder128 and landsWholeWords if every NIC promises the order. Otherwise the error says why
+// not.
 Result<void> probeVerbsOrder(ProviderInfo& provider, const OrderQuery& query);
 
 }  // namespace weft::ofi

@@ -212,7 +212,8 @@ void Wire::report(Transfer& transfer, int error) {
 void Wire::giveUp(const TransferPtr& transfer, int error) {
   if (transfer->over || transfer->givenUp) return;
   transfer->givenUp = true;
-  if (quirks_.lossEndsAPath && transfer->kind == Posted::Kind::Message) transfer->from->lostPeers.insert(transfer->to->id);
+  if (quirks_.lossEndsAPath && transfer->kind == Posted::Kind::Message)
+    transfer->from->lostPeers.insert(transfer->to->id);
   report(*transfer, error);
   Connection& connection = *transfer->connection;
   const bool blocks = streamOf(*transfer).blocker == transfer.get();

@@ -125,8 +125,11 @@ size_t Domain::shuffleAndWithhold(size_t queuedBefore) {
 void Domain::complete(const fabric::Completion& completion, size_t endpointId) {
   const Time lag = wire_.quirks().workersLagBy;
   if (const size_t most = traits().maxUnreadWrites; most != 0 && completion.operation == nullptr) {
-    const auto isUnread = [&](const Queued& it) { return it.endpointId == endpointId && it.completion.operation == nullptr; };
-    world_.check(static_cast<size_t>(std::ranges::count_if(queue_, isUnread)) < most, "the queue of e{} overruns", endpointId);
+    const auto isUnread = [&](const Queued& it) {
+      return it.endpointId == endpointId && it.completion.operation == nullptr;
+    };
+    world_.check(static_cast<size_t>(std::ranges::count_if(queue_, isUnread)) < most, "the queue of e{} overruns",
+                 endpointId);
   }
   if (completion.operation != nullptr || !isWorker_) return queue_.push_back({completion, endpointId});
   if (lagging_.empty() && lag > 0s) world_.after(world_.random().upTo(lag), [this] { queueImmediates(); });

@@ -36,7 +36,7 @@ struct EndpointState {
   bool isClosingLate = false;  // its Endpoint is gone, yet it is open
   bool takesWrites = false;
   bool inheritedAddress = false;  // so it may get what was meant for an earlier endpoint
-  std::set<size_t> lostPeers;  // by endpoint id; see Quirks::lossEndsAPath
+  std::set<size_t> lostPeers;     // by endpoint id; see Quirks::lossEndsAPath
   size_t pendingPosts = 0;
   std::map<size_t, size_t> pendingPostsTo;  // by endpoint id, in its place if the traits say queuePerPeer
   Time busyUntil{};

@@ -54,7 +54,7 @@ struct Quirks {
   Time carrierLagsBy{};                // between the start or end of a loud cut and nicsWithoutCarrier saying so
   size_t endpointsToSpare = SIZE_MAX;  // a host with this many has a supply that is Low
   size_t endpointsAtMost = SIZE_MAX;   // and with this many, Critical
-  bool lossEndsAPath = false;  // once a message has been given up, that endpoint never reaches that one again
+  bool lossEndsAPath = false;          // once a message has been given up, that endpoint never reaches that one again
   bool peersLie = false;               // for fuzzing: a transfer that misses its target is not the sender's fault
   // These three break the contract, for the self-tests of the checks.
   bool fenceLeaks = false;         // a destroyed endpoint still accepts writes

@@ -91,7 +91,8 @@ bool Wire::holds(const Domain& domain, std::span<const std::byte> bytes, bool re
   for (EndpointState* endpoint : std::vector(closingLate_)) {
     const auto usesThem = [&](const TransferPtr& transfer) {
       const size_t size = transfer->source.size();
-      return (transfer->from == endpoint && transfer->operation != nullptr && overlaps(transfer->source.data(), size)) ||
+      return (transfer->from == endpoint && transfer->operation != nullptr &&
+              overlaps(transfer->source.data(), size)) ||
              (transfer->to == endpoint && transfer->receiver != nullptr && overlaps(transfer->destination, size));
     };
     const auto isHeld = [&](const auto& held) { return overlaps(held.receive.space.data, held.receive.space.bytes); };

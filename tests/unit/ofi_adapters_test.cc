@@ -132,7 +132,8 @@ std::string devicesOf(const Machine& machine, std::vector<RdmaNic> nics) {
   const ofi::ProviderInfo info = take(host.choose());
   std::string text;
   for (const topo::NicGroup& group : ofi::groupAlikeNics(info.nics, topo::readPciTree())) {
-    for (const size_t nic : group) text += (nic != group.front() ? "+" : text.empty() ? "" : " ") + info.nics[nic].nic.name;
+    for (const size_t nic : group)
+      text += (nic != group.front() ? "+" : text.empty() ? "" : " ") + info.nics[nic].nic.name;
   }
   return text;
 }
@@ -140,7 +141,9 @@ std::string devicesOf(const Machine& machine, std::vector<RdmaNic> nics) {
 TEST_CASE("PCI address and speed come from sysfs where libfabric gives none") {
   RdmaHost host({{"a", "0000:18:00.0"}, {"b", "0000:40:00.1/mlx5_core.sf.2", 200}, {"c", "virtual", 100}});
   host.provider = GENERATE("verbs", "efa");
-  const auto describe = [](const ofi::NicInfo& nic) { return base::format("{}@{}", nic.nic.speedMbps, nic.pciAddress); };
+  const auto describe = [](const ofi::NicInfo& nic) {
+    return base::format("{}@{}", nic.nic.speedMbps, nic.pciAddress);
+  };
   host.write("/sys/class/infiniband/c/ports/1/rate", "");
   CHECK(eachNic(take(host.choose()), describe) == "400000@0000:18:00.0 200000@0000:40:00.1 100000@0000:00:01.0");
   host.write("/sys/class/infiniband/a/ports/1/rate", "2.5 Gb/sec (1X SDR)");
@@ -160,10 +163,8 @@ TEST_CASE("a NIC of another speed or link layer is not fused with compute NICs")
   const Machine machine = plainVm(GENERATE(0, 1), 4);
   const std::vector<std::string> slots = machine.nics();
   CHECK(devicesOf(machine, {{"a", slots[0]}, {"b", slots[1]}, {"c", slots[2]}}) == "a+b+c");
-  const std::vector<RdmaNic> mixed{{"front", slots[0], 400, "Ethernet", {"10.0.0.1"}},
-                                   {"storage", slots[1], 200},
-                                   {"a", slots[2]},
-                                   {"b", slots[3]}};
+  const std::vector<RdmaNic> mixed{
+      {"front", slots[0], 400, "Ethernet", {"10.0.0.1"}}, {"storage", slots[1], 200}, {"a", slots[2]}, {"b", slots[3]}};
   CHECK(devicesOf(machine, mixed) == "a+b front storage");
   CHECK(devicesOf(plainVm(2, 4), mixed) == "a b front storage");
 }
@@ -199,7 +200,8 @@ TEST_CASE("a NIC that libfabric does not list gets a warning, if this process co
 
 TEST_CASE("InfiniBand NICs all use IP addresses or all do without") {
   const auto addresses = [](int gbps, std::vector<std::string> ips) {
-    RdmaHost host({{"a", at(1), 400, "InfiniBand", {"fe80::1", "10.0.0.1"}}, {"b", at(2), gbps, "InfiniBand", std::move(ips)}});
+    RdmaHost host(
+        {{"a", at(1), 400, "InfiniBand", {"fe80::1", "10.0.0.1"}}, {"b", at(2), gbps, "InfiniBand", std::move(ips)}});
     return addressesOf(take(host.choose()));
   };
   CHECK(addresses(400, {"fd00::1", "10.0.1.1"}) == "10.0.0.1 10.0.1.1");
@@ -241,7 +243,8 @@ TEST_CASE("NCCL's variables choose a RoCE port's address, or one warning says wh
   CHECK(outcome("NCCL_IB_ADDR_RANGE", "10.7.0.0/16") == "10.7.0.1|");
   CHECK(outcome("NCCL_IB_ADDR_FAMILY", "af_inet6") == "fd00::1|");
 
-  CHECK_THAT(outcome("NCCL_IB_TC", "106"), Contains("echo 106 >/sys/kernel/config/rdma_cm/NIC/ports/1/default_roce_tos"));
+  CHECK_THAT(outcome("NCCL_IB_TC", "106"),
+             Contains("echo 106 >/sys/kernel/config/rdma_cm/NIC/ports/1/default_roce_tos"));
   host.write("/sys/kernel/config/rdma_cm/a/ports/1/default_roce_tos", "106");
   CHECK(outcome("NCCL_IB_TC", "106") == "10.0.0.1|");
 }

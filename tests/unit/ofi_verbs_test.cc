@@ -123,7 +123,8 @@ TEST_CASE("more tagged messages than a connection holds all arrive", "[.verbs]")
   CHECK((space == source));
 }
 
-ofi::ProviderInfo queryVerbs(const base::Environment& environment = {}, ofi::BulkCaps bulkCaps = ofi::BulkCaps::Writes) {
+ofi::ProviderInfo queryVerbs(const base::Environment& environment = {},
+                             ofi::BulkCaps bulkCaps = ofi::BulkCaps::Writes) {
   ofi::Hints hints{"verbs", {"=lo", "", {}}, bulkCaps};
   hints.ib = ofi::IbSettings::read(environment);
   return take(ofi::queryProvider(*take(ofi::Library::load()), ofi::rankProviders("verbs").front(), hints,
@@ -207,7 +208,8 @@ TEST_CASE("a write in two parts completes once, and its immediate data never com
   CHECK(posted < kWrites);
   for (; posted < kWrites; ++posted) pair.postUntilTaken([&] { return write(posted, start.key); });
   REQUIRE(pair.pollUntil([&] { return writes.total() >= kWrites && pair.to.immediates.size() >= kWrites; }));
-  for (const uint32_t number : pair.to.immediates) CHECK(std::memcmp(&space.at(number * kBytes), source.data(), kBytes) == 0);
+  for (const uint32_t number : pair.to.immediates)
+    CHECK(std::memcmp(&space.at(number * kBytes), source.data(), kBytes) == 0);
   // Each part is acknowledged. In one part, a write and its acknowledgement would be four packets.
   CHECK(eventually([&] { return packets() - before >= size_t{6} * (kWrites - 1); }));
 

@@ -25,7 +25,8 @@ std::string obstacleToGpuMemory(int pointerSupport) {
   // Weft's warning gives the cause after its first colon.
   const std::string warning = lastPluginWarning("GPUDirect is off");
   const size_t colon = warning.find(": ");
-  return "the device has no GPUDirect" + (colon == std::string::npos ? "; `weft doctor` says why" : warning.substr(colon));
+  return "the device has no GPUDirect" +
+         (colon == std::string::npos ? "; `weft doctor` says why" : warning.substr(colon));
 }
 
 Result<Memory> Memory::allocate(size_t size) {

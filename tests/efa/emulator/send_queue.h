@@ -29,7 +29,7 @@ class SendQueue {
   Initiator initiator;
   std::vector<SendDescriptor> ring;
   std::atomic<uint32_t> doorbell = 0;  // its low 16 bits count the descriptors that were posted
-  std::atomic<bool> isPolled = false; // libfabric writes the doorbell itself, and wakes nobody
+  std::atomic<bool> isPolled = false;  // libfabric writes the doorbell itself, and wakes nobody
 
  private:
   void fetch();
