@@ -245,6 +245,8 @@ void Wire::checkTarget(Transfer& transfer) {
 
 bool Wire::canLand(const Transfer& transfer) const {
   if (transfer.arrived || !accepts(transfer)) return false;
+  // Destroying the endpoint has cancelled the receives that no message had met, and no more can be posted.
+  if (transfer.kind == Kind::Tagged && transfer.to->isClosingLate && transfer.receiver == nullptr) return false;
   return transfer.kind != Kind::Write || transfer.landed > 0 || quirks_.keysOutliveRegions ||
          transfer.to->domain->regionWith(transfer.target.key, transfer.to->link->index) != nullptr;
 }
