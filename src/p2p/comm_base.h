@@ -29,6 +29,8 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   [[nodiscard]] bool hasUntendedRequests() const;
 
   virtual void cancelRequests(const CancelFilter& filter, const base::SharedFault& fault) = 0;
+  // Whether the network holds the buffer of a failed request; see ProgressEngine::holds.
+  [[nodiscard]] virtual bool hasHeldBuffers() const = 0;
   // Fails what is unfinished, and lets go of the peer.
   virtual void onPeerFailed(const base::SharedFault& fault);
   // The process is exiting with this comm open. Tells Deliveries what to wait for, or that requests are abandoned.
@@ -44,8 +46,6 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   virtual void failAllRequests(const base::SharedFault& fault) = 0;
   // Open or failed ones.
   [[nodiscard]] virtual bool hasRequests() const = 0;
-  // Whether the network holds the buffer of a failed request; see ProgressEngine::holds.
-  [[nodiscard]] virtual bool hasHeldBuffers() const = 0;
   // Fails the open requests, and waits until their buffers are free. It lets go of the lock meanwhile.
   void releaseBuffers();
   // What the test of a failed request returns: until the network has let go, that it is not done yet.

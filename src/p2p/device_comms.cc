@@ -65,6 +65,8 @@ void DeviceComms::deregisterMemory(Registration* registration, CommBase* through
   }
   if (mr->isOnGpu()) flusher.onDeregistered(*mr, fault);
   engine.deregister(*mr);
+  // A cancelled request may have further buffers, in other registrations. It has ended only once those are free too.
+  while (through != nullptr && through->hasHeldBuffers()) engine.pollAndYield();
 }
 
 }  // namespace weft::p2p
