@@ -75,7 +75,7 @@ class BudgetedRecv;
 struct BudgetShare {
   link::Peer& peer;
   WriteBudget& budget;
-  size_t taken = 0;
+  WriteBudget::Holdings taken{};
   base::List<BudgetedRecv, AwaitsBudget> waiting{};
 };
 
@@ -84,7 +84,7 @@ class BudgetedRecv final : public BasicRecv<BudgetedRecv>, public base::Link<Awa
   BudgetedRecv(stripe::Receiver& receiver, base::Pool<BudgetedRecv>& pool, p2p::PostedBuffer& buffer,
                BudgetShare& share)
       : BasicRecv(receiver, pool, buffer), share_(share) {}
-  ~BudgetedRecv() override { share_.budget.give(cost_, share_.taken); }
+  ~BudgetedRecv() override { share_.budget.give(cost_, share_.taken, isEarly_); }
 
   void grantEarly() override {
     if (share_.waiting.empty() && takeBudget(true)) BasicRecv::grantEarly();
@@ -107,11 +107,13 @@ class BudgetedRecv final : public BasicRecv<BudgetedRecv>, public base::Link<Awa
     const size_t cost = WriteBudget::costOf(buffer_.target.bytes);
     if (!share_.budget.take(cost, share_.taken, early)) return false;
     cost_ = cost;
+    isEarly_ = early;
     return true;
   }
 
   BudgetShare& share_;
   size_t cost_ = 0;
+  bool isEarly_ = false;
 };
 
 // One for the device.

@@ -20,17 +20,27 @@ class WriteBudget {
     return std::min<size_t>(stripe::kMaxBlocks, stripe::divideUp(bytes, stripe::kSmallestBlock));
   }
 
-  // `ofPeer` is what the peer holds. It gets no more than is left, so one that stops cannot starve the others. A buffer
-  // that is exposed early may never be written, so those leave half for the messages that have been announced.
-  bool take(size_t cost, size_t& ofPeer, bool early) {
-    if (cost + (early ? total_ / 2 : 0) > free_ || ofPeer > free_ - cost) return false;
+  // What one peer holds.
+  struct Holdings {
+    size_t early = 0;
+    size_t announced = 0;
+
+    size_t& of(bool isEarly) { return isEarly ? early : announced; }
+  };
+
+  // A peer gets no more than is left, so one that stops cannot starve the others. A buffer that is exposed early may
+  // not be written until an announced message has arrived. So those never count against one, and leave room for the
+  // largest.
+  bool take(size_t cost, Holdings& peer, bool early) {
+    const size_t reserve = early ? std::max<size_t>(total_ / 2, stripe::kMaxBlocks) : 0;
+    if (cost + reserve > free_ || peer.of(early) > free_ - cost) return false;
     free_ -= cost;
-    ofPeer += cost;
+    peer.of(early) += cost;
     return true;
   }
-  void give(size_t cost, size_t& ofPeer) {
+  void give(size_t cost, Holdings& peer, bool early) {
     free_ += cost;
-    ofPeer -= cost;
+    peer.of(early) -= cost;
   }
 
  private:

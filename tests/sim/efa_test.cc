@@ -1,6 +1,7 @@
 // What the link layer and the protocols must do for efa's own protocol. tests/efa runs them on the real provider.
 #include <catch2/catch.hpp>
 
+#include "rdma/write_budget.h"
 #include "sim/simulation.h"
 #include "sim/stream.h"
 
@@ -37,6 +38,14 @@ TEST_CASE("writes do not overrun the completion queue of a process that is stopp
   Simulation simulation(scenario);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
   for (size_t flow = 0; flow < 4; ++flow) CHECK(simulation.flow(flow).groupsReceived == 400);
+}
+
+TEST_CASE("buffers that were exposed early never keep an announced message waiting") {
+  rdma::WriteBudget budget(GENERATE(size_t{1100}, size_t{31232}));
+  rdma::WriteBudget::Holdings peer;
+  while (budget.take(1, peer, true)) continue;
+  CHECK(peer.early > 0);
+  CHECK(budget.take(rdma::WriteBudget::costOf(kMaxMessageBytes), peer, false));
 }
 
 }  // namespace
