@@ -1,10 +1,10 @@
 #include "link/endpoints.h"
 
 #include <algorithm>
-#include <functional>
 #include <new>
 #include <utility>
 
+#include "base/overlap.h"
 #include "base/try.h"
 
 namespace weft::link {
@@ -12,10 +12,6 @@ namespace {
 
 // The address of a peer that was given up while silent is never reinstated, so in the end the oldest must make room.
 constexpr size_t kMostRetired = 4096;
-
-bool overlap(std::span<const std::byte> one, std::span<const std::byte> other) {
-  return std::less()(one.data(), other.data() + other.size()) && std::less()(other.data(), one.data() + one.size());
-}
 
 }  // namespace
 
@@ -60,7 +56,7 @@ Result<std::shared_ptr<LaneEndpoint>> Endpoints::forLane(Direction direction, si
 }
 
 void Endpoints::cancelOrphanedPosts(std::span<const std::byte> source) {
-  const auto readsIt = [&](const LanePost& post) { return overlap(post.source, source); };
+  const auto readsIt = [&](const LanePost& post) { return base::overlap(post.source, source); };
   for (std::shared_ptr<LaneEndpoint>& shared : sharedOutbound_) {
     if (shared && shared->orphanedPosts().find(readsIt) != nullptr) std::exchange(shared, nullptr)->close();
   }

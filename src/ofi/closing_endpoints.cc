@@ -3,10 +3,11 @@
 #include <rdma/fi_endpoint.h>
 
 #include <algorithm>
-#include <functional>
 #include <new>
 #include <thread>
 #include <utility>
+
+#include "base/overlap.h"
 
 namespace weft::ofi {
 namespace {
@@ -17,11 +18,6 @@ constexpr std::chrono::seconds kStuckAfter{1};
 constexpr std::chrono::seconds kGiveUpAfter{60};
 
 bool isPending(const OpContext& context) { return context.owner != nullptr; }
-
-bool shareBytes(std::span<const std::byte> one, std::span<const std::byte> other) {
-  return !one.empty() && !other.empty() && std::less()(one.data(), other.data() + other.size()) &&
-         std::less()(other.data(), one.data() + one.size());
-}
 
 }  // namespace
 
@@ -64,7 +60,7 @@ bool ClosingEndpoint::mustCloseNow() const {
 bool ClosingEndpoint::holds(std::span<const std::byte> bytes) const {
   return std::ranges::any_of(pair_->queue().contexts(), [&](const OpContext& context) {
     const bool hasFailed = context.error != 0 && context.error != ECANCELED;
-    return (isPending(context) || hasFailed) && shareBytes(context.buffer, bytes);
+    return (isPending(context) || hasFailed) && base::overlap(context.buffer, bytes);
   });
 }
 

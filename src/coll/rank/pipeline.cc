@@ -1,20 +1,13 @@
 #include "coll/rank/pipeline.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "base/assert.h"
+#include "base/overlap.h"
 #include "base/try.h"
 
 namespace weft::coll {
-namespace {
-
-bool overlap(const Extent& one, const Extent& other) {
-  return std::less()(one.data, other.data + other.bytes) && std::less()(other.data, one.data + one.bytes);
-}
-
-}  // namespace
 
 void Pipeline::enqueue(Call& call) {
   call.bytesCut = 0;
@@ -92,7 +85,7 @@ Result<void> Pipeline::cut(Shard& shard) {
   const std::optional<Extent> target = call.output.asOneExtent(output);
   // Embedded reducers are never replaced, so they need a copy only in place: the result can arrive on one thread before
   // another has returned from sending the input. GPU memory is never copied, which would cost what offload gains.
-  const bool inPlace = source && target && overlap(*source, *target);
+  const bool inPlace = source && target && base::overlap({source->data, source->bytes}, {target->data, target->bytes});
   const bool keepCopy = (reducers_.own == nullptr || inPlace) && input.bytes > 0 && !call.input.onGpu();
   if (source && !keepCopy) {
     shard.input = *source;
