@@ -57,6 +57,7 @@ class Peer final : public PeerBase {
   [[nodiscard]] InLanes& inLanes() { return inLanes_; }
   // Makes a source buffer safe to free: on return, the provider reads it no more. `pendingOn` names the open lanes that
   // have posts from it pending, and these are dropped. Posts on lanes that were dropped earlier need not be named.
+  // If the traits say closesLate, the provider may go on reading it for as long as ProgressEngine::holds says so.
   void releaseSource(const fabric::LocalBuffer& source, LaneMask pendingOn = {});
 
   // ---- Its health.

@@ -76,7 +76,7 @@ Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<
 
 // Packets for a peer that is cut off can stay in a shared endpoint's send queue for good, and leave no room for other
 // peers. Only closing an endpoint empties that queue, and peers know the control endpoint's address. So a new endpoint
-// takes over its sending. So it does if the endpoint will not reach a peer again.
+// takes over its sending. The same happens if the endpoint has said that it will not reach a peer again.
 void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
   constexpr Time kCloggedAfter = 400ms;
   if (device_.traits.queuePerPeer) return;

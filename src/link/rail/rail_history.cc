@@ -17,7 +17,7 @@ constexpr Time kUrgentRetestPause = 250ms;
 constexpr Time kLongestRetestPause = 8s;
 constexpr unsigned kOutagesOfAFlap = 2;
 constexpr unsigned kEvidenceInACrowd = 4;  // times as much
-constexpr unsigned kUnsureFindings = 2;
+constexpr unsigned kUnsureFindings = 2;    // in a row, before a warning; see Finding::isUnsure
 constexpr Time kTimeForOwnFinding = 3s;
 
 std::string describeFinding(const Finding& finding) {
@@ -102,9 +102,9 @@ void RailHistory::onFound(size_t rail, const Finding& finding, bool crowded) {
   record.hadGrayFault |= isGray(finding.fault);
   rails_.setFault(rail, finding.fault);
   const bool mayBeCongestion = crowded && (finding.fault == RailFault::Lossy || finding.fault == RailFault::Slow);
-  const bool isCertain = record.findings + 1 >= (mayBeCongestion    ? kEvidenceInACrowd
-                                                 : finding.isUnsure ? kUnsureFindings
-                                                                    : 1);
+  const unsigned findingsNeeded =
+      std::max(mayBeCongestion ? kEvidenceInACrowd : 1, finding.isUnsure ? kUnsureFindings : 1);
+  const bool isCertain = record.findings + 1 >= findingsNeeded;
   if (finding.fault > RailFault::Flapping) {
     const unsigned doublings = isCertain ? record.findings : 0;
     record.foundAt = device_.now();

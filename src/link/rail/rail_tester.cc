@@ -106,7 +106,7 @@ void RailTester::testIfWorse() {
     return rails_.avoidForControl(*rail, verdict == WaitWatch::Verdict::MuchWorse);
   }
   for (size_t other = 0; other < rails_.count() && mayStart; ++other) {
-    // A rail that may be slow has mostly lost its traffic, which would have raised the next suspicion.
+    // Traffic avoids a rail that may be slow, so no wait would prompt another test of it.
     const unsigned unsurePasses = records_[other].unsurePasses;
     if (keepsSeemingSlow(other) || (unsurePasses > 0 && unsurePasses < kMostUnsurePasses)) testInUse(other);
   }
