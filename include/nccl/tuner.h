@@ -17,6 +17,9 @@ inline constexpr int kAllReduce = 4;
 // The rows and columns of the cost table.
 inline constexpr size_t kAlgorithmTree = 0;
 inline constexpr size_t kAlgorithmRing = 1;
+inline constexpr size_t kAlgorithmCollNetDirect = 2;
+inline constexpr size_t kAlgorithmCollNetChain = 3;
+inline constexpr size_t kAlgorithmNvls = 4;
 inline constexpr size_t kAlgorithmPat = 6;
 inline constexpr size_t kProtocolLl = 0;
 inline constexpr size_t kProtocolLl128 = 1;

@@ -21,7 +21,14 @@ using plugin::Schedule;
 struct TunerContext {
   plugin::TunerPlan plan;
   size_t ranks;
+  size_t nodes;
 };
+
+// Across hosts, NVLS goes through CollNet too.
+constexpr bool usesCollNet(size_t algorithm) {
+  return algorithm == nccl::kAlgorithmCollNetDirect || algorithm == nccl::kAlgorithmCollNetChain ||
+         algorithm == nccl::kAlgorithmNvls;
+}
 
 class CostTable {
  public:
@@ -52,6 +59,23 @@ class CostTable {
     cheapest_ = findCheapest();
   }
 
+  // Empty if nothing but CollNet is allowed.
+  [[nodiscard]] std::optional<float> bestWithoutCollNet() const {
+    std::optional<float> best;
+    for (size_t index = 0; index < costs_.size(); ++index) {
+      const float cost = costs_[index];
+      if (!usesCollNet(index / protocols_) && cost >= 0) best = std::min(cost, best.value_or(cost));
+    }
+    return best;
+  }
+
+  void ruleOutCollNet(float disabledCost) {
+    for (size_t index = 0; index < costs_.size(); ++index) {
+      if (usesCollNet(index / protocols_) && costs_[index] >= 0) costs_[index] = disabledCost;
+    }
+    cheapest_ = findCheapest();
+  }
+
   // Makes this entry the cheapest by the smallest margin, since NCCL reports the winning cost as its time estimate.
   void prefer(Schedule schedule) {
     if (indexOf(schedule) != cheapest_) costs_[indexOf(schedule)] = std::nextafter(costs_[cheapest_], 0.0F);
@@ -74,12 +98,24 @@ class CostTable {
   size_t cheapest_;
 };
 
+// Only an all-reduce can gain: in the other collectives a ring moves no more bytes than CollNet.
+void keepCollNetOnlyIfItWins(const TunerContext& tuner, int collective, CostTable& table) {
+  const std::optional<size_t> planned = table.algorithm();
+  if (!tuner.plan.aggregators || !planned || !usesCollNet(*planned)) return;
+  const std::optional<float> bestOther = table.bestWithoutCollNet();
+  if (!bestOther) return;
+  const float ring = table.estimate(Schedule::Ring).value_or(*bestOther);
+  if (collective == nccl::kAllReduce && plugin::collNetWins(tuner.nodes, *tuner.plan.aggregators, ring, *bestOther))
+    return;
+  table.ruleOutCollNet(tuner.plan.disabledCost);
+}
+
 Status startTuning(std::optional<uint64_t> commId, size_t ranks, size_t nodes, void** context) {
   if (context == nullptr) return refuseNull("the tuner's init", "ctx");
   *context = nullptr;
-  plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId);
+  plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId, ranks == nodes);
   plan.advisesSchedule = plan.advisesSchedule && plugin::canAdvise(ranks, nodes);
-  if (nodes > 1) *context = new TunerContext{plan, ranks};
+  if (nodes > 1) *context = new TunerContext{plan, ranks, nodes};
   return Status::Ok;
 }
 
@@ -98,8 +134,10 @@ Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*
   const bool understood = algorithms > int{nccl::kAlgorithmRing} && protocols > int{nccl::kProtocolSimple};
   if (context == nullptr || !understood) return Status::Ok;
   CostTable table(costs, static_cast<size_t>(algorithms), static_cast<size_t>(protocols));
-  const auto& [plan, ranks] = *static_cast<const TunerContext*>(context);
+  const auto& tuner = *static_cast<const TunerContext*>(context);
+  const auto& [plan, ranks, nodes] = tuner;
   table.keepOnly(plan.protocols, plan.disabledCost);
+  keepCollNetOnlyIfItWins(tuner, collective, table);
   if (!plan.advisesSchedule) return Status::Ok;
   const std::optional<size_t> planned = table.algorithm();
   if (planned != nccl::kAlgorithmTree && planned != nccl::kAlgorithmRing && planned != nccl::kAlgorithmPat) {

@@ -16,6 +16,13 @@ constexpr uint64_t kMaxBytesInFlight = uint64_t{32} << 20;
 constexpr uint32_t kMinEfficientShard = 16 * 1024;
 // For Resources::prefersBulk: well above the eager limit.
 constexpr uint32_t kMinBulkShard = 128 * 1024;
+// Only bulk messages are packed, so shards stay just above the eager limit while each reducer still gets several of
+// the 2 MiB that NCCL keeps in flight.
+constexpr uint32_t kMinPackedShard = 80 * 1024;
+constexpr uint32_t kMostReducersForPacking = 8;
+// Up to this size, a call ends soonest if several reducers work on it at once, in eager messages.
+constexpr uint64_t kSmallCallBytes = uint64_t{64} * 1024;
+constexpr uint64_t kBytesInFlightForFullSpeed = uint64_t{1} << 20;
 // Short of memory, a reducer gives up slots down to this many before its shards shrink.
 constexpr uint32_t kSlotsWorthKeeping = 4;
 constexpr uint64_t kUsualCallBytes = uint64_t{512} * 1024;
@@ -81,9 +88,13 @@ std::string describe(const Collective& collective) {
 }
 
 uint32_t ShardPlan::shardBytes(uint64_t windowBytes) const {
-  const uint64_t even = divideRoundingUp(windowBytes, uint64_t{shardsPerCall} * kShardAlignment) * kShardAlignment;
-  return static_cast<uint32_t>(std::clamp<uint64_t>(even, minShardBytes, shardLimit));
+  const uint32_t least = windowBytes <= kSmallCallBytes ? std::min(minShardBytes, kMinEfficientShard) : minShardBytes;
+  const uint64_t shards = std::clamp<uint64_t>(windowBytes / least, 1, shardsPerCall);
+  const uint64_t even = divideRoundingUp(windowBytes, shards * kShardAlignment) * kShardAlignment;
+  return static_cast<uint32_t>(std::clamp<uint64_t>(even, least, shardLimit));
 }
+
+bool ShardPlan::isShortOfMemory() const { return uint64_t{maxInFlight} * shardLimit < kBytesInFlightForFullSpeed; }
 
 bool ShardPlan::valid() const {
   return shardsPerCall >= 1 && minShardBytes >= kShardAlignment && minShardBytes <= shardLimit &&
@@ -105,8 +116,9 @@ std::optional<ShardPlan> choosePlan(const Resources& resources) {
       return std::nullopt;
     }
   }
-  const uint32_t least = std::min(resources.prefersBulk ? kMinBulkShard : kMinEfficientShard, limit);
-  ShardPlan plan{.shardsPerCall = reducers, .minShardBytes = least, .shardLimit = limit};
+  uint32_t least = reducers <= kMostReducersForPacking ? kMinPackedShard : kMinEfficientShard;
+  if (resources.prefersBulk) least = kMinBulkShard;
+  ShardPlan plan{.shardsPerCall = reducers, .minShardBytes = std::min(least, limit), .shardLimit = limit};
   const uint64_t enough = kEnoughInputBytes / plan.shardBytes(kUsualCallBytes) / resources.ranks;
   plan.maxInFlight = std::min(slots, std::max(static_cast<uint32_t>(enough), kMinBusySlots)) * reducers;
   return plan;

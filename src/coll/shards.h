@@ -40,12 +40,14 @@ std::string describe(const Collective& collective);
 // Fixed for the life of a group, so that a shard stays the same shard when it moves to another reducer.
 struct ShardPlan {
   uint32_t shardsPerCall = 0;  // a collective is cut into this many shards,
-  uint32_t minShardBytes = 0;  // unless they would be smaller than this
+  uint32_t minShardBytes = 0;  // unless they would be smaller than this (but see shardBytes for small calls)
   uint32_t shardLimit = 0;     // or larger than this
   uint32_t maxInFlight = 0;    // the most shards that a rank has sent without having their results
 
   [[nodiscard]] uint32_t shardBytes(uint64_t windowBytes) const;
   [[nodiscard]] bool valid() const;
+  // Too little can be in flight to fill a link.
+  [[nodiscard]] bool isShortOfMemory() const;
 
   bool operator==(const ShardPlan&) const = default;
   static void fields(auto& self, auto& io) {

@@ -13,7 +13,7 @@
 namespace weft::coll {
 
 // Covers everything in this file. Preamble carries it.
-inline constexpr uint16_t kCollVersion = 3;
+inline constexpr uint16_t kCollVersion = 4;
 inline constexpr size_t kMaxReasonBytes = 700;
 
 using Tag = int;
@@ -74,12 +74,13 @@ struct Hello {
 struct Join {
   static constexpr uint8_t kType = 2;
   base::CollNetMode mode = base::CollNetMode::Auto;
-  bool knowsAggregators = false;
+  uint16_t aggregators = 0;  // how many its settings have it use
+  bool lacksTuner = false;   // NCCL would give CollNet even the calls that it slows down
   bool takesGpuMemory = false;
   bool prefersBulk = false;  // as in Resources
 
   static void fields(auto& self, auto& io) {
-    io(self.mode, self.knowsAggregators, self.takesGpuMemory, self.prefersBulk);
+    io(self.mode, self.aggregators, self.lacksTuner, self.takesGpuMemory, self.prefersBulk);
     io.require(self.mode <= base::CollNetMode::Off);
   }
 };

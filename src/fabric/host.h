@@ -59,6 +59,8 @@ class Bootstrap : public Interface {
   // `from` indexes interfaces(); without it the kernel chooses. Every failure, even an immediate one, is an event.
   virtual SocketId connect(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
                            std::span<const std::byte> hello) = 0;
+  // The address at the other end, if it is known.
+  [[nodiscard]] virtual std::optional<base::IpAddress> peerOf(SocketId /*socket*/) const { return std::nullopt; }
   virtual void reply(SocketId socket, std::span<const std::byte> message) = 0;
   // A reply given before this is still sent. No event follows. Closing a socket that is gone does nothing.
   virtual void close(SocketId socket) = 0;

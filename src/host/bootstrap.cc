@@ -68,6 +68,18 @@ class TcpBootstrap final : public fabric::Bootstrap {
     return id;
   }
 
+  [[nodiscard]] std::optional<base::IpAddress> peerOf(SocketId socket) const override {
+    const auto found = sockets_.find(socket);
+    sockaddr_storage storage{};
+    socklen_t size = sizeof storage;
+    if (found == sockets_.end() ||
+        getpeername(found->second.descriptor(), reinterpret_cast<sockaddr*>(&storage), &size) != 0) {
+      return std::nullopt;
+    }
+    const std::optional<base::SocketAddress> address = base::SocketAddress::read(&storage, size);
+    return address ? std::optional(address->ip()) : std::nullopt;
+  }
+
   void reply(SocketId socket, std::span<const std::byte> message) override {
     if (!sockets_.contains(socket)) return;
     const int error = message.size() > kMaxMessageBytes ? EMSGSIZE : send(socket, kReplyTag, message);

@@ -1,6 +1,8 @@
 // Gives a coll::Server its devices, its listening socket and its threads.
 #include "plugin/aggregator.h"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <atomic>
 #include <list>
@@ -18,7 +20,10 @@
 namespace weft::plugin {
 namespace {
 
-constexpr fabric::Time kSpinTime = std::chrono::microseconds(50);
+// Longer than the gap between the calls of a job that makes small ones in a row.
+constexpr fabric::Time kSpinTime = std::chrono::microseconds(200);
+// By default the kernel adds 50 us to every sleep, and so to a small call.
+constexpr unsigned long kTimerSlackNanoseconds = 1000;
 constexpr fabric::Time kMaxIdleSleep = std::chrono::milliseconds(8);
 // An idle thread sleeps for its idle time divided by this, and so adds only that much to the gap between a job's calls.
 constexpr int kIdleTimePerSleep = 32;
@@ -98,6 +103,7 @@ class RunningAggregator final : public Aggregator {
 
   template <class Step, class Done>
   void poll(Step step, Done done) {
+    prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
     host::ExceptionBarrier barrier;
     fabric::Time movedAt = clock_.now();
     while (!done()) {

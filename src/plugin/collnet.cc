@@ -58,12 +58,19 @@ Result<std::string> readToken(const base::Settings& settings) {
   return std::string(token);
 }
 
+size_t aggregatorsToUse(const base::Settings& settings) {
+  const bool declines = settings.collNet == base::CollNetMode::Embedded || settings.collNet == base::CollNetMode::Off;
+  return declines ? 0 : settings.aggregators.size();
+}
+
 coll::Setup planGroup(const base::Settings& settings) {
+  static const auto* const usage = new std::shared_ptr(std::make_shared<coll::Usage>());  // never freed, like the clock
   coll::Setup setup;
+  setup.usage = *usage;
   setup.clock = &systemClock();
   setup.openBootstrap = [] { return host::openOutgoingBootstrap(systemClock()); };
   setup.join.mode = settings.collNet;
-  setup.join.knowsAggregators = !settings.aggregators.empty();
+  setup.join.aggregators = static_cast<uint16_t>(aggregatorsToUse(settings));
   setup.groupId = host::SystemEntropy().next();
   setup.peerTimeout = settings.peerTimeout;
   if (settings.peerTimeout > fabric::Time{}) setup.connectTimeout = settings.peerTimeout;

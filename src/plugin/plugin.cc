@@ -85,17 +85,25 @@ void Plugin::finalize(Owner owner) {
   if (runtime_->drain(kLingerAtFinalize) && !runtime_->inUse()) runtime_.reset();
 }
 
-TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId) {
+TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId, bool hasOneRankPerNode) {
   const bool described = std::exchange(describedDevices, false);
   const std::scoped_lock lock(mutex_);
   if (!runtime_ || !chosen_) return {};
   const auto isIt = [&](const Communicator& candidate) { return candidate.id == commId; };
   const bool known = std::any_of(owners_.begin(), owners_.end(), isIt);
   TunerPlan plan;
-  if (known && (described || !nccl_.initsUnchosenPlugins())) {
+  const bool initialised = known && (described || !nccl_.initsUnchosenPlugins());
+  if (initialised) {
     plan = runtime_->plan().tuner;
   } else if (described) {
     plan.protocols = safeOn(runtime_->provider().traits());
+  }
+  if ((initialised || described) && !asksForCollNet_) {
+    plan.aggregators = aggregatorsToUse(runtime_->settings());
+    // With more ranks on a node, some are in no CollNet group, and know only the settings.
+    for (const Communicator& each : owners_) {
+      if (hasOneRankPerNode && isIt(each) && each.aggregators) plan.aggregators = each.aggregators;
+    }
   }
   if (nccl_.prefersNegativeCosts()) plan.disabledCost = 1e30F;
   return plan;
@@ -175,6 +183,8 @@ Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHand
   coll::Setup setup = planGroup(runtime.settings());
   lock.lock();
   runtime.fitToDevice(listener.device(), setup);
+  // A caller of unknown release may not be NCCL at all.
+  setup.join.lacksTuner = nccl_.release && !tunerServes() && !asksForCollNet_;
   const Result<coll::CollCommImpl*> member = runtime.groups().join(listener, std::move(setup), handles, rank);
   lock.unlock();
   if (!member) return base::report(member.error().status, "collnet is not used: {}", member.error().message);
@@ -184,8 +194,14 @@ Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHand
   bool formed = false;
   Status status = Status::Ok;
   while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileWaiting);
-  if (formed) comm = forming.release();
-  return status;
+  if (!formed) return status;
+  const size_t aggregators = forming->aggregatorsAtStart();
+  lock.lock();
+  for (Communicator& each : owners_) {
+    if (&each == listener.owner()) each.aggregators = std::min(aggregators, each.aggregators.value_or(aggregators));
+  }
+  comm = forming.release();
+  return Status::Ok;
 }
 
 Status Plugin::start(const NcclLibrary& nccl) {
@@ -194,6 +210,7 @@ Status Plugin::start(const NcclLibrary& nccl) {
   nccl_ = nccl;
   // Before 2.28.7, NCCL starts the plugin even if it will not use it.
   chosen_ = !asksForAnotherNetwork(base::lookUp(environment, "NCCL_NET"));
+  asksForCollNet_ = asksForCollNet(base::lookUp(environment, "NCCL_ALGO"));
   if (!runtime_) WEFT_TRY(startRuntime(environment));
   servesRccl_ = nccl.isRccl || runtime_->gpuVendor() == fabric::GpuVendor::Amd;
   if (chosen_) restrictProtocols(environment);
@@ -238,17 +255,18 @@ void Plugin::adviseNccl(const base::Environment& environment) {
 }
 
 // Keeps NCCL off unsafe protocols by setting NCCL_PROTO, which NCCL reads for each communicator. That also slows
-// communicators within a host, so it is done only where Weft's tuner cannot do the job. Under RCCL the tuner is not
-// relied on, as its use of tuners is not known well enough.
+// communicators within a host, so it is done only where Weft's tuner cannot do the job.
 void Plugin::restrictProtocols(const base::Environment& environment) {
-  const bool tunerServes = nccl_.takesOurTuner() && runtime_->plan().tuner.isChosen && !servesRccl_;
   const std::string value = valueAllowing(safeOn(runtime_->provider().traits()));
-  if (tunerServes || value.empty() || !base::lookUp(environment, "NCCL_PROTO").empty()) return;
+  if (tunerServes() || value.empty() || !base::lookUp(environment, "NCCL_PROTO").empty()) return;
   base::setVariable("NCCL_PROTO", value);
   if (std::exchange(ourNcclProto_, value) != value) {
     base::info("set NCCL_PROTO={}, since this NCCL does not use Weft's tuner", value);
   }
 }
+
+// Under RCCL the tuner is not relied on, as its use of tuners is not known well enough.
+bool Plugin::tunerServes() const { return nccl_.takesOurTuner() && runtime_->plan().tuner.isChosen && !servesRccl_; }
 
 Status Plugin::requireRuntime() {
   if (runtime_) return Status::Ok;

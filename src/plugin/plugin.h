@@ -50,7 +50,7 @@ class Plugin {
   // The last owner's finalize destroys the runtime, unless comms are still open. An unknown owner is ignored.
   void finalize(Owner owner);
   // For the communicator that this thread is making. Older releases of NCCL do not give its id.
-  TunerPlan tunerPlanFor(std::optional<uint64_t> commId);
+  TunerPlan tunerPlanFor(std::optional<uint64_t> commId, bool hasOneRankPerNode);
   [[nodiscard]] bool servesRccl() const { return servesRccl_; }
 
   Status countDevices(int& count);
@@ -68,6 +68,7 @@ class Plugin {
  private:
   struct Communicator {
     uint64_t id;
+    std::optional<size_t> aggregators{};  // the fewest that one of its CollNet groups started with
   };
 
   explicit Plugin(const Plugin* parent);
@@ -78,6 +79,7 @@ class Plugin {
   Status startRuntime(const base::Environment& environment);
   void adviseNccl(const base::Environment& environment);
   void restrictProtocols(const base::Environment& environment);
+  [[nodiscard]] bool tunerServes() const;
   Status requireRuntime();
   Status requireDevice(int device);
   const char* intern(const std::string& text);
@@ -93,6 +95,7 @@ class Plugin {
   NcclLibrary nccl_;
   std::atomic<bool> servesRccl_{false};
   bool chosen_ = false;          // NCCL_NET names no other network
+  bool asksForCollNet_ = false;  // in NCCL_ALGO
   bool hasDefaultName_ = false;  // see answerToDefaultName
   bool pinned_ = false;          // the runtime stays until the process exits
   bool exiting_ = false;

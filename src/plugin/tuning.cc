@@ -1,5 +1,8 @@
 #include "plugin/tuning.h"
 
+#include "base/text.h"
+#include "coll/gain.h"
+
 namespace weft::plugin {
 namespace {
 
@@ -15,6 +18,9 @@ constexpr size_t kMostLlBytes = 4 * kKiB;
 constexpr size_t kMostBytesForOneTree = 128 * kKiB;
 constexpr size_t kMostBytesForOneRing = 256 * kKiB;
 constexpr size_t kMostBytesForTwoChannels = 4096 * kKiB;
+// What CollNet takes beyond its time on the wire: NCCL pads each call to 32 KiB, a reducer serves the ranks in turn,
+// and no result starts back before a whole shard has come from every rank.
+constexpr float kCollNetSurchargeMicroseconds = 200;
 
 int mostChannelsToAdvise(const base::Environment& environment) {
   for (const char* name : {"NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MIN_CTAS"}) {
@@ -45,6 +51,25 @@ std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates)
   const auto& [treeLl, treeSimple, ringSimple] = estimates;
   if (!treeSimple || (ringSimple && *treeSimple >= *ringSimple + kRingSurchargeMicroseconds)) return std::nullopt;
   return treeLl && bytes <= kMostLlBytes ? Schedule::TreeLl : Schedule::TreeSimple;
+}
+
+// The form is [COLLECTIVE:][^]NAME,NAME;... Across hosts, NVLS uses CollNet too.
+bool asksForCollNet(std::string_view ncclAlgo) {
+  const std::string text = base::lowercase(ncclAlgo);
+  for (std::string_view entry : base::split(text, ';')) {
+    entry = base::trim(entry.substr(entry.find(':') + 1));
+    if (entry.starts_with('^')) continue;
+    for (const std::string_view name : base::split(entry, ',')) {
+      if (name.starts_with("collnet") || name == "nvls") return true;
+    }
+  }
+  return false;
+}
+
+// NCCL's own estimate for CollNet is of no use here, since it rounds the link's speed up by a factor of 1 to 5.
+bool collNetWins(size_t nodes, size_t aggregators, float ringSimple, float bestOther) {
+  const std::optional<float> fraction = coll::fractionOfRingTime(nodes, aggregators);
+  return fraction && *fraction * ringSimple + kCollNetSurchargeMicroseconds < bestOther;
 }
 
 std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree) {

@@ -1,14 +1,16 @@
 // What the tuner does: it keeps communicators that cross hosts off protocols that do not suit the provider, and on tcp
-// it corrects NCCL's plans, whose model does not know that every message costs system calls.
+// it corrects NCCL's plans, whose model does not know that every message costs system calls. On every
+// provider it keeps CollNet to the calls that it speeds up, since NCCL takes it for a switch that always wins.
 //
 // Ranks that choose different algorithms hang or compute wrong results. So the advice depends only on inputs that are
-// the same on all ranks (NCCL's arguments, and settings that peers compare when they connect), never on this host's
-// workers, NICs or measurements.
+// the same on all ranks (NCCL's arguments, and settings that peers compare when they connect, and what a CollNet group
+// has agreed on), never on this host's workers, NICs or measurements.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "base/environment.h"
 #include "fabric/fabric.h"
@@ -22,6 +24,8 @@ struct TunerPlan {
   float disabledCost = -1;        // the cost that rules the other protocols out
   bool advisesSchedule = false;
   int mostChannels = 0;  // the most channels that the tuner may advise; zero leaves channels to NCCL
+  // How many aggregators CollNet has; zero for embedded reducers. Null leaves the choice of CollNet to NCCL.
+  std::optional<size_t> aggregators;
 };
 
 TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& traits, bool splitsDevices,
@@ -42,6 +46,12 @@ constexpr bool canAdvise(size_t ranks, size_t nodes) { return ranks == nodes && 
 
 // For an all-reduce. Null leaves it to NCCL.
 std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates);
+
+// Whether a value of NCCL_ALGO asks for an algorithm that uses CollNet.
+bool asksForCollNet(std::string_view ncclAlgo);
+
+// Whether CollNet would end an all-reduce sooner than the best other choice. Both figures are NCCL's estimates.
+bool collNetWins(size_t nodes, size_t aggregators, float ringSimple, float bestOther);
 
 // The most channels for a call that passes this much to its neighbour at a time. Null leaves it to NCCL.
 std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree);

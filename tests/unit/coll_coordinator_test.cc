@@ -61,7 +61,7 @@ class CoordinatorRig final : private fabric::Clock {
 
   // Takes the group to Running, in epoch 1.
   NewView formOn(std::vector<AggregatorId> aggregators) {
-    sendFromAll(Join{.knowsAggregators = !aggregators.empty()});
+    sendFromAll(Join{.aggregators = static_cast<uint16_t>(aggregators.size())});
     next<Reconfigure>();
     sendFromAll(reportOf(1, std::move(aggregators)));
     return next<NewView>();
@@ -132,6 +132,8 @@ TEST_CASE("the coordinator starts an epoch once all ranks have joined, and sends
 TEST_CASE("one rank's settings can keep the group from forming") {
   const auto [join, complaint] = GENERATE(table<Join, std::string>({
       {Join{.mode = base::CollNetMode::Off}, "rank 2 has WEFT_COLLNET=off"},
+      {Join{.aggregators = 3}, "but rank 2 to use 3"},
+      {Join{.lacksTuner = true}, "rank 2 does not use Weft's tuner"},
       {Join{.takesGpuMemory = true}, "rank 2 takes GPU memory"},
   }));
   CoordinatorRig rig;
@@ -168,7 +170,7 @@ TEST_CASE("a second caller with the same rank ends the group") {
 
 TEST_CASE("a view holds only the aggregators that every rank has reached") {
   CoordinatorRig rig;
-  rig.sendFromAll(Join{.knowsAggregators = true});
+  rig.sendFromAll(Join{.aggregators = 3});
   CHECK(!rig.next<Reconfigure>().embedded);
   rig.send(0, reportOf(1, {5, 6, 7}));
   rig.send(1, reportOf(1, {7, 5}));

@@ -52,7 +52,10 @@ TEST_CASE("a shard plan fits whatever memory holds the smallest slot, and still 
 TEST_CASE("a call is spread over the reducers, in shards that are neither tiny nor huge") {
   const ShardPlan plain = choosePlan({8, 8, uint64_t{1} << 30}).value();
   CHECK(plain.shardBytes(4) == 16 * 1024);
-  CHECK(plain.shardBytes(512 * 1024) == 64 * 1024);
+  CHECK(plain.shardBytes(32 * 1024) == 16 * 1024);
+  CHECK(plain.shardBytes(128 * 1024) == 128 * 1024);
+  CHECK(plain.shardBytes(256 * 1024) == 87'424);  // three, none of them eager
+  CHECK(choosePlan({16, 16, uint64_t{1} << 30}).value().shardBytes(512 * 1024) == 32 * 1024);
   CHECK(plain.shardBytes(512 << 20) == 256 * 1024);
   CHECK(choosePlan({8, 8, uint64_t{1} << 30, true}).value().shardBytes(512 * 1024) == 128 * 1024);
 }

@@ -36,6 +36,31 @@ TEST_CASE("what a setting rules out is never advised") {
   CHECK_FALSE(adviseSchedule(32 * kKibibyte, {250, std::nullopt, std::nullopt}));
 }
 
+TEST_CASE("CollNet wins only with enough nodes and aggregators, and once its gain exceeds its fixed cost") {
+  constexpr float kLongRing = 1e5;
+  const auto winsWhenLarge = [](size_t nodes, size_t aggregators) {
+    return collNetWins(nodes, aggregators, kLongRing, kLongRing);
+  };
+  CHECK(winsWhenLarge(3, 3));
+  CHECK(winsWhenLarge(4, 3));
+  CHECK(winsWhenLarge(64, 40));
+  CHECK_FALSE(winsWhenLarge(2, 8));
+  CHECK_FALSE(winsWhenLarge(4, 2));
+  CHECK_FALSE(winsWhenLarge(64, 32));
+  CHECK_FALSE(winsWhenLarge(64, 0));
+  CHECK_FALSE(collNetWins(4, 4, 300, 300));
+  CHECK_FALSE(collNetWins(4, 4, kLongRing, kLongRing / 2));
+}
+
+TEST_CASE("NCCL_ALGO asks for CollNet only by naming it") {
+  for (const char* value : {"CollnetChain", "allreduce:collnetchain", "ring, COLLNETDIRECT", "^tree;allreduce:NVLS"}) {
+    CHECK(asksForCollNet(value));
+  }
+  for (const char* value : {"", "Ring", "^CollnetDirect", "allreduce:^tree,collnetchain", "NVLSTree"}) {
+    CHECK_FALSE(asksForCollNet(value));
+  }
+}
+
 TEST_CASE("channels are added only as their messages grow large") {
   CHECK(adviseChannels(256 * kKibibyte, false) == 1);
   CHECK(adviseChannels(256 * kKibibyte, true) == 2);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/assert.h"
+#include "coll/gain.h"
 
 namespace weft::coll {
 namespace {
@@ -142,10 +143,23 @@ void Coordinator::chooseMode() {
   if (const auto off = findRank([](const Rank& rank) { return rank.join->mode == CollNetMode::Off; })) {
     return end({Status::InvalidUsage, base::format("rank {} has WEFT_COLLNET=off", *off)});
   }
-  const auto automatic = [](const Rank& rank) { return rank.join->mode == CollNetMode::Auto; };
-  if (findRank([&](const Rank& rank) { return automatic(rank) && rank.join->knowsAggregators; })) {
-    return reconfigure(false);
+  if (const auto untuned = findRank([](const Rank& rank) { return rank.join->lacksTuner; })) {
+    return end(
+        {Status::InvalidUsage,
+         base::format("the NCCL of rank {} does not use Weft's tuner, and would give CollNet even the calls that "
+                      "it slows down. To have it anyway, name it in NCCL_ALGO",
+                      *untuned)});
   }
+  // A node's other ranks are not in the group, so their tuners go by the settings. Unequal plans would hang the job.
+  const auto gainOf = [&](const Rank& rank) { return fractionOfRingTime(ranks_.size(), rank.join->aggregators); };
+  if (const auto other = findRank([&](const Rank& rank) { return gainOf(rank) != gainOf(ranks_[0]); })) {
+    return end({Status::InvalidUsage,
+                base::format("rank 0 is set to use {} aggregators, but rank {} to use {}. Give all ranks the same "
+                             "WEFT_AGGREGATORS and WEFT_COLLNET",
+                             ranks_[0].join->aggregators, *other, ranks_[*other].join->aggregators)});
+  }
+  if (findRank([](const Rank& rank) { return rank.join->aggregators > 0; })) return reconfigure(false);
+  const auto automatic = [](const Rank& rank) { return rank.join->mode == CollNetMode::Auto; };
   const auto gpu = findRank([](const Rank& rank) { return rank.join->takesGpuMemory; });
   if (!gpu || !findRank(automatic)) return reconfigure(true);
   end({Status::InvalidUsage,

@@ -38,10 +38,17 @@ Status CollCommImpl::form(bool& formed) {
   const std::scoped_lock lock(mutex_);
   progress();
   formed = member_.formed();
-  if (formed)
+  if (formed && !std::exchange(handedOut_, true)) {
+    setup_.usage->noteFormed();
     base::info("collnet: rank {} of {} is connected, on {}", setup_.self.rank, setup_.self.ranks, member_.mode());
+  }
   if (formed || !member_.ended()) return Status::Ok;
   return base::report(member_.endReason().status, "collnet is not used: {}", member_.endReason().message);
+}
+
+size_t CollCommImpl::aggregatorsAtStart() {
+  const std::scoped_lock lock(mutex_);
+  return member_.aggregatorsAtStart();
 }
 
 Status CollCommImpl::registerMemory(const Memory& memory, Registration*& registration) {
@@ -140,6 +147,8 @@ void CollCommImpl::leave() {
   const bool idle = member_.pipeline().idle();
   if (lifetime_ == Lifetime::Open) {
     lifetime_ = Lifetime::Left;
+    const bool hasFailed = member_.ended() && !member_.endedInOrder();
+    if (handedOut_) setup_.usage->noteLeft(!calls_.empty(), hasFailed || endLogged_, member_.mode());
     owesResults_ =
         idle && !member_.ended() && lastFinished_.at != Time{} &&
         lastFinished_.judge(setup_.clock->now(), setup_.peerTimeout, *setup_.cancellations) != Delivery::Done;

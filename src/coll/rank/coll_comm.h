@@ -17,6 +17,8 @@ class CollCommImpl final : public CollComm {
 
   // Call until the group has formed. After a failure, which has been logged, the comm must still be closed.
   Status form(bool& formed);
+  // As in Member.
+  [[nodiscard]] size_t aggregatorsAtStart();
 
   Status registerMemory(const Memory& memory, Registration*& registration) override;
   void deregisterMemory(Registration* registration) override;
@@ -71,6 +73,7 @@ class CollCommImpl final : public CollComm {
   const Setup& setup_ = member_.setup();
 
   Lifetime lifetime_ = Lifetime::Open;
+  bool handedOut_ = false;  // `form` has said that the group has formed
   bool warnedOfLostResults_ = false;
   bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have their last results
   bool interrupted_ = false;  // by an exception: see progressGuarded

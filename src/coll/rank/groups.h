@@ -16,6 +16,7 @@ using CollHandle = std::array<std::byte, sizeof(Handle) + 8>;
 class CollListener final : public Interface {
  public:
   [[nodiscard]] CollHandle handle() const;
+  [[nodiscard]] Owner owner() const { return owner_; }
   [[nodiscard]] size_t device() const { return device_; }
 
  private:

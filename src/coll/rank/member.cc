@@ -149,6 +149,7 @@ void Member::on(const NewView& view) {
     reducers.connections.push_back(std::move(target.connection));
     if (!embedded) aggregators_.push_back(std::move(target.info));
   }
+  if (!formed() && !view.plan.isShortOfMemory()) aggregatorsAtStart_ = aggregators_.size();
   const Result<void> resumed = pipeline_.resume(view.plan, std::move(reducers), view.resumeFrom);
   if (!resumed) return abort(resumed.error());
   enter(State::Running);

@@ -31,6 +31,8 @@ class Member {
   [[nodiscard]] bool done() const { return ended() && !toCoordinator_ && !coordinator_; }
   // As in "embedded reducers" or "3 aggregators".
   [[nodiscard]] const std::string& mode() const { return mode_; }
+  // Those of the first view, so it is the same on all ranks. Zero if they have too little memory to be of use.
+  [[nodiscard]] size_t aggregatorsAtStart() const { return aggregatorsAtStart_; }
 
  private:
   enum class State : uint8_t {
@@ -76,6 +78,7 @@ class Member {
   std::vector<AggregatorInfo> aggregators_;  // of the last NewView, in its order
   std::optional<AggregatorWatch> watch_;
   std::string mode_;
+  size_t aggregatorsAtStart_ = 0;
 };
 
 }  // namespace weft::coll

@@ -9,6 +9,7 @@
 
 #include "base/delivery.h"
 #include "coll/connection.h"
+#include "coll/rank/usage.h"
 
 namespace weft::coll {
 
@@ -25,6 +26,7 @@ struct Setup {
   fabric::Clock* clock = nullptr;
   std::function<Result<std::unique_ptr<fabric::Bootstrap>>()> openBootstrap;  // for TCP to aggregators
   std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();
+  std::shared_ptr<Usage> usage = std::make_shared<Usage>();  // of the whole process
 
   Join join;
   std::vector<AggregatorInfo> aggregators;

@@ -246,11 +246,26 @@ int main(int argc, char** argv) {
   using namespace weft::functional;
   const Options options = parseOptions({argv, static_cast<size_t>(argc)});
   Scenarios scenarios;
-  for (const auto add :
-       {addHygieneScenarios, addInProcessScenarios, addTrustScenarios, addRailScenarios, addStartupScenarios,
-        addDropInScenarios, addFailoverScenarios, addNoHangScenarios, addAbortScenarios, addCollNetLossScenarios,
-        addCollNetConnectScenarios, addCollNetFaultScenarios, addCollNetSharingScenarios, addCollNetResultScenarios,
-        addStatsScenarios, addGpuScenarios, addDefaultsScenarios, addDeliveryScenarios, addWayScenarios}) {
+  for (const auto add : {addHygieneScenarios,
+                         addInProcessScenarios,
+                         addTrustScenarios,
+                         addRailScenarios,
+                         addStartupScenarios,
+                         addDropInScenarios,
+                         addFailoverScenarios,
+                         addNoHangScenarios,
+                         addAbortScenarios,
+                         addCollNetLossScenarios,
+                         addCollNetConnectScenarios,
+                         addCollNetFaultScenarios,
+                         addCollNetSharingScenarios,
+                         addCollNetResultScenarios,
+                         addCollNetTuningScenarios,
+                         addStatsScenarios,
+                         addGpuScenarios,
+                         addDefaultsScenarios,
+                         addDeliveryScenarios,
+                         addWayScenarios}) {
     add(scenarios);
   }
   for (const auto add : {addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios, addSoundRailScenarios,

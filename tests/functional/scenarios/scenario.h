@@ -66,6 +66,7 @@ void addCollNetResultScenarios(Scenarios& scenarios);
 void addCollNetConnectScenarios(Scenarios& scenarios);
 void addCollNetFaultScenarios(Scenarios& scenarios);
 void addCollNetSharingScenarios(Scenarios& scenarios);
+void addCollNetTuningScenarios(Scenarios& scenarios);
 void addCollNetLossScenarios(Scenarios& scenarios);
 // None, unless tests/standin/run has started the program.
 void addGpuScenarios(Scenarios& scenarios);

@@ -48,7 +48,7 @@ coll::Setup GroupSimulation::setupFor(Host& host) {
   setup.join.takesGpuMemory = plan_.scenario.traits.takesGpuMemory;
   if (setup.join.takesGpuMemory && aggregators_.empty()) setup.join.mode = base::CollNetMode::Embedded;
   if (plan_.ranks[host.index()].declines) setup.join.mode = base::CollNetMode::Off;
-  setup.join.knowsAggregators = !aggregators_.empty();
+  setup.join.aggregators = static_cast<uint16_t>(aggregators_.size());
   setup.join.prefersBulk = plan_.prefersBulk;
   for (const Aggregator& aggregator : aggregators_)
     setup.aggregators.push_back(AggregatorSockets::addressOf(aggregator.host.index()));
