@@ -1,6 +1,8 @@
 #include "gpu/copies.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -24,9 +26,12 @@ struct Copy {
 // Never freed, as getenv is called before constructors and after destructors.
 constinit std::span<Copy> copies;
 
-std::string copyFile(const std::string& from, const std::string& to) {
+// A series of runs in one folder copies each file once.
+std::string copyForNode(const std::string& from, const Job& job, size_t node) {
+  std::string to = base::format("{}/{:x}-{}.so", job.folder, std::hash<std::string>()(from), node);
   std::error_code error;
-  if (!std::filesystem::copy_file(from, to, error)) die("cannot copy {} to {}: {}", from, to, error.message());
+  std::filesystem::copy_file(from, to, std::filesystem::copy_options::skip_existing, error);
+  if (error) die("cannot copy {} to {}: {}", from, to, error.message());
   return to;
 }
 
@@ -51,17 +56,24 @@ char* valueInEnvironment(std::string_view name) {
 std::vector<std::string> copyLibraries(const Job& job) {
   const char* plugin = valueInEnvironment("NCCL_NET_PLUGIN");
   const bool pluginIsPath = plugin != nullptr && std::string_view(plugin).find('/') != std::string_view::npos;
-  const auto ranks = static_cast<size_t>(job.ranks);
-  copies = {new Copy[ranks], ranks};
+  const auto nodes = static_cast<size_t>((job.ranks + job.ranksPerNode - 1) / job.ranksPerNode);
+  copies = {new Copy[nodes], nodes};
   std::vector<std::string> paths;
   for (Copy& copy : copies) {
-    const size_t rank = paths.size();
-    copy.libnccl = copyFile(job.libnccl, base::format("{}/libnccl-{}.so", job.folder, rank));
-    copy.hostId = base::format("host{}", rank);
-    if (pluginIsPath) copy.plugin = copyFile(plugin, base::format("{}/plugin-{}.so", job.folder, rank));
+    const size_t node = paths.size();
+    copy.libnccl = copyForNode(job.libnccl, job, node);
+    copy.hostId = base::format("host{}", node);
+    if (pluginIsPath) copy.plugin = copyForNode(plugin, job, node);
     paths.push_back(copy.libnccl);
   }
   return paths;
+}
+
+void enterNamespaceIfAny(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  if (setns(descriptor, CLONE_NEWNET) != 0) die("cannot enter {}: {}", path, base::explainErrno(errno));
+  close(descriptor);
 }
 
 }  // namespace
@@ -70,8 +82,14 @@ void runRanksAsThreads(const Job& job, const std::function<void(const std::strin
   setenv("CUDA_MODULE_LOADING", "EAGER", 1);  // a lazy load would wait for another rank's running kernel
   const std::vector<std::string> libraries = copyLibraries(job);
   std::vector<std::thread> threads;
-  threads.reserve(libraries.size());
-  for (const std::string& libnccl : libraries) threads.emplace_back(run, libnccl, static_cast<int>(threads.size()));
+  threads.reserve(static_cast<size_t>(job.ranks));
+  for (int rank = 0; rank < job.ranks; ++rank) {
+    threads.emplace_back([&, rank] {
+      const auto node = static_cast<size_t>(rank / job.ranksPerNode);
+      enterNamespaceIfAny(base::format("{}/network-{}", job.folder, node));
+      run(libraries[node], rank);
+    });
+  }
   for (std::thread& thread : threads) thread.join();
 }
 

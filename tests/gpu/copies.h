@@ -9,7 +9,8 @@
 
 namespace weft::gpu {
 
-// Copies libnccl, and the plugin if NCCL_NET_PLUGIN is a path, into the job's folder, and runs a thread with each copy.
+// Copies libnccl, and the plugin if NCCL_NET_PLUGIN is a path, into the job's folder, once for each node, and runs a
+// thread for each rank. If the folder has a file network-N, the ranks of node N enter that network namespace.
 // Call it once, before any other thread is started.
 void runRanksAsThreads(const Job& job, const std::function<void(const std::string& libnccl, int rank)>& run);
 

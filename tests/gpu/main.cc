@@ -1,9 +1,11 @@
 // Real NCCL over the network on one GPU. tests/gpu/run starts it with the right environment.
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/text.h"
 #include "cli/numbers.h"
 #include "gpu/die.h"
 #include "gpu/modes.h"
@@ -22,10 +24,15 @@ int parseBetween(const std::string& text, int lowest, int highest) {
   return static_cast<int>(*number);
 }
 
-Collective parseCollective(const std::string& name) {
-  const auto found = std::find(kCollectiveNames.begin(), kCollectiveNames.end(), name);
-  if (found == kCollectiveNames.end()) die("'{}' is not a collective, such as all-reduce or all-to-all", name);
-  return static_cast<Collective>(found - kCollectiveNames.begin());
+template <class Enum>
+std::vector<Enum> parseNames(const std::string& list, std::span<const std::string_view> names) {
+  std::vector<Enum> parsed;
+  for (const std::string_view name : base::split(list, ',')) {
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) die("'{}' is not one of the names that --help gives, such as {}", name, names.front());
+    parsed.push_back(static_cast<Enum>(found - names.begin()));
+  }
+  return parsed;
 }
 
 std::optional<Scope> parseScope(const std::string& mode) {
@@ -38,15 +45,15 @@ std::optional<Scope> parseScope(const std::string& mode) {
 void run(std::vector<std::string> arguments) {
   const bool registers = std::erase(arguments, "--register") > 0;
   const std::optional<Scope> check = parseScope(arguments.size() == 5 ? arguments[0] : "");
-  const bool speed = arguments.size() == 6 && arguments[0] == "speed";
+  const bool speed = arguments.size() == 8 && arguments[0] == "speed";
   if (arguments.size() != 5 && !speed) {
     die("usage: nccl_ranks check|CollnetChain|CollnetDirect [--register] LIBNCCL FOLDER RANKS RANK|all\n"
         "   or: nccl_ranks once|destroy|abort|split|non-blocking|one-cta|graphs|long LIBNCCL FOLDER RANKS RANK\n"
-        "   or: nccl_ranks speed LIBNCCL FOLDER RANKS COLLECTIVE SIZE,...\n"
+        "   or: nccl_ranks speed LIBNCCL FOLDER RANKS RANKS-PER-NODE COLLECTIVE,... VALUES,... SIZE,...\n"
         "Each process needs the NCCL_HOSTID of its node.");
   }
   if (std::getenv("NCCL_NET") == nullptr) die("set NCCL_NET, or NCCL silently replaces a plugin that fails to load");
-  const Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks), registers};
+  Job job{arguments[1], arguments[2], parseBetween(arguments[3], 2, kMaxRanks), registers};
   if (check && arguments[4] == "all") return checkCollectivesInThreads(job, *check);
   if (check) return checkCollectives(job, parseBetween(arguments[4], 0, job.ranks - 1), *check);
   if (!speed) {
@@ -54,9 +61,11 @@ void run(std::vector<std::string> arguments) {
       die("there is no mode '{}'", arguments[0]);
     return;
   }
-  const auto sizes = cli::parseSizes(arguments[5], kMaxBytes);
+  const auto sizes = cli::parseSizes(arguments[7], kMaxBytes);
   if (!sizes) die("{}", sizes.error().message);
-  timeCollective(job, parseCollective(arguments[4]), *sizes);
+  job.ranksPerNode = parseBetween(arguments[4], 1, job.ranks);
+  timeCollectives(job, {parseNames<Collective>(arguments[5], kCollectiveNames),
+                        parseNames<Values>(arguments[6], kValuesNames), *sizes});
 }
 
 }  // namespace

@@ -11,9 +11,10 @@ namespace weft::gpu {
 
 struct Job {
   std::string libnccl;
-  std::string folder;  // empty at the start, and the same for all ranks
+  std::string folder;  // the same for all ranks
   int ranks;
   bool registers = false;  // its buffers, with ncclCommRegister
+  int ranksPerNode = 1;    // for ranks that are threads
 };
 
 enum class Scope : uint8_t {
@@ -31,8 +32,13 @@ void checkCollectivesInThreads(const Job& job, Scope scope);
 // Checks one thing that jobs do besides collectives, as one of several processes. False if there is no such case.
 bool checkLifeCycle(const Job& job, int rank, const std::string& name);
 
-// Times one collective with all ranks as threads, whose kernels run at once. Prints a line of JSON per size, which is
-// that of one rank's input.
-void timeCollective(const Job& job, Collective collective, const std::vector<size_t>& sizes);
+// Times each combination, with all ranks as threads, whose kernels run at once. Prints a line of JSON for each. A size
+// is that of one rank's input.
+struct Series {
+  std::vector<Collective> collectives;
+  std::vector<Values> values;
+  std::vector<size_t> sizes;
+};
+void timeCollectives(const Job& job, const Series& series);
 
 }  // namespace weft::gpu

@@ -146,19 +146,28 @@ void Rank::prepare(const Operation& operation) {
   const size_t count = operation.inputCount();
   for (size_t i = 0; i < count; ++i) host_[i] = operation.input(rank_, i);
   require(cudaMemcpyAsync(input_, host_.data(), count * sizeof(Element), cudaMemcpyHostToDevice, stream_), "copy in");
+  spoilOutput(operation);
+}
+
+void Rank::spoilOutput(const Operation& operation) {
   require(cudaMemsetAsync(output_, kSpoiltByte, (operation.outputCount() + 1) * sizeof(Element), stream_), "memset");
   wait();
 }
 
 void Rank::launch(const Operation& operation) {
   const size_t count = operation.count;
+  // Only sums depend on the type.
+  const bool isBf16 = operation.values == Values::Bf16;
+  const ncclDataType_t sumType = operation.values == Values::Random ? kType : isBf16 ? ncclBfloat16 : ncclFloat32;
+  const size_t sumCount = isBf16 ? 2 * count : count;
   switch (operation.collective) {
     case Collective::AllReduce:
-      return settle(nccl_.allReduce(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclAllReduce");
+      return settle(nccl_.allReduce(input_, output_, sumCount, sumType, ncclSum, comm_, stream_), "ncclAllReduce");
     case Collective::AllGather:
       return settle(nccl_.allGather(input_, output_, count, kType, comm_, stream_), "ncclAllGather");
     case Collective::ReduceScatter:
-      return settle(nccl_.reduceScatter(input_, output_, count, kType, ncclSum, comm_, stream_), "ncclReduceScatter");
+      return settle(nccl_.reduceScatter(input_, output_, sumCount, sumType, ncclSum, comm_, stream_),
+                    "ncclReduceScatter");
     case Collective::Broadcast:
       return settle(nccl_.broadcast(input_, output_, count, kType, operation.root(), comm_, stream_), "ncclBroadcast");
     case Collective::AllToAll:
@@ -215,10 +224,9 @@ void Rank::verify(const Operation& operation) {
           "copy out");
   wait();
   for (size_t i = 0; i <= count; ++i) {
-    const Element expected = i < count ? operation.output(rank_, i) : kSpoiltElement;
-    if (host_[i] == expected) continue;
-    die("rank {} of {}, {} of count {}, round {}: element {} is {:#x}, not {:#x}", rank_, ranks_, operation.name(),
-        operation.count, operation.round, i, host_[i], expected);
+    if (i < count ? operation.isRightOutput(rank_, i, host_[i]) : host_[i] == kSpoiltElement) continue;
+    die("rank {} of {}, {} of count {}, round {}: element {} is wrong: {:#x}", rank_, ranks_, operation.name(),
+        operation.count, operation.round, i, host_[i]);
   }
 }
 

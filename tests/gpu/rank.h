@@ -60,6 +60,7 @@ class Rank {
 
   // Puts the input on the GPU and overwrites the output with garbage.
   void prepare(const Operation& operation);
+  void spoilOutput(const Operation& operation);
   void launch(const Operation& operation);
   // Captures the operation once, and then each call of `replay` launches that graph.
   void capture(const Operation& operation);
