@@ -8,28 +8,34 @@
 namespace weft::base {
 namespace {
 
-constexpr std::chrono::microseconds kLockPollInterval{20};
+// The lock is mostly held for a system call or two, or for the copy of one stripe. That is less than a sleep and a
+// wake-up take.
+constexpr std::chrono::microseconds kSpinTime{200};
+constexpr std::chrono::microseconds kSleepTime{20};
 
-// The lock is mostly held for a system call or two, which is shorter than a sleep and a wake-up.
-bool spinFor(auto take) {
-  constexpr int kSpins = 64;
-  for (int spin = 0; spin < kSpins; ++spin) {
-    if (take()) return true;
+bool setWithinSpinTime(std::atomic<bool>& flag) {
+  constexpr int kReadsPerYield = 256;
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int read = 0; read < kReadsPerYield; ++read) {
+      if (!flag.load(std::memory_order_relaxed) && !flag.exchange(true, std::memory_order_acquire)) return true;
+    }
     sched_yield();
-  }
+  } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
 
 }  // namespace
 
+// A waiter gives up its reservation before it sleeps. Otherwise the others would wait for it to wake up, and so long
+// that they slept too, and from then on each would take the lock only after a sleep.
 void FairLock::waitAndAcquire() {
-  waiters_.fetch_add(1, std::memory_order_relaxed);
-  if (!spinFor([&] { return nextInLine_.try_lock(); })) nextInLine_.lock();
-  if (!spinFor([&] { return acquire(); })) {
-    while (!acquire()) std::this_thread::sleep_for(kLockPollInterval);
+  for (;; std::this_thread::sleep_for(kSleepTime)) {
+    if (!setWithinSpinTime(isReserved_)) continue;
+    const bool acquired = setWithinSpinTime(held_);
+    isReserved_.store(false, std::memory_order_relaxed);
+    if (acquired) return;
   }
-  nextInLine_.unlock();
-  waiters_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 }  // namespace weft::base

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
+#include <mutex>  // for the guards that its users need
 
 #ifdef __has_feature
 #if __has_feature(thread_sanitizer)
@@ -47,17 +47,16 @@ class FairLock {
 
   // Whether some thread held the lock, or waited for it, a moment ago.
   [[nodiscard]] bool isWanted() const {
-    return held_.load(std::memory_order_relaxed) || waiters_.load(std::memory_order_relaxed) > 0;
+    return held_.load(std::memory_order_relaxed) || isReserved_.load(std::memory_order_relaxed);
   }
 
  private:
   bool acquire() { return !held_.exchange(true, std::memory_order_acquire); }
-  bool acquireIfNobodyWaits() { return waiters_.load(std::memory_order_relaxed) == 0 && acquire(); }
+  bool acquireIfNobodyWaits() { return !isReserved_.load(std::memory_order_relaxed) && acquire(); }
   [[gnu::cold]] void waitAndAcquire();
 
   std::atomic<bool> held_{false};
-  std::atomic<unsigned> waiters_{0};
-  std::mutex nextInLine_;  // held by the one waiter that polls `held_`; the others sleep on this
+  std::atomic<bool> isReserved_{false};  // for a waiter that is awake
 };
 
 }  // namespace weft::base

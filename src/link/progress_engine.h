@@ -13,6 +13,7 @@
 
 #include "base/fair_lock.h"
 #include "base/poll_tracker.h"
+#include "base/poller_turns.h"
 #include "fabric/mr_cache.h"
 #include "link/peer_table.h"
 
@@ -50,9 +51,14 @@ class ProgressEngine {
   // Fails and removes every peer. The engine is of no use afterwards.
   void shutDown();
 
-  // These two need no lock.
+  // These three need no lock.
   [[nodiscard]] base::FairLock& mutex() { return mutex_; }
   [[nodiscard]] bool callersArePolling() { return pollTracker_.callersArePolling(mutex_); }
+  [[nodiscard]] bool anotherThreadPolls(base::PollerTurns::Watch& watch) const {
+    return turns_.anotherPolls(watch, mutex_);
+  }
+  // A thread that posts will be waiting next, and has the device's state in its cache.
+  void notePost() { turns_.take(); }
 
   [[nodiscard]] const Setup& setup() const { return device_.setup; }
   [[nodiscard]] const fabric::Traits& traits() const { return device_.traits; }
@@ -79,6 +85,7 @@ class ProgressEngine {
   // background thread away.
   bool poll() {
     pollTracker_.notePoll();
+    turns_.take();
     return drive();
   }
   [[gnu::flatten]] bool drive();
@@ -112,6 +119,7 @@ class ProgressEngine {
   [[gnu::noinline]] void postForAwakePeers();
   [[gnu::noinline]] void serviceAwakePeers();
 
+  base::PollerTurns turns_;
   base::FairLock mutex_;
   base::PollTracker pollTracker_;
   ProtocolInfo protocol_;

@@ -59,6 +59,8 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   base::SharedFault faultFor(Error error);
   [[nodiscard]] base::SharedFault otherEndClosed() const;
   [[gnu::cold, gnu::noinline]] Status report(const base::SharedFault& fault);
+  // Whether the test of an unfinished request can return at once, without the lock.
+  [[nodiscard]] bool anotherThreadPolls() { return device_.engine.anotherThreadPolls(watch_); }
   // The caller is testing a request that is unfinished.
   void makeProgress() {
     if (!passive_) device_.engine.poll();
@@ -91,6 +93,7 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   void leavePeer();
 
   base::SharedFault lastFault_;
+  base::PollerTurns::Watch watch_;  // of the one thread that tests this comm's requests
 };
 
 // The entry points that are the same for a SendComm and a RecvComm.

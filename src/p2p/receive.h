@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -77,6 +78,7 @@ struct Receive final : Request, base::Link<> {
 
   Receiver& receiver;
   size_t unfinished = 0;
+  std::atomic<bool> hasEnded{false};  // `unfinished` is zero, for a reader without the lock
   link::Time postedAt{};
   base::SharedFault fault;
   base::StaticVector<PostedBuffer, kMaxGroup> buffers;

@@ -48,6 +48,8 @@ void PostedBuffer::onCopyFailed(const base::SharedFault& fault) {
 
 Status Receive::test(bool& done, int* sizes) {
   Receiver& comm = receiver;
+  done = false;
+  if (!hasEnded.load(std::memory_order_relaxed) && comm.anotherThreadPolls()) return Status::Ok;
   const Lock lock(comm.device_.engine.mutex());
   if (unfinished > 0) comm.makeProgress();
   done = unfinished == 0 && !fault;
@@ -90,6 +92,7 @@ Status Receiver::flush(std::span<const ReceiveBuffer> buffers, Request*& request
 Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request) {
   request = nullptr;
   const Lock lock(device_.engine.mutex());
+  device_.engine.notePost();
   WEFT_TRY(check(group));
   if (fault_ && unexpectedCount_ == 0) return report(fault_);
   if (openReceives_ < kMaxReceives) request = &post(group);

@@ -119,7 +119,7 @@ inline void Receiver::setState(PostedBuffer& buffer, BufferState to) {
               "a buffer is handed back only when nothing can land in it");
   if (buffer.bounce != nullptr) buffer.bounce->inUse = false;
   if (buffer.mr != nullptr) buffer.mr->removeUser();
-  --buffer.receive->unfinished;
+  if (--buffer.receive->unfinished == 0) buffer.receive->hasEnded.store(true, std::memory_order_relaxed);
 }
 
 inline void Receiver::cancelBulk(PostedBuffer& buffer, SenderMayWrite mayWrite) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -42,7 +43,8 @@ struct Send final : Request, base::Link<>, base::Link<OfComm>, base::Link<WasPul
   int tag = 0;
   uint32_t ordinal = 0;
   bool isBulk = false;
-  bool hasArrived = false;  // the receiver has said so, though the protocol has not
+  std::atomic<bool> hasEnded{false};  // the opposite of unfinished(), for a reader without the lock
+  bool hasArrived = false;            // the receiver has said so, though the protocol has not
   link::Time postedAt{};
   BulkSend* bulk = nullptr;  // once it is granted
   base::SharedFault fault;

@@ -25,6 +25,8 @@ Status EagerSend::test(bool& done, int* sizes) {
 
 Status Send::test(bool& done, int* sizes) {
   Sender& comm = sender;
+  done = false;
+  if (!hasEnded.load(std::memory_order_relaxed) && comm.anotherThreadPolls()) return Status::Ok;
   const Lock lock(comm.device_.engine.mutex());
   if (unfinished()) comm.makeProgress();
   done = !unfinished() && !fault;
@@ -67,6 +69,7 @@ Status Sender::commit(bool& connected) {
 Status Sender::send(const SendBuffer& buffer, Request*& request) {
   request = nullptr;
   const Lock lock(device_.engine.mutex());
+  device_.engine.notePost();
   fabric::MrHandle* mr = nullptr;
   WEFT_TRY(device_.engine.mrCache().resolve(buffer.registration, mr));
   // Only a NIC can read GPU memory, however little.
@@ -183,6 +186,7 @@ bool Sender::startBulk(Send& send, uint32_t capacity, std::span<const std::byte>
 void Sender::markFinished(Send& send) {
   send.base::Link<>::unlink();
   send.base::Link<WasPulled>::unlink();
+  send.hasEnded.store(true, std::memory_order_relaxed);
   if (send.bulk != nullptr) std::exchange(send.bulk, nullptr)->cancel();
   if (send.source.mr != nullptr) std::exchange(send.source.mr, nullptr)->removeUser();
 }

@@ -1,0 +1,46 @@
+// Which of the threads that share a device polls it.
+//
+// One thread's polls serve everybody's requests. A second poller would only make the first wait for the lock, and move
+// the device's state from one core's cache to the other's. So the others just watch their own requests, and take over
+// when the poller stops.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include "base/fair_lock.h"
+
+namespace weft::base {
+
+class PollerTurns {
+ public:
+  // What one comm remembers between its tests.
+  class Watch {
+    friend PollerTurns;
+    std::chrono::steady_clock::time_point lookedAt_;
+    uint32_t calls_ = 0;
+    uint32_t looks_ = 0;
+  };
+
+  // Makes this thread the poller. Call it with the device's lock held, for each post and each poll.
+  void take() {
+    void* const thread = __builtin_thread_pointer();
+    if (poller_.load(std::memory_order_relaxed) != thread) poller_.store(thread, std::memory_order_relaxed);
+    calls_.store(calls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+
+  // Whether this thread can leave the polling to another. It takes no lock.
+  [[nodiscard]] bool anotherPolls(Watch& watch, const FairLock& deviceLock) const {
+    return poller_.load(std::memory_order_relaxed) != __builtin_thread_pointer() && pollerGoesOn(watch, deviceLock);
+  }
+
+ private:
+  [[nodiscard]] bool pollerGoesOn(Watch& watch, const FairLock& deviceLock) const;
+
+  // Apart, since watchers read the first all the time, and the poller writes the second.
+  alignas(64) std::atomic<void*> poller_{nullptr};
+  alignas(64) std::atomic<uint32_t> calls_{0};
+};
+
+}  // namespace weft::base
