@@ -7,6 +7,8 @@
 #include <cerrno>
 
 #include "base/crc32c.h"
+#include "base/text.h"
+#include "host/spin_allowance.h"
 
 namespace weft::host {
 namespace {
@@ -15,8 +17,10 @@ using fabric::Completion;
 using fabric::PostResult;
 using fabric::Time;
 
-// How long the thread keeps polling after its last work. Waking it costs the next message tens of microseconds.
-constexpr Time kSpinTime = std::chrono::microseconds(500);
+// A step can copy much and finish nothing, and then only its length shows that it worked.
+constexpr Time kLongestIdleStep = std::chrono::microseconds(5);
+// Where system calls are slow, every step looks like work.
+constexpr Time kLongestWithoutCompletion = std::chrono::microseconds(500);
 // The longest sleep while there may be work for which no wake-up will come.
 constexpr Time kShortSleep = std::chrono::milliseconds(2);
 constexpr size_t kBatch = 64;
@@ -40,12 +44,15 @@ PostResult post(fabric::Endpoint& endpoint, const Worker::Command& command) {
 
 }  // namespace
 
-Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement)
-    : name_(std::move(name)), placement_(std::move(placement)), inner_(std::move(inner)) {}
+Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::shared_ptr<CallerShare> share, NumaPlacement placement)
+    : share_(std::move(share)),
+      index_(share_->addWorker()),
+      placement_(std::move(placement)),
+      inner_(std::move(inner)) {}
 
 Result<void> Worker::start() {
   if (stopped_ || thread_.running()) return {};
-  return thread_.start(name_, [this] {
+  return thread_.start(base::format("weft-worker-{}", index_), [this] {
     runOn(placement_.cpus);
     const PreferredNode preferred(placement_.node);
     run();
@@ -54,7 +61,7 @@ Result<void> Worker::start() {
 
 void Worker::stop() {
   stopped_ = true;
-  doorbell_.ring();
+  wake();
   thread_.join();
 }
 
@@ -65,7 +72,13 @@ PostResult Worker::submit(const Command& command) {
   }
   ++queue.submitted;
   commands_.push(command);
-  doorbell_.ring();
+  activeUntil_ = share_->noteTraffic();
+  if (command.kind == Command::Kind::Write) share_->noteWritePosted();
+  if (share_->includes(index_, activeUntil_)) {
+    setBorrowed(true);
+  } else {
+    doorbell_.ring();
+  }
   return PostResult::Pending;
 }
 
@@ -74,11 +87,44 @@ size_t Worker::collect(std::span<Completion> completions) {
     const auto held = lock();  // the thread may still be in its last step
     step(clock_.now());
     drainInner();
+  } else if (share_->isActive() || borrowed_.load(std::memory_order_relaxed)) {
+    stepAsCaller();
   }
   if (outOfMemory_.load(std::memory_order_relaxed) && outOfMemory_.exchange(false)) throw std::bad_alloc();
   size_t filled = spilled_.empty() ? 0 : spilled_.take(completions);
   completions_.consume(completions.size() - filled, [&](const Completion& next) { completions[filled++] = next; });
+  for (const Completion& completion : completions.first(filled)) {
+    activeUntil_ = share_->noteTraffic();
+    if (completion.operation != nullptr) share_->noteWriteEnded();
+  }
   return filled;
+}
+
+void Worker::stepAsCaller() {
+  if (index_ == 0) share_->notePoll(clock_.now());
+  setBorrowed(share_->includes(index_, activeUntil_));
+  if (!borrowed_.load(std::memory_order_relaxed)) return;
+  // The thread may still be in a step.
+  if (const std::unique_lock held(mutex_, std::try_to_lock); held) step(clock_.now());
+}
+
+void Worker::setBorrowed(bool borrowed) {
+  if (borrowed_.load(std::memory_order_relaxed) == borrowed) return;
+  borrowed_ = borrowed;
+  if (!borrowed) wake();  // there may be work left that no input will announce
+}
+
+// The thread may be asleep in either way.
+void Worker::wake() {
+  ++wakeUps_;
+  wakeUps_.notify_one();
+  doorbell_.ring();
+}
+
+// Input must not wake it now, so this does not use the doorbell.
+void Worker::sleepWhileBorrowed() {
+  const uint32_t seen = wakeUps_;
+  if (borrowed_ && !stopped_) wakeUps_.wait(seen);
 }
 
 void Worker::cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer) {
@@ -112,20 +158,31 @@ void Worker::spillCompletions() {
 
 void Worker::run() {
   ExceptionBarrier barrier;
-  Time lastWork = clock_.now();
+  SpinAllowance allowance;
+  Time movedAt = clock_.now();
   unsigned refusals = 0;
-  while (!stopped_.load(std::memory_order_relaxed)) {
-    bool worked = false;
+  while (!stopped_) {
+    if (borrowed_.load(std::memory_order_relaxed)) {
+      sleepWhileBorrowed();
+      continue;
+    }
+    const Time began = clock_.now();
+    bool moved = false;
     barrier.run([&] {
       const auto held = lock();
-      worked = step(clock_.now());
+      moved = step(began);
     });
+    const Time ended = clock_.now();
+    const bool worked = moved || ended - began > kLongestIdleStep;
     if (worked) {
-      lastWork = clock_.now();
-    } else if (clock_.now() - lastWork < kSpinTime) {
-      sched_yield();
-    } else {
+      share_->noteWork(ended - began);
+      allowance.noteWork(began, ended);
+    }
+    if (moved) movedAt = ended;
+    if (!allowance.lastsAt(ended) || ended - movedAt > kLongestWithoutCompletion) {
       barrier.run([&] { sleepIfIdle(refusals); });
+    } else if (!moved) {
+      sched_yield();
     }
   }
 }

@@ -8,13 +8,13 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "base/backoff.h"
 #include "base/fair_lock.h"
 #include "fabric/fabric.h"
 #include "fabric/pending_completions.h"
+#include "host/caller_share.h"
 #include "host/doorbell.h"
 #include "host/numa.h"
 #include "host/spsc_ring.h"
@@ -51,7 +51,7 @@ class Worker {
     base::Backoff retries{std::chrono::microseconds(10), std::chrono::milliseconds(8)};
   };
 
-  Worker(std::unique_ptr<fabric::Domain> inner, std::string name, NumaPlacement placement);
+  Worker(std::unique_ptr<fabric::Domain> inner, std::shared_ptr<CallerShare> share, NumaPlacement placement);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
@@ -78,7 +78,11 @@ class Worker {
   static constexpr size_t kCommands = 1024;
   static constexpr size_t kCompletions = 2048;
 
+  void setBorrowed(bool borrowed);
+  void stepAsCaller();
+  void wake();
   void run();
+  void sleepWhileBorrowed();
   bool step(fabric::Time now);
   bool tryPost(const Command& command);
   void defer(const Command& command) noexcept;
@@ -93,11 +97,17 @@ class Worker {
 
   // Written by the caller, or seldom.
   alignas(kCacheLineBytes) fabric::PendingCompletions spilled_;  // completions that are older than any in the ring
-  std::string name_;
+  std::shared_ptr<CallerShare> share_;
+  size_t index_;
+  uint64_t activeUntil_ = 0;  // see CallerShare
   NumaPlacement placement_;
   std::unique_ptr<fabric::Domain> inner_;
   Thread thread_;
-  std::atomic<bool> stopped_{false};
+
+  // The thread reads these at each step.
+  alignas(kCacheLineBytes) std::atomic<bool> stopped_{false};
+  std::atomic<bool> borrowed_{false};  // the caller takes the steps, and the thread sleeps
+  std::atomic<uint32_t> wakeUps_{0};
   std::atomic<bool> outOfMemory_{false};  // a command or a completion may be lost; collect() throws
   Doorbell doorbell_;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/text.h"
 #include "base/try.h"
 #include "host/worker.h"
 
@@ -99,8 +98,9 @@ class WorkerEndpoint final : public fabric::Endpoint {
 
 class ThreadedDomain final : public WorkerDomain {
  public:
-  ThreadedDomain(std::unique_ptr<fabric::Domain> inner, size_t index, const NumaPlacement& placement)
-      : worker_(std::move(inner), base::format("weft-worker-{}", index), placement) {}
+  ThreadedDomain(std::unique_ptr<fabric::Domain> inner, std::shared_ptr<CallerShare> share,
+                 const NumaPlacement& placement)
+      : worker_(std::move(inner), std::move(share), placement) {}
 
   Result<void> prepare() { return worker_.prepare(); }
 
@@ -137,9 +137,10 @@ class ThreadedDomain final : public WorkerDomain {
 
 }  // namespace
 
-Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner, size_t index,
+Result<std::unique_ptr<WorkerDomain>> makeWorkerDomain(std::unique_ptr<fabric::Domain> inner,
+                                                       std::shared_ptr<CallerShare> share,
                                                        const NumaPlacement& placement) {
-  auto domain = std::make_unique<ThreadedDomain>(std::move(inner), index, placement);
+  auto domain = std::make_unique<ThreadedDomain>(std::move(inner), std::move(share), placement);
   WEFT_TRY(domain->prepare());
   return domain;
 }

@@ -38,7 +38,7 @@ struct DeviceState {
         clock(*given.clock),
         keys(traits.keyBytes, *given.entropy),
         packets(setup, keys),
-        endpoints(given) {}
+        endpoints(given, withPostedReceives) {}
 
   [[nodiscard]] Time now() const { return clock.now(); }
   // A wait that must fit `times` times into the peer timeout, if there is one.

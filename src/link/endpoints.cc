@@ -13,6 +13,13 @@ namespace {
 // The address of a peer that was given up while silent is never reinstated, so in the end the oldest must make room.
 constexpr size_t kMostRetired = 4096;
 
+// A protocol that posts receives has only one lane, which goes to the worker if there is one.
+std::vector<fabric::Domain*> laneDomainsOf(const Setup& setup, bool postsReceives) {
+  std::vector<fabric::Domain*> domains = setup.workers;
+  if (domains.size() < (postsReceives ? 1 : laneThreads(domains.size()))) domains.insert(domains.begin(), setup.domain);
+  return domains;
+}
+
 }  // namespace
 
 void LaneEndpoint::close() {
@@ -33,8 +40,8 @@ void LaneEndpoint::tick() {
   orphanedAddresses_.clear();
 }
 
-Endpoints::Endpoints(const Setup& setup)
-    : controlDomain_(*setup.domain), laneDomains_(setup.workers.empty() ? std::vector{setup.domain} : setup.workers) {
+Endpoints::Endpoints(const Setup& setup, bool postsReceives)
+    : controlDomain_(*setup.domain), laneDomains_(laneDomainsOf(setup, postsReceives)) {
   retired_.reserve(kMostRetired);  // a fence must not fail for lack of memory
 }
 

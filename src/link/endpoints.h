@@ -64,9 +64,9 @@ enum class Direction : uint8_t { Inbound, Outbound };
 
 class Endpoints {
  public:
-  explicit Endpoints(const Setup& setup);
+  Endpoints(const Setup& setup, bool postsReceives);
 
-  // The workers' domains, or without workers the one that carries control packets.
+  // The workers' domains, and if those are few the one that carries control packets.
   [[nodiscard]] const std::vector<fabric::Domain*>& laneDomains() const { return laneDomains_; }
   [[nodiscard]] bool areShared() const { return !controlDomain_.traits().cheapEndpoints; }
 

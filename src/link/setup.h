@@ -23,6 +23,10 @@ inline constexpr size_t kMaxHeaderBytes = 128;              // in front of an ea
 inline constexpr size_t kMaxProbeBytes = size_t{9} * 1024;  // fills the largest jumbo frame
 inline constexpr size_t kMaxWorkers = 16;
 
+// How many threads carry a device's lanes under a protocol that stripes. The caller is one more beside a worker or two.
+// Beside more, the time for which its copies hold up NCCL costs more than they add.
+constexpr size_t laneThreads(size_t workers) { return workers <= 2 ? workers + 1 : workers; }
+
 // NCCL registers the buffer of each of its protocols by itself, so a registration's size tells which one it is for.
 struct LowLatencyBuffers {
   size_t llBytes = size_t{512} * 1024;
@@ -33,7 +37,7 @@ struct Setup {
   fabric::Clock* clock = nullptr;
   fabric::Entropy* entropy = nullptr;
   fabric::Bootstrap* bootstrap = nullptr;
-  // Carries control and eager messages, and the lanes too if there are no workers.
+  // Carries control and eager messages, and lanes too if there are few workers.
   fabric::Domain* domain = nullptr;
   // One domain for each worker thread, over the same NICs. They need cheapEndpoints, and keys that we pick.
   std::vector<fabric::Domain*> workers;

@@ -13,9 +13,10 @@ namespace weft::plugin {
 Result<std::unique_ptr<OpenDevice>> OpenDevice::open(const Params& params) {
   const host::PreferredNode preferred(params.placement.node);  // for the queues and buffers of libfabric too
   auto device = std::make_unique<OpenDevice>();
+  const auto share = std::make_shared<host::CallerShare>();
   for (size_t index = 0; index < params.workers; ++index) {
     auto inner = WEFT_TRY(params.provider.openDomain(params.device, ofi::WaitObject::Fd, params.standbys));
-    device->workers_.push_back(WEFT_TRY(host::makeWorkerDomain(std::move(inner), index, params.placement)));
+    device->workers_.push_back(WEFT_TRY(host::makeWorkerDomain(std::move(inner), share, params.placement)));
   }
   device->domain_ = WEFT_TRY(params.provider.openDomain(params.device, ofi::WaitObject::None, params.standbys));
   const auto& interfaces = params.provider.devices()[params.device].bootstrapInterfaces;

@@ -82,7 +82,7 @@ struct WorkerRig : fabric::Operation {
   WorkerRig() {
     auto owned = std::make_unique<ScriptedDomain>();
     script = owned.get();
-    domain = take(host::makeWorkerDomain(std::move(owned), 0));
+    domain = take(host::makeWorkerDomain(std::move(owned), share));
     endpoint = take(domain->openEndpoint(0, {}));
   }
 
@@ -112,6 +112,7 @@ struct WorkerRig : fabric::Operation {
     });
   }
 
+  std::shared_ptr<host::CallerShare> share = std::make_shared<host::CallerShare>();
   ScriptedDomain* script;
   std::unique_ptr<host::WorkerDomain> domain;
   std::unique_ptr<fabric::Endpoint> endpoint;

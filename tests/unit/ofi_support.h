@@ -43,7 +43,8 @@ inline std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family f
 inline std::unique_ptr<fabric::Domain> openLoopback(Driver driver, base::IpAddress::Family family) {
   const auto provider = loopbackProvider(family);
   if (driver == Driver::Caller) return take(provider->openDomain(0, ofi::WaitObject::None));
-  return take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::WaitObject::Fd)), 0));
+  return take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::WaitObject::Fd)),
+                                     std::make_shared<host::CallerShare>()));
 }
 
 struct CountingOp final : fabric::Operation {

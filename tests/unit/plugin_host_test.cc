@@ -195,8 +195,10 @@ TEST_CASE("a worker runs on its device's CPUs, and the caller stays where it was
   REQUIRE(placement == std::vector{before.back()});
 
   const auto provider = take(ofi::chooseProvider({"tcp", {"=lo", "", {}}}));
+  const auto share = std::make_shared<host::CallerShare>();
+  for (int others = 0; others < 9; ++others) share->addWorker();
   const auto worker =
-      take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::WaitObject::Fd)), 9, {0, placement}));
+      take(host::makeWorkerDomain(take(provider->openDomain(0, ofi::WaitObject::Fd)), share, {0, placement}));
   const auto port = take(worker->openEndpoint(0, {}));
   const pid_t thread = threadNamed("weft-worker-9");
   REQUIRE(thread != 0);

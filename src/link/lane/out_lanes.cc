@@ -155,13 +155,14 @@ void OutLane::onEndpointClosed(const fabric::Address& /*address*/) { drop(Pendin
 void OutLanes::plan(size_t remoteWorkers) {
   const size_t rails = railCount();
   if (rails == 0) return;
-  const size_t workers = std::clamp(std::max(device_.setup.workers.size(), remoteWorkers), size_t{1}, kMaxWorkers);
-  // The rails of one tier share the workers. The first lane of each rail has that rail's index.
+  const size_t workers = std::min(std::max(device_.setup.workers.size(), remoteWorkers), kMaxWorkers);
+  const size_t threads = device_.postsReceives ? 1 : laneThreads(workers);
+  // The rails of one tier share the threads. The first lane of each rail has that rail's index.
   const auto lanesOf = [&](size_t rail) {
     size_t alike = 0;
     for (size_t other = 0; other < rails; ++other)
       alike += rails_.table().path(other).tier == rails_.table().path(rail).tier ? 1U : 0U;
-    return device_.endpoints.areShared() ? 1 : (workers + alike - 1) / alike;
+    return device_.endpoints.areShared() ? 1 : (threads + alike - 1) / alike;
   };
   const auto add = [&](size_t rail) {
     if (count() < kMaxLanes) lanes_.push_back(std::make_unique<OutLane>(*this, count(), rail));

@@ -1,0 +1,54 @@
+#include "host/caller_share.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::host {
+namespace {
+
+// Polls that find nothing follow each other within a few microseconds. A longer gap went into copying, or into the
+// caller's own work. Either way its lanes had to wait.
+constexpr CallerShare::Time kLongestIdleGap = std::chrono::microseconds(12);
+
+// In percent of a core. The caller may be nearly always busy, since the lanes have queues to ride out its delays.
+constexpr int64_t kTakesMoreBelow = 85;
+constexpr int64_t kHandsBackAbove = 97;
+// Of the caller and the threads together.
+constexpr int64_t kLightLoad = 180;
+constexpr int64_t kLightLoadPerWorker = 70;
+
+}  // namespace
+
+void CallerShare::notePoll(Time now) {
+  if (!std::exchange(isTiming_, true)) beginPeriod(now);
+  const Time gap = now - std::exchange(polledAt_, now);
+  if (gap > kLongestIdleGap) callerBusy_ += gap;
+  if (now - beganAt_ < kPeriod) return;
+  endPeriod(now - beganAt_);
+  beginPeriod(now);
+}
+
+void CallerShare::beginPeriod(Time now) {
+  polledAt_ = beganAt_ = now;
+  callerBusy_ = {};
+  ranDry_ = pendingWrites_ == 0;
+  threadsBusy_.store(0, std::memory_order_relaxed);
+}
+
+void CallerShare::endPeriod(Time length) {
+  const int64_t caller = 100 * callerBusy_ / length;
+  const int64_t all = caller + 100 * Time(threadsBusy_.load(std::memory_order_relaxed)) / length;
+  // Writes that wait all the time, while the threads have little to do, wait for the link.
+  const bool linkIsTheLimit = !ranDry_ && all < std::min(kLightLoad, kLightLoadPerWorker * static_cast<int64_t>(workers_));
+  if (!linkIsTheLimit || caller > kHandsBackAbove) {
+    count_ -= std::min<size_t>(count_, 1);
+  } else if (caller < kTakesMoreBelow) {
+    count_ = std::min(count_ + 1, workers_);
+  }
+  // A burst needs the threads at once, and so do lanes whose caller has been away.
+  if (all > 2 * kLightLoad || length > 2 * kPeriod) count_ = 0;
+  ++period_;
+  isTiming_ = isActive();
+}
+
+}  // namespace weft::host
