@@ -113,8 +113,7 @@ void keepCollNetOnlyIfItWins(const TunerContext& tuner, int collective, CostTabl
 Status startTuning(std::optional<uint64_t> commId, size_t ranks, size_t nodes, void** context) {
   if (context == nullptr) return refuseNull("the tuner's init", "ctx");
   *context = nullptr;
-  plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId, ranks == nodes);
-  plan.advisesSchedule = plan.advisesSchedule && plugin::canAdvise(ranks, nodes);
+  const plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId, ranks == nodes);
   if (nodes > 1) *context = new TunerContext{plan, ranks, nodes};
   return Status::Ok;
 }
@@ -143,15 +142,19 @@ Status getCollInfo(void* context, int collective, size_t bytes, int /*pipelined*
   if (planned != nccl::kAlgorithmTree && planned != nccl::kAlgorithmRing && planned != nccl::kAlgorithmPat) {
     return Status::Ok;
   }
+  std::optional<int> advised;
   if (collective == nccl::kAllReduce) {
-    const std::optional<Schedule> better = plugin::adviseSchedule(
-        bytes,
+    const std::optional<plugin::AllReduceAdvice> better = plugin::adviseAllReduce(
+        {ranks, nodes}, bytes,
         {table.estimate(Schedule::TreeLl), table.estimate(Schedule::TreeSimple), table.estimate(Schedule::Ring)});
-    if (better) table.prefer(*better);
+    if (better) {
+      table.prefer(better->schedule);
+      if (better->onOneChannel) advised = 1;
+    }
   }
   const bool onTree = table.algorithm() == nccl::kAlgorithmTree;
   const bool passesAll = onTree || collective == nccl::kBroadcast || collective == nccl::kReduce;
-  const std::optional<int> advised = plugin::adviseChannels(passesAll ? bytes : bytes / ranks, onTree);
+  if (!advised) advised = plugin::adviseChannels({ranks, nodes}, bytes, passesAll ? bytes : bytes / ranks, onTree);
   if (advised && plan.mostChannels > 0) *channels = std::min(*advised, plan.mostChannels);
   return Status::Ok;
 }

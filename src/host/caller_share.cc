@@ -39,16 +39,19 @@ void CallerShare::endPeriod(Time length) {
   const int64_t caller = 100 * callerBusy_ / length;
   const int64_t all = caller + 100 * Time(threadsBusy_.load(std::memory_order_relaxed)) / length;
   // Writes that wait all the time, while the threads have little to do, wait for the link.
-  const bool linkIsTheLimit = !ranDry_ && all < std::min(kLightLoad, kLightLoadPerWorker * static_cast<int64_t>(workers_));
+  const bool callerWasAway = length > 2 * kPeriod;
+  const bool linkIsTheLimit =
+      !ranDry_ && !callerWasAway && all < std::min(kLightLoad, kLightLoadPerWorker * static_cast<int64_t>(workers_));
   if (!linkIsTheLimit || caller > kHandsBackAbove) {
     count_ -= std::min<size_t>(count_, 1);
   } else if (caller < kTakesMoreBelow) {
     count_ = std::min(count_ + 1, workers_);
   }
   // A burst needs the threads at once, and so do lanes whose caller has been away.
-  if (all > 2 * kLightLoad || length > 2 * kPeriod) count_ = 0;
+  if (all > 2 * kLightLoad || callerWasAway) count_ = 0;
   ++period_;
   isTiming_ = isActive();
+  linkIsTheLimit_.store(isTiming_ && (linkIsTheLimit || count_ > 0), std::memory_order_relaxed);
 }
 
 }  // namespace weft::host

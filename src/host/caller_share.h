@@ -13,7 +13,7 @@
 
 namespace weft::host {
 
-// All but noteWork is for the caller.
+// The first two methods are for the workers' threads, and the rest for the caller.
 class CallerShare {
  public:
   using Time = fabric::Time;
@@ -23,11 +23,13 @@ class CallerShare {
   // A domain that has had no traffic for so many goes back to its thread, which can wait for input without polling.
   static constexpr uint64_t kQuietPeriods = 4;
 
-  // Returns the new worker's index.
-  size_t addWorker() { return workers_++; }
   // A worker's thread has been busy for this long.
   void noteWork(Time time) { threadsBusy_.fetch_add(time.count(), std::memory_order_relaxed); }
+  // A thread then has no need to spin: the lanes' queues outlast its waking up.
+  [[nodiscard]] bool linkIsTheLimit() const { return linkIsTheLimit_.load(std::memory_order_relaxed); }
 
+  // Returns the new worker's index.
+  size_t addWorker() { return workers_++; }
   // A worker's domain has had a post or a completion. Returns the value to keep for `includes`.
   uint64_t noteTraffic() { return activeUntil_ = period_ + kQuietPeriods; }
   void noteWritePosted() { ++pendingWrites_; }
@@ -58,6 +60,7 @@ class CallerShare {
   Time callerBusy_{};
   bool ranDry_ = false;  // at some moment no write was pending
   alignas(kCacheLineBytes) std::atomic<Time::rep> threadsBusy_{0};
+  alignas(kCacheLineBytes) std::atomic<bool> linkIsTheLimit_{false};
 };
 
 }  // namespace weft::host

@@ -8,7 +8,6 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "host/spin_allowance.h"
 
 namespace weft::host {
 namespace {
@@ -19,8 +18,9 @@ using fabric::Time;
 
 // A step can copy much and finish nothing, and then only its length shows that it worked.
 constexpr Time kLongestIdleStep = std::chrono::microseconds(5);
-// Where system calls are slow, every step looks like work.
-constexpr Time kLongestWithoutCompletion = std::chrono::microseconds(500);
+// How long the thread keeps polling after a post or a completion, unless the link is the limit. Waking it costs the next
+// message tens of microseconds.
+constexpr Time kSpinTime = std::chrono::microseconds(150);
 // The longest sleep while there may be work for which no wake-up will come.
 constexpr Time kShortSleep = std::chrono::milliseconds(2);
 constexpr size_t kBatch = 64;
@@ -158,7 +158,6 @@ void Worker::spillCompletions() {
 
 void Worker::run() {
   ExceptionBarrier barrier;
-  SpinAllowance allowance;
   Time movedAt = clock_.now();
   unsigned refusals = 0;
   while (!stopped_) {
@@ -173,16 +172,13 @@ void Worker::run() {
       moved = step(began);
     });
     const Time ended = clock_.now();
-    const bool worked = moved || ended - began > kLongestIdleStep;
-    if (worked) {
-      share_->noteWork(ended - began);
-      allowance.noteWork(began, ended);
-    }
-    if (moved) movedAt = ended;
-    if (!allowance.lastsAt(ended) || ended - movedAt > kLongestWithoutCompletion) {
-      barrier.run([&] { sleepIfIdle(refusals); });
-    } else if (!moved) {
+    if (moved || ended - began > kLongestIdleStep) share_->noteWork(ended - began);
+    if (moved) {
+      movedAt = ended;
+    } else if (ended - movedAt < kSpinTime && !share_->linkIsTheLimit()) {
       sched_yield();
+    } else {
+      barrier.run([&] { sleepIfIdle(refusals); });
     }
   }
 }

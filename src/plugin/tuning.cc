@@ -1,5 +1,7 @@
 #include "plugin/tuning.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "coll/gain.h"
 
@@ -18,6 +20,8 @@ constexpr size_t kMostLlBytes = 4 * kKiB;
 constexpr size_t kMostBytesForOneTree = 128 * kKiB;
 constexpr size_t kMostBytesForOneRing = 256 * kKiB;
 constexpr size_t kMostBytesForTwoChannels = 4096 * kKiB;
+// Where a node has several ranks, channels also spread the work over their NICs.
+constexpr size_t kMostBytesForFewNics = 1024 * kKiB;
 // What CollNet takes beyond its time on the wire: NCCL pads each call to 32 KiB, a reducer serves the ranks in turn,
 // and no result starts back before a whole shard has come from every rank.
 constexpr float kCollNetSurchargeMicroseconds = 200;
@@ -30,6 +34,18 @@ int mostChannelsToAdvise(const base::Environment& environment) {
     if (base::positiveNumber(environment, name) == 1U) return 1;
   }
   return 2;
+}
+
+// A tree on one channel has the fewest and largest messages. But between two nodes the way back is idle until its first
+// chunk has arrived, so the link must be fast.
+bool oneTreeWins(Spread spread, size_t bytes, float ringSimple) {
+  constexpr size_t kChunkBytes = 512 * kKiB;
+  constexpr size_t kMostBytes = 8192 * kKiB;
+  constexpr float kGainMicroseconds = 130;
+  if (bytes == 0 || bytes > (spread.ranks == 2 ? kMostBytes : kMostBytesForOneTree)) return false;
+  const auto ranks = static_cast<float>(spread.ranks);
+  const float oneWay = ringSimple * ranks / (2 * (ranks - 1));
+  return oneWay * static_cast<float>(std::min(bytes, kChunkBytes)) / static_cast<float>(bytes) < kGainMicroseconds;
 }
 
 }  // namespace
@@ -47,10 +63,18 @@ TunerPlan planTuner(const base::Environment& environment, const fabric::Traits& 
   return plan;
 }
 
-std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates) {
+std::optional<AllReduceAdvice> adviseAllReduce(Spread spread, size_t bytes, const Estimates& estimates) {
   const auto& [treeLl, treeSimple, ringSimple] = estimates;
-  if (!treeSimple || (ringSimple && *treeSimple >= *ringSimple + kRingSurchargeMicroseconds)) return std::nullopt;
-  return treeLl && bytes <= kMostLlBytes ? Schedule::TreeLl : Schedule::TreeSimple;
+  if (!treeSimple) return std::nullopt;
+  const bool beatsRing = !ringSimple || *treeSimple < *ringSimple + kRingSurchargeMicroseconds;
+  if (beatsRing && treeLl && bytes <= kMostLlBytes) return AllReduceAdvice{Schedule::TreeLl};
+  // Between two nodes a tree sends each byte once each way, which is half of what NCCL reckons. A ring sends as much
+  // with two ranks, and up to twice as much with more.
+  if (spread.nodes == 2 && ringSimple) {
+    if (oneTreeWins(spread, bytes, *ringSimple)) return AllReduceAdvice{Schedule::TreeSimple, true};
+    if (spread.ranks > 2) return AllReduceAdvice{Schedule::TreeSimple};
+  }
+  return beatsRing ? std::optional(AllReduceAdvice{Schedule::TreeSimple}) : std::nullopt;
 }
 
 // The form is [COLLECTIVE:][^]NAME,NAME;... Across hosts, NVLS uses CollNet too.
@@ -72,7 +96,11 @@ bool collNetWins(size_t nodes, size_t aggregators, float ringSimple, float bestO
   return fraction && *fraction * ringSimple + kCollNetSurchargeMicroseconds < bestOther;
 }
 
-std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree) {
+std::optional<int> adviseChannels(Spread spread, size_t bytes, size_t bytesPerStep, bool onTree) {
+  if (spread.ranks > spread.nodes) {
+    if (bytes > kMostBytesForFewNics) return std::nullopt;
+    bytesPerStep = bytes;
+  }
   if (bytesPerStep <= (onTree ? kMostBytesForOneTree : kMostBytesForOneRing)) return 1;
   return bytesPerStep <= kMostBytesForTwoChannels ? std::optional(2) : std::nullopt;
 }

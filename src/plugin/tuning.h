@@ -40,12 +40,21 @@ struct Estimates {
   std::optional<float> ringSimple;
 };
 
-// Advice is only for one rank per node. With more, channels also spread the work over the ranks, so fewer may be
-// slower.
-constexpr bool canAdvise(size_t ranks, size_t nodes) { return ranks == nodes && ranks > 1; }
+// A communicator's ranks, on several nodes.
+struct Spread {
+  size_t ranks = 0;
+  size_t nodes = 0;
+};
 
-// For an all-reduce. Null leaves it to NCCL.
-std::optional<Schedule> adviseSchedule(size_t bytes, const Estimates& estimates);
+struct AllReduceAdvice {
+  Schedule schedule;
+  bool onOneChannel = false;  // otherwise adviseChannels decides
+
+  bool operator==(const AllReduceAdvice&) const = default;
+};
+
+// Null leaves it to NCCL.
+std::optional<AllReduceAdvice> adviseAllReduce(Spread spread, size_t bytes, const Estimates& estimates);
 
 // Whether a value of NCCL_ALGO asks for an algorithm that uses CollNet.
 bool asksForCollNet(std::string_view ncclAlgo);
@@ -53,7 +62,8 @@ bool asksForCollNet(std::string_view ncclAlgo);
 // Whether CollNet would end an all-reduce sooner than the best other choice. Both figures are NCCL's estimates.
 bool collNetWins(size_t nodes, size_t aggregators, float ringSimple, float bestOther);
 
-// The most channels for a call that passes this much to its neighbour at a time. Null leaves it to NCCL.
-std::optional<int> adviseChannels(size_t bytesPerStep, bool onTree);
+// The most channels for a call of `bytes` that passes `bytesPerStep` to its neighbour at a time. Null leaves it to
+// NCCL.
+std::optional<int> adviseChannels(Spread spread, size_t bytes, size_t bytesPerStep, bool onTree);
 
 }  // namespace weft::plugin

@@ -25,6 +25,8 @@ class LaneMeter {
   // For another lane of the same rail. They share one rate: judged alone, a lane that once waited for a CPU would be
   // passed over, and so never get to show that it is as fast as the others.
   [[nodiscard]] LaneMeter sibling() const { return LaneMeter(history_); }
+  // For a lane whose thread is best left asleep. While idle, it is passed over unless the others have long queues.
+  void keepInReserve() { isInReserve_ = true; }
 
   void onPosted(size_t bytes) { inFlight_ += bytes; }
   void onDelivered(size_t bytes, Time postedAt, Time now);
@@ -36,6 +38,8 @@ class LaneMeter {
   [[nodiscard]] double rate() const { return history_->rate; }  // bytes per second
   [[nodiscard]] double secondsFor(size_t bytes) const { return toDouble(bytes) * history_->secondsPerByte; }
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
+  // What a new stripe would have to wait for.
+  [[nodiscard]] size_t bytesAhead() const { return inFlight_ == 0 && isInReserve_ ? kBytesToWake : inFlight_; }
   // A new lane begins with short stripes, in case its rate is far below the guess.
   [[nodiscard]] size_t stripeBytes() const { return std::min(history_->stripeBytes, kFirstStripe + delivered_); }
   // Whether the lane needs more in flight to stay busy.
@@ -45,6 +49,7 @@ class LaneMeter {
 
  private:
   static constexpr size_t kFirstStripe = size_t{64} * 1024;
+  static constexpr size_t kBytesToWake = size_t{192} * 1024;  // as long as it takes to copy these
 
   struct History {
     double bytes;  // this and the next are sums that decay with time
@@ -69,6 +74,7 @@ class LaneMeter {
   Time deliveredAt_{};
   std::optional<Time> shortestRoundTrip_;
   bool outdated_ = false;
+  bool isInReserve_ = false;
 };
 
 // What there is to post next.

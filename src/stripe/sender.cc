@@ -10,6 +10,11 @@ namespace {
 constexpr size_t kTurnBytes = size_t{4} << 20;
 // NCCL keeps few messages in flight and waits for each, so even one transfer is shared out among all lanes.
 constexpr size_t kSmallestShare = size_t{64} * 1024;
+// But one rail's lanes differ only in their threads, for which short stripes cost more than they save.
+constexpr size_t kSmallestShareOfAThread = size_t{128} * 1024;
+constexpr size_t kSmallestShareBesideOthers = size_t{256} * 1024;  // other transfers keep the other threads busy
+// Light traffic stays on so many lanes, and so keeps few threads awake.
+constexpr size_t kLanesForLightTraffic = 2;
 
 }  // namespace
 
@@ -28,19 +33,33 @@ void Sender::openLane() {
 }
 
 void Sender::makeMeters() {
-  lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
+  countLanesInUse();
   std::array<double, link::kMaxRails> lanesOfRail{};
+  std::array<size_t, link::kMaxRails> lanesMet{};  // beyond the first
   for (size_t lane = 0; lane < lanes_.count(); ++lane) ++lanesOfRail[lanes_[lane].rail()];
   for (size_t lane = 0; lane < lanes_.count(); ++lane) {
     const size_t rail = lanes_[lane].rail();
     const double guess = lanes_[lane].railSpeedMbps() * 1e6 / 8 / lanesOfRail[rail];
     meters_.push_back(lane == rail ? LaneMeter(guess, lanesInUse_ == 1) : meters_[rail].sibling());
+    if (lane != rail && lanesMet[rail]++ + railsInUse_ >= kLanesForLightTraffic) meters_.back().keepInReserve();
   }
+}
+
+void Sender::countLanesInUse() {
+  lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
+  railsInUse_ = std::max<size_t>(lanes_.countRailsInUse(), 1);
+}
+
+size_t Sender::shareOf(size_t bytes) const {
+  const size_t ofALane = std::max(kSmallestShare, bytes / lanesInUse_);
+  if (lanesInUse_ == railsInUse_) return ofALane;
+  const size_t ofAThread = transfers_.empty() ? kSmallestShareOfAThread : kSmallestShareBesideOthers;
+  return std::max(ofALane, std::min(ofAThread, bytes / railsInUse_));
 }
 
 void Sender::start(Transfer& transfer) {
   const fabric::Traits& traits = peer_.traits();
-  const size_t share = divideUp(std::max(kSmallestShare, transfer.source_.bytes / lanesInUse_), transfer.blockBytes_);
+  const size_t share = divideUp(shareOf(transfer.source_.bytes), transfer.blockBytes_);
   transfer.blocksPerStripe_ =
       static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
   transfer.needsTransferDone_ = !traits.hasImmediateData && !hasChecksums_;

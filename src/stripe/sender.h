@@ -105,6 +105,8 @@ class Sender : public link::PeerClient {
 
   void query(Transfer& transfer, const Stripe& stripe) noexcept;
   void makeMeters();
+  void countLanesInUse();
+  [[nodiscard]] size_t shareOf(size_t bytes) const;
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);
   bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool wasWritten);
@@ -137,6 +139,7 @@ class Sender : public link::PeerClient {
   size_t backlogBytes_ = 0;  // in queue_ and toResend_
   size_t turnBytes_ = 0;
   size_t lanesInUse_ = 1;  // as of the last tick
+  size_t railsInUse_ = 1;
 };
 
 }  // namespace weft::stripe

@@ -59,7 +59,7 @@ void Sender::doubt(Transfer& transfer) {
 
 void Sender::tick() {
   if (transfers_.empty()) return;
-  lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
+  countLanesInUse();
   // Immediate data that was damaged may name no transfer at all, and then the receiver has nothing to report.
   constexpr Time kVerdictWithin = std::chrono::milliseconds(100);
   for (Transfer& transfer : transfers_) {

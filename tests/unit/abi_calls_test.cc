@@ -268,7 +268,7 @@ TEST_CASE("the tuner advises only a communicator that uses the plugin, and leave
   CHECK(channels == 1);
 
   CHECK(tuned(kCommId + 1, 2, nccl::kAllReduce, ring) == Plan{ring, 0});
-  CHECK(tuned(kCommId, 16, nccl::kAllReduce, ring) == Plan{ring, 0});
+  CHECK(tuned(kCommId, 16, nccl::kAllReduce, ring) == Plan{costs, 1});
   CHECK(tuned(kCommId, 2, nccl::kAllGather, ring) == Plan{ring, 1});
   const Costs collNet{17, -1, 36, 16, -1, 51, -1, -1, 15};
   CHECK(tuned(kCommId, 2, nccl::kAllReduce, collNet) == Plan{collNet, 0});

@@ -8,6 +8,7 @@
 
 #include "base/crc32c.h"
 #include "base/poll_tracker.h"
+#include "base/poller_turns.h"
 #include "host/background_thread.h"
 #include "host/worker_domain.h"
 #include "unit/system_support.h"
@@ -24,6 +25,7 @@ class ScriptedDomain final : public fabric::Domain {
   std::array<std::atomic<PostResult>, 3> answers{};
   std::atomic<size_t> polls{0};
   std::atomic<size_t> attempts{0};
+  std::atomic<std::thread::id> poller;  // the latest
 
   std::atomic<uint32_t> immediateToLand{0};  // the next poll takes long to report this
   std::atomic<uint32_t> checksumToLand{0};
@@ -39,6 +41,7 @@ class ScriptedDomain final : public fabric::Domain {
   }
   size_t poll(std::span<fabric::Completion> completions) override {
     ++polls;
+    poller = std::this_thread::get_id();
     if (const uint32_t immediate = immediateToLand.exchange(0); immediate != 0) {
       std::this_thread::sleep_for(50ms);
       queued_.push_back({.value = immediate, .checksum = checksumToLand});
@@ -217,6 +220,91 @@ TEST_CASE_METHOD(WorkerRig, "after stop, polling does the work", "[threads]") {
   std::this_thread::sleep_for(20ms);
   CHECK(script->attempts == 0);
   CHECK(drain() == 1);
+}
+
+// A caller that polls every microsecond, and in each period is busy for one stretch.
+struct ShareRig {
+  static constexpr size_t kWorkers = 6;
+  static constexpr auto kPeriod = host::CallerShare::kPeriod;
+
+  ShareRig() {
+    for (size_t worker = 0; worker < kWorkers; ++worker) share.addWorker();
+    share.noteWritePosted();
+  }
+
+  // Returns how many workers the caller then stands in for.
+  size_t after(size_t periods, fabric::Time callerBusy, fabric::Time threadsBusy, bool runsDry = false) {
+    for (; periods > 0; --periods) {
+      activeUntil = share.noteTraffic();
+      share.notePoll(now);
+      share.noteWork(threadsBusy);
+      if (runsDry) share.noteWriteEnded(), share.noteWritePosted();
+      const fabric::Time end = now + kPeriod;
+      for (share.notePoll(now += callerBusy); now < end;) share.notePoll(now += 1us);
+    }
+    size_t count = 0;
+    while (share.includes(count, activeUntil)) ++count;
+    return count;
+  }
+
+  host::CallerShare share;
+  fabric::Time now{};
+  uint64_t activeUntil = 0;
+};
+
+TEST_CASE_METHOD(ShareRig, "the caller takes on lanes only while they wait for the link") {
+  CHECK(after(10, 100us, 4ms) == 0);          // the threads are the limit
+  CHECK(after(10, 100us, 500us, true) == 0);  // each message waits for the last
+  CHECK_FALSE(share.linkIsTheLimit());
+  CHECK(after(10, 100us, 900us) == kWorkers);
+  CHECK(share.linkIsTheLimit());
+  CHECK(after(2, 990us, 0us) == kWorkers - 2);
+  CHECK(after(5, 900us, 300us) == kWorkers - 2);
+  SECTION("a burst gets all threads at once") { CHECK(after(1, 900us, 3ms) == 0); }
+  SECTION("so do lanes whose caller was away") { CHECK(after(1, 5ms, 0us) == 0); }
+  SECTION("and lanes without traffic") {
+    while (share.isActive()) share.notePoll(now += 1us);
+    CHECK_FALSE(share.includes(0, activeUntil));
+  }
+  CHECK_FALSE(share.linkIsTheLimit());
+}
+
+TEST_CASE_METHOD(WorkerRig, "a worker that the caller has stood in for takes over again", "[threads]") {
+  const auto other = take(domain->openEndpoint(0, {}));
+  script->answers[1] = PostResult::Busy;
+  REQUIRE(write(*other, 1, 0));  // pending all the time, as on a slow link
+  uint32_t sent = 0;
+  for (int round = 0; round < 5; ++round) {
+    REQUIRE(eventually([&] {
+      script->poller = std::thread::id();
+      for (int poll = 0; poll < 20'000 && script->poller != std::this_thread::get_id(); ++poll) {
+        if (drain() == sent && poll % 500 == 0 && write(*endpoint, 0, sent)) ++sent;
+      }
+      return script->poller == std::this_thread::get_id();
+    }));
+    std::this_thread::sleep_for(5ms);
+    drain();
+    const size_t attempts = script->attempts;
+    CHECK(eventually([&] { return script->attempts > attempts; }));
+  }
+  CHECK(eventually([&] { return drain() == sent; }));
+  CHECK(std::ranges::is_sorted(values));
+}
+
+TEST_CASE("a thread leaves the polling to another only while that one goes on") {
+  base::FairLock mutex;
+  base::PollerTurns turns;
+  base::PollerTurns::Watch watch;
+  turns.take();
+  CHECK_FALSE(turns.anotherPolls(watch, mutex));
+
+  std::thread([&] { turns.take(); }).join();
+  {
+    const std::scoped_lock inALongPoll(mutex);
+    CHECK(eventually([&] { return turns.anotherPolls(watch, mutex) || turns.anotherPolls(watch, mutex); }));
+  }
+  std::this_thread::sleep_for(20us);
+  CHECK_FALSE(turns.anotherPolls(watch, mutex));
 }
 
 TEST_CASE("callers get help unless they poll often, or are in the middle of a long call") {

@@ -188,6 +188,12 @@ size_t OutLanes::countInUse() const {
       std::ranges::count_if(lanes_, [&](const auto& lane) { return rails_.table().isInUse(lane->rail_); }));
 }
 
+size_t OutLanes::countRailsInUse() const {
+  size_t count = 0;
+  for (size_t rail = 0; rail < railCount(); ++rail) count += rails_.table().isInUse(rail) ? 1U : 0U;
+  return count;
+}
+
 void OutLanes::wantEach() {
   allWanted_ = true;
   for (const auto& lane : lanes_) lane->want();

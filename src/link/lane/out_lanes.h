@@ -105,6 +105,7 @@ class OutLanes {
 
   [[nodiscard]] size_t count() const { return lanes_.size(); }
   [[nodiscard]] size_t countInUse() const;  // on the rails that are
+  [[nodiscard]] size_t countRailsInUse() const;
   [[nodiscard]] size_t railCount() const { return rails_.table().count(); }
   [[nodiscard]] OutLane& operator[](size_t lane) const { return *lanes_[lane]; }
   // The lane that is likeliest to work.
