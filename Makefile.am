@@ -67,8 +67,18 @@ nodist_libweft_la_SOURCES = \
   src/sendrecv/sendrecv.unit.cc \
   src/stats/stats.unit.cc \
   src/stripe/stripe.unit.cc \
-  src/topo/topo.unit.cc
+  src/topo/topo.unit.cc \
+  version.cc
 src/coll/coll.unit.cc src/link/link.unit.cc: unit_parts += $(@D)/*/*.cc
+
+# The commit tells builds of one version apart. It has a file to itself, so that a new one compiles nothing else.
+# Sources from `make dist` have it in .commit.
+commit = $(shell cd $(top_srcdir) && { cat .commit || { test -e .git && git rev-parse --short=7 HEAD; }; } 2>/dev/null)
+version_text = printf '\043include "base/version.h"\nstd::string_view weft::base::version() { return "%s"; }\n' \
+  '$(VERSION)$(addprefix +g,$(commit))'
+CLEANFILES += version.cc
+version.cc: FORCE
+	@$(version_text) | cmp -s - $@ || $(version_text) >$@
 
 # The protocols again, with their invariants asserted. The simulator links this ahead of libweft.la.
 # A build with sanitizers asserts everywhere.
@@ -134,6 +144,7 @@ installcheck-local:
 	$(top_srcdir)/tests/install/run '$(DESTDIR)$(bindir)' '$(DESTDIR)$(libdir)'
 
 dist-hook:
+	echo '$(commit)' >$(distdir)/.commit
 	@grep -qx 'Version: *$(VERSION)' $(distdir)/contrib/weft.spec && \
 	  head -n 1 $(distdir)/debian/changelog | grep -qF 'weft ($(VERSION))' || \
 	  { echo "contrib/weft.spec and debian/changelog must name version $(VERSION)." >&2; exit 1; }

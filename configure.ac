@@ -7,26 +7,27 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
-dnl A build from a clone also names its commit, which tells builds of one version apart.
-AS_IF([test -e "$srcdir/.git"], [weft_commit=$(git -C "$srcdir" rev-parse --short=7 HEAD 2>/dev/null)])
-AC_DEFINE_UNQUOTED([WEFT_VERSION], ["$PACKAGE_VERSION${weft_commit:++g$weft_commit}"], [The version that Weft reports.])
-
+WEFT_BUILD_TOOLS
 AC_PROG_CC
 AC_PROG_CXX
 AC_LANG([C++])
 : "${AR_FLAGS=cr}"
 LT_INIT([disable-static pic-only])
+WEFT_LET_COMPILER_LINK
 PKG_PROG_PKG_CONFIG
 
 WEFT_COMPILER
-WEFT_INSTRUMENTATION
+WEFT_FIND_LIBFABRIC
+WEFT_REQUIRE_MODULES([HWLOC], [hwloc >= 2.0], [hwloc])
+WEFT_REQUIRE_MODULES([LIBEVENT], [libevent_core >= 2.1 libevent_extra], [libevent])
+WEFT_REQUIRE_HEADER([fmt/core.h], [fmt])
+WEFT_REQUIRE_HEADER([tl/expected.hpp], [tl::expected])
+WEFT_REQUIRE_HEADER([CLI/CLI.hpp], [CLI11])
+WEFT_REQUIRE_HEADER([nlohmann/json.hpp], [nlohmann-json])
+WEFT_STOP_IF_MISSING
 
-WEFT_LIBFABRIC
-PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0], [], [AC_MSG_ERROR([hwloc 2 is missing (Debian: libhwloc-dev)])])
-WEFT_REQUIRE_HEADER([fmt/core.h], [libfmt-dev])
-WEFT_REQUIRE_HEADER([tl/expected.hpp], [libexpected-dev])
-WEFT_REQUIRE_HEADER([CLI/CLI.hpp], [libcli11-dev])
-WEFT_REQUIRE_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev])
+WEFT_INSTRUMENTATION
+WEFT_PROBE_LIBFABRIC
 AC_SEARCH_LIBS([dlvsym], [dl], [], [AC_MSG_ERROR([dlvsym is missing: Weft needs the GNU C library])])
 WEFT_CUDA
 WEFT_TEST_DEPENDENCIES
@@ -41,7 +42,7 @@ AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
 AC_MSG_NOTICE([
-  libfabric:          $weft_libfabric_version in $weft_libfabric_libdir
+  libfabric:          $weft_libfabric_version in $LIBFABRIC_LIBDIR
   CUDA headers:       $weft_cuda
   NCCL header:        $weft_nccl
   NVTX ranges:        $weft_nvtx

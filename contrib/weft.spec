@@ -16,6 +16,7 @@ ExclusiveArch:  x86_64 aarch64
 BuildRequires:  gcc-c++
 BuildRequires:  make
 BuildRequires:  pkgconfig(hwloc) >= 2.0
+BuildRequires:  pkgconfig(libevent_extra)
 BuildRequires:  pkgconfig(libfabric) >= 1.17
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  cli11-devel

@@ -8,7 +8,7 @@ AC_DEFUN([WEFT_COMPILER], [
     [AC_LANG_PROGRAM([[#include <span>]], [[return static_cast<int>(std::span<int>().size());]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
-     AC_MSG_ERROR([a C++20 compiler is needed, such as g++ 12 or clang++ 14])])
+     WEFT_MISSING([compiler], [a C++20 compiler, such as g++ 11 or clang++ 14])])
   CXXFLAGS=$weft_saved_CXXFLAGS
 
   WEFT_CXXFLAGS="-std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden"
@@ -23,4 +23,13 @@ AC_DEFUN([WEFT_COMPILER], [
   AC_SUBST([WEFT_CXXFLAGS])
   AC_SUBST([WEFT_WARNINGS])
   AC_SUBST([WEFT_CXX_WARNINGS])
+])
+
+# WEFT_LET_COMPILER_LINK
+# libtool links C++ libraries with -nostdlib and its own list of runtime libraries, which silently overrides
+# -static-libstdc++ and -static-libgcc. This leaves the choice to the compiler. It must follow LT_INIT.
+AC_DEFUN([WEFT_LET_COMPILER_LINK], [
+  archive_cmds_CXX=`printf '%s\n' "$archive_cmds_CXX" | $SED 's/ -nostdlib//'`
+  archive_expsym_cmds_CXX=`printf '%s\n' "$archive_expsym_cmds_CXX" | $SED 's/ -nostdlib//'`
+  predep_objects_CXX= postdep_objects_CXX= predeps_CXX= postdeps_CXX=
 ])

@@ -13,6 +13,3 @@ AC_DEFUN([WEFT_FIND_HEADER], [
   AC_MSG_RESULT([$weft_found])
   AS_IF([test "$weft_found" = yes], [$2], [$3])
 ])
-
-# WEFT_REQUIRE_HEADER(HEADER, DEBIAN-PACKAGE)
-AC_DEFUN([WEFT_REQUIRE_HEADER], [WEFT_FIND_HEADER([$1], [], [AC_MSG_ERROR([$1 is missing (Debian: $2)])])])

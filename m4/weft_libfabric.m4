@@ -1,7 +1,5 @@
-# WEFT_LIBFABRIC
-# Finds libfabric's headers. The library is opened at run time, so nothing links to it. Instead a probe is linked here,
-# to learn which version of each function goes with the structures in these headers.
-AC_DEFUN([WEFT_LIBFABRIC], [
+# WEFT_FIND_LIBFABRIC
+AC_DEFUN([WEFT_FIND_LIBFABRIC], [
   AC_ARG_WITH([libfabric], [AS_HELP_STRING([--with-libfabric=DIR], [use the libfabric installed under DIR])])
   AS_CASE([$with_libfabric],
     [no], [AC_MSG_ERROR([Weft cannot be built without libfabric])],
@@ -9,8 +7,16 @@ AC_DEFUN([WEFT_LIBFABRIC], [
     [AS_IF([test ! -f "$with_libfabric/include/rdma/fabric.h"],
        [AC_MSG_ERROR([$with_libfabric/include/rdma/fabric.h does not exist])])
      export PKG_CONFIG_PATH="$with_libfabric/lib/pkgconfig:$with_libfabric/lib64/pkgconfig:$PKG_CONFIG_PATH"])
-  PKG_CHECK_MODULES([LIBFABRIC], [libfabric >= 1.17], [],
-    [AC_MSG_ERROR([libfabric 1.17 or later is missing (Debian: libfabric-dev; elsewhere: --with-libfabric=DIR)])])
+  PKG_CHECK_MODULES([LIBFABRIC], [libfabric >= 1.17], [], [
+    weft_found=`$PKG_CONFIG --modversion libfabric 2>/dev/null`
+    WEFT_MISSING([libfabric],
+      [libfabric 1.17 or later${weft_found:+ (found $weft_found)}; --with-libfabric=DIR names one that is installed elsewhere])])
+])
+
+# WEFT_PROBE_LIBFABRIC
+# The library is opened at run time, so nothing links to it. Instead a probe is linked here, to learn which version of
+# each function goes with the structures in its headers.
+AC_DEFUN([WEFT_PROBE_LIBFABRIC], [
   dnl Its headers do not compile without warnings.
   LIBFABRIC_CFLAGS=`echo " $LIBFABRIC_CFLAGS" | $SED 's/ -I/ -isystem /g'`
   weft_libfabric_version=`$PKG_CONFIG --modversion libfabric`
@@ -20,8 +26,9 @@ AC_DEFUN([WEFT_LIBFABRIC], [
     AC_MSG_WARN([the headers of libfabric $weft_libfabric_version lack $LIBFABRIC_LACKS.
 For a cluster with EFA or GPUDirect, use --with-libfabric=DIR with 1.22 or later.])])
   AC_SUBST([LIBFABRIC_LACKS])
-  weft_libfabric_libdir=`$PKG_CONFIG --variable=libdir libfabric`
-  AC_DEFINE_UNQUOTED([WEFT_LIBFABRIC_LIBDIR], ["$weft_libfabric_libdir"], [Where libfabric was at build time.])
+  AC_ARG_VAR([LIBFABRIC_LIBDIR], [where Weft looks for libfabric if the library path has none (default: where it is now)])
+  : "${LIBFABRIC_LIBDIR:=`$PKG_CONFIG --variable=libdir libfabric`}"
+  AC_DEFINE_UNQUOTED([WEFT_LIBFABRIC_LIBDIR], ["$LIBFABRIC_LIBDIR"], [Where to look if the library path has no libfabric.])
 
   weft_saved_CPPFLAGS=$CPPFLAGS
   weft_saved_LIBS=$LIBS

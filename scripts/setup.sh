@@ -2,7 +2,7 @@
 # What scripts/quickstart, scripts/test and .ci/run share. Source it from the top of the source tree.
 
 build_packages=(g++ make autoconf automake libtool pkgconf
-  libfabric-dev libibverbs-dev libhwloc-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev)
+  libfabric-dev libibverbs-dev libhwloc-dev libevent-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(catch2 librapidcheck-dev libibverbs-dev libopenmpi-dev openmpi-bin iproute2 nftables procps jq)
 
 source_dir=$PWD
@@ -57,6 +57,23 @@ provide_promtool() {
     apt-get "${lists[@]}" download -qq $package && dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool || exit
     rm -rf lists ./*.deb
   )
+}
+
+# conda_environment NAME PACKAGE...
+# Prints the prefix of an environment with those packages of conda-forge. It is made once for each list of them.
+conda_environment() {
+  local prefix
+  prefix=$cache/$1-$(cksum <<<"${*:2}" | cut -d' ' -f1)
+  if [ ! -e "$prefix/complete" ]; then
+    command -v micromamba >/dev/null ||
+      die "this needs packages of conda-forge, through micromamba, which is not on PATH. It is a single program that" \
+        "needs no root; install it as the Mamba project's documentation describes."
+    say "Installing ${*:2}" >&2
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "${@:2}" >&2 || return
+    touch "$prefix/complete"
+  fi
+  echo "$prefix"
 }
 
 generate_configure() {

@@ -7,9 +7,9 @@
 
 #include "base/settings.h"
 #include "base/try.h"
+#include "base/version.h"
 #include "cli/help.h"
 #include "cli/numbers.h"
-#include "config.h"
 #include "nccl/types.h"
 
 namespace weft::cli {
@@ -229,7 +229,7 @@ void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
 
 Result<Command> parseCommandLine(int argc, const char* const* argv) {
   CLI::App program("Tools for Weft, an NCCL network plugin over libfabric.", "weft");
-  program.set_version_flag("--version", "weft " WEFT_VERSION);
+  program.set_version_flag("--version", base::format("weft {}", base::version()));
   program.footer(kProgramExamples);
   program.require_subcommand(0, 1);
 

@@ -3,12 +3,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/version.h"
 #include "cli/bench/report.h"
 #include "cli/check/report.h"
 #include "cli/doctor/report.h"
 #include "cli/settings/settings.h"
 #include "cli/stats/report.h"
-#include "config.h"
 #include "plugin/aggregator.h"
 
 namespace weft::cli {
@@ -21,7 +21,7 @@ constexpr int kIndent = 2;
 
 // Invalid UTF-8 is replaced, since paths and device names may hold any bytes.
 std::string dump(const Json& fields, int indent = kIndent) {
-  Json document = {{"weft_version", WEFT_VERSION}};
+  Json document = {{"weft_version", base::version()}};
   document.update(fields);
   return document.dump(indent, ' ', false, Json::error_handler_t::replace);
 }

@@ -1,6 +1,7 @@
 #include "ofi/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <cstring>
 #include <new>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/try.h"
 #include "config.h"
@@ -20,21 +22,21 @@ namespace {
 constexpr uint32_t kOldestVersion = FI_VERSION(1, 17);
 constexpr uint32_t kHeaderVersion = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
 
-Result<void*> openSharedObject() {
-  constexpr int kFlags = RTLD_NOW | RTLD_LOCAL;
-  if (void* handle = dlopen("libfabric.so.1", kFlags)) return handle;
+constexpr int kOpenFlags = RTLD_NOW | RTLD_LOCAL;
+
+// The tarball's libfabric, found through the plugin's rpath. scripts/tarball gives it and its rdma-core private file
+// names and symbol names, so that they cannot mix with the host's in one process.
+constexpr const char* kBundledLibrary = "libweft-fabric.so.1";
+constexpr std::string_view kBundledPrefix = "weft_";
+
+Result<void*> openHostLibrary() {
+  if (void* handle = dlopen("libfabric.so.1", kOpenFlags)) return handle;
   const std::string reason = dlerror();
-  if (void* handle = dlopen(WEFT_LIBFABRIC_LIBDIR "/libfabric.so.1", kFlags)) return handle;
+  if (void* handle = dlopen(WEFT_LIBFABRIC_LIBDIR "/libfabric.so.1", kOpenFlags)) return handle;
   return fail(Status::SystemError,
               "cannot load libfabric from the library path or from {}: {}. Install libfabric 1.17 or "
               "later, or add its folder to LD_LIBRARY_PATH",
               WEFT_LIBFABRIC_LIBDIR, reason);
-}
-
-template <class Function>
-bool find(Function& function, void* handle, const char* name, const char* version) {
-  function = reinterpret_cast<Function>(dlvsym(handle, name, version));
-  return function != nullptr;
 }
 
 }  // namespace
@@ -51,24 +53,44 @@ Result<Library> Library::open() {
   suggestDefaults(defaults);
 
   Library library;
-  library.handle_ = WEFT_TRY(openSharedObject());
-  WEFT_TRY(library.bindSymbols());
+  WEFT_TRY(library.bindHostOrBundled());
   suggestForCxi(defaults, library.version_);
   library.efaWarnings_ = adjustEfaSettings(defaults, {library.version_});
   library.startProviders();
   return library;
 }
 
+// The host's comes first, since EFA and Slingshot need the vendor's, and only the host's can know its GPUs.
+Result<void> Library::bindHostOrBundled() {
+  const Result<void*> host = openHostLibrary();
+  Result<void> bound = host ? bindSymbols(*host) : failure(host.error());
+  if (bound) return bound;
+  void* bundled = dlopen(kBundledLibrary, kOpenFlags);
+  if (bundled == nullptr) return bound;
+  whyBundled_ = host ? base::format("the host's, {}, has the older version {}", path(), versionText())
+                     : "the host has none that loads";
+  WEFT_TRY(bindSymbols(bundled));
+  base::info("using the libfabric that came with Weft, as {}", whyBundled_);
+  return {};
+}
+
+std::string Library::symbolName(const char* name) const {
+  return std::string(isBundled() ? kBundledPrefix : "") + name;
+}
+
 // Asks for the symbol versions that match the headers we were built with, since those fix the layout of fi_info.
-Result<void> Library::bindSymbols() {
-  if (decltype(&fi_version) ask = nullptr; find(ask, handle_, "fi_version", "FABRIC_1.0")) version_ = ask();
+Result<void> Library::bindSymbols(void* handle) {
+  handle_ = handle;
+  const auto find = [this]<class Function>(Function& function, const char* name, const char* version) {
+    function = reinterpret_cast<Function>(dlvsym(handle_, symbolName(name).c_str(), version));
+    return function != nullptr;
+  };
+  if (decltype(&fi_version) ask = nullptr; find(ask, "fi_version", "FABRIC_1.0")) version_ = ask();
   if (version_ < kOldestVersion) {
     return fail(Status::SystemError, "libfabric {} is too old. Put 1.17 or later on LD_LIBRARY_PATH", versionText());
   }
-  if (find(getInfo_, handle_, "fi_getinfo", WEFT_FI_GETINFO_VERSION) &&
-      find(dupInfo_, handle_, "fi_dupinfo", WEFT_FI_DUPINFO_VERSION) &&
-      find(freeInfo_, handle_, "fi_freeinfo", WEFT_FI_FREEINFO_VERSION) &&
-      find(fabric_, handle_, "fi_fabric", WEFT_FI_FABRIC_VERSION)) {
+  if (find(getInfo_, "fi_getinfo", WEFT_FI_GETINFO_VERSION) && find(dupInfo_, "fi_dupinfo", WEFT_FI_DUPINFO_VERSION) &&
+      find(freeInfo_, "fi_freeinfo", WEFT_FI_FREEINFO_VERSION) && find(fabric_, "fi_fabric", WEFT_FI_FABRIC_VERSION)) {
     return {};
   }
   return fail(Status::SystemError,
@@ -91,11 +113,19 @@ void Library::makeVerbsForkSafe() {
 }
 
 void* Library::findInVerbs(const char* name) {
+  if (const Result<const Library*> library = load(); library && (*library)->isBundled()) {
+    return dlsym((*library)->handle_, (*library)->symbolName(name).c_str());
+  }
   void* verbs = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
   if (verbs == nullptr) return nullptr;
   void* function = dlsym(verbs, name);
   dlclose(verbs);
   return function;
+}
+
+std::string Library::path() const {
+  link_map* map = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
 }
 
 std::string Library::versionText() const { return base::format("{}.{}", FI_MAJOR(version_), FI_MINOR(version_)); }

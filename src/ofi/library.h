@@ -38,6 +38,9 @@ class Library {
 
   [[nodiscard]] uint32_t version() const { return version_; }
   [[nodiscard]] std::string versionText() const;
+  [[nodiscard]] std::string path() const;
+  // Why this is the tarball's libfabric and not the host's. Empty if it is the host's.
+  [[nodiscard]] const std::string& whyBundled() const { return whyBundled_; }
   // The core providers that started, whatever FI_PROVIDER says. Some do not start without a NIC.
   [[nodiscard]] const std::vector<std::string>& providers() const { return providers_; }
   // About the settings of the user that were kept from the efa provider.
@@ -60,7 +63,10 @@ class Library {
 
  private:
   static Result<Library> open();
-  Result<void> bindSymbols();
+  Result<void> bindHostOrBundled();
+  Result<void> bindSymbols(void* handle);
+  [[nodiscard]] bool isBundled() const { return !whyBundled_.empty(); }
+  [[nodiscard]] std::string symbolName(const char* name) const;
   void startProviders();
 
   void* handle_ = nullptr;
@@ -69,6 +75,7 @@ class Library {
   decltype(&fi_freeinfo) freeInfo_ = nullptr;
   decltype(&fi_fabric) fabric_ = nullptr;
   uint32_t version_ = 0;
+  std::string whyBundled_;
   std::vector<std::string> providers_;
   std::vector<std::string> efaWarnings_;
 };

@@ -1,8 +1,5 @@
 #include "ofi/provider_report.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
 
 #include "base/text.h"
@@ -11,12 +8,6 @@
 
 namespace weft::ofi {
 namespace {
-
-std::string pathOfLoadedLibrary() {
-  void* handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD);
-  link_map* map = nullptr;
-  return handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
-}
 
 bool mentions(const ProviderReport& report, std::string_view provider) {
   return std::any_of(report.entries.begin(), report.entries.end(), [&](const ProviderReport::Entry& entry) {
@@ -30,7 +21,8 @@ Result<ProviderReport> reportProviders(const Hints& hints, std::string_view chos
   const Library& library = *WEFT_TRY(Library::load());
   const auto interfaces = WEFT_TRY(topo::readInterfaces());
   ProviderReport report{library.versionText(),
-                        pathOfLoadedLibrary(),
+                        library.path(),
+                        library.whyBundled(),
                         base::format("{}.{}", FI_MAJOR_VERSION, FI_MINOR_VERSION),
                         FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 20),
                         {}};

@@ -19,6 +19,7 @@ struct ProviderReport {
 
   std::string version;
   std::string path;
+  std::string whyBundled;     // see Library
   std::string headerVersion;  // that Weft was built with
   bool headersHaveDmaBuf = false;
   std::vector<Entry> entries;  // best first

@@ -11,7 +11,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/try.h"
-#include "config.h"
+#include "base/version.h"
 #include "link/setup.h"
 #include "plugin/nccl_library.h"
 #include "topo/nccl_cpu.h"
@@ -90,7 +90,7 @@ std::string Runtime::topologyCorrections(uint64_t hostHash) const {
 }
 
 std::string Runtime::summary() const {
-  std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", WEFT_VERSION,
+  std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", base::version(),
                                   provider_->libraryVersion(), provider_->traits().provider, nameOf(plan_.protocol));
   for (size_t index = 0; index < devices_.size(); ++index) {
     line += base::format("; device {}: {}", index, describe(provider_->devices()[index]));

@@ -7,9 +7,9 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/try.h"
+#include "base/version.h"
 #include "cli/environment.h"
 #include "cli/net/gpu.h"
-#include "config.h"
 #include "plugin/runtime.h"
 #include "topo/interfaces.h"
 
@@ -109,7 +109,7 @@ void addFacts(const plugin::Runtime& runtime, Reply& reply) {
   for (const base::HostPort& aggregator : runtime.settings().aggregators) aggregators.push_back(aggregator.text());
   reply.usesAggregators = !aggregators.empty() && runtime.settings().collNet == base::CollNetMode::Auto;
   for (Fact fact : std::initializer_list<Fact>{
-           {"Weft", WEFT_VERSION, Fatal, true},
+           {"Weft", std::string(base::version()), Fatal, true},
            {"libfabric", runtime.provider().libraryVersion(), Minor, true},
            {"the provider", runtime.provider().traits().wireFamily, Refused},
            {"the protocol (WEFT_PROTOCOL)", std::string(nameOf(plan.protocol)), Refused},

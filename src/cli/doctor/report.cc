@@ -1,9 +1,9 @@
 #include "cli/doctor/report.h"
 
 #include "base/text.h"
+#include "base/version.h"
 #include "cli/console.h"
 #include "cli/numbers.h"
-#include "config.h"
 
 namespace weft::cli {
 namespace {
@@ -23,7 +23,8 @@ class DoctorText {
 
  private:
   void addVersions() {
-    lines_.push_back(base::format("{} on {}", styled("Weft " WEFT_VERSION, Style::Bold), report_.host));
+    lines_.push_back(
+        base::format("{} on {}", styled(base::format("Weft {}", base::version()), Style::Bold), report_.host));
     addFact("plugin", report_.pluginPath.empty() ? "not found" : report_.pluginPath);
     const auto& libfabric = report_.libfabric;
     addFact("libfabric", libfabric ? base::format("{}, {} (Weft was built with the headers of {})", libfabric->version,

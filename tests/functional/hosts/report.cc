@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/try.h"
-#include "config.h"
+#include "base/version.h"
 
 namespace weft::hosts {
 namespace {
@@ -57,7 +57,7 @@ Result<void> Report::save(bool finished) const {
   const char* verdict = passed() ? "PASSED" : "FAILED";
   const std::string text = base::format(
       "# Weft {} on two hosts\n\n{}: {}\n\n## Results\n\n{}\n## Hosts and figures\n{}\n## Logs of failed cases\n{}",
-      WEFT_VERSION, finished ? verdict : "UNFINISHED", summary(), results_, outputs_,
+      base::version(), finished ? verdict : "UNFINISHED", summary(), results_, outputs_,
       failures_.empty() ? "\nNone.\n" : failures_);
   std::FILE* file = std::fopen(path_.c_str(), "we");
   const bool written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
