@@ -1,41 +1,59 @@
 #include "base/settings.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/text.h"
 
 namespace weft::base {
 namespace {
 
-// The fewest insertions, deletions and replacements that turn one text into the other.
-size_t editDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), size_t{0});
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
+std::string suggestionFor(std::string_view unknown) {
+  std::vector<std::string> names;
+  for (const SettingSpec& spec : ownSettingSpecs()) names.emplace_back(spec.name);
+  const std::string_view nearest = nearestWord(unknown, names);
+  return nearest.empty() ? base::format("The settings are {}.", join(names))
+                         : base::format("Did you mean {}?", nearest);
 }
 
-std::string suggestionFor(std::string_view unknown) {
-  const auto distanceTo = [lower = lowercase(unknown)](const SettingSpec& spec) {
-    return editDistance(lower, lowercase(spec.name));
-  };
-  const std::span<const SettingSpec> specs = ownSettingSpecs();
-  const SettingSpec& nearest = *std::min_element(
-      specs.begin(), specs.end(), [&](const auto& a, const auto& b) { return distanceTo(a) < distanceTo(b); });
-  if (distanceTo(nearest) <= nearest.name.size() / 3) return base::format("Did you mean {}?", nearest.name);
+std::string doubtAboutTimeout(std::string_view text, std::chrono::nanoseconds timeout) {
+  using namespace std::chrono_literals;
+  if (timeout > 0s && timeout < 500ms) {
+    return base::format(
+        "WEFT_PEER_TIMEOUT={} is so short that a busy peer will count as dead. Use several seconds, or 0 "
+        "for never",
+        printable(text));
+  }
+  if (timeout < 2h || !parseCount(text, 0, UINT64_MAX)) return "";
+  return base::format(
+      "WEFT_PEER_TIMEOUT={} counts in seconds, so a dead peer holds the job for {:.0f} hours. Use a unit, "
+      "as in 30s or 5m",
+      text, Duration(timeout) / 1h);
+}
 
-  std::vector<std::string> names;
-  names.reserve(specs.size());
-  for (const SettingSpec& spec : specs) names.emplace_back(spec.name);
-  return base::format("The settings are {}.", join(names));
+// libfabric ignores a range that it cannot read, and the job then listens where no firewall expects it.
+std::string doubtAboutPorts(const Environment& environment) {
+  constexpr std::string_view kLow = "FI_TCP_PORT_LOW_RANGE";
+  constexpr std::string_view kHigh = "FI_TCP_PORT_HIGH_RANGE";
+  constexpr std::string_view kFix =
+      "Set one bare number in each, as in FI_TCP_PORT_LOW_RANGE=50000 FI_TCP_PORT_HIGH_RANGE=52000";
+  const std::string_view low = lookUp(environment, kLow);
+  const std::string_view high = lookUp(environment, kHigh);
+  if (low.empty() && high.empty()) return "";
+  for (const auto& [name, text] : {std::pair(kLow, low), std::pair(kHigh, high)}) {
+    const Result<uint64_t> port = parseCount(text, 1, UINT16_MAX);
+    if (text.empty() || (port && *port == positiveNumber(environment, name))) continue;
+    return base::format("{}={} is not a port, so the job will listen on other ports than you meant. {}", name,
+                        printable(text), kFix);
+  }
+  if (low.empty() || high.empty()) {
+    return base::format("{} is not set, so the job will listen on other ports than you meant. {}",
+                        low.empty() ? kLow : kHigh, kFix);
+  }
+  if (positiveNumber(environment, kLow) <= positiveNumber(environment, kHigh)) return "";
+  return base::format(
+      "{}={} is above {}={}, so both are ignored and the job may listen on any port. Set them the other "
+      "way round",
+      kLow, low, kHigh, high);
 }
 
 // The variables that are set and start with `prefix`, in any letter case, but are no settings.
@@ -65,8 +83,11 @@ Result<Settings> readSettings(const Environment& environment) {
   std::vector<std::string> errors;
   for (const SettingSpec& spec : settingSpecs()) {
     const std::string_view name = spec.variableIn(environment);
-    const std::string_view text = lookUp(environment, name);
-    if (!spec.parse(text.empty() ? spec.defaultValue : text, settings)) {
+    const std::string_view text = spec.textIn(environment);
+    if (spec.parse(text.empty() ? spec.defaultValue : text, settings)) continue;
+    if (spec.findBadEntry != nullptr) {
+      errors.push_back(base::format("{} is not valid: {}.", name, spec.findBadEntry(text)));
+    } else {
       const std::string shown = spec.secret ? "..." : printable(text);
       errors.push_back(base::format("{}={} is not valid: use {}.", name, shown, spec.validValues));
     }
@@ -80,6 +101,18 @@ std::vector<std::string> misspeltSettings(const Environment& environment) {
   for (std::string& line : lines) {
     line = base::format("{} is not a setting and is ignored. {}", printable(line), suggestionFor(line));
   }
+  return lines;
+}
+
+std::vector<std::string> doubtfulSettings(const Environment& environment, const Settings& settings) {
+  std::vector<std::string> lines{
+      doubtAboutTimeout(unquote(lookUp(environment, "WEFT_PEER_TIMEOUT")), settings.peerTimeout),
+      doubtAboutPorts(environment)};
+  if (settings.asksForAggregators && settings.aggregators.empty()) {
+    lines.emplace_back(
+        "WEFT_COLLNET asks for aggregators, but none is named, so it acts as auto. Set WEFT_AGGREGATORS");
+  }
+  std::erase(lines, "");
   return lines;
 }
 

@@ -12,12 +12,14 @@
 
 #include "base/environment.h"
 #include "base/host_port.h"
+#include "base/parse.h"
 #include "weft/status.h"
 
 namespace weft::base {
 
 inline constexpr size_t kMaxWorkersSetting = 16;
 inline constexpr size_t kMaxAggregators = 1024;
+inline constexpr uint16_t kAggregatorPort = 7500;
 inline constexpr size_t kMaxTokenBytes = 1024;
 
 enum class Protocol : uint8_t { Rdma, SendRecv };
@@ -47,6 +49,7 @@ struct Settings {
   std::optional<size_t> workers;
   std::chrono::nanoseconds peerTimeout{};
   CollNetMode collNet = CollNetMode::Auto;
+  bool asksForAggregators = false;  // by name; the mode is Auto
   std::vector<HostPort> aggregators;
   std::string token;
   std::string tokenFile;
@@ -60,12 +63,17 @@ struct SettingSpec {
   std::string_view defaultValue;
   std::string_view validValues;
   std::string_view help;
-  bool (*parse)(std::string_view text, Settings& settings);  // false if the text is malformed
-  bool secret = false;                                       // its value is never shown
+  bool (*parse)(std::string_view text, Settings& settings);      // false if the text is malformed
+  bool secret = false;                                           // its value is never shown
+  std::string (*findBadEntry)(std::string_view text) = nullptr;  // for a long list, whose error names only that
 
   // The variable to read: the name, or the alias if the name is unset.
   [[nodiscard]] std::string_view variableIn(const Environment& environment) const {
-    return lookUp(environment, name).empty() && !alias.empty() ? alias : name;
+    return unquote(lookUp(environment, name)).empty() && !alias.empty() ? alias : name;
+  }
+  // Empty if it is unset.
+  [[nodiscard]] std::string_view textIn(const Environment& environment) const {
+    return unquote(lookUp(environment, variableIn(environment)));
   }
 };
 
@@ -78,6 +86,8 @@ Result<Settings> readSettings(const Environment& environment);
 
 // One warning for each variable that starts like a setting but is none.
 std::vector<std::string> misspeltSettings(const Environment& environment);
+// One warning for each value that is valid, but can hardly be what the user means.
+std::vector<std::string> doubtfulSettings(const Environment& environment, const Settings& settings);
 // One INFO line for each OFI_NCCL_ variable that Weft ignores.
 std::vector<std::string> ignoredCompatSettings(const Environment& environment);
 

@@ -10,16 +10,6 @@
 namespace weft::base {
 namespace {
 
-// `radix` is one integer, or nothing for decimal.
-template <class Number, class... Radix>
-std::optional<Number> parseNumber(std::string_view text, Number lowest, Number highest, Radix... radix) {
-  Number number{};
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number, radix...);
-  if (error == std::errc() && stop == end && number >= lowest && number <= highest) return number;
-  return std::nullopt;
-}
-
 bool isAuto(std::string_view text) { return lowercase(text) == "auto"; }
 
 bool parseProtocol(std::string_view text, Settings& settings) {
@@ -36,31 +26,38 @@ bool parseText(std::string_view text, Settings& settings) {
 }
 
 bool parseWorkers(std::string_view text, Settings& settings) {
-  settings.workers = parseNumber<size_t>(text, 0, kMaxWorkersSetting);
+  if (const Result<uint64_t> count = parseCount(text, 0, kMaxWorkersSetting)) settings.workers = *count;
+  if (parseSwitch(text) == false) settings.workers = 0;
   return settings.workers || isAuto(text);
 }
 
 bool parsePeerTimeout(std::string_view text, Settings& settings) {
-  const std::optional<double> seconds = parseNumber(text, 0.0, 1e9);
-  if (!seconds) return false;
+  const bool never = lowercase(text) == "never" || parseSwitch(text) == false;
+  const Result<Duration> timeout = parseDuration(never ? "0" : text, Duration(0), Duration(1e9));
   // Rounding down could turn a very short timeout into "never".
-  settings.peerTimeout = std::chrono::ceil<std::chrono::nanoseconds>(std::chrono::duration<double>(*seconds));
-  return true;
+  if (timeout) settings.peerTimeout = std::chrono::ceil<std::chrono::nanoseconds>(*timeout);
+  return timeout.has_value();
 }
 
 bool parseCollNet(std::string_view text, Settings& settings) {
-  if (lowercase(text) == "embedded") settings.collNet = CollNetMode::Embedded;
-  if (lowercase(text) == "off") settings.collNet = CollNetMode::Off;
-  return settings.collNet != CollNetMode::Auto || isAuto(text);
+  const std::string word = lowercase(text);
+  const std::optional<bool> isOn = parseSwitch(text);
+  if (word == "embedded") settings.collNet = CollNetMode::Embedded;
+  if (isOn == false) settings.collNet = CollNetMode::Off;
+  settings.asksForAggregators = word == "aggregators" || word == "aggregator";
+  return isOn.has_value() || settings.asksForAggregators || word == "embedded" || word == "auto";
+}
+
+Result<std::vector<HostPort>> aggregatorsIn(std::string_view text) {
+  auto all = HostPort::parseList(text, kAggregatorPort, kMaxAggregators);
+  if (all && all->empty() && !text.empty()) return failure(Status::InvalidArgument, inQuotes(text) + " names no host");
+  return all;
 }
 
 bool parseAggregators(std::string_view text, Settings& settings) {
-  for (const std::string_view item : split(text, ',')) {
-    const Result<HostPort> address = HostPort::parse(item);
-    if (!address || settings.aggregators.size() == kMaxAggregators) return false;
-    settings.aggregators.push_back(*address);
-  }
-  return text.empty() || !settings.aggregators.empty();
+  const Result<std::vector<HostPort>> all = aggregatorsIn(text);
+  if (all) settings.aggregators = *all;
+  return all.has_value();
 }
 
 constexpr std::array kOwnSpecs{
@@ -70,16 +67,17 @@ constexpr std::array kOwnSpecs{
         .type = "choice",
         .defaultValue = "auto",
         .validValues = "rdma, sendrecv or auto",
-        .help = "How large messages travel. rdma stripes writes over all rails and survives the loss of one; sendrecv "
-                "uses tagged messages on one NIC. auto is rdma wherever the provider has writes.",
+        .help =
+            "How large messages travel. rdma stripes them over all NICs, and sendrecv sends each on one. Neither name "
+            "means RDMA hardware: on tcp, both use plain TCP. auto is rdma wherever the provider can do it.",
         .parse = parseProtocol,
     },
     SettingSpec{
         .name = "WEFT_NICS",
         .type = "list",
         .defaultValue = "",
-        .validValues =
-            "name prefixes or subnets, separated by commas; a leading ^ excludes, a leading = matches whole names",
+        .validValues = "name prefixes, patterns such as eth[0-3], or subnets; a leading ^ excludes, a leading = "
+                       "matches whole names",
         .help = "The NICs to use, on any provider. It overrides NCCL_SOCKET_IFNAME. Unset, Weft takes the fastest.",
         .parse = parseText<&Settings::nics>,
     },
@@ -96,7 +94,7 @@ constexpr std::array kOwnSpecs{
         .name = "WEFT_PEER_TIMEOUT",
         .type = "seconds",
         .defaultValue = "60",
-        .validValues = "0 to 1000000000 seconds, fractions allowed; 0 means never",
+        .validValues = "seconds, or such a time as 30s or 5m, up to 1000000000 seconds; 0 means never",
         .help = "How long a peer may be unreachable or silent before its requests fail. A stopped process is silent, "
                 "so use 0 under a debugger.",
         .parse = parsePeerTimeout,
@@ -105,18 +103,19 @@ constexpr std::array kOwnSpecs{
         .name = "WEFT_COLLNET",
         .type = "choice",
         .defaultValue = "auto",
-        .validValues = "embedded, off or auto",
-        .help = "Who reduces, once NCCL_COLLNET_ENABLE=1. auto is the aggregators if there are any, and otherwise the "
-                "ranks themselves, unless a device takes GPU memory. embedded is always the ranks. off declines.",
+        .validValues = "aggregators, embedded, off or auto",
+        .help = "Who reduces, once NCCL_COLLNET_ENABLE=1: the aggregators, the ranks themselves (embedded), or nobody. "
+                "auto takes the aggregators if any are named. If not, it is embedded, or off where GPUDirect is on.",
         .parse = parseCollNet,
     },
     SettingSpec{
         .name = "WEFT_AGGREGATORS",
         .type = "list",
         .defaultValue = "",
-        .validValues = "up to 1024 of HOST:PORT or [IPV6]:PORT, separated by commas",
-        .help = "Where `weft aggregator` listens.",
+        .validValues = "up to 1024 of HOST, HOST:PORT, [IPV6]:PORT or node[2-4]:PORT",
+        .help = "Where `weft aggregator` listens. The default port is 7500.",
         .parse = parseAggregators,
+        .findBadEntry = [](std::string_view text) { return aggregatorsIn(text).error().message; },
     },
     SettingSpec{
         .name = "WEFT_TOKEN",
@@ -140,45 +139,56 @@ constexpr std::array kOwnSpecs{
 // The OFI_NCCL_ settings follow. Each accepts what aws-ofi-nccl accepts, so that its job scripts run unchanged.
 
 constexpr int64_t kAnyInteger = std::numeric_limits<int64_t>::max();
-constexpr std::string_view kBoolean = "true, false or an integer";
+constexpr std::string_view kBoolean = "true, false, on, off or an integer";
 
 // Decimal or hexadecimal.
 std::optional<int64_t> parseInteger(std::string_view text, int64_t lowest, int64_t highest) {
-  if (lowercase(text).starts_with("0x")) return parseNumber<int64_t>(text.substr(2), 0, highest, 16);
-  return parseNumber(text.substr(text.starts_with('+') ? 1 : 0), lowest, highest);
+  const bool isHex = lowercase(text).starts_with("0x");
+  text.remove_prefix(isHex ? 2 : text.starts_with('+') ? 1 : 0);
+  int64_t number = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number, isHex ? 16 : 10);
+  if (error == std::errc() && stop == end && number >= (isHex ? 0 : lowest) && number <= highest) return number;
+  return std::nullopt;
 }
 
 template <auto Member>
-bool parseSwitch(std::string_view text, Settings& settings) {
-  const std::string word = lowercase(text);
+bool parseCompatSwitch(std::string_view text, Settings& settings) {
   const std::optional<int64_t> number = parseInteger(text, -kAnyInteger, kAnyInteger);
-  if (!number && word != "true" && word != "false") return isAuto(text);
-  settings.compat.*Member = number ? *number != 0 : word == "true";
-  return true;
+  const std::optional<bool> isOn = number ? std::optional(*number != 0) : parseSwitch(text);
+  if (isOn.has_value()) settings.compat.*Member = *isOn;
+  return isOn.has_value() || isAuto(text);
 }
 
 template <auto Member, int64_t Highest = kAnyInteger>
-bool parseCount(std::string_view text, Settings& settings) {
+bool parseCompatCount(std::string_view text, Settings& settings) {
   const std::optional<int64_t> number = parseInteger(text, 0, Highest);
   if (number && *number > 0) settings.compat.*Member = static_cast<size_t>(*number);
   return number || isAuto(text);
 }
 
 bool parseExcludeTcpIf(std::string_view text, Settings& settings) {
-  settings.compat.excludeTcpIf = text;
+  const std::vector<std::string_view> names = splitList(text);
+  settings.compat.excludeTcpIf = join(std::vector<std::string>(names.begin(), names.end()), ",");
   return true;
 }
 
 bool parseNetLatency(std::string_view text, Settings& settings) {
-  const std::optional<float> microseconds = parseNumber(text, -1.0F, 1e6F);
-  if (microseconds && *microseconds >= 0) settings.compat.netLatency = microseconds;
-  return microseconds || isAuto(text);
+  constexpr Duration kMicrosecond = std::chrono::microseconds(1);
+  const bool isNegative = text.starts_with('-');  // from -1 up to 0 means auto
+  const Result<Duration> latency = parseDuration(text.substr(isNegative ? 1 : 0), Duration(0),
+                                                 isNegative ? kMicrosecond : Duration(1), kMicrosecond);
+  if (latency && !isNegative) settings.compat.netLatency = static_cast<float>(*latency / kMicrosecond);
+  return latency || isAuto(text);
 }
 
 bool parseEagerMaxSize(std::string_view text, Settings& settings) {
-  const std::optional<int64_t> bytes = parseInteger(text, -1, kAnyInteger);
-  if (bytes) settings.compat.eagerMaxSize = *bytes < 0 ? 0 : static_cast<size_t>(*bytes);
-  return bytes || isAuto(text);
+  if (const std::optional<int64_t> bytes = parseInteger(text, -1, kAnyInteger)) {
+    settings.compat.eagerMaxSize = *bytes < 0 ? 0 : static_cast<size_t>(*bytes);
+  } else if (const Result<size_t> size = parseSize(text, 0, SIZE_MAX)) {
+    settings.compat.eagerMaxSize = *size;
+  }
+  return settings.compat.eagerMaxSize || isAuto(text);
 }
 
 constexpr std::array kCompatSpecs{
@@ -189,13 +199,13 @@ constexpr std::array kCompatSpecs{
         .validValues = kBoolean,
         .help = "false keeps tcp to IPv4. Otherwise IPv6 is used where IPv4 does not reach the peer, or "
                 "NCCL_SOCKET_FAMILY asks for it.",
-        .parse = parseSwitch<&CompatSettings::useIpv6Tcp>,
+        .parse = parseCompatSwitch<&CompatSettings::useIpv6Tcp>,
     },
     SettingSpec{
         .name = "OFI_NCCL_EXCLUDE_TCP_IF",
         .type = "list",
         .defaultValue = "",
-        .validValues = "whole interface names separated by commas",
+        .validValues = "whole interface names",
         .help = "Interfaces that tcp must not use. Loopback and container bridges are a last resort even if they are "
                 "not listed.",
         .parse = parseExcludeTcpIf,
@@ -206,7 +216,7 @@ constexpr std::array kCompatSpecs{
         .defaultValue = "auto",
         .validValues = "1 to 64; 0 or auto",
         .help = "How many times NCCL is shown each device. auto is 4 on p3dn and otherwise 1.",
-        .parse = parseCount<&CompatSettings::nicDupConns, 64>,
+        .parse = parseCompatCount<&CompatSettings::nicDupConns, 64>,
     },
     SettingSpec{
         .name = "OFI_NCCL_CUDA_FLUSH_ENABLE",
@@ -214,7 +224,7 @@ constexpr std::array kCompatSpecs{
         .defaultValue = "false",
         .validValues = kBoolean,
         .help = "Flushes a receive into GPU memory by CUDA's own call, not by a read.",
-        .parse = parseSwitch<&CompatSettings::cudaFlushEnable>,
+        .parse = parseCompatSwitch<&CompatSettings::cudaFlushEnable>,
     },
     SettingSpec{
         .name = "OFI_NCCL_GDR_FLUSH_DISABLE",
@@ -222,7 +232,7 @@ constexpr std::array kCompatSpecs{
         .defaultValue = "false",
         .validValues = kBoolean,
         .help = "Skips the flush of a receive into GPU memory. Safe only where the hardware needs none.",
-        .parse = parseSwitch<&CompatSettings::gdrFlushDisable>,
+        .parse = parseCompatSwitch<&CompatSettings::gdrFlushDisable>,
     },
     SettingSpec{
         .name = "OFI_NCCL_DISABLE_DMABUF",
@@ -230,7 +240,7 @@ constexpr std::array kCompatSpecs{
         .defaultValue = "false",
         .validValues = kBoolean,
         .help = "Never registers GPU memory through dma-buf.",
-        .parse = parseSwitch<&CompatSettings::disableDmabuf>,
+        .parse = parseCompatSwitch<&CompatSettings::disableDmabuf>,
     },
     SettingSpec{
         .name = "OFI_NCCL_MR_CACHE_DISABLE",
@@ -238,13 +248,13 @@ constexpr std::array kCompatSpecs{
         .defaultValue = "false",
         .validValues = kBoolean,
         .help = "Registers memory anew for every call, even if it is registered already.",
-        .parse = parseSwitch<&CompatSettings::mrCacheDisable>,
+        .parse = parseCompatSwitch<&CompatSettings::mrCacheDisable>,
     },
     SettingSpec{
         .name = "OFI_NCCL_NET_LATENCY",
         .type = "microseconds",
         .defaultValue = "auto",
-        .validValues = "0 to 1000000 microseconds, fractions allowed; -1 or auto",
+        .validValues = "microseconds, or such a time as 75us, up to 1s; -1 or auto",
         .help = "The latency that NCCL's cost model is told. auto is 0, except on AWS.",
         .parse = parseNetLatency,
     },
@@ -255,13 +265,13 @@ constexpr std::array kCompatSpecs{
         .validValues = "a positive number; 0 or auto",
         .help = "The NICs per device under rdma. A larger group is cut into devices of that many; a smaller one stays "
                 "as it is, since peers need not agree.",
-        .parse = parseCount<&CompatSettings::forceNumRails>,
+        .parse = parseCompatCount<&CompatSettings::forceNumRails>,
     },
     SettingSpec{
         .name = "OFI_NCCL_EAGER_MAX_SIZE",
         .type = "bytes",
         .defaultValue = "auto",
-        .validValues = "a number of bytes; -1 for none; or auto",
+        .validValues = "a size such as 8192 or 64K; -1 for none; or auto",
         .help = "The largest message that is sent without waiting for its receiver, up to 64 KiB, which is auto.",
         .parse = parseEagerMaxSize,
     },

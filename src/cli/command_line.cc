@@ -3,7 +3,6 @@
 
 #include <CLI/CLI.hpp>
 #include <climits>
-#include <cstdlib>
 
 #include "base/settings.h"
 #include "base/try.h"
@@ -37,21 +36,16 @@ template <class Target, class Number>
 CLI::Option* addCount(CLI::App& app, const std::string& name, Target& target, Number lowest, Number highest,
                       const std::string& help) {
   const auto parse = [=](const std::string& text) -> Result<Number> {
-    const auto count = parseUnsigned(text);
-    if (count && std::cmp_greater_equal(*count, lowest) && std::cmp_less_equal(*count, highest))
-      return static_cast<Number>(*count);
-    return fail(Status::InvalidArgument, "'{}' is not a whole number from {} to {}", text, lowest, highest);
+    return static_cast<Number>(
+        WEFT_TRY(base::parseCount(text, static_cast<uint64_t>(lowest), static_cast<uint64_t>(highest))));
   };
   return addParsed(app, name, target, parse, help)->type_name("N");
 }
 
 CLI::Option* addSeconds(CLI::App& app, const std::string& name, Seconds& target, double lowest,
                         const std::string& help) {
-  const auto parse = [=](const std::string& text) -> Result<Seconds> {
-    char* end = nullptr;
-    const double seconds = std::strtod(text.c_str(), &end);
-    if (*end == '\0' && seconds >= lowest && seconds <= kDaySeconds) return Seconds(seconds);
-    return fail(Status::InvalidArgument, "'{}' is not a number of seconds from {} to {}", text, lowest, kDaySeconds);
+  const auto parse = [=](std::string_view text) {
+    return base::parseDuration(text, Seconds(lowest), Seconds(kDaySeconds));
   };
   return addParsed(app, name, target, parse, help)
       ->type_name("SECONDS")
@@ -67,25 +61,25 @@ std::string listOfChoices(std::span<const std::string_view> names) {
 template <class Enum>
 Result<Enum> parseChoice(std::string_view text, std::span<const std::string_view> names) {
   const auto lettersOf = [](std::string_view word) {
-    std::string letters = base::lowercase(word);
+    std::string letters = base::lowercase(base::unquote(word));
     std::erase_if(letters, [](char c) { return c == '-' || c == '_'; });
     return letters;
   };
   for (size_t index = 0; index < names.size(); ++index) {
     if (lettersOf(text) == lettersOf(names[index])) return static_cast<Enum>(index);
   }
-  return fail(Status::InvalidArgument, "'{}' is not {}", text, listOfChoices(names));
+  return fail(Status::InvalidArgument, "{} is not {}", base::inQuotes(text), listOfChoices(names));
 }
 
 Result<std::vector<Method>> parseMethods(std::string_view list) {
   std::vector<Method> methods;
-  for (const auto text : base::split(list, ',')) methods.push_back(WEFT_TRY(parseChoice<Method>(text, kMethodNames)));
+  for (const auto text : base::splitList(list)) methods.push_back(WEFT_TRY(parseChoice<Method>(text, kMethodNames)));
   if (methods.empty()) return fail(Status::InvalidArgument, "the list is empty; name {}", listOfChoices(kMethodNames));
   return methods;
 }
 
 void addSizes(CLI::App& app, std::vector<size_t>& sizes) {
-  const auto read = [](std::string_view list) { return parseSizes(list, BenchOptions::kMaxMessageBytes); };
+  const auto read = [](std::string_view list) { return base::parseSizes(list, BenchOptions::kMaxMessageBytes); };
   sizes = *read(kDefaultSizes);
   addParsed(app, "--sizes", sizes, read, "Message sizes; K, M and G are powers of 1024")
       ->type_name("LIST")
@@ -165,9 +159,14 @@ void addBenchOptions(CLI::App& app, BenchOptions& options) {
   addLaunchOptions(app, options.launch, "The longest wait for a rank or a message");
 }
 
-void readExpectedNics(std::string text, Expectations& expected) {
-  std::ranges::replace(text, ' ', ',');
-  const std::vector<std::string_view> names = base::split(text, ',');
+void readExpectedNics(std::string_view text, Expectations& expected) {
+  constexpr size_t kMostNames = 1024;
+  std::vector<std::string> names;
+  for (const std::string_view entry : base::splitList(text)) {
+    const Result<std::vector<std::string>> more = base::expandRanges(entry, kMostNames);
+    if (!more) throw CLI::ValidationError("--expect-nics", more.error().message);
+    names.insert(names.end(), more->begin(), more->end());
+  }
   if (names.empty()) throw CLI::ValidationError("--expect-nics", "give a number, or names such as eth0,eth1");
   if (const auto count = parseUnsigned(names.front()); count && names.size() == 1) {
     expected.nicCount = *count;
@@ -176,24 +175,21 @@ void readExpectedNics(std::string text, Expectations& expected) {
   }
 }
 
-Result<double> parseGbit(const std::string& text) {
-  char* end = nullptr;
-  const double gbit = std::strtod(text.c_str(), &end);
-  if (*end == '\0' && gbit > 0 && gbit <= kMaxCount) return gbit;
-  return fail(Status::InvalidArgument, "'{}' is not a number of Gbit/s above 0, such as 350 or 0.5", text);
-}
-
 void addCheckOptions(CLI::App& app, CheckOptions& options) {
   addSeconds(app, "--time", options.time, 0.001, "How long to time each direction of each trial");
   addSeconds(app, "--patience", options.patience, 0.1, "How long a link may carry nothing before it counts as dead");
-  addCount(app, "--slow-below", options.slowBelowPercent, 0, 100, "A NIC is slow below this share of the usual rate")
+  const auto readPercent = [](std::string_view text) -> Result<int> {
+    return static_cast<int>(WEFT_TRY(base::parsePercent(text)));
+  };
+  addParsed(app, "--slow-below", options.slowBelowPercent, readPercent,
+            "A NIC is slow below this share of the usual rate")
       ->type_name("PERCENT")
       ->default_str(std::to_string(options.slowBelowPercent));
   app.add_option_function<std::string>(
          "--expect-nics", [&options](const std::string& text) { readExpectedNics(text, options.expected); },
          "How many NICs each host must have, or their names")
       ->type_name("N|LIST");
-  addParsed(app, "--min-gbit", options.expected.leastGbit, parseGbit, "A NIC is slow below this many Gbit/s")
+  addParsed(app, "--min-gbit", options.expected.leastGbit, base::parseGbit, "A NIC is slow below this many Gbit/s")
       ->type_name("RATE");
   app.add_flag("--host-memory", options.hostMemory, kHostMemoryHelp);
   app.add_flag("-v,--verbose", options.verbose, "Show the plugin's log");
@@ -210,12 +206,15 @@ void addStatsOptions(CLI::App& app, StatsOptions& options) {
 
 void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
   plugin::AggregatorOptions& service = options.service;
-  const auto readAddress = [](std::string_view text) { return base::HostPort::parse(text, 0); };
-  addParsed(app, "--listen", service.listen, readAddress, "Where ranks reach it; port 0 takes a free one")
+  const auto readAddress = [](std::string_view text) {
+    return base::HostPort::parseListener(text, base::kAggregatorPort);
+  };
+  addParsed(app, "--listen", service.listen, readAddress,
+            "Where ranks reach it; the port is 7500 unless given, and 0 takes a free one")
       ->type_name("HOST:PORT")
       ->required();
   const auto readSize = [](std::string_view text) {
-    return parseSize(text, plugin::kLeastAggregatorMemory, kMaxAggregatorMemory);
+    return base::parseSize(text, plugin::kLeastAggregatorMemory, kMaxAggregatorMemory);
   };
   addParsed(app, "--memory", service.memoryBytes, readSize, "The most that the buffers of all jobs may take")
       ->type_name("SIZE")
@@ -223,6 +222,43 @@ void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
   addCount(app, "--threads", service.threads, size_t{1}, plugin::kMaxAggregatorThreads,
            "Threads that reduce; by default it follows the CPUs");
   app.add_flag("-v,--verbose", options.verbose, "Also log the groups that come and go");
+}
+
+// The arguments in the reverse order that CLI11 takes, with "help [COMMAND]" and "version" turned into their flags.
+std::vector<std::string> argumentsOf(int argc, const char* const* argv) {
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  if (!words.empty() && words.front() == "version") words.front() = "--version";
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    if (!words.empty() && (words.front() == "help" || words.front() == "version")) words.clear();
+    words.emplace_back("--help");
+  }
+  return {words.rbegin(), words.rend()};
+}
+
+Result<void> checkCommand(CLI::App& program, const std::string& typed) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : program.get_subcommands({})) names.push_back(command->get_name());
+  names.insert(names.end(), {"help", "version"});
+  if (typed.starts_with('-') || std::ranges::count(names, typed) > 0) return {};
+  const std::string_view nearest = base::nearestWord(typed, names);
+  return fail(Status::InvalidUsage, "{} is not a command. {}", base::inQuotes(typed),
+              nearest.empty() ? base::format("The commands are {} (see --help)", base::join(names))
+                              : base::format("Did you mean 'weft {}'?", nearest));
+}
+
+// After a failed parse. Empty unless some argument is a slip for a flag.
+std::string misspeltFlag(const CLI::App& program) {
+  const std::vector<CLI::App*> commands = program.get_subcommands();
+  const CLI::App& app = commands.empty() ? program : *commands.front();
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) flags.push_back(option->get_name());
+  for (const std::string& argument : app.remaining()) {
+    const std::string_view nearest = base::nearestWord(argument.substr(0, argument.find('=')), flags);
+    if (!nearest.empty())
+      return base::format("{} is not expected. Did you mean {}?", base::inQuotes(argument), nearest);
+  }
+  return "";
 }
 
 }  // namespace
@@ -241,13 +277,16 @@ Result<Command> parseCommandLine(int argc, const char* const* argv) {
   addCommand<SettingsOptions>(program, chosen, kSettingsHelp, [](CLI::App&, SettingsOptions&) {});
   addCommand(program, chosen, kAggregatorHelp, addAggregatorOptions);
 
+  std::vector<std::string> arguments = argumentsOf(argc, argv);
+  if (!arguments.empty()) WEFT_TRY(checkCommand(program, arguments.back()));
   try {
-    program.parse(argc, argv);
+    program.parse(arguments);
   } catch (const CLI::CallForHelp&) {
     return Command(ShowText{std::string(base::trim(program.help()))});
   } catch (const CLI::CallForVersion& version) {
     return Command(ShowText{version.what()});
   } catch (const CLI::ParseError& error) {
+    if (std::string slip = misspeltFlag(program); !slip.empty()) return failure(Status::InvalidUsage, std::move(slip));
     return fail(Status::InvalidUsage, "{} (see --help)", error.what());
   }
   if (!chosen) return fail(Status::InvalidUsage, "a command is needed\n\n{}", base::trim(program.help()));

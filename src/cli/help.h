@@ -13,7 +13,7 @@ inline constexpr const char* kProgramExamples = R"(Examples:
   weft doctor          would the plugin work here, and on which NICs?
   weft bench           measure the plugin between two local ranks
   weft stats --watch   what are the jobs on this host doing?
-  weft bench --help    the options of that command)";
+  weft help bench      the options of that command)";
 
 inline constexpr CommandHelp kDoctorHelp{"doctor", "Show what the plugin would do here, and what will hurt",
                                          R"(Examples:

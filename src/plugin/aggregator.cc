@@ -39,10 +39,11 @@ class RunningAggregator final : public Aggregator {
     reducerThreads_.clear();
   }
 
-  Result<void> start(const AggregatorOptions& options, base::Environment environment) {
+  Result<void> start(AggregatorOptions options, base::Environment environment) {
     const base::Settings settings = WEFT_TRY(base::readSettings(environment));
     config_ = {.id = host::SystemEntropy().next() | 1, .token = {}, .memoryBytes = options.memoryBytes};
     config_.token = WEFT_TRY(readToken(settings));
+    if (options.listen.host.empty()) options.listen.host = config_.token.empty() ? "127.0.0.1" : "0.0.0.0";
     const auto addresses = WEFT_TRY(host::resolve(options.listen.host));
     if (config_.token.empty()) {
       if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&base::IpAddress::isLoopback))) {

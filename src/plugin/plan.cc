@@ -25,8 +25,8 @@ base::IpAddress::Family socketFamily(const base::Environment& environment) {
 
 // NCCL reports a value that it cannot use.
 base::IpAddress commIdHost(const base::Environment& environment) {
-  const Result<base::HostPort> name = base::HostPort::parse(base::lookUp(environment, "NCCL_COMM_ID"), 0);
-  if (!name) return {};
+  const Result<base::HostPort> name = base::HostPort::parseListener(base::lookUp(environment, "NCCL_COMM_ID"));
+  if (!name || name->host.empty()) return {};
   const auto addresses = host::resolve(name->host);
   return addresses && !addresses->empty() ? addresses->front() : base::IpAddress{};
 }

@@ -48,6 +48,7 @@ std::string describeStandbys(const std::vector<fabric::Nic>& standbys) {
 
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment, Role role) {
   const base::Settings asked = WEFT_TRY(base::readSettings(environment));
+  for (const std::string& doubt : base::doubtfulSettings(environment, asked)) base::warn("{}", doubt);
   const std::string product = readProductName();
   ofi::Hints hints = providerHints(environment, asked);
   hints.tagsOnEfa = !asked.protocol && platformFor(product, "efa").prefersSendRecv;

@@ -1,27 +1,32 @@
 #include "topo/nic_filter.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <charconv>
 
-#include "base/text.h"
+#include "base/parse.h"
 
 namespace weft::topo {
 
 NicFilter::NicFilter(std::string_view list, std::span<const NicIdentity> known) {
-  // Quotes reach us from files of variables, which no shell has read.
-  std::string plain(list);
-  std::ranges::replace_if(
-      plain, [](char c) { return c == ' ' || c == '"' || c == '\''; }, ',');
+  constexpr size_t kMostNames = 1024;
   std::optional<Entry> first;
-  for (const std::string_view item : base::split(plain, ',')) {
+  for (const std::string_view item : base::splitList(list)) {
     const std::string_view marks = item.substr(0, item.find_first_not_of("^="));
     const auto has = [&](char mark) { return marks.find(mark) != std::string_view::npos; };
     Entry entry{std::string(item.substr(marks.size())), has('^'), has('=')};
     if (!first) first = entry;
     entry.excludes |= first->excludes;
     entry.exact |= first->exact;
-    if (!entry.parseSubnet()) entry.parseName(known);
-    if (entry.subnet || !entry.name.empty()) entries_.push_back(std::move(entry));
+    // A range stands for whole names: eth[1-2] is not eth10. A bad one is kept as it is, and reported as unmatched.
+    entry.exact |= entry.text.ends_with(']');
+    for (const std::string& text : base::expandRanges(entry.text, kMostNames).value_or(std::vector{entry.text})) {
+      Entry one = entry;
+      one.text = text;
+      if (!one.parseSubnet()) one.parseName(known);
+      if (one.subnet || !one.name.empty()) entries_.push_back(std::move(one));
+    }
   }
 }
 
@@ -50,7 +55,11 @@ void NicFilter::Entry::parseName(std::span<const NicIdentity> known) {
 
 bool NicFilter::Entry::matches(const NicIdentity& nic) const {
   if (subnet) return subnet->sharesPrefix(nic.ip, prefixBits);
-  const auto isNamed = [&](const std::string& other) { return exact ? other == name : other.starts_with(name); };
+  const auto isNamed = [&](const std::string& other) {
+    if (name.find_first_of("*?") != std::string::npos)
+      return !other.empty() && fnmatch(name.c_str(), other.c_str(), 0) == 0;
+    return exact ? other == name : other.starts_with(name);
+  };
   return (isNamed(nic.name) && (port == 0 || nic.port == 0 || port == nic.port)) ||
          (excludes && isNamed(nic.interface));
 }

@@ -21,7 +21,8 @@ struct NicIdentity {
 };
 
 // NCCL's syntax: prefixes of names with commas between them, each with an optional ":port". A leading "^" makes them
-// all exclusions, and a leading "=" whole names. Beyond that, a single entry may have those marks, or be a subnet.
+// all exclusions, and a leading "=" whole names. Beyond that, a single entry may have those marks, or be a subnet, a
+// pattern as in "eth*" or a range as in "eth[0-3]".
 class NicFilter {
  public:
   // What follows a colon is a port, unless one of `known` has the whole entry as its label.

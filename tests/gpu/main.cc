@@ -61,7 +61,7 @@ void run(std::vector<std::string> arguments) {
       die("there is no mode '{}'", arguments[0]);
     return;
   }
-  const auto sizes = cli::parseSizes(arguments[7], kMaxBytes);
+  const auto sizes = base::parseSizes(arguments[7], kMaxBytes);
   if (!sizes) die("{}", sizes.error().message);
   job.ranksPerNode = parseBetween(arguments[4], 1, job.ranks);
   timeCollectives(job, {parseNames<Collective>(arguments[5], kCollectiveNames),

@@ -48,6 +48,44 @@ TEST_CASE("letter case and surrounding spaces do not matter") {
   CHECK(!valid({{"WEFT_WORKERS", "AUTO"}}).workers);
 }
 
+TEST_CASE("values are understood as people type them") {
+  for (const char* text : {"300", "\"300\"", "300s", "5m", "5 MIN"})
+    CHECK(valid({{"WEFT_PEER_TIMEOUT", text}}).peerTimeout == 300s);
+  for (const char* text : {"never", "off", "0s"}) CHECK(valid({{"WEFT_PEER_TIMEOUT", text}}).peerTimeout == 0s);
+  for (const char* text : {"aggregators", "On", "1", "'auto'", "\"\""})
+    CHECK(valid({{"WEFT_COLLNET", text}}).collNet == CollNetMode::Auto);
+  for (const char* text : {"off", "0", "False", "no"})
+    CHECK(valid({{"WEFT_COLLNET", text}}).collNet == CollNetMode::Off);
+  CHECK(valid({{"WEFT_AGGREGATORS", "node[2-4] other:1"}}).aggregators.at(2).text() == "node4:7500");
+  CHECK(valid({{"OFI_NCCL_EAGER_MAX_SIZE", "64K"}}).compat.eagerMaxSize == 65536U);
+  CHECK(valid({{"OFI_NCCL_NET_LATENCY", "0.1ms"}}).compat.netLatency == 100.0F);
+  CHECK(valid({{"OFI_NCCL_DISABLE_DMABUF", "on"}}).compat.disableDmabuf);
+  CHECK(valid({{"OFI_NCCL_EXCLUDE_TCP_IF", "'lo docker0'"}}).compat.excludeTcpIf == "lo,docker0");
+  CHECK(complaint({{"WEFT_AGGREGATORS", "a:1,b:x,c:1"}}) ==
+        "WEFT_AGGREGATORS is not valid: the port in 'b:x' is not a number from 1 to 65535.");
+  CHECK_THAT(complaint({{"WEFT_AGGREGATORS", ","}}), Contains("names no host"));
+}
+
+TEST_CASE("a value that can hardly be meant gets a warning") {
+  const auto doubts = [](const Environment& environment) {
+    return join(doubtfulSettings(environment, valid(environment)));
+  };
+  const auto ports = [&](const char* low, const char* high) {
+    return doubts({{"FI_TCP_PORT_LOW_RANGE", low}, {"FI_TCP_PORT_HIGH_RANGE", high}});
+  };
+  CHECK_THAT(doubts({{"WEFT_PEER_TIMEOUT", "0.001"}}), Contains("0.001 is so short"));
+  CHECK_THAT(doubts({{"WEFT_PEER_TIMEOUT", "60000"}}), Contains("17 hours"));
+  for (const char* text : {"", "0", "1", "1800", "12h"}) CHECK(doubts({{"WEFT_PEER_TIMEOUT", text}}).empty());
+  CHECK_THAT(doubts({{"WEFT_COLLNET", "aggregators"}}), Contains("Set WEFT_AGGREGATORS"));
+  CHECK(doubts({{"WEFT_COLLNET", "aggregators"}, {"WEFT_AGGREGATORS", "a"}}).empty());
+  CHECK(ports("50000", "51000").empty());
+  CHECK_THAT(ports("51000", "50000"), Contains("other way round"));
+  CHECK_THAT(ports("50000", ""), Contains("HIGH_RANGE is not set"));
+  CHECK_THAT(ports("", "50000"), Contains("LOW_RANGE is not set"));
+  CHECK_THAT(ports("50000", "70000"), Contains("70000 is not a port"));
+  for (const char* low : {"50000-51000", "\"50000\"", "050000"}) CHECK_THAT(ports(low, ""), Contains("is not a port"));
+}
+
 TEST_CASE("only a timeout of zero means never") {
   CHECK(valid({{"WEFT_PEER_TIMEOUT", "0"}}).peerTimeout == 0s);
   CHECK(valid({{"WEFT_PEER_TIMEOUT", "1e-12"}}).peerTimeout > 0s);
@@ -58,7 +96,7 @@ TEST_CASE("a malformed value is refused with the valid ones") {
   for (const char* text : {"-1", "17", "2x", "1.5", "1 2", "18446744073709551617"}) {
     CHECK_THAT(complaint({{"WEFT_WORKERS", text}}), Contains(text) && Contains("0 to 16"));
   }
-  for (const char* text : {"-1", "nan", "inf", "1e99", "5s", "1,5"}) {
+  for (const char* text : {"-1", "nan", "inf", "1e99", "5x", "1,5"}) {
     CHECK_THAT(complaint({{"WEFT_PEER_TIMEOUT", text}}), Contains(text) && Contains("0 means never"));
   }
   CHECK_THAT(complaint({{"WEFT_PROTOCOL", "x"}, {"WEFT_WORKERS", "y"}}),

@@ -38,8 +38,8 @@ TEST_CASE("an address is a host and a port") {
     CHECK(CoordinatorAddress::parse(text).value().text() == text);
   }
   CHECK(CoordinatorAddress::parse("[::1]:80").value().hosts == Hosts{"::1"});
-  for (const std::string bad :
-       {"", "node1", ":80", "a:", "a:0", "a:65536", "a:8x", "::1", "fd00::1:80", "[::1]", "[]:80"}) {
+  CHECK(CoordinatorAddress::parse("node1").value().text() == "node1:7400");
+  for (const std::string bad : {"", ":80", "a:", "a:0", "a:65536", "a:8x", "::1", "fd00::1:80", "[]:80"}) {
     CAPTURE(bad);
     CHECK_FALSE(CoordinatorAddress::parse(bad));
   }

@@ -19,7 +19,8 @@ TEST_CASE("lists of NICs follow NCCL's syntax") {
 }
 
 TEST_CASE("lists are understood as people type them") {
-  for (const char* list : {"^eth0,^eth1", "\"^eth0 eth1\"", "=^eth0,=eth1", "eth,^eth0,^eth1"}) {
+  for (const char* list : {"^eth0,^eth1", "\"^eth0 eth1\"", "=^eth0,=eth1", "eth,^eth0,^eth1", "^eth[0-1]",
+                           "eth*,^eth[0,1]", "*2", "e?h[2-3]"}) {
     CAPTURE(list);
     CHECK_FALSE(NicFilter(list).admits({"eth0"}));
     CHECK_FALSE(NicFilter(list).admits({"eth1"}));

@@ -155,7 +155,8 @@ Result<Placement> placeUnder(const Launcher& launcher, const LaunchOptions& opti
 }  // namespace
 
 Result<CoordinatorAddress> CoordinatorAddress::parse(std::string_view text) {
-  const base::HostPort parsed = WEFT_TRY(base::HostPort::parse(text));
+  constexpr uint16_t kDefaultPort = 7400;
+  const base::HostPort parsed = WEFT_TRY(base::HostPort::parse(text, kDefaultPort));
   return CoordinatorAddress{{parsed.host}, parsed.port};
 }
 
