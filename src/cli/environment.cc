@@ -8,34 +8,13 @@
 #include <cstdlib>
 
 #include "base/environment.h"
-#include "base/file.h"
 #include "base/text.h"
 
 namespace weft::cli {
-namespace {
-
-// Sets the variables of one configuration file, except those that are set already.
-void applyFile(const std::string& path) {
-  const std::string text = base::readFile(path);
-  for (const std::string_view line : base::split(text, '\n')) {
-    const size_t equals = line.find('=');
-    if (line.starts_with('#') || equals == std::string_view::npos) continue;
-    const std::string name(line.substr(0, equals));
-    if (std::getenv(name.c_str()) == nullptr) base::setVariable(name, line.substr(equals + 1));
-  }
-}
-
-}  // namespace
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? std::string() : std::string(base::trim(value));
-}
-
-void applyNcclConfiguration() {
-  const std::string named = variable("NCCL_CONF_FILE");
-  applyFile(named.empty() ? variable("HOME") + "/.nccl.conf" : named);
-  applyFile("/etc/nccl.conf");
 }
 
 void preferLoopback() {

@@ -7,9 +7,6 @@ namespace weft::cli {
 // An environment variable without surrounding spaces; empty if it is unset.
 std::string variable(const char* name);
 
-// Sets the variables that NCCL's configuration files add, since the plugin would see those too.
-void applyNcclConfiguration();
-
 // Keeps plugins' sockets on loopback, unless the user has chosen NICs. RDMA NICs are used as in any job.
 void preferLoopback();
 

@@ -72,7 +72,10 @@ Json describe(const SettingState& state) {
   const base::SettingSpec& spec = state.spec;
   return {{"name", spec.name},
           {"value", state.value},
-          {"source", state.variable.empty() ? "default" : "environment"},
+          {"source", state.variable.empty() ? "default"
+                     : state.file.empty()   ? "environment"
+                                            : "file"},
+          {"file", orNull(state.file)},
           {"variable", orNull(state.variable)},
           {"valid", state.valid},
           {"default", spec.defaultValue},
@@ -123,6 +126,22 @@ Json describe(const DoctorReport::Device& device) {
           {"dmabuf", describe(device.dmaBuf)},
           {"nics", nics},
           {"standbys", standbys}};
+}
+
+Json describeUnused(const std::vector<DoctorReport::Nic>& nics) {
+  Json list = Json::array();
+  for (const DoctorReport::Nic& nic : nics) {
+    list.push_back({{"name", nic.name},
+                    {"address", orNull(nic.address)},
+                    {"pci", orNull(nic.pciAddress)},
+                    {"speed_gbit_s", nic.speedMbps == 0 ? Json() : Json(nic.speedMbps / 1000.0)},
+                    {"reason", nic.remark}});
+  }
+  return list;
+}
+
+Json describe(const DoctorReport::Ports& ports) {
+  return {{"low", ports.low}, {"high", ports.high}, {"free", ports.free}};
 }
 
 // A process's snapshot, with the rates since the earlier one. Each of() describes one part of it.
@@ -289,7 +308,10 @@ std::string toJson(const DoctorReport& report) {
   Json libfabric;
   Json providers = Json::array();
   if (const std::optional<ofi::ProviderReport>& survey = report.libfabric) {
-    libfabric = {{"version", survey->version}, {"path", survey->path}, {"header_version", survey->headerVersion}};
+    libfabric = {{"version", survey->version},
+                 {"path", survey->path},
+                 {"header_version", survey->headerVersion},
+                 {"bundled", !survey->whyBundled.empty()}};
     providers = describeEach(survey->entries);
   }
   return dump(
@@ -301,6 +323,8 @@ std::string toJson(const DoctorReport& report) {
        {"provider", orNull(report.provider)},
        {"protocol", orNull(report.protocol)},
        {"devices", describeEach(report.devices)},
+       {"unused_nics", describeUnused(report.unusedNics)},
+       {"ports", report.ports ? describe(*report.ports) : Json()},
        {"topology", describeEach(report.layout)},
        {"gpudirect", describe(report.gpuDirect)},
        {"dmabuf", describe(report.dmaBuf)},

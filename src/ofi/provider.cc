@@ -231,6 +231,15 @@ std::string explainNoProvider(const Library& library, const Hints& hints, const 
   std::vector<std::string> reasons = rejections.sentences();
   std::reverse(reasons.begin(),
                reasons.end());  // the lowest-ranked provider (tcp) is the one to fix, and NCCL cuts long lines
+  // A list of NICs that matches nothing is the cause, so it comes first.
+  constexpr std::string_view kNoNic = " has no NIC: ";
+  if (const size_t at = reasons.empty() ? std::string::npos : reasons.front().find(kNoNic); at != std::string::npos) {
+    std::string cause = reasons.front().substr(at + kNoNic.size());
+    const auto namesNics = [](const std::string& it) { return it.find("WEFT_NICS") != std::string::npos; };
+    std::erase_if(reasons,
+                  [&](const std::string& it) { return !namesNics(it) || it.find(kNoNic) != std::string::npos; });
+    return reasons.empty() ? cause : base::format("{}; {}", cause, base::join(reasons, "; "));
+  }
   if (hints.provider.empty()) {
     return base::format("no provider of libfabric {} can be used: {}", library.versionText(),
                         base::join(reasons, "; "));

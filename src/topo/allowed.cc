@@ -103,6 +103,16 @@ bool AllowedAddresses::excludes(const NetInterface& interface) const {
       addresses, [&](const InterfaceAddress& it) { return rank(it) == best && listsAdmit(identityOf(interface, it)); });
 }
 
+std::string AllowedAddresses::whatExcludes(const NetInterface& interface) const {
+  if (!excludes(interface)) return "";
+  const std::vector<NicIdentity> own = identitiesOf({interface});
+  const auto list = std::ranges::find_if(lists_, [&](const List& it) {
+    return std::ranges::any_of(own, [&](const NicIdentity& nic) { return !it.filter.admits(nic); });
+  });
+  return base::printable(list != lists_.end() ? list->variable + "=" + list->value
+                                              : "OFI_NCCL_EXCLUDE_TCP_IF=" + hints_.excluded);
+}
+
 bool AllowedAddresses::areNamed() const {
   return std::ranges::any_of(lists_, [](const List& list) { return list.filter.isAllowList(); });
 }

@@ -32,6 +32,8 @@ class AllowedAddresses {
   [[nodiscard]] bool admits(const NetInterface& interface, const InterfaceAddress& address) const;
   // Whether the settings rule out all of the interface, for another reason than its address family.
   [[nodiscard]] bool excludes(const NetInterface& interface) const;
+  // The setting that does so, as NAME=value. Empty if there is none.
+  [[nodiscard]] std::string whatExcludes(const NetInterface& interface) const;
   // Whether the user has said what to use, and not just what to avoid.
   [[nodiscard]] bool areNamed() const;
 

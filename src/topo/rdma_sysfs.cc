@@ -38,10 +38,12 @@ std::string RdmaSysfs::readPort(const std::string& nic, unsigned port, const std
   return std::string(base::trim(base::readFile(base::format("{}/ports/{}/{}", folderOf(nic), port, file))));
 }
 
+std::vector<std::string> RdmaSysfs::nics() const { return namesInFolder(folderOf("")); }
+
 std::vector<std::string> RdmaSysfs::activeNics() const {
-  std::vector<std::string> nics = namesInFolder(folderOf(""));
-  std::erase_if(nics, [&](const std::string& nic) { return firstActivePort(nic) == 0; });
-  return nics;
+  std::vector<std::string> active = nics();
+  std::erase_if(active, [&](const std::string& nic) { return firstActivePort(nic) == 0; });
+  return active;
 }
 
 std::vector<std::string> RdmaSysfs::slingshotNics() const { return namesInFolder(root_ + "/sys/class/cxi"); }

@@ -24,7 +24,8 @@ class RdmaSysfs {
   // `root` is the folder that holds sys and dev.
   explicit RdmaSysfs(std::string root = "") : root_(std::move(root)) {}
 
-  // Both are sorted. An active NIC has a port with a link.
+  // All are sorted. An active NIC has a port with a link.
+  [[nodiscard]] std::vector<std::string> nics() const;
   [[nodiscard]] std::vector<std::string> activeNics() const;
   [[nodiscard]] std::vector<std::string> slingshotNics() const;
 

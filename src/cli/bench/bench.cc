@@ -7,6 +7,7 @@
 #include "cli/environment.h"
 #include "cli/json.h"
 #include "cli/launch/launch.h"
+#include "cli/nccl_conf.h"
 #include "cli/net/plugin_path.h"
 #include "cli/numbers.h"
 
@@ -106,6 +107,7 @@ Result<int> aggregatorsToStart(const BenchOptions& options, bool withWeft) {
 }  // namespace
 
 Result<void> run(const BenchOptions& options) {
+  applyNcclConf();
   const std::vector<std::string> plugins = WEFT_TRY(choosePlugins(options.plugins, !options.withoutWeft));
   const int toStart = WEFT_TRY(aggregatorsToStart(options, std::any_of(plugins.begin(), plugins.end(), isOwnPlugin)));
   raiseDescriptorLimit();

@@ -9,6 +9,7 @@
 #include "cli/environment.h"
 #include "cli/json.h"
 #include "cli/launch/launch.h"
+#include "cli/nccl_conf.h"
 #include "cli/net/gpu.h"
 #include "cli/numbers.h"
 
@@ -216,7 +217,7 @@ class Controller {
 }  // namespace
 
 Result<void> run(const CheckOptions& options) {
-  applyNcclConfiguration();
+  applyNcclConf();
   raiseDescriptorLimit();
   return launchWithSockets(options.launch, MissingRanks::AreLeftOut, [&](JobSockets job) {
     if (job.rank == 0) return Controller(std::move(job), options).run();

@@ -1,5 +1,8 @@
 #include "cli/doctor/doctor.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <array>
 #include <mutex>
 
@@ -7,9 +10,12 @@
 #include "base/try.h"
 #include "cli/console.h"
 #include "cli/doctor/nccl_view.h"
+#include "cli/doctor/needs.h"
 #include "cli/doctor/pitfalls.h"
+#include "cli/doctor/unused_nics.h"
 #include "cli/environment.h"
 #include "cli/json.h"
+#include "cli/nccl_conf.h"
 #include "cli/net/gpu.h"
 #include "gpu/driver.h"
 #include "plugin/runtime.h"
@@ -75,6 +81,7 @@ DoctorReport::Device describeDevice(const plugin::Runtime& runtime, size_t index
 // GPUDirect and dma-buf count as working on the host only if they work on every device.
 void describeDevices(const plugin::Runtime& runtime, bool hasGpu, DoctorReport& report) {
   report.provider = runtime.provider().traits().provider;
+  report.overSockets = runtime.provider().traits().cpuCopies;
   report.protocol = nameOf(runtime.plan().protocol);
   report.layout = runtime.layout();
   report.gpuDirect = report.dmaBuf = {true};
@@ -85,43 +92,58 @@ void describeDevices(const plugin::Runtime& runtime, bool hasGpu, DoctorReport& 
   }
 }
 
-// Goes as far as a rank would before it connects. Returns whether the provider uses sockets.
-Result<bool> tryStart(const base::Environment& environment, DoctorReport& report) {
+// Goes as far as a rank would before it connects.
+Result<void> tryStart(const base::Environment& environment, DoctorReport& report) {
   const bool hasGpu = gpu::startFirstGpu();
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
   describeDevices(*runtime, hasGpu, report);
+  const std::vector<fabric::Nic>& listensOn = runtime->provider().devices().front().bootstrapInterfaces;
+  if (!listensOn.empty()) tryPorts(runtime->plan().bootstrapPorts, listensOn.front(), report);
   WEFT_TRY(runtime->transport(0));
-  return runtime->provider().traits().cpuCopies;
+  return {};
 }
 
 void examinePlugin(const base::Environment& environment, DoctorReport& report) {
   const Result<base::Settings> settings = base::readSettings(environment);
   report.gpuDirect = report.dmaBuf = {false, "the plugin cannot start"};
   base::setLogSink(keepWarning);
-  const Result<bool> overSockets = tryStart(environment, report);
+  const Result<void> started = tryStart(environment, report);
   base::setLogSink(nullptr);
   reportWarnings(report);
   if (!settings) {
     report.problems.push_back(
         {true, settings.error().message, "correct or unset it; `weft settings` explains them all"});
-  } else if (!overSockets) {
-    report.problems.push_back(problemFrom(true, overSockets.error().message));
+  } else if (!started) {
+    report.problems.push_back(problemFrom(true, started.error().message));
   }
 
   const ofi::Hints hints = plugin::providerHints(environment, settings.value_or(base::Settings()));
   if (auto providers = ofi::reportProviders(hints, report.provider)) report.libfabric = *std::move(providers);
-  examineLimits(overSockets.value_or(true), report);
-  if (overSockets) examineNics(*overSockets, report);
-  examineHeaders(report);
+  if (const auto interfaces = topo::readInterfaces(); interfaces && settings) {
+    if (started) examineNics(*interfaces, report);
+    examineUnusedNics(*interfaces, topo::RdmaSysfs(), hints, report);
+  }
+  examineLimits(report);
+  examineLibfabric(report);
+  if (settings) tryCollNet(environment, *settings, report);
+}
+
+// As on a terminal, or after 2>&1.
+bool outputsAreOne() {
+  struct stat out {};
+  struct stat err {};
+  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev &&
+         out.st_ino == err.st_ino;
 }
 
 }  // namespace
 
 Result<void> run(const DoctorOptions& options) {
-  applyNcclConfiguration();
+  const NcclConf conf = applyNcclConf();
   const base::Environment environment = base::currentEnvironment();
   DoctorReport report;
   report.host = hostName();
+  for (const auto& [message, fix] : conf.warnings) report.warn(message, fix);
   examineLoading(environment, report);
   examineSettings(environment, report);
   examinePlugin(environment, report);
@@ -129,6 +151,7 @@ Result<void> run(const DoctorOptions& options) {
 
   WEFT_TRY(printLine(options.json ? toJson(report) : textOf(report)));
   if (report.canStart()) return {};
+  if (outputsAreOne()) return fail(Status::SystemError, "the plugin cannot start; the reason is above");
   return fail(Status::SystemError, "the plugin cannot start: {}", report.problems.back().message);
 }
 

@@ -4,13 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/numbers.h"
-#include "topo/interfaces.h"
 
 namespace weft::cli {
 namespace {
@@ -35,23 +33,13 @@ bool hasRdmaNic() {
 void examineSettings(const base::Environment& environment, DoctorReport& report) {
   for (std::string& typo : base::misspeltSettings(environment)) report.warn(std::move(typo), "rename or unset it");
   for (std::string& remark : base::ignoredCompatSettings(environment)) report.warn(std::move(remark), "unset it");
-  const Result<base::Settings> settings = base::readSettings(environment);
-  if (!settings) return;
-  if (!settings->aggregators.empty() && base::lookUp(environment, "NCCL_COLLNET_ENABLE") != "1") {
-    report.warn("WEFT_AGGREGATORS has no effect, since NCCL's CollNet is off", "export NCCL_COLLNET_ENABLE=1");
-  }
-  if (settings->token.empty() && !settings->tokenFile.empty() && access(settings->tokenFile.c_str(), R_OK) != 0) {
-    const std::string cause = base::explainErrno(errno);
-    report.warn(base::format("WEFT_TOKEN_FILE={} cannot be read: {}", base::printable(settings->tokenFile), cause),
-                "name a file that the job's user may read, or set WEFT_TOKEN");
-  }
 }
 
-void examineLimits(bool overSockets, DoctorReport& report) {
+void examineLimits(DoctorReport& report) {
   report.lockedBytes = softLimit(RLIMIT_MEMLOCK);
   report.openFiles = softLimit(RLIMIT_NOFILE);
   const uint64_t locked = report.lockedBytes.value_or(kEnoughLockedBytes);
-  if (locked < kEnoughLockedBytes && (!overSockets || hasRdmaNic())) {
+  if (locked < kEnoughLockedBytes && (!report.overSockets || hasRdmaNic())) {
     report.warn(base::format("locked memory is limited to {}, and RDMA NICs lock every buffer that they use",
                              formatSize(locked)),
                 "ulimit -l unlimited; in a container, --ulimit memlock=-1; for a service, LimitMEMLOCK=infinity");
@@ -63,8 +51,8 @@ void examineLimits(bool overSockets, DoctorReport& report) {
   }
 }
 
-void examineNics(bool overSockets, DoctorReport& report) {
-  if (!overSockets) return;
+void examineNics(const std::vector<topo::NetInterface>& interfaces, DoctorReport& report) {
+  if (!report.overSockets) return;
   // The plugin has warned already, unless the user asked for tcp.
   const auto tellsOfFallback = [](const Problem& it) { return it.message.starts_with("falling back to"); };
   if (hasRdmaNic() && std::ranges::none_of(report.problems, tellsOfFallback)) {
@@ -76,9 +64,7 @@ void examineNics(bool overSockets, DoctorReport& report) {
       return std::any_of(device.nics.begin(), device.nics.end(), [&](const auto& nic) { return nic.name == name; });
     });
   };
-  const auto interfaces = topo::readInterfaces();
-  if (!interfaces) return;
-  for (const topo::NetInterface& interface : *interfaces) {
+  for (const topo::NetInterface& interface : interfaces) {
     if (!isUsed(interface.name)) continue;
     if (!interface.carrier) {
       report.warn(interface.name + " has no carrier",
@@ -91,10 +77,15 @@ void examineNics(bool overSockets, DoctorReport& report) {
   }
 }
 
-void examineHeaders(DoctorReport& report) {
+void examineLibfabric(DoctorReport& report) {
   const bool hasGpus = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/kfd", F_OK) == 0 ||
                        std::any_of(report.layout.begin(), report.layout.end(),
                                    [](const topo::Branch& branch) { return !branch.gpus.empty(); });
+  if (hasGpus && !report.overSockets && report.libfabric && !report.libfabric->whyBundled.empty()) {
+    report.warn(
+        "the libfabric that came with Weft cannot use GPU memory, so all data passes through the host's",
+        "install the NIC vendor's libfabric, 1.20 or later, or put one that is built for your GPUs on LD_LIBRARY_PATH");
+  }
   if (!hasGpus || !report.libfabric || report.libfabric->headersHaveDmaBuf) return;
   report.warn(base::format("Weft was built with the headers of libfabric {}, which are too old for this host's GPUs: "
                            "they lack dma-buf and EFA's options, so GPUDirect may stay off on RDMA NICs",

@@ -3,15 +3,15 @@
 
 #include "base/environment.h"
 #include "cli/doctor/report.h"
+#include "topo/interfaces.h"
 
 namespace weft::cli {
 
 void examineSettings(const base::Environment& environment, DoctorReport& report);
 
-// `overSockets` says whether the chosen provider moves bytes through the kernel's TCP.
-void examineLimits(bool overSockets, DoctorReport& report);
-// These two need the report's devices.
-void examineNics(bool overSockets, DoctorReport& report);
-void examineHeaders(DoctorReport& report);
+// These need the report's devices.
+void examineLimits(DoctorReport& report);
+void examineNics(const std::vector<topo::NetInterface>& interfaces, DoctorReport& report);
+void examineLibfabric(DoctorReport& report);
 
 }  // namespace weft::cli

@@ -4,6 +4,7 @@
 #include "base/version.h"
 #include "cli/console.h"
 #include "cli/numbers.h"
+#include "cli/transport_name.h"
 
 namespace weft::cli {
 namespace {
@@ -16,6 +17,7 @@ class DoctorText {
     addVersions();
     if (report_.libfabric) addProviders(*report_.libfabric);
     if (!report_.devices.empty()) addDevices();
+    if (!report_.unusedNics.empty()) addUnusedNics();
     addHost();
     addProblems();
     return base::join(lines_, "\n");
@@ -30,17 +32,33 @@ class DoctorText {
     addFact("libfabric", libfabric ? base::format("{}, {} (Weft was built with the headers of {})", libfabric->version,
                                                   libfabric->path, libfabric->headerVersion)
                                    : "not loaded");
+    if (libfabric && !libfabric->whyBundled.empty())
+      addFact("", "It came with Weft, and is used as " + libfabric->whyBundled);
   }
 
   void addProviders(const ofi::ProviderReport& survey) {
     addHeading("Providers");
     for (const auto& [provider, chosen, reason] : survey.entries) {
-      addFact(provider, base::format("{}: it {}", chosen ? styled("chosen", Style::Green) : "passed over", reason));
+      std::string text =
+          base::format("{}: it {}", chosen ? styled("chosen", Style::Green) : "passed over", withoutError(reason));
+      // libfabric 1.17 has two providers for TCP.
+      if (report_.provider == "net" && provider == "tcp") text = "passed over: it is called net in this libfabric";
+      if (chosen && provider == "net") text += ", and is this libfabric's TCP";
+      addFact(provider, text);
     }
   }
 
+  // Leaves out the part of a provider's reason that the error repeats.
+  [[nodiscard]] std::string withoutError(const std::string& reason) const {
+    const size_t colon = reason.find(": ");
+    if (report_.canStart() || colon == std::string::npos) return reason;
+    const std::string detail = reason.substr(colon + 2, reason.rfind(". ") - colon - 2);
+    const bool isRepeated = report_.problems.back().message.find(detail) != std::string::npos;
+    return isRepeated ? reason.substr(0, colon) + "; see the error below" : reason;
+  }
+
   void addDevices() {
-    addHeading(base::format("Devices ({}, protocol {})", report_.provider, report_.protocol));
+    addHeading(base::format("Devices ({})", describeTransport(report_.provider, report_.protocol)));
     for (const topo::Branch& branch : report_.layout) {
       const bool namesNode = branch.numaNode != topo::kNoNumaNode && !branch.place.starts_with("NUMA");
       lines_.push_back("  " + branch.place + (namesNode ? base::format(", NUMA node {}", branch.numaNode) : ""));
@@ -66,15 +84,27 @@ class DoctorText {
     for (const DoctorReport::Nic& nic : device.standbys) addNic("standby ", nic);
   }
 
+  void addUnusedNics() {
+    addHeading("Unused NICs");
+    for (const DoctorReport::Nic& nic : report_.unusedNics) {
+      std::vector<std::string> facts{nic.address,
+                                     nic.speedMbps == 0 ? "" : base::format("{:g} Gbit/s", nic.speedMbps / 1000.0)};
+      std::erase(facts, "");
+      addFact(base::printable(nic.name), nic.remark + (facts.empty() ? "" : base::format(" ({})", base::join(facts))));
+    }
+  }
+
   void addHost() {
     addHeading("This host and environment");
     addFact("GPUDirect", describe(report_.gpuDirect, "works", "off"));
     addFact("dma-buf", describe(report_.dmaBuf, "works", "off"));
     addFact("NCCL", describe(report_.foundByNccl, "would load " + report_.ncclLoads, "would not use Weft"));
-    addFact("locked memory", report_.lockedBytes ? formatSize(*report_.lockedBytes) +
-                                                       " (tcp locks none; RDMA NICs need `ulimit -l unlimited`)"
-                                                 : "unlimited");
+    const std::string locked = report_.lockedBytes ? formatSize(*report_.lockedBytes) : "unlimited";
+    addFact("locked memory", locked + (report_.lockedBytes && report_.overSockets ? " (TCP locks none)" : ""));
     addFact("descriptors", (report_.openFiles ? std::to_string(*report_.openFiles) : "unlimited"));
+    if (const auto& ports = report_.ports) {
+      addFact("ports", base::format("{} to {}, of which {} are free", ports->low, ports->high, ports->free));
+    }
   }
 
   void addProblems() {

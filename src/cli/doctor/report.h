@@ -29,7 +29,7 @@ struct DoctorReport {
     std::string address;  // empty on fabrics without IP
     std::string pciAddress;
     uint32_t speedMbps = 0;
-    std::string remark{};  // what it is, unless it is just a port
+    std::string remark{};  // what it is, unless it is just a port; for an unused one, why it is unused
   };
 
   struct Device {
@@ -39,6 +39,12 @@ struct DoctorReport {
     std::vector<Nic> standbys{};
     Capability gpuDirect{};
     Capability dmaBuf{};
+  };
+
+  struct Ports {
+    uint16_t low = 0;
+    uint16_t high = 0;
+    size_t free = 0;
   };
 
   void warn(std::string message, std::string fix) { problems.push_back({false, std::move(message), std::move(fix)}); }
@@ -53,7 +59,10 @@ struct DoctorReport {
   std::string protocol;
   std::vector<Device> devices;
   std::vector<topo::Branch> layout;
-  Capability gpuDirect;  // on all devices
+  bool overSockets = true;  // whether the provider moves bytes through the kernel's TCP
+  std::vector<Nic> unusedNics;
+  std::optional<Ports> ports;  // empty if the kernel picks them
+  Capability gpuDirect;        // on all devices
   Capability dmaBuf;
   Capability foundByNccl;
   std::string ncclLoads;                // the path of whichever plugin NCCL would take; empty for none

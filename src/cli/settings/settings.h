@@ -17,12 +17,13 @@ struct SettingState {
   base::SettingSpec spec;
   std::string value;     // never that of a secret
   std::string variable;  // the environment variable that gave the value; empty for the default
+  std::string file;      // NCCL's configuration file, if the variable comes from there
   bool valid = true;
 };
 
 struct SettingsReport {
   std::vector<SettingState> settings;
-  std::vector<std::string> warnings;  // about variables that are misspelt or ignored
+  std::vector<std::string> warnings;  // about variables that are misspelt, ignored or doubtful
 };
 
 Result<void> run(const SettingsOptions& options);

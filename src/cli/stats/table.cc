@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/numbers.h"
+#include "cli/transport_name.h"
 
 namespace weft::cli {
 namespace {
@@ -83,7 +84,8 @@ class ProcessTable {
     }
     if (!now.job.empty()) facts.push_back("job " + now.job);
     if (!now.rank.empty()) facts.push_back("rank " + now.rank);
-    facts.insert(facts.end(), {now.provider, now.protocol, "up " + duration(now.takenAt - now.startedAt)});
+    facts.insert(facts.end(),
+                 {describeTransport(now.provider, now.protocol), "up " + duration(now.takenAt - now.startedAt)});
     const std::string title =
         base::format("pid {}: {}", process_.pid, process_.commandLine.substr(0, kShownCommandLine));
     lines_.push_back(styled(base::printable(title), Style::Bold));

@@ -13,6 +13,7 @@
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/launch/launch.h"
+#include "cli/nccl_conf.h"
 #include "functional/collnet/job.h"
 #include "functional/hosts/cases.h"
 #include "functional/hosts/options.h"
@@ -184,7 +185,7 @@ Result<void> run(const HostOptions& options) {
   if (!error) std::filesystem::current_path(program.parent_path() / "../..", error);
   if (error) return fail(Status::SystemError, "cannot find the build folder: {}", error.message());
   if (!options.plugin.empty()) functional::setPluginPath(options.plugin);
-  cli::applyNcclConfiguration();
+  cli::applyNcclConf();
   cli::raiseDescriptorLimit();
   return cli::launchWithSockets(
       options.launch, cli::MissingRanks::FailTheRun, [&](cli::JobSockets job) -> Result<void> {

@@ -1,0 +1,55 @@
+#include "cli/doctor/needs.h"
+
+#include <net/if.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "base/socket_address.h"
+#include "base/text.h"
+#include "cli/numbers.h"
+#include "host/descriptor.h"
+#include "plugin/collnet.h"
+
+namespace weft::cli {
+namespace {
+
+// A rank takes two for each NIC, and two for each peer and worker thread.
+constexpr size_t kEnoughTcpPorts = 64;
+// On other providers, a rank takes one for each device.
+constexpr size_t kEnoughBootstrapPorts = 16;
+
+bool isFreePort(const base::SocketAddress& address) {
+  const host::Descriptor probe =
+      host::Descriptor::open([&] { return socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0); });
+  return probe && bind(probe.get(), address.raw(), address.size()) == 0;
+}
+
+}  // namespace
+
+void tryCollNet(const base::Environment& environment, const base::Settings& settings, DoctorReport& report) {
+  if (!settings.aggregators.empty() && base::lookUp(environment, "NCCL_COLLNET_ENABLE") != "1") {
+    report.warn("WEFT_AGGREGATORS has no effect, since NCCL's CollNet is off", "export NCCL_COLLNET_ENABLE=1");
+  }
+  if (const auto token = plugin::readToken(settings); !token) {
+    report.warn(token.error().message, "name a file with the token that the job's user may read, or set WEFT_TOKEN");
+  }
+}
+
+void tryPorts(host::PortRange range, const fabric::Nic& nic, DoctorReport& report) {
+  if (range.high == 0) return;
+  DoctorReport::Ports ports{range.low, range.high};
+  const unsigned scope = if_nametoindex(nic.name.c_str());
+  for (unsigned port = std::max<unsigned>(range.low, 1); port <= range.high; ++port) {
+    if (isFreePort({nic.ip, static_cast<uint16_t>(port), scope})) ++ports.free;
+  }
+  report.ports = ports;
+  if (ports.free >= (report.overSockets ? kEnoughTcpPorts : kEnoughBootstrapPorts)) return;
+  report.warn(
+      base::format("the range {} to {} has {}, and the ranks of this host need {}", ports.low, ports.high,
+                   counted(ports.free, "free port"),
+                   report.overSockets ? "two for each NIC, peer and worker thread" : "one for each device"),
+      "widen FI_TCP_PORT_LOW_RANGE to FI_TCP_PORT_HIGH_RANGE, here and in the firewall; 2000 ports suit most jobs");
+}
+
+}  // namespace weft::cli
