@@ -116,6 +116,9 @@ include tests/standin/Makefile.inc
 include tests/efa/Makefile.inc
 include tests/cli/Makefile.inc
 include tests/gpu/Makefile.inc
+if !SANITIZED
+TESTS += tests/install/configure.test
+endif
 else
 check-local:
 	@echo "The tests need these Debian packages:$(MISSING_FOR_TESTS). Install them and run configure again." >&2; exit 1

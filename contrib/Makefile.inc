@@ -2,6 +2,7 @@ dist_man1_MANS = docs/weft.1
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/aggregators.sbatch
+dist_examples_DATA += contrib/Dockerfile
 
 # Under lib whatever libdir is, since that is where systemd looks.
 systemdunitdir = $(prefix)/lib/systemd/system

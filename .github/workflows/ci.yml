@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stages: ['', packages]
+        stages: ['', packages, tarball]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     container:
