@@ -19,7 +19,7 @@ class ControlEndpoint;
 // An endpoint that control packets are sent from. It closes when the last ControlPath lets go of it.
 struct TxEndpoint {
   std::unique_ptr<fabric::Endpoint> endpoint;
-  bool hasTakenAPacket = false;
+  uint64_t packetsTaken = 0;
   // Since then it has taken no packet, for any peer. Heartbeats for dead rails do not count: they take each place that
   // becomes free in its queue, and hold it until they time out.
   std::optional<Time> refusingSince{};
@@ -73,6 +73,7 @@ class ControlEndpoint {
   void noteDeadConnection(Time now);
   // With `patient`, only if it cannot wait much longer.
   [[nodiscard]] bool isDueForReplacement(Time now, bool patient) const;
+  [[nodiscard]] bool keepsOldEndpoint() const { return old_ != nullptr; }
   void postponeReplacement(Time now) { deadConnectionsSince_ = now; }
   // Every ControlPath must let go of the old endpoint next. That still receives until `closeOldAt`.
   void replace(std::unique_ptr<fabric::Endpoint> endpoint, Time closeOldAt);

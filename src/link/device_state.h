@@ -13,6 +13,7 @@
 #include "link/endpoints.h"
 #include "link/packet.h"
 #include "link/poll_epoch.h"
+#include "link/rail/send_line.h"
 #include "link/setup.h"
 #include "link/tick_scheduler.h"
 #include "link/timing.h"
@@ -60,6 +61,7 @@ struct DeviceState {
   Endpoints endpoints;
   base::List<PostedPacket> arrivedPackets;
   std::vector<std::unique_ptr<ControlEndpoint>> controlEndpoints;  // one per NIC
+  SendLine sendLine;
   PollEpoch pollEpoch;
   HeartbeatLoad heartbeatLoad;
   DeviceStatus status;

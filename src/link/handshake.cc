@@ -40,7 +40,7 @@ std::optional<Error> findMismatch(const PeerInfo& ours, const PeerInfo& theirs) 
 
 void Handshake::start(const ListenHandle& target) {
   setTarget(target, 0);
-  connection_.tick(false);
+  connection_.tick(false, false);
 }
 
 void Handshake::setTarget(const ListenHandle& target, uint64_t knownCookie) {

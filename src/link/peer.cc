@@ -153,15 +153,17 @@ bool Peer::drained() const {
 void Peer::tick() {
   if (failed()) return;
   if (heartbeatRate() == HeartbeatRate::Busy || channel_.owesAcknowledgement()) busyAt_ = device_.now();
-  bootstrap_.tick(rails_.heartbeats().silence() > kSilenceBeforeReconnecting);
+  const fabric::Supply supply = std::max(device_.status.supply, rails_.heartbeats().peerStatus().supply);
+  bootstrap_.tick(rails_.heartbeats().silence() > kSilenceBeforeReconnecting,
+                  state() == PeerState::Connected && supply != fabric::Supply::Plenty);
   if (state() == PeerState::Connected) {
-    rails_.tick(heartbeatRate());
+    rails_.tick(heartbeatRate(), stalledFor());
     channel_.tick();
     outLanes_.tick();
     forEachClient([](PeerClient& client) { client.tick(); });
     service();
   }
-  liveness_.tick(std::max(channel_.stalledFor(), outLanes_.stalledFor()), outLanes_.lastFault_);
+  liveness_.tick(stalledFor(), outLanes_.lastFault_);
 }
 
 void Peer::onNewsOfRails() {

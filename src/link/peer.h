@@ -96,6 +96,7 @@ class Peer final : public PeerBase {
   [[gnu::cold, gnu::noinline]] void onBadMessage(uint8_t type);
 
   [[nodiscard]] HeartbeatRate heartbeatRate() const;
+  [[nodiscard]] Time stalledFor() const { return std::max(channel_.stalledFor(), outLanes_.stalledFor()); }
   [[nodiscard]] bool mayPark() const;
   [[nodiscard]] bool drained() const;
   void tick();

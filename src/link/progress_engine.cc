@@ -18,6 +18,7 @@ constexpr Time kLongestParking = 500ms;
 constexpr Time kSupplyCheckInterval = 100ms;
 constexpr Time kTrimInterval = 2s;
 constexpr Time kOldEndpointLives = 2s;  // after a control endpoint has been replaced
+constexpr Time kOldEndpointLivesInAShortage = 500ms;
 constexpr size_t kPeersOfACrowd = 4;
 constexpr Time kBusyWithin = 500ms;
 constexpr size_t kLongestName = 255;
@@ -107,6 +108,7 @@ bool ProgressEngine::drive() {
     bool emptied = true;
     for (fabric::Domain* domain : domains_) emptied = pollDomain(*domain) && emptied;
     if (emptied) device_.pollEpoch.setHandled(latestMark);
+    if (!device_.sendLine.empty()) device_.sendLine.resume(device_.clock.exactNow());
     if (now >= nextTickAt_) tick();
   });
   if (!device_.awakePeers.empty()) serviceAwakePeers();
@@ -190,7 +192,7 @@ void ProgressEngine::readStatus() {
   }
   if (now() < nextSupplyCheckAt_) return;
   nextSupplyCheckAt_ = now() + kSupplyCheckInterval;
-  status.shortOfEndpoints = domain.endpointSupply() == fabric::Supply::Critical;
+  status.supply = domain.endpointSupply();
 }
 
 void ProgressEngine::replaceIfDue(ControlEndpoint& control) {
@@ -198,15 +200,22 @@ void ProgressEngine::replaceIfDue(ControlEndpoint& control) {
   if (!control.isDueForReplacement(now(), false)) return;
   // A peer that is cut off, and replaces its own endpoints too, learns the new address only on the bootstrap
   // connection.
-  const auto isCutOff = [](const auto& peer) { return !peer->rails_.table().controlRail(); };
+  const auto isCutOff = [](const auto& peer) { return peer->inUse() && !peer->rails_.table().controlRail(); };
   if (!control.isDueForReplacement(now(), std::ranges::any_of(peers_.all(), isCutOff))) return;
+  // While the old endpoint lives, each peer has two connections to this NIC.
+  const fabric::Supply supply = device_.status.supply;
+  if (supply != fabric::Supply::Plenty &&
+      std::ranges::any_of(device_.controlEndpoints, &ControlEndpoint::keepsOldEndpoint))
+    return;
   Result<std::unique_ptr<fabric::Endpoint>> endpoint =
       device_.endpoints.openInControlDomain(control.nic(), fabric::EndpointUse::Control);
   if (!endpoint) return control.postponeReplacement(now());
   ControlAddresses& addresses = device_.info.control;
   addresses.byNic.begin()[control.nic()] = (*endpoint)->address();
   ++addresses.version;
-  control.replace(std::move(*endpoint), now() + (device_.status.shortOfEndpoints ? Time{} : kOldEndpointLives));
+  control.replace(std::move(*endpoint), now() + (supply == fabric::Supply::Critical ? Time{}
+                                                 : supply == fabric::Supply::Low    ? kOldEndpointLivesInAShortage
+                                                                                    : kOldEndpointLives));
   for (const auto& peer : peers_.all()) peer->onControlEndpointReplaced(control.nic());
 }
 

@@ -46,8 +46,9 @@ class RunTimeClock {
 inline constexpr base::Backoff kPostBackoff{1us, 50ms};
 
 // A post that has been refused only briefly is tried again at every poll. After that, every tick is enough.
+inline constexpr Time kRetriedAtEachPollFor = 100ms;
 inline bool retriesAtEachPoll(const base::Backoff& posts, Time now) {
-  return posts.failures() > 0 && posts.failingFor(now) < 100ms;
+  return posts.failures() > 0 && posts.failingFor(now) < kRetriedAtEachPollFor;
 }
 
 }  // namespace weft::link

@@ -159,10 +159,13 @@ constexpr size_t addresseeOf(uint8_t type) { return type >> 4; }
 // What a device's heartbeats say about it, to all its peers alike.
 struct DeviceStatus {
   fabric::NicSet withoutCarrier = 0;
-  bool crowded = false;           // it is busy with so many peers that they may congest its NICs
-  bool shortOfEndpoints = false;  // it wants no more than one lane from each peer
+  bool crowded = false;                            // it is busy with so many peers that they may congest its NICs
+  fabric::Supply supply = fabric::Supply::Plenty;  // connections that peers make take its descriptors too
 
-  static void fields(auto& self, auto& io) { io(self.withoutCarrier, self.crowded, self.shortOfEndpoints); }
+  static void fields(auto& self, auto& io) {
+    io(self.withoutCarrier, self.crowded, self.supply);
+    io.require(self.supply <= fabric::Supply::Critical);
+  }
 };
 
 // What has come from the addressee on one of its rails.
@@ -226,7 +229,6 @@ struct Heartbeat {
   uint8_t rail = 0;  // in the sender's numbering; the receiver only echoes it
   uint8_t fromNic = 0;
   uint8_t toNic = 0;
-  uint8_t abandoned = 0;  // counts the connections that the sender has given up on this rail, perhaps in mid-packet
   Urgency urgency = Urgency::None;
   uint16_t idleIntervalMs = 0;  // the least time that the sender wants between rounds while nothing is in flight
   uint64_t round = 0;
@@ -235,10 +237,12 @@ struct Heartbeat {
   base::StaticVector<RailEcho, kMaxRails> echoes;  // by the receiver's numbering of rails
   base::StaticVector<ProbeEcho, kMaxRails> probeEchoes;
   base::StaticVector<FaultyRail, kMaxRails> faulty;
+  // Counts the connections that the sender has given up, perhaps in mid-packet, by the receiver's NIC.
+  base::StaticVector<uint8_t, fabric::kMaxNics> abandoned;
 
   static void fields(auto& self, auto& io) {
-    io(self.rail, self.fromNic, self.toNic, self.abandoned, self.urgency, self.idleIntervalMs, self.round,
-       self.knownAddresses, self.status, self.echoes, self.probeEchoes, self.faulty);
+    io(self.rail, self.fromNic, self.toNic, self.urgency, self.idleIntervalMs, self.round, self.knownAddresses,
+       self.status, self.echoes, self.probeEchoes, self.faulty, self.abandoned);
     io.require(self.rail < kMaxRails && self.fromNic < fabric::kMaxNics && self.urgency <= Urgency::AtOnce);
   }
 };

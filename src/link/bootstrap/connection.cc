@@ -28,13 +28,13 @@ void BootstrapConnection::setTarget(const IpAddresses& addresses, uint16_t port,
   hello_ = std::move(hello);
 }
 
-void BootstrapConnection::tick(bool socketsMayBeDead) {
+void BootstrapConnection::tick(bool socketsMayBeDead, bool savesDescriptors) {
   if ((!sockets_.empty() && !socketsMayBeDead) || device_.now() < nextRoundAt_ || addresses_.empty()) return;
   if (rounds_ == 0) {
     connectOnLikeliestPath();
   } else {
     if (rounds_ > 1) closeAttempts();
-    connectOnAllPaths();
+    savesDescriptors ? connectOnTwoPaths() : connectOnAllPaths();
   }
   nextRoundAt_ = device_.now() + (rounds_++ == 0 ? kHeadStart : kReconnectInterval);
 }
@@ -46,6 +46,14 @@ void BootstrapConnection::connectOnLikeliestPath() {
 
 void BootstrapConnection::connectOnAllPaths() {
   for (const Dial& dial : plan().all(rounds_ - 1)) connect(dial.from, dial.to);
+}
+
+// The likeliest, and each of the others in turn.
+void BootstrapConnection::connectOnTwoPaths() {
+  if (attempts_.empty()) connectOnLikeliestPath();
+  const std::vector<Dial> dials = plan().all(rounds_ / plan().all(0).size());
+  const Dial& dial = dials[rounds_ % dials.size()];
+  connect(dial.from, dial.to);
 }
 
 bool BootstrapConnection::refusedWhereLikely() const {

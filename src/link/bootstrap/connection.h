@@ -31,7 +31,8 @@ class BootstrapConnection {
   // Where to connect, and what to send there.
   void setTarget(const IpAddresses& addresses, uint16_t port, std::vector<std::byte> hello);
   // Connects, again and again, for as long as there is no socket or the ones we have may be dead.
-  void tick(bool socketsMayBeDead);
+  // With `savesDescriptors`, on few paths at a time.
+  void tick(bool socketsMayBeDead, bool savesDescriptors);
 
   // Keeps a socket on which the handshake has succeeded.
   void adopt(fabric::SocketId socket);
@@ -62,6 +63,7 @@ class BootstrapConnection {
   void connect(std::optional<size_t> from, const base::IpAddress& to);
   void connectOnLikeliestPath();
   void connectOnAllPaths();
+  void connectOnTwoPaths();
   void closeAttempts();
   void close(fabric::SocketId socket);
 

@@ -56,8 +56,10 @@ std::vector<Dial> DialPlan::all(size_t turn) const {
   for (size_t index = 0; index < targets_.size(); ++index) {
     const base::IpAddress& target = targets_[index];
     const std::vector<size_t> sources = sourcesFor(target);
-    const size_t count = std::min(sources.size(), target.isLinkLocal() ? kLinksAtOnce : 1);
-    for (size_t i = 0; i < count; ++i) dials.push_back({sources[(index + turn * count + i) % sources.size()], target});
+    const size_t share = (sources.size() + targets_.size() - 1) / targets_.size();
+    const size_t count = target.isLinkLocal() ? std::min(sources.size(), kLinksAtOnce) : share;
+    const size_t first = target.isLinkLocal() ? index + turn * count : index * count + turn;
+    for (size_t i = 0; i < count; ++i) dials.push_back({sources[(first + i) % sources.size()], target});
     if (!target.isLinkLocal() || sources.empty()) dials.push_back({std::nullopt, target});
   }
   return dials;

@@ -23,7 +23,7 @@ class DialPlan {
   DialPlan(std::span<const fabric::Nic> own, std::span<const base::IpAddress> targets) : own_(own), targets_(targets) {}
 
   [[nodiscard]] Dial likeliest() const;
-  // Reaches for every address. Successive turns come from different interfaces.
+  // Reaches for every address, and from every interface. Successive turns pair them differently.
   [[nodiscard]] std::vector<Dial> all(size_t turn) const;
   // Those in our subnets, or failing that all that do not lead back to this host. Never empty.
   [[nodiscard]] std::vector<base::IpAddress> likelyAddresses() const;

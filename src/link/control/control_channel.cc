@@ -83,13 +83,13 @@ size_t ControlChannel::postAlone(ControlPath& path) {
   // old acknowledgement.
   const bool restamped = packet.holders == 1;
   if (restamped) base::encodeInto(packet.span(), PacketHeader{remoteCookie_, packet.sequence, received_});
-  if (!path.send(packet, device_.now())) return 0;
+  if (!path.send(PacketKind::Channel, packet, device_.now())) return 0;
   if (restamped) noteAcknowledgementSent();
   return 1;
 }
 
 size_t ControlChannel::postBundle(ControlPath& path) {
-  if (!path.backoff().due(device_.now())) return 0;
+  if (!path.canSend(PacketKind::Channel, device_.now())) return 0;
   size_t count = 0;
   size_t bytes = base::encodedBytes(PacketHeader{}, Bundle::kType, Bundle{});
   size_t bytesAhead = 0;
@@ -111,7 +111,7 @@ size_t ControlChannel::postBundle(ControlPath& path) {
     writer(static_cast<Bundle::Length>(message.size()));
     writer.raw(message.data(), message.size());
   }
-  const bool taken = path.send(*bundle, device_.now());
+  const bool taken = path.send(PacketKind::Channel, *bundle, device_.now());
   bundle->release();
   if (taken) noteAcknowledgementSent();
   return taken ? count : 0;
@@ -212,7 +212,7 @@ void ControlChannel::sendAcknowledgement() {
   Packet* packet = device_.packets.take(PacketHeader::kBytes);
   if (packet == nullptr) return;
   base::encodeInto(packet->span(), unsequencedHeader());
-  if (rails_.controlPaths()[*rail].send(*packet, device_.now())) noteAcknowledgementSent();
+  if (rails_.controlPaths()[*rail].send(PacketKind::Channel, *packet, device_.now())) noteAcknowledgementSent();
   packet->release();
 }
 

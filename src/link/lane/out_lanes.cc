@@ -21,7 +21,9 @@ constexpr Time kCloggedByOrphansAfter = 400ms;
 constexpr Time kRefusalIsStaleAfter = 150ms;
 constexpr int kGapsOfAStall = 3;
 constexpr unsigned kFaultsOfAStall = 3;  // in a row
-constexpr unsigned kFaultsBeforeGivingUp = 6;
+constexpr unsigned kRefusalsBeforeGivingUp = 6;
+// A burst of new connections can take all descriptors, until the old ones have been cleared up.
+constexpr Time kLongestShortage = 30s;
 
 }  // namespace
 
@@ -69,6 +71,8 @@ void OutLane::onReady(const fabric::Address& receiver) {
   if (!peerAddr) return lanes_.onCannotOpen(*this, peerAddr.error());
   peerAddr_ = *peerAddr;
   state_ = State::Open;
+  refusals_ = 0;
+  lanes_.refusedSince_.reset();
   lanes_.peer_.wake();
 }
 
@@ -261,11 +265,13 @@ bool OutLanes::onLost(const LaneLost& message) {
 
 void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
   lane.onFault(error.message, OutLane::PendingPosts::Orphan);
-  if (lane.reopenBackoff_.failures() < kFaultsBeforeGivingUp) return;
+  if (!refusedSince_) refusedSince_ = device_.now();
+  if (++lane.refusals_ < kRefusalsBeforeGivingUp) return;
   // Another rail may not have had its turn yet.
-  const bool hasTriedAll =
-      !rails_.table().hasAlternativeTo(lane.rail_) || lane.reopenBackoff_.failures() > kFaultsBeforeGivingUp;
-  if (!anyOpen() && !hasTriedAll) return;
+  const bool hasTriedAll = !rails_.table().hasAlternativeTo(lane.rail_) || lane.refusals_ > kRefusalsBeforeGivingUp;
+  const bool mayPass = device_.traits.cheapEndpoints && std::max(device_.now() - *refusedSince_, stalledFor()) <
+                                                            device_.withinTimeout(kLongestShortage, 2);
+  if (!anyOpen() && (!hasTriedAll || mayPass)) return;
   if (!anyOpen()) {
     peer_.fail({error.status, base::format("cannot open a data connection to {}: {}", peer_.name(), error.message)});
   } else if (!std::exchange(shortageReported_, true)) {
@@ -281,7 +287,8 @@ void OutLanes::onRailsLost(RailMask rails) {
 }
 
 void OutLanes::tick() {
-  if (device_.status.shortOfEndpoints || rails_.heartbeats().peerStatus().shortOfEndpoints) dropExtraLanes();
+  if (std::max(device_.status.supply, rails_.heartbeats().peerStatus().supply) == fabric::Supply::Critical)
+    dropExtraLanes();
   if (!busy()) return;
   for (const auto& lane : lanes_) lane->checkProgress();
 }

@@ -95,6 +95,7 @@ class OutLane final : private EndpointUser {
   base::Backoff postBackoff_ = kPostBackoff;
   base::Backoff reopenBackoff_ = kReopenBackoff;  // counts the faults since the last delivery
   unsigned timeouts_ = 0;                         // among those faults
+  unsigned refusals_ = 0;                         // to open it, since it was last open
   Time declinedUntil_{};                          // either side is short of endpoints
 };
 
@@ -154,7 +155,8 @@ class OutLanes {
   ControlChannel& channel_;
   size_t firstWorker_;
   std::vector<std::unique_ptr<OutLane>> lanes_;
-  std::optional<Time> busySince_;  // or since the last progress
+  std::optional<Time> busySince_;     // or since the last progress
+  std::optional<Time> refusedSince_;  // no lane has opened since one could not
   std::string lastFault_;
   bool allWanted_ = false;
   bool shortageReported_ = false;

@@ -13,13 +13,15 @@ Result<void> ControlPaths::openAll() {
   return {};
 }
 
+Time ControlPaths::reopenInterval() const { return std::max<Time>(device_.withinTimeout(kReopenInterval, 8), 500ms); }
+
 bool ControlPaths::isDueToReopen(size_t rail) const {
   // A provider without cheap endpoints reconnects by itself, or has no connections.
   if (!device_.traits.cheapEndpoints) return false;
   // A guess that has never worked is worth few tries while other rails do.
   constexpr Time kIntervalForGuesses = 30s;
   if (rails_.isUnlikely(rail) && rails_.controlRail()) return device_.now() - openedAt_[rail] >= kIntervalForGuesses;
-  const Time interval = std::max<Time>(device_.withinTimeout(kReopenInterval, 8), 500ms);
+  const Time interval = reopenInterval();
   // A path that has connected is worth a longer wait, but a short timeout must leave room for another try.
   const std::optional<Time> connectedAt = paths_[rail].connectedAt();
   if (connectedAt && *connectedAt >= openedAt_[rail]) {
@@ -28,16 +30,48 @@ bool ControlPaths::isDueToReopen(size_t rail) const {
   return device_.now() - openedAt_[rail] >= interval;
 }
 
-// Each takes two descriptors here, and one at the peer.
-bool ControlPaths::canSpareEndpoint() const {
-  return !peerIsShort_ && device_.setup.domain->endpointSupply() != fabric::Supply::Critical;
+// Each takes two descriptors here, and one at the peer. On a host that is merely busy, all rails to all peers can fall
+// silent at once, and an endpoint for each would use up a supply that is low.
+bool ControlPaths::canSpareEndpoint(size_t rail) const {
+  const fabric::Supply now = supply();
+  return now == fabric::Supply::Plenty ||
+         (now == fabric::Supply::Low && rails_.anyUp() && rails_.state(rail) != RailState::Silent);
 }
 
-// In a shortage, only to reach a peer that is cut off, and then the rails take turns.
 bool ControlPaths::mayOpenOwn(size_t rail) const {
   if (!device_.traits.cheapEndpoints || rails_.state(rail) == RailState::Dormant) return false;
-  if (canSpareEndpoint()) return true;
-  return !rails_.controlRail() && static_cast<size_t>(device_.now() / kReopenInterval) % rails_.count() == rail;
+  return rail == turn_ || canSpareEndpoint(rail);
+}
+
+std::optional<size_t> ControlPaths::passTurn(bool isStalled) {
+  if (!device_.traits.cheapEndpoints || (rails_.controlRail() && !isStalled) || supply() == fabric::Supply::Plenty)
+    return turn_ = std::nullopt;
+  const Time now = device_.now();
+  const Time length = reopenInterval();
+  const auto isHeard = [&](size_t rail) { return now - heardAt_[rail] < length; };
+  // A rail on which the peer is heard may work only in that direction, so it gets no more than every other turn.
+  const auto claimOf = [&](size_t rail) {
+    constexpr int kWeightOfAProvenRail = 4;
+    const Time waited = now - turnAt_[rail];
+    return std::pair(isHeard(rail) && waited >= 2 * length,
+                     waited * (rails_.path(rail).proven ? kWeightOfAProvenRail : 1));
+  };
+  std::optional<size_t> next;
+  for (size_t rail = 0; rail < rails_.count(); ++rail) {
+    if (rails_.answers(rail) || rails_.state(rail) == RailState::Dormant) continue;
+    if (rails_.state(rail) == RailState::Connecting && now - rails_.changedAt(rail) < length) continue;
+    if (!next || claimOf(rail) > claimOf(*next)) next = rail;
+  }
+  if (!next) return std::nullopt;
+  if (turn_ && now - turnAt_[*turn_] < length && (isHeard(*turn_) || !claimOf(*next).first)) return std::nullopt;
+  turnAt_[*next] = now;
+  return std::exchange(turn_, next) != next ? next : std::nullopt;
+}
+
+void ControlPaths::noteAbandoned(size_t rail) {
+  const size_t nic = rails_.path(rail).remote;
+  while (abandoned_.size() <= nic) abandoned_.push(uint8_t{0});
+  ++abandoned_.begin()[nic];
 }
 
 void ControlPaths::reopen(size_t rail) {
@@ -50,7 +84,10 @@ void ControlPaths::reopen(size_t rail) {
 }
 
 bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
-  return device_.traits.cheapEndpoints && canSpareEndpoint() && openOwn(path, rail);
+  // A probe that is stuck on the rail's own connection silences the rail. So the control rail is spared that if
+  // possible.
+  const bool isWorthIt = canSpareEndpoint(rail) || (supply() == fabric::Supply::Low && rail == rails_.likeliest());
+  return device_.traits.cheapEndpoints && isWorthIt && openOwn(path, rail);
 }
 
 void ControlPaths::onEndpointReplaced(size_t rail) {
@@ -71,7 +108,9 @@ Result<void> ControlPaths::openOwn(ControlPath& path, size_t rail) {
 
 Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<TxEndpoint> tx) {
   const auto checksumRail = device_.traits.needsChecksums ? std::optional(static_cast<uint8_t>(rail)) : std::nullopt;
-  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], checksumRail);
+  const bool sharesAQueue = !device_.traits.cheapEndpoints && !device_.traits.queuePerPeer;
+  return path.open(std::move(tx), rails_.controlAddresses().byNic[rails_.path(rail).remote], checksumRail,
+                   sharesAQueue ? &device_.sendLine : nullptr);
 }
 
 // Packets for a peer that is cut off can stay in a shared endpoint's send queue for good, and leave no room for other
@@ -93,7 +132,7 @@ void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
     // A first connection may just be slow, and each new endpoint starts it again.
     const Time limit = nics.proven ? kCloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
     // An endpoint that has never taken a packet is still connecting.
-    const bool refusesAll = tx.hasTakenAPacket && tx.refusingSince && now - *tx.refusingSince >= limit;
+    const bool refusesAll = tx.packetsTaken > 0 && tx.refusingSince && now - *tx.refusingSince >= limit;
     const bool isClogged =
         refusesAll && peerIsAlive && paths_[rail].backoff().failingFor(now) > (nics.proven ? Time{} : limit);
     const bool hasLostThisPeer = tx.hasLostAPeer && paths_[rail].tx() == &tx && paths_[rail].backoff().failures() > 0;

@@ -27,17 +27,27 @@ class ControlPaths {
   // Gives `path` a connection of its own on that rail. False where that would cost too much.
   bool openSeparately(ControlPath& path, size_t rail);
   // Packets were lost on a connection that we no longer use, and its other end may never learn that it is dead.
-  void noteAbandoned(size_t rail) { ++abandoned_[rail]; }
-  [[nodiscard]] uint8_t abandoned(size_t rail) const { return abandoned_[rail]; }
+  void noteAbandoned(size_t rail);
+  [[nodiscard]] const auto& abandoned() const { return abandoned_; }  // see Heartbeat
   // One of the rail's two control endpoints has been replaced.
   void onEndpointReplaced(size_t rail);
   // For shared endpoints. `lastHeardAt` is when the peer's last heartbeat came.
   void replaceCloggedEndpoints(Time lastHeardAt);
 
-  void setPeerIsShortOfEndpoints(bool isShort) { peerIsShort_ = isShort; }
+  // ---- When descriptors are short.
+
+  void setPeersSupply(fabric::Supply supply) { peersSupply_ = supply; }
+  // The worse of the two ends'.
+  [[nodiscard]] fabric::Supply supply() const { return std::max(peersSupply_, device_.setup.domain->endpointSupply()); }
+  // One of the peer's heartbeats has come that way.
+  void noteHeard(size_t rail) { heardAt_[rail] = device_.now(); }
+  // The rails to a peer that is cut off take turns at having an endpoint of their own. Returns the rail whose turn has
+  // just begun, which should be reopened.
+  std::optional<size_t> passTurn(bool isStalled);
 
  private:
-  [[nodiscard]] bool canSpareEndpoint() const;
+  [[nodiscard]] Time reopenInterval() const;
+  [[nodiscard]] bool canSpareEndpoint(size_t rail) const;
   [[nodiscard]] bool mayOpenOwn(size_t rail) const;
   Result<void> openShared(size_t rail);
   Result<void> openOwn(ControlPath& path, size_t rail);
@@ -48,9 +58,12 @@ class ControlPaths {
   std::array<ControlPath, kMaxRails> paths_;
   std::array<Time, kMaxRails> openedAt_{};
   std::array<Time, kMaxRails> replacedAt_{};  // when this peer last had the sending endpoint of the rail replaced
-  std::array<uint8_t, kMaxRails> abandoned_{};
+  std::array<Time, kMaxRails> heardAt_{};
+  std::array<Time, kMaxRails> turnAt_{};
+  std::optional<size_t> turn_;
+  decltype(Heartbeat::abandoned) abandoned_;
   int64_t endpointsReplaced_ = 0;
-  bool peerIsShort_ = false;
+  fabric::Supply peersSupply_ = fabric::Supply::Plenty;
 };
 
 }  // namespace weft::link

@@ -120,17 +120,18 @@ void Heartbeats::sendUnsent(ControlPaths& paths, const PacketHeader& header) {
   using enum Heartbeat::Urgency;
   const Time now = device_.now();
   Heartbeat heartbeat = commonPart();
+  heartbeat.abandoned = paths.abandoned();
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     if (!unsent_.test(rail)) continue;
     heartbeat.rail = static_cast<uint8_t>(rail);
     heartbeat.fromNic = rails_.path(rail).local;
     heartbeat.toNic = rails_.path(rail).remote;
-    heartbeat.abandoned = paths.abandoned(rail);
     heartbeat.urgency = !rails_.answers(rail) ? AtOnce : asking_ ? Answer : None;
     ControlPath& path = paths[rail];
     if (Packet* packet = encodePacket(device_.packets, header, heartbeat)) {
       const bool sharesAQueue = heartbeat.urgency == AtOnce && !device_.traits.cheapEndpoints;
-      unsent_[rail] = !(sharesAQueue ? path.sendUnlessOneIsPending(*packet, now) : path.send(*packet, now));
+      unsent_[rail] =
+          !(sharesAQueue ? path.sendUnlessOneIsPending(*packet, now) : path.send(PacketKind::Heartbeat, *packet, now));
       packet->release();
     }
     if (!unsent_.test(rail)) {
@@ -145,7 +146,7 @@ void Heartbeats::sendUnsent(ControlPaths& paths, const PacketHeader& header) {
 
 void Heartbeats::sendAddresses(ControlPath& path, const PacketHeader& header) {
   if (Packet* packet = encodePacket(device_.packets, header, device_.info.control)) {
-    path.send(*packet, device_.now());
+    path.send(PacketKind::Heartbeat, *packet, device_.now());
     packet->release();
   }
 }

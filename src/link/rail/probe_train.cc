@@ -16,13 +16,13 @@ bool ProbeTrain::post(ControlPath& path, const PacketHeader& header) {
   constexpr std::byte kPadding{0x5a};
   const Probe probe{test_, static_cast<uint8_t>(count_), echo_.train};
   const size_t headBytes = base::encodedBytes(header, Probe::kType, probe);
-  for (; posted_ < count_ && path.backoff().due(device_.now()); ++posted_) {
+  for (; posted_ < count_ && path.canSend(PacketKind::Probe, device_.now()); ++posted_) {
     Packet* packet = device_.packets.take(count_ > 1 && posted_ == 0 ? headBytes : packetBytes_);
     if (packet == nullptr) return false;
     base::encodeInto(packet->span(), header, Probe::kType, probe);
     // The packet's old bytes may be a user's data. Damage often leaves zeros, which would not show on zeros.
     std::ranges::fill(packet->span().subspan(headBytes), kPadding);
-    const bool taken = path.send(*packet, device_.now());
+    const bool taken = path.send(PacketKind::Probe, *packet, device_.now());
     packet->release();
     if (!taken) break;
     progressAt_ = device_.now();

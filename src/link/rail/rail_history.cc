@@ -123,7 +123,15 @@ void RailHistory::onFoundByPeer(size_t rail, const Finding& finding) {
   if (!isGray(finding.fault)) return since.reset();
   if (!since) since = device_.now();
   const bool hasNoBetterName = rails_.isUp(rail) && device_.now() - *since > kTimeForOwnFinding;
-  if (finding.fault >= RailFault::Slow || hasNoBetterName) warn(rail, finding);
+  if (finding.fault < RailFault::Slow && !hasNoBetterName) return;
+  // While rails are searched for, one after another may join these two NICs.
+  if (const Path& path = rails_.path(rail); !path.proven) {
+    fabric::NicSet& warned = warnedOfGuesses_[path.local];
+    if ((std::exchange(warned, static_cast<fabric::NicSet>(warned | fabric::nicBit(path.remote))) &
+         fabric::nicBit(path.remote)) != 0)
+      return;
+  }
+  warn(rail, finding);
 }
 
 void RailHistory::onSkipped(size_t rail) {

@@ -66,6 +66,7 @@ class RailHistory {
   const PeerBase& peer_;
   RailTable& rails_;
   std::array<Record, kMaxRails> records_;
+  std::array<fabric::NicSet, fabric::kMaxNics> warnedOfGuesses_{};  // for each NIC of ours, the peer's
 };
 
 }  // namespace weft::link

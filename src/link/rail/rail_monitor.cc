@@ -27,6 +27,8 @@ bool RailMonitor::record(std::span<const RailEcho> echoes, Time now) {
     const Time lateness = unbroken ? std::min(lag(rail), kMostExtraTime) : Time{};
     record.worstLag = std::max(lateness, record.worstLag - record.worstLag / kLagMemory);
     record.echo = echo;
+    record.heardUpTo = std::max(record.heardUpTo, timeOf(echo));
+    heardUpTo_ = std::max(heardUpTo_, record.heardUpTo);
     record.echoedAt = now;
     latestEcho_ = std::max(latestEcho_, record.echo);
   }

@@ -34,8 +34,8 @@ class RailMonitor {
   // The newest round that has been echoed, on any rail or on one; and when we sent that round.
   [[nodiscard]] uint64_t latestEcho() const { return latestEcho_; }
   [[nodiscard]] uint64_t latestEcho(size_t rail) const { return rails_[rail].echo; }
-  [[nodiscard]] Time heardUpTo() const { return timeOf(latestEcho_); }
-  [[nodiscard]] Time heardUpTo(size_t rail) const { return timeOf(rails_[rail].echo); }
+  [[nodiscard]] Time heardUpTo() const { return heardUpTo_; }
+  [[nodiscard]] Time heardUpTo(size_t rail) const { return rails_[rail].heardUpTo; }
   // When the latest echo of that rail came.
   [[nodiscard]] Time echoedAt(size_t rail) const { return rails_[rail].echoedAt; }
   [[nodiscard]] Time shortestRoundTrip() const { return shortestRoundTrip_; }
@@ -51,6 +51,7 @@ class RailMonitor {
   struct Record {
     uint64_t echo = 0;
     uint64_t suspectedAt = 0;  // latestEcho_ when its lag first passed the threshold, or zero
+    Time heardUpTo{};
     Time echoedAt{};
     Time deliveredAt{};
     Time worstLag{};  // recently, while it worked
@@ -62,6 +63,7 @@ class RailMonitor {
   Time shortestRoundTrip_ = 1s;
   uint64_t round_ = 0;
   uint64_t latestEcho_ = 0;
+  Time heardUpTo_{};  // kept apart, since sentAt_ forgets a round during a long silence
   std::array<Time, kRoundsKept> sentAt_{};
   std::array<Record, kMaxRails> rails_{};
 };

@@ -11,6 +11,8 @@ constexpr Time kFalseAlarmWithin = 100ms;
 constexpr Time kSilenceOfADeadRail = 1600ms;
 // The probes of a test may keep heartbeats waiting.
 constexpr Time kLeastLagOfASuspect = 400ms;
+// After this, the rails in use may not deliver, whatever their heartbeats and tests say.
+constexpr Time kLongStall = 2s;
 constexpr Time kLeastTotalSilence = 400ms;  // under a short peer timeout, which must leave time for new connections
 constexpr Time kWaitForUnexpected = 50ms;   // for a better rail that may well not work; see Path::expected
 
@@ -18,6 +20,7 @@ constexpr Time kWaitForUnexpected = 50ms;   // for a better rail that may well n
 
 void Rails::open(const PeerInfo& own, const PeerInfo& remote) {
   table_.plan(own, remote);
+  if (remote.wantsFewRails) controlPaths_.setPeersSupply(fabric::Supply::Low);
   search_.start();
   anyUpAt_ = device_.now();
   if (const Result<void> opened = controlPaths_.openAll(); !opened) peer_.fail(opened.error());
@@ -32,15 +35,19 @@ void Rails::onHeartbeat(const Heartbeat& heartbeat) {
       onAnswer(rail);
     }
   }
-  for (uint8_t& known = abandonedByPeer_[heartbeat.rail]; static_cast<int8_t>(heartbeat.abandoned - known) > 0;
-       ++known) {
-    if (heartbeat.toNic < device_.nics.size()) noteDeadConnection(heartbeat.toNic);
+  for (size_t nic = 0; nic < std::min(heartbeat.abandoned.size(), device_.nics.size()); ++nic) {
+    for (uint8_t& known = abandonedByPeer_[nic]; static_cast<int8_t>(heartbeat.abandoned[nic] - known) > 0; ++known)
+      noteDeadConnection(nic);
   }
   if (const std::optional<size_t> rail = search_.followBack(heartbeat)) startOver(*rail);
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (table_.path(rail).local == heartbeat.toNic && table_.path(rail).remote == heartbeat.fromNic)
+      controlPaths_.noteHeard(rail);
+  }
 }
 
 void Rails::readReports(const Heartbeat& heartbeat) {
-  controlPaths_.setPeerIsShortOfEndpoints(heartbeat.status.shortOfEndpoints);
+  controlPaths_.setPeersSupply(heartbeat.status.supply);
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const Path& path = table_.path(rail);
     const FaultyRail* blamed = nullptr;
@@ -79,10 +86,12 @@ void Rails::onControlEndpointReplaced(size_t nic) {
   heartbeats_.startRound(peer_.inUse());
 }
 
+// The peer chooses its rails by itself, so it may have used one that never answered us.
 void Rails::abandon() {
+  const bool hasLeftInOrder = peer_.hasExited() && !peer_.inUse();
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     if (peer_.hasExited()) controlPaths_[rail].markGone();
-    if (table_.path(rail).proven && (peer_.inUse() || !peer_.hasExited() || !table_.isUp(rail)))
+    if (!hasLeftInOrder || (table_.path(rail).proven && !table_.isUp(rail)))
       noteDeadConnection(table_.path(rail).local);
   }
 }
@@ -91,11 +100,12 @@ void Rails::noteDeadConnection(size_t nic) {
   if (device_.traits.cheapEndpoints) device_.controlEndpoints[nic]->noteDeadConnection(device_.now());
 }
 
-void Rails::tick(HeartbeatRate rate) {
+void Rails::tick(HeartbeatRate rate, Time stalledFor) {
   if (rate != HeartbeatRate::Off) {
+    const bool isStalled = stalledFor > device_.withinTimeout(kLongStall, 6);
     takeDownFailedRails();
-    wakeDormantRails();
-    attendToSilentRails();
+    wakeDormantRails(isStalled);
+    attendToSilentRails(isStalled);
     skipStragglers();
   }
   if (!device_.traits.cheapEndpoints) controlPaths_.replaceCloggedEndpoints(heartbeats_.lastHeardAt());
@@ -176,18 +186,20 @@ void Rails::onAnswer(size_t rail) {
   }
 }
 
-void Rails::wakeDormantRails() {
+void Rails::wakeDormantRails(bool isStalled) {
   constexpr Time kWakeAfter = 250ms;
   if (table_.anyUp()) anyUpAt_ = device_.now();
-  for (size_t rail = 0; rail < table_.count() && device_.now() - anyUpAt_ > kWakeAfter; ++rail) {
+  if (!isStalled && device_.now() - anyUpAt_ <= kWakeAfter) return;
+  for (size_t rail = 0; rail < table_.count(); ++rail) {
     if (table_.state(rail) != RailState::Dormant) continue;
     table_.setState(rail, RailState::Connecting);
     startOver(rail);  // the search may have aimed it elsewhere
   }
 }
 
-void Rails::attendToSilentRails() {
+void Rails::attendToSilentRails(bool isStalled) {
   const RailMask redirected = search_.tick();
+  const std::optional<size_t> newTurn = controlPaths_.passTurn(isStalled);
   const bool crowded = device_.status.crowded || heartbeats_.peerStatus().crowded;
   for (size_t rail = 0; rail < table_.count(); ++rail) {
     const bool regainedCarrier = withoutCarrier_[rail] && hasCarrier(rail);
@@ -195,7 +207,7 @@ void Rails::attendToSilentRails() {
     if (table_.answers(rail) || table_.state(rail) == RailState::Dormant) continue;
     if (redirected.test(rail)) {
       startOver(rail);
-    } else if (regainedCarrier || controlPaths_.isDueToReopen(rail)) {
+    } else if (regainedCarrier || rail == newTurn || controlPaths_.isDueToReopen(rail)) {
       reopen(rail);
     }
     // The other rails must have answered for that long, or else the peer may be the cause.
@@ -209,7 +221,10 @@ void Rails::attendToSilentRails() {
 }
 
 void Rails::reopen(size_t rail) {
-  if (controlPaths_[rail].connectedAt()) controlPaths_.noteAbandoned(rail);
+  if (device_.traits.cheapEndpoints && controlPaths_[rail].connectedAt()) {
+    controlPaths_.noteAbandoned(rail);
+    if (!peer_.inUse()) heartbeats_.sendNews();  // no further round may be due
+  }
   controlPaths_.reopen(rail);
   heartbeats_.askSoon();
 }
@@ -217,6 +232,7 @@ void Rails::reopen(size_t rail) {
 // Echoes of the rounds so far say nothing about the rail as it is now.
 void Rails::startOver(size_t rail) {
   staleUpTo_[rail] = heartbeats_.monitor().round();
+  controlPaths_[rail].dropWaitingPackets();
   reopen(rail);
 }
 

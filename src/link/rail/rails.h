@@ -47,7 +47,8 @@ class Rails {
   // For a peer that has failed, before its comms do.
   void abandon();
 
-  void tick(HeartbeatRate rate);
+  // `stalledFor` is how long data for the peer has been waiting without any of it arriving.
+  void tick(HeartbeatRate rate, Time stalledFor);
   // Sends what is due.
   void service(const PacketHeader& header) {
     if (tester_.isTesting()) tester_.advance(header);
@@ -61,8 +62,8 @@ class Rails {
   void takeDownWithoutCarrier();
   void takeDown(size_t rail, RailState to);
   void onAnswer(size_t rail);
-  void attendToSilentRails();
-  void wakeDormantRails();
+  void attendToSilentRails(bool isStalled);
+  void wakeDormantRails(bool isStalled);
   void reopen(size_t rail);
   void startOver(size_t rail);
   void noteDeadConnection(size_t nic);
@@ -77,8 +78,8 @@ class Rails {
   PathSearch search_{device_, table_};
   RailHistory history_{device_, peer_, table_};
   RailTester tester_{device_, peer_, table_, controlPaths_, heartbeats_, history_};
-  std::array<uint32_t, kMaxRails> damagedPackets_{};  // as the peer last reported them
-  std::array<uint8_t, kMaxRails> abandonedByPeer_{};  // by its numbering
+  std::array<uint32_t, kMaxRails> damagedPackets_{};         // as the peer last reported them
+  std::array<uint8_t, fabric::kMaxNics> abandonedByPeer_{};  // by our NIC
   RailMask damaged_;
   RailMask withoutCarrier_;
   std::array<uint64_t, kMaxRails> staleUpTo_{};  // an echo of this round or an earlier one does not bring the rail up
