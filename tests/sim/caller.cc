@@ -170,7 +170,7 @@ void Caller::finish(const Open& open, std::span<const int> sizes) {
 void Caller::conclude(std::span<Message> messages) {
   for (const Message& message : messages) host_.gpus().checkVisible(blockOf(message));
   if (finished_++ > 0) longestStall_ = std::max(longestStall_, world_.now() - lastProgress_);
-  lastProgress_ = world_.now();
+  lastProgress_ = lastFinish_ = world_.now();
   if (plan_.registers != Registers::EachBuffer && plan_.registers != Registers::Nothing) return;
   for (const Message& message : messages) deregister(registrationOf(message));
   retire(messages, Block::State::Released);

@@ -20,6 +20,7 @@ class Caller : public Interface {
   [[nodiscard]] bool over() const { return left_ || !host_.alive(); }
   [[nodiscard]] size_t host() const { return plan_.host; }
   [[nodiscard]] size_t steps() const { return steps_; }
+  [[nodiscard]] Time lastFinish() const { return lastFinish_; }
   [[nodiscard]] Time lastStep() const { return lastStep_; }
   [[nodiscard]] Time lastProgress() const { return lastProgress_; }
   [[nodiscard]] Time longestStall() const { return longestStall_; }
@@ -92,6 +93,7 @@ class Caller : public Interface {
   Time nextPost_{};
   Time lastStep_ = plan_.start;
   Time lastProgress_{};
+  Time lastFinish_{};
   Time longestStall_{};
 };
 

@@ -204,6 +204,9 @@ void Wire::report(Transfer& transfer, int error) {
   }
   if (transfer.kind != Posted::Kind::Message || error != 0)
     world_.record("t{} completes with error {}", transfer.id, error);
+  if (deliveryObserver_ && error == 0 && transfer.kind != Posted::Kind::Message &&
+      deliveredSources_.insert(transfer.source.data()).second)
+    deliveryObserver_(transfer.from->link->host, transfer.to->link->host);
   --pendingPosts(*transfer.from, *transfer.to);
   transfer.from->complete(std::exchange(transfer.operation, nullptr), 0, error);
 }

@@ -88,6 +88,10 @@ bool ErrorCheck::excusedForThisPeer(const FailedCall& failed, const std::string&
     // A refusal here made this host drop the peer. A handshake that crosses that news meets the peer's old state.
     if (connecting && host_.refusalLog().mayHaveHit(peer_.index())) return true;
   }
+  // That news travels on the bootstrap connection alone. Without one, the peer is only silent.
+  if (says(warning, "no answer from") && peer_.refusalLog().mayHaveHit(host_.index()) &&
+      faultInjector_.mayFailToConnect(host_.index(), peer_.index()))
+    return true;
   const bool lost = connecting ? faultInjector_.mayFailToConnect(host_.index(), peer_.index())
                                : faultInjector_.mayLosePeer(host_.index(), peer_.index());
   if (lost && !connecting) cluster_.world.mark(Mark::PeerLossReported);

@@ -100,5 +100,122 @@ TEST_CASE("two owners that connect with one stale handle each get the error, and
   CHECK_FALSE(host.call([&] { return host.transport().inUse(); }));
 }
 
+void checkEveryFlowFinishes(const Scenario& scenario) {
+  CAPTURE(describe(scenario));
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  for (size_t flow = 0; flow < scenario.flows.size(); ++flow)
+    CHECK(simulation.flow(flow).groupsReceived == simulation.flow(flow).groups());
+}
+
+void setPeerTimeout(Scenario& scenario, Time timeout) {
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = timeout;
+}
+
+Fault lasting(Fault::Kind kind, size_t host, size_t nic, Time start, size_t aboveBytes = 0) {
+  return {.kind = kind, .host = host, .nic = nic, .start = start, .lasts = true, .aboveBytes = aboveBytes};
+}
+
+TEST_CASE("rails, peers and kinds of packets take turns in a short send queue that they share") {
+  Scenario scenario = streamOf(20, kStriped, 8);
+  scenario.layout = Layout::NoIp;
+  scenario.traits = traitsOf(Provider::Efa);
+  scenario.quirks = {
+      .connects = GENERATE(true, false), .sendsFinishEarly = false, .copiedAtOnceBytes = 0, .queueDepth = 2};
+  for (NicPlan& nic : scenario.hosts[1].nics) nic.delay = 1ms;
+  scenario.hosts.resize(4, scenario.hosts[1]);
+  scenario.hosts[0].nics.resize(1);
+  scenario.flows.resize(3, scenario.flows[0]);
+  for (size_t flow = 0; flow < 3; ++flow) scenario.flows[flow].receiver.host = flow + 1;
+  setPeerTimeout(scenario, 3s);
+  checkEveryFlowFinishes(scenario);
+}
+
+TEST_CASE("rails that were left dormant are tried when those in use answer but do not deliver") {
+  Scenario scenario = streamOf(4, kStriped, 3);
+  scenario.traits = traitsOf(Provider::Cxi);
+  scenario.traits.maxSendBytes = GENERATE(1400U, 9000U);  // with the first, every probe passes
+  scenario.quirks = {.connects = GENERATE(true, false), .givesUpAfter = GENERATE(0ms, 250ms), .endpointsToSpare = 0};
+  setPeerTimeout(scenario, 3s);
+  for (size_t nic = 0; nic < 2; ++nic) scenario.faults.push_back(lasting(Fault::Kind::SmallMtu, 1, nic, 0s, 1500));
+  checkEveryFlowFinishes(scenario);
+}
+
+TEST_CASE("without endpoints to spare, each rail gets a new connection within a short timeout") {
+  Scenario scenario = streamOf(20, kStriped, 4);
+  scenario.quirks.staysStuckFor = 100s;
+  scenario.quirks.endpointsToSpare = scenario.quirks.endpointsAtMost = 0;
+  scenario.flows[0].sender.pace = 100ms;
+  scenario.seed = GENERATE(range(0U, 8U));
+  scenario.healsAt = 1s;
+  scenario.faults = {{Fault::Kind::Outage, 1, 0, 200ms, 50ms}};
+  for (size_t nic = 1; nic < 4; ++nic) scenario.faults.push_back(lasting(Fault::Kind::SilentCut, 1, nic, 200ms));
+  setPeerTimeout(scenario, 3s);
+  checkEveryFlowFinishes(scenario);
+}
+
+TEST_CASE("peers that all fall silent take few endpoints from a supply that is low") {
+  constexpr size_t kPeers = 3;
+  Scenario scenario = streamOf(40, kStriped, 4);
+  scenario.quirks.endpointsToSpare = 0;
+  scenario.hosts.resize(1 + kPeers, scenario.hosts[1]);
+  scenario.flows[0].sender.pace = 100ms;
+  scenario.flows.resize(kPeers, scenario.flows[0]);
+  scenario.healsAt = 4s;
+  for (size_t peer = 1; peer <= kPeers; ++peer) {
+    scenario.flows[peer - 1].receiver.host = peer;
+    scenario.faults.push_back({Fault::Kind::Stop, peer, 0, 300ms, 3700ms});
+  }
+  Simulation simulation(scenario);
+  Cluster& cluster = simulation.cluster();
+  const auto takesMany = [&] {
+    return cluster.wire.openEndpoints(0) > 4 + 2 * kPeers || cluster.hosts[0].bootstrap().openSockets() > 4 * kPeers;
+  };
+  CHECK_FALSE(cluster.world.runUntil(takesMany, 4s));
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+}
+
+TEST_CASE("a lane that cannot be opened for some seconds fails no request") {
+  Scenario scenario = streamOf(4, kStriped);
+  scenario.hazards.refusedEndpoint = 1;
+  scenario.healsAt = 5s;
+  checkEveryFlowFinishes(scenario);
+}
+
+TEST_CASE("a host connects from its only sound NIC within a short timeout") {
+  Scenario scenario = streamOf(4, kStriped, 4);
+  scenario.layout = Layout::OneSubnet;
+  scenario.hosts[1].nics.resize(1);
+  const size_t sound = GENERATE(range(1U, 4U));
+  for (size_t nic = 0; nic < 4; ++nic) {
+    if (nic != sound) scenario.faults.push_back(lasting(Fault::Kind::SilentCut, 0, nic, 0s));
+  }
+  setPeerTimeout(scenario, 3s);
+  checkEveryFlowFinishes(scenario);
+}
+
+TEST_CASE("the peer timeout does not start again when rails that have delivered nothing fall silent one by one") {
+  Scenario scenario = streamOf(1, 5000, 4);
+  scenario.traits = traitsOf(Provider::Verbs);
+  for (HostPlan& host : scenario.hosts) host.eagerBytes = 8192;
+  scenario.flows[0].receiver.host = 0;
+  scenario.faults = {lasting(Fault::Kind::SmallMtu, 0, Fault::kEveryNic, 0s, 1280)};
+  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+}
+
+TEST_CASE("a connection that dies in mid-packet is cleared up, though its rail never works again") {
+  Scenario scenario = streamOf(1, 1000, 2);
+  scenario.seed = GENERATE(range(0U, 4U));
+  scenario.healsAt = 1s;
+  scenario.endsIdle = true;
+  // With every NIC cut, the peer is cut off. That puts off new endpoints only while a comm uses it.
+  const size_t nic = GENERATE(size_t{0}, Fault::kEveryNic);
+  Fault cut = lasting(Fault::Kind::InboundCut, 1, nic, GENERATE(10ms, 200ms));
+  scenario.faults = {{.kind = Fault::Kind::DyingConnections, .nic = 0, .length = 1s, .aboveBytes = 576}, cut};
+  if (nic == Fault::kEveryNic) scenario.faults[1].start = 200ms;
+  CAPTURE(describe(scenario));
+  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+}
+
 }  // namespace
 }  // namespace weft::sim

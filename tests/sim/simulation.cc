@@ -28,12 +28,16 @@ Simulation::Simulation(Scenario scenario, bool tracing)
     callers_.push_back(std::make_unique<Sender>(cluster_, faultInjector_, flow, plan.sender, scenario_.healsAt));
     callers_.push_back(std::make_unique<Receiver>(cluster_, faultInjector_, flow, plan.receiver, scenario_.healsAt));
   }
-  if (const std::optional<size_t> host = scenario_.strandedHost()) watchStrandedHost(*host);
+  if (const std::optional<size_t> host = scenario_.strandedHost()) {
+    cluster_.wire.observeDeliveries([this](size_t from, size_t to) { deliveredAt_[{from, to}] = world_.now(); });
+    watchStrandedHost(*host);
+  }
 }
 
 Simulation::~Simulation() {
   for (const Host& host : cluster_.hosts) quitAllOn(host.index());
   cluster_.wire.observe(nullptr);
+  cluster_.wire.observeDeliveries(nullptr);
 }
 
 void Simulation::onPacket(std::span<const std::byte> packet) {
@@ -94,10 +98,20 @@ void Simulation::awaitCallers() {
   }
 }
 
+// Small stripes pass even a small MTU, and the peer timeout counts from the last one that did, whatever its comm.
+Time Simulation::lastDelivery(size_t from, size_t to) {
+  Time last = deliveredAt_[{from, to}];
+  for (size_t flow = 0; flow < flows_.size(); ++flow) {
+    if (sender(flow).host() == from && receiver(flow).host() == to) last = std::max(last, sender(flow).lastFinish());
+  }
+  return last;
+}
+
 void Simulation::watchStrandedHost(size_t host) {
   for (size_t flow = 0; flow < flows_.size(); ++flow) {
     if (sender(flow).host() != host && receiver(flow).host() != host) continue;
-    const Time since = std::max({scenario_.healsAt, sender(flow).lastStep(), receiver(flow).lastStep()});
+    const Time since = std::max({scenario_.healsAt, sender(flow).lastStep(), receiver(flow).lastStep(),
+                                 lastDelivery(sender(flow).host(), receiver(flow).host())});
     if (world_.now() < since + scenario_.timeToGiveUp() + kTimeoutMargin) continue;
     for (const Caller* caller : {&sender(flow), &receiver(flow)}) {
       if (!caller->over()) world_.check(false, "no error at the peer timeout: {}", caller->describe());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,6 +31,7 @@ class Simulation {
   void onPacket(std::span<const std::byte> packet);
   void quitAllOn(size_t host);
   void awaitCallers();
+  Time lastDelivery(size_t from, size_t to);
   void watchStrandedHost(size_t host);
   void awaitIdle();
   void checkRegistrations(Host& host);
@@ -41,6 +43,7 @@ class Simulation {
   FaultInjector faultInjector_;
   std::deque<Flow> flows_;
   std::vector<std::unique_ptr<Caller>> callers_;
+  std::map<std::pair<size_t, size_t>, Time> deliveredAt_;  // from host to host; only with a stranded one
 };
 
 }  // namespace weft::sim

@@ -32,6 +32,8 @@ class Wire {
   using Observer =
       std::function<void(const EndpointState& from, const EndpointState& to, std::span<const std::byte> message)>;
 
+  using DeliveryObserver = std::function<void(size_t fromHost, size_t toHost)>;
+
   Wire(World& world, Network& network, const Scenario& scenario)
       : world_(world),
         network_(network),
@@ -71,6 +73,8 @@ class Wire {
   // Shows `observer` each untagged message that is posted.
   void observe(Observer observer) { observer_ = std::move(observer); }
 
+  // Tells `observer` whenever a bulk post completes whose bytes had not been delivered before.
+  void observeDeliveries(DeliveryObserver observer) { deliveryObserver_ = std::move(observer); }
   // Runs `action` once, just after the next piece of a bulk transfer to or from this host has landed.
   void triggerOnLanding(size_t host, Action action) { landingTriggers_.emplace(host, std::move(action)); }
 
@@ -192,6 +196,8 @@ class Wire {
   std::vector<size_t> openEndpoints_;  // by host
   Hazards hazards_;
   Observer observer_;
+  DeliveryObserver deliveryObserver_;
+  std::set<const std::byte*> deliveredSources_;  // only with that observer
   std::multimap<size_t, Action> landingTriggers_;
   std::deque<EndpointState> endpoints_;
   std::vector<EndpointState*> latestAtAddress_;

@@ -80,6 +80,25 @@ void worksUnderALowLimit(Rank& self) {
   givesUpSpeedForDescriptors(self);
 }
 
+// On a busy host all peers fall silent at once. Each loses its lane, and must get a new one afterwards, even if at
+// first there is no descriptor for it.
+void ridesOutABurstOfReconnects(Rank& self) {
+  limitDescriptors(kFewDescriptors);
+  Cluster cluster(self, 4, Pattern::Star);
+  cluster.run(kBulkStep, [&](Lockstep& traffic) {
+    const std::vector<RankProcess> peers(cluster.processes().begin() + 1, cluster.processes().end());
+    for (const RankProcess& peer : peers) peer.stop();
+    sleepFor(2);
+    limitDescriptors(1);
+    for (const RankProcess& peer : peers) peer.resume();
+    sleepFor(2);
+    limitDescriptors(kFewDescriptors);
+    const Seconds start = now();
+    for (int step = 0; step < 2; ++step) traffic.awaitStep();
+    note(text("traffic went on after ", now() - start, " s, with ", Usage::measure()));
+  });
+}
+
 // The lowest free descriptor then says nothing about how many are left.
 void worksWhenTheProgramHoldsTheHighDescriptors(Rank& self) {
   constexpr int kLimit = 1024;
@@ -102,6 +121,7 @@ void addPileUpScenarios(Scenarios& scenarios) {
   scenarios.push_back({"pile-up/mid-message/bulk", 3, AnyProtocol, midMessage(Pattern::Incast, kBulkStep)});
   scenarios.push_back({"pile-up/mid-message/aggregator", 3, Rdma, midMessage(Pattern::AllReduce, 60'000)});
   scenarios.push_back({"pile-up/low-limit", 9, Rdma, worksUnderALowLimit, Load::Heavy});
+  scenarios.push_back({"pile-up/burst-of-reconnects", 9, Rdma, ridesOutABurstOfReconnects, Load::Heavy});
   scenarios.push_back(
       {"pile-up/high-descriptors-taken", 9, Workers, worksWhenTheProgramHoldsTheHighDescriptors, Load::Heavy});
   scenarios.push_back({"pile-up/1000-faults", 4, AnyRdma, manyFaults(1000), Load::OnRequest});
