@@ -23,6 +23,9 @@ constexpr double kWindowSeconds = 8e-3;
 constexpr double kLargestWindow = 2048 * kKiB;
 constexpr double kLeastStripesInLargestWindow = 4;
 constexpr double kRoundTripsInWindow = 2;
+// With one rail there is no faster one to keep data for. On a long path, TCP holds deliveries back for several round
+// trips after a loss, and must have data to send meanwhile.
+constexpr double kRoundTripsOnTheOnlyRail = 8;
 
 constexpr double kGuessSeconds = 2e-4;  // the weight of the reported speed
 constexpr double kMemorySeconds = 40e-3;
@@ -83,10 +86,16 @@ void LaneMeter::sizeWindow() {
   const auto stripe = toDouble(stripeBytes());
   const double largest = std::max(kLargestWindow, kLeastStripesInLargestWindow * stripe);
   const double forPauses = std::clamp(rate() * kWindowSeconds, 2 * stripe, largest);
-  const double forRoundTrips = kRoundTripsInWindow * rate() * seconds(shortestRoundTrip_.value_or(Time{}));
+  const double roundTrips = history_->isOnlyRail ? kRoundTripsOnTheOnlyRail : kRoundTripsInWindow;
+  const double forRoundTrips = roundTrips * rate() * seconds(shortestRoundTrip_.value_or(Time{}));
   // As in TCP's slow start, a new lane's window grows with what it has delivered.
   const double slowStart = kLargestStripe + toDouble(delivered_);
   window_ = static_cast<size_t>(std::min(std::max(forPauses, forRoundTrips), slowStart));
+}
+
+bool LaneMeter::fillsALongPath() const {
+  constexpr Time kLongRoundTrip = std::chrono::milliseconds(2);
+  return shortestRoundTrip_ > kLongRoundTrip && rate() * seconds(*shortestRoundTrip_) > kLargestWindow;
 }
 
 bool LaneMeter::isStale(Time now) const {

@@ -25,6 +25,8 @@ class LaneMeter {
   // For another lane of the same rail. They share one rate: judged alone, a lane that once waited for a CPU would be
   // passed over, and so never get to show that it is as fast as the others.
   [[nodiscard]] LaneMeter sibling() const { return LaneMeter(history_); }
+  // Whether no other rail is in use. It holds for the siblings too.
+  void setOnlyRail(bool isOnlyRail) { history_->isOnlyRail = isOnlyRail; }
   // For a lane whose thread is best left asleep. While idle, it is passed over unless the others have long queues.
   void keepInReserve() { isInReserve_ = true; }
 
@@ -44,6 +46,8 @@ class LaneMeter {
   [[nodiscard]] size_t stripeBytes() const { return std::min(history_->stripeBytes, kFirstStripe + delivered_); }
   // Whether the lane needs more in flight to stay busy.
   [[nodiscard]] bool hasRoom() const { return inFlight_ < window_; }
+  // Whether the path holds so much that the socket's buffers, of a few MiB, may be what limits the lane.
+  [[nodiscard]] bool fillsALongPath() const;
   // Whether it has been passed over for so long that its rate should be measured again.
   [[nodiscard]] bool isStale(Time now) const;
 
@@ -56,6 +60,7 @@ class LaneMeter {
     double seconds;
     double largestStripe;
     Time updatedAt{};
+    bool isOnlyRail = false;
 
     // These follow from those, and are read far more often than they change.
     double rate = 0;

@@ -48,6 +48,14 @@ void Sender::makeMeters() {
 void Sender::countLanesInUse() {
   lanesInUse_ = std::max<size_t>(lanes_.countInUse(), 1);
   railsInUse_ = std::max<size_t>(lanes_.countRailsInUse(), 1);
+  for (LaneMeter& meter : meters_) meter.setOnlyRail(railsInUse_ == 1);
+}
+
+void Sender::addSecondLane(size_t rail) {
+  meters_.reserve(lanes_.count() + 1);  // no lane may be left without a meter
+  if (!lanes_.addSecond(rail)) return;
+  meters_.push_back(meters_[rail].sibling());
+  countLanesInUse();
 }
 
 size_t Sender::shareOf(size_t bytes) const {
@@ -73,7 +81,9 @@ void Sender::start(Transfer& transfer) {
 
 void Sender::service() {
   for (size_t lane = 0; lane < meters_.size(); ++lane) {
-    if (meters_[lane].update()) lanes_[lane].noteRate(meters_[lane].rate());
+    if (!meters_[lane].update()) continue;
+    lanes_[lane].noteRate(meters_[lane].rate());
+    if (meters_[lane].fillsALongPath()) addSecondLane(lanes_[lane].rail());
   }
   if (backlogBytes_ > 0) postBacklog();
 }

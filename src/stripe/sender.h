@@ -106,6 +106,7 @@ class Sender : public link::PeerClient {
   void query(Transfer& transfer, const Stripe& stripe) noexcept;
   void makeMeters();
   void countLanesInUse();
+  [[gnu::cold, gnu::noinline]] void addSecondLane(size_t rail);
   [[nodiscard]] size_t shareOf(size_t bytes) const;
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);

@@ -187,6 +187,15 @@ void OutLanes::plan(size_t remoteWorkers) {
   }
 }
 
+bool OutLanes::addSecond(size_t rail) {
+  const auto isSecond = [&](const OutLane& lane) { return lane.rail_ == rail && lane.id_.index != rail; };
+  if (device_.endpoints.areShared() || count() == kMaxLanes || any(isSecond)) return false;
+  lanes_.push_back(std::make_unique<OutLane>(*this, count(), rail));
+  lanes_.back()->worker_ = lanes_[rail]->worker_;
+  allWanted_ = false;
+  return true;
+}
+
 size_t OutLanes::countInUse() const {
   return static_cast<size_t>(
       std::ranges::count_if(lanes_, [&](const auto& lane) { return rails_.table().isInUse(lane->rail_); }));

@@ -111,6 +111,8 @@ class OutLanes {
   [[nodiscard]] OutLane& operator[](size_t lane) const { return *lanes_[lane]; }
   // The lane that is likeliest to work.
   [[nodiscard]] OutLane& likeliest() const { return *lanes_[rails_.table().likeliest()]; }
+  // Gives a rail that has only one lane another, at the end of the list, if lanes have connections of their own.
+  bool addSecond(size_t rail);
   void wantAll() {
     if (!allWanted_) wantEach();
   }
