@@ -4,7 +4,8 @@ weft_LDADD = libweft_cli.la libweft.la
 
 # All but main, so that tests and benchmarks can use it too.
 noinst_LTLIBRARIES += libweft_cli.la
-libweft_cli_la_CPPFLAGS = $(AM_CPPFLAGS) -DWEFT_BINDIR='"$(bindir)"' -DWEFT_LIBDIR='"$(libdir)"'
+libweft_cli_la_CPPFLAGS = $(AM_CPPFLAGS) $(LIBEVENT_CFLAGS) -DWEFT_BINDIR='"$(bindir)"' -DWEFT_LIBDIR='"$(libdir)"'
+libweft_cli_la_LIBADD = $(LIBEVENT_LIBS)
 nodist_libweft_cli_la_SOURCES = src/cli/cli.unit.cc \
   src/cli/aggregator/aggregator.unit.cc \
   src/cli/bench/bench.unit.cc \

@@ -196,12 +196,37 @@ void addCheckOptions(CLI::App& app, CheckOptions& options) {
   addLaunchOptions(app, options.launch, "The longest wait for the ranks to turn up");
 }
 
+// A port alone means loopback.
+Result<base::HostPort> parseMetricsAddress(std::string_view typed) {
+  base::HostPort address{"", StatsOptions::kDefaultPort};
+  if (!base::trim(typed).empty()) address = WEFT_TRY(base::HostPort::parseListener(typed, address.port));
+  if (address.host.empty()) address.host = "127.0.0.1";
+  return address;
+}
+
 void addStatsOptions(CLI::App& app, StatsOptions& options) {
+  CLI::Option* json = app.get_option("--json");
   CLI::Option* watch = app.add_flag("--watch", options.watch, "Show it again and again, until interrupted");
-  CLI::Option* interval = addSeconds(app, "--interval", options.interval, 0.5, "The time over which rates are taken");
-  app.add_flag("--prometheus", options.prometheus, "Print the counters in Prometheus's text format")
-      ->excludes(watch, interval, app.get_option("--json"));
-  addCount(app, "--pid", options.pid, 1, INT_MAX, "Show only this process");
+  CLI::Option* interval = addSeconds(app, "--interval", options.interval, 0.5, "The time over which rates are taken")
+                              ->default_str("1, or 3 with --job");
+  CLI::Option* prometheus =
+      app.add_flag("--prometheus", options.prometheus, "Print the counters in Prometheus's text format")
+          ->excludes(watch, interval, json);
+  CLI::Option* pid = addCount(app, "--pid", options.pid, 1, INT_MAX, "Show only this process");
+  CLI::Option* job = app.add_flag("--job", options.job, "Find the rank, link or aggregator that hangs or slows a job")
+                         ->excludes(watch, prometheus, pid);
+  addParsed(app, "--listen", options.listen, parseMetricsAddress,
+            base::format("Serve Prometheus over HTTP, by default at 127.0.0.1:{}", StatsOptions::kDefaultPort))
+      ->expected(0, 1)
+      ->type_name("[[HOST:]PORT]")
+      ->excludes(watch, interval, json, pid, job);
+  app.add_option("files", options.files, "For --job: what `weft stats --json` printed on each host")
+      ->type_name("FILE")
+      ->needs(job);
+  addSeconds(app, "--hung-after", options.hungAfter, 0.5, "For --job: the shortest wait that counts as a hang")
+      ->needs(job);
+  addLaunchOptions(app, options.launch, "The longest wait for the other hosts");
+  for (const char* name : {"--rank", "--ranks", "--coordinator", "--timeout"}) app.get_option(name)->needs(job);
 }
 
 void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {

@@ -47,7 +47,9 @@ inline constexpr CommandHelp kStatsHelp{"stats", "Show the jobs and aggregators 
   weft stats                                           rates over one second, and the counters
   weft stats --watch                                   a live view
   weft stats --json | jq '.processes[].devices[].peers[].rails[] | select(.state != "up")'
-  weft stats --prometheus >weft.prom.new && mv weft.prom.new weft.prom
+  weft stats --listen                                  serve Prometheus on loopback
+  srun --jobid 4711 --overlap --ntasks-per-node 1 weft stats --job
+  weft stats --job node*.json                          the same verdict, from each host's --json
 
 It shows your own processes; root sees those of all users.)"};
 

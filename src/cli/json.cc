@@ -1,30 +1,14 @@
-// The only file that compiles nlohmann-json, which is slow to compile.
 #include "cli/json.h"
 
-#include <nlohmann/json.hpp>
-
-#include "base/version.h"
 #include "cli/bench/report.h"
 #include "cli/check/report.h"
 #include "cli/doctor/report.h"
+#include "cli/json_support.h"
 #include "cli/settings/settings.h"
-#include "cli/stats/report.h"
 #include "plugin/aggregator.h"
 
 namespace weft::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int kOneLine = -1;
-constexpr int kIndent = 2;
-
-// Invalid UTF-8 is replaced, since paths and device names may hold any bytes.
-std::string dump(const Json& fields, int indent = kIndent) {
-  Json document = {{"weft_version", base::version()}};
-  document.update(fields);
-  return document.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
 
 Json describe(const BenchReport::Plugin& plugin) {
   const DeviceInfo& device = plugin.device;
@@ -44,13 +28,6 @@ Json describe(const BenchRow& row, const BenchReport::Candidate& candidate) {
                  {"latency_us_samples", row.latencyUs.samples},
                  {"bandwidth_gbit_s_samples", row.bandwidthGbit.samples}});
   return result;
-}
-
-Json orNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
-
-template <class Number>
-Json orNull(const std::optional<Number>& number) {
-  return number ? Json(*number) : Json();
 }
 
 Json describe(const MemoryUse& memory) {
@@ -144,115 +121,6 @@ Json describe(const DoctorReport::Ports& ports) {
   return {{"low", ports.low}, {"high", ports.high}, {"free", ports.free}};
 }
 
-// A process's snapshot, with the rates since the earlier one. Each of() describes one part of it.
-class StatsJson {
- public:
-  explicit StatsJson(const WatchedProcess& process) : process_(process) {}
-
-  [[nodiscard]] Json whole() const {
-    const stats::Snapshot& now = process_.now;
-    Json collNet = of(now.collNet.finished, process_.earlier.collNet.finished);
-    collNet["groups"] = ofEach(now.collNet.groups, process_.earlier.collNet.groups);
-    return {{"pid", process_.pid},
-            {"role", process_.isAggregator() ? "aggregator" : "rank"},
-            {"user", process_.user},
-            {"command", process_.command},
-            {"command_line", process_.commandLine},
-            {"job", orNull(now.job)},
-            {"rank", orNull(now.rank)},
-            {"provider", now.provider},
-            {"protocol", now.protocol},
-            {"listen", orNull(now.listensAt)},
-            {"memory_limit_bytes", process_.isAggregator() ? Json(now.memoryBytes) : Json()},
-            {"uptime_s", inSeconds(now.takenAt - now.startedAt)},
-            {"age_s", inSeconds(process_.age)},
-            {"stale", process_.isStale()},
-            {"devices", ofEach(now.devices, process_.earlier.devices)},
-            {"collnet", collNet}};
-  }
-
- private:
-  static Json ageOf(stats::Nanoseconds wait) { return wait == 0 ? Json() : Json(inSeconds(wait)); }
-
-  template <class Item>
-  [[nodiscard]] Json ofEach(const stats::WireVector<Item>& now, const stats::WireVector<Item>& earlier) const {
-    Json list = Json::array();
-    for (size_t index = 0; index < now.size(); ++index) list.push_back(of(now[index], earlier[index]));
-    return list;
-  }
-
-  [[nodiscard]] Json of(const stats::Flow& now, const stats::Flow& earlier) const {
-    return {{"bytes", now.bytes},
-            {"messages", now.messages},
-            {"gbit_s", orNull(process_.gbitPerSecond(now.bytes, earlier.bytes))},
-            {"messages_s", orNull(process_.perSecond(now.messages, earlier.messages))}};
-  }
-
-  [[nodiscard]] Json of(const stats::DeviceSnapshot& now, const stats::DeviceSnapshot& earlier) const {
-    return {{"index", now.index},
-            {"name", now.name},
-            {"port", now.port},
-            {"sent", of(now.traffic.sent, earlier.traffic.sent)},
-            {"received", of(now.traffic.received, earlier.traffic.received)},
-            {"retransmissions", now.allRails.retransmissions},
-            {"failovers", now.allRails.failovers},
-            {"checksum_failures", now.allRails.checksumFailures},
-            {"peers", ofEach(now.peers, earlier.peers)}};
-  }
-
-  [[nodiscard]] Json of(const stats::Peer& now, const stats::Peer& earlier) const {
-    return {{"id", now.id},
-            {"host", now.host},
-            {"address", now.address},
-            {"comms", now.comms},
-            {"sent", of(now.traffic.sent, earlier.traffic.sent)},
-            {"received", of(now.traffic.received, earlier.traffic.received)},
-            {"retransmissions", now.allRails().retransmissions},
-            {"failovers", now.allRails().failovers},
-            {"checksum_failures", now.allRails().checksumFailures},
-            {"oldest_send_s", ageOf(now.oldestSend)},
-            {"oldest_receive_s", ageOf(now.oldestReceive)},
-            {"silence_s", inSeconds(now.silence)},
-            {"rails", ofEach(now.rails, earlier.rails)}};
-  }
-
-  [[nodiscard]] Json of(const stats::Rail& now, const stats::Rail& earlier) const {
-    return {
-        {"nic", now.nic},
-        {"peer_nic", now.peerNic},
-        {"state", nameOf(now.state)},
-        {"sent_bytes", now.counters.deliveredBytes},
-        {"sent_gbit_s", orNull(process_.gbitPerSecond(now.counters.deliveredBytes, earlier.counters.deliveredBytes))},
-        {"retransmissions", now.counters.retransmissions},
-        {"failovers", now.counters.failovers},
-        {"checksum_failures", now.counters.checksumFailures}};
-  }
-
-  [[nodiscard]] Json of(const stats::Collectives& now, const stats::Collectives& earlier) const {
-    return {{"all_reduces", now.byKind[0]},
-            {"all_gathers", now.byKind[1]},
-            {"reduce_scatters", now.byKind[2]},
-            {"bytes", now.bytes},
-            {"operations_s", orNull(process_.perSecond(now.total(), earlier.total()))},
-            {"gbit_s", orNull(process_.gbitPerSecond(now.bytes, earlier.bytes))}};
-  }
-
-  [[nodiscard]] Json of(const stats::Group& now, const stats::Group& earlier) const {
-    Json group = {{"id", now.id}, {"ranks", now.ranks}};
-    if (process_.isAggregator()) {
-      group["memory_bytes"] = now.memoryBytes;
-    } else {
-      group.update({{"rank", now.rank}, {"reducers", now.reducers}, {"oldest_s", ageOf(now.oldestCollective)}});
-    }
-    group.update(of(now.finished, earlier.finished));
-    return group;
-  }
-
-  const WatchedProcess& process_;
-};
-
-Json describe(const WatchedProcess& process) { return StatsJson(process).whole(); }
-
 template <class Item>
 Json describeEach(const std::vector<Item>& items) {
   Json list = Json::array();
@@ -338,11 +206,6 @@ std::string toJson(const DoctorReport& report) {
 
 std::string toJson(const SettingsReport& report) {
   return dump({{"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
-}
-
-std::string toJson(const StatsReport& report, bool onOneLine) {
-  return dump({{"processes", describeEach(report.processes)}, {"warnings", report.warnings}},
-              onOneLine ? kOneLine : kIndent);
 }
 
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {

@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "weft/status.h"
+
 namespace weft::plugin {
 class Aggregator;
 }
@@ -12,6 +14,8 @@ namespace weft::cli {
 struct BenchReport;
 struct CheckReport;
 struct DoctorReport;
+struct JobReport;
+struct Observations;
 struct SettingsReport;
 struct StatsReport;
 
@@ -20,6 +24,9 @@ std::string toJson(const CheckReport& report);
 std::string toJson(const DoctorReport& report);
 std::string toJson(const SettingsReport& report);
 std::string toJson(const StatsReport& report, bool onOneLine);
+std::string toJson(const JobReport& report);
+// Adds what toJson has made of StatsReports: one, several in a row, or an array. A later one replaces a process.
+Result<void> readStatsJson(const std::string& text, Observations& seen);
 // On one line, so that a script can read it while the aggregator keeps running.
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);
 

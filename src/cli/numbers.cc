@@ -27,6 +27,15 @@ std::string counted(size_t count, std::string_view noun) {
   return base::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string listOfSome(std::vector<std::string> names) {
+  constexpr size_t kMostNamed = 8;
+  if (names.size() > kMostNamed) {
+    names[kMostNamed] = base::format("and {} more", names.size() - kMostNamed);
+    names.resize(kMostNamed + 1);
+  }
+  return base::join(names);
+}
+
 double median(std::vector<double> samples) {
   std::sort(samples.begin(), samples.end());
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;

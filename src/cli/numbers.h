@@ -22,6 +22,8 @@ std::string formatFigure(double value);
 
 // "1 host", "2 hosts".
 std::string counted(size_t count, std::string_view noun);
+// The first few, and how many more there are.
+std::string listOfSome(std::vector<std::string> names);
 
 // Both need at least one sample.
 double median(std::vector<double> samples);

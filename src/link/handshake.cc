@@ -8,8 +8,10 @@
 namespace weft::link {
 namespace {
 
-std::string nameOf(const std::string& host, const IpAddresses& addresses) {
-  return base::format("peer {} ({})", base::printable(host), addresses.empty() ? "no address" : addresses[0].text());
+std::string nameOf(const stats::Identity& identity, const IpAddresses& addresses) {
+  const std::string process = identity.describeProcess();
+  return base::format("peer {} ({}{}{})", base::printable(identity.host), process, process.empty() ? "" : ", ",
+                      addresses.empty() ? "no address" : addresses[0].text());
 }
 
 std::string describe(const WireConfig& config) {
@@ -26,7 +28,7 @@ std::optional<Error> findMismatch(const PeerInfo& ours, const PeerInfo& theirs) 
     return Error{Status::InvalidUsage,
                  base::format("{} runs {}, but this rank runs {}; give every rank the same WEFT_PROTOCOL and "
                               "FI_PROVIDER, and the same build of Weft",
-                              nameOf(theirs.host, theirs.bootstrapAddresses), describe(there), describe(here))};
+                              nameOf(theirs.identity, theirs.bootstrapAddresses), describe(there), describe(here))};
   }
   if (here.ncclInputs == there.ncclInputs || here.ncclInputs.empty() || there.ncclInputs.empty()) return std::nullopt;
   return Error{
@@ -35,17 +37,17 @@ std::optional<Error> findMismatch(const PeerInfo& ours, const PeerInfo& theirs) 
           "{} runs NCCL with {}, but this rank runs it with {}, so they would plan collectives "
           "differently; give every rank the same kind of NIC or NCCL_PROTO=Simple, and the same OFI_NCCL_NET_LATENCY, "
           "NCCL_TUNER_PLUGIN, NCCL_MIN_NCHANNELS and NCCL_MIN_CTAS",
-          nameOf(theirs.host, theirs.bootstrapAddresses), base::printable(there.ncclInputs), here.ncclInputs)};
+          nameOf(theirs.identity, theirs.bootstrapAddresses), base::printable(there.ncclInputs), here.ncclInputs)};
 }
 
 void Handshake::start(const ListenHandle& target) {
+  identity_.host = target.host;
   setTarget(target, 0);
   connection_.tick(false, false);
 }
 
 void Handshake::setTarget(const ListenHandle& target, uint64_t knownCookie) {
-  peer_.setName(nameOf(target.host, target.addresses));
-  host_ = target.host;
+  peer_.setName(nameOf(identity_, target.addresses));
   if (!target.addresses.empty()) address_ = base::HostPort{target.addresses[0].text(), target.port}.text();
   const Preamble preamble{kWireVersion, remoteDevice_, target.listener};
   connection_.setTarget(target.addresses, target.port, encodeBootstrapMessage(preamble, Hello{knownCookie, own_}));
@@ -62,11 +64,12 @@ void Handshake::learn(const PeerInfo& info) {
     return;
   }
   remote_ = info;
+  identity_ = info.identity;
   aimAtRemote();
 }
 
 void Handshake::aimAtRemote() {
-  setTarget({remoteDevice_, 0, remote_->bootstrapPort, remote_->bootstrapAddresses, remote_->host}, remote_->cookie);
+  setTarget({remoteDevice_, 0, remote_->bootstrapPort, remote_->bootstrapAddresses, identity_.host}, remote_->cookie);
 }
 
 void Handshake::setControlAddresses(const ControlAddresses& addresses) {

@@ -21,7 +21,8 @@ class Handshake {
   // Null until a Hello or a reply has brought it. Afterwards only its ControlAddresses change.
   [[nodiscard]] const PeerInfo* remote() const { return remote_ ? &*remote_ : nullptr; }
   [[nodiscard]] uint64_t remoteDevice() const { return remoteDevice_; }
-  [[nodiscard]] const std::string& host() const { return host_; }
+  // Only its host, until the handshake is over.
+  [[nodiscard]] const stats::Identity& identity() const { return identity_; }
   [[nodiscard]] const std::string& address() const { return address_; }
 
   void start(const ListenHandle& target);
@@ -44,7 +45,7 @@ class Handshake {
   PeerInfo own_;
   uint64_t remoteDevice_;
   std::optional<PeerInfo> remote_;
-  std::string host_;
+  stats::Identity identity_;
   std::string address_;
 };
 

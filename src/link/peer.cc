@@ -203,12 +203,17 @@ void Peer::tearDown() {
 // It is written over the last snapshot, so that it seldom allocates.
 void Peer::measure(stats::Peer& into) const {
   into.id = handshake_.own().generation;
-  into.host = handshake_.host();
+  into.identity = handshake_.identity();
+  into.isLocal = !rails_.table().leavesHost();
   into.address = handshake_.address();
   into.traffic = traffic_;
-  into.silence = static_cast<stats::Nanoseconds>(rails_.heartbeats().silence().count());
+  into.silence = stats::nanoseconds(silence());
+  into.undelivered = stats::nanoseconds(stalledFor());
   into.rails.resize(rails_.table().count());
-  for (size_t rail = 0; rail < into.rails.size(); ++rail) rails_.table().measure(rail, into.rails[rail]);
+  for (size_t rail = 0; rail < into.rails.size(); ++rail) {
+    rails_.table().measure(rail, into.rails[rail]);
+    into.rails[rail].roundTrip = stats::nanoseconds(rails_.heartbeats().monitor().roundTrip(rail));
+  }
   forEachClient([&](const PeerClient& client) { client.measure(into); });
 }
 

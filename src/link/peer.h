@@ -2,6 +2,7 @@
 // The public part is all that upper layers see of it.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -63,6 +64,9 @@ class Peer final : public PeerBase {
   // ---- Its health.
 
   [[nodiscard]] bool seemsGone() const { return liveness_.seemsGone(); }
+  // For how long heartbeats have gone unanswered, and for how long data has waited without any of it arriving.
+  [[nodiscard]] Time silence() const { return rails_.heartbeats().silence(); }
+  [[nodiscard]] Time stalledFor() const { return std::max(channel_.stalledFor(), outLanes_.stalledFor()); }
   // When we sent the latest heartbeat that the peer has echoed.
   [[nodiscard]] Time heardUpTo() const { return rails_.heartbeats().monitor().heardUpTo(); }
   // The listener that the peer's Hello named, or zero. If the peer fails before it connects, accept reports that there.
@@ -96,7 +100,6 @@ class Peer final : public PeerBase {
   [[gnu::cold, gnu::noinline]] void onBadMessage(uint8_t type);
 
   [[nodiscard]] HeartbeatRate heartbeatRate() const;
-  [[nodiscard]] Time stalledFor() const { return std::max(channel_.stalledFor(), outLanes_.stalledFor()); }
   [[nodiscard]] bool mayPark() const;
   [[nodiscard]] bool drained() const;
   void tick();

@@ -1,9 +1,9 @@
 #include "link/peer_table.h"
 
+#include <new>
 #include <utility>
 
 #include "base/try.h"
-#include "stats/snapshot.h"
 
 namespace weft::link {
 
@@ -86,7 +86,18 @@ Result<Peer*> PeerTable::add(uint64_t remoteDevice) {
   return &added;
 }
 
+// The peer may have failed for lack of memory, and must be removed all the same.
+void PeerTable::rememberAsLost(const Peer& peer) noexcept try {
+  constexpr size_t kMostRemembered = 8;
+  stats::LostPeer lost{{}, peer.fault_->error().message.substr(0, kMaxReasonBytes)};
+  peer.measure(lost.last);
+  if (lost_.size() == kMostRemembered) lost_.erase(lost_.begin());
+  lost_.push_back(std::move(lost));
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is then left out of the counters
+}
+
 void PeerTable::remove(Peer& peer) {
+  if (peer.inUse()) rememberAsLost(peer);
   peer.tearDown();
   peer.addTo(pastTraffic_, pastRails_);
   byCookie_.erase(peer.handshake_.own().cookie);
@@ -100,6 +111,7 @@ void PeerTable::measure(stats::DeviceSnapshot& into) const {
   into.port = device_.info.bootstrapPort;
   into.traffic = pastTraffic_;
   into.allRails = pastRails_;
+  into.lostPeers = lost_;
   into.peers.resize(peers_.size());
   for (size_t index = 0; index < peers_.size(); ++index) {
     peers_[index]->measure(into.peers[index]);

@@ -10,6 +10,7 @@
 
 #include "base/id_table.h"
 #include "link/peer.h"
+#include "stats/snapshot.h"
 
 namespace weft::link {
 
@@ -35,6 +36,7 @@ class PeerTable {
   void measure(stats::DeviceSnapshot& into) const;
 
  private:
+  void rememberAsLost(const Peer& peer) noexcept;
   void onHello(fabric::SocketId socket, std::span<const std::byte> message);
   void reject(fabric::SocketId socket, HelloReply::Outcome outcome);
   [[nodiscard]] Peer* findLiving(uint64_t remoteDevice) const;
@@ -49,6 +51,7 @@ class PeerTable {
   // The sums over all removed peers.
   stats::Traffic pastTraffic_;
   stats::RailCounters pastRails_;
+  stats::WireVector<stats::LostPeer> lost_;
 };
 
 }  // namespace weft::link

@@ -21,7 +21,6 @@ constexpr Time kOldEndpointLives = 2s;  // after a control endpoint has been rep
 constexpr Time kOldEndpointLivesInAShortage = 500ms;
 constexpr size_t kPeersOfACrowd = 4;
 constexpr Time kBusyWithin = 500ms;
-constexpr size_t kLongestName = 255;
 
 }  // namespace
 
@@ -40,7 +39,7 @@ Result<void> ProgressEngine::open() {
     worker->checkWrites(traits().needsChecksums ? protocol_.immediates : nullptr);
   PeerInfo& info = device_.info;
   info.device = setup.entropy->next();
-  info.host = setup.hostName.substr(0, kLongestName);
+  info.identity = setup.identity;
   info.config = {protocol_.name, traits().wireFamily, static_cast<uint32_t>(setup.eagerBytes), setup.ncclInputs};
   info.workers = static_cast<uint8_t>(setup.workers.size());
   info.bootstrapPort = setup.bootstrap->port();
@@ -68,7 +67,7 @@ void ProgressEngine::shutDown() {
 
 Handle ProgressEngine::handleFor(uint64_t listener) const {
   const PeerInfo& info = device_.info;
-  return encodeHandle({info.device, listener, info.bootstrapPort, info.bootstrapAddresses, info.host});
+  return encodeHandle({info.device, listener, info.bootstrapPort, info.bootstrapAddresses, info.identity.host});
 }
 
 void ProgressEngine::deregister(fabric::MrHandle& mr) {

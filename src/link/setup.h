@@ -46,7 +46,7 @@ struct Setup {
   fabric::GpuDirect gpuDirect;
 
   std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();
-  std::string hostName;
+  stats::Identity identity;
   fabric::Time peerTimeout = std::chrono::seconds(60);  // zero for never
   // Messages up to this size travel with the control messages and are copied out in whole words.
   // At most kMaxEagerBytes, and kMaxHeaderBytes less than the provider's largest send. Peers must agree on it.

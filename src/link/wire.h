@@ -9,6 +9,7 @@
 #include "base/ip_address.h"
 #include "fabric/fabric.h"
 #include "link/rail/rail_fault.h"
+#include "stats/identity.h"
 
 namespace weft::base {
 
@@ -89,7 +90,7 @@ struct PeerInfo {
   uint64_t device = 0;
   uint64_t cookie = 0;      // random; the peer puts it on every packet, which says whom the packet is from
   uint64_t generation = 0;  // grows when the device gives up on a peer and later meets it again
-  std::string host;
+  stats::Identity identity;
   WireConfig config;
   uint8_t workers = 0;
   uint16_t bootstrapPort = 0;
@@ -99,7 +100,7 @@ struct PeerInfo {
   bool wantsFewRails = false;  // its descriptors are running low
 
   static void fields(auto& self, auto& io) {
-    io(self.device, self.cookie, self.generation, self.host, self.config, self.workers, self.bootstrapPort,
+    io(self.device, self.cookie, self.generation, self.identity, self.config, self.workers, self.bootstrapPort,
        self.bootstrapAddresses, self.nics, self.control, self.wantsFewRails);
     io.require(!self.nics.empty() && self.nics.size() == self.control.byNic.size());
   }
@@ -170,10 +171,11 @@ struct DeviceStatus {
 
 // What has come from the addressee on one of its rails.
 struct RailEcho {
-  uint64_t round = 0;    // the latest
-  uint32_t damaged = 0;  // packets with a wrong checksum, in all
+  uint64_t round = 0;             // the latest
+  uint32_t damaged = 0;           // packets with a wrong checksum, in all
+  uint32_t heldMicroseconds = 0;  // since that round came
 
-  static void fields(auto& self, auto& io) { io(self.round, self.damaged); }
+  static void fields(auto& self, auto& io) { io(self.round, self.damaged, self.heldMicroseconds); }
 };
 
 // One packet of a train, by which a RailTest measures a rail. Padding follows.

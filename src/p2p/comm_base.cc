@@ -1,6 +1,5 @@
 #include "p2p/comm_base.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace weft::p2p {
@@ -48,7 +47,7 @@ bool CommBase::hasUntendedRequests() const {
 }
 
 Status CommBase::report(const base::SharedFault& fault) {
-  if (!passive_) return fault->report();
+  if (!passive_) return device_.lastCounters.report(*fault);
   reportedFault_ = fault;
   return fault->error().status;
 }
@@ -65,8 +64,10 @@ void CommBase::releaseBuffers() {
   while (hasHeldBuffers()) device_.engine.pollAndYield();
 }
 
-void CommBase::keepOldest(stats::Nanoseconds& age, link::Time postedAt) const {
-  age = std::max(age, static_cast<stats::Nanoseconds>((device_.engine.now() - postedAt).count()));
+void CommBase::noteIfCancelling() {
+  if (passive_ || !hasRequests()) return;
+  device_.deliveries.noteCancellation();
+  device_.lastCounters.logOnAbort();
 }
 
 }  // namespace weft::p2p

@@ -1,14 +1,15 @@
 // What the two ends of a comm have in common.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "p2p/device_comms.h"
 #include "p2p/peer_comms.h"
-#include "stats/snapshot.h"
 
 namespace weft::p2p {
 
@@ -37,7 +38,19 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   virtual void prepareToExit() = 0;
   // Closes the comm.
   virtual void destroy() = 0;
-  virtual void measure(stats::Peer& into) const = 0;
+
+  // ---- For the WaitMeter.
+
+  [[nodiscard]] virtual std::optional<OldestRequest> oldestRequest() const = 0;
+  [[nodiscard]] Stall& stall() { return stall_; }
+  [[nodiscard]] link::Time tendedAt() {
+    if (testedWithoutLock_.load(std::memory_order_relaxed)) {
+      testedWithoutLock_.store(false, std::memory_order_relaxed);
+      tendedAt_ = device_.engine.now();
+    }
+    return tendedAt_;
+  }
+  [[nodiscard]] bool isPassive() const { return passive_; }
 
  protected:
   CommBase(DeviceComms& device, PeerComms& peerComms, uint64_t id);
@@ -51,22 +64,23 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   // What the test of a failed request returns: until the network has let go, that it is not done yet.
   [[gnu::cold, gnu::noinline]] Status reportOnceReleased(const base::SharedFault& fault);
   // A sign that the process is aborting. The user of a passive comm always has requests open, and judges aborts itself.
-  void noteIfCancelling() {
-    if (!passive_ && hasRequests()) device_.deliveries.noteCancellation();
-  }
+  void noteIfCancelling();
 
   // Requests that fail one after another for one reason share a fault, and so one line in the log.
   base::SharedFault faultFor(Error error);
   [[nodiscard]] base::SharedFault otherEndClosed() const;
   [[gnu::cold, gnu::noinline]] Status report(const base::SharedFault& fault);
   // Whether the test of an unfinished request can return at once, without the lock.
-  [[nodiscard]] bool anotherThreadPolls() { return device_.engine.anotherThreadPolls(watch_); }
+  [[nodiscard]] bool anotherThreadPolls() {
+    if (!device_.engine.anotherThreadPolls(watch_)) return false;
+    if (!testedWithoutLock_.load(std::memory_order_relaxed)) testedWithoutLock_.store(true, std::memory_order_relaxed);
+    return true;
+  }
   // The caller is testing a request that is unfinished.
   void makeProgress() {
     if (!passive_) device_.engine.poll();
     tendedAt_ = device_.engine.now();
   }
-  void keepOldest(stats::Nanoseconds& age, link::Time postedAt) const;
 
   // As Peer::send and sendSoon.
   template <class Message>
@@ -93,7 +107,9 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   void leavePeer();
 
   base::SharedFault lastFault_;
-  base::PollerTurns::Watch watch_;  // of the one thread that tests this comm's requests
+  base::PollerTurns::Watch watch_;               // of the one thread that tests this comm's requests
+  std::atomic<bool> testedWithoutLock_ = false;  // since tendedAt() last looked
+  Stall stall_;
 };
 
 // The entry points that are the same for a SendComm and a RecvComm.

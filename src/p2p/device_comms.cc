@@ -39,6 +39,11 @@ ListenerImpl* DeviceComms::findListener(uint64_t id) const {
   return found != listeners.end() ? found->second : nullptr;
 }
 
+void DeviceComms::measure(stats::DeviceSnapshot& into) const {
+  engine.measure(into);
+  waits.measure(into.waits, engine.now());
+}
+
 Status DeviceComms::registerMemory(const Memory& memory, Registration*& registration) {
   registration = nullptr;
   const Result<Memory> located = locate(memory, engine.setup().gpuDirect);

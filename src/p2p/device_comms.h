@@ -12,8 +12,10 @@
 #include "gpudirect/flusher.h"
 #include "p2p/bulk_protocol.h"
 #include "p2p/deliveries.h"
+#include "p2p/last_counters.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
+#include "p2p/wait_meter.h"
 
 namespace weft::p2p {
 
@@ -34,6 +36,7 @@ struct DeviceComms {
   [[nodiscard]] bool isMedium(size_t bytes) const { return bytes > mediumAbove; }
   // Null if it has been closed, or never was.
   [[nodiscard]] ListenerImpl* findListener(uint64_t id) const;
+  void measure(stats::DeviceSnapshot& into) const;
 
   base::Pool<EagerSend> eagerSendPool;
   base::Pool<Send> sendPool;
@@ -46,6 +49,8 @@ struct DeviceComms {
   gpudirect::Copier copier;
   gpudirect::Flusher flusher{engine, localRdma};
   Deliveries deliveries{engine};
+  DeviceWaits waits;
+  LastCounters lastCounters{*this};
   const base::SharedFault closed = base::makeFault({});  // for the requests of a comm that closes; nobody sees it
   const size_t eagerBytes;
   const size_t mediumAbove;

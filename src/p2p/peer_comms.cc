@@ -116,6 +116,7 @@ bool PeerComms::on(const SenderClosed& message) {
 }
 
 void PeerComms::tick() {
+  waits_.sample();
   const link::Time now = peer.clock().now();
   if (now - creditReturnedAt_ < kCreditInterval) return;
   creditReturnedAt_ = now;
@@ -138,13 +139,6 @@ void PeerComms::onPeerFailed(const base::SharedFault& fault) {
   while (CommBase* comm = comms.front()) comm->onPeerFailed(fault);
 }
 
-void PeerComms::measure(stats::Peer& into) const {
-  into.comms = 0;
-  into.oldestSend = into.oldestReceive = 0;
-  for (const CommBase& comm : comms) {
-    ++into.comms;
-    comm.measure(into);
-  }
-}
+void PeerComms::measure(stats::Peer& into) const { waits_.measure(into); }
 
 }  // namespace weft::p2p

@@ -43,6 +43,7 @@ class PeerComms final : public link::PeerClient {
 
   DeviceComms& device_;
   link::Time creditReturnedAt_{};
+  WaitMeter waits_{*this, device_.waits, device_.engine.now(), device_.engine.setup().peerTimeout};
 };
 
 }  // namespace weft::p2p

@@ -233,11 +233,15 @@ void Receiver::destroy() {
   delete this;
 }
 
-void Receiver::measure(stats::Peer& into) const {
-  if (passive_) return;  // CollNet keeps receives posted that nobody waits for
-  const Receive* oldest =
-      receives_.find([](const Receive& receive) { return receive.unfinished > 0 && !receive.fault; });
-  if (oldest != nullptr) keepOldest(into.oldestReceive, oldest->postedAt);
+std::optional<OldestRequest> Receiver::oldestRequest() const {
+  if (passive_) return std::nullopt;  // CollNet keeps receives posted that nobody waits for
+  for (const Receive& receive : receives_) {
+    for (const PostedBuffer& buffer : receive.buffers) {
+      if (!buffer.isPending()) continue;
+      return OldestRequest{false, buffer.state != BufferState::Waiting, buffer.tag, buffer.ordinal, receive.postedAt};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace weft::p2p

@@ -32,7 +32,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   void cancelRequests(const CancelFilter& filter, const base::SharedFault& fault) override;
   void prepareToExit() override;
   void destroy() override;
-  void measure(stats::Peer& into) const override;
+  [[nodiscard]] std::optional<OldestRequest> oldestRequest() const override;
 
   // Each returns false if the message breaks the protocol.
   bool on(const Eager& message, std::span<const std::byte> payload);

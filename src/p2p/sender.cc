@@ -362,9 +362,11 @@ void Sender::destroy() {
   delete this;
 }
 
-void Sender::measure(stats::Peer& into) const {
-  const Send* oldest = sends_.find([](const Send& send) { return send.unfinished(); });
-  if (oldest != nullptr) keepOldest(into.oldestSend, oldest->postedAt);
+std::optional<OldestRequest> Sender::oldestRequest() const {
+  const Send* send = sends_.find([](const Send& candidate) { return candidate.unfinished(); });
+  if (send == nullptr) return std::nullopt;
+  const bool isMatched = send->bulk != nullptr || send->base::Link<WasPulled>::linked();
+  return OldestRequest{true, isMatched, send->tag, send->ordinal, send->postedAt};
 }
 
 }  // namespace weft::p2p

@@ -26,7 +26,7 @@ class Sender final : public CommImpl<SendComm> {
   void onPeerFailed(const base::SharedFault& fault) override;
   void prepareToExit() override;
   void destroy() override;
-  void measure(stats::Peer& into) const override;
+  [[nodiscard]] std::optional<OldestRequest> oldestRequest() const override;
 
   // Each returns false if the message breaks the protocol.
   bool on(const Accept& message);

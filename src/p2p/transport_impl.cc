@@ -105,7 +105,7 @@ class TransportImpl final : public Transport, private link::DeviceClient {
 
   void measure(stats::DeviceSnapshot& into) override {
     const Lock lock(engine_.mutex());
-    engine_.measure(into);
+    device_.measure(into);
   }
 
  private:

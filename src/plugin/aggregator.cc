@@ -92,10 +92,10 @@ class RunningAggregator final : public Aggregator {
 
   // In the statistics, each reducer thread counts as a device.
   void openPublisher() {
-    stats::Snapshot identity = runtime_->identity();
-    identity.listensAt = address_.text();
-    identity.memoryBytes = config_.memoryBytes;
-    publisher_.emplace(std::move(identity), [this](stats::CollNet& into) { server_->measure(into); });
+    stats::Snapshot constants = runtime_->constants();
+    constants.listensAt = address_.text();
+    constants.memoryBytes = config_.memoryBytes;
+    publisher_.emplace(std::move(constants), [this](stats::CollNet& into) { server_->measure(into); });
     const std::span<const ofi::DeviceInfo> devices = runtime_->provider().devices();
     for (size_t index = 0; index < devices_.size(); ++index) {
       publisher_->add(index, devices[index % devices.size()].name, devices_[index]->transport());

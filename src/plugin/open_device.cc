@@ -40,7 +40,7 @@ link::Setup OpenDevice::makeSetup(const Params& params) {
   for (const auto& worker : workers_) setup.workers.push_back(worker.get());
   setup.gpuDirect = params.gpuDirect;
   setup.cancellations = params.cancellations;
-  setup.hostName = params.hostName;
+  setup.identity = params.identity;
   setup.peerTimeout = params.plan.peerTimeout;
   setup.eagerBytes = params.plan.eagerBytes;
   setup.lowLatencyBuffers = params.plan.lowLatencyBuffers;

@@ -10,6 +10,7 @@
 #include "host/worker_domain.h"
 #include "ofi/provider.h"
 #include "plugin/plan.h"
+#include "stats/identity.h"
 #include "weft/status.h"
 #include "weft/transport.h"
 
@@ -21,7 +22,7 @@ class OpenDevice {
   struct Params {
     const ofi::Provider& provider;
     const Plan& plan;
-    const std::string& hostName;
+    const stats::Identity& identity;
     size_t device;
     size_t workers;
     host::NumaPlacement placement;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <initializer_list>
 #include <utility>
 
 #include "base/log.h"
@@ -15,34 +14,15 @@ namespace weft::plugin {
 namespace {
 
 constexpr std::chrono::milliseconds kPublishingInterval{250};
-constexpr size_t kLongestLabel = 128;
-
-std::string firstSet(const base::Environment& environment, std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    const std::string_view value = base::lookUp(environment, name);
-    if (!value.empty() && value != "none") return std::string(value.substr(0, kLongestLabel));  // torchrun's default id
-  }
-  return {};
-}
 
 stats::Nanoseconds sinceBoot(std::chrono::steady_clock::time_point time) {
-  return static_cast<stats::Nanoseconds>(std::chrono::nanoseconds(time.time_since_epoch()).count());
+  return stats::nanoseconds(time.time_since_epoch());
 }
 
 }  // namespace
 
-// The outermost launcher names the job, and the innermost the rank.
-stats::Snapshot identifyJob(const base::Environment& environment) {
-  stats::Snapshot snapshot;
-  snapshot.job =
-      firstSet(environment, {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"});
-  snapshot.rank = firstSet(environment, {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"});
-  return snapshot;
-}
-
 Publisher::Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups)
     : snapshot_(std::move(constants)), measureGroups_(std::move(measureGroups)) {
-  snapshot_.pid = static_cast<uint32_t>(getpid());
   snapshot_.startedAt = sinceBoot(Clock::now());
 }
 

@@ -14,15 +14,11 @@
 #include <string>
 #include <vector>
 
-#include "base/environment.h"
 #include "host/descriptor.h"
 #include "stats/snapshot.h"
 #include "weft/transport.h"
 
 namespace weft::plugin {
-
-// A snapshot that has only the job and the rank, as the launcher calls them.
-stats::Snapshot identifyJob(const base::Environment& environment);
 
 // Thread-safe. It never fails: a process that cannot publish says so once, and goes on without.
 class Publisher final : public Progressable {

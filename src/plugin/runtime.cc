@@ -1,6 +1,7 @@
 #include "plugin/runtime.h"
 
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -20,9 +21,15 @@
 namespace weft::plugin {
 namespace {
 
-std::string readHostName() {
+// An aggregator that a launcher has started is still no rank of the job.
+stats::Identity identifyProcess(const base::Environment& environment, Role role) {
+  stats::Identity identity = role == Role::Rank ? stats::identifyByLauncher(environment) : stats::Identity{};
   utsname system{};
-  return uname(&system) == 0 ? system.nodename : "unknown";
+  identity.id = host::SystemEntropy().next();
+  identity.host = uname(&system) == 0 ? system.nodename : "unknown";
+  identity.pid = static_cast<uint32_t>(getpid());
+  identity.isAggregator = role == Role::Aggregator;
+  return identity;
 }
 
 std::string describeNic(const fabric::Nic& nic) {
@@ -65,23 +72,27 @@ Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& envi
   gpus.tryOut(*provider, settings.compat);
   const std::string warning = gpus.worksAnywhere() ? warningAboutNcclProto(environment, traits) : "";
   if (!warning.empty()) base::warn("{}", warning);
-  stats::Snapshot identity = identifyJob(environment);
-  identity.provider = traits.provider;
-  identity.protocol = nameOf(plan.protocol);
-  return std::make_unique<Runtime>(std::move(provider), plan, settings, platform, std::move(gpus), std::move(identity));
+  stats::Snapshot constants;
+  constants.identity = identifyProcess(environment, role);
+  constants.pod = stats::identifyPod(environment);
+  constants.version = base::version();
+  constants.libfabricVersion = provider->libraryVersion();
+  constants.provider = traits.provider;
+  constants.protocol = nameOf(plan.protocol);
+  return std::make_unique<Runtime>(std::move(provider), plan, settings, platform, std::move(gpus),
+                                   std::move(constants));
 }
 
 Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Settings settings, const Platform& platform,
-                 GpuSupport gpus, stats::Snapshot identity)
+                 GpuSupport gpus, stats::Snapshot constants)
     : provider_(std::move(provider)),
       plan_(std::move(plan)),
       settings_(std::move(settings)),
       platform_(platform),
       gpus_(std::move(gpus)),
-      hostName_(readHostName()),
       devices_(provider_->devices().size()),
-      identity_(std::move(identity)),
-      publisher_(identity_, [this](stats::CollNet& into) { groups_.measure(into); }) {}
+      constants_(std::move(constants)),
+      publisher_(constants_, [this](stats::CollNet& into) { groups_.measure(into); }) {}
 
 std::vector<topo::Branch> Runtime::layout() const { return topo::layOut(provider_->locations(), provider_->pciTree()); }
 
@@ -124,7 +135,7 @@ Result<std::unique_ptr<OpenDevice>> Runtime::openInstance(size_t device, size_t 
   const size_t workers = plan_.workers.value_or(std::min(workersFor(description), mostWorkers));
   OpenDevice::Params params{*provider_,
                             plan_,
-                            hostName_,
+                            identity(),
                             device,
                             workers,
                             placementFor(device, workers),

@@ -34,7 +34,7 @@ class Runtime {
   static Result<std::unique_ptr<Runtime>> discover(const base::Environment& environment, Role role = Role::Rank);
 
   Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Settings settings, const Platform& platform,
-          GpuSupport gpus, stats::Snapshot identity);
+          GpuSupport gpus, stats::Snapshot constants);
 
   [[nodiscard]] const ofi::Provider& provider() const { return *provider_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -49,9 +49,10 @@ class Runtime {
   [[nodiscard]] std::vector<topo::Branch> layout() const;
   // What NCCL_TOPO_FILE should hold; empty if NCCL needs none.
   [[nodiscard]] std::string topologyCorrections(uint64_t hostHash) const;
-  [[nodiscard]] const std::string& hostName() const { return hostName_; }
+  [[nodiscard]] const std::string& hostName() const { return identity().host; }
+  [[nodiscard]] const stats::Identity& identity() const { return constants_.identity; }
   // The parts of a snapshot that never change.
-  [[nodiscard]] const stats::Snapshot& identity() const { return identity_; }
+  [[nodiscard]] const stats::Snapshot& constants() const { return constants_; }
   // One line for the log.
   [[nodiscard]] std::string summary() const;
 
@@ -86,14 +87,13 @@ class Runtime {
   base::Settings settings_;
   Platform platform_;
   GpuSupport gpus_;
-  std::string hostName_;
   host::SystemEntropy entropy_;
   host::RankPresence presence_{entropy_};
   std::shared_ptr<base::Cancellations> cancellations_ = std::make_shared<base::Cancellations>();
   bool stopped_ = false;
   std::vector<std::unique_ptr<OpenDevice>> devices_;  // null until first used
   coll::Groups groups_;
-  stats::Snapshot identity_;
+  stats::Snapshot constants_;
   Publisher publisher_;
   host::BackgroundThread background_;  // last, so that it stops before the devices close
 };

@@ -2,12 +2,25 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
 #include "weft/collective.h"
 
 namespace weft::stats {
+
+using Nanoseconds = uint64_t;
+
+inline Nanoseconds nanoseconds(std::chrono::nanoseconds time) {
+  return time.count() > 0 ? static_cast<Nanoseconds>(time.count()) : 0;
+}
+inline double inSeconds(Nanoseconds time) { return static_cast<double>(time) / 1e9; }
+
+// A wait for a living peer is logged once it has lasted this long.
+inline std::chrono::nanoseconds longWait(std::chrono::nanoseconds peerTimeout) {
+  return peerTimeout.count() > 0 ? peerTimeout : std::chrono::seconds(60);
+}
 
 struct Flow {
   uint64_t messages = 0;
@@ -51,6 +64,25 @@ struct RailCounters {
   static void fields(auto& self, auto& io) {
     io(self.deliveredBytes, self.retransmissions, self.failovers, self.checksumFailures);
   }
+};
+
+// Time in all. The first two count while the caller tests a request that is unfinished, and never both at once.
+struct PeerWaits {
+  Nanoseconds forPeer = 0;       // it had not posted its side
+  Nanoseconds forTransfers = 0;  // it had, and the data was on its way in either direction
+  Nanoseconds sending = 0;       // our data was on its way to it, whether or not the caller waited
+
+  static void fields(auto& self, auto& io) { io(self.forPeer, self.forTransfers, self.sending); }
+};
+
+struct DeviceWaits {
+  Nanoseconds total = 0;         // during which the caller waited for any peer or transfer
+  Nanoseconds longestEnded = 0;  // the longest single wait that is over
+  // How long ago a send and a receive last finished; zero if none has.
+  Nanoseconds sinceSent = 0;
+  Nanoseconds sinceReceived = 0;
+
+  static void fields(auto& self, auto& io) { io(self.total, self.longestEnded, self.sinceSent, self.sinceReceived); }
 };
 
 // Indexed by CollectiveKind.

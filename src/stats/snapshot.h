@@ -1,20 +1,20 @@
 // What a process publishes for `weft stats`. Each counter runs from the creation of its device, peer or group.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/codec.h"
 #include "stats/counters.h"
+#include "stats/identity.h"
 
 namespace weft::stats {
 
 // Raise it with every change to these structs.
-inline constexpr uint32_t kSnapshotVersion = 2;
-
-// For the age of a request, zero means that none is pending.
-using Nanoseconds = uint64_t;
+inline constexpr uint32_t kSnapshotVersion = 3;
 
 // A vector that the codec can encode: a 32-bit count, then the elements.
 template <class T>
@@ -42,21 +42,36 @@ struct Rail {
   std::string peerNic;
   State state = State::Connecting;
   RailCounters counters;
+  Nanoseconds roundTrip = 0;  // the shortest of late, out on this rail and back on any; zero if unknown
+  std::string fault{};        // as in "lossy"; empty unless one has been found
 
   static void fields(auto& self, auto& io) {
-    io(self.nic, self.peerNic, self.state, self.counters);
+    io(self.nic, self.peerNic, self.state, self.counters, self.roundTrip, self.fault);
     io.require(self.state <= State::Suspect);
   }
 };
 
+inline std::string_view nameOf(Rail::State state) {
+  constexpr std::array<std::string_view, 5> kNames{"connecting", "up", "down", "standby", "suspect"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+// For the age of a request, zero means that none is pending.
 struct Peer {
-  uint64_t id = 0;  // a device numbers its peers from 1, and never uses a number again
-  std::string host;
-  std::string address;  // of its bootstrap listener, with the port
+  uint64_t id = 0;       // a device numbers its peers from 1, and never uses a number again
+  Identity identity;     // only its host, until the handshake is over
+  std::string address;   // of its bootstrap listener, with the port
+  bool isLocal = false;  // no link lies between us
   uint32_t comms = 0;
   Traffic traffic;
   Nanoseconds oldestSend = 0;
   Nanoseconds oldestReceive = 0;
+  // For how long a comm has stood still because the peer has not posted its side of a send, or of a receive.
+  Nanoseconds unmatchedSend = 0;
+  Nanoseconds unmatchedReceive = 0;
+  Nanoseconds untestedFor = 0;  // since the caller last tested any of those requests
+  Nanoseconds undelivered = 0;  // for how long data has waited without any of it arriving
+  PeerWaits waited;
   Nanoseconds silence = 0;  // since the first heartbeat that it has not answered
   WireVector<Rail> rails;
 
@@ -66,37 +81,56 @@ struct Peer {
     return sum;
   }
   static void fields(auto& self, auto& io) {
-    io(self.id, self.host, self.address, self.comms, self.traffic, self.oldestSend, self.oldestReceive, self.silence,
-       self.rails);
+    io(self.id, self.identity, self.address, self.isLocal, self.comms, self.traffic, self.oldestSend,
+       self.oldestReceive, self.unmatchedSend, self.unmatchedReceive, self.untestedFor, self.undelivered, self.waited,
+       self.silence, self.rails);
   }
+};
+
+// A peer that failed while comms to it were open.
+struct LostPeer {
+  Peer last;
+  std::string reason;
+
+  static void fields(auto& self, auto& io) { io(self.last, self.reason); }
 };
 
 struct DeviceSnapshot {
   uint32_t index = 0;
   std::string name;
   uint16_t port = 0;  // of its bootstrap listener
-  // These two include the peers that are gone.
+  // These three include the peers that are gone.
   Traffic traffic;
   RailCounters allRails;
+  DeviceWaits waits;
   WireVector<Peer> peers;
+  WireVector<LostPeer> lostPeers;  // the latest few, oldest first
 
   static void fields(auto& self, auto& io) {
-    io(self.index, self.name, self.port, self.traffic, self.allRails, self.peers);
+    io(self.index, self.name, self.port, self.traffic, self.allRails, self.waits, self.peers, self.lostPeers);
   }
 };
 
 // A CollNet group, as one of its ranks or an aggregator sees it.
 struct Group {
   std::string id;     // unique in this process
+  uint64_t key = 0;   // the same in all its ranks and aggregators
   uint32_t rank = 0;  // not in an aggregator
   uint32_t ranks = 0;
-  std::string reducers;      // as in "3 aggregators"; not in an aggregator
-  uint64_t memoryBytes = 0;  // only in an aggregator
+  // These three are not in an aggregator.
+  std::string reducers;  // as in "3 aggregators"
+  uint32_t reducerCount = 0;
+  uint32_t aggregatorCount = 0;  // zero if the ranks themselves reduce
+  uint64_t memoryBytes = 0;      // only in an aggregator
   Collectives finished;
   Nanoseconds oldestCollective = 0;
+  Nanoseconds stalled = 0;       // for how long collectives have been open without any finishing
+  Nanoseconds waited = 0;        // during which any of the finished ones was open
+  Nanoseconds longestEnded = 0;  // the longest part of that
 
   static void fields(auto& self, auto& io) {
-    io(self.id, self.rank, self.ranks, self.reducers, self.memoryBytes, self.finished, self.oldestCollective);
+    io(self.id, self.key, self.rank, self.ranks, self.reducers, self.reducerCount, self.aggregatorCount,
+       self.memoryBytes, self.finished, self.oldestCollective, self.stalled, self.waited, self.longestEnded);
   }
 };
 
@@ -110,9 +144,10 @@ struct CollNet {
 struct Snapshot {
   Nanoseconds takenAt = 0;  // on the host's monotonic clock
   Nanoseconds startedAt = 0;
-  uint32_t pid = 0;  // in the process's own PID namespace
-  std::string job;   // the launcher's names for the job and the rank, or empty
-  std::string rank;
+  Identity identity;
+  Pod pod;
+  std::string version;  // Weft's
+  std::string libfabricVersion;
   std::string provider;
   std::string protocol;
   std::string listensAt;     // empty unless it is an aggregator
@@ -121,8 +156,8 @@ struct Snapshot {
   CollNet collNet;
 
   static void fields(auto& self, auto& io) {
-    io(self.takenAt, self.startedAt, self.pid, self.job, self.rank, self.provider, self.protocol, self.listensAt,
-       self.memoryBytes, self.devices, self.collNet);
+    io(self.takenAt, self.startedAt, self.identity, self.pod, self.version, self.libfabricVersion, self.provider,
+       self.protocol, self.listensAt, self.memoryBytes, self.devices, self.collNet);
   }
 };
 

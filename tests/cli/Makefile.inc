@@ -3,7 +3,7 @@ CLI_TESTS = tests/cli/bench.test tests/cli/check.test tests/cli/check_faults.tes
   tests/cli/help.test tests/cli/hosts.test tests/cli/prometheus.test tests/cli/stats.test
 TESTS += $(CLI_TESTS)
 dist_check_SCRIPTS += $(CLI_TESTS)
-dist_check_DATA += tests/cli/cases.sh
+dist_check_DATA += tests/cli/alerts.yml tests/cli/cases.sh
 # tests/standin/run runs this one.
 dist_check_SCRIPTS += tests/cli/rdma.test
 

@@ -31,7 +31,7 @@ Bytes bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); 
 
 link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
   link::PeerInfo info;
-  info.host = "host";
+  info.identity.host = "host";
   info.config = {"rdma", "sim", 64, ""};
   for (const char* text : addresses) {
     const base::IpAddress address = base::IpAddress::parse(text).value();
@@ -43,7 +43,7 @@ link::PeerInfo infoWith(std::initializer_list<const char*> addresses) {
 }
 
 void saveHandshakes(const link::PeerInfo& info) {
-  save("handle", link::encodeHandle({1, 2, 3, info.bootstrapAddresses, info.host}));
+  save("handle", link::encodeHandle({1, 2, 3, info.bootstrapAddresses, info.identity.host}));
   save("bootstrap", link::encodeBootstrapMessage({}, link::Hello{0, info}));
   save("bootstrap", link::encodeBootstrapMessage({}, link::HelloReply{link::HelloReply::Outcome::Accepted, info}));
   save("transport", bytesOf(textOf(uint8_t{0}, Step{static_cast<uint8_t>(Step::Kind::Hello), textOf(info)})));

@@ -27,7 +27,7 @@ void Host::open() {
   setup.bootstrap = &bootstrap_;
   setup.domain = &domains_.front();
   for (size_t i = 1; i < domains_.size(); ++i) setup.workers.push_back(&domains_[i]);
-  setup.hostName = base::format("host{}", index_);
+  setup.identity.host = base::format("host{}", index_);
   setup.peerTimeout = plan_.peerTimeout;
   setup.eagerBytes = plan_.eagerBytes;
   setup.lowLatencyBuffers.llBytes = 8 * plan_.eagerBytes;

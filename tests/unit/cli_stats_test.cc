@@ -17,14 +17,14 @@ StatsReport reportOfFaultyRails() {
   stats::DeviceSnapshot& device = snapshot.devices.emplace_back();
   device.allRails.checksumFailures = 71;
   device.peers.resize(2);
-  device.peers[0].host = "sound";
+  device.peers[0].identity.host = "sound";
   device.peers[0].rails.push_back({"lan", "far", State::Standby, {}});
-  device.peers[1].host = "faulty";
+  device.peers[1].identity.host = "faulty";
   device.peers[1].id = 1;
   device.peers[1].rails.push_back({"first", "far", State::Suspect, {.checksumFailures = 13}});
   device.peers[1].rails.push_back({"second", "far", State::Up, {.checksumFailures = 4}});
 
-  std::array<std::byte, 1024> space{};
+  std::array<std::byte, 4096> space{};
   base::Writer writer(space);
   writer(snapshot);
   StatsReport report;
@@ -40,8 +40,8 @@ std::string withSingleSpaces(std::string text) {
 
 TEST_CASE("the table shows checksum failures, and a peer with a suspect rail first") {
   const std::string table = withSingleSpaces(base::join(tabulate(reportOfFaultyRails()), "\n"));
-  CHECK_THAT(table, Contains("failovers corrupt") && Contains("0 0 71\n") && Contains("0 0 17 -\n"));
-  CHECK_THAT(table, Contains("first -> far suspect - 0 B 0 0 13\n") && Contains("lan -> far standby"));
+  CHECK_THAT(table, Contains("failovers corrupt") && Contains("0 0 71 -\n") && Contains("0 0 17 - -\n"));
+  CHECK_THAT(table, Contains("first -> far suspect - 0 B 0 0 13 -\n") && Contains("lan -> far standby"));
   CHECK(table.find("faulty") < table.find("sound"));
 }
 

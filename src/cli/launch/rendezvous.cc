@@ -18,7 +18,6 @@ namespace {
 
 constexpr int kProtocolVersion = 2;
 constexpr size_t kMaxStrangers = 64;
-constexpr size_t kMaxRanksListed = 8;
 constexpr Seconds kConnectLimit{2};
 constexpr Seconds kRetryPause{0.1};
 
@@ -131,14 +130,12 @@ class RankAcceptor {
 
   tl::unexpected<Error> giveUp(Seconds timeout) {
     std::vector<std::string> missing;
-    for (int rank = 1; rank < self_.ranks && missing.size() < kMaxRanksListed; ++rank) {
+    for (int rank = 1; rank < self_.ranks; ++rank) {
       if (!admitted_.contains(rank)) missing.push_back(std::to_string(rank));
     }
-    if (missingCount() > missing.size())
-      missing.push_back(base::format("and {} more", missingCount() - missing.size()));
     const std::string message = base::format(
         "rank {} did not reach rank 0 at {} within {} s (--timeout); check that all ranks started and the port is open",
-        base::join(missing), self_.coordinator.text(), timeout.count());
+        listOfSome(missing), self_.coordinator.text(), timeout.count());
     for (auto& [rank, socket] : admitted_) socket.send(kAbortFrame, message);
     return failure(Status::RemoteError, message);
   }

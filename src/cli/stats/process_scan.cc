@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/try.h"
 #include "cli/clock.h"
+#include "cli/environment.h"
 #include "cli/numbers.h"
 #include "host/descriptor.h"
 #include "stats/segment.h"
@@ -86,16 +87,52 @@ std::string ownerOf(int segment) {
   return user != nullptr ? user->pw_name : std::to_string(status.st_uid);
 }
 
+// The kubelet names a pod's cgroup "pod" and the UID, in which systemd has underscores for the hyphens.
+std::string podUidOf(int pid) {
+  constexpr std::string_view kPrefix = "pod";
+  constexpr size_t kUidLength = 36;
+  std::string groups = base::readFile(base::format("/proc/{}/cgroup", pid));
+  std::ranges::replace(groups, '_', '-');
+  for (size_t at = groups.find(kPrefix); at != std::string::npos; at = groups.find(kPrefix, at + 1)) {
+    std::string uid = groups.substr(at + kPrefix.size(), kUidLength);
+    if (uid.size() == kUidLength && uid.find_first_not_of("0123456789abcdef-") == std::string::npos) return uid;
+  }
+  return {};
+}
+
+// A kernel thread or a zombie has no descriptors, and anyone may read that much.
+bool isLivingProgram(int pid) {
+  return base::readFile(base::format("/proc/{}/status", pid)).find("\nVmSize:") != std::string::npos;
+}
+
+// Anyone may read the names of threads, too.
+bool hasThreadOfWeft(int pid) {
+  const std::string folder = base::format("/proc/{}/task", pid);
+  return std::ranges::any_of(numbersIn(folder).value_or(std::vector<int>()), [&](int thread) {
+    const std::string name = base::readFile(base::format("{}/{}/comm", folder, thread));
+    return name == "weft-background\n" || name == "weft-admit\n";
+  });
+}
+
+std::string findLimitOfView() {
+  constexpr ino_t kHostsPidNamespace = 0xEFFFFFFC;  // the kernel's PROC_PID_INIT_INO
+  struct stat status {};
+  if (stat("/proc/1", &status) != 0) return "/proc hides other users' processes (hidepid)";
+  if (stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == kHostsPidNamespace) return {};
+  return "only this container's processes are visible; for a whole host, run it there or with hostPID";
+}
+
 WatchedProcess describeProcess(int pid, int segment, stats::Snapshot snapshot) {
   WatchedProcess process;
   process.pid = pid;
   process.user = ownerOf(segment);
+  process.podUid = podUidOf(pid);
   process.command = base::readFile(base::format("/proc/{}/comm", pid));
   if (process.command.ends_with('\n')) process.command.pop_back();
   std::string words = base::readFile(base::format("/proc/{}/cmdline", pid)).substr(0, kLongestCommandLine);
   std::replace(words.begin(), words.end(), '\0', ' ');
   process.commandLine = base::trim(words);
-  const auto now = static_cast<stats::Nanoseconds>(std::chrono::nanoseconds(Clock::now().time_since_epoch()).count());
+  const auto now = stats::nanoseconds(Clock::now().time_since_epoch());
   process.age = now - std::min(now, snapshot.takenAt);
   process.now = std::move(snapshot);
   return process;
@@ -111,14 +148,18 @@ Result<void> scanProcess(int pid, StatsReport& report) {
     std::error_code error;
     const bool isSegment = isSegmentLink(link, error);
     if (error == std::errc::permission_denied) return failure(Status::SystemError, error.message());
-    const host::Descriptor segment = isSegment ? openSegment(link) : host::Descriptor();
+    if (!isSegment) continue;
+    const host::Descriptor segment = openSegment(link);
+    if (!segment && isSegmentLink(link, error)) return failure(Status::SystemError, "its counters cannot be opened");
     if (!segment) continue;
     if (++segments > kMostCopies) break;
     Result<std::optional<stats::Snapshot>> snapshot = readSegment(segment.get());
     if (!snapshot) {
       report.warnings.push_back(base::format("process {} is left out: {}", pid, snapshot.error().message));
+      ++report.unreadable;
+      ++report.unreadableWithWeft;
     } else if (*snapshot &&
-               (*snapshot)->pid == pidInOwnNamespace(pid)) {  // a forked child holds its parent's memfd too
+               (*snapshot)->identity.pid == pidInOwnNamespace(pid)) {  // a forked child holds its parent's memfd too
       report.processes.emplace_back(describeProcess(pid, segment.get(), std::move(**snapshot))).copy = copies++;
     }
   }
@@ -138,6 +179,24 @@ Result<void> scanNamedProcess(int pid, StatsReport& report) {
   return fail(Status::InvalidUsage, "process {} has no counters: it does not use Weft, or has not connected yet", pid);
 }
 
+Result<void> scanAll(StatsReport& report) {
+  std::vector<std::string> withWeft;
+  const std::vector<int> pids = WEFT_TRY(numbersIn("/proc"));
+  for (const int pid : pids) {
+    if (scanProcess(pid, report) || !isLivingProgram(pid)) continue;
+    ++report.unreadable;
+    if (hasThreadOfWeft(pid)) withWeft.push_back(std::to_string(pid));
+  }
+  report.limitOfView = findLimitOfView();
+  report.unreadableWithWeft += withWeft.size();
+  if (withWeft.empty()) return {};
+  report.warnings.push_back(base::format(
+      "{} process{} Weft could not be read (pid {}); run as {}", withWeft.size(),
+      withWeft.size() == 1 ? " that uses" : "es that use", listOfSome(withWeft),
+      geteuid() == 0 ? "root of the host, with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH" : "the job's user, or as root"));
+  return {};
+}
+
 }  // namespace
 
 Result<StatsReport> scanProcesses(std::optional<int> onlyPid) {
@@ -146,13 +205,16 @@ Result<StatsReport> scanProcesses(std::optional<int> onlyPid) {
                 base::explainErrno(errno));
   }
   StatsReport report;
-  if (onlyPid) {
-    WEFT_TRY(scanNamedProcess(*onlyPid, report));
-  } else {
-    const std::vector<int> pids = WEFT_TRY(numbersIn("/proc"));
-    for (const int pid : pids) static_cast<void>(scanProcess(pid, report));  // it has ended, or is another user's
-  }
+  report.host = hostName();
+  WEFT_TRY(onlyPid ? scanNamedProcess(*onlyPid, report) : scanAll(report));
   report.compareWith({});
+  return report;
+}
+
+Result<StatsReport> scanAgainAfter(Seconds interval, const StatsReport& earlier, std::optional<int> onlyPid) {
+  std::this_thread::sleep_for(interval);
+  StatsReport report = WEFT_TRY(scanProcesses(onlyPid));
+  report.compareWith(earlier);
   return report;
 }
 

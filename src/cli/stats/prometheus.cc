@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "base/version.h"
 
 namespace weft::cli {
 namespace {
@@ -59,6 +60,14 @@ class PrometheusText {
  public:
   explicit PrometheusText(const StatsReport& report) {
     add("processes", "Jobs' processes and aggregators whose counters could be read.", {}, report.processes.size());
+    add("unreadable_processes", "Processes that could not be read, by whether they are known to use Weft.",
+        Labels().with("uses_weft", "yes"), report.unreadableWithWeft);
+    add("unreadable_processes", "", Labels().with("uses_weft", "unknown"),
+        report.unreadable - report.unreadableWithWeft);
+    add("sees_all_processes", "0 in a container's PID namespace, or if /proc hides processes.", {},
+        report.limitOfView.empty() ? 1 : 0);
+    add("build_info", "The version of the program that read the counters.", Labels().with("version", base::version()),
+        1);
     for (const WatchedProcess& process : report.processes) addProcess(process);
   }
 
@@ -78,8 +87,13 @@ class PrometheusText {
         labels.with("role", process.isAggregator() ? "aggregator" : "rank")
             .with("user", process.user)
             .with("command", process.command)
-            .with("job_id", now.job)
-            .with("rank", now.rank)
+            .with("job_id", now.identity.job)
+            .with("rank", rankOf(now.identity))
+            .with("pod", now.pod.name)
+            .with("namespace", now.pod.inNamespace)
+            .with("pod_uid", process.podUid)
+            .with("version", now.version)
+            .with("libfabric_version", now.libfabricVersion)
             .with("provider", now.provider)
             .with("protocol", now.protocol)
             .with("listen", now.listensAt),
@@ -99,8 +113,14 @@ class PrometheusText {
         labels.with("name", device.name).with("port", device.port), 1);
     addTraffic("device", labels, device.traffic);
     addRecoveries("device", labels, device.allRails);
+    add("device_wait_seconds_total", "Time spent waiting for any peer or transfer.", labels,
+        inSeconds(device.waits.total));
     for (const stats::Peer& peer : device.peers) {
-      addPeer(labels.with("peer", peer.host).with("address", peer.address).with("peer_id", peer.id), peer);
+      addPeer(labels.with("peer", peer.identity.host)
+                  .with("peer_rank", rankOf(peer.identity))
+                  .with("address", peer.address)
+                  .with("peer_id", peer.id),
+              peer);
     }
   }
 
@@ -111,6 +131,15 @@ class PrometheusText {
     add("peer_silence_seconds", "How long heartbeats have gone unanswered.", labels, inSeconds(peer.silence));
     add("peer_oldest_request_age_seconds", kOldest, labels.with("kind", "send"), inSeconds(peer.oldestSend));
     add("peer_oldest_request_age_seconds", kOldest, labels.with("kind", "receive"), inSeconds(peer.oldestReceive));
+    constexpr std::string_view kWaited = "Time spent waiting for the peer to post its side, or for a transfer.";
+    add("peer_wait_seconds_total", kWaited, labels.with("cause", "peer"), inSeconds(peer.waited.forPeer));
+    add("peer_wait_seconds_total", kWaited, labels.with("cause", "transfer"), inSeconds(peer.waited.forTransfers));
+    add("peer_sending_seconds_total", "Time during which data was on its way to the peer.", labels,
+        inSeconds(peer.waited.sending));
+    add("peer_stalled_seconds", "How long a comm has stood still because the peer has not posted its side.", labels,
+        inSeconds(std::max(peer.unmatchedSend, peer.unmatchedReceive)));
+    add("peer_undelivered_seconds", "How long data has waited without any of it arriving.", labels,
+        inSeconds(peer.undelivered));
     for (size_t index = 0; index < peer.rails.size(); ++index) {
       const stats::Rail& rail = peer.rails[index];
       const Labels ofRail = labels.with("rail", index).with("nic", rail.nic).with("peer_nic", rail.peerNic);
@@ -121,6 +150,10 @@ class PrometheusText {
           rail.state == State::Standby ? 1 : 0);
       add("rail_suspect", "Whether it answers, but is held down or faulty.", ofRail,
           rail.state == State::Suspect ? 1 : 0);
+      if (!rail.fault.empty())
+        add("rail_fault", "1, while the rail has this fault.", ofRail.with("fault", rail.fault), 1);
+      if (rail.roundTrip > 0)
+        add("rail_round_trip_seconds", "The shortest of late.", ofRail, inSeconds(rail.roundTrip));
       add("rail_sent_bytes_total", "Bytes delivered, with headers.", ofRail, rail.counters.deliveredBytes);
       addRecoveries("rail", ofRail, rail.counters);
     }
@@ -134,6 +167,11 @@ class PrometheusText {
     } else {
       add("collnet_group_oldest_request_age_seconds", "The age of the oldest unfinished collective, or 0.", labels,
           inSeconds(group.oldestCollective));
+      add("collnet_group_wait_seconds_total", "Time during which finished collectives were open.", labels,
+          inSeconds(group.waited));
+      add("collnet_group_reducers", "The aggregators, or else the ranks, that reduce for it.", labels,
+          group.reducerCount);
+      add("collnet_group_aggregators", "The aggregators among those.", labels, group.aggregatorCount);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "cli/stats/report.h"
 
+#include <algorithm>
 #include <map>
 
 namespace weft::cli {
@@ -33,9 +34,21 @@ stats::Snapshot alignedWith(const stats::Snapshot& now, stats::Snapshot before) 
 
 bool WatchedProcess::isStale() const { return age > kStaleAfter; }
 
+std::optional<double> WatchedProcess::interval() const {
+  if (earlier.takenAt == 0 || now.takenAt <= earlier.takenAt) return std::nullopt;
+  return inSeconds(now.takenAt - earlier.takenAt);
+}
+
 std::optional<double> WatchedProcess::perSecond(uint64_t count, uint64_t earlierCount) const {
-  if (earlier.takenAt == 0 || now.takenAt <= earlier.takenAt || count < earlierCount) return std::nullopt;
-  return static_cast<double>(count - earlierCount) / inSeconds(now.takenAt - earlier.takenAt);
+  const std::optional<double> seconds = interval();
+  if (!seconds || count < earlierCount) return std::nullopt;
+  return static_cast<double>(count - earlierCount) / *seconds;
+}
+
+// A wait may be counted in one piece, at its end.
+std::optional<double> WatchedProcess::shareOfTime(stats::Nanoseconds time, stats::Nanoseconds earlierTime) const {
+  const std::optional<double> rate = perSecond(time, earlierTime);
+  return rate ? std::optional(std::min(*rate / 1e9, 1.0)) : std::nullopt;
 }
 
 std::optional<double> WatchedProcess::gbitPerSecond(uint64_t bytes, uint64_t earlierBytes) const {

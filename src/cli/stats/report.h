@@ -1,7 +1,6 @@
 // What `weft stats` found, as all its forms show it. Every string in it may hold any bytes.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,18 +11,21 @@
 
 namespace weft::cli {
 
+using stats::inSeconds;
 using stats::kCollectiveNames;
-inline constexpr std::array<std::string_view, 5> kRailStateNames{"connecting", "up", "down", "standby", "suspect"};
 
-inline std::string_view nameOf(stats::Rail::State state) { return kRailStateNames.at(static_cast<size_t>(state)); }
-inline double inSeconds(stats::Nanoseconds time) { return static_cast<double>(time) / 1e9; }
+inline std::string rankOf(const stats::Identity& identity) {
+  return identity.hasRank() ? std::to_string(identity.rank) : "";
+}
 
 struct WatchedProcess {
-  [[nodiscard]] bool isAggregator() const { return !now.listensAt.empty(); }
+  [[nodiscard]] bool isAggregator() const { return now.identity.isAggregator; }
   // It has stopped publishing: it is stopped, frozen, or stuck in a call.
   [[nodiscard]] bool isStale() const;
 
-  // Both are empty unless there were two snapshots.
+  // These are empty unless there were two snapshots.
+  [[nodiscard]] std::optional<double> interval() const;
+  [[nodiscard]] std::optional<double> shareOfTime(stats::Nanoseconds time, stats::Nanoseconds earlierTime) const;
   [[nodiscard]] std::optional<double> perSecond(uint64_t count, uint64_t earlierCount) const;
   [[nodiscard]] std::optional<double> gbitPerSecond(uint64_t bytes, uint64_t earlierBytes) const;
 
@@ -32,6 +34,7 @@ struct WatchedProcess {
   std::string user;
   std::string command;
   std::string commandLine;
+  std::string podUid;
   stats::Nanoseconds age = 0;  // of `now`
   stats::Snapshot now;
   // The previous snapshot, with the devices, peers, rails and groups of `now` at the same indexes. New ones hold zeros.
@@ -42,7 +45,11 @@ struct StatsReport {
   // Sets `earlier` in each process.
   void compareWith(const StatsReport& previous);
 
+  std::string host;
   std::vector<WatchedProcess> processes;
+  size_t unreadable = 0;              // processes that we may not look into, or whose counters make no sense
+  size_t unreadableWithWeft = 0;      // those of them that are known to use Weft
+  std::string limitOfView;            // why there may be processes that we do not even see
   std::vector<std::string> warnings;  // safe to print
 };
 

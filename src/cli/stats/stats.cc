@@ -3,12 +3,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "base/try.h"
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/json.h"
+#include "cli/stats/exporter.h"
+#include "cli/stats/gathering.h"
 #include "cli/stats/process_scan.h"
 
 namespace weft::cli {
@@ -39,22 +39,29 @@ Result<void> show(const StatsReport& report, const StatsOptions& options) {
   std::vector<std::string> lines = tabulate(report);
   if (onScreen) {
     lines.insert(lines.end(), report.warnings.begin(), report.warnings.end());
-    return printLine(asScreen(std::move(lines), options.interval));
+    return printLine(asScreen(std::move(lines), options.intervalOrDefault()));
   }
   if (options.watch) lines.emplace_back();
   return printLine(base::join(lines, "\n"));
 }
 
+Result<void> showVerdicts(const StatsOptions& options) {
+  const std::optional<Observations> seen = WEFT_TRY(gatherObservations(options));
+  if (!seen) return {};
+  const JobReport report = judgeJobs(*seen, options.hungAfter.count());
+  for (const std::string& warning : report.warnings) printWarning(warning);
+  return printLine(options.json ? toJson(report) : base::join(tabulate(report), "\n"));
+}
+
 }  // namespace
 
 Result<void> run(const StatsOptions& options) {
+  if (options.listen) return serveMetrics(*options.listen);
+  if (options.job) return showVerdicts(options);
   StatsReport report = WEFT_TRY(scanProcesses(options.pid));
   if (!options.watch && (options.prometheus || report.processes.empty())) return show(report, options);
   do {
-    std::this_thread::sleep_for(options.interval);
-    StatsReport next = WEFT_TRY(scanProcesses(options.pid));
-    next.compareWith(report);
-    report = std::move(next);
+    report = WEFT_TRY(scanAgainAfter(options.intervalOrDefault(), report, options.pid));
     WEFT_TRY(show(report, options));
   } while (options.watch);
   return {};

@@ -1,8 +1,7 @@
 #include "cli/stats/report.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/text.h"
@@ -66,7 +65,7 @@ class ProcessTable {
   void compose() {
     addTitle();
     addHeader({"peer, rail", "state", "out Gbit/s", "in Gbit/s", "sent", "received", "retrans", "failovers", "corrupt",
-               "oldest wait"});
+               "round trip", "waiting", "oldest wait"});
     for (size_t index = 0; index < process_.now.devices.size(); ++index) {
       addDevice(process_.now.devices[index], process_.earlier.devices[index]);
     }
@@ -82,10 +81,11 @@ class ProcessTable {
     if (process_.isAggregator()) {
       facts.push_back(base::format("aggregator at {} with {}", now.listensAt, amount(now.memoryBytes).text));
     }
-    if (!now.job.empty()) facts.push_back("job " + now.job);
-    if (!now.rank.empty()) facts.push_back("rank " + now.rank);
-    facts.insert(facts.end(),
-                 {describeTransport(now.provider, now.protocol), "up " + duration(now.takenAt - now.startedAt)});
+    if (!now.identity.job.empty()) facts.push_back("job " + now.identity.job);
+    if (now.identity.hasRank()) facts.push_back("rank " + rankOf(now.identity));
+    if (!now.pod.name.empty()) facts.push_back("pod " + now.pod.name);
+    facts.insert(facts.end(), {"Weft " + now.version, describeTransport(now.provider, now.protocol),
+                               "up " + duration(now.takenAt - now.startedAt)});
     const std::string title =
         base::format("pid {}: {}", process_.pid, process_.commandLine.substr(0, kShownCommandLine));
     lines_.push_back(styled(base::printable(title), Style::Bold));
@@ -100,17 +100,36 @@ class ProcessTable {
   void addDevice(const stats::DeviceSnapshot& device, const stats::DeviceSnapshot& earlier) {
     addTraffic({base::format("device {}: {}, port {}", device.index, device.name, device.port)}, {}, device.traffic,
                earlier.traffic, device.allRails);
+    addWaiting(device.waits.total, earlier.waits.total);
     std::vector<size_t> order(device.peers.size());
     std::iota(order.begin(), order.end(), size_t{0});
     std::stable_partition(order.begin(), order.end(), [&](size_t peer) { return hasProblem(device.peers[peer]); });
     for (const size_t peer : order) addPeer(device.peers[peer], earlier.peers[peer]);
+    for (const stats::LostPeer& lost : device.lostPeers) {
+      addTraffic(peerCell(lost.last), Cell("lost", Style::Red), lost.last.traffic, lost.last.traffic,
+                 lost.last.allRails());
+    }
+  }
+
+  static Cell peerCell(const stats::Peer& peer) {
+    const stats::Identity& identity = peer.identity;
+    const std::string role = identity.hasRank()      ? " rank " + rankOf(identity)
+                             : identity.isAggregator ? " aggregator"
+                             : identity.pid != 0     ? base::format(" pid {}", identity.pid)
+                                                     : "";
+    return {base::format("  {}{} {}", identity.host, role, peer.address)};
+  }
+
+  void addWaiting(stats::Nanoseconds now, stats::Nanoseconds earlier) {
+    const std::optional<double> share = process_.shareOfTime(now, earlier);
+    rows_.back().insert(rows_.back().end(), {Cell(), Cell(share ? base::format("{:.0f}%", 100 * *share) : "-")});
   }
 
   void addPeer(const stats::Peer& peer, const stats::Peer& earlier) {
     const Cell state =
         isSilent(peer) ? Cell("silent " + duration(peer.silence), Style::Red) : Cell(counted(peer.comms, "comm"));
-    addTraffic({base::format("  {} {}", peer.host, peer.address)}, state, peer.traffic, earlier.traffic,
-               peer.allRails());
+    addTraffic(peerCell(peer), state, peer.traffic, earlier.traffic, peer.allRails());
+    addWaiting(peer.waited.forPeer + peer.waited.forTransfers, earlier.waited.forPeer + earlier.waited.forTransfers);
     rows_.back().push_back(peer.oldestSend > peer.oldestReceive ? wait("send ", peer.oldestSend)
                                                                 : wait("recv ", peer.oldestReceive));
     for (size_t rail = 0; rail < peer.rails.size(); ++rail) addRail(peer.rails[rail], earlier.rails[rail]);
@@ -119,9 +138,12 @@ class ProcessTable {
   void addRail(const stats::Rail& rail, const stats::Rail& earlier) {
     const auto& [bytes, retransmissions, failovers, checksumFailures] = rail.counters;
     rows_.push_back({Cell(base::format("    {} -> {}", rail.nic, rail.peerNic)),
-                     Cell(nameOf(rail.state), styleOf(rail)),
+                     Cell(rail.fault.empty() ? std::string(nameOf(rail.state))
+                                             : base::format("{}: {}", nameOf(rail.state), rail.fault),
+                          styleOf(rail)),
                      gbit(process_.gbitPerSecond(bytes, earlier.counters.deliveredBytes)), Cell(), amount(bytes),
-                     Cell(), errorCount(retransmissions), errorCount(failovers), errorCount(checksumFailures)});
+                     Cell(), errorCount(retransmissions), errorCount(failovers), errorCount(checksumFailures),
+                     Cell(rail.roundTrip == 0 ? "-" : base::format("{:.2f} ms", 1000 * inSeconds(rail.roundTrip)))});
   }
 
   void addTraffic(const Cell& name, const Cell& state, const stats::Traffic& traffic, const stats::Traffic& earlier,
@@ -192,15 +214,26 @@ class ProcessTable {
 }  // namespace
 
 std::vector<std::string> tabulate(const StatsReport& report) {
-  if (report.processes.empty()) {
-    return {geteuid() == 0 ? "No job or aggregator uses Weft on this host."
-                           : "No job or aggregator of yours uses Weft on this host. Root sees those of all users."};
-  }
   std::vector<std::string> lines;
   for (const WatchedProcess& process : report.processes) {
     if (!lines.empty()) lines.emplace_back();
     ProcessTable(process, lines).compose();
   }
+  if (lines.empty() && report.unreadable == 0) {
+    lines.emplace_back(report.limitOfView.empty() ? "No job or aggregator uses Weft on this host."
+                                                  : "No job or aggregator uses Weft among the processes in sight.");
+  }
+  if (report.unreadable > 0) {
+    const std::string ofWeft = report.unreadableWithWeft == 0
+                                   ? "none of them has a thread of Weft's"
+                                   : base::format("Weft runs in {} of them", report.unreadableWithWeft);
+    const char* others = report.processes.empty() ? " None of the others uses Weft." : "";
+    if (!lines.empty()) lines.emplace_back();
+    lines.push_back(base::format("{} process{} could not be read; {}.{}", report.unreadable,
+                                 report.unreadable == 1 ? "" : "es", ofWeft, others));
+  }
+  if (report.processes.empty() && !report.limitOfView.empty())
+    lines.push_back(base::format("Note: {}.", report.limitOfView));
   return lines;
 }
 

@@ -99,6 +99,7 @@ void ReducerThread::measure(stats::CollNet& into) {
   for (const auto& [id, state] : groups_) {
     stats::Group& group = into.groups.emplace_back();
     group.id = base::format("{:016x}", id);
+    group.key = id;
     group.ranks = state.reservation.ranks;
     group.memoryBytes = state.reducer->memoryBytes();
     group.finished = state.reducer->finished();

@@ -128,7 +128,15 @@ Status CollCommImpl::test(CallRequest& call, bool& done, int* size) {
   if (!call.finished) progress();
   lastCalledAt_ = setup_.clock->roughNow();
   done = call.finished;
-  if (!done) return member_.ended() ? reportEnd() : Status::Ok;
+  if (!done) {
+    if (member_.ended()) return reportEnd();
+    if (lastCalledAt_ - waitingSince(call) >= stats::longWait(setup_.peerTimeout)) warnOfLongWait(call);
+    return Status::Ok;
+  }
+  const Time wait = std::max(lastCalledAt_ - waitingSince(call), Time{});
+  waited_ += wait;
+  longestWait_ = std::max(longestWait_, wait);
+  longWaitLogged_ = false;
   if (size != nullptr) *size = static_cast<int>(call.collective.windowBytes);
   lastFinished_ = {lastCalledAt_, setup_.cancellations->count()};
   finished_.count(call.collective, 0, call.collective.windowBytes);
@@ -139,7 +147,18 @@ Status CollCommImpl::test(CallRequest& call, bool& done, int* size) {
 Status CollCommImpl::reportEnd() {
   const auto& [status, reason] = member_.endReason();
   if (std::exchange(endLogged_, true)) return status;
-  return base::report(status, "collnet: rank {} of {} cannot go on: {}", setup_.self.rank, setup_.self.ranks, reason);
+  return base::report(
+      status, "collnet: rank {} of {} cannot go on: {}. Last counters: {} collectives of {} bytes, waited {:.1f} s",
+      setup_.self.rank, setup_.self.ranks, reason, finished_.total(), finished_.bytes, seconds(waited_));
+}
+
+void CollCommImpl::warnOfLongWait(const CallRequest& call) {
+  if (std::exchange(longWaitLogged_, true)) return;
+  base::warn(
+      "collnet: rank {} of {} has waited {:.0f} s for {}, after {} collectives. Some rank has not started it, or a "
+      "reducer is stuck. The wait goes on; `weft stats --job` finds which",
+      setup_.self.rank, setup_.self.ranks, seconds(lastCalledAt_ - waitingSince(call)), member_.mode(),
+      finished_.total());
 }
 
 void CollCommImpl::leave() {
@@ -229,12 +248,18 @@ void CollCommImpl::measure(stats::CollNet& into) {
   group.rank = setup_.self.rank;
   group.ranks = setup_.self.ranks;
   group.reducers = member_.mode();
+  group.key = member_.group();
+  group.aggregatorCount = static_cast<uint32_t>(member_.aggregatorCount());
+  group.reducerCount = group.aggregatorCount > 0 ? group.aggregatorCount : group.ranks;
   group.finished = finished_;
+  group.waited = stats::nanoseconds(waited_);
+  group.longestEnded = stats::nanoseconds(longestWait_);
   if (member_.ended()) return;
   const Time now = setup_.clock->now();
   for (const CallRequest& call : calls_) {
-    const auto age = static_cast<stats::Nanoseconds>((now - call.startedAt).count());
-    if (call.linked()) group.oldestCollective = std::max(group.oldestCollective, age);
+    if (!call.linked()) continue;
+    group.oldestCollective = std::max(group.oldestCollective, stats::nanoseconds(now - call.startedAt));
+    group.stalled = std::max(group.stalled, stats::nanoseconds(now - waitingSince(call)));
   }
 }
 

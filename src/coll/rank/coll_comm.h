@@ -61,6 +61,8 @@ class CollCommImpl final : public CollComm {
   bool progressGuarded(Part& part);
   void abortBecause(std::string_view action);
   Status reportEnd();
+  [[gnu::cold, gnu::noinline]] void warnOfLongWait(const CallRequest& call);
+  [[nodiscard]] Time waitingSince(const CallRequest& call) const { return std::max(call.startedAt, lastFinished_.at); }
   Delivery checkDelivery();
   void warnOfLostResults(std::string_view cause);
 
@@ -78,7 +80,10 @@ class CollCommImpl final : public CollComm {
   bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have their last results
   bool interrupted_ = false;  // by an exception: see progressGuarded
   bool endLogged_ = false;
+  bool longWaitLogged_ = false;
   stats::Collectives finished_;
+  Time waited_{};
+  Time longestWait_{};
   base::LastReport lastFinished_;
   Time lastCalledAt_{};  // the last start or test
   base::PollTracker pollTracker_;

@@ -126,6 +126,7 @@ void Member::on(const Reconfigure& reconfigure) {
   WEFT_ASSERT(reconfigure.epoch == epoch_ + 1, "a member takes part in every epoch, in order");
   enter(State::Connecting);
   epoch_ = reconfigure.epoch;
+  group_ = reconfigure.group;
   disconnectReducers();
   reducerConnector_.emplace(setup_, *connector_);
   if (reconfigure.embedded) return reducerConnector_->connectToRanks();

@@ -33,6 +33,9 @@ class Member {
   [[nodiscard]] const std::string& mode() const { return mode_; }
   // Those of the first view, so it is the same on all ranks. Zero if they have too little memory to be of use.
   [[nodiscard]] size_t aggregatorsAtStart() const { return aggregatorsAtStart_; }
+  [[nodiscard]] size_t aggregatorCount() const { return aggregators_.size(); }
+  // The id that the coordinator has given the group.
+  [[nodiscard]] uint64_t group() const { return group_; }
 
  private:
   enum class State : uint8_t {
@@ -63,6 +66,7 @@ class Member {
   const Time startedAt_ = setup_.clock->now();
   State state_ = State::Joining;
   uint32_t epoch_ = 0;
+  uint64_t group_ = 0;
   Error endReason_;
   std::optional<uint64_t> finalShardCount_;  // known once some rank has left
   bool reportedCaughtUp_ = false;            // by Leaving or CaughtUp

@@ -14,10 +14,11 @@ namespace weft::link {
 class Echoes {
  public:
   // False if that round has been heard on that rail before.
-  bool note(const Heartbeat& heartbeat) {
+  bool note(const Heartbeat& heartbeat, Time now) {
     Rail& rail = rails_[heartbeat.rail];
     if (heartbeat.round <= rail.echo.round) return false;
     rail.echo.round = heartbeat.round;
+    rail.heardAt = now;
     rail.nic = heartbeat.toNic;
     count_ = std::max<size_t>(count_, heartbeat.rail + 1U);
     return true;
@@ -42,7 +43,10 @@ class Echoes {
 
   void fillIn(Heartbeat& heartbeat, Time now) const {
     constexpr Time kTrainsKeptFor = 2s;
-    for (size_t rail = 0; rail < count_; ++rail) heartbeat.echoes.push(rails_[rail].echo);
+    for (size_t rail = 0; rail < count_; ++rail) {
+      const int64_t held = std::min<int64_t>((now - rails_[rail].heardAt) / 1us, UINT32_MAX);
+      heartbeat.echoes.push(rails_[rail].echo).heldMicroseconds = static_cast<uint32_t>(held);
+    }
     for (const Train& train : trains_) {
       if (now - train.latestAt < kTrainsKeptFor) heartbeat.probeEchoes.push(train.echo);
     }
@@ -51,6 +55,7 @@ class Echoes {
  private:
   struct Rail {
     RailEcho echo;
+    Time heardAt{};
     size_t nic = fabric::kMaxNics;  // ours
   };
   struct Train {

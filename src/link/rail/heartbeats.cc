@@ -24,12 +24,12 @@ constexpr Time kIntervalWhileARailIsDown = 250ms;
 
 bool Heartbeats::onHeartbeat(const Heartbeat& heartbeat) {
   const bool isUrgent = heartbeat.urgency == Heartbeat::Urgency::AtOnce;
-  lastHeardAt_ = device_.now();
+  lastHeardAt_ = device_.clock.exactNow();
   peersIdleInterval_ = std::chrono::milliseconds(heartbeat.idleIntervalMs);
   addressesKnownToPeer_ = std::max(addressesKnownToPeer_, heartbeat.knownAddresses);
   if (isUrgent) urgentHeardAt_ = lastHeardAt_;
   if (monitor_.record(heartbeat.echoes, lastHeardAt_)) silentSince_.reset();
-  if (echoes_.note(heartbeat)) {
+  if (echoes_.note(heartbeat, lastHeardAt_)) {
     if (heartbeat.urgency != Heartbeat::Urgency::None) answerDue_ = true;
     if (isUrgent) sendNews();
   }
@@ -86,7 +86,7 @@ void Heartbeats::tick(HeartbeatRate rate) {
 }
 
 void Heartbeats::startRound(bool asking) {
-  roundAt_ = device_.now();
+  roundAt_ = device_.clock.exactNow();
   monitor_.startRound(roundAt_);
   asking_ = asking;
   answerDue_ = false;

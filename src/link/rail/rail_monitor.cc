@@ -30,6 +30,9 @@ bool RailMonitor::record(std::span<const RailEcho> echoes, Time now) {
     record.heardUpTo = std::max(record.heardUpTo, timeOf(echo));
     heardUpTo_ = std::max(heardUpTo_, record.heardUpTo);
     record.echoedAt = now;
+    if (const Time sentAt = timeOf(echo); sentAt != Time{}) {
+      record.roundTrip.note(now - sentAt - std::chrono::microseconds(echoes[rail].heldMicroseconds));
+    }
     latestEcho_ = std::max(latestEcho_, record.echo);
   }
   if (latestEcho_ == before) return false;

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <span>
 
+#include "link/rail/round_trip.h"
 #include "link/timing.h"
 #include "link/wire.h"
 
@@ -39,6 +40,8 @@ class RailMonitor {
   // When the latest echo of that rail came.
   [[nodiscard]] Time echoedAt(size_t rail) const { return rails_[rail].echoedAt; }
   [[nodiscard]] Time shortestRoundTrip() const { return shortestRoundTrip_; }
+  // For the counters: out on that rail and back on any, without the time for which the peer held its echo.
+  [[nodiscard]] Time roundTrip(size_t rail) const { return rails_[rail].roundTrip.recent(); }
   [[nodiscard]] Time lag(size_t rail) const;
   // The least time for which a rail must pass nothing before that is held against it.
   [[nodiscard]] Time leastThreshold() const;
@@ -55,6 +58,7 @@ class RailMonitor {
     Time echoedAt{};
     Time deliveredAt{};
     Time worstLag{};  // recently, while it worked
+    RoundTrip roundTrip;
   };
 
   [[nodiscard]] Time timeOf(uint64_t round) const;

@@ -223,6 +223,10 @@ void RailTable::measure(size_t rail, stats::Rail& into) const {
     into.state = state(rail) == RailState::Connecting ? Shown::Connecting : Shown::Down;
   }
   into.counters = rails_[rail].counters;
+  constexpr std::array kFaultNames{"", "silent", "no-carrier", "flapping", "lossy", "slow", "mtu", "corrupting"};
+  const bool neverAnswered = state(rail) == RailState::Skipped && !isUnlikely(rail);
+  const RailFault found = neverAnswered ? RailFault::Silent : isUp(rail) ? RailFault::None : finding(rail).fault;
+  into.fault = kFaultNames.at(static_cast<size_t>(found));
 }
 
 }  // namespace weft::link

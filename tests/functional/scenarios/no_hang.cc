@@ -308,7 +308,7 @@ void neverGivesUpOnALivePeer(Rank& self) {
   Ring ring(connector, listener);
   if (self.index() == 1) sleepFor(2.5 * kTimeout);
   circulate(ring);
-  log.checkNoWarning();
+  self.index() == 0 ? log.checkOnlyWarning({"has waited", "is alive"}) : log.checkNoWarning();
 }
 
 // On efa-direct an eager message is one packet.

@@ -62,6 +62,7 @@ void addAbortScenarios(Scenarios& scenarios);
 void addHygieneScenarios(Scenarios& scenarios);
 void addTrustScenarios(Scenarios& scenarios);
 void addStatsScenarios(Scenarios& scenarios);
+void addVerdictScenarios(Scenarios& scenarios);
 void addCollNetResultScenarios(Scenarios& scenarios);
 void addCollNetConnectScenarios(Scenarios& scenarios);
 void addCollNetFaultScenarios(Scenarios& scenarios);

@@ -83,13 +83,15 @@ void showsAFailover(Rank& self) {
     if (self.index() == 0) {
       const std::string rails = ".devices[0].peers[0].rails";
       awaitStats(getpid(), text(rails, R"( | length == 2 and all(.state == "up" and .sent_gbit_s > 0.001 and )",
-                                ".sent_gbit_s < 0.3)"));
+                                ".sent_gbit_s < 0.3 and .round_trip_s > 0 and .round_trip_s < 5)"));
       // On a busy machine a cut may meet nothing in flight.
       waitFor("a cut that loses something", [&] {
         network.cut(1, Fault::Silent);
         awaitStats(getpid(), text(rails, R"( | .[0].state == "up" and .[0].sent_gbit_s > 0 and (.[1] | )",
                                   R"(.nic == "rail1" and .state == "down" and .failovers > 0 and .sent_gbit_s == 0))"));
         checkPrinted(text("--prometheus --pid ", getpid()), R"(^weft_rail_up\{.*nic="rail1".*\} 0$)");
+        waitFor("the fault's name", [&] { return statsHold(getpid(), text(rails, R"([1].fault == "silent")")); });
+        checkPrinted(text("--prometheus --pid ", getpid()), R"(^weft_rail_fault\{.*nic="rail1".*fault="silent"\} 1$)");
         network.heal(1, Fault::Silent);
         awaitStats(getpid(), text(rails, R"([1].state == "up")"));
         return statsHold(getpid(), text(rails, "[1].retransmissions > 0"));
@@ -219,6 +221,7 @@ void sparesAFileThatTookItsNumber(Rank& self) {
 }  // namespace
 
 void addStatsScenarios(Scenarios& scenarios) {
+  addVerdictScenarios(scenarios);
   scenarios.push_back({"stats/failover", 2, Rdma, showsAFailover});
   scenarios.push_back({"stats/traffic", 2, AnyProtocol, countsTrafficAndWaits});
   scenarios.push_back({"stats/embedded", 2, Rdma, [](Rank& self) { countsCollectives(self, 0); }});
