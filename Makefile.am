@@ -61,6 +61,7 @@ nodist_libweft_la_SOURCES = \
   src/link/link.unit.cc \
   src/ofi/ofi.unit.cc \
   src/p2p/p2p.unit.cc \
+  src/pack/pack.unit.cc \
   src/plugin/plugin.unit.cc \
   src/rdma/rdma.unit.cc \
   src/reduce/reduce.unit.cc \

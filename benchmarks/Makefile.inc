@@ -20,6 +20,10 @@ EXTRA_PROGRAMS += benchmarks/crc32c
 benchmarks_crc32c_SOURCES = benchmarks/crc32c.cc
 benchmarks_crc32c_LDADD = libweft.la
 
+EXTRA_PROGRAMS += benchmarks/pack
+benchmarks_pack_SOURCES = benchmarks/pack.cc
+benchmarks_pack_LDADD = libweft.la
+
 EXTRA_PROGRAMS += benchmarks/null_fabric/caller
 benchmarks_null_fabric_caller_SOURCES = benchmarks/null_fabric/caller.cc
 
@@ -32,6 +36,6 @@ EXTRA_PROGRAMS += benchmarks/echo
 benchmarks_echo_SOURCES = benchmarks/echo.cc
 
 BENCHMARKS = benchmarks/crc32c benchmarks/echo benchmarks/null_fabric/caller benchmarks/null_fabric/libnull-fi.la \
-  benchmarks/reduce benchmarks/registration
+  benchmarks/pack benchmarks/reduce benchmarks/registration
 CLEANFILES += $(BENCHMARKS)
 benchmarks: all-am $(BENCHMARKS)

@@ -12,6 +12,7 @@
 
 #include "base/environment.h"
 #include "base/host_port.h"
+#include "base/packing.h"
 #include "base/parse.h"
 #include "weft/status.h"
 
@@ -47,6 +48,7 @@ struct Settings {
   std::optional<Protocol> protocol;
   std::string nics;
   std::optional<size_t> workers;
+  Packing packing = Packing::Auto;
   std::chrono::nanoseconds peerTimeout{};
   CollNetMode collNet = CollNetMode::Auto;
   bool asksForAggregators = false;  // by name; the mode is Auto

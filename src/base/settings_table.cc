@@ -31,6 +31,12 @@ bool parseWorkers(std::string_view text, Settings& settings) {
   return settings.workers || isAuto(text);
 }
 
+bool parsePacking(std::string_view text, Settings& settings) {
+  if (lowercase(text) == "off" || text == "0") settings.packing = Packing::Off;
+  if (lowercase(text) == "always") settings.packing = Packing::Always;
+  return settings.packing != Packing::Auto || isAuto(text);
+}
+
 bool parsePeerTimeout(std::string_view text, Settings& settings) {
   const bool never = lowercase(text) == "never" || parseSwitch(text) == false;
   const Result<Duration> timeout = parseDuration(never ? "0" : text, Duration(0), Duration(1e9));
@@ -89,6 +95,15 @@ constexpr std::array kOwnSpecs{
         .help = "Threads per device that copy bulk data, on tcp only. auto follows this rank's share of the CPUs. "
                 "sendrecv uses at most one, and none under auto.",
         .parse = parseWorkers,
+    },
+    SettingSpec{
+        .name = "WEFT_PACKING",
+        .type = "choice",
+        .defaultValue = "auto",
+        .validValues = "auto, off or always",
+        .help = "Packs the floats that this rank sends, without loss, on tcp with the rdma protocol. auto does so "
+                "while the link and not the CPU is the limit.",
+        .parse = parsePacking,
     },
     SettingSpec{
         .name = "WEFT_PEER_TIMEOUT",

@@ -95,12 +95,16 @@ struct Address {
 // An endpoint's own number for a remote address, like fi_addr_t.
 using PeerAddr = uint64_t;
 
+struct Buffer;
 struct Completion;
+struct WriteTarget;
 
 // The context of a post. The fabric only hands the pointer back; one object may stand for several posts at once.
 class Operation : public Interface {
  public:
   virtual void complete(const Completion& completion) = 0;
+  // See Endpoint::writeStaged.
+  virtual void stage(Buffer& /*source*/, WriteTarget& /*target*/) {}
 };
 
 struct Completion {
@@ -172,6 +176,12 @@ class Endpoint : public Interface {
   // A completion without error means that the bytes are in the target's memory (FI_DELIVERY_COMPLETE). If the traits
   // say needsChecksums and hasImmediateData, base::crc32c of the source, seeded with the immediate data, goes with it.
   virtual PostResult write(PeerAddr to, const Buffer& source, const WriteTarget& target, Operation& operation) = 0;
+  // The same, but the operation's `stage` may first change what is written. It runs on the thread that carries the
+  // write, before each attempt to post it.
+  virtual PostResult writeStaged(PeerAddr to, Buffer source, WriteTarget target, Operation& operation) {
+    operation.stage(source, target);
+    return write(to, source, target, operation);
+  }
   // Only if the traits say takesGpuMemory. A NIC's writes to a GPU may be invisible to that GPU even after they have
   // completed. A read of the GPU's memory through the same NIC makes them visible.
   virtual PostResult read(PeerAddr /*from*/, const Buffer& /*space*/, const ReadSource& /*source*/,
@@ -192,6 +202,8 @@ enum class Access : uint8_t { Local, RemoteWrite, RemoteRead };
 class WriteLocator : public Interface {
  public:
   [[nodiscard]] virtual std::span<const std::byte> locate(uint32_t immediate) const = 0;
+  // Undoes the sender's stage, in the located bytes and in the completion. Call it once, before checking the write.
+  virtual void unstage(Completion& /*write*/) const {}
 };
 
 // How many more endpoints the process's descriptors allow.
@@ -241,7 +253,7 @@ class Domain : public Interface {
   // data counts as queued here. After this call, the immediate data of every such write is queued.
   virtual void catchUp() {}
   // Has this domain's own thread, if it has one, check each remote write against its checksum while the bytes are in
-  // its cache. It reads bytes that were located earlier until catchUp returns, or their region ends. Null ends the
+  // its cache. It uses bytes that were located earlier until catchUp returns, or their region ends. Null ends the
   // checking.
   virtual void checkWrites(const WriteLocator* /*locator*/) {}
 

@@ -34,6 +34,8 @@ PostResult post(fabric::Endpoint& endpoint, const Worker::Command& command) {
       return endpoint.receive(command.buffer, *command.operation);
     case Kind::Write:
       return endpoint.write(command.peer, command.buffer, command.target, *command.operation);
+    case Kind::WriteStaged:
+      return endpoint.writeStaged(command.peer, command.buffer, command.target, *command.operation);
     case Kind::SendTagged:
       return endpoint.sendTagged(command.peer, command.buffer, command.tag, *command.operation);
     case Kind::ReceiveTagged:
@@ -241,6 +243,7 @@ bool Worker::pollInner() try {
 
 void Worker::check(Completion& completion) const {
   if (locator_ == nullptr || completion.operation != nullptr || completion.error != 0) return;
+  locator_->unstage(completion);
   const std::span<const std::byte> bytes = locator_->locate(completion.value);
   completion.isChecked = !bytes.empty() && base::crc32c(bytes, completion.value) == completion.checksum;
 }

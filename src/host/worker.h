@@ -28,7 +28,7 @@ class Worker {
   struct PostQueue;
 
   struct Command {
-    enum class Kind : uint8_t { Send, Receive, Write, SendTagged, ReceiveTagged };
+    enum class Kind : uint8_t { Send, Receive, Write, WriteStaged, SendTagged, ReceiveTagged };
 
     Kind kind = Kind::Send;
     PostQueue* queue = nullptr;

@@ -73,6 +73,9 @@ class WorkerEndpoint final : public fabric::Endpoint {
                    Operation& operation) override {
     return worker_.submit({Kind::Write, &outgoing_, &operation, unwrap(source), to, 0, target});
   }
+  PostResult writeStaged(PeerAddr to, Buffer source, fabric::WriteTarget target, Operation& operation) override {
+    return worker_.submit({Kind::WriteStaged, &outgoing_, &operation, unwrap(source), to, 0, target});
+  }
   PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
     return worker_.submit({Kind::SendTagged, &outgoing_, &operation, unwrap(message), to, tag, {}});
   }

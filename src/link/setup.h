@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/delivery.h"
+#include "base/packing.h"
 #include "fabric/fabric.h"
 #include "fabric/gpus.h"
 #include "fabric/host.h"
@@ -55,6 +56,7 @@ struct Setup {
   // Describes what we tell NCCL that bears on its plans. Peers must agree on it, unless one of them leaves it empty.
   std::string ncclInputs;
   bool sharesRegistrations = true;
+  base::Packing packing = base::Packing::Off;  // other than Off, it needs a clock that workers may read too
   // If set, sees each new buffer before it is used or registered.
   std::function<void(std::span<std::byte>)> placeBuffer;
 

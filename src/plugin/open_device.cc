@@ -2,11 +2,13 @@
 
 #include <utility>
 
+#include "base/log.h"
 #include "base/try.h"
 #include "host/bootstrap.h"
 #include "link/setup.h"
 #include "rdma/protocol.h"
 #include "sendrecv/protocol.h"
+#include "stats/snapshot.h"
 
 namespace weft::plugin {
 
@@ -24,11 +26,26 @@ Result<std::unique_ptr<OpenDevice>> OpenDevice::open(const Params& params) {
   const link::Setup setup = device->makeSetup(params);
   const bool writes = params.plan.protocol == base::Protocol::Rdma;
   device->transport_ = WEFT_TRY(writes ? rdma::openTransport(setup) : sendrecv::openTransport(setup));
+  if (setup.packing != base::Packing::Off) device->packingToLog_ = params.device;
   return device;
 }
 
 void OpenDevice::stopWorkers() {
   for (const auto& worker : workers_) worker->stop();
+  logPacking();
+}
+
+void OpenDevice::logPacking() noexcept try {
+  const std::optional<size_t> device = std::exchange(packingToLog_, std::nullopt);
+  if (!device) return;
+  stats::DeviceSnapshot snapshot;
+  transport_->measure(snapshot);
+  const stats::Traffic& traffic = snapshot.traffic;
+  if (traffic.packed.bytes == 0) return;
+  base::info("device {} sent {} bytes. Packing turned {} of them into {}, and so saved {}", *device, traffic.sent.bytes,
+             traffic.packed.bytes, traffic.packed.wireBytes, traffic.packed.savedBytes());
+} catch (const std::bad_alloc&) {
+  // It is only a log line.
 }
 
 link::Setup OpenDevice::makeSetup(const Params& params) {
@@ -45,6 +62,7 @@ link::Setup OpenDevice::makeSetup(const Params& params) {
   setup.eagerBytes = params.plan.eagerBytes;
   setup.lowLatencyBuffers = params.plan.lowLatencyBuffers;
   setup.ncclInputs = params.plan.ncclInputs;
+  setup.packing = params.plan.packing;
   setup.sharesRegistrations = params.plan.sharesRegistrations;
   if (const int node = params.placement.node; node >= 0) {
     setup.placeBuffer = [node](std::span<std::byte> fresh) { host::placeOnNode(fresh, node); };

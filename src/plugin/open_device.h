@@ -33,6 +33,8 @@ class OpenDevice {
 
   static Result<std::unique_ptr<OpenDevice>> open(const Params& params);
 
+  ~OpenDevice() { logPacking(); }
+
   [[nodiscard]] Transport& transport() const { return *transport_; }
   [[nodiscard]] bool hasWorkers() const { return !workers_.empty(); }
   // The transport keeps working, on its callers' threads.
@@ -40,7 +42,10 @@ class OpenDevice {
 
  private:
   [[nodiscard]] link::Setup makeSetup(const Params& params);
+  // Once, when the device closes or the process exits.
+  void logPacking() noexcept;
 
+  std::optional<size_t> packingToLog_;  // the device's number
   host::SystemClock clock_;
   host::SystemEntropy entropy_;
   std::unique_ptr<fabric::Domain> domain_;

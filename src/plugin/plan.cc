@@ -7,7 +7,9 @@
 #include "base/text.h"
 #include "host/resolver.h"
 #include "link/setup.h"
+#include "pack/pack.h"
 #include "plugin/nccl_proto.h"
+#include "stripe/packed_stripe.h"
 
 namespace weft::plugin {
 namespace {
@@ -46,6 +48,11 @@ std::optional<size_t> workerCount(std::optional<size_t> asked, Protocol protocol
   if (!traits.cpuCopies || !traits.cheapEndpoints || traits.providerPicksKeys) return 0;
   if (protocol == Protocol::SendRecv) return std::min<size_t>(asked.value_or(0), 1);
   return asked;
+}
+
+base::Packing packingFor(base::Packing asked, Protocol protocol, const fabric::Traits& traits) {
+  const bool isWanted = asked == base::Packing::Always || pack::isFastHere();
+  return isWanted && protocol == Protocol::Rdma && stripe::canPack(traits) ? asked : base::Packing::Off;
 }
 
 // The bootstrap listener uses libfabric's TCP port range, so that a firewall opened for that lets it through too.
@@ -99,6 +106,7 @@ Plan makePlan(const base::Environment& environment, const base::Settings& settin
       .eagerBytes = eagerBytes(settings.compat.eagerMaxSize, traits),
       .lowLatencyBuffers = lowLatencyBuffers(environment, inputs.gpuVendor),
       .workers = workerCount(settings.workers, protocol, traits),
+      .packing = packingFor(settings.packing, protocol, traits),
       .peerTimeout = settings.peerTimeout,
       .bootstrapPorts = bootstrapPorts(environment),
       .sharesRegistrations = !settings.compat.mrCacheDisable,

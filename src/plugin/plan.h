@@ -26,6 +26,7 @@ struct Plan {
   size_t eagerBytes = 0;
   link::LowLatencyBuffers lowLatencyBuffers;
   std::optional<size_t> workers;  // per device; empty to follow this rank's share of the CPUs
+  base::Packing packing = base::Packing::Off;
   fabric::Time peerTimeout{};
   host::PortRange bootstrapPorts;
   bool sharesRegistrations = true;

@@ -9,6 +9,7 @@
 #include "p2p/send.h"
 #include "p2p/transport_impl.h"
 #include "rdma/write_budget.h"
+#include "stripe/packed_stripe.h"
 #include "stripe/receiver.h"
 #include "stripe/sender.h"
 
@@ -124,11 +125,13 @@ struct Pools {
   base::Pool<stripe::Stripe> stripes;
   base::Pool<stripe::StripeCheck> checks;
   stripe::Slots slots;
+  std::unique_ptr<stripe::Packer> packer;  // if it packs
 };
 
 class Sender final : public stripe::Sender, public p2p::BulkSender {
  public:
-  Sender(link::Peer& peer, Pools& pools) : stripe::Sender(peer, pools.stripes), sends_(pools.sends) {}
+  Sender(link::Peer& peer, Pools& pools)
+      : stripe::Sender(peer, pools.stripes, pools.packer.get()), sends_(pools.sends) {}
 
   void prepare() override { openLane(); }
   [[gnu::flatten]] p2p::BulkSend* makeSend(p2p::Send& send, std::span<const std::byte> grantBody) override {
@@ -176,7 +179,8 @@ class BudgetedReceiver final : public stripe::Receiver, public p2p::BulkReceiver
 
 class Protocol final : public p2p::BulkProtocol {
  public:
-  explicit Protocol(const fabric::Traits& traits) {
+  explicit Protocol(const link::Setup& setup) {
+    const fabric::Traits& traits = setup.domain->traits();
     info = {traits.hasImmediateData ? "rdma" : "rdma without immediate data", false, fabric::Access::RemoteWrite,
             &pools_.slots};
     const size_t largestBlock =
@@ -184,6 +188,8 @@ class Protocol final : public p2p::BulkProtocol {
     maxMessageBytes = std::min(kMaxMessageBytes, largestBlock * stripe::kMaxBlocks);
     ignoredImmediate = stripe::kIgnoredImmediate;
     if (traits.maxUnreadWrites != 0) budget_.emplace(traits.maxUnreadWrites);
+    if (setup.packing != base::Packing::Off && stripe::canPack(traits))
+      pools_.packer = std::make_unique<stripe::Packer>(setup);
   }
 
   p2p::BulkClients addClients(link::Peer& peer) override {
@@ -205,7 +211,7 @@ Result<std::unique_ptr<Transport>> openTransport(const link::Setup& setup) {
     return fail(Status::InvalidUsage, "provider {} cannot write {} bytes to remote memory; set WEFT_PROTOCOL=sendrecv",
                 traits.provider, stripe::kSmallestBlock);
   }
-  return p2p::openTransport(setup, std::make_unique<Protocol>(traits));
+  return p2p::openTransport(setup, std::make_unique<Protocol>(setup));
 }
 
 }  // namespace weft::rdma

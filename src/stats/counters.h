@@ -37,16 +37,31 @@ struct Flow {
   static void fields(auto& self, auto& io) { io(self.messages, self.bytes); }
 };
 
+// The stripes that were packed and delivered.
+struct Packed {
+  uint64_t bytes = 0;
+  uint64_t wireBytes = 0;
+
+  [[nodiscard]] uint64_t savedBytes() const { return bytes - wireBytes; }
+  void operator+=(const Packed& other) {
+    bytes += other.bytes;
+    wireBytes += other.wireBytes;
+  }
+  static void fields(auto& self, auto& io) { io(self.bytes, self.wireBytes); }
+};
+
 // Messages count when their request is reported done.
 struct Traffic {
   Flow sent;
   Flow received;
+  Packed packed;  // of what was sent
 
   void operator+=(const Traffic& other) {
     sent += other.sent;
     received += other.received;
+    packed += other.packed;
   }
-  static void fields(auto& self, auto& io) { io(self.sent, self.received); }
+  static void fields(auto& self, auto& io) { io(self.sent, self.received, self.packed); }
 };
 
 struct RailCounters {

@@ -49,7 +49,7 @@ void LaneMeter::History::derive() {
   stripeBytes = static_cast<uint32_t>(std::clamp(rate * kStripeSeconds, kSmallestStripe, largestStripe));
 }
 
-void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {
+void LaneMeter::onDelivered(size_t postedBytes, size_t wireBytes, Time postedAt, Time now) {
   // The first stripe may have waited for its connection, which says nothing about the rate.
   if (delivered_ > 0) {
     History& history = *history_;
@@ -57,12 +57,12 @@ void LaneMeter::onDelivered(size_t bytes, Time postedAt, Time now) {
                             ? 1
                             : std::max(kMemorySeconds / (kMemorySeconds + seconds(now - history.updatedAt)),
                                        std::min(1.0, kGuessSeconds / history.seconds));
-    history.bytes = history.bytes * kept + toDouble(bytes);
+    history.bytes = history.bytes * kept + toDouble(wireBytes);
     history.seconds = history.seconds * kept + seconds(now - std::max(postedAt, deliveredAt_));
     history.updatedAt = now;
   }
-  inFlight_ -= bytes;
-  delivered_ += bytes;
+  inFlight_ -= postedBytes;
+  delivered_ += wireBytes;
   deliveredAt_ = now;
   shortestRoundTrip_ = std::min(shortestRoundTrip_.value_or(Time::max()), now - postedAt);
   outdated_ = true;

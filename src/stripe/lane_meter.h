@@ -31,7 +31,8 @@ class LaneMeter {
   void keepInReserve() { isInReserve_ = true; }
 
   void onPosted(size_t bytes) { inFlight_ += bytes; }
-  void onDelivered(size_t bytes, Time postedAt, Time now);
+  // A stripe that is to be packed is posted with a guess at its size on the wire.
+  void onDelivered(size_t postedBytes, size_t wireBytes, Time postedAt, Time now);
   // Works the deliveries so far into the rate and the window. That takes divisions, so it is done once for many.
   // False if there were none.
   bool update();

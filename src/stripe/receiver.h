@@ -25,10 +25,10 @@ class Receiver;
 struct StripeCheck : base::Link<> {
   enum class State : uint8_t { AwaitsSize, Passed, Failed };
 
-  StripeCheck(const BlockRun& blocks, uint32_t checksum) : run(blocks), expected(checksum) {}
+  StripeCheck(const BlockRun& blocks, const fabric::Completion& completion) : run(blocks), write(completion) {}
 
   BlockRun run;
-  uint32_t expected;
+  fabric::Completion write;  // with its immediate data and its checksum
   State state = State::AwaitsSize;
 };
 
@@ -36,8 +36,7 @@ struct StripeCheck : base::Link<> {
 class Target : public base::Link<> {
  protected:
   // `mr` covers the buffer that starts at `data`.
-  Target(Receiver& receiver, const std::byte* data, const fabric::MrHandle& mr)
-      : receiver_(receiver), data_(data), mr_(mr) {}
+  Target(Receiver& receiver, std::byte* data, const fabric::MrHandle& mr) : receiver_(receiver), data_(data), mr_(mr) {}
   ~Target() = default;
 
   // Pass this on to the sender.
@@ -53,7 +52,7 @@ class Target : public base::Link<> {
 
   void onLanded(const BlockRun& run, const fabric::Completion& completion);
 
-  const std::byte* data_;
+  std::byte* data_;
   const fabric::MrHandle& mr_;
   std::optional<TargetId> id_;  // once it is exposed
   uint32_t blocks_ = 0;         // zero until its size is known, which may be after the data has landed
@@ -106,8 +105,9 @@ class Receiver : public link::PeerClient {
 
   // receiver_checks.cc
   bool on(const StripeWritten& written);
-  [[gnu::noinline]] void addCheck(Target& target, const BlockRun& run, uint32_t checksum, bool hasPassed);
+  [[gnu::noinline]] void addCheck(Target& target, const BlockRun& run, const fabric::Completion& write);
   [[gnu::noinline]] void onSizeKnown(Target& target);
+  static bool unpackAndCheck(const Target& target, StripeCheck& check);
   static bool isRight(const Target& target, const StripeCheck& check);
   void settle(Target& target, StripeCheck& check, bool hasPassed);
   void destroy(Target& target, StripeCheck& check);
@@ -124,8 +124,7 @@ class Receiver : public link::PeerClient {
 
 inline void Target::onLanded(const BlockRun& run, const fabric::Completion& completion) {
   nics_ |= fabric::nicBit(completion.nic);
-  receiver_.hasChecksums_ ? receiver_.addCheck(*this, run, completion.checksum, completion.isChecked)
-                          : landed_.add(run);
+  receiver_.hasChecksums_ ? receiver_.addCheck(*this, run, completion) : landed_.add(run);
   receiver_.finishIfFilled(*this);
 }
 

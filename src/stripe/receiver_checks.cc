@@ -1,6 +1,7 @@
-// How the receiver checks stripes against their checksums. A worker that has received a stripe has mostly done so
-// already.
+// How the receiver checks stripes against their checksums, and unpacks those that are packed. A worker that has
+// received a stripe has mostly done so already.
 #include "base/crc32c.h"
+#include "stripe/packed_stripe.h"
 #include "stripe/receiver.h"
 
 namespace weft::stripe {
@@ -8,34 +9,43 @@ namespace weft::stripe {
 bool Receiver::on(const StripeWritten& written) {
   Target* target = find(written.targetId);
   if (target == nullptr || !hasChecksums_) return hasChecksums_;
-  addCheck(*target, written.run, written.checksum, false);
+  const uint32_t immediate = ImmediateData{slotOf(written.targetId), written.run}.encode();
+  addCheck(*target, written.run, {.value = immediate, .checksum = written.checksum});
   finishIfFilled(*target);
   return true;
 }
 
-void Receiver::addCheck(Target& target, const BlockRun& run, uint32_t checksum, bool hasPassed) {
+void Receiver::addCheck(Target& target, const BlockRun& run, const fabric::Completion& write) {
   // Damaged or forged immediate data must not make the list grow for ever.
   if (target.checkCount_ == 2 * kMaxBlocks) {
     StripeCheck* failed = target.checks_.find([](auto& check) { return check.state == StripeCheck::State::Failed; });
     if (failed == nullptr) return;
     destroy(target, *failed);
   }
-  StripeCheck& check = checks_.make(run, checksum);
+  StripeCheck& check = checks_.make(run, write);
   target.checks_.pushBack(check);
   ++target.checkCount_;
   if (target.blocks_ == 0) return;  // only the size says where a block begins
   // After a failure a worker's word is not enough: see settle.
-  settle(target, check, (hasPassed && !target.hasFailedACheck_) || isRight(target, check));
+  settle(target, check, (write.isChecked && !target.hasFailedACheck_) || unpackAndCheck(target, check));
 }
 
 void Receiver::onSizeKnown(Target& target) {
   slots_.publish(*target.id_, {target.data_, target.bytes_});
-  for (StripeCheck& check : target.checks_) settle(target, check, isRight(target, check));
+  for (StripeCheck& check : target.checks_) settle(target, check, unpackAndCheck(target, check));
+}
+
+bool Receiver::unpackAndCheck(const Target& target, StripeCheck& check) {
+  if (ImmediateData::decode(check.write.value).isPacked) {
+    unpackStripe(bytesOfRun(std::span{target.data_, target.bytes_}, check.run), check.write);
+  }
+  return isRight(target, check);
 }
 
 bool Receiver::isRight(const Target& target, const StripeCheck& check) {
-  const std::span<const std::byte> bytes = bytesOfRun({target.data_, target.bytes_}, check.run);
-  return !bytes.empty() && base::crc32c(bytes, ImmediateData{slotOf(*target.id_), check.run}.pack()) == check.expected;
+  const std::span<const std::byte> bytes = bytesOfRun(std::span{target.data_, target.bytes_}, check.run);
+  return !bytes.empty() && !ImmediateData::decode(check.write.value).isPacked &&
+         base::crc32c(bytes, check.write.value) == check.write.checksum;
 }
 
 // No checksum of ours guards libfabric's own header. If the address there was damaged, a stripe that fails may have

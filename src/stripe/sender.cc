@@ -19,7 +19,14 @@ constexpr size_t kLanesForLightTraffic = 2;
 }  // namespace
 
 void Stripe::complete(const fabric::Completion& completion) {
-  if (transfer == nullptr || !sender.onCompletion(*this, completion)) pool.destroy(*this);
+  const bool isNeeded = transfer != nullptr && sender.onCompletion(*this, completion);
+  if (packer != nullptr) leavePacker();
+  if (!isNeeded) pool.destroy(*this);
+}
+
+void Stripe::leavePacker() {
+  if (packBuffer != nullptr) packer->give(*std::exchange(packBuffer, nullptr));
+  std::exchange(packer, nullptr)->onEnded(domain);
 }
 
 Sender::~Sender() {
@@ -148,18 +155,41 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
   const RemoteBuffer& remote = transfer.remote_;
   const size_t nic = outLane.remoteNic();
   const fabric::WriteTarget target{remote.address + offset, remote.keys[nic < remote.keys.size() ? nic : 0],
-                                   ImmediateData{slotOf(remote.targetId), run}.pack()};
+                                   ImmediateData{slotOf(remote.targetId), run}.encode()};
   Stripe& stripe = stripes_.make(*this, stripes_, &transfer, run);
-  if (!outLane.write(transfer.source_.slice(offset, bytes, outLane.domain()), target, stripe)) {
+  const fabric::Buffer source = transfer.source_.slice(offset, bytes, outLane.domain());
+  stripe.wasWritten = wasWritten;
+  stripe.meteredBytes = bytes;
+  if (packer_ != nullptr ? !writeThroughPacker(outLane, source, target, stripe)
+                         : !outLane.write(source, target, stripe)) {
     stripes_.destroy(stripe);
     return false;
   }
   stripe.lane = lane;
   stripe.postedAt = now;
-  stripe.wasWritten = wasWritten;
   inFlight_[lane].pushBack(stripe);
-  meters_[lane].onPosted(bytes);
+  meters_[lane].onPosted(stripe.meteredBytes);
   return true;
+}
+
+bool Sender::writeThroughPacker(link::OutLane& lane, const fabric::Buffer& source, const fabric::WriteTarget& target,
+                                Stripe& stripe) {
+  stripe.packer = packer_;
+  // A stripe that arrived damaged goes again as it is, so that no fault of packing can repeat.
+  stripe.packBuffer = stripe.wasWritten ? nullptr : packer_->take(source.bytes);
+  stripe.domain = lane.domain();
+  packer_->onPosted(stripe.domain);
+  if (stripe.packBuffer != nullptr) stripe.meteredBytes = packer_->expectedWireBytes(source.bytes);
+  const bool isPending =
+      stripe.packBuffer != nullptr ? lane.writeStaged(source, target, stripe) : lane.write(source, target, stripe);
+  if (!isPending) stripe.leavePacker();
+  return isPending;
+}
+
+size_t Sender::tellPackerOfDelivery(Stripe& stripe, size_t bytes) {
+  const size_t wireBytes = packer_->onDelivered(bytes, stripe.postedAt, stripe.packBuffer);
+  if (wireBytes < bytes) peer_.traffic().packed += {bytes, wireBytes};
+  return wireBytes;
 }
 
 void Sender::takeTurns(Transfer& transfer, size_t bytes) {
@@ -173,11 +203,12 @@ void Sender::takeTurns(Transfer& transfer, size_t bytes) {
 
 bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) {
   const size_t bytes = stripe.transfer->bytesOf(stripe.run);
-  if (!lanes_[stripe.lane].noteCompletion(completion, bytes)) return false;
+  const size_t wireBytes = packer_ != nullptr && completion.error == 0 ? tellPackerOfDelivery(stripe, bytes) : bytes;
+  if (!lanes_[stripe.lane].noteCompletion(completion, wireBytes)) return false;
   stripe.unlink();
   // Only now, since a NIC that has lost its stripes may be dead, and could not flush.
   stripe.transfer->remoteNics_ |= fabric::nicBit(lanes_[stripe.lane].remoteNic());
-  meters_[stripe.lane].onDelivered(bytes, stripe.postedAt, peer_.clock().exactNow());
+  meters_[stripe.lane].onDelivered(stripe.meteredBytes, wireBytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
   // A stripe that keeps arriving damaged is no progress.
   if (!std::exchange(stripe.wasWritten, true)) lanes_.noteProgress();

@@ -17,6 +17,7 @@
 #include "fabric/mr_cache.h"
 #include "link/peer.h"
 #include "stripe/lane_meter.h"
+#include "stripe/packer.h"
 #include "stripe/wire.h"
 
 namespace weft::stripe {
@@ -72,6 +73,8 @@ struct Stripe final : link::LanePost {
       : sender(owner), pool(home), transfer(of), run(blocks) {}
 
   [[gnu::flatten]] void complete(const fabric::Completion& completion) override;
+  void stage(fabric::Buffer& bytes, fabric::WriteTarget& target) override { packBuffer->stage(bytes, target); }
+  [[gnu::noinline]] void leavePacker();
 
   Sender& sender;
   base::Pool<Stripe>& pool;
@@ -80,13 +83,23 @@ struct Stripe final : link::LanePost {
   size_t lane = 0;
   Time postedAt{};
   bool wasWritten = false;  // in full, at least once
+  size_t meteredBytes = 0;
+
+  // On a device that packs, while the post is pending.
+  Packer* packer = nullptr;
+  PackBuffer* packBuffer = nullptr;  // if this stripe is to be packed
+  size_t domain = 0;
 };
 
 class Sender : public link::PeerClient {
  public:
-  // The pool belongs to the device, since a stripe's completion can come after its peer is gone.
-  Sender(link::Peer& peer, base::Pool<Stripe>& stripes)
-      : peer_(peer), lanes_(peer.outLanes()), stripes_(stripes), hasChecksums_(peer.traits().needsChecksums) {}
+  // The pool and any packer belong to the device, since a stripe's completion can come after its peer is gone.
+  Sender(link::Peer& peer, base::Pool<Stripe>& stripes, Packer* packer)
+      : peer_(peer),
+        lanes_(peer.outLanes()),
+        stripes_(stripes),
+        packer_(packer),
+        hasChecksums_(peer.traits().needsChecksums) {}
   ~Sender() override;
 
   // Has a lane opened. Call it as soon as a transfer is foreseen, and before each start.
@@ -111,6 +124,10 @@ class Sender : public link::PeerClient {
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);
   bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool wasWritten);
+  [[gnu::noinline]] bool writeThroughPacker(link::OutLane& lane, const fabric::Buffer& source,
+                                            const fabric::WriteTarget& target, Stripe& stripe);
+  // Returns the stripe's size on the wire.
+  [[gnu::noinline]] size_t tellPackerOfDelivery(Stripe& stripe, size_t bytes);
   void takeTurns(Transfer& transfer, size_t bytes);
   // True if the stripe is still needed.
   bool onCompletion(Stripe& stripe, const fabric::Completion& completion);
@@ -129,6 +146,7 @@ class Sender : public link::PeerClient {
   link::Peer& peer_;
   link::OutLanes& lanes_;
   base::Pool<Stripe>& stripes_;
+  Packer* packer_;
   bool hasChecksums_;
   std::vector<LaneMeter> meters_;  // by lane
 

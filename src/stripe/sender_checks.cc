@@ -12,8 +12,8 @@ bool Sender::onWritten(Stripe& stripe) {
   const BlockRun& run = stripe.run;
   const TargetId id = transfer.remote_.targetId;
   if (!peer_.traits().hasImmediateData) {
-    const std::span<const std::byte> bytes = bytesOfRun({transfer.source_.data, transfer.source_.bytes}, run);
-    peer_.send(StripeWritten{id, run, base::crc32c(bytes, ImmediateData{slotOf(id), run}.pack())});
+    const std::span<const std::byte> bytes = bytesOfRun(std::span{transfer.source_.data, transfer.source_.bytes}, run);
+    peer_.send(StripeWritten{id, run, base::crc32c(bytes, ImmediateData{slotOf(id), run}.encode())});
   }
   switch (transfer.verdict_) {
     case Transfer::Verdict::Awaited:

@@ -1,5 +1,6 @@
 #include "stripe/slots.h"
 
+#include "stripe/packed_stripe.h"
 #include "stripe/receiver.h"
 
 namespace weft::stripe {
@@ -30,12 +31,12 @@ void Slots::give(TargetId id, link::PollEpoch& pollEpoch) {
 }
 
 void Slots::onImmediate(const fabric::Completion& completion) {
-  const ImmediateData immediate = ImmediateData::unpack(completion.value);
+  const ImmediateData immediate = ImmediateData::decode(completion.value);
   Target* target = find(immediate.slot);
   if (target != nullptr && immediate.run.valid()) target->onLanded(immediate.run, completion);
 }
 
-void Slots::publish(TargetId id, std::span<const std::byte> bytes) {
+void Slots::publish(TargetId id, std::span<std::byte> bytes) {
   if (slotOf(id) >= published_.size()) return;
   Published& entry = published_[slotOf(id)];
   entry.data.store(bytes.data(), std::memory_order_release);
@@ -46,14 +47,18 @@ void Slots::withdraw(TargetId id) {
   if (slotOf(id) < published_.size()) published_[slotOf(id)].useAndSize.store(0, std::memory_order_release);
 }
 
-std::span<const std::byte> Slots::locate(uint32_t bits) const {
-  const ImmediateData immediate = ImmediateData::unpack(bits);
+void Slots::unstage(fabric::Completion& write) const {
+  if (ImmediateData::decode(write.value).isPacked) unpackStripe(placeOf(write.value), write);
+}
+
+std::span<std::byte> Slots::placeOf(uint32_t bits) const {
+  const ImmediateData immediate = ImmediateData::decode(bits);
   if (immediate.slot >= published_.size()) return {};
   const Published& entry = published_[immediate.slot];
   const uint64_t useAndSize = entry.useAndSize.load(std::memory_order_acquire);
-  const std::byte* data = entry.data.load(std::memory_order_acquire);
+  std::byte* data = entry.data.load(std::memory_order_acquire);
   if (useAndSize != entry.useAndSize.load(std::memory_order_acquire)) return {};
-  return bytesOfRun({data, static_cast<uint32_t>(useAndSize)}, immediate.run);
+  return bytesOfRun(std::span{data, static_cast<uint32_t>(useAndSize)}, immediate.run);
 }
 
 }  // namespace weft::stripe

@@ -29,9 +29,10 @@ class Slots final : public link::ImmediateSink {
   [[gnu::flatten]] void onImmediate(const fabric::Completion& completion) override;
 
   // Lets workers locate the stripes of a target, until `withdraw`.
-  void publish(TargetId id, std::span<const std::byte> bytes);
+  void publish(TargetId id, std::span<std::byte> bytes);
   void withdraw(TargetId id);
-  [[nodiscard]] std::span<const std::byte> locate(uint32_t bits) const override;
+  [[nodiscard]] std::span<const std::byte> locate(uint32_t bits) const override { return placeOf(bits); }
+  void unstage(fabric::Completion& write) const override;
 
  private:
   struct Slot {
@@ -43,8 +44,10 @@ class Slots final : public link::ImmediateSink {
   // Read without a lock. The word changes with each use of the slot, so a reader can tell that both belong together.
   struct Published {
     std::atomic<uint64_t> useAndSize{0};
-    std::atomic<const std::byte*> data{nullptr};
+    std::atomic<std::byte*> data{nullptr};
   };
+
+  [[nodiscard]] std::span<std::byte> placeOf(uint32_t bits) const;
 
   std::array<Published, 4096> published_;  // the stripes of higher slots are rare, and checked by the caller
   std::vector<Slot> slots_;

@@ -2,6 +2,7 @@
 //
 // A transfer is cut into at most 1,024 equal blocks, and a stripe is a run of blocks that goes as one RMA write. The
 // write's 32 bits of immediate data name the receiver's slot and that run, so the receiver knows exactly what it has.
+// They also say whether the stripe is packed.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,7 @@
 
 namespace weft::stripe {
 
-inline constexpr uint32_t kMaxSlots = 1U << 16;
+inline constexpr uint32_t kMaxSlots = 1U << 15;
 inline constexpr uint32_t kMaxBlocks = 1U << 10;
 inline constexpr uint32_t kMaxRunBlocks = 1U << 6;
 inline constexpr size_t kSmallestBlock = size_t{16} * 1024;
@@ -43,7 +44,8 @@ struct BlockRun {
 };
 
 // The bytes of a transfer that a run covers; empty if it reaches past the end.
-inline std::span<const std::byte> bytesOfRun(std::span<const std::byte> transfer, const BlockRun& run) {
+template <class Byte>
+std::span<Byte> bytesOfRun(std::span<Byte> transfer, const BlockRun& run) {
   if (run.first + run.count > blocksIn(transfer.size())) return {};
   const size_t blockBytes = blockBytesFor(transfer.size());
   return transfer.first(std::min(transfer.size(), (run.first + run.count) * blockBytes))
@@ -55,18 +57,31 @@ using TargetId = uint64_t;
 constexpr uint32_t slotOf(TargetId id) { return static_cast<uint32_t>(id % kMaxSlots); }
 
 struct ImmediateData {
+  static constexpr uint32_t kPackedBit = kMaxSlots << 16;
+
   uint32_t slot = 0;
   BlockRun run;
+  bool isPacked = false;
 
-  [[nodiscard]] constexpr uint32_t pack() const { return slot << 16 | run.first << 6 | (run.count - 1); }
-  static constexpr ImmediateData unpack(uint32_t bits) {
-    return {bits >> 16, {(bits >> 6) % kMaxBlocks, bits % kMaxRunBlocks + 1}};
+  [[nodiscard]] constexpr uint32_t encode() const {
+    return (isPacked ? kPackedBit : 0) | slot << 16 | run.first << 6 | (run.count - 1);
   }
+  static constexpr ImmediateData decode(uint32_t bits) {
+    return {(bits >> 16) % kMaxSlots, {(bits >> 6) % kMaxBlocks, bits % kMaxRunBlocks + 1}, (bits & kPackedBit) != 0};
+  }
+};
+
+// The start of a packed stripe; see packed_stripe.h.
+struct PackedHeader {
+  uint32_t bytes = 0;     // on the wire, with this header
+  uint32_t checksum = 0;  // that the stripe would have had unpacked
+
+  static void fields(auto& self, auto& io) { io(self.bytes, self.checksum); }
 };
 
 // For writes that are no stripes.
 inline constexpr uint32_t kIgnoredImmediate = UINT32_MAX;
-static_assert(!ImmediateData::unpack(kIgnoredImmediate).run.valid());
+static_assert(!ImmediateData::decode(kIgnoredImmediate).run.valid());
 
 // All that a sender needs to write to an exposed buffer. The user of this layer carries it there.
 struct RemoteBuffer {

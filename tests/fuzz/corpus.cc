@@ -6,6 +6,9 @@
 #include "fuzz/fuzzed_peer.h"
 #include "link/bootstrap/connection.h"
 #include "link/bootstrap/listen_handle.h"
+#include "oracle/tensors.h"
+#include "pack/format.h"
+#include "pack/pack.h"
 
 namespace weft::fuzz {
 namespace {
@@ -86,6 +89,20 @@ void saveCollective(CollectiveKind kind) {
   save("collnet", bytesOf(textOf(coll::NewView{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
 }
 
+// Its packed form, that of its one block, and the tensor itself.
+void saveTensor(const oracle::Tensor& tensor) {
+  constexpr uint16_t kBytes = 2048;
+  const std::vector<std::byte> source = tensor.make(kBytes);
+  std::string packed(kBytes, 0);
+  packed.resize(pack::pack(source, std::as_writable_bytes(std::span(packed))));
+  if (packed.empty()) return;
+  save("unpack", bytesOf(textOf(kBytes) + packed));
+  const std::string planes =
+      packed.substr(pack::kHeaderBytes, packed.size() - pack::kHeaderBytes - sizeof(pack::BlockSize));
+  save("unpack", bytesOf(textOf(uint16_t{kBytes / pack::kGroupBytes - 1}) + planes));
+  save("unpack", source);
+}
+
 }  // namespace
 }  // namespace weft::fuzz
 
@@ -94,6 +111,7 @@ int main() {
   saveHandshakes(infoWith({"10.0.0.2", "10.0.1.2"}));
   saveHandshakes(infoWith({"fd00::1", "127.0.0.1", "fe80::1234:5678"}));
   for (uint8_t setup = 0; setup < FuzzedPeer::kSetups; ++setup) saveTraffic(setup);
+  for (const weft::oracle::Tensor& tensor : weft::oracle::kTensors) saveTensor(tensor);
   using enum weft::CollectiveKind;
   for (const auto kind : {AllReduce, AllGather, ReduceScatter}) saveCollective(kind);
 }

@@ -47,7 +47,7 @@ void testOneInput(Bytes input) {
   if (*type == Grant::kType || *type == GpuGrant::kType) decodeGrantBody(reader);
 
   const auto bits = static_cast<uint32_t>(header->cookie);
-  require(stripe::ImmediateData::unpack(bits).pack() == bits, "immediate data does not survive being packed");
+  require(stripe::ImmediateData::decode(bits).encode() == bits, "immediate data does not survive being packed");
 }
 
 }  // namespace weft::fuzz

@@ -6,6 +6,11 @@
 #include <cstring>
 #include <vector>
 
+#include "base/crc32c.h"
+#include "pack/samples.h"
+#include "stripe/packed_stripe.h"
+#include "stripe/wire.h"
+
 namespace weft::sim {
 namespace {
 
@@ -29,6 +34,19 @@ std::span<const std::byte> noise(size_t bytes) {
   return std::as_bytes(std::span(words));
 }
 
+// The same with stretches of each kind of values, so that a message has stripes that pack unequally, or not at all.
+std::span<const std::byte> floats(size_t bytes) {
+  constexpr size_t kWordsOfAKind = 5000;
+  static Random random(1);
+  static std::vector<uint64_t> words;
+  words.reserve(Arena::kMaxBlockBytes / sizeof(uint64_t) + kContentShifts);
+  while (words.size() * sizeof(uint64_t) < bytes) {
+    const auto values = static_cast<pack::Values>(words.size() / kWordsOfAKind % 7 % pack::kValuesNames.size());
+    words.push_back(pack::sampleWord(values, random.next()));
+  }
+  return std::as_bytes(std::span(words));
+}
+
 }  // namespace
 
 Arena::Arena(World& world, size_t capacity)
@@ -38,13 +56,15 @@ Arena::Arena(World& world, size_t capacity)
 
 Arena::~Arena() { ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity_); }
 
-std::span<const std::byte> Arena::contentOf(size_t name, size_t bytes) {
-  return noise(kContentShifts + bytes).subspan(name * 257 % kContentShifts, bytes);
+std::span<const std::byte> Arena::contentOf(size_t name, size_t bytes, Content content) {
+  const size_t shift = name * 257 % kContentShifts;
+  if (content == Content::Noise) return noise(kContentShifts + bytes).subspan(shift, bytes);
+  return floats(shift * sizeof(float) + bytes).subspan(shift * sizeof(float), bytes);
 }
 
-Block& Arena::allocate(size_t bytes, size_t name, size_t messageBytes, bool receives) {
+Block& Arena::allocate(size_t bytes, size_t name, size_t messageBytes, bool receives, Content content) {
   used_ += world_.random().between(kMaxGapBytes / 2, kMaxGapBytes);
-  blocks_.push_back({{memory_.get() + used_, bytes}, contentOf(name, messageBytes), receives, name});
+  blocks_.push_back({{memory_.get() + used_, bytes}, contentOf(name, messageBytes, content), receives, name});
   used_ += bytes;
   return blocks_.back();
 }
@@ -93,6 +113,28 @@ void Arena::land(std::byte* target, std::span<const std::byte> bytes) {
     }
   }
   std::memcpy(target, bytes.data(), bytes.size());
+}
+
+void Arena::landPacked(std::byte* place, std::span<const std::byte> packed, uint32_t immediate, size_t offset,
+                       size_t bytes) {
+  world_.mark(Mark::PackedStripeLanded);
+  if (contains(place)) {
+    const Block* block = blockAround(place, packed.size());
+    if (!world_.check(block != nullptr && block->receives, "bytes landed outside any receive buffer") ||
+        !world_.check(block->state == Block::State::Posted, "late write: into m{} after it ended", block->name) ||
+        !world_.check(!block->likeLl, "torn words: m{} was written in its packed form", block->name)) {
+      return;
+    }
+    const auto expected = stripe::bytesOfRun(block->message, stripe::ImmediateData::decode(immediate).run);
+    std::vector<std::byte> unpacked(packed.begin(), packed.end());
+    unpacked.resize(expected.size());
+    fabric::Completion write{.value = immediate, .checksum = base::crc32c(packed, immediate)};
+    stripe::unpackStripe(unpacked, write);
+    const bool right = write.value != immediate && equal(unpacked.data(), expected) &&
+                       expected.data() - block->message.data() == place - block->bytes.data();
+    if (!world_.check(right, "a wrong packed stripe landed in m{}", block->name)) return;
+  }
+  std::memcpy(place + offset, &packed[offset], bytes);
 }
 
 void Arena::checkKeepsLines(const std::byte* target, bool landsInOrder128) {

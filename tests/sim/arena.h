@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "sim/scenario.h"
 #include "sim/world.h"
 #include "weft/transport.h"
 
@@ -51,9 +52,9 @@ class Arena {
   ~Arena();
 
   // Bytes that no other message has at the same offsets.
-  static std::span<const std::byte> contentOf(size_t name, size_t bytes);
+  static std::span<const std::byte> contentOf(size_t name, size_t bytes, Content content);
 
-  Block& allocate(size_t bytes, size_t name, size_t messageBytes, bool receives);
+  Block& allocate(size_t bytes, size_t name, size_t messageBytes, bool receives, Content content = Content::Noise);
   [[nodiscard]] Memory all() const { return {memory_.get(), capacity_}; }
   [[nodiscard]] bool contains(const std::byte* data) const {
     return data >= all().data && data < all().data + capacity_;
@@ -67,6 +68,8 @@ class Arena {
 
   // The fabric's accesses. Memory outside the arena is the transport's own.
   void land(std::byte* target, std::span<const std::byte> bytes);
+  // For a piece of a packed stripe, which starts at `place`. The whole of it must unpack to the right bytes.
+  void landPacked(std::byte* place, std::span<const std::byte> packed, uint32_t immediate, size_t offset, size_t bytes);
   // A NIC may write straight to a buffer of LL or LL128 only whole lines of 128 bytes, and only if it keeps their
   // order.
   void checkKeepsLines(const std::byte* target, bool landsInOrder128);

@@ -134,7 +134,13 @@ void Wire::landPiece(const TransferPtr& transfer) {
   std::byte* const target = transfer->destination + transfer->landed;
   if (bytes > 0 && world_.check(to.domain->isSafeToTouch({target, bytes}),
                                 "late write: into the transport's own buffer, after its registration ended")) {
-    to.domain->arena().land(target, transfer->source.subspan(transfer->landed, bytes));
+    Arena& arena = to.domain->arena();
+    if (transfer->packedAs) {
+      arena.landPacked(transfer->destination, transfer->source, *transfer->packedAs, transfer->landed, bytes);
+      if (transfer->givenUp) world_.mark(Mark::PackedStripeLandedLate);
+    } else {
+      arena.land(target, transfer->source.subspan(transfer->landed, bytes));
+    }
     if (world_.failure().empty()) maybeDamagePiece(*transfer, {target, bytes});
   }
   transfer->landed += bytes;

@@ -46,9 +46,9 @@ std::string describe(const Hazards& hazards) {
 }
 
 std::string describe(const HostPlan& host) {
-  std::string text =
-      base::format("{}, {} workers, eager up to {}, timeout {} s, NICs", nameOf(host.protocol, {"rdma", "sendrecv"}),
-                   host.workers, host.eagerBytes, seconds(host.peerTimeout));
+  std::string text = base::format("{}, {} workers, eager up to {}, timeout {} s, packing {}, NICs",
+                                  nameOf(host.protocol, {"rdma", "sendrecv"}), host.workers, host.eagerBytes,
+                                  seconds(host.peerTimeout), nameOf(host.packing, {"auto", "off", "always"}));
   for (const NicPlan& nic : host.nics) {
     text += base::format(" (plane {}, {} Mbit/s, {} us)", nic.plane, nic.trueMbps, nic.delay / 1us);
   }
@@ -89,8 +89,8 @@ std::string describe(const Scenario& scenario) {
   for (size_t i = 0; i < scenario.hosts.size(); ++i) text += base::format("h{}: {}\n", i, describe(scenario.hosts[i]));
   for (size_t i = 0; i < scenario.flows.size(); ++i) {
     const FlowPlan& flow = scenario.flows[i];
-    text += base::format("flow {}: {} groups from {} to {}\n", i, flow.groups.size(), describe(flow.sender),
-                         describe(flow.receiver));
+    text += base::format("flow {}: {} groups of {} from {} to {}\n", i, flow.groups.size(),
+                         nameOf(flow.content, {"noise", "floats"}), describe(flow.sender), describe(flow.receiver));
   }
   for (const Fault& fault : scenario.faults) text += describe(fault);
   return text;

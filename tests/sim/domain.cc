@@ -167,11 +167,13 @@ void Domain::check(fabric::Completion& completion) {
   const std::span<const std::byte> bytes = locator_->locate(completion.value);
   if (bytes.empty()) return;
   world_.record("a worker of h{} works out the checksum of {} bytes", host_, bytes.size());
-  completion.isChecked =
-      arena_.checkChecksummed(bytes) &&
-      world_.check(isSafeToTouch(bytes),
-                   "late read: a checksum of the transport's own buffer, after its registration ended") &&
-      base::crc32c(bytes, completion.value) == completion.checksum;
+  if (!arena_.checkChecksummed(bytes) ||
+      !world_.check(isSafeToTouch(bytes),
+                    "late read: a checksum of the transport's own buffer, after its registration ended")) {
+    return;
+  }
+  locator_->unstage(completion);
+  completion.isChecked = base::crc32c(bytes, completion.value) == completion.checksum;
 }
 
 fabric::Supply Domain::endpointSupply() {

@@ -13,8 +13,10 @@ Flow::Flow(Cluster& cluster, const FlowPlan& flowPlan, size_t number) : plan(flo
   }
   Arena& sources = cluster.hosts[plan.sender.host].arena();
   Arena& targets = cluster.hosts[plan.receiver.host].arena();
-  for (Message& each : messages) each.source = &sources.allocate(each.plan.bytes, each.name, each.plan.bytes, false);
-  for (Message& each : messages) each.target = &targets.allocate(each.plan.room, each.name, each.plan.bytes, true);
+  for (Message& each : messages)
+    each.source = &sources.allocate(each.plan.bytes, each.name, each.plan.bytes, false, plan.content);
+  for (Message& each : messages)
+    each.target = &targets.allocate(each.plan.room, each.name, each.plan.bytes, true, plan.content);
   if (!cluster.wire.traits().takesGpuMemory) return;
   for (Message& each : messages) {
     each.source->gpu = each.plan.sourceGpu;

@@ -151,6 +151,7 @@ void Wire::deliverMaybeDamaged(const Transfer& transfer) {
 void Wire::maybeDamagePiece(Transfer& transfer, std::span<std::byte> piece) {
   if (transfer.damaged || !strikes(transfer, Fault::Kind::Corruption)) return;
   transfer.damaged = true;
+  if (transfer.packedAs) world_.mark(Mark::PackedStripeDamaged);
   const bool tagged = transfer.kind == Posted::Kind::Tagged;
   const bool hasChecksum = traits_.needsChecksums && (tagged || traits_.hasImmediateData);
   if (!hasChecksum || world_.random().chance(0.7)) {

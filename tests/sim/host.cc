@@ -30,6 +30,7 @@ void Host::open() {
   setup.identity.host = base::format("host{}", index_);
   setup.peerTimeout = plan_.peerTimeout;
   setup.eagerBytes = plan_.eagerBytes;
+  setup.packing = plan_.packing;
   setup.lowLatencyBuffers.llBytes = 8 * plan_.eagerBytes;
   if (wire_.traits().takesGpuMemory) setup.gpuDirect = {&gpus_, true, true, plan_.flushing, ""};
 

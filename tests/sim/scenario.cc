@@ -6,6 +6,7 @@
 #include "link/setup.h"
 #include "sim/fault_plan.h"
 #include "sim/gpus.h"
+#include "stripe/packed_stripe.h"
 
 namespace weft::sim {
 namespace {
@@ -305,6 +306,14 @@ bool mayHideAnEnd(const Scenario& scenario) {
   return std::ranges::any_of(scenario.faults, ends) && std::ranges::any_of(scenario.faults, &Fault::lasts);
 }
 
+void drawPacking(Scenario& scenario) {
+  using enum base::Packing;
+  Random random(scenario.seed ^ 0x7061636b);  // a stream of its own, which the other draws do not depend on
+  if (!stripe::canPack(scenario.traits)) return;
+  for (HostPlan& host : scenario.hosts) host.packing = random.chance(0.8) ? Always : random.oneOf({Off, Auto, Auto});
+  for (FlowPlan& flow : scenario.flows) flow.content = random.chance(0.9) ? Content::Floats : Content::Noise;
+}
+
 }  // namespace
 
 Time Scenario::timeToGiveUp() const {
@@ -344,6 +353,7 @@ Scenario drawScenario(uint64_t seed) {
     for (HostPlan& host : scenario.hosts) host.peerTimeout = 60s;
   }
   drawIdleEnding(random, scenario);
+  drawPacking(scenario);
   return scenario;
 }
 

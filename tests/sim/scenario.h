@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/packing.h"
 #include "fabric/fabric.h"
 #include "fabric/gpus.h"
 #include "sim/providers.h"
@@ -36,6 +37,7 @@ struct HostPlan {
   Time peerTimeout = 60s;
   fabric::Flushing flushing = fabric::Flushing::ByReading;
   bool driverFlushes = true;
+  base::Packing packing = base::Packing::Off;
   size_t extraMemoryBytes = 0;  // in its Arena, beyond what its flows need
 };
 
@@ -153,11 +155,14 @@ struct CallerPlan {
   bool pollsHostBuffers = false;  // marks its receives as polled, as NCCL does for LL and LL128
 };
 
+enum class Content : uint8_t { Noise, Floats };
+
 // One connection and all that is sent over it.
 struct FlowPlan {
   CallerPlan sender;
   CallerPlan receiver;
   std::vector<std::vector<MessagePlan>> groups;
+  Content content = Content::Noise;
 };
 
 struct Scenario {

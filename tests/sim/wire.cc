@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "base/crc32c.h"
+#include "stripe/packed_stripe.h"
+#include "stripe/wire.h"
 
 namespace weft::sim {
 namespace {
@@ -158,6 +160,9 @@ PostResult Wire::post(EndpointState& from, const Address& to, std::span<const st
   const TransferPtr transfer = launch(from, *target, source, posted);
   if (posted.kind == Kind::Message) return postMessage(transfer);
   transfer->checksum = checksumOf(*transfer);
+  if (stripe::canPack(traits_) && stripe::ImmediateData::decode(posted.target.immediate).isPacked) {
+    transfer->packedAs = posted.target.immediate;
+  }
   checkTarget(*transfer);
   return PostResult::Pending;
 }

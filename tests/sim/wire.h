@@ -111,6 +111,7 @@ class Wire {
     std::span<const std::byte> source;
     std::vector<std::byte> copy;
     uint32_t checksum = 0;
+    std::optional<uint32_t> packedAs;  // the immediate data of a packed stripe, before any damage
     size_t landed = 0;
     std::byte* destination = nullptr;
     fabric::Operation* receiver = nullptr;  // of a tagged transfer, from its first piece to its last

@@ -25,6 +25,9 @@ tests_unit_word_copy_LDADD = libweft.la
 UNIT_TESTS += tests/unit/crc32c
 tests_unit_crc32c_SOURCES = tests/unit/crc32c_test.cc
 tests_unit_crc32c_LDADD = libweft.la
+UNIT_TESTS += tests/unit/pack
+tests_unit_pack_SOURCES = tests/unit/pack_test.cc
+tests_unit_pack_LDADD = libweft.la
 
 EXTRA_PROGRAMS += tests/unit/lock_order
 CLEANFILES += tests/unit/lock_order

@@ -33,7 +33,7 @@ class Race {
       const auto landing = flights_.extract(flights_.begin());
       const Flight& flight = landing.mapped();
       now_ = landing.key();
-      meters_[flight.lane].onDelivered(flight.bytes, flight.postedAt, now_);
+      meters_[flight.lane].onDelivered(flight.bytes, flight.bytes, flight.postedAt, now_);
       meters_[flight.lane].update();
       delivered += static_cast<double>(flight.bytes);
     }
@@ -83,7 +83,7 @@ TEST_CASE("a slot and a run survive the 32 bits of immediate data") {
     const auto slot = static_cast<uint32_t>(draw(0, kMaxSlots - 1));
     const auto count = static_cast<uint32_t>(draw(1, kMaxRunBlocks));
     const BlockRun run{static_cast<uint32_t>(draw(0, kMaxBlocks - count)), count};
-    const ImmediateData read = ImmediateData::unpack(ImmediateData{slot, run}.pack());
+    const ImmediateData read = ImmediateData::decode(ImmediateData{slot, run}.encode());
     RC_ASSERT(read.slot == slot && read.run == run && run.valid());
   });
 }

@@ -38,7 +38,7 @@ struct SlotsFixture {
     return buffer;
   }
   void land(TargetId id, BlockRun run, uint8_t nic = 0, uint32_t checksum = 0) {
-    slots.onImmediate({nullptr, ImmediateData{slotOf(id), run}.pack(), 0, nic, checksum});
+    slots.onImmediate({nullptr, ImmediateData{slotOf(id), run}.encode(), 0, nic, checksum});
   }
   void emptyTheQueues() { device.pollEpoch.setHandled(device.pollEpoch.latest()); }
 
@@ -105,7 +105,7 @@ struct ChecksumFixture : SlotsFixture {
   void write(const Buffer& buffer, uint32_t block, size_t misplacedBy = 0) {
     const std::vector<std::byte> bytes(kSmallestBlock, static_cast<std::byte>(block + 1));
     std::ranges::copy(bytes, &memory[block * kSmallestBlock - misplacedBy]);
-    const uint32_t seed = ImmediateData{slotOf(buffer.id.value()), {block, 1}}.pack();
+    const uint32_t seed = ImmediateData{slotOf(buffer.id.value()), {block, 1}}.encode();
     land(buffer.id.value(), {block, 1}, 0, base::crc32c(bytes, seed));
   }
 };
@@ -122,7 +122,9 @@ TEST_CASE_METHOD(ChecksumFixture, "a stripe counts only with the right checksum"
 
 TEST_CASE_METHOD(ChecksumFixture, "a worker can locate a buffer's stripes only while that is open") {
   Buffer& buffer = expect(2);
-  const auto locate = [&](BlockRun run) { return slots.locate(ImmediateData{slotOf(buffer.id.value()), run}.pack()); };
+  const auto locate = [&](BlockRun run) {
+    return slots.locate(ImmediateData{slotOf(buffer.id.value()), run}.encode());
+  };
   CHECK(locate({1, 1}).data() == &memory[kSmallestBlock]);
   CHECK(locate({1, 1}).size() == kSmallestBlock);
   CHECK(locate({1, 2}).empty());

@@ -33,10 +33,14 @@ class OutLane final : private EndpointUser {
   [[nodiscard]] bool canPost(Time now) const { return isOpen() && postBackoff_.due(now); }
   // While it is open: the domain whose regions its posts need.
   [[nodiscard]] size_t domain() const { return endpoint_->domain(); }
-  // Both return true if the post is pending. Otherwise the lane is busy, or has been dropped.
+  // These return true if the post is pending. Otherwise the lane is busy, or has been dropped.
   bool write(const fabric::Buffer& source, const fabric::WriteTarget& target, LanePost& post) {
     post.source = {source.data, source.bytes};
     return notePost(endpoint_->get().write(*peerAddr_, source, target, post));
+  }
+  bool writeStaged(const fabric::Buffer& source, const fabric::WriteTarget& target, LanePost& post) {
+    post.source = {source.data, source.bytes};
+    return notePost(endpoint_->get().writeStaged(*peerAddr_, source, target, post));
   }
   bool sendTagged(const fabric::Buffer& source, uint64_t tag, LanePost& post) {
     post.source = {source.data, source.bytes};
