@@ -131,8 +131,12 @@ void addCommand(CLI::App& program, std::optional<Command>& chosen, const Command
   CLI::App& app = *program.add_subcommand(help.name, help.summary);
   app.footer(help.examples);
   const auto options = std::make_shared<Options>();
-  app.callback([options, &chosen] {
-    if constexpr (std::is_same_v<Options, BenchOptions>) checkCollectiveOptions(*options);
+  app.callback([&, options] {
+    if constexpr (std::is_same_v<Options, BenchOptions>) {
+      checkCollectiveOptions(*options);
+      if (options->operation != Operation::Send && app.count("--values") == 0)
+        options->pass.values = pack::Values::Fp32;
+    }
     chosen = *options;
   });
   app.add_flag("--json", options->json, "Print JSON, for scripts");
@@ -142,6 +146,11 @@ void addCommand(CLI::App& program, std::optional<Command>& chosen, const Command
 void addBenchOptions(CLI::App& app, BenchOptions& options) {
   addCollectiveOptions(app, options);
   addSizes(app, options.sizes);
+  const auto readValues = [](std::string_view text) { return parseChoice<pack::Values>(text, pack::kValuesNames); };
+  addParsed(app, "--values", options.pass.values, readValues,
+            "What to send: " + listOfChoices(pack::kValuesNames) + ". Floats are normally distributed")
+      ->type_name("NAME")
+      ->default_str("bf16, or fp32 in collectives");
   addCount(app, "--in-flight", options.pass.inFlight, 1, nccl::kMaxRequests,
            "Operations in flight when measuring bandwidth")
       ->default_str(std::to_string(options.pass.inFlight));

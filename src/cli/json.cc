@@ -30,6 +30,13 @@ Json describe(const BenchRow& row, const BenchReport::Candidate& candidate) {
   return result;
 }
 
+Json describePacked(const stats::Traffic& traffic) {
+  if (traffic.packed.bytes == 0) return {};
+  return {{"sent_bytes", traffic.sent.bytes},
+          {"packed_bytes", traffic.packed.bytes},
+          {"wire_bytes", traffic.packed.wireBytes}};
+}
+
 Json describe(const MemoryUse& memory) {
   return {{"kind", memory.onGpu() ? "gpu" : "host"},
           {"gpu", orNull(memory.gpu)},
@@ -139,11 +146,13 @@ std::string toJson(const BenchReport& report) {
                {"ranks", report.hosts.size()},
                {inPairs ? "pairs" : "aggregators", inPairs ? report.hosts.size() / 2 : report.aggregators},
                {"hosts", report.hosts},
+               {"values", nameOf(options.pass.values)},
                {"in_flight", options.pass.inFlight},
                {"time_s", options.pass.time.count()},
                {"repetitions", options.repetitions},
                {"memory", describe(report.memory)},
                {"plugins", describeEach(report.plugins)},
+               {"packing", describePacked(report.traffic)},
                {"results", results}});
 }
 

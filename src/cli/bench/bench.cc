@@ -1,7 +1,9 @@
 #include "cli/bench/bench.h"
 
 #include "base/try.h"
+#include "cli/bench/collective/values.h"
 #include "cli/bench/local_aggregators.h"
+#include "cli/bench/own_traffic.h"
 #include "cli/bench/setup.h"
 #include "cli/console.h"
 #include "cli/environment.h"
@@ -18,9 +20,9 @@ namespace {
 std::string describePlan(const BenchOptions& options, size_t plugins) {
   std::vector<std::string> sizes(options.sizes.size());
   std::transform(options.sizes.begin(), options.sizes.end(), sizes.begin(), formatSize);
-  return base::format("sizes {}; {}; {} in flight; {} x {} s; {} plugin(s)", base::join(sizes),
-                      nameOf(options.operation), options.pass.inFlight, options.repetitions, options.pass.time.count(),
-                      plugins);
+  return base::format("sizes {}; {} of {}; {} in flight; {} x {} s; {} plugin(s)", base::join(sizes),
+                      nameOf(options.operation), nameOf(options.pass.values), options.pass.inFlight,
+                      options.repetitions, options.pass.time.count(), plugins);
 }
 
 void summarise(Series& series, const Series& reference) {
@@ -38,19 +40,31 @@ class Bench {
 
   Result<void> run(const std::vector<std::string>& plugins) {
     WEFT_TRY(group_.agreeOn("options", describePlan(options_, plugins.size())));
+    WEFT_TRY(checkValues());
     report_.hosts = WEFT_TRY(group_.allGather(hostName()));
     if (options_.wants(Method::Aggregators)) report_.aggregators = aggregatorsListed();
     WEFT_TRY(setup_.connect(plugins));
     WEFT_TRY(show(tableHeading(report_)));
     for (const size_t bytes : options_.sizes) WEFT_TRY(measureSize(usableSize(bytes)));
+    if (group_.rank() == 0 && options_.largestSize() > kLargestNeverPacked) report_.traffic = readOwnTraffic();
+    if (report_.traffic.packed.bytes > 0) WEFT_TRY(show("\n" + describePacking(report_.traffic)));
     return options_.json && group_.rank() == 0 ? printLine(toJson(report_))
                                                : show("\n" + styled("Data checked: no errors.", Style::Green));
   }
 
  private:
+  static constexpr size_t kLargestNeverPacked = size_t{32} * 1024;
+
+  [[nodiscard]] Result<void> checkValues() const {
+    const bool sums = options_.operation == Operation::AllReduce || options_.operation == Operation::ReduceScatter;
+    if (!sums || options_.pass.values != pack::Values::Bf16 || group_.size() <= kMostRanksSummingBf16) return {};
+    return fail(Status::InvalidUsage, "sums of bf16 can be checked on at most {} ranks; use --values fp32",
+                kMostRanksSummingBf16);
+  }
+
   [[nodiscard]] size_t usableSize(size_t bytes) const {
     if (options_.operation == Operation::Send) return bytes;
-    return Workload::fit(options_.operation, group_.rank(), group_.size(), bytes).bytes();
+    return Workload::fit(options_, group_.rank(), group_.size(), bytes).bytes();
   }
 
   // Candidates take turns within each repetition, so that a change in the machine's load hits all alike.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cli/launch/placement.h"
+#include "pack/samples.h"
 
 namespace weft::cli {
 
@@ -28,6 +29,7 @@ struct PassOptions {
   Seconds time{0.1};  // of one timed pass
   // Whether a timed pass writes and checks markers. Not if an end is on a GPU, since it would time the copies.
   bool marks = true;
+  pack::Values values = pack::Values::Bf16;
 };
 
 struct BenchOptions {

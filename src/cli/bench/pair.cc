@@ -144,7 +144,7 @@ Bytes Pair::slot(uint64_t index) const { return memory_.bytes.subspan(index * sl
 Result<void> Pair::writeBackground(size_t slots) const {
   if (pass_.coverage == Coverage::Whole) return {};
   for (size_t i = 0; i < slots; ++i) {
-    writePattern(memory_.hostCopy(slot(i)), pass_.background, Coverage::Whole);
+    writePattern(memory_.hostCopy(slot(i)), options_.values, pass_.background, Coverage::Whole);
     WEFT_TRY(memory_.upload(slot(i)));
   }
   return {};
@@ -152,7 +152,7 @@ Result<void> Pair::writeBackground(size_t slots) const {
 
 Result<void> Pair::write(Bytes message, uint64_t sequence) const {
   if (!touchesMessages()) return {};
-  writePattern(memory_.hostCopy(message), pass_.background + 1 + sequence, pass_.coverage);
+  writePattern(memory_.hostCopy(message), options_.values, pass_.background + 1 + sequence, pass_.coverage);
   return memory_.upload(message);
 }
 
@@ -160,7 +160,8 @@ Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const 
   WEFT_TRY(expectSize(arrived, buffer.size()));
   if (!touchesMessages()) return {};
   WEFT_TRY(memory_.download(buffer));
-  if (const auto offset = findMismatch(memory_.hostCopy(buffer), pass_.background + 1 + sequence, pass_.coverage)) {
+  if (const auto offset =
+          findMismatch(memory_.hostCopy(buffer), options_.values, pass_.background + 1 + sequence, pass_.coverage)) {
     return fail(Status::RemoteError, "wrong data at byte {} of message {}{}", *offset, sequence, placeOf(memory_));
   }
   return {};
@@ -172,8 +173,8 @@ Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
     WEFT_TRY(memory_.download(slot(i)));
     const Bytes message = memory_.hostCopy(slot(i));
     // The markers were checked on arrival. Overwrite them, so that the whole message should be background.
-    if (options_.marks) writePattern(message, pass_.background, Coverage::Markers);
-    if (const auto offset = findMismatch(message, pass_.background, Coverage::Whole)) {
+    if (options_.marks) writePattern(message, options_.values, pass_.background, Coverage::Markers);
+    if (const auto offset = findMismatch(message, options_.values, pass_.background, Coverage::Whole)) {
       return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages{}", *offset,
                   placeOf(memory_));
     }

@@ -12,12 +12,15 @@ constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 class Pattern {
  public:
-  Pattern(size_t bytes, uint64_t number, Coverage coverage)
+  Pattern(size_t bytes, pack::Values values, uint64_t number, Coverage coverage)
       : step(coverage == Coverage::Whole ? kWordBytes : kMarkerSpacing),
         tail(bytes - std::min(bytes, kWordBytes + bytes % kWordBytes)),
+        values_(values),
         key_(scramble(number)) {}
 
-  [[nodiscard]] uint64_t wordAt(size_t offset) const { return key_ + offset / kWordBytes * kGoldenRatio; }
+  [[nodiscard]] uint64_t wordAt(size_t offset) const {
+    return pack::sampleWord(values_, scramble(key_ + offset / kWordBytes));
+  }
 
   [[nodiscard]] std::byte byteAt(size_t offset) const {
     const uint64_t word = wordAt(offset);
@@ -28,6 +31,7 @@ class Pattern {
   const size_t tail;  // the offset of the last whole word; from there on, every byte is covered
 
  private:
+  pack::Values values_;
   uint64_t key_;
 };
 
@@ -41,8 +45,8 @@ uint64_t scramble(uint64_t value) {
   return value;
 }
 
-void writePattern(std::span<std::byte> message, uint64_t number, Coverage coverage) {
-  const Pattern pattern(message.size(), number, coverage);
+void writePattern(std::span<std::byte> message, pack::Values values, uint64_t number, Coverage coverage) {
+  const Pattern pattern(message.size(), values, number, coverage);
   for (size_t offset = 0; offset < pattern.tail; offset += pattern.step) {
     const uint64_t word = pattern.wordAt(offset);
     std::memcpy(&message[offset], &word, kWordBytes);
@@ -50,8 +54,9 @@ void writePattern(std::span<std::byte> message, uint64_t number, Coverage covera
   for (size_t offset = pattern.tail; offset < message.size(); ++offset) message[offset] = pattern.byteAt(offset);
 }
 
-std::optional<size_t> findMismatch(std::span<const std::byte> message, uint64_t number, Coverage coverage) {
-  const Pattern pattern(message.size(), number, coverage);
+std::optional<size_t> findMismatch(std::span<const std::byte> message, pack::Values values, uint64_t number,
+                                   Coverage coverage) {
+  const Pattern pattern(message.size(), values, number, coverage);
   size_t offset = 0;
   for (; offset < pattern.tail; offset += pattern.step) {
     const uint64_t word = pattern.wordAt(offset);

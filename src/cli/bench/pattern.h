@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#include "pack/samples.h"
+
 namespace weft::cli {
 
 // Which bytes of a message are written or checked. Those between the markers are called its background.
@@ -18,8 +20,9 @@ enum class Coverage : uint8_t {
 // A number that looks unrelated to `value`.
 uint64_t scramble(uint64_t value);
 
-void writePattern(std::span<std::byte> message, uint64_t number, Coverage coverage);
+void writePattern(std::span<std::byte> message, pack::Values values, uint64_t number, Coverage coverage);
 // The offset of the first covered byte that is not what writePattern puts there.
-std::optional<size_t> findMismatch(std::span<const std::byte> message, uint64_t number, Coverage coverage);
+std::optional<size_t> findMismatch(std::span<const std::byte> message, pack::Values values, uint64_t number,
+                                   Coverage coverage);
 
 }  // namespace weft::cli

@@ -25,7 +25,7 @@ std::string describeRanks(const BenchReport& report) {
                    hosts.size() > kMaxHostsNamed ? base::format("{} hosts", hosts.size()) : base::join(hosts));
   if (isCollective(report)) {
     if (report.aggregators > 0) text += ", " + counted(report.aggregators, "aggregator");
-    return base::format("{} of floats; {}", nameOf(report.options.operation), text);
+    return base::format("{}; {}", nameOf(report.options.operation), text);
   }
   if (ranks / 2 > 1) text += base::format(", mean of {} pairs", ranks / 2);
   if (ranks % 2 != 0) text += base::format(" (rank {} has no partner and sits out)", ranks - 1);
@@ -36,6 +36,11 @@ std::string describePlugin(const BenchReport& report, size_t plugin) {
   const auto& [info, device] = report.plugins[plugin];
   return base::format("{}: device {} ({}, {:g} Gbit/s), ABI v{}, {}", styled(report.labelOfPlugin(plugin), Style::Bold),
                       device.index, device.name, device.speedMbps / 1000.0, info.abiVersion, info.path);
+}
+
+std::string describeValues(pack::Values values) {
+  return values == pack::Values::RandomBits ? "values: random bits"
+                                            : base::format("values: {}, normally distributed", nameOf(values));
 }
 
 std::string columns(const BenchReport& report, std::string_view size, std::string_view candidate,
@@ -68,6 +73,7 @@ std::string tableHeading(const BenchReport& report) {
   std::vector<std::string> lines{base::format("{}; {} in flight; median of {} x {} s", describeRanks(report),
                                               options.pass.inFlight, options.repetitions, options.pass.time.count())};
   for (size_t i = 0; i < report.plugins.size(); ++i) lines.push_back(describePlugin(report, i));
+  lines.push_back(describeValues(options.pass.values));
   lines.push_back(report.memory.text() + (report.memory.onGpu() ? "; rank 0 uses GPU " + report.memory.gpu : ""));
   std::string titles = columns(report, "size", candidateTitle(report), "latency (us)", "bandwidth (Gbit/s)");
   if (compares(report)) titles += "  latency ratio  bandwidth ratio";
@@ -80,6 +86,13 @@ std::string tableRow(const BenchReport& report, const BenchRow& row) {
                              formatFigure(row.latencyUs.median), formatFigure(row.bandwidthGbit.median));
   if (compares(report)) line += base::format("  {:>12.2f}x  {:>14.2f}x", row.latencyUs.ratio, row.bandwidthGbit.ratio);
   return line;
+}
+
+std::string describePacking(const stats::Traffic& traffic) {
+  const auto packed = static_cast<double>(traffic.packed.bytes);
+  return base::format("Weft packed {:.0f}% of what rank 0 sent, which made that {:.2f} times smaller.",
+                      100 * packed / static_cast<double>(traffic.sent.bytes),
+                      packed / static_cast<double>(traffic.packed.wireBytes));
 }
 
 }  // namespace weft::cli

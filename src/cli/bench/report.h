@@ -8,6 +8,7 @@
 #include "cli/bench/bench.h"
 #include "cli/net/memory_use.h"
 #include "cli/net/plugin.h"
+#include "stats/counters.h"
 
 namespace weft::cli {
 
@@ -47,10 +48,12 @@ struct BenchReport {
   MemoryUse memory{};  // rank 0's; all ranks use the same kind
   size_t aggregators = 0;
   std::vector<BenchRow> rows{};
+  stats::Traffic traffic{};  // rank 0's through Weft, in the whole run; zeros if the sizes are too small to be packed
 };
 
 // Column widths do not depend on the results, so that rows can be printed as they are measured.
 std::string tableHeading(const BenchReport& report);
 std::string tableRow(const BenchReport& report, const BenchRow& row);
+std::string describePacking(const stats::Traffic& traffic);
 
 }  // namespace weft::cli

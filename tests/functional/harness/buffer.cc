@@ -5,22 +5,24 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 #include <vector>
 
 #include "functional/harness/check.h"
+#include "pack/samples.h"
 
 namespace weft::functional {
 namespace {
 
-// A prime, so that a piece in the wrong place never looks right.
-constexpr size_t kPeriod = 262'147;
+// Twice a prime, so that a piece in the wrong place never looks right, and bf16 stay aligned.
+constexpr size_t kPeriod = 2 * size_t{131'071};
 
 const size_t pageBytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
 
 size_t pagesFor(size_t bytes) { return (bytes + pageBytes - 1) / pageBytes; }
 
 // Patterns are copied from a table, which is fast even under a sanitizer. It holds two periods.
-const std::vector<std::byte> noise = [] {
+std::vector<std::byte> patterns = [] {
   std::vector<std::byte> table(2 * kPeriod);
   uint64_t state = 1;
   for (size_t i = 0; i < kPeriod; ++i) {
@@ -30,9 +32,19 @@ const std::vector<std::byte> noise = [] {
   return table;
 }();
 
-const std::byte* patternOf(uint64_t seed) { return &noise[seed % kPeriod * 7919 % kPeriod]; }
+const std::byte* patternOf(uint64_t seed) { return &patterns[seed % kPeriod * 2 * 7919 % kPeriod]; }
 
 }  // namespace
+
+void useFloatsAsPatterns() {
+  std::minstd_rand random;
+  for (size_t at = 0; at < kPeriod; at += sizeof(uint16_t)) {
+    const uint16_t value = pack::normalBf16(random());
+    std::memcpy(&patterns[at], &value, sizeof value);
+    if (patterns[at] == kPoison || patterns[at] == kFreed || patterns[at] == std::byte{}) patterns[at] ^= std::byte{1};
+  }
+  std::copy_n(patterns.begin(), kPeriod, patterns.begin() + kPeriod);
+}
 
 void writePattern(Bytes bytes, uint64_t seed) {
   for (size_t at = 0; at < bytes.size(); at += kPeriod) {

@@ -20,6 +20,8 @@ inline constexpr std::byte kFreed{0xdd};   // where nothing may be read
 
 using Bytes = std::span<std::byte>;
 
+// From now on, this process's patterns are normally distributed bf16, which can be packed. Otherwise they are noise.
+void useFloatsAsPatterns();
 void writePattern(Bytes bytes, uint64_t seed);
 bool holdsPattern(Bytes bytes, uint64_t seed);
 void fill(Bytes bytes, std::byte value);

@@ -101,9 +101,9 @@ pid_t forkBoundToParent() {
 }
 
 void applySettings(const ModeSettings& settings) {
-  for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PEER_TIMEOUT", "WEFT_COLLNET",
-                           "WEFT_AGGREGATORS", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO", "NCCL_SOCKET_IFNAME",
-                           "NCCL_SOCKET_FAMILY", "NCCL_NET", "NCCL_DEBUG", "NCCL_TUNER_PLUGIN"}) {
+  for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PACKING", "WEFT_PEER_TIMEOUT",
+                           "WEFT_COLLNET", "WEFT_AGGREGATORS", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO",
+                           "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET", "NCCL_DEBUG", "NCCL_TUNER_PLUGIN"}) {
     unsetenv(name);
   }
   if (settings.protocol != nullptr) setVariable("WEFT_PROTOCOL", settings.protocol);
@@ -268,8 +268,8 @@ int main(int argc, char** argv) {
                          addWayScenarios}) {
     add(scenarios);
   }
-  for (const auto add : {addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios, addSoundRailScenarios,
-                         addSoakScenarios, addEfaScenarios})
+  for (const auto add : {addPackingScenarios, addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios,
+                         addSoundRailScenarios, addSoakScenarios, addEfaScenarios})
     add(scenarios);
   std::vector<Run> runs = selectRuns(scenarios, options);
   if (!options.list) return runAll(runs, options);

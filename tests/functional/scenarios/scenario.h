@@ -49,6 +49,7 @@ void addDefaultsScenarios(Scenarios& scenarios);
 void addDeliveryScenarios(Scenarios& scenarios);
 void addDropInScenarios(Scenarios& scenarios);
 void addInProcessScenarios(Scenarios& scenarios);
+void addPackingScenarios(Scenarios& scenarios);
 void addRailScenarios(Scenarios& scenarios);
 void addWayScenarios(Scenarios& scenarios);
 void addFailoverScenarios(Scenarios& scenarios);

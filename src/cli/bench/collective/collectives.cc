@@ -19,7 +19,7 @@ size_t strideOf(const Workload& workload) {
 }  // namespace
 
 size_t Collectives::memoryNeeded(const BenchOptions& options, int ranks) {
-  return 2 * strideOf(Workload::fit(options.operation, 0, ranks, options.largestSize())) *
+  return 2 * strideOf(Workload::fit(options, 0, ranks, options.largestSize())) *
          static_cast<size_t>(options.pass.inFlight);
 }
 
@@ -40,7 +40,7 @@ Result<double> Collectives::bandwidth(size_t bytes) {
 }
 
 Result<Seconds> Collectives::timePerOperation(size_t bytes, size_t depth) {
-  const Workload workload = Workload::fit(options_.operation, group_.rank(), group_.size(), bytes);
+  const Workload workload = Workload::fit(options_, group_.rank(), group_.size(), bytes);
   background_ = scramble(background_);
   WEFT_TRY(runOperations({workload, depth, depth, Coverage::Whole}));
 
@@ -97,8 +97,8 @@ Result<void> Collectives::check(const Pass& pass, uint64_t sequence, Coverage co
   WEFT_TRY(memory_.download(std::as_writable_bytes(output)));
   const auto wrong = findWrongOutput(pass.workload, memory_.hostCopy(output), keysOf(pass, sequence), coverage);
   if (!wrong) return {};
-  return fail(Status::RemoteError, "wrong data at element {} of operation {}: {} instead of {}", wrong->element,
-              sequence, wrong->found, wrong->expected);
+  return fail(Status::RemoteError, "wrong data at element {} of operation {}: {:#010x} instead of {:#010x}",
+              wrong->element, sequence, wrong->found, wrong->expected);
 }
 
 Operands Collectives::operandsOf(const Pass& pass, uint64_t sequence) const {

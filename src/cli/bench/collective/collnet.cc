@@ -14,6 +14,11 @@ namespace {
 constexpr int kFloat32 = static_cast<int>(DataType::Float32);
 constexpr int kSum = static_cast<int>(Reduction::Sum);
 
+DataType typeOf(pack::Values values) {
+  if (values == pack::Values::RandomBits) return DataType::Uint32;
+  return values == pack::Values::Bf16 ? DataType::BFloat16 : DataType::Float32;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<CollNet>> CollNet::load(const std::string& path, nccl::Logger logger) {
@@ -90,10 +95,11 @@ Result<void> CollNet::postWaiting() {
 
 Result<void> CollNet::post(const Workload& workload, const Operands& operands, void** request) {
   void* const mhandle = registration_.get();
+  const auto type = static_cast<int>(typeOf(workload.values));
+  const auto count = static_cast<int>(workload.bytes() / widthOf(typeOf(workload.values)));
   if (workload.operation == Operation::AllReduce) {
-    return checkCall("iallreduce",
-                     table_.iallreduce(comm_.get(), operands.input.data(), operands.output.data(),
-                                       static_cast<int>(workload.elements), kFloat32, kSum, mhandle, mhandle, request));
+    return checkCall("iallreduce", table_.iallreduce(comm_.get(), operands.input.data(), operands.output.data(), count,
+                                                     type, kSum, mhandle, mhandle, request));
   }
   const bool gathers = workload.operation == Operation::AllGather;
   const Floats share = workload.shareOf(workload.rank, gathers ? operands.input : operands.output);
@@ -106,7 +112,7 @@ Result<void> CollNet::post(const Workload& workload, const Operands& operands, v
   }
   if (table_.ireducescatter == nullptr) return fail(Status::InvalidUsage, "its CollNet has no ireducescatter");
   return checkCall("ireducescatter", table_.ireducescatter(comm_.get(), 1, &whole, share.data(), share.size_bytes(), 0,
-                                                           workload.bytes(), kFloat32, kSum, mhandle, request));
+                                                           workload.bytes(), type, kSum, mhandle, request));
 }
 
 }  // namespace weft::cli

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <functional>
 
 #include "base/try.h"
 
@@ -13,14 +15,28 @@ constexpr size_t kSliceElements = (size_t{512} << 10) / sizeof(float);
 constexpr size_t kOpenTransfers = 8;
 
 // Copying blocks lets compilers use vectors without first proving that the two do not overlap.
-void addInto(Floats sums, Floats terms) {
+template <class Add>
+void addInto(Floats sums, Floats terms, Add add) {
   std::array<float, 64> block{};
   size_t at = 0;
   for (; at + block.size() <= sums.size(); at += block.size()) {
     std::copy_n(&terms[at], block.size(), block.begin());
-    for (size_t i = 0; i < block.size(); ++i) sums[at + i] += block[i];
+    for (size_t i = 0; i < block.size(); ++i) sums[at + i] = add(sums[at + i], block[i]);
   }
-  for (; at < sums.size(); ++at) sums[at] += terms[at];
+  for (; at < sums.size(); ++at) sums[at] = add(sums[at], terms[at]);
+}
+
+void addInto(Floats sums, Floats terms, pack::Values values) {
+  const auto bitsOf = [](float element) { return std::bit_cast<uint32_t>(element); };
+  const auto addIntegers = [&](float a, float b) { return std::bit_cast<float>(bitsOf(a) + bitsOf(b)); };
+  // The sums are exact, so they need no rounding.
+  const auto addPairs = [&](float a, float b) {
+    const float low = pack::fromBf16(bitsOf(a)) + pack::fromBf16(bitsOf(b));
+    const float high = pack::fromBf16(bitsOf(a) >> 16) + pack::fromBf16(bitsOf(b) >> 16);
+    return std::bit_cast<float>(bitsOf(high) | bitsOf(low) >> 16);
+  };
+  if (values == pack::Values::RandomBits) return addInto(sums, terms, addIntegers);
+  values == pack::Values::Bf16 ? addInto(sums, terms, addPairs) : addInto(sums, terms, std::plus());
 }
 
 }  // namespace
@@ -82,7 +98,7 @@ Result<void> Ring::RingChannel::takeArrivals() {
     if (!arrived) break;
     WEFT_TRY(expectSize(*arrived, slice.size_bytes()));
     const bool reducing = received_ / slices_ < static_cast<size_t>(workload_.ranks) - 1;
-    if (reducing) addInto(slice, arrivalOf(operands_.input, received_));
+    if (reducing) addInto(slice, arrivalOf(operands_.input, received_), workload_.values);
   }
   return {};
 }

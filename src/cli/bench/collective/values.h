@@ -1,5 +1,6 @@
-// Inputs for collectives whose right result every rank can work out alone. They are whole numbers, small enough for
-// their sum to be exact in any order, and depend on the rank, on the position and on a key.
+// Inputs for collectives whose right result every rank can work out alone. They depend on the rank, on the
+// position and on a key. Floats have the signs and exponents of a normal distribution, and mantissas just short enough
+// for their sum to be exact in any order. Random bits are summed as integers.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,9 @@
 
 namespace weft::cli {
 
+inline constexpr int kBf16Bits = 8;
+inline constexpr int kMostRanksSummingBf16 = 1 << kBf16Bits / 2;  // each keeps half of its bits
+
 // Seeds of the values.
 struct Keys {
   uint64_t markers = 0;     // for the elements of Coverage::Markers: one in every 16 KiB, and in every share
@@ -18,8 +22,8 @@ struct Keys {
 
 struct WrongValue {
   size_t element = 0;
-  float found = 0;
-  float expected = 0;
+  uint32_t found = 0;
+  uint32_t expected = 0;
 };
 
 void writeInput(const Workload& workload, Floats input, Keys keys, Coverage coverage);

@@ -9,13 +9,14 @@
 
 namespace weft::cli {
 
-using Floats = std::span<float>;
+using Floats = std::span<float>;  // an element may also hold two bf16, or an integer
 
 struct Workload {
   // The largest that fits in `bytes`. All-gather and reduce-scatter need an equal, non-empty share for each rank.
-  static Workload fit(Operation operation, int rank, int ranks, size_t bytes) {
-    const size_t unit = operation == Operation::AllReduce ? 1 : static_cast<size_t>(ranks);
-    return {operation, rank, ranks, std::max<size_t>(bytes / sizeof(float) / unit, 1) * unit};
+  static Workload fit(const BenchOptions& options, int rank, int ranks, size_t bytes) {
+    const size_t unit = options.operation == Operation::AllReduce ? 1 : static_cast<size_t>(ranks);
+    return {options.operation, options.pass.values, rank, ranks,
+            std::max<size_t>(bytes / sizeof(float) / unit, 1) * unit};
   }
 
   [[nodiscard]] size_t bytes() const { return elements * sizeof(float); }
@@ -27,6 +28,7 @@ struct Workload {
   }
 
   Operation operation = Operation::AllReduce;
+  pack::Values values = pack::Values::Fp32;
   int rank = 0;
   int ranks = 1;
   size_t elements = 0;  // in the whole array
