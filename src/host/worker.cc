@@ -18,8 +18,8 @@ using fabric::Time;
 
 // A step can copy much and finish nothing, and then only its length shows that it worked.
 constexpr Time kLongestIdleStep = std::chrono::microseconds(5);
-// How long the thread keeps polling after a post or a completion, unless the link is the limit. Waking it costs the next
-// message tens of microseconds.
+// How long the thread keeps polling after a post or a completion, unless the link is the limit. Waking it costs the
+// next message tens of microseconds.
 constexpr Time kSpinTime = std::chrono::microseconds(150);
 // The longest sleep while there may be work for which no wake-up will come.
 constexpr Time kShortSleep = std::chrono::milliseconds(2);
@@ -75,7 +75,7 @@ PostResult Worker::submit(const Command& command) {
   ++queue.submitted;
   commands_.push(command);
   activeUntil_ = share_->noteTraffic();
-  if (command.kind == Command::Kind::Write) share_->noteWritePosted();
+  if (command.kind == Command::Kind::Write || command.kind == Command::Kind::WriteStaged) share_->noteWritePosted();
   if (share_->includes(index_, activeUntil_)) {
     setBorrowed(true);
   } else {

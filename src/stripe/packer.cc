@@ -31,11 +31,22 @@ void PackBuffer::stage(fabric::Buffer& source, fabric::WriteTarget& target) {
 Packer::Packer(const link::Setup& setup)
     : clock_(*setup.clock),
       packsAlways_(setup.packing == base::Packing::Always),
-      governor_(std::max<size_t>(setup.workers.size(), 1)) {}
+      governor_(link::laneThreads(setup.workers.size())) {}
 
 Packer::~Packer() {
   while (PackBuffer* buffer = taken_.front()) give(*buffer);
   makeRoomFor(kMostBufferBytes);
+}
+
+Packer::Post Packer::begin(size_t thread, size_t bytes, bool mayPack) {
+  const Post post{thread, clock_.now(), mayPack ? take(bytes) : nullptr};
+  governor_.onPosted(thread, post.postedAt);
+  return post;
+}
+
+void Packer::end(const Post& post) {
+  if (post.buffer != nullptr) give(*post.buffer);
+  governor_.onEnded(post.thread, clock_.now());
 }
 
 PackBuffer* Packer::take(size_t bytes) noexcept try {
@@ -72,7 +83,8 @@ size_t Packer::expectedWireBytes(size_t bytes) const {
   return static_cast<size_t>(toDouble(bytes) * std::max(wireShare_, 0.25));
 }
 
-size_t Packer::onDelivered(size_t bytes, Time postedAt, const PackBuffer* buffer) {
+size_t Packer::onDelivered(const Post& post, size_t bytes) {
+  const auto& [thread, postedAt, buffer] = post;
   PackGovernor::Delivery delivery{bytes, bytes, postedAt};
   if (buffer != nullptr) {
     if (buffer->packedBytes() != 0) delivery = {bytes, buffer->packedBytes(), postedAt, buffer->packingTook()};

@@ -44,19 +44,25 @@ class Packer {
   Packer& operator=(const Packer&) = delete;
   ~Packer();
 
-  // Null if a stripe of this size is to go as it is.
-  PackBuffer* take(size_t bytes) noexcept;
-  void give(PackBuffer& buffer);
+  // What the packer knows of one pending post.
+  struct Post {
+    size_t thread = 0;
+    fabric::Time postedAt{};
+    PackBuffer* buffer = nullptr;  // if the stripe is to be packed
+  };
+
+  // Call for every stripe, just before it is posted. `thread` is as for PackGovernor.
+  Post begin(size_t thread, size_t bytes, bool mayPack);
   // What a stripe that has a buffer will probably come to.
   [[nodiscard]] size_t expectedWireBytes(size_t bytes) const;
-
-  // As for PackGovernor.
-  void onPosted(size_t thread) { governor_.onPosted(thread, clock_.now()); }
-  void onEnded(size_t thread) { governor_.onEnded(thread, clock_.now()); }
-  // Returns the stripe's size on the wire. `buffer` may be null.
-  size_t onDelivered(size_t bytes, fabric::Time postedAt, const PackBuffer* buffer);
+  // Returns the stripe's size on the wire.
+  size_t onDelivered(const Post& post, size_t bytes);
+  // Call when the post has completed, however it did, or was not taken.
+  void end(const Post& post);
 
  private:
+  PackBuffer* take(size_t bytes) noexcept;
+  void give(PackBuffer& buffer);
   bool makeRoomFor(size_t bytes);
 
   fabric::Clock& clock_;

@@ -24,11 +24,6 @@ void Stripe::complete(const fabric::Completion& completion) {
   if (!isNeeded) pool.destroy(*this);
 }
 
-void Stripe::leavePacker() {
-  if (packBuffer != nullptr) packer->give(*std::exchange(packBuffer, nullptr));
-  std::exchange(packer, nullptr)->onEnded(domain);
-}
-
 Sender::~Sender() {
   WEFT_ASSERT(transfers_.empty(), "a failed peer's transfers are cancelled");
   while (Stripe* stripe = queried_.front()) stripes_.destroy(*stripe);
@@ -176,18 +171,16 @@ bool Sender::writeThroughPacker(link::OutLane& lane, const fabric::Buffer& sourc
                                 Stripe& stripe) {
   stripe.packer = packer_;
   // A stripe that arrived damaged goes again as it is, so that no fault of packing can repeat.
-  stripe.packBuffer = stripe.wasWritten ? nullptr : packer_->take(source.bytes);
-  stripe.domain = lane.domain();
-  packer_->onPosted(stripe.domain);
-  if (stripe.packBuffer != nullptr) stripe.meteredBytes = packer_->expectedWireBytes(source.bytes);
-  const bool isPending =
-      stripe.packBuffer != nullptr ? lane.writeStaged(source, target, stripe) : lane.write(source, target, stripe);
+  stripe.packing = packer_->begin(lane.domain(), source.bytes, !stripe.wasWritten);
+  const bool packs = stripe.packing.buffer != nullptr;
+  if (packs) stripe.meteredBytes = packer_->expectedWireBytes(source.bytes);
+  const bool isPending = packs ? lane.writeStaged(source, target, stripe) : lane.write(source, target, stripe);
   if (!isPending) stripe.leavePacker();
   return isPending;
 }
 
 size_t Sender::tellPackerOfDelivery(Stripe& stripe, size_t bytes) {
-  const size_t wireBytes = packer_->onDelivered(bytes, stripe.postedAt, stripe.packBuffer);
+  const size_t wireBytes = packer_->onDelivered(stripe.packing, bytes);
   if (wireBytes < bytes) peer_.traffic().packed += {bytes, wireBytes};
   return wireBytes;
 }

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "base/list.h"
@@ -73,8 +74,8 @@ struct Stripe final : link::LanePost {
       : sender(owner), pool(home), transfer(of), run(blocks) {}
 
   [[gnu::flatten]] void complete(const fabric::Completion& completion) override;
-  void stage(fabric::Buffer& bytes, fabric::WriteTarget& target) override { packBuffer->stage(bytes, target); }
-  [[gnu::noinline]] void leavePacker();
+  void stage(fabric::Buffer& bytes, fabric::WriteTarget& target) override { packing.buffer->stage(bytes, target); }
+  void leavePacker() { std::exchange(packer, nullptr)->end(packing); }
 
   Sender& sender;
   base::Pool<Stripe>& pool;
@@ -87,8 +88,7 @@ struct Stripe final : link::LanePost {
 
   // On a device that packs, while the post is pending.
   Packer* packer = nullptr;
-  PackBuffer* packBuffer = nullptr;  // if this stripe is to be packed
-  size_t domain = 0;
+  Packer::Post packing;
 };
 
 class Sender : public link::PeerClient {

@@ -126,10 +126,11 @@ TEST_CASE("the buffers for packing are bounded, and free ones make way for those
   setup.packing = base::Packing::Always;
   Packer packer(setup);
   for (const size_t bytes : {size_t{1} << 20, size_t{1} << 18}) {
-    std::vector<PackBuffer*> taken;
-    while (PackBuffer* buffer = packer.take(bytes)) taken.push_back(buffer);
-    CHECK(taken.size() == Packer::kMostBufferBytes / bytes);
-    for (PackBuffer* buffer : taken) packer.give(*buffer);
+    std::vector<Packer::Post> posts(300);
+    for (Packer::Post& post : posts) post = packer.begin(0, bytes, true);
+    const auto unpacked = static_cast<size_t>(std::ranges::count(posts, nullptr, &Packer::Post::buffer));
+    CHECK(posts.size() - unpacked == Packer::kMostBufferBytes / bytes);
+    for (const Packer::Post& post : posts) packer.end(post);
   }
 }
 

@@ -9,6 +9,8 @@
 namespace weft::functional {
 namespace {
 
+constexpr int kSlowMbits = 50;  // the link is the limit even under a sanitizer
+
 // Sends floats from rank 0 to rank 1, which checks them. Returns what the link carried, as a share of them.
 double shareOnTheLink(Rank& self, const Network& network, Comm& comm) {
   Transfer(comm, messagesOf({kMiB}, 2)).finish();
@@ -25,7 +27,7 @@ double shareOnTheLink(Rank& self, const Network& network, Comm& comm) {
 
 void packsByDefault(Rank& self) {
   useFloatsAsPatterns();
-  const Network network(self, rails(self, 1, kStreamMbits));
+  const Network network(self, rails(self, 1, kSlowMbits));
   Comm comm = connectRanks(self, 0, 1);
   CHECK(shareOnTheLink(self, network, comm) < 0.8);
   if (comm.sends()) awaitStats(getpid(), ".devices[0].packed | .bytes > 3e6 and .bytes / .wire_bytes > 1.4");
@@ -35,7 +37,7 @@ void packsByDefault(Rank& self) {
 void canBeTurnedOff(Rank& self) {
   useFloatsAsPatterns();
   setVariable("WEFT_PACKING", "off");
-  const Network network(self, rails(self, 1, kStreamMbits));
+  const Network network(self, rails(self, 1, kSlowMbits));
   Comm comm = connectRanks(self, 0, 1);
   CHECK(shareOnTheLink(self, network, comm) >= 1);
 }
