@@ -32,9 +32,10 @@ bool parseWorkers(std::string_view text, Settings& settings) {
 }
 
 bool parsePacking(std::string_view text, Settings& settings) {
-  if (lowercase(text) == "off" || text == "0") settings.packing = Packing::Off;
+  const std::optional<bool> isOn = parseSwitch(text);
+  if (isOn == false) settings.packing = Packing::Off;
   if (lowercase(text) == "always") settings.packing = Packing::Always;
-  return settings.packing != Packing::Auto || isAuto(text);
+  return isOn.has_value() || settings.packing == Packing::Always || isAuto(text);
 }
 
 bool parsePeerTimeout(std::string_view text, Settings& settings) {
