@@ -1,5 +1,6 @@
 // weft-sim: runs seeds on the simulated fabric, or replays one with a trace.
 #include <malloc.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <array>
@@ -69,18 +70,19 @@ void printCrashMessage(int signal) {
 
 // A sanitizer's handlers stay, since they say more.
 void catchCrashes() {
-  for (const int signal : {SIGABRT, SIGALRM, SIGFPE, SIGILL, SIGSEGV}) {
+  for (const int signal : {SIGABRT, SIGFPE, SIGILL, SIGPROF, SIGSEGV}) {
     struct sigaction present {};
     if (sigaction(signal, nullptr, &present) == 0 && present.sa_handler == SIG_DFL)
       std::signal(signal, printCrashMessage);
   }
 }
 
+// It counts CPU time, since a long run may get little of a busy host.
 void startWatchdog(uint64_t seed) {
-  constexpr unsigned kSecondsPerSeed = 60;
+  constexpr itimerval kTimePerSeed{.it_interval = {}, .it_value = {.tv_sec = 60, .tv_usec = 0}};
   crashMessage = {};
   base::format("seed {} crashed or never ended\n", seed).copy(crashMessage.data(), crashMessage.size() - 1);
-  alarm(kSecondsPerSeed);
+  setitimer(ITIMER_PROF, &kTimePerSeed, nullptr);
 }
 
 template <class Run, auto Draw>
