@@ -5,6 +5,8 @@
 #include <charconv>
 #include <map>
 
+#include "link/setup.h"
+
 namespace weft::sim {
 namespace {
 
@@ -17,8 +19,8 @@ size_t endpointsNeeded(Cluster& cluster, const Host& host) {
   for (const size_t peer : cluster.wire.peersOf(host.index())) {
     const HostPlan& other = cluster.hosts[peer].plan();
     const size_t rails = std::max(host.plan().nics.size(), other.nics.size());
-    const size_t workers = std::max({host.plan().workers, other.workers, size_t{1}});
-    const size_t lanes = rails * ((workers + rails - 1) / rails);
+    const size_t threads = link::laneThreads(std::max(host.plan().workers, other.workers));
+    const size_t lanes = rails * ((threads + rails - 1) / rails);
     count += traits.cheapEndpoints ? 2 * rails + 2 * lanes : rails;  // for heartbeats and probes, and each way
   }
   return count;
