@@ -23,19 +23,27 @@ class PollerTurns {
     uint32_t looks_ = 0;
   };
 
-  // Makes this thread the poller. Call it with the device's lock held, for each post and each poll.
-  void take() {
-    void* const thread = __builtin_thread_pointer();
-    if (poller_.load(std::memory_order_relaxed) != thread) poller_.store(thread, std::memory_order_relaxed);
-    calls_.store(calls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  // Call these two with the device's lock held. A post makes this thread the poller. A poll does not: the thread may
+  // have lost its turn while it waited for the lock.
+  void notePost() {
+    if (!isThePoller()) takeOver();
+    notePoll();
   }
+  void notePoll() { calls_.store(calls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
 
-  // Whether this thread can leave the polling to another. It takes no lock.
-  [[nodiscard]] bool anotherPolls(Watch& watch, const FairLock& deviceLock) const {
-    return poller_.load(std::memory_order_relaxed) != __builtin_thread_pointer() && pollerGoesOn(watch, deviceLock);
+  // Whether this thread can leave the polling to another. If not, it is the poller now. It takes no lock.
+  [[nodiscard]] bool anotherPolls(Watch& watch, const FairLock& deviceLock) {
+    if (isThePoller()) return false;
+    if (pollerGoesOn(watch, deviceLock)) return true;
+    takeOver();
+    return false;
   }
 
  private:
+  [[nodiscard]] bool isThePoller() const {
+    return poller_.load(std::memory_order_relaxed) == __builtin_thread_pointer();
+  }
+  void takeOver() { poller_.store(__builtin_thread_pointer(), std::memory_order_relaxed); }
   [[nodiscard]] bool pollerGoesOn(Watch& watch, const FairLock& deviceLock) const;
 
   // Apart, since watchers read the first all the time, and the poller writes the second.

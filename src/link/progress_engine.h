@@ -54,11 +54,9 @@ class ProgressEngine {
   // These three need no lock.
   [[nodiscard]] base::FairLock& mutex() { return mutex_; }
   [[nodiscard]] bool callersArePolling() { return pollTracker_.callersArePolling(mutex_); }
-  [[nodiscard]] bool anotherThreadPolls(base::PollerTurns::Watch& watch) const {
-    return turns_.anotherPolls(watch, mutex_);
-  }
+  [[nodiscard]] bool anotherThreadPolls(base::PollerTurns::Watch& watch) { return turns_.anotherPolls(watch, mutex_); }
   // A thread that posts will be waiting next, and has the device's state in its cache.
-  void notePost() { turns_.take(); }
+  void notePost() { turns_.notePost(); }
 
   [[nodiscard]] const Setup& setup() const { return device_.setup; }
   [[nodiscard]] const fabric::Traits& traits() const { return device_.traits; }
@@ -85,7 +83,7 @@ class ProgressEngine {
   // background thread away.
   bool poll() {
     pollTracker_.notePoll();
-    turns_.take();
+    turns_.notePoll();
     return drive();
   }
   [[gnu::flatten]] bool drive();

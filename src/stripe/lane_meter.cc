@@ -125,7 +125,7 @@ std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, link::LaneM
     // Only a stripe that has others behind it is worth risking on a lane that was slow.
     if (lane.isStale(now) && demand.backlogBytes > 2 * bytes) return choose(index);
 
-    const double finish = lane.secondsFor(lane.bytesAhead() + bytes);
+    const double finish = lane.secondsFor(lane.bytesAhead(demand.isLight) + bytes);
     totalRate += lane.rate();
     soonestFinish = std::min(soonestFinish, finish);
     if (lane.hasRoom() && finish < bestFinish) {

@@ -27,7 +27,8 @@ class LaneMeter {
   [[nodiscard]] LaneMeter sibling() const { return LaneMeter(history_); }
   // Whether no other rail is in use. It holds for the siblings too.
   void setOnlyRail(bool isOnlyRail) { history_->isOnlyRail = isOnlyRail; }
-  // For a lane whose thread is best left asleep. While idle, it is passed over unless the others have long queues.
+  // For a lane whose thread is best left asleep. While idle, light traffic passes it over unless the others have long
+  // queues.
   void keepInReserve() { isInReserve_ = true; }
 
   void onPosted(size_t bytes) { inFlight_ += bytes; }
@@ -42,7 +43,9 @@ class LaneMeter {
   [[nodiscard]] double secondsFor(size_t bytes) const { return toDouble(bytes) * history_->secondsPerByte; }
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
   // What a new stripe would have to wait for.
-  [[nodiscard]] size_t bytesAhead() const { return inFlight_ == 0 && isInReserve_ ? kBytesToWake : inFlight_; }
+  [[nodiscard]] size_t bytesAhead(bool isLight) const {
+    return isLight && inFlight_ == 0 && isInReserve_ ? kBytesToWake : inFlight_;
+  }
   // A new lane begins with short stripes, in case its rate is far below the guess.
   [[nodiscard]] size_t stripeBytes() const { return std::min(history_->stripeBytes, kFirstStripe + delivered_); }
   // Whether the lane needs more in flight to stay busy.
@@ -89,6 +92,7 @@ struct Demand {
   uint32_t fewestBlocks = 1;
   uint32_t mostBlocks = 1;
   size_t backlogBytes = 0;  // all that waits to be posted, this included
+  bool isLight = false;     // not worth waking a thread for
 };
 
 struct Choice {

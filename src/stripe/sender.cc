@@ -10,10 +10,10 @@ namespace {
 constexpr size_t kTurnBytes = size_t{4} << 20;
 // NCCL keeps few messages in flight and waits for each, so even one transfer is shared out among all lanes.
 constexpr size_t kSmallestShare = size_t{64} * 1024;
-// But one rail's lanes differ only in their threads, for which short stripes cost more than they save.
+// But one rail's lanes differ only in their threads. Light traffic, whose transfers are at most this long, stays on a
+// few of them and in longer stripes, and so lets the other threads sleep.
+constexpr size_t kLongestLightTransfer = size_t{256} * 1024;
 constexpr size_t kSmallestShareOfAThread = size_t{128} * 1024;
-constexpr size_t kSmallestShareBesideOthers = size_t{256} * 1024;  // other transfers keep the other threads busy
-// Light traffic stays on so many lanes, and so keeps few threads awake.
 constexpr size_t kLanesForLightTraffic = 2;
 
 }  // namespace
@@ -62,9 +62,8 @@ void Sender::addSecondLane(size_t rail) {
 
 size_t Sender::shareOf(size_t bytes) const {
   const size_t ofALane = std::max(kSmallestShare, bytes / lanesInUse_);
-  if (lanesInUse_ == railsInUse_) return ofALane;
-  const size_t ofAThread = transfers_.empty() ? kSmallestShareOfAThread : kSmallestShareBesideOthers;
-  return std::max(ofALane, std::min(ofAThread, bytes / railsInUse_));
+  if (lanesInUse_ == railsInUse_ || bytes > kLongestLightTransfer) return ofALane;
+  return std::max(ofALane, std::min(kSmallestShareOfAThread, bytes / railsInUse_));
 }
 
 void Sender::start(Transfer& transfer) {
@@ -110,7 +109,8 @@ bool Sender::postNext(link::LaneMask& usable, Time now) {
   const uint32_t most = resend != nullptr
                             ? resend->run.count
                             : std::min(transfer.blocksPerStripe_, transfer.blocks_ - transfer.postedBlocks_);
-  const Demand demand{transfer.blockBytes_, resend != nullptr ? most : 1, most, backlogBytes_};
+  const Demand demand{transfer.blockBytes_, resend != nullptr ? most : 1, most, backlogBytes_,
+                      transfer.source_.bytes <= kLongestLightTransfer};
   const std::optional<Choice> choice =
       chooseStripe(meters_, resend != nullptr ? avoiding(resend->lane, usable) : usable, demand, now);
   if (!choice) return false;

@@ -295,14 +295,15 @@ TEST_CASE("a thread leaves the polling to another only while that one goes on") 
   base::FairLock mutex;
   base::PollerTurns turns;
   base::PollerTurns::Watch watch;
-  turns.take();
+  turns.notePost();
   CHECK_FALSE(turns.anotherPolls(watch, mutex));
 
-  std::thread([&] { turns.take(); }).join();
-  {
-    const std::scoped_lock inALongPoll(mutex);
-    CHECK(eventually([&] { return turns.anotherPolls(watch, mutex) || turns.anotherPolls(watch, mutex); }));
-  }
+  CHECK(eventually([&] {
+    const std::scoped_lock inALongCall(mutex);
+    std::thread([&] { turns.notePost(); }).join();
+    turns.notePoll();  // by the thread that had been waiting for the lock
+    return turns.anotherPolls(watch, mutex);
+  }));
   std::this_thread::sleep_for(20us);
   CHECK_FALSE(turns.anotherPolls(watch, mutex));
 }
