@@ -6,11 +6,15 @@ dist_noinst_SCRIPTS = \
   benchmarks/shaped-check \
   benchmarks/shaped-collnet \
   benchmarks/shaped-links
-EXTRA_DIST += benchmarks/namespaces.sh
+EXTRA_DIST += benchmarks/namespaces.sh benchmarks/plugin_program.h
 
 EXTRA_PROGRAMS += benchmarks/registration
 benchmarks_registration_SOURCES = benchmarks/registration.cc
 benchmarks_registration_LDADD = libweft_cli.la libweft.la
+
+EXTRA_PROGRAMS += benchmarks/shared_device
+benchmarks_shared_device_SOURCES = benchmarks/shared_device.cc
+benchmarks_shared_device_LDADD = libweft_cli.la libweft.la
 
 EXTRA_PROGRAMS += benchmarks/reduce
 benchmarks_reduce_SOURCES = benchmarks/reduce.cc
@@ -36,6 +40,6 @@ EXTRA_PROGRAMS += benchmarks/echo
 benchmarks_echo_SOURCES = benchmarks/echo.cc
 
 BENCHMARKS = benchmarks/crc32c benchmarks/echo benchmarks/null_fabric/caller benchmarks/null_fabric/libnull-fi.la \
-  benchmarks/pack benchmarks/reduce benchmarks/registration
+  benchmarks/pack benchmarks/reduce benchmarks/registration benchmarks/shared_device
 CLEANFILES += $(BENCHMARKS)
 benchmarks: all-am $(BENCHMARKS)

@@ -1,7 +1,6 @@
 // registration [PLUGIN]: times regMr and deregMr, through the ABI, with 100,000 registrations live on one comm.
 // It connects to itself, over loopback unless WEFT_NICS or NCCL_SOCKET_IFNAME is set.
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -9,12 +8,10 @@
 #include "base/try.h"
 #include "cli/clock.h"
 #include "cli/console.h"
-#include "cli/environment.h"
 #include "cli/net/connection.h"
 #include "cli/net/plugin.h"
-#include "cli/net/plugin_log.h"
-#include "cli/net/plugin_path.h"
 #include "cli/numbers.h"
+#include "plugin_program.h"
 
 namespace weft::cli {
 namespace {
@@ -99,15 +96,10 @@ Result<void> measure(Registrations& registrations) {
 }
 
 Result<void> run(std::span<char*> arguments) {
-  if (arguments.size() > 1 || (arguments.size() == 1 && arguments[0][0] == '-')) {
-    return fail(Status::InvalidUsage, "usage: registration [PLUGIN]");
-  }
-  preferLoopback();
-  const std::string path = WEFT_TRY(arguments.empty() ? findOwnPlugin() : Result<std::string>(arguments[0]));
-  const auto plugin = WEFT_TRY(NetPlugin::load(path, makePluginLogger("rank 0", PluginLog::Warnings)));
+  const auto plugin = WEFT_TRY(loadChosenPlugin("registration", arguments));
   const Memory memory = WEFT_TRY(Memory::allocate(kLive * kStride));
   const Loop loop = WEFT_TRY(connectToSelf(*plugin));
-  WEFT_TRY(printLine(base::format("{} registrations of {} in {}", kLive, formatSize(kBufferBytes), path)));
+  WEFT_TRY(printLine(base::format("{} registrations of {} in {}", kLive, formatSize(kBufferBytes), plugin->info().path)));
   Registrations registrations(*plugin, loop.recvComm.get(), memory.bytes);
   return measure(registrations);
 }
@@ -115,8 +107,4 @@ Result<void> run(std::span<char*> arguments) {
 }  // namespace
 }  // namespace weft::cli
 
-int main(int argc, char** argv) {
-  const auto result = weft::cli::run({argv + 1, argv + argc});
-  if (!result) weft::cli::printError(result.error().message);
-  return result ? EXIT_SUCCESS : EXIT_FAILURE;
-}
+int main(int argc, char** argv) { return weft::cli::exitStatusOf(weft::cli::run({argv + 1, argv + argc})); }
