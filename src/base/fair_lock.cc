@@ -5,6 +5,8 @@
 #include <chrono>
 #include <thread>
 
+#include "base/cpu_pause.h"
+
 namespace weft::base {
 namespace {
 
@@ -14,11 +16,12 @@ constexpr std::chrono::microseconds kSpinTime{200};
 constexpr std::chrono::microseconds kSleepTime{20};
 
 bool setWithinSpinTime(std::atomic<bool>& flag) {
-  constexpr int kReadsPerYield = 256;
+  constexpr int kReadsPerYield = 32;
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
     for (int read = 0; read < kReadsPerYield; ++read) {
       if (!flag.load(std::memory_order_relaxed) && !flag.exchange(true, std::memory_order_acquire)) return true;
+      pauseCpu();
     }
     sched_yield();
   } while (std::chrono::steady_clock::now() < deadline);

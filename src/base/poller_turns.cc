@@ -1,23 +1,44 @@
 #include "base/poller_turns.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "base/cpu_pause.h"
+
 namespace weft::base {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Each look costs the poller a cache miss, so they get rarer while it goes on. Even the shortest interval is longer
+// than the gap between two calls of a thread that spins.
+constexpr auto kShortestInterval = 4us;
+constexpr auto kLongestInterval = 32us;
+constexpr uint32_t kLooksPerDoubling = 8;
+// After this long the watcher has been away, or is starting, and what it saw last says nothing about now.
+constexpr auto kStaleAfter = 500us;
+// Now and then a watcher takes a turn all the same, by which its comm counts as tended.
+constexpr uint32_t kMostLooks = 1024;
+
+std::chrono::microseconds intervalAfter(uint32_t looks) {
+  return std::min(kShortestInterval * (1 << std::min(looks / kLooksPerDoubling, 8U)), kLongestInterval);
+}
+
+}  // namespace
 
 bool PollerTurns::pollerGoesOn(Watch& watch, const FairLock& deviceLock) const {
-  // Each look costs the poller a cache miss. This is longer than the gap between two calls of a thread that spins.
-  constexpr auto kLookInterval = std::chrono::microseconds(4);
-  // After this long the watcher has been away, or is starting, and what it saw last says nothing about now.
-  constexpr auto kStaleAfter = std::chrono::microseconds(500);
-  // Now and then a watcher takes a turn all the same, by which its comm counts as tended.
-  constexpr uint32_t kLooksPerTurn = 4096;
   const auto now = std::chrono::steady_clock::now();
   const auto sinceLook = now - watch.lookedAt_;
-  if (sinceLook < kLookInterval) return true;
+  if (sinceLook < intervalAfter(watch.looks_)) {
+    for (int pause = 0; pause < 4; ++pause) pauseCpu();
+    return true;
+  }
   watch.lookedAt_ = now;
   const uint32_t calls = calls_.load(std::memory_order_relaxed);
   const bool hasCalled = std::exchange(watch.calls_, calls) != calls;
-  return sinceLook < kStaleAfter && ++watch.looks_ % kLooksPerTurn != 0 && (hasCalled || deviceLock.isWanted());
+  const bool goesOn = sinceLook < kStaleAfter && watch.looks_ < kMostLooks && (hasCalled || deviceLock.isWanted());
+  watch.looks_ = goesOn ? watch.looks_ + 1 : 0;
+  return goesOn;
 }
 
 }  // namespace weft::base

@@ -20,7 +20,7 @@ class PollerTurns {
     friend PollerTurns;
     std::chrono::steady_clock::time_point lookedAt_;
     uint32_t calls_ = 0;
-    uint32_t looks_ = 0;
+    uint32_t looks_ = 0;  // in a row that found the poller going on
   };
 
   // Call these two with the device's lock held. A post makes this thread the poller. A poll does not: the thread may

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <utility>
 
 #include "base/crc32c.h"
 #include "base/text.h"
@@ -18,9 +19,8 @@ using fabric::Time;
 
 // A step can copy much and finish nothing, and then only its length shows that it worked.
 constexpr Time kLongestIdleStep = std::chrono::microseconds(5);
-// How long the thread keeps polling after a post or a completion, unless the link is the limit. Waking it costs the
-// next message tens of microseconds.
-constexpr Time kSpinTime = std::chrono::microseconds(150);
+// A thread whose spinning has ended in sleep so many times in a row sleeps at once, until work comes sooner again.
+constexpr unsigned kMostLongWaits = 2;
 // The longest sleep while there may be work for which no wake-up will come.
 constexpr Time kShortSleep = std::chrono::milliseconds(2);
 constexpr size_t kBatch = 64;
@@ -161,6 +161,7 @@ void Worker::spillCompletions() {
 void Worker::run() {
   ExceptionBarrier barrier;
   Time movedAt = clock_.now();
+  unsigned longWaits = 0;
   unsigned refusals = 0;
   while (!stopped_) {
     if (borrowed_.load(std::memory_order_relaxed)) {
@@ -176,8 +177,8 @@ void Worker::run() {
     const Time ended = clock_.now();
     if (moved || ended - began > kLongestIdleStep) share_->noteWork(ended - began);
     if (moved) {
-      movedAt = ended;
-    } else if (ended - movedAt < kSpinTime && !share_->linkIsTheLimit()) {
+      longWaits = began - std::exchange(movedAt, ended) > share_->spinTime() ? longWaits + 1 : 0;
+    } else if (longWaits < kMostLongWaits && ended - movedAt < share_->spinTime()) {
       sched_yield();
     } else {
       barrier.run([&] { sleepIfIdle(refusals); });

@@ -20,6 +20,9 @@ constexpr size_t kMostLlBytes = 4 * kKiB;
 constexpr size_t kMostBytesForOneTree = 128 * kKiB;
 constexpr size_t kMostBytesForOneRing = 256 * kKiB;
 constexpr size_t kMostBytesForTwoChannels = 4096 * kKiB;
+// Between two ranks, two trees that point opposite ways send what a ring does. Once there are enough chunks to fill
+// them, they move more between the GPU and the host, since each adds and hands out at the same time.
+constexpr size_t kFewestBytesForTwoTrees = 16384 * kKiB;
 // Where a node has several ranks, channels also spread the work over their NICs.
 constexpr size_t kMostBytesForFewNics = 1024 * kKiB;
 // What CollNet takes beyond its time on the wire: NCCL pads each call to 32 KiB, a reducer serves the ranks in turn,
@@ -72,7 +75,7 @@ std::optional<AllReduceAdvice> adviseAllReduce(Spread spread, size_t bytes, cons
   // with two ranks, and up to twice as much with more.
   if (spread.nodes == 2 && ringSimple) {
     if (oneTreeWins(spread, bytes, *ringSimple)) return AllReduceAdvice{Schedule::TreeSimple, true};
-    if (spread.ranks > 2) return AllReduceAdvice{Schedule::TreeSimple};
+    if (spread.ranks > 2 || bytes >= kFewestBytesForTwoTrees) return AllReduceAdvice{Schedule::TreeSimple};
   }
   return beatsRing ? std::optional(AllReduceAdvice{Schedule::TreeSimple}) : std::nullopt;
 }

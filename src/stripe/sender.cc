@@ -15,6 +15,8 @@ constexpr size_t kSmallestShare = size_t{64} * 1024;
 constexpr size_t kLongestLightTransfer = size_t{256} * 1024;
 constexpr size_t kSmallestShareOfAThread = size_t{128} * 1024;
 constexpr size_t kLanesForLightTraffic = 2;
+// Where other transfers keep all threads busy, two stripes cost less than one for each lane.
+constexpr size_t kShareBesideOthers = size_t{256} * 1024;
 
 }  // namespace
 
@@ -62,8 +64,11 @@ void Sender::addSecondLane(size_t rail) {
 
 size_t Sender::shareOf(size_t bytes) const {
   const size_t ofALane = std::max(kSmallestShare, bytes / lanesInUse_);
-  if (lanesInUse_ == railsInUse_ || bytes > kLongestLightTransfer) return ofALane;
-  return std::max(ofALane, std::min(kSmallestShareOfAThread, bytes / railsInUse_));
+  if (lanesInUse_ == railsInUse_) return ofALane;
+  const auto atLeast = [&](size_t share) { return std::max(ofALane, std::min(share, bytes / railsInUse_)); };
+  if (bytes <= kLongestLightTransfer) return atLeast(kSmallestShareOfAThread);
+  const bool othersFillTheLanes = 2 * openTransfers_ >= lanesInUse_ + 2 && bytes <= 2 * kShareBesideOthers;
+  return othersFillTheLanes ? atLeast(kShareBesideOthers) : ofALane;
 }
 
 void Sender::start(Transfer& transfer) {
@@ -73,6 +78,7 @@ void Sender::start(Transfer& transfer) {
       static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
   transfer.needsTransferDone_ = !traits.hasImmediateData && !hasChecksums_;
   transfers_.pushBack(transfer);
+  ++openTransfers_;
   queue_.pushBack(transfer);
   backlogBytes_ += transfer.source_.bytes;
   lanes_.setBusy(true);
@@ -223,6 +229,7 @@ void Sender::finish(Transfer& transfer) {
 }
 
 void Sender::forget(Transfer& transfer) {
+  --openTransfers_;
   transfer.base::Link<>::unlink();
   transfer.base::Link<InQueue>::unlink();
   lanes_.setBusy(!transfers_.empty());

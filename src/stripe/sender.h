@@ -156,6 +156,7 @@ class Sender : public link::PeerClient {
   base::List<Stripe> queried_;
   base::List<Stripe> toResend_;
   size_t backlogBytes_ = 0;  // in queue_ and toResend_
+  size_t openTransfers_ = 0;
   size_t turnBytes_ = 0;
   size_t lanesInUse_ = 1;  // as of the last tick
   size_t railsInUse_ = 1;

@@ -36,7 +36,8 @@ TEST_CASE("two ranks take a tree on one channel while a chunk crosses the link q
   CHECK_FALSE(adviceOnLinks({2, 2}, 10, 1024 * kKibibyte));
   CHECK_FALSE(adviceOnLinks({2, 2}, 1, 64 * kKibibyte));
   CHECK(adviceOnLinks({2, 2}, 100, 8192 * kKibibyte) == kOneTree);
-  CHECK_FALSE(adviceOnLinks({2, 2}, 100, 16384 * kKibibyte));
+  CHECK_FALSE(adviceOnLinks({2, 2}, 100, 12288 * kKibibyte));
+  CHECK(adviceOnLinks({2, 2}, 100, 16384 * kKibibyte) == kTree);
 }
 
 TEST_CASE("two nodes of several ranks take a tree at every size, as it sends fewer bytes than a ring") {
