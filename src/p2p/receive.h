@@ -78,7 +78,7 @@ struct Receive final : Request, base::Link<> {
 
   Receiver& receiver;
   size_t unfinished = 0;
-  std::atomic<bool> hasEnded{false};  // `unfinished` is zero, for a reader without the lock
+  std::atomic<bool> hasEnded{false};  // finished or failed, for a reader without the lock
   link::Time postedAt{};
   base::SharedFault fault;
   base::StaticVector<PostedBuffer, kMaxGroup> buffers;

@@ -161,6 +161,7 @@ void Receiver::grantEarly(PostedBuffer& buffer) {
 void Receiver::fail(Receive& receive, const base::SharedFault& fault) {
   if (receive.fault) return;
   receive.fault = fault;
+  receive.hasEnded.store(true, std::memory_order_relaxed);
   --openReceives_;
   for (PostedBuffer& buffer : receive.buffers) {
     if (!buffer.isPending()) continue;

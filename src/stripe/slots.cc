@@ -47,6 +47,11 @@ void Slots::withdraw(TargetId id) {
   if (slotOf(id) < published_.size()) published_[slotOf(id)].useAndSize.store(0, std::memory_order_release);
 }
 
+// A stripe that is still packed must not pass for its bytes.
+std::span<const std::byte> Slots::locate(uint32_t bits) const {
+  return ImmediateData::decode(bits).isPacked ? std::span<std::byte>() : placeOf(bits);
+}
+
 void Slots::unstage(fabric::Completion& write) const {
   if (ImmediateData::decode(write.value).isPacked) unpackStripe(placeOf(write.value), write);
 }

@@ -31,7 +31,7 @@ class Slots final : public link::ImmediateSink {
   // Lets workers locate the stripes of a target, until `withdraw`.
   void publish(TargetId id, std::span<std::byte> bytes);
   void withdraw(TargetId id);
-  [[nodiscard]] std::span<const std::byte> locate(uint32_t bits) const override { return placeOf(bits); }
+  [[nodiscard]] std::span<const std::byte> locate(uint32_t bits) const override;
   void unstage(fabric::Completion& write) const override;
 
  private:

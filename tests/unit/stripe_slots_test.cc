@@ -128,6 +128,7 @@ TEST_CASE_METHOD(ChecksumFixture, "a worker can locate a buffer's stripes only w
   CHECK(locate({1, 1}).data() == &memory[kSmallestBlock]);
   CHECK(locate({1, 1}).size() == kSmallestBlock);
   CHECK(locate({1, 2}).empty());
+  CHECK(slots.locate(ImmediateData{slotOf(buffer.id.value()), {1, 1}}.encode() | ImmediateData::kPackedBit).empty());
   receiver.cancel(buffer, false);
   CHECK(locate({1, 1}).empty());
 }
