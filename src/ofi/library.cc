@@ -9,6 +9,7 @@
 #include <cstring>
 #include <new>
 
+#include "base/bundled.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/try.h"
@@ -23,11 +24,6 @@ constexpr uint32_t kOldestVersion = FI_VERSION(1, 17);
 constexpr uint32_t kHeaderVersion = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
 
 constexpr int kOpenFlags = RTLD_NOW | RTLD_LOCAL;
-
-// The tarball's libfabric, found through the plugin's rpath. scripts/tarball gives it and its rdma-core private file
-// names and symbol names, so that they cannot mix with the host's in one process.
-constexpr const char* kBundledLibrary = "libweft-fabric.so.1";
-constexpr std::string_view kBundledPrefix = "weft_";
 
 Result<void*> openHostLibrary() {
   if (void* handle = dlopen("libfabric.so.1", kOpenFlags)) return handle;
@@ -65,7 +61,7 @@ Result<void> Library::bindHostOrBundled() {
   const Result<void*> host = openHostLibrary();
   Result<void> bound = host ? bindSymbols(*host) : failure(host.error());
   if (bound) return bound;
-  void* bundled = dlopen(kBundledLibrary, kOpenFlags);
+  void* bundled = base::openBundled("libfabric.so.1");
   if (bundled == nullptr) return bound;
   whyBundled_ = host ? base::format("the host's, {}, has the older version {}", path(), versionText())
                      : "the host has none that loads";
@@ -74,9 +70,7 @@ Result<void> Library::bindHostOrBundled() {
   return {};
 }
 
-std::string Library::symbolName(const char* name) const {
-  return std::string(isBundled() ? kBundledPrefix : "") + name;
-}
+std::string Library::symbolName(const char* name) const { return isBundled() ? base::bundledSymbol(name) : name; }
 
 // Asks for the symbol versions that match the headers we were built with, since those fix the layout of fi_info.
 Result<void> Library::bindSymbols(void* handle) {
