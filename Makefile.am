@@ -42,7 +42,7 @@ TESTS =
 THREADED_TESTS =
 THREADED_DRIVERS =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE docs scripts tests/install tests/verbs \
+EXTRA_DIST = .ci .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE docs scripts tests/verbs \
   $(addprefix debian/,changelog clean control copyright libnccl-net-weft.install libnccl-net-weft.triggers rules \
     source/format weft.docs weft.install)
 
@@ -99,6 +99,7 @@ include src/cli/Makefile.inc
 include benchmarks/Makefile.inc
 include contrib/Makefile.inc
 include tests/functional/hosts/Makefile.inc
+include tests/install/Makefile.inc
 
 TEST_EXTENSIONS = .test
 # LeakSanitizer can misjudge where a loaded library's thread-local storage lies, and then crashes at exit.
