@@ -79,6 +79,8 @@ class StatsJson {
             {"messages_s", orNull(process_.perSecond(now.messages, earlier.messages))}};
   }
 
+  static Json of(const stats::Packed& packed) { return {{"bytes", packed.bytes}, {"wire_bytes", packed.wireBytes}}; }
+
   [[nodiscard]] Json of(const stats::DeviceSnapshot& now, const stats::DeviceSnapshot& earlier) const {
     Json lost = Json::array();
     for (const stats::LostPeer& peer : now.lostPeers)
@@ -88,6 +90,7 @@ class StatsJson {
             {"port", now.port},
             {"sent", of(now.traffic.sent, earlier.traffic.sent)},
             {"received", of(now.traffic.received, earlier.traffic.received)},
+            {"packed", of(now.traffic.packed)},
             {"retransmissions", now.allRails.retransmissions},
             {"failovers", now.allRails.failovers},
             {"checksum_failures", now.allRails.checksumFailures},
@@ -106,6 +109,7 @@ class StatsJson {
                    {"comms", now.comms},
                    {"sent", of(now.traffic.sent, earlier.traffic.sent)},
                    {"received", of(now.traffic.received, earlier.traffic.received)},
+                   {"packed", of(now.traffic.packed)},
                    {"retransmissions", now.allRails().retransmissions},
                    {"failovers", now.allRails().failovers},
                    {"checksum_failures", now.allRails().checksumFailures},

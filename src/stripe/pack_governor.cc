@@ -8,25 +8,29 @@
 namespace weft::stripe {
 namespace {
 
-constexpr double kEpochSecondsPerThread = 4e-3;
+constexpr double kEpochSeconds = 6e-3;
 constexpr size_t kFewestStripesInEpoch = 8;
 
-constexpr double kBothEnds = 2;  // unpacking costs a little less than packing
-// The lanes wait for the link if they take this many times as long for a byte as packing it would at both ends,
-constexpr double kWaitingFactor = 4;
-// and if stripes queue. Those that are through sooner wait for threads to wake, or for each other's system calls.
+// Times for a byte on the wire, in units of the time to pack one. Packing and unpacking together take about two, and
+// TCP takes a thread three to seven.
+constexpr double kBothEnds = 2;
+constexpr double kDeviceMayWait = 5;  // whatever the number of threads that share the work
+constexpr double kThreadsWait = 10;
+constexpr double kThreadsClearlyWait = 20;
+// Stripes that are through sooner wait for threads to wake, or for each other's system calls, and not in a queue.
 constexpr double kQueueingSeconds = 400e-6;
-constexpr double kClearSlack = 2;  // beyond this, comparing would only waste the link
 
-constexpr double kSlowerBy = 1.05;
-constexpr unsigned kSlowerEpochsToStop = 2;
-constexpr unsigned kLongestSpell = 128;
+constexpr double kNoise = 1.05;
+constexpr unsigned kLosingEpochsToStop = 2;
+constexpr unsigned kLongestSpell = 256;
 constexpr unsigned kLongestPause = 256;
 
 }  // namespace
 
 void PackGovernor::advanceTo(Time now) {
-  epoch_.busySeconds += toDouble(busyThreads_) * fabric::seconds(now - std::exchange(advancedTo_, now));
+  const double passed = fabric::seconds(now - std::exchange(advancedTo_, now));
+  epoch_.seconds += busyThreads_ > 0 ? passed : 0;
+  epoch_.threadSeconds += toDouble(busyThreads_) * passed;
 }
 
 void PackGovernor::onPosted(size_t thread, Time now) {
@@ -55,8 +59,7 @@ void PackGovernor::onDelivered(const Delivery& delivery, Time now) {
   epoch_.inFlightSeconds += fabric::seconds(now - delivery.postedAt);
   epoch_.bytes += bytes;
   epoch_.wireBytes += toDouble(delivery.wireBytes);
-  if (++epoch_.stripes < kFewestStripesInEpoch || epoch_.busySeconds < kEpochSecondsPerThread * toDouble(threads_))
-    return;
+  if (++epoch_.stripes < kFewestStripesInEpoch || epoch_.seconds < kEpochSeconds) return;
 
   const bool packs = isPacking_ ? shouldGoOn() : shouldStart();
   if (std::exchange(isPacking_, packs) != packs) changedAt_ = now;
@@ -64,43 +67,48 @@ void PackGovernor::onDelivered(const Delivery& delivery, Time now) {
 }
 
 // Packing may have held the lanes up, and that must not pass for the link.
-double PackGovernor::slack() const {
-  const double perWireByte = (epoch_.busySeconds - epoch_.packingSeconds) / epoch_.wireBytes;
+PackGovernor::Waiting PackGovernor::judge() const {
   const double inFlightUnpacked = epoch_.inFlightSeconds / toDouble(epoch_.stripes) * epoch_.bytes / epoch_.wireBytes;
-  return std::min(perWireByte / (kWaitingFactor * kBothEnds * secondsToPackAByte_),
-                  inFlightUnpacked / kQueueingSeconds);
+  if (inFlightUnpacked < kQueueingSeconds) return Waiting::No;
+  const double unit = secondsToPackAByte_ * epoch_.wireBytes;
+  const double ofThreads = (epoch_.threadSeconds - epoch_.packingSeconds) / unit;
+  if (ofThreads > kThreadsClearlyWait) return Waiting::Clearly;
+  if (ofThreads > kThreadsWait) return Waiting::Probably;
+  return epoch_.seconds / unit > kDeviceMayWait ? Waiting::Perhaps : Waiting::No;
 }
 
 bool PackGovernor::shouldStart() {
-  unpackedSecondsPerByte_ = epoch_.busySeconds / epoch_.bytes;
+  unpackedSecondsPerByte_ = epoch_.seconds / epoch_.bytes;
+  const bool wasFaster = std::exchange(packedSecondsPerByte_, kUnknown) * kNoise * kNoise < unpackedSecondsPerByte_;
   // One slow epoch may be no more than a thread that lost its CPU.
-  const bool waits = slack() > 1;
-  const bool waitedBefore = std::exchange(waitedLastEpoch_, waits);
-  if (!waits) spell_ = kShortestSpell;
+  const Waiting latest = judge();
+  const Waiting waiting = std::min(latest, std::exchange(lastWaiting_, latest));
   if (epochsLeft_ > 0) --epochsLeft_;
-  if (!waits || !waitedBefore || epochsLeft_ > 0) return false;
+  if (!wasFaster) spell_ = kShortestSpell;
+  if (!wasFaster && (waiting == Waiting::No || (epochsLeft_ > 0 && waiting != Waiting::Clearly))) return false;
+  if (wasFaster) pause_ = kShortestPause;
+  mustGain_ = waiting <= Waiting::Perhaps;
   epochsLeft_ = spell_;
-  slowerEpochs_ = 0;
+  losingEpochs_ = 0;
   return true;
 }
 
 bool PackGovernor::shouldGoOn() {
-  if (slack() > kClearSlack) {
-    slowerEpochs_ = 0;
-    pause_ = 1;
+  if (judge() == Waiting::Clearly) {
+    losingEpochs_ = 0;
     epochsLeft_ = spell_;
     return true;
   }
-  const bool isSlower = epoch_.busySeconds / epoch_.bytes > kSlowerBy * unpackedSecondsPerByte_;
-  slowerEpochs_ = isSlower ? slowerEpochs_ + 1 : 0;
-  if (slowerEpochs_ == kSlowerEpochsToStop) {
-    spell_ = kShortestSpell;
-    epochsLeft_ = std::exchange(pause_, std::min(4 * pause_, kLongestPause));
+  const double secondsPerByte = epoch_.seconds / epoch_.bytes;
+  const double allowed = mustGain_ ? unpackedSecondsPerByte_ / kNoise : unpackedSecondsPerByte_ * kNoise;
+  losingEpochs_ = secondsPerByte > allowed ? losingEpochs_ + 1 : 0;
+  if (losingEpochs_ == kLosingEpochsToStop) {
+    epochsLeft_ = std::exchange(pause_, std::min(8 * pause_, kLongestPause));
     return false;
   }
   if (--epochsLeft_ > 0) return true;
-  spell_ = std::min(4 * spell_, kLongestSpell);
-  pause_ = std::max(pause_ / 2, 1U);
+  packedSecondsPerByte_ = secondsPerByte;
+  spell_ = std::min(8 * spell_, kLongestSpell);
   return false;
 }
 

@@ -28,10 +28,7 @@ void PackBuffer::stage(fabric::Buffer& source, fabric::WriteTarget& target) {
   target.immediate |= ImmediateData::kPackedBit;
 }
 
-Packer::Packer(const link::Setup& setup)
-    : clock_(*setup.clock),
-      packsAlways_(setup.packing == base::Packing::Always),
-      governor_(link::laneThreads(setup.workers.size())) {}
+Packer::Packer(const link::Setup& setup) : clock_(*setup.clock), packsAlways_(setup.packing == base::Packing::Always) {}
 
 Packer::~Packer() {
   while (PackBuffer* buffer = taken_.front()) give(*buffer);

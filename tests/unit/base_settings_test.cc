@@ -46,6 +46,9 @@ TEST_CASE("letter case and surrounding spaces do not matter") {
   CHECK(settings.workers == 16U);
   CHECK(settings.peerTimeout == 2500ms);
   CHECK(!valid({{"WEFT_WORKERS", "AUTO"}}).workers);
+  CHECK(valid({{"WEFT_PACKING", "0"}}).packing == Packing::Off);
+  CHECK(valid({{"WEFT_PACKING", "On"}}).packing == Packing::Auto);
+  CHECK(valid({{"WEFT_PACKING", "Always"}}).packing == Packing::Always);
 }
 
 TEST_CASE("values are understood as people type them") {

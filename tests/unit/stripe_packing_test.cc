@@ -21,7 +21,7 @@ struct PackingModel {
 
   // In nanoseconds for a byte.
   double link = 0;
-  double tcp = 0.5;  // on each thread
+  double tcp = 0.45;  // on each thread
   double packing = 0.13;
   double ratio = 1.5;
   size_t threads = 6;
@@ -29,18 +29,17 @@ struct PackingModel {
 
   // Returns the share of them that were packed.
   double send(size_t stripes) {
-    if (!governor) governor.emplace(threads);
     size_t packed = 0;
     for (size_t sent = 0; sent < stripes; ++sent) {
       if (flights.size() == window) deliverOldest();
-      const bool packs = governor->shouldPack();
+      const bool packs = governor.shouldPack();
       packed += packs ? 1 : 0;
       const auto wireBytes = static_cast<size_t>(kStripe / (packs ? ratio : 1));
       const fabric::Time took = timeFor(packs ? kStripe : 0, packing);
       const size_t thread = posted++ % threads;
       threadFreeAt[thread] = std::max(threadFreeAt[thread], now) + 2 * took + timeFor(wireBytes, tcp);
       linkFreeAt = std::max(linkFreeAt + timeFor(wireBytes, link), threadFreeAt[thread]);
-      governor->onPosted(thread, now);
+      governor.onPosted(thread, now);
       flights.push_back({{kStripe, wireBytes, now, took}, thread, linkFreeAt});
     }
     return static_cast<double>(packed) / static_cast<double>(stripes);
@@ -51,8 +50,8 @@ struct PackingModel {
   }
   void deliverOldest() {
     now = flights.front().arrivesAt;
-    governor->onDelivered(flights.front().delivery, now);
-    governor->onEnded(flights.front().thread, now);
+    governor.onDelivered(flights.front().delivery, now);
+    governor.onEnded(flights.front().thread, now);
     flights.pop_front();
   }
 
@@ -61,7 +60,7 @@ struct PackingModel {
     size_t thread;
     fabric::Time arrivesAt;
   };
-  std::optional<PackGovernor> governor{};
+  PackGovernor governor{};
   std::deque<Flight> flights{};
   std::array<fabric::Time, link::kMaxWorkers> threadFreeAt{};
   fabric::Time linkFreeAt{};
@@ -70,7 +69,7 @@ struct PackingModel {
 };
 
 TEST_CASE("stripes are packed while the link is the limit, and stay so when that has raised the rate") {
-  PackingModel model{.link = GENERATE(0.8, 8.0), .ratio = GENERATE(1.2, 1.5, 3.0), .threads = GENERATE(2U, 6U)};
+  PackingModel model{.link = GENERATE(0.8, 8.0), .ratio = GENERATE(1.2, 1.5, 3.0), .threads = GENERATE(1U, 3U, 6U)};
   CAPTURE(model.link, model.ratio, model.threads);
   model.send(400);
   CHECK(model.send(10'000) > 0.96);
@@ -78,7 +77,7 @@ TEST_CASE("stripes are packed while the link is the limit, and stay so when that
 
 TEST_CASE("hardly any are packed while the CPU is the limit, however fast that is") {
   const double slowdown = GENERATE(0.3, 1.0, 10.0);
-  PackingModel model{.tcp = 0.5 * slowdown, .packing = 0.13 * slowdown, .ratio = GENERATE(1.2, 3.0)};
+  PackingModel model{.tcp = 0.45 * slowdown, .packing = 0.13 * slowdown, .ratio = GENERATE(1.2, 3.0)};
   model.threads = GENERATE(1U, 6U);
   CAPTURE(slowdown, model.ratio, model.threads);
   model.send(400);

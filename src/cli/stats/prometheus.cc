@@ -180,6 +180,8 @@ class PrometheusText {
     add(scope + "_sent_messages_total", "Finished sends.", labels, traffic.sent.messages);
     add(scope + "_received_bytes_total", "Bytes of received messages.", labels, traffic.received.bytes);
     add(scope + "_received_messages_total", "Received messages.", labels, traffic.received.messages);
+    add(scope + "_packed_bytes_total", "Sent bytes that were packed.", labels, traffic.packed.bytes);
+    add(scope + "_packed_wire_bytes_total", "What those came to on the wire.", labels, traffic.packed.wireBytes);
   }
 
   void addRecoveries(const std::string& scope, const Labels& labels, const stats::RailCounters& counters) {

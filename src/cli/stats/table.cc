@@ -70,6 +70,7 @@ class ProcessTable {
       addDevice(process_.now.devices[index], process_.earlier.devices[index]);
     }
     layOutRows();
+    for (const stats::DeviceSnapshot& device : process_.now.devices) addPacking(device);
     const stats::CollNet& collNet = process_.now.collNet;
     if (process_.isAggregator() || !collNet.groups.empty() || collNet.finished.total() > 0) addCollNet();
   }
@@ -152,6 +153,14 @@ class ProcessTable {
                      gbit(process_.gbitPerSecond(traffic.received.bytes, earlier.received.bytes)),
                      amount(traffic.sent.bytes), amount(traffic.received.bytes), errorCount(rails.retransmissions),
                      errorCount(rails.failovers), errorCount(rails.checksumFailures)});
+  }
+
+  void addPacking(const stats::DeviceSnapshot& device) {
+    const stats::Packed& packed = device.traffic.packed;
+    if (packed.wireBytes == 0) return;
+    lines_.push_back(base::format("  device {} packed {} into {}, {:.2f} times smaller", device.index,
+                                  amount(packed.bytes).text, amount(packed.wireBytes).text,
+                                  static_cast<double>(packed.bytes) / static_cast<double>(packed.wireBytes)));
   }
 
   void addCollNet() {

@@ -22,7 +22,7 @@ const size_t pageBytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
 size_t pagesFor(size_t bytes) { return (bytes + pageBytes - 1) / pageBytes; }
 
 // Patterns are copied from a table, which is fast even under a sanitizer. It holds two periods.
-std::vector<std::byte> patterns = [] {
+std::vector<std::byte> patternTable = [] {
   std::vector<std::byte> table(2 * kPeriod);
   uint64_t state = 1;
   for (size_t i = 0; i < kPeriod; ++i) {
@@ -32,7 +32,7 @@ std::vector<std::byte> patterns = [] {
   return table;
 }();
 
-const std::byte* patternOf(uint64_t seed) { return &patterns[seed % kPeriod * 2 * 7919 % kPeriod]; }
+const std::byte* patternOf(uint64_t seed) { return &patternTable[seed % kPeriod * 2 * 7919 % kPeriod]; }
 
 }  // namespace
 
@@ -40,10 +40,11 @@ void useFloatsAsPatterns() {
   std::minstd_rand random;
   for (size_t at = 0; at < kPeriod; at += sizeof(uint16_t)) {
     const uint16_t value = pack::normalBf16(random());
-    std::memcpy(&patterns[at], &value, sizeof value);
-    if (patterns[at] == kPoison || patterns[at] == kFreed || patterns[at] == std::byte{}) patterns[at] ^= std::byte{1};
+    std::memcpy(&patternTable[at], &value, sizeof value);
+    if (patternTable[at] == kPoison || patternTable[at] == kFreed || patternTable[at] == std::byte{})
+      patternTable[at] ^= std::byte{1};
   }
-  std::copy_n(patterns.begin(), kPeriod, patterns.begin() + kPeriod);
+  std::copy_n(patternTable.begin(), kPeriod, patternTable.begin() + kPeriod);
 }
 
 void writePattern(Bytes bytes, uint64_t seed) {

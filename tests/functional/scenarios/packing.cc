@@ -9,7 +9,7 @@
 namespace weft::functional {
 namespace {
 
-constexpr int kSlowMbits = 50;  // the link is the limit even under a sanitizer
+constexpr int kPackedMbits = 50;  // the link is the limit even under a sanitizer
 
 // Sends floats from rank 0 to rank 1, which checks them. Returns what the link carried, as a share of them.
 double shareOnTheLink(Rank& self, const Network& network, Comm& comm) {
@@ -27,17 +27,23 @@ double shareOnTheLink(Rank& self, const Network& network, Comm& comm) {
 
 void packsByDefault(Rank& self) {
   useFloatsAsPatterns();
-  const Network network(self, rails(self, 1, kSlowMbits));
+  const Network network(self, rails(self, 1, kPackedMbits));
   Comm comm = connectRanks(self, 0, 1);
   CHECK(shareOnTheLink(self, network, comm) < 0.8);
-  if (comm.sends()) awaitStats(getpid(), ".devices[0].packed | .bytes > 3e6 and .bytes / .wire_bytes > 1.4");
+  if (comm.sends()) {
+    awaitStats(getpid(), ".devices[0].packed | .bytes > 3e6 and .bytes / .wire_bytes > 1.4");
+    const std::string stats = text("./weft stats --interval 0.5 --pid ", getpid());
+    shell(stats + " | grep -E 'device 0 packed .* MiB into .* MiB, 1.[45][0-9] times smaller'");
+    shell(
+        text("./weft stats --prometheus --pid ", getpid(), " | grep -E '^weft_peer_packed_wire_bytes_total.* [1-9]'"));
+  }
   self.barrier();
 }
 
 void canBeTurnedOff(Rank& self) {
   useFloatsAsPatterns();
   setVariable("WEFT_PACKING", "off");
-  const Network network(self, rails(self, 1, kSlowMbits));
+  const Network network(self, rails(self, 1, kPackedMbits));
   Comm comm = connectRanks(self, 0, 1);
   CHECK(shareOnTheLink(self, network, comm) >= 1);
 }
