@@ -6,6 +6,7 @@
 #include "sim/allocations.h"
 #include "sim/endpoint.h"
 #include "sim/wire.h"
+#include "stripe/wire.h"
 
 namespace weft::sim {
 
@@ -164,7 +165,7 @@ bool Domain::holds(std::span<const std::byte> bytes, bool release) const {
 
 void Domain::check(fabric::Completion& completion) {
   if (locator_ == nullptr || world_.random().chance(wire_.hazards().uncheckedWrite)) return;
-  const std::span<const std::byte> bytes = locator_->locate(completion.value);
+  const std::span<const std::byte> bytes = locator_->locate(completion.value & ~stripe::ImmediateData::kPackedBit);
   if (bytes.empty()) return;
   world_.record("a worker of h{} works out the checksum of {} bytes", host_, bytes.size());
   if (!arena_.checkChecksummed(bytes) ||
@@ -172,8 +173,11 @@ void Domain::check(fabric::Completion& completion) {
                     "late read: a checksum of the transport's own buffer, after its registration ended")) {
     return;
   }
+  const uint32_t arrivedAs = completion.value;
   locator_->unstage(completion);
-  completion.isChecked = base::crc32c(bytes, completion.value) == completion.checksum;
+  if (completion.value != arrivedAs) world_.mark(Mark::UnpackedByAWorker);
+  completion.isChecked =
+      !locator_->locate(completion.value).empty() && base::crc32c(bytes, completion.value) == completion.checksum;
 }
 
 fabric::Supply Domain::endpointSupply() {

@@ -108,7 +108,7 @@ struct LinkEnd {
   void tick(Time step) {
     host.time += step;
     device.clock.refresh();
-    rails.tick(HeartbeatRate::Busy);
+    rails.tick(HeartbeatRate::Busy, Time{});
     channel.tick();
     rails.service(channel.unsequencedHeader());
     channel.onRailsLost(rails.table().takeLost() | rails.takeDamaged());
