@@ -169,6 +169,9 @@ class Endpoint : public Interface {
   // Must be called before a peer writes or reads through this endpoint. Without cheapEndpoints, only one endpoint per
   // NIC is enabled at a time.
   virtual Result<void> enableWrites() { return {}; }
+  // False while destroying this endpoint, which takes writes, would keep the caller waiting for the NIC. Polls bring
+  // that to an end. Always true unless the traits say closesLate.
+  virtual bool isQuickToClose() { return true; }
 
   // A send's completion says only that the buffer is free again. Messages can be lost when a connection breaks.
   virtual PostResult send(PeerAddr to, const Buffer& message, Operation& operation) = 0;

@@ -2,39 +2,20 @@
 
 #include <pthread.h>
 
-#include <csignal>
 #include <system_error>
 
 #include "base/log.h"
+#include "base/signals_blocked.h"
 #include "base/try.h"
 #include "host/descriptor.h"
 
 namespace weft::host {
-namespace {
-
-// Blocks all signals in this scope. A thread created here inherits the mask, so it never runs with signals unblocked.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
 
 Result<void> Thread::start(const std::string& name, std::function<void()> body) {
   constexpr size_t kLongestName = 15;
   join();
   try {
-    const SignalsBlocked blocked;
+    const base::SignalsBlocked blocked;
     thread_ = std::make_unique<std::thread>(std::move(body));
   } catch (const std::system_error& error) {
     return fail(Status::SystemError,

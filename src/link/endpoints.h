@@ -46,6 +46,7 @@ class LaneEndpoint {
   void addUser(EndpointUser& user) { users_.pushBack(user); }
   // For an inbound endpoint this is the fence: see fabric::Endpoint. Tells every user.
   void close();
+  [[nodiscard]] bool isQuickToClose() const { return !isOpen() || endpoint_->isQuickToClose(); }
 
   [[nodiscard]] OrphanedPosts& orphanedPosts() { return orphanedPosts_; }
   // Removes the address once no orphaned post can be using it.

@@ -80,7 +80,9 @@ Result<void> PacketPool::grow(size_t sizeClass, size_t count) {
   slab.memory.reset(static_cast<std::byte*>(std::aligned_alloc(page, bytes)));
   if (!slab.memory) return fail(Status::SystemError, "out of memory for {} bytes of packets", bytes);
   if (setup_.placeBuffer) setup_.placeBuffer({slab.memory.get(), bytes});
-  if (setup_.domain->traits().needsLocalRegion || access_ != fabric::Access::Local) {
+  // Where endpoints close late, the end of its region keeps a slab until they have let go of it.
+  const fabric::Traits& traits = setup_.domain->traits();
+  if (traits.needsLocalRegion || traits.closesLate || access_ != fabric::Access::Local) {
     slab.region = WEFT_TRY(registerSlab({slab.memory.get(), bytes}));
   }
   slab.packets = std::vector<Packet>(count);

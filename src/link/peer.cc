@@ -160,6 +160,7 @@ void Peer::tick() {
     rails_.tick(heartbeatRate(), stalledFor());
     channel_.tick();
     outLanes_.tick();
+    inLanes_.tick();
     forEachClient([](PeerClient& client) { client.tick(); });
     service();
   }

@@ -139,9 +139,9 @@ void keepBestAddress(NicInfo nicInfo, std::vector<NicInfo>& nics) {
 
 }  // namespace
 
-Result<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
-                            const std::vector<topo::NetInterface>& interfaces, const topo::RdmaSysfs& sysfs,
-                            ProviderInfo& provider) {
+OrRejection<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
+                                 const std::vector<topo::NetInterface>& interfaces, const topo::RdmaSysfs& sysfs,
+                                 ProviderInfo& provider) {
   const bool isVerbs = coreOf(entries.front()->fabric_attr->prov_name) == "verbs";
   std::vector<Adapter> adapters;
   for (Info& entry : entries) {
@@ -158,12 +158,17 @@ Result<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
   provider.nicsAreNamed = named.isAllowList();
 
   AdapterLists lists(adapters, provider.warnings);
-  WEFT_TRY(lists.apply("WEFT_NICS", hints.nics.nics, topo::identitiesOf(interfaces)));
+  if (Result<void> left = lists.apply("WEFT_NICS", hints.nics.nics, topo::identitiesOf(interfaces)); !left) {
+    return rejected(Rejection::Cause::Unwanted, left.error());
+  }
   if (!isVerbs) {
     for (Adapter& adapter : adapters) keepBestAddress(std::move(adapter.nicInfo), provider.nics);
     return {};
   }
-  WEFT_TRY(lists.apply("NCCL_IB_HCA", hints.ib.hca, {}));
+  // With NCCL_IB_HCA the user has asked for verbs, and not for a slower provider.
+  if (Result<void> left = lists.apply("NCCL_IB_HCA", hints.ib.hca, {}); !left) {
+    return rejected(Rejection::Cause::Broken, left.error());
+  }
   if (std::string warning = warningAboutUnlisted(lists.names(), hints, sysfs); !warning.empty()) {
     provider.warnings.push_back(std::move(warning));
   }
@@ -171,7 +176,8 @@ Result<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
   std::vector<NicInfo> allowed;
   allowed.reserve(adapters.size());
   for (Adapter& adapter : adapters) allowed.push_back(std::move(adapter.nicInfo));
-  return chooseVerbsEntries(std::move(allowed), sysfs, provider);
+  WEFT_TRY(chooseVerbsEntries(std::move(allowed), sysfs, provider));
+  return {};
 }
 
 }  // namespace weft::ofi

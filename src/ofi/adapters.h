@@ -9,9 +9,9 @@
 namespace weft::ofi {
 
 // `entries` come from fi_getinfo, which lists each NIC once per address and variant. Fills in the provider's NICs and
-// warnings. An error's message is worded to follow the provider's name.
-Result<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
-                            const std::vector<topo::NetInterface>& interfaces, const topo::RdmaSysfs& sysfs,
-                            ProviderInfo& provider);
+// warnings.
+OrRejection<void> chooseAdapters(std::vector<Info> entries, const Hints& hints,
+                                 const std::vector<topo::NetInterface>& interfaces, const topo::RdmaSysfs& sysfs,
+                                 ProviderInfo& provider);
 
 }  // namespace weft::ofi

@@ -1,5 +1,6 @@
 #include "ofi/address_table.h"
 
+#include <algorithm>
 #include <new>
 
 namespace weft::ofi {
@@ -14,8 +15,19 @@ std::optional<uint64_t> AddressTable::acquire(const fabric::Address& address) {
 }
 
 void AddressTable::add(const fabric::Address& address, uint64_t number) {
-  entries_[number] = {address};
+  entries_[number] = {address, ++added_};
   numbers_[address] = number;
+}
+
+bool AddressTable::hasSuccessor(uint64_t number, size_t prefixBytes) const {
+  const Entry& entry = entries_.at(number);
+  fabric::Address prefix;
+  std::copy_n(entry.address.bytes.begin(), prefixBytes, prefix.bytes.begin());
+  for (auto other = numbers_.lower_bound(prefix); other != numbers_.end(); ++other) {
+    if (!std::equal(prefix.bytes.begin(), prefix.bytes.begin() + prefixBytes, other->first.bytes.begin())) break;
+    if (entries_.at(other->second).serial > entry.serial) return true;
+  }
+  return false;
 }
 
 void AddressTable::markGone(uint64_t number) {

@@ -30,9 +30,14 @@ class AddressTable {
   void markGone(uint64_t number);
   void release(uint64_t number, Clock::time_point now);
 
+  // Whether an address that was added later begins with the same `prefixBytes`.
+  [[nodiscard]] bool hasSuccessor(uint64_t number, size_t prefixBytes) const;
+
   // Calls `tryFree` with the number of each address that has expired, and forgets the address if that returns true.
+  // Returns whether it has forgotten any.
   template <class TryFree>
-  void sweep(Clock::time_point now, TryFree tryFree) {
+  bool sweep(Clock::time_point now, TryFree tryFree) {
+    const size_t before = entries_.size();
     for (auto next = expiring_.begin(); next != expiring_.end() && next->first <= now;) {
       if (!tryFree(next->second)) {
         ++next;
@@ -42,11 +47,13 @@ class AddressTable {
       entries_.erase(next->second);
       next = expiring_.erase(next);
     }
+    return entries_.size() < before;
   }
 
  private:
   struct Entry {
     fabric::Address address;
+    uint64_t serial = 0;
     size_t users = 1;
     bool gone = false;
     Clock::time_point expiresAt{};
@@ -57,6 +64,7 @@ class AddressTable {
 
   Expiry expiry_;
   Clock::duration grace_;
+  uint64_t added_ = 0;
   std::unordered_map<uint64_t, Entry> entries_;
   std::map<fabric::Address, uint64_t, ByBytes> numbers_;
   std::set<std::pair<Clock::time_point, uint64_t>> expiring_;

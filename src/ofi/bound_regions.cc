@@ -8,12 +8,13 @@
 namespace weft::ofi {
 
 BoundRegions::Region::~Region() {
+  awaitClosingEndpoints();
   if (const std::optional<DmaBuf>& dmaBuf = attr.memory.dmaBuf; dmaBuf && dmaBuf->descriptor >= 0)
     close(dmaBuf->descriptor);
 }
 
-Result<std::unique_ptr<fabric::Region>> BoundRegions::add(const MrAttr& attr, uint64_t key, size_t members,
-                                                          const OnFailure& onStandbyFailure) {
+Result<std::unique_ptr<GuardedRegion>> BoundRegions::add(const MrAttr& attr, uint64_t key, size_t members,
+                                                         const OnFailure& onStandbyFailure) {
   auto region = std::make_unique<Region>(attr, key);
   if (std::optional<DmaBuf>& dmaBuf = region->attr.memory.dmaBuf) {
     dmaBuf->descriptor = fcntl(dmaBuf->descriptor, F_DUPFD_CLOEXEC, 0);

@@ -24,8 +24,8 @@ class BoundRegions {
  public:
   // It is no error if a NIC beyond the first `members` cannot register it, but `onStandbyFailure` hears of that.
   using OnFailure = std::function<void(size_t nic, const Error&)>;
-  Result<std::unique_ptr<fabric::Region>> add(const MrAttr& attr, uint64_t key, size_t members = fabric::kMaxNics,
-                                              const OnFailure& onStandbyFailure = {});
+  Result<std::unique_ptr<GuardedRegion>> add(const MrAttr& attr, uint64_t key, size_t members = fabric::kMaxNics,
+                                             const OnFailure& onStandbyFailure = {});
 
   // Makes all regions, now and later, reachable through this endpoint. A NIC has one such endpoint at a time.
   Result<void> attach(size_t nic, fid_domain* domain, fid_ep* endpoint, uint32_t salt);
@@ -33,7 +33,7 @@ class BoundRegions {
   void detach(size_t nic, const fid_ep* endpoint);
 
  private:
-  struct Region final : fabric::Region, base::Link<> {
+  struct Region final : GuardedRegion, base::Link<> {
     Region(const MrAttr& asked, uint64_t chosenKey) : attr(asked), ownKey(chosenKey) {}
     ~Region() override;
     [[nodiscard]] uint64_t key(size_t /*nic*/) const override { return ownKey; }

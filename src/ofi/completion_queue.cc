@@ -33,7 +33,7 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::open(const ProviderInf
   cq->onMsgEndpoints_ = provider.quirks.msgEndpoints;
   cq->connectsUnseen_ = provider.quirks.kernelSockets || coreOf(provider.stack()) == "verbs";
   cq->fids_ = WEFT_TRY(openDomainFids(provider, nic));
-  if (provider.quirks.efaProtocol) return cq;
+  if (provider.quirks.queuePerEndpoint()) return cq;
   WEFT_TRY(cq->openQueue(provider.quirks.fixedCqSize ? fixedCqEntries(provider.info()) : 0, waitObject,
                          provider.quirks.brokenTryWait));
   return cq;
@@ -187,6 +187,10 @@ void CompletionQueue::cancelPending(const OpOwner& owner) {
   }
 }
 
+bool CompletionQueue::hasPending(PostKind kind) const {
+  return std::ranges::any_of(contexts_, [&](const OpContext& it) { return it.owner != nullptr && it.kind == kind; });
+}
+
 bool CompletionQueue::hasPostTo(const OpOwner& owner, fi_addr_t peer) const {
   return std::any_of(contexts_.begin(), contexts_.end(),
                      [&](auto& it) { return it.owner == &owner && it.peer == peer; });
@@ -222,7 +226,8 @@ void CompletionQueue::warnOnce(std::string_view activity, int error) noexcept tr
 // Logs the likely cause of a failed completion. The layers above see only that a rail has gone silent.
 void CompletionQueue::explain(const fi_cq_err_entry& failed) noexcept try {
   const std::string& provider = nicQueue_->providerName_;
-  const int error = errorOfTransfer(provider, failed.err, failed.prov_errno);
+  int error = errorOfTransfer(provider, failed.err, failed.prov_errno);
+  if (peersHaveAnswered_ && error == FI_EHOSTUNREACH) error = FI_ECONNABORTED;
   const Advice advice = adviceOnTransfer(provider, error);
   if (advice.text.empty() || !isNew(error)) return;
   std::array<char, 256> space{};

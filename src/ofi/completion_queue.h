@@ -54,6 +54,11 @@ struct OpContext {
   PostKind kind = PostKind::Internal;
   int error = 0;  // of a post that has failed; see takeFailed
   std::span<const std::byte> buffer;
+
+  void describe(PostKind postKind, const fabric::Buffer& local) {
+    kind = postKind;
+    buffer = {local.data, local.bytes};
+  }
 };
 
 class CompletionQueue {
@@ -112,6 +117,8 @@ class CompletionQueue {
     failed.error = 0;
     failed.nextFree = std::exchange(firstFree_, &failed);
   }
+  // Only in an endpoint's own queue.
+  [[nodiscard]] bool hasPending(PostKind kind) const;
   [[nodiscard]] bool hasPostTo(const OpOwner& owner, fi_addr_t peer) const;
   // Maps the error code of a post to Busy or Failed, and warns if this host is out of descriptors or memory.
   [[gnu::noinline]] fabric::PostResult postFailed(ssize_t code);
@@ -140,6 +147,9 @@ class CompletionQueue {
   // Call after closing the owner's fid_ep. Completes with ECANCELED each of its posts that libfabric did not complete.
   void cancelPending(const OpOwner& owner);
   bool prepareToSleep();
+  // For an endpoint that is opened only towards NICs that have answered another one. Silence then gets no advice about
+  // the network's setup.
+  void notePeersHaveAnswered() { peersHaveAnswered_ = true; }
   // Logs an error that belongs to no post.
   void explainEvent(int error, int providerError) noexcept;
 
@@ -162,6 +172,7 @@ class CompletionQueue {
   std::string nicName_;
   bool onSockets_ = false;
   bool onMsgEndpoints_ = false;
+  bool peersHaveAnswered_ = false;
   bool connectsUnseen_ = false;       // errno is the only sign of a connection that failed inside the provider
   CompletionQueue* nicQueue_ = this;  // another one, for an endpoint's own queue
   base::List<ProgressHook> hooks_;

@@ -17,6 +17,7 @@
 #include "ofi/advice.h"
 #include "ofi/carrier.h"
 #include "ofi/completion_queue.h"
+#include "ofi/cxi_endpoint.h"
 #include "ofi/descriptor_supply.h"
 #include "ofi/efa_endpoint.h"
 #include "ofi/endpoints.h"
@@ -68,7 +69,7 @@ class Domain final : public fabric::Domain {
           WEFT_TRY(onNic("cannot open", nic, CompletionQueue::open(provider_, provider_.nics[nic], waitObject))));
       if (nic < members_ || nic == 0) memberCqs_ = cqs_.size();
     }
-    if (cqs_.size() == 1 && !provider_.quirks.efaProtocol) onlyCq_ = cqs_.front().get();
+    if (cqs_.size() == 1 && !provider_.quirks.queuePerEndpoint()) onlyCq_ = cqs_.front().get();
     maySleep_ = waitObject == WaitObject::Fd;
     WEFT_TRY(onNic("cannot open", 0, checkLockedMemory(cqs_.front()->domain(), provider_)));
     return waitObject == WaitObject::Fd && cqs_.size() > 1 ? joinWakeDescriptors() : Result<void>();
@@ -113,32 +114,10 @@ class Domain final : public fabric::Domain {
 
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override {
-    const bool onGpu = memory.kind != MemoryKind::Host;
-    if (onGpu && !traits().takesGpuMemory) {
+    if (memory.kind != MemoryKind::Host && !traits().takesGpuMemory) {
       return failure(Status::InvalidArgument, "cannot register GPU memory: this device takes only host memory");
     }
-    const bool readsTagged = provider_.quirks.msgEndpoints && traits().hasTags;
-    const uint64_t remote = (access == fabric::Access::RemoteWrite && traits().hasWrites ? FI_REMOTE_WRITE : 0) |
-                            (access == fabric::Access::RemoteRead || onGpu || readsTagged ? FI_REMOTE_READ : 0);
-    if (remote != 0 && provider_.bindsRegions()) {
-      return boundRegions_.add({memory, provider_.gpuVendor, remote}, key, members_,
-                               [&](size_t nic, const Error& error) { warnOfStandby(nic, error); });
-    }
-    const uint64_t local = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) |
-                           (traits().takesGpuMemory || readsTagged ? FI_READ : 0);
-    Region::Registrations registrations;
-    fabric::NicSet failed = 0;
-    for (size_t i = 0; i < cqs_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
-      const Result<void> made =
-          registerMr(registrations[i], cqs_[i]->domain(), {memory, provider_.gpuVendor, local | remote}, key);
-      if (made) continue;
-      if (i < memberCqs_) {
-        return fail(Status::SystemError, "cannot register {} bytes: {}", memory.bytes, made.error().message);
-      }
-      failed |= fabric::nicBit(i);
-      warnOfStandby(static_cast<size_t>(std::ranges::find(cqOfNic_, i) - cqOfNic_.begin()), made.error());
-    }
-    auto region = std::make_unique<Region>(std::move(registrations), cqOfNic_, failed);
+    std::unique_ptr<GuardedRegion> region = WEFT_TRY(makeRegion(memory, access, key));
     if (traits().closesLate) region->guardAgainst(closing_, {memory.data, memory.bytes});
     return region;
   }
@@ -148,7 +127,7 @@ class Domain final : public fabric::Domain {
   }
 
   [[gnu::noinline]] size_t pollInTurn(std::span<fabric::Completion> completions) {
-    const bool queuePerEndpoint = provider_.quirks.efaProtocol;
+    const bool queuePerEndpoint = provider_.quirks.queuePerEndpoint();
     if (queuePerEndpoint) closing_.closeThoseReady();
     size_t filled = 0;
     for (size_t left = cqs_.size(); left > 0 && filled < completions.size(); --left) {
@@ -180,10 +159,37 @@ class Domain final : public fabric::Domain {
   }
 
  private:
+  Result<std::unique_ptr<GuardedRegion>> makeRegion(const Memory& memory, fabric::Access access, uint64_t key) {
+    const bool onGpu = memory.kind != MemoryKind::Host;
+    const bool readsTagged = provider_.quirks.msgEndpoints && traits().hasTags;
+    const uint64_t remote = (access == fabric::Access::RemoteWrite && traits().hasWrites ? FI_REMOTE_WRITE : 0) |
+                            (access == fabric::Access::RemoteRead || onGpu || readsTagged ? FI_REMOTE_READ : 0);
+    if (remote != 0 && provider_.bindsRegions()) {
+      return boundRegions_.add({memory, provider_.gpuVendor, remote}, key, members_,
+                               [&](size_t nic, const Error& error) { warnOfStandby(nic, error); });
+    }
+    const uint64_t local = FI_SEND | FI_RECV | (traits().hasWrites ? FI_WRITE : 0) |
+                           (traits().takesGpuMemory || readsTagged ? FI_READ : 0);
+    Region::Registrations registrations;
+    fabric::NicSet failed = 0;
+    for (size_t i = 0; i < cqs_.size() && (remote != 0 || traits().needsLocalRegion); ++i) {
+      const Result<void> made =
+          registerMr(registrations[i], cqs_[i]->domain(), {memory, provider_.gpuVendor, local | remote}, key);
+      if (made) continue;
+      if (i < memberCqs_) {
+        return fail(Status::SystemError, "cannot register {} bytes: {}", memory.bytes, made.error().message);
+      }
+      failed |= fabric::nicBit(i);
+      warnOfStandby(static_cast<size_t>(std::ranges::find(cqOfNic_, i) - cqOfNic_.begin()), made.error());
+    }
+    return std::make_unique<Region>(std::move(registrations), cqOfNic_, failed);
+  }
+
   Result<std::unique_ptr<fabric::Endpoint>> openBareEndpoint(fabric::EndpointUse use, size_t nic,
                                                              std::span<const fabric::Address> retired) {
     CompletionQueue& cq = *cqs_[cqOfNic_[nic]];
     if (provider_.quirks.msgEndpoints) return openMsgEndpoint(cq, provider_, nic, retired);
+    if (provider_.quirks.slowClose) return openCxiEndpoint(cq, provider_, boundRegions_, nic, retired, closing_);
     if (!provider_.quirks.efaProtocol) return WEFT_TRY(openRdmEndpoint(cq, provider_, boundRegions_, nic, retired));
     auto pair = WEFT_TRY(EfaQueuePair::open(cq, provider_, boundRegions_, nic, use));
     return makeEfaEndpoint(std::move(pair), traits(), closing_);

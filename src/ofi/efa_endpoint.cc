@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ofi/domain_fids.h"
+#include "ofi/efa_close.h"
 
 namespace weft::ofi {
 namespace {
@@ -19,7 +20,7 @@ class EfaEndpoint final : public fabric::Endpoint {
 
   EfaEndpoint(std::unique_ptr<EfaQueuePair> pair, const fabric::Traits& traits, ClosingEndpoints& closing)
       : pair_(std::move(pair)), inner_(pair_->endpoint()), traits_(traits), closing_(closing) {}
-  ~EfaEndpoint() override { closing_.close(std::move(pair_), peers_); }
+  ~EfaEndpoint() override { closeEfaEndpoint(std::move(pair_), peers_, closing_); }
 
   [[nodiscard]] const fabric::Address& address() const override { return inner_.address(); }
 
@@ -27,6 +28,7 @@ class EfaEndpoint final : public fabric::Endpoint {
     const PeerAddr peer = WEFT_TRY(inner_.insertAddress(remote));
     peers_.insert(peer);
     pair_->notePeer(peer);
+    if (std::optional<EfaFence>& fence = pair_->fence()) fence->addWriter(peer);
     // efa gives the number of a removed address to another.
     noteFailures();
     if (const auto gap = gaps_.find(peer); gap != gaps_.end() && gap->second.isGone) gaps_.erase(gap);
@@ -34,6 +36,7 @@ class EfaEndpoint final : public fabric::Endpoint {
   }
   void removeAddress(PeerAddr peer) override {
     if (const auto found = peers_.find(peer); found != peers_.end()) peers_.erase(found);
+    if (std::optional<EfaFence>& fence = pair_->fence()) fence->removeWriter(peer);
     inner_.removeAddress(peer);
   }
   void markGone(PeerAddr peer) override {
@@ -43,6 +46,10 @@ class EfaEndpoint final : public fabric::Endpoint {
   Result<void> enableWrites() override {
     if (traits_.hasWrites) pair_->noteTakesWrites();
     return inner_.enableWrites();
+  }
+  bool isQuickToClose() override {
+    std::optional<EfaFence>& fence = pair_->fence();
+    return !fence || fence->isQuick();
   }
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
@@ -126,6 +133,7 @@ void adaptToEfaProtocol(ProviderInfo& provider) {
   traits.maxSendBytes = release.mishandlesLongMessages() ? EfaRelease::kOnePacketBytes : EfaRelease::kUnansweredBytes;
   if (release.mishandlesLongMessages() && provider.emulatesReads) {
     traits.maxBulkBytes = EfaRelease::kOnePacketBytes;
+    traits.wireFamily += " without RDMA";  // or a peer that has it would send long messages here
     provider.warnings.push_back(
         base::format("without RDMA on the NIC, libfabric {} can crash on long messages, so Weft cuts them into single "
                      "packets, which is slow. Use libfabric 2.3 or later",

@@ -40,6 +40,12 @@ Result<std::unique_ptr<EfaQueuePair>> EfaQueuePair::open(CompletionQueue& nicQue
   }
   pair->getsOnlyWrites_ = use == fabric::EndpointUse::Receiving && provider.writesNatively;
   pair->pingReceive_.isDue = use != fabric::EndpointUse::Control;
+  if (use != fabric::EndpointUse::Control) pair->queue_->notePeersHaveAnswered();
+  const bool mayWait = !provider.writesNatively || pair->release_.closeWaitsForSends();
+  if (use == fabric::EndpointUse::Receiving && provider.traits.hasWrites && mayWait) {
+    pair->fence_.emplace([&own = *pair](fi_addr_t peer, fabric::Operation& done) { return own.ping(peer, done); },
+                         !provider.writesNatively);
+  }
   nicQueue.addProgressHook(*pair);
   return pair;
 }
@@ -55,21 +61,20 @@ bool EfaQueuePair::hasWrittenTo(fi_addr_t peer) const {
 // That includes the addresses that efa has inserted by itself. It numbers all in the order of their insertion, so one
 // more address shows how many there are. The newest must go first; see EfaRelease::removesWrongAddress.
 void EfaQueuePair::forgetPeers() {
-  constexpr size_t kQueuePairNumberAt = 16;
   fabric::Address unused = endpoint_->address();
-  unused.bytes[kQueuePairNumberAt] = unused.bytes[kQueuePairNumberAt + 1] = std::byte{0xff};
+  unused.bytes[EfaRelease::kGidBytes] = unused.bytes[EfaRelease::kGidBytes + 1] = std::byte{0xff};
   alignas(uint64_t) const auto bytes = unused.bytes;
   fi_addr_t newest = FI_ADDR_NOTAVAIL;
   if (fi_av_insert(endpoint_->addressVector(), bytes.data(), 1, &newest, 0, nullptr) != 1) return;
   for (fi_addr_t entry = newest + 1; entry-- > 0;) fi_av_remove(endpoint_->addressVector(), &entry, 1, 0);
 }
 
-fabric::PostResult EfaQueuePair::ping(fi_addr_t peer) {
+fabric::PostResult EfaQueuePair::ping(fi_addr_t peer, fabric::Operation& operation) {
   const auto submit = [&](OpContext* context) {
     context->peer = peer;
     return fi_send(endpoint_->handle(), nullptr, 0, nullptr, peer, context);
   };
-  return post(PostKind::Internal, {}, [&] { return queue_->post(pingOwner_, ping_, submit, CompleteBy::Queue); });
+  return post(PostKind::Internal, {}, [&] { return queue_->post(pingOwner_, operation, submit, CompleteBy::Queue); });
 }
 
 // Otherwise efa would keep each ping as an unexpected message.
@@ -83,6 +88,7 @@ void EfaQueuePair::receivePing() {
 
 void EfaQueuePair::progress() {
   if (pingReceive_.isDue) receivePing();
+  if (fence_) fence_->progress();
   queue_->runHooks();
   queue_->drain();
 }

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "ofi/efa_fence.h"
 #include "ofi/efa_release.h"
 #include "ofi/endpoints.h"
 
@@ -37,8 +39,7 @@ class EfaQueuePair final : public ProgressHook {
   fabric::PostResult post(PostKind kind, const fabric::Buffer& buffer, Post make) {
     OpContext& context = queue_->nextContext();
     if (context.kind == PostKind::Write) noteWritten(context.peer);
-    context.kind = kind;
-    context.buffer = {buffer.data, buffer.bytes};
+    context.describe(kind, buffer);
     hasReceivedTagged_ |= kind == PostKind::TaggedReceive;
     const fabric::PostResult result = make();
     if (result != fabric::PostResult::Pending) context.kind = PostKind::Internal;
@@ -52,7 +53,9 @@ class EfaQueuePair final : public ProgressHook {
   [[nodiscard]] bool takesWrites() const { return takesWrites_; }
 
   // Sends an empty message, which the peer's endpoint drops. Its context is of the kind Internal.
-  fabric::PostResult ping(fi_addr_t peer);
+  fabric::PostResult ping(fi_addr_t peer) { return ping(peer, ping_); }
+  // Empty if closing this endpoint is no fence, or never waits.
+  [[nodiscard]] std::optional<EfaFence>& fence() { return fence_; }
 
   // Drops what efa still means to send or receive. efa crashes if a write or a read then succeeds, or if any
   // packet times out.
@@ -74,6 +77,7 @@ class EfaQueuePair final : public ProgressHook {
     if (peer >= written_.size()) written_.resize(peer + 1);
     written_[peer] = true;
   }
+  fabric::PostResult ping(fi_addr_t peer, fabric::Operation& operation);
   void receivePing();
 
   EfaRelease release_;
@@ -86,6 +90,7 @@ class EfaQueuePair final : public ProgressHook {
   OpOwner pingOwner_;
   Ping ping_;
   PingReceive pingReceive_;
+  std::optional<EfaFence> fence_;
   std::unique_ptr<CompletionQueue> queue_;
   std::unique_ptr<SingleEndpoint> endpoint_;
 };

@@ -14,6 +14,12 @@ struct EfaRelease {
   // A larger message needs an answer from its receiver, and a send that waits for one may never end.
   static constexpr size_t kUnansweredBytes = 65536;
 
+  // It takes no more sends than this that wait for a peer's handshake.
+  static constexpr size_t kSendsBeforeHandshake = 16;
+  // An address begins with its NIC's GID, and the number of its queue pair.
+  static constexpr size_t kGidBytes = 16;
+  static constexpr size_t kQueuePairBytes = kGidBytes + 2;
+
   // A provider's version has the library's major and minor numbers in its upper half, as in 122 for 1.22.
   static EfaRelease of(const fi_info& info) {
     const uint32_t number = FI_MAJOR(info.fabric_attr->prov_version);
@@ -35,6 +41,9 @@ struct EfaRelease {
   [[nodiscard]] bool retriesWhileClosing() const { return version < FI_VERSION(2, 3); }
   // fi_close spins until the NIC is done with every packet. Later releases wait only for those that confirm a message.
   [[nodiscard]] bool closeWaitsForSends() const { return version < FI_VERSION(2, 5); }
+  // It puts the address of an unknown sender into the caller's address vector, unseen. With removesWrongAddress, no
+  // address is then safe to remove.
+  [[nodiscard]] bool insertsAddressesItself() const { return version < FI_VERSION(2, 3); }
   // Removing an address corrupts the address vector if a later one has the same NIC and queue pair number.
   [[nodiscard]] bool removesWrongAddress() const { return version < FI_VERSION(2, 6); }
 

@@ -1,5 +1,6 @@
 #include "ofi/efa_settings.h"
 
+#include <array>
 #include <cstdlib>
 
 #include "base/environment.h"
@@ -8,6 +9,22 @@
 
 namespace weft::ofi {
 namespace {
+
+constexpr std::array kEfaThresholds{"FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "FI_EFA_INTER_MIN_READ_WRITE_SIZE"};
+constexpr long kEfaThreshold = EfaRelease::kOnePacketBytes + 1;
+
+// Empty unless the user has set one to another value.
+std::string warningAboutThresholds() {
+  std::vector<std::string> overridden;
+  for (const char* variable : kEfaThresholds) {
+    const char* text = std::getenv(variable);
+    if (text != nullptr && std::strtol(text, nullptr, 0) != kEfaThreshold) overridden.emplace_back(variable);
+  }
+  if (overridden.empty()) return "";
+  return base::format(
+      "using {} for {}, and not your value: libfabric before 2.3 can crash on messages of several packets",
+      kEfaThreshold, base::join(overridden, " and "));
+}
 
 Switch parseSwitch(std::string_view text) {
   const std::string value = base::lowercase(text);
@@ -61,15 +78,18 @@ std::vector<std::string> adjustEfaSettings(EnvironmentDefaults& defaults, EfaRel
   }
 
   if (!kHasEfaOptions) defaults.suggest("FI_EFA_ENABLE_SHM_TRANSFER", "0");  // see setOptions
+  if (std::string warning = warningAboutThresholds(); release.mishandlesLongMessages() && !warning.empty()) {
+    warnings.push_back(std::move(warning));
+  }
   suggestEfaThresholds(defaults, release);
   return warnings;
 }
 
 void suggestEfaThresholds(EnvironmentDefaults& defaults, EfaRelease release) {
   if (!release.mishandlesLongMessages()) return;
-  for (const char* variable : {"FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "FI_EFA_INTER_MIN_READ_WRITE_SIZE"}) {
+  for (const char* variable : kEfaThresholds) {
     defaults.hide(variable);
-    defaults.suggest(variable, std::to_string(EfaRelease::kOnePacketBytes + 1).c_str());
+    defaults.suggest(variable, std::to_string(kEfaThreshold).c_str());
   }
 }
 

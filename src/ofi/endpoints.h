@@ -16,6 +16,8 @@ class SingleEndpoint : public fabric::Endpoint {
  public:
   [[nodiscard]] virtual fid_ep* handle() const = 0;
   [[nodiscard]] virtual fid_av* addressVector() const = 0;
+  // For a caller who closes the fid_ep itself. Once it has, this object can only be destroyed.
+  [[nodiscard]] virtual Fid<fid_ep> releaseHandle() = 0;
 };
 
 // The most posts that an endpoint takes at a time.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fabric/fabric.h"
+#include "ofi/completion_queue.h"
 
 namespace weft::ofi {
 
@@ -22,31 +23,44 @@ class ForwardingEndpoint : public fabric::Endpoint {
   void removeAddress(PeerAddr peer) override { inner_->removeAddress(peer); }
   void markGone(PeerAddr peer) override { inner_->markGone(peer); }
   Result<void> enableWrites() override { return inner_->enableWrites(); }
+  bool isQuickToClose() override { return inner_->isQuickToClose(); }
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
-    return mayPost(message) ? posted(to, inner_->send(to, message, operation)) : PostResult::Failed;
+    return admit(PostKind::Send, message) ? posted(to, inner_->send(to, message, operation)) : PostResult::Failed;
   }
   PostResult receive(const Buffer& space, Operation& operation) override {
-    return mayPost(space) ? inner_->receive(space, operation) : PostResult::Failed;
+    return admit(PostKind::Receive, space) ? inner_->receive(space, operation) : PostResult::Failed;
   }
   PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
                    Operation& operation) override {
-    return mayPost(source) ? posted(to, inner_->write(to, source, target, operation)) : PostResult::Failed;
+    return admit(PostKind::Write, source) ? posted(to, inner_->write(to, source, target, operation))
+                                          : PostResult::Failed;
   }
   PostResult read(PeerAddr from, const Buffer& space, const fabric::ReadSource& source, Operation& operation) override {
-    return mayPost(space) ? posted(from, inner_->read(from, space, source, operation)) : PostResult::Failed;
+    return admit(PostKind::Read, space) ? posted(from, inner_->read(from, space, source, operation))
+                                        : PostResult::Failed;
   }
   PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) override {
-    return mayPost(message) ? posted(to, inner_->sendTagged(to, message, tag, operation)) : PostResult::Failed;
+    return admit(PostKind::TaggedSend, message) ? posted(to, inner_->sendTagged(to, message, tag, operation))
+                                                : PostResult::Failed;
   }
   PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
-    return mayPost(space) ? inner_->receiveTagged(space, tag, operation) : PostResult::Failed;
+    return admit(PostKind::TaggedReceive, space) ? inner_->receiveTagged(space, tag, operation) : PostResult::Failed;
   }
+
+ protected:
+  // For a destructor.
+  std::unique_ptr<fabric::Endpoint> releaseInner() { return std::move(inner_); }
 
  private:
   [[nodiscard]] virtual bool mayPost(const Buffer& /*local*/) const { return true; }
+  virtual void beforePost(PostKind /*kind*/, const Buffer& /*local*/) {}
   virtual void onPost(PeerAddr /*peer*/, PostResult /*result*/) {}
 
+  bool admit(PostKind kind, const Buffer& local) {
+    beforePost(kind, local);
+    return mayPost(local);
+  }
   PostResult posted(PeerAddr peer, PostResult result) {
     onPost(peer, result);
     return result;

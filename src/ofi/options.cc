@@ -3,6 +3,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext.h>
 
+#include <optional>
+
 #include "base/log.h"
 #include "base/try.h"
 #include "ofi/completion_queue.h"
@@ -22,8 +24,36 @@ Result<void> withTrialEndpoint(const ProviderInfo& provider, const std::function
   return opened;
 }
 
+namespace {
+
+// FI_OPT_EFA_EMULATED_READ and _WRITE, which 1.17's headers lack.
+constexpr int kEmulatedRead = FI_OPT_EFA_RNR_RETRY + 1;
+constexpr int kEmulatedWrite = FI_OPT_EFA_RNR_RETRY + 2;
+
+// Empty on libfabric 1.17.
+std::optional<bool> isEmulated(fid_ep* endpoint, int option) {
+  bool emulates = false;
+  size_t size = sizeof emulates;
+  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &emulates, &size) != 0) return std::nullopt;
+  return emulates;
+}
+
+// A NIC that does not open is reported later, by withoutBrokenNics.
+void examineEfa(ProviderInfo& provider, const std::function<void(fid_ep*)>& learnMore) {
+  static_cast<void>(withTrialEndpoint(provider, [&](fid_ep* endpoint) {
+    provider.emulatesReads = isEmulated(endpoint, kEmulatedRead).value_or(false);
+    provider.writesNatively = !isEmulated(endpoint, kEmulatedWrite).value_or(!kHasEfaOptions);
+    learnMore(endpoint);
+    return Result<void>();
+  }));
+}
+
+}  // namespace
+
 #if WEFT_HAS_EFA_OPTIONS
 namespace {
+
+static_assert(kEmulatedRead == FI_OPT_EFA_EMULATED_READ && kEmulatedWrite == FI_OPT_EFA_EMULATED_WRITE);
 
 int setFlag(fid_ep* endpoint, int option, bool value) {
   return fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &value, sizeof value);
@@ -36,18 +66,10 @@ int orderEach128Bytes(fid_ep* endpoint, const fabric::Traits& traits) {
       true);
 }
 
-bool isEmulated(fid_ep* endpoint, int option) {
-  bool emulates = false;
-  size_t size = sizeof emulates;
-  return fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &emulates, &size) == 0 && emulates;
-}
-
 void learnFrom(fid_ep* endpoint, ProviderInfo& provider, const Hints& hints) {
   fabric::Traits& traits = provider.traits;
   const BulkCaps bulkCaps = hints.bulkCaps;
-  provider.emulatesReads = isEmulated(endpoint, FI_OPT_EFA_EMULATED_READ);
-  const bool emulated = isEmulated(endpoint, FI_OPT_EFA_EMULATED_WRITE);
-  provider.writesNatively = !emulated;
+  const bool emulated = !provider.writesNatively;
   if (emulated && bulkCaps == BulkCaps::Writes) {
     base::warn("this EFA NIC has no RDMA writes, so libfabric emulates them, slowly. Unset WEFT_PROTOCOL");
   }
@@ -63,12 +85,7 @@ void learnFrom(fid_ep* endpoint, ProviderInfo& provider, const Hints& hints) {
 }  // namespace
 
 void probeOptions(ProviderInfo& provider, const Hints& hints) {
-  if (!provider.quirks.efaOptions) return;
-  // A NIC that does not open is reported later, by withoutBrokenNics.
-  static_cast<void>(withTrialEndpoint(provider, [&](fid_ep* endpoint) {
-    learnFrom(endpoint, provider, hints);
-    return Result<void>();
-  }));
+  if (provider.quirks.efaOptions) examineEfa(provider, [&](fid_ep* endpoint) { learnFrom(endpoint, provider, hints); });
 }
 
 Result<void> setOptions(fid_ep* endpoint, const ProviderInfo& provider) {
@@ -86,9 +103,10 @@ Result<void> setOptions(fid_ep* endpoint, const ProviderInfo& provider) {
 
 void probeOptions(ProviderInfo& provider, const Hints& /*hints*/) {
   if (!provider.quirks.efaOptions) return;
+  examineEfa(provider, [](fid_ep* /*endpoint*/) {});
   base::warn(
-      "Weft was built with the headers of libfabric {}.{}, which lack EFA's endpoint options. It cannot tell whether "
-      "this NIC has RDMA writes or keeps 128 bytes in order, so it may be slow, and NCCL's LL128 protocol stays off. "
+      "Weft was built with the headers of libfabric {}.{}, which lack EFA's endpoint options. libfabric may then leave "
+      "this NIC's RDMA off, which is slow, and NCCL's LL128 protocol stays off. "
       "Build it against libfabric 1.22 or later (--with-libfabric=/opt/amazon/efa)",
       FI_MAJOR_VERSION, FI_MINOR_VERSION);
 }

@@ -43,7 +43,7 @@ Result<void> tryOut(const ProviderInfo& info, size_t nic) {
 }
 
 // One NIC that does not open must not take the others with it.
-Result<ProviderInfo> withoutBrokenNics(const ProviderInfo& info) {
+OrRejection<ProviderInfo> withoutBrokenNics(const ProviderInfo& info) {
   topo::NicGroup working;
   std::vector<std::string> faults;
   for (size_t nic = 0; nic < info.nics.size(); ++nic) {
@@ -53,7 +53,9 @@ Result<ProviderInfo> withoutBrokenNics(const ProviderInfo& info) {
       faults.push_back(tried.error().message);
     }
   }
-  if (working.empty()) return failure(Status::SystemError, "does not work: " + faults.front());
+  if (working.empty()) {
+    return rejected(Rejection::Cause::Broken, {Status::SystemError, "does not work: " + faults.front()});
+  }
   for (const std::string& fault : faults) base::warn("{}. Going on without that NIC", fault);
   ProviderInfo left = narrow(info, working);
   left.nics.front().nic.role = fabric::NicRole::Member;  // a spare, if no member opens
@@ -261,20 +263,17 @@ Result<std::unique_ptr<Provider>> chooseProvider(const Hints& asked) {
   const Interfaces interfaces = WEFT_TRY(topo::readInterfaces());
 
   Rejections rejections;
-  std::map<std::string, std::string> reasons;
+  std::map<std::string, Rejection> reasons;
   std::vector<std::string> faults;
   for (const Candidate& candidate : rankProviders(asked.provider)) {
     Hints hints = asked;
     if (asked.tagsOnEfa && candidate.quirks.efaOptions) hints.bulkCaps = BulkCaps::Tags;
-    const Result<ProviderInfo> listed = queryProvider(library, candidate, hints, interfaces);
-    Result<ProviderInfo> info = listed ? withoutBrokenNics(*listed) : listed;
+    OrRejection<ProviderInfo> info = queryProvider(library, candidate, hints, interfaces).and_then(withoutBrokenNics);
     if (!info) {
-      rejections.add(candidate.name, info.error().message);
-      reasons.emplace(candidate.name, info.error().message);
-      // With NCCL_IB_HCA the user has asked for verbs, and not for a slower provider.
-      const bool hcaRulesOut = info.error().message.find("NCCL_IB_HCA") != std::string::npos;
-      const bool efaRulesOut = info.error().message.find("FI_EFA_") != std::string::npos;
-      if (listed || hcaRulesOut || efaRulesOut) faults.push_back(candidate.name + " " + info.error().message);
+      const Rejection& rejection = info.error();
+      rejections.add(candidate.name, rejection.message);
+      reasons.emplace(candidate.name, rejection);
+      if (rejection.cause == Rejection::Cause::Broken) faults.push_back(candidate.name + " " + rejection.message);
       continue;
     }
     if (info->core() == "verbs") examineVerbs(*info, interfaces);

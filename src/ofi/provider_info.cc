@@ -29,7 +29,9 @@ constexpr int kDomainMrModes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
 // would invalidate the grants that peers hold.
 constexpr int kEndpointMrModes = FI_MR_ENDPOINT | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 
-tl::unexpected<Error> unusable(std::string reason) { return failure(Status::SystemError, std::move(reason)); }
+tl::unexpected<Rejection> unusable(std::string reason, Rejection::Cause cause = Rejection::Cause::Unavailable) {
+  return rejected(cause, {Status::SystemError, std::move(reason)});
+}
 
 // Calls fi_getinfo for one provider, with ever weaker hints until it returns something.
 class InfoQuery {
@@ -99,7 +101,7 @@ class InfoQuery {
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | (quirks.efaDirect || quirks.msgEndpoints ? FI_RX_CQ_DATA : 0);
     hints->ep_attr->type = quirks.msgEndpoints ? FI_EP_MSG : FI_EP_RDM;
     if (quirks.msgEndpoints) hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->threading = quirks.slowClose ? FI_THREAD_COMPLETION : FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = mrModes;
     if ((caps & FI_HMEM) != 0 && (mrModes & FI_MR_LOCAL) != 0) hints->domain_attr->mr_mode |= FI_MR_HMEM;
     const std::string name = candidate_.libfabricName();
@@ -131,8 +133,8 @@ class InfoQuery {
   bool wantsGpus_;
 };
 
-Result<void> findInterfaces(const InfoQuery& query, const Hints& hints,
-                            const std::vector<topo::NetInterface>& interfaces, ProviderInfo& provider) {
+OrRejection<void> findInterfaces(const InfoQuery& query, const Hints& hints,
+                                 const std::vector<topo::NetInterface>& interfaces, ProviderInfo& provider) {
   const auto chosen = topo::chooseInterfaces(interfaces, hints.nics);
   if (!chosen) return unusable("has no NIC: " + chosen.error().message);
   for (const topo::ChosenInterface& interface : *chosen) {
@@ -152,8 +154,8 @@ Result<void> findInterfaces(const InfoQuery& query, const Hints& hints,
   return {};
 }
 
-Result<void> findAdapters(const InfoQuery& query, const Hints& hints, const std::vector<topo::NetInterface>& interfaces,
-                          ProviderInfo& provider) {
+OrRejection<void> findAdapters(const InfoQuery& query, const Hints& hints,
+                               const std::vector<topo::NetInterface>& interfaces, ProviderInfo& provider) {
   std::vector<Info> entries = query.entries();
   if (entries.empty()) return unusable(query.explainNoEntries());
   // verbs offers GPU memory on some NICs only, so the others are missing.
@@ -175,7 +177,9 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulk
   traits.providerPicksKeys = (mrMode & FI_MR_PROV_KEY) != 0;
   traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
   traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
-  traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps;
+  // An endpoint that takes writes cannot close late.
+  traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps && !(quirks.slowClose && bulkCaps == BulkCaps::Tags);
+  traits.closesLate = quirks.slowClose;
   traits.needsChecksums = quirks.kernelSockets;
   traits.retransmitsAfter = quirks.retransmitsAfter;
   const size_t cqDataBytes = traits.needsChecksums ? sizeof(uint64_t) : sizeof(uint32_t);
@@ -193,13 +197,15 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulk
 
 }  // namespace
 
-Result<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
-                                   const std::vector<topo::NetInterface>& interfaces) {
+OrRejection<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
+                                        const std::vector<topo::NetInterface>& interfaces) {
   const std::vector<std::string>& started = library.providers();
   if (std::find(started.begin(), started.end(), coreOf(candidate.libfabricName())) == started.end()) {
     return unusable("finds no NIC or is not in this libfabric");
   }
-  if (hints.ib.disable && coreOf(candidate.name) == "verbs") return unusable("is ruled out by NCCL_IB_DISABLE");
+  if (hints.ib.disable && coreOf(candidate.name) == "verbs") {
+    return unusable("is ruled out by NCCL_IB_DISABLE", Rejection::Cause::Unwanted);
+  }
   // RDMA is on by default, so the variable can wait until the NIC is known to have it.
   EnvironmentDefaults environment;
   const bool demandsRdma = kHasEfaOptions && candidate.quirks.efaOptions && readSwitch(kUseDeviceRdma) == Switch::On;
@@ -207,7 +213,7 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   const InfoQuery query(library, candidate, hints);
   const auto findNics = candidate.quirks.kernelSockets ? findInterfaces : findAdapters;
   ProviderInfo provider{&library, candidate.quirks, {}, {}};
-  WEFT_TRY(findNics(query, hints, interfaces, provider));
+  if (auto found = findNics(query, hints, interfaces, provider); !found) return tl::make_unexpected(found.error());
   // With FI_MR_ENDPOINT, each endpoint would have to register all memory.
   if (provider.bindsRegions()) provider.quirks.cheapEndpoints = false;
   provider.traits = traitsOf(provider.info(), provider.quirks, hints.bulkCaps);
@@ -216,7 +222,8 @@ Result<ProviderInfo> queryProvider(const Library& library, const Candidate& cand
   if (provider.core() == "verbs") Library::makeVerbsForkSafe();
   probeOptions(provider, hints);
   if (demandsRdma && provider.emulatesReads) {
-    return unusable(base::format("has no RDMA on this NIC, though {} asks for it. Unset that", kUseDeviceRdma));
+    return unusable(base::format("has no RDMA on this NIC, though {} asks for it. Unset that", kUseDeviceRdma),
+                    Rejection::Cause::Broken);
   }
   if (provider.quirks.efaOptions) std::ranges::copy(library.efaWarnings(), std::back_inserter(provider.warnings));
   if (provider.quirks.efaProtocol) adaptToEfaProtocol(provider);

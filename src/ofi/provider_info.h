@@ -9,6 +9,7 @@
 #include "ofi/library.h"
 #include "ofi/provider.h"
 #include "ofi/ranking.h"
+#include "ofi/rejection.h"
 #include "topo/interfaces.h"
 
 namespace weft::ofi {
@@ -52,10 +53,9 @@ struct ProviderInfo {
   [[nodiscard]] std::string_view core() const { return coreOf(stack()); }
 };
 
-// The result has at least one member, and any spare NICs after those. An error's message is worded to follow the
-// provider's name.
-Result<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
-                                   const std::vector<topo::NetInterface>& interfaces);
+// The result has at least one member, and any spare NICs after those.
+OrRejection<ProviderInfo> queryProvider(const Library& library, const Candidate& candidate, const Hints& hints,
+                                        const std::vector<topo::NetInterface>& interfaces);
 
 // See fabric::Domain::routeTo.
 fabric::Route routeFrom(const ProviderInfo& provider, size_t nic, const base::IpAddress& target);

@@ -29,7 +29,7 @@ Result<ProviderReport> reportProviders(const Hints& hints, std::string_view chos
 
   bool decided = false;
   for (const Candidate& candidate : rankProviders(hints.provider)) {
-    const Result<ProviderInfo> provider = queryProvider(library, candidate, hints, interfaces);
+    const OrRejection<ProviderInfo> provider = queryProvider(library, candidate, hints, interfaces);
     ProviderReport::Entry& entry = report.entries.emplace_back(ProviderReport::Entry{candidate.name, false, {}});
     if (!provider) {
       entry.reason = provider.error().message;

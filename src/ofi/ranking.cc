@@ -21,7 +21,7 @@ constexpr std::array kRanking = {
     Quirks{.name = "efa-direct", .fabricOf = "efa", .statelessAddresses = true, .efaOptions = true, .fixedCqSize = true,
            .efaDirect = true, .retransmitsAfter = kEfaRetransmission},
     Quirks{.name = "efa", .efaOptions = true, .efaProtocol = true, .retransmitsAfter = kEfaRetransmission},
-    Quirks{.name = "cxi", .brokenImmediateData = true, .statelessAddresses = true,
+    Quirks{.name = "cxi", .brokenImmediateData = true, .statelessAddresses = true, .slowClose = true,
            .retransmitsAfter = kCxiRetransmission},
     Quirks{.name = "verbs", .alsoSelectedBy = "verbs;ofi_rxm", .msgEndpoints = true, .fixedCqSize = true,
            .retransmitsAfter = kVerbsRetransmission},

@@ -26,7 +26,10 @@ struct Quirks {
   bool fixedCqSize = false;  // its completion queue does not grow, and nothing keeps the NIC from overrunning it
   bool efaProtocol = false;  // efa with its own protocol on top of the NIC; see efa_endpoint.h
   bool efaDirect = false;    // a send is one packet, whatever max_msg_size says; needs ImmediateReceives
+  bool slowClose = false;    // fi_close waits seconds for transfers that get no answer; see cxi_endpoint.h
   std::chrono::milliseconds retransmitsAfter{};  // see fabric::Traits
+
+  [[nodiscard]] constexpr bool queuePerEndpoint() const { return efaProtocol || slowClose; }
 };
 
 struct Candidate {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 #include <random>
+#include <vector>
 
 #include "base/crc32c.h"
 #include "base/try.h"
@@ -89,16 +90,15 @@ Result<EndpointFids> openFids(CompletionQueue& cq, const ProviderInfo& provider,
 AddressTable addressTableFor(const ProviderInfo& provider) {
   using Expiry = AddressTable::Expiry;
   if (provider.quirks.kernelSockets) return {Expiry::WhenUnused, {}};
-  if (provider.quirks.efaProtocol && EfaRelease::of(provider.info()).removesWrongAddress()) return {Expiry::Never, {}};
+  if (provider.quirks.efaProtocol && EfaRelease::of(provider.info()).insertsAddressesItself())
+    return {Expiry::Never, {}};
   return {provider.quirks.statelessAddresses ? Expiry::WhenUnused : Expiry::WhenUnusedAndGone, provider.addressGrace};
 }
 
 // On efa, FI_DELIVERY_COMPLETE keeps the first part of a long message from leaving before the receiver has asked for
-// it.
-uint64_t taggedSendFlags(const ProviderInfo& provider) {
-  const bool sendsAhead = provider.quirks.efaProtocol && !EfaRelease::of(provider.info()).mishandlesLongMessages();
-  return FI_COMPLETION | (sendsAhead ? 0 : FI_DELIVERY_COMPLETE) |
-         (provider.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0);
+// it, and costs a short one an answer.
+bool sendsAhead(const ProviderInfo& provider) {
+  return provider.quirks.efaProtocol && !EfaRelease::of(provider.info()).mishandlesLongMessages();
 }
 
 class RdmEndpoint final : public SingleEndpoint, private OpOwner {
@@ -111,13 +111,19 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
         nic_(nic),
         // EfaEndpoint must see how each send ends.
         injectsBelow_(provider.quirks.efaProtocol ? 0 : provider.nics[nic].info->tx_attr->inject_size + 1),
-        taggedSendFlags_(taggedSendFlags(provider)),
+        sendsAhead_(sendsAhead(provider)),
         fids_(std::move(fids)),
         addresses_(addressTableFor(provider)) {
     if (provider.quirks.kernelSockets) descriptors_.emplace();
   }
 
   ~RdmEndpoint() override {
+    if (fids_.handle) RdmEndpoint::releaseHandle().reset();
+    cq_.cancelPending(*this);
+    if (immediateReceives_) cq_.setImmediateReceives(nullptr);
+  }
+
+  [[nodiscard]] Fid<fid_ep> releaseHandle() override {
     if (fids_.listener) {
       // Finish half-accepted connections first; see ListenerGuard. One poll serves 128 ready sockets, round robin, so
       // this many polls reach them even among a thousand busy ones.
@@ -129,9 +135,7 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
     cq_.catchUp();
     boundRegions_.detach(nic_, fids_.handle.get());
     if (immediateReceives_) immediateReceives_->stop();
-    fids_.handle.reset();
-    cq_.cancelPending(*this);
-    if (immediateReceives_) cq_.setImmediateReceives(nullptr);
+    return std::move(fids_.handle);
   }
 
   [[nodiscard]] const fabric::Address& address() const override { return fids_.address; }
@@ -208,7 +212,14 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
       void* descriptor = descriptorOf(message);
       const uint64_t data = provider_.traits.needsChecksums ? cqData(message, static_cast<uint32_t>(tag)) : 0;
       const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, data};
-      return fi_tsendmsg(fids_.handle.get(), &tagged, taggedSendFlags_);
+      // Until a peer's handshake has come, efa would copy even long messages through its packets, all of them side by
+      // side. With FI_DELIVERY_COMPLETE it waits, and then has them read.
+      const bool mayLackHandshake = sendsAhead_ && taggedSends_[entryOf(to)] <= EfaRelease::kSendsBeforeHandshake;
+      const uint64_t delivery = !sendsAhead_ || mayLackHandshake ? FI_DELIVERY_COMPLETE : 0;
+      const uint64_t checksum = provider_.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0;
+      const ssize_t code = fi_tsendmsg(fids_.handle.get(), &tagged, FI_COMPLETION | delivery | checksum);
+      if (mayLackHandshake && code == 0) ++taggedSends_[entryOf(to)];
+      return code;
     });
   }
 
@@ -228,18 +239,26 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
     const int inserted = fi_av_insert(fids_.av.get(), bytes.data(), 1, &entry, 0, nullptr);
     if (inserted < 0) return failure(callFailed("fi_av_insert", inserted));
     if (inserted == 0) return failure(Status::RemoteError, "libfabric does not accept the peer's address");
+    if (sendsAhead_) {
+      if (entry >= taggedSends_.size()) taggedSends_.resize(entry + 1);
+      taggedSends_[entry] = 0;
+    }
     addresses_.add(address, entry);
     return entry;
   }
 
   // Runs whenever addresses come or go, which is enough to keep them from piling up.
   void freeExpiredAddresses() {
-    addresses_.sweep(AddressTable::Clock::now(), [this](fi_addr_t entry) {
+    const bool newestFirst = provider_.quirks.efaProtocol && EfaRelease::of(provider_.info()).removesWrongAddress();
+    const auto tryFree = [&](fi_addr_t entry) {
+      if (newestFirst && addresses_.hasSuccessor(entry, EfaRelease::kQueuePairBytes)) return false;
       // A socket's connection outlives its address. A NIC needs the address until its posts have completed.
       if (!provider_.quirks.kernelSockets && cq_.hasPostTo(*this, entry)) return false;
       fi_av_remove(fids_.av.get(), &entry, 1, 0);
       return true;
-    });
+    };
+    while (addresses_.sweep(AddressTable::Clock::now(), tryFree) && newestFirst) {
+    }
   }
 
   template <class Submit>
@@ -273,7 +292,8 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
   BoundRegions& boundRegions_;
   size_t nic_;
   size_t injectsBelow_;
-  uint64_t taggedSendFlags_;
+  bool sendsAhead_;
+  std::vector<uint8_t> taggedSends_;  // if so, by fi_addr_t; counted until the handshake must have come
   std::unique_ptr<ImmediateReceives> immediateReceives_;
   EndpointFids fids_;
   std::optional<DescriptorSupply::Claim> descriptors_;

@@ -17,7 +17,7 @@ bool canLock(fid_domain* domain, size_t bytes) {
   return locked;
 }
 
-Region::~Region() {
+void GuardedRegion::awaitClosingEndpoints() const noexcept {
   if (closing_ != nullptr) closing_->release(bytes_);
 }
 

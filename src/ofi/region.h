@@ -25,8 +25,25 @@ bool canLock(fid_domain* domain, size_t bytes);
 
 class ClosingEndpoints;
 
+// A region whose destruction can be made to wait for the closing endpoints that hold some of its bytes.
+class GuardedRegion : public fabric::Region {
+ public:
+  void guardAgainst(ClosingEndpoints& closing, std::span<const std::byte> bytes) {
+    closing_ = &closing;
+    bytes_ = bytes;
+  }
+
+ protected:
+  // Call before the registrations end.
+  void awaitClosingEndpoints() const noexcept;
+
+ private:
+  ClosingEndpoints* closing_ = nullptr;
+  std::span<const std::byte> bytes_;
+};
+
 // Memory registered with the libfabric domain of each CompletionQueue of a device.
-class Region final : public fabric::Region {
+class Region final : public GuardedRegion {
  public:
   using Registrations = std::array<Fid<fid_mr>, fabric::kMaxNics>;
   using CqOfNic = std::array<uint8_t, fabric::kMaxNics>;
@@ -35,13 +52,7 @@ class Region final : public fabric::Region {
   // has a bit for each queue of standbys that could not register it.
   Region(Registrations registrations, const CqOfNic& cqOfNic, fabric::NicSet failed = 0)
       : registrations_(std::move(registrations)), cqOfNic_(cqOfNic), failed_(failed) {}
-  ~Region() override;
-
-  // Its destruction then waits for the closing endpoints that hold some of its bytes.
-  void guardAgainst(ClosingEndpoints& closing, std::span<const std::byte> bytes) {
-    closing_ = &closing;
-    bytes_ = bytes;
-  }
+  ~Region() override { awaitClosingEndpoints(); }
 
   [[nodiscard]] bool lacks(size_t nic) const { return (failed_ & fabric::nicBit(cqOfNic_[nic])) != 0; }
 
@@ -60,8 +71,6 @@ class Region final : public fabric::Region {
   Registrations registrations_;
   CqOfNic cqOfNic_;
   fabric::NicSet failed_;
-  ClosingEndpoints* closing_ = nullptr;
-  std::span<const std::byte> bytes_;
 };
 
 }  // namespace weft::ofi

@@ -9,7 +9,7 @@
 
 namespace weft::ofi {
 
-std::string warningAboutTcp(const std::map<std::string, std::string>& rejected, const Hints& hints,
+std::string warningAboutTcp(const std::map<std::string, Rejection>& passedOver, const Hints& hints,
                             const topo::RdmaSysfs& sysfs) {
   std::map<std::string, std::vector<std::string>> byProvider{{"cxi", sysfs.slingshotNics()}};
   for (const std::string& nic : sysfs.activeNics()) byProvider[sysfs.isEfa(nic) ? "efa" : "verbs"].push_back(nic);
@@ -18,12 +18,12 @@ std::string warningAboutTcp(const std::map<std::string, std::string>& rejected, 
   const topo::NicFilter allowed(hints.nics.nics);
   for (auto& [provider, nics] : byProvider) {
     std::erase_if(nics, [&](const std::string& nic) { return !allowed.admits({nic}); });
-    const auto reason = rejected.find(provider);
-    if (nics.empty() || reason == rejected.end() || reason->second.find("WEFT_NICS") != std::string::npos) continue;
+    const auto reason = passedOver.find(provider);
+    if (nics.empty() || reason == passedOver.end() || reason->second.cause == Rejection::Cause::Unwanted) continue;
     return base::format(
         "falling back to TCP, which is far slower than this host's RDMA NICs ({}), as {} {}. Check that libfabric has "
         "that provider and that a container is given {}, or set FI_PROVIDER=tcp to end this warning",
-        base::join(nics), provider, reason->second, provider == "cxi" ? "/dev/cxi*" : "/dev/infiniband");
+        base::join(nics), provider, reason->second.message, provider == "cxi" ? "/dev/cxi*" : "/dev/infiniband");
   }
   return "";
 }

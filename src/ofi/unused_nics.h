@@ -6,12 +6,13 @@
 #include <string>
 
 #include "ofi/provider.h"
+#include "ofi/rejection.h"
 #include "topo/rdma_sysfs.h"
 
 namespace weft::ofi {
 
-// For when tcp has been chosen. `rejected` has the reason for each provider that was tried before it. May be empty.
-std::string warningAboutTcp(const std::map<std::string, std::string>& rejected, const Hints& hints,
+// For when tcp has been chosen. `passedOver` has the reason for each provider that was tried before it. May be empty.
+std::string warningAboutTcp(const std::map<std::string, Rejection>& passedOver, const Hints& hints,
                             const topo::RdmaSysfs& sysfs);
 
 // For verbs, which has listed only these NICs. May be empty.

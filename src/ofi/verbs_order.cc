@@ -9,8 +9,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <memory>
 #include <span>
+#include <thread>
 
 #include "base/text.h"
 #include "base/try.h"
@@ -19,6 +21,27 @@ namespace weft::ofi {
 
 OrderQuery findOrderQuery() {
   return reinterpret_cast<int (*)(ibv_qp*, int, uint32_t)>(Library::findInVerbs("ibv_query_qp_data_in_order"));
+}
+
+Result<void> learnOrder(ProviderInfo& provider, const std::function<Result<bool>(const NicInfo&)>& keepsOrder) {
+  using namespace std::chrono_literals;
+  for (const NicInfo& nic : provider.nics) {
+    Result<bool> keeps = keepsOrder(nic);
+    for (auto pause = 10ms; !keeps && pause < 500ms; pause *= 3) {
+      std::this_thread::sleep_for(pause);
+      keeps = keepsOrder(nic);
+    }
+    if (!keeps) {
+      provider.warnings.push_back(base::format(
+          "cannot ask {} whether it keeps 128 bytes in order ({}), so NCCL's LL128 protocol stays off. Hosts that have "
+          "it on will refuse this one, unless all set NCCL_PROTO=^LL128",
+          nic.nic.name, keeps.error().message));
+      return fail(Status::SystemError, "{} cannot be asked", nic.nic.name);
+    }
+    if (!*keeps) return fail(Status::SystemError, "{} does not promise to write 128 bytes in order", nic.nic.name);
+  }
+  provider.traits.landsWholeWords = provider.traits.landsInOrder128 = true;
+  return {};
 }
 
 #if WEFT_HAS_VERBS_HEADER
@@ -128,13 +151,8 @@ Result<bool> keepsOrder(const NicInfo& nic, const OrderQuery& query, bool usesRe
 
 Result<void> probeVerbsOrder(ProviderInfo& provider, const OrderQuery& query) {
   if (!query) return failure(Status::SystemError, "this rdma-core lacks ibv_query_qp_data_in_order");
-  for (const NicInfo& nic : provider.nics) {
-    const Result<bool> keeps = keepsOrder(nic, query, provider.traits.hasTags);  // see Rendezvous
-    if (!keeps) return fail(Status::SystemError, "{} cannot be asked: {}", nic.nic.name, keeps.error().message);
-    if (!*keeps) return fail(Status::SystemError, "{} does not promise to write 128 bytes in order", nic.nic.name);
-  }
-  provider.traits.landsWholeWords = provider.traits.landsInOrder128 = true;
-  return {};
+  const bool usesReads = provider.traits.hasTags;  // see Rendezvous
+  return learnOrder(provider, [&](const NicInfo& nic) { return keepsOrder(nic, query, usesReads); });
 }
 
 #else

@@ -20,8 +20,12 @@ using OrderQuery = std::function<int(ibv_qp* queuePair, int opcode, uint32_t fla
 // rdma-core's own. Null if it is too old to have one.
 OrderQuery findOrderQuery();
 
-// Sets the traits landsInOrder128 and landsWholeWords if every NIC promises the order. Otherwise the error says why
-// not.
+// Sets the traits landsInOrder128 and landsWholeWords if `keepsOrder` says yes for every NIC. Otherwise the error says
+// why not. A NIC that fails is asked again, since hosts that differ in this refuse each other. If it keeps failing, the
+// provider gets a warning.
+Result<void> learnOrder(ProviderInfo& provider, const std::function<Result<bool>(const NicInfo&)>& keepsOrder);
+
+// The same, with rdma-core's answers.
 Result<void> probeVerbsOrder(ProviderInfo& provider, const OrderQuery& query);
 
 }  // namespace weft::ofi

@@ -59,6 +59,7 @@ Status CommBase::reportOnceReleased(const base::SharedFault& fault) {
 }
 
 void CommBase::releaseBuffers() {
+  while (isSlowToCancel(nullptr)) device_.engine.pollAndYield();
   noteIfCancelling();
   failAllRequests(device_.closed);
   while (hasHeldBuffers()) device_.engine.pollAndYield();

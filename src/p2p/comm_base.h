@@ -30,6 +30,9 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   [[nodiscard]] bool hasUntendedRequests() const;
 
   virtual void cancelRequests(const CancelFilter& filter, const base::SharedFault& fault) = 0;
+  // Whether cancelling its requests would now hold the device's lock for seconds. Polls bring that to an end. `mr`
+  // narrows it to the requests in one registration.
+  [[nodiscard]] virtual bool isSlowToCancel(const fabric::MrHandle* /*mr*/) const { return false; }
   // Whether the network holds the buffer of a failed request; see ProgressEngine::holds.
   [[nodiscard]] virtual bool hasHeldBuffers() const = 0;
   // Fails what is unfinished, and lets go of the peer.

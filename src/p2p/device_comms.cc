@@ -60,6 +60,8 @@ void DeviceComms::deregisterMemory(Registration* registration, CommBase* through
   const Lock lock(engine.mutex());
   fabric::MrHandle* mr = nullptr;
   if (engine.mrCache().resolve(registration, mr) != Status::Ok || mr == nullptr) return;
+  const auto isSlow = [&](const CommBase& comm) { return comm.isSlowToCancel(mr); };
+  while (engine.traits().closesLate && mr->hasUsers() && comms.find(isSlow) != nullptr) engine.pollAndYield();
 
   const base::SharedFault fault =
       base::makeFault({Status::InvalidUsage, "a request's memory was deregistered before it finished"});

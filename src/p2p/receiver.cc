@@ -184,6 +184,14 @@ void Receiver::cancelRequests(const CancelFilter& filter, const base::SharedFaul
   }
 }
 
+bool Receiver::isSlowToCancel(const fabric::MrHandle* mr) const {
+  const auto isGranted = [&](const PostedBuffer& buffer) {
+    return buffer.bulk != nullptr && (mr == nullptr || buffer.mr == mr);
+  };
+  const auto needsFence = [&](const Receive& receive) { return std::ranges::any_of(receive.buffers, isGranted); };
+  return peerComms_ != nullptr && receives_.find(needsFence) != nullptr && !peer().inLanes().isQuickToFence();
+}
+
 bool Receiver::hasHeldBuffers() const {
   const auto isHeld = [&](const PostedBuffer& buffer) {
     return device_.engine.holds({buffer.target.data, buffer.target.bytes});

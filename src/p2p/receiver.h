@@ -66,6 +66,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   static void cancelBulk(PostedBuffer& buffer, SenderMayWrite mayWrite);
   [[gnu::cold, gnu::noinline]] void fail(Receive& receive, const base::SharedFault& fault);
   [[nodiscard]] bool hasRequests() const override { return !receives_.empty(); }
+  [[nodiscard]] bool isSlowToCancel(const fabric::MrHandle* mr) const override;
   [[nodiscard]] bool hasHeldBuffers() const override;
   void failAllRequests(const base::SharedFault& fault) override;
   [[nodiscard]] bool senderMayLackConfirmation() const;

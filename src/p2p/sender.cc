@@ -31,6 +31,10 @@ Status Send::test(bool& done, int* sizes) {
   if (unfinished()) comm.makeProgress();
   done = !unfinished() && !fault;
   if (fault) return comm.reportOnceReleased(fault);
+  if (done && source.mr == nullptr && comm.isHeld(*this)) [[unlikely]] {
+    done = false;
+    comm.makeProgress();
+  }
   if (!done) return Status::Ok;
   // The receiver may still need the announcement, or the message itself if it was pulled.
   if (comm.peerComms_ != nullptr) comm.reportedAsSent_ = comm.device_.deliveries.markNow(comm.peer());
@@ -318,11 +322,14 @@ void Sender::cancelRequests(const CancelFilter& filter, const base::SharedFault&
   }
 }
 
+// The registration of a send that has succeeded does the waiting, if it has one.
+bool Sender::isHeld(const Send& send) const {
+  return device_.engine.traits().closesLate && (send.fault || send.source.mr == nullptr) &&
+         device_.engine.holds({send.source.data, send.source.bytes});
+}
+
 bool Sender::hasHeldBuffers() const {
-  const auto isHeld = [&](const Send& send) {
-    return send.fault && device_.engine.holds({send.source.data, send.source.bytes});
-  };
-  return device_.engine.traits().closesLate && sends_.find(isHeld) != nullptr;
+  return sends_.find([&](const Send& send) { return isHeld(send); }) != nullptr;
 }
 
 void Sender::failAllRequests(const base::SharedFault& fault) {

@@ -66,6 +66,7 @@ class Sender final : public CommImpl<SendComm> {
   [[nodiscard]] MessageId idOf(const Send& send) const { return {remoteId_, send.tag, send.ordinal}; }
 
   [[nodiscard]] bool hasRequests() const override { return !sends_.empty() || !eagerSends_.empty(); }
+  [[nodiscard]] bool isHeld(const Send& send) const;
   [[nodiscard]] bool hasHeldBuffers() const override;
   void failAllRequests(const base::SharedFault& fault) override;
 

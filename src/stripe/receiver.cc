@@ -44,6 +44,7 @@ bool Receiver::expose(Target& target) {
 }
 
 void Receiver::cancel(Target& target, bool fence) {
+  if (target.id_) peer_.inLanes().finishFences();  // a sender that has given up relies on those
   forget(target);
   if (fence && target.id_) peer_.inLanes().fenceAll();
 }
@@ -64,6 +65,7 @@ void Receiver::forget(Target& target) {
 }
 
 void Receiver::onInLaneClosed() {
+  for (auto& open : queries_) open.receivedAt = peer_.pollEpoch().mark();  // its fence may have been put off until now
   if (!peer_.traits().hasImmediateData) return;
   for (Target& target : exposed_) {
     const bool isNews = !std::exchange(target.mayHaveLostImmediates_, true);
@@ -97,7 +99,7 @@ bool Receiver::on(const TransferDone& done) {
 }
 
 void Receiver::service() {
-  while (!queries_.empty() && peer_.pollEpoch().handled(queries_.front().receivedAt)) {
+  while (!queries_.empty() && peer_.pollEpoch().handled(queries_.front().receivedAt) && !peer_.inLanes().isFencing()) {
     const std::optional<StripeStatus> status = answer(queries_.front().query);
     if (!status) break;
     peer_.send(*status);

@@ -30,6 +30,17 @@ void Endpoint::removeAddress(PeerAddr peerAddr) {
   if (checkPeerAddr(peerAddr)) --addresses_[peerAddr].uses;
 }
 
+bool Endpoint::isQuickToClose() {
+  constexpr uint64_t kMostSlowAnswers = 12;
+  const Running running(Running::Code::Simulator);
+  if (!wire_.traits().closesLate || !wire_.traits().hasWrites) return true;
+  if (!slowAnswersLeft_) slowAnswersLeft_ = world_.random().chance(0.5) ? 0 : world_.random().below(kMostSlowAnswers);
+  if (*slowAnswersLeft_ == 0) return true;
+  --*slowAnswersLeft_;
+  world_.mark(Mark::FencePutOff);
+  return false;
+}
+
 Result<void> Endpoint::enableWrites() {
   world_.check(wire_.traits().cheapEndpoints || !wire_.anyTakesWrites(*endpoint_.link),
                "e{} is the second endpoint of its NIC to take writes", endpoint_.id);

@@ -17,6 +17,7 @@ class Endpoint final : public fabric::Endpoint {
   Result<fabric::PeerAddr> insertAddress(const fabric::Address& remote) override;
   void removeAddress(fabric::PeerAddr peerAddr) override;
   Result<void> enableWrites() override;
+  bool isQuickToClose() override;
 
   fabric::PostResult send(fabric::PeerAddr to, const fabric::Buffer& message, fabric::Operation& operation) override;
   fabric::PostResult receive(const fabric::Buffer& space, fabric::Operation& operation) override;
@@ -42,6 +43,8 @@ class Endpoint final : public fabric::Endpoint {
   World& world_;
   EndpointState& endpoint_;
   std::vector<AddressEntry> addresses_;
+  // Time stands still for a caller who waits in a loop, so this counts questions.
+  std::optional<uint64_t> slowAnswersLeft_;
 };
 
 }  // namespace weft::sim

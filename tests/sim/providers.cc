@@ -69,8 +69,9 @@ fabric::Traits traitsOf(Provider provider, Protocol protocol) {
     case Provider::Cxi:
       traits = commonTraits("cxi");
       traits.keyBytes = 4;
+      traits.hasWrites = protocol == Protocol::Rdma;
       traits.hasImmediateData = false;
-      traits.tearsWordsOnGpus = true;
+      traits.tearsWordsOnGpus = traits.closesLate = true;
       traits.retransmitsAfter = std::chrono::milliseconds(2150);
       break;
     case Provider::Verbs:

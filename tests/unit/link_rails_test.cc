@@ -116,6 +116,17 @@ TEST_CASE("a rail that passes only small packets stays out of use, at both ends,
   CHECK(link.b.rails.table().isInUse(rail));
 }
 
+TEST_CASE("small messages to different peers take different rails") {
+  constexpr size_t kRails = 4;
+  RailMask taken;
+  for (uint32_t peer = 1; peer <= kRails; ++peer) {
+    LinkPair link(kRails, peer);
+    link.run(100ms);
+    taken.set(link.a.rails.table().controlRail().value());
+  }
+  CHECK(taken.count() == kRails);
+}
+
 TEST_CASE("a rail that only waits out its hold-down is preferred to one that loses packets") {
   LinkPair link(2);
   link.run(100ms);

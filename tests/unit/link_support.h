@@ -94,7 +94,8 @@ class RecordingHost final : public fabric::Domain, public fabric::Clock, public 
 };
 
 struct LinkEnd {
-  explicit LinkEnd(size_t nics) : host(nics) {
+  explicit LinkEnd(size_t nics, uint32_t generation = 0) : host(nics) {
+    remote.generation = generation;
     for (size_t nic = 0; nic < nics; ++nic) {
       device.controlEndpoints.push_back(std::make_unique<ControlEndpoint>(
           std::move(host.openEndpoint(nic, {}).value()), nic, device.packets, kMaxHeaderBytes, device.arrivedPackets));
@@ -147,7 +148,7 @@ struct LinkEnd {
 };
 
 struct LinkPair {
-  explicit LinkPair(size_t nics) : a(nics), b(nics) {}
+  explicit LinkPair(size_t nics, uint32_t generationOfB = 0) : a(nics, generationOfB), b(nics) {}
 
   void run(Time span) {
     constexpr Time kStep = 4ms;

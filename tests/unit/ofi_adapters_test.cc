@@ -7,6 +7,7 @@
 #include "ofi/adapters.h"
 #include "ofi/unused_nics.h"
 #include "ofi/verbs_nics.h"
+#include "ofi/verbs_order.h"
 #include "unit/system_support.h"
 #include "unit/topo_hosts.h"
 
@@ -54,7 +55,8 @@ class RdmaHost {
     }
     for (const RdmaNic& nic : nics_) list(nic, 0, entries);
     ofi::ProviderInfo info;
-    WEFT_TRY(ofi::chooseAdapters(std::move(entries), hintsFor(environment), {}, sysfs(), info));
+    const auto chosen = ofi::chooseAdapters(std::move(entries), hintsFor(environment), {}, sysfs(), info);
+    if (!chosen) return failure(chosen.error());
     return info;
   }
 
@@ -273,7 +275,9 @@ TEST_CASE("NCCL's other variables are obeyed or named") {
 
 TEST_CASE("a fall to tcp is a warning only if an RDMA NIC has a link and the user has not ruled it out") {
   RdmaHost host({{"mlx5_0"}});
-  const std::map<std::string, std::string> rejected{{"verbs", "is absent"}, {"efa", "is broken"}, {"cxi", "is old"}};
+  const auto because = [](const char* reason) { return Error{Status::SystemError, reason}; };
+  std::map<std::string, ofi::Rejection> rejected{
+      {"verbs", because("is absent")}, {"efa", because("is broken")}, {"cxi", because("is old")}};
   const auto warning = [&](const base::Environment& environment = {}) {
     return ofi::warningAboutTcp(rejected, RdmaHost::hintsFor(environment), host.sysfs());
   };
@@ -288,6 +292,27 @@ TEST_CASE("a fall to tcp is a warning only if an RDMA NIC has a link and the use
   CHECK_THAT(warning({{"NCCL_IB_DISABLE", "1"}}), Contains("(rdmap16s27), as efa is broken"));
   host.write("/sys/class/cxi/cxi0/dev", "234:0");
   CHECK_THAT(warning(), Contains("(cxi0), as cxi is old"));
+  rejected.at("cxi").cause = rejected.at("efa").cause = ofi::Rejection::Cause::Unwanted;
+  CHECK(warning().empty());
+}
+
+TEST_CASE("a NIC that cannot be asked about its order is asked again, and then warned of") {
+  const auto afterFailures = [](int failures) {
+    ofi::ProviderInfo info;
+    info.nics.emplace_back().nic.name = "mlx5_0";
+    const Result<void> learnt = ofi::learnOrder(info, [&](const ofi::NicInfo&) -> Result<bool> {
+      if (failures-- > 0) return failure(Status::SystemError, "ibv_modify_qp failed");
+      return true;
+    });
+    CHECK(learnt.has_value() == info.traits.landsInOrder128);
+    return info;
+  };
+  const ofi::ProviderInfo recovered = afterFailures(2);
+  CHECK((recovered.traits.landsInOrder128 && recovered.warnings.empty()));
+  const ofi::ProviderInfo failed = afterFailures(100);
+  CHECK_FALSE(failed.traits.landsInOrder128);
+  REQUIRE(failed.warnings.size() == 1);
+  CHECK_THAT(failed.warnings.front(), Contains("mlx5_0") && Contains("ibv_modify_qp") && Contains("NCCL_PROTO"));
 }
 
 }  // namespace

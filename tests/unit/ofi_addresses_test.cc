@@ -4,6 +4,7 @@
 
 #include "ofi/address_table.h"
 #include "ofi/domain.h"
+#include "ofi/efa_release.h"
 #include "unit/ofi_support.h"
 
 namespace weft::test {
@@ -60,7 +61,7 @@ void reopenWithShortGrace(Side& side, const std::string& nic) {
   for (const ofi::Candidate& candidate : ofi::rankProviders(provider)) {
     if (candidate.name != provider) continue;
     const ofi::Hints hints{provider, {"=" + nic, "", {}}};
-    auto info = take(ofi::queryProvider(*take(ofi::Library::load()), candidate, hints, take(topo::readInterfaces())));
+    auto info = ofi::queryProvider(*take(ofi::Library::load()), candidate, hints, take(topo::readInterfaces())).value();
     info.addressGrace = kShortGrace;
     side.endpoint.reset();
     side.domain = take(ofi::openDomain(info, ofi::WaitObject::None));
@@ -109,7 +110,7 @@ TEST_CASE_METHOD(ShortGracePair, "an address stays while a post to it is pending
   CHECK(reusesTheNumber());
 }
 
-TEST_CASE_METHOD(ShortGracePair, "efa keeps an address until its endpoint is known to be gone", "[.efa]") {
+TEST_CASE_METHOD(ShortGracePair, "efa keeps an address until its endpoint is known to be gone", "[.efa-addresses]") {
   exchange(100);
   from.endpoint->removeAddress(peer);
   CHECK_FALSE(reusesTheNumber());
@@ -117,6 +118,30 @@ TEST_CASE_METHOD(ShortGracePair, "efa keeps an address until its endpoint is kno
   from.endpoint->markGone(peer);
   from.endpoint->removeAddress(peer);
   CHECK(reusesTheNumber());
+}
+
+// The emulated NIC gives the number of a closed queue pair to the next.
+TEST_CASE_METHOD(ShortGracePair, "a gone address is freed without harm to a later one of its queue pair",
+                 "[.efa-addresses]") {
+  const fabric::PeerAddr gone = peer;
+  const fabric::Address old = to.endpoint->address();
+  exchange(100);
+  to.endpoint.reset();
+  to.endpoint = take(to.domain->openEndpoint(0, {}));
+  const fabric::Address& next = to.endpoint->address();
+  REQUIRE(std::equal(old.bytes.begin(), old.bytes.begin() + ofi::EfaRelease::kQueuePairBytes, next.bytes.begin()));
+  peer = take(from.endpoint->insertAddress(next));
+  const auto forget = [&](fabric::PeerAddr address) {
+    from.endpoint->markGone(address);
+    from.endpoint->removeAddress(address);
+  };
+  forget(gone);
+  CHECK_FALSE(reusesTheNumber());
+  exchange(100);
+
+  forget(peer);
+  const auto isReused = [&] { return reusesTheNumber(); };
+  CHECK((isReused() || isReused()));  // the first may get the older number
 }
 
 size_t queuePairsOn(const std::string& nic, const std::string& state = "") {

@@ -1,9 +1,10 @@
-// What Weft does about efa's own protocol. The hidden case needs the real provider, and tests/efa/run starts it.
+// What Weft does about efa's own protocol. The hidden cases need the real provider, and tests/efa/run starts them.
 #include <rdma/fi_errno.h>
 
 #include <cstdlib>
 
 #include "ofi/advice.h"
+#include "ofi/domain_fids.h"
 #include "ofi/efa_settings.h"
 #include "unit/ofi_support.h"
 
@@ -26,6 +27,65 @@ TEST_CASE("a setting on which efa would abort is hidden only while libfabric sta
   }
   CHECK(std::getenv("FI_EFA_TX_MIN_CREDITS") != nullptr);
   unsetenv("FI_EFA_TX_MIN_CREDITS");
+}
+
+TEST_CASE("thresholds of the user's that Weft overrides get one warning") {
+  const auto warnings = [](uint32_t version) {
+    ofi::EnvironmentDefaults defaults;
+    return ofi::adjustEfaSettings(defaults, {version});
+  };
+  ofi::EnvironmentDefaults script;
+  script.suggest("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "8321");
+  CHECK(warnings(FI_VERSION(2, 2)).empty());
+  script.suggest("FI_EFA_INTER_MIN_READ_WRITE_SIZE", "65536");
+  CHECK(warnings(FI_VERSION(2, 3)).empty());
+  REQUIRE(warnings(FI_VERSION(2, 2)).size() == 1);
+  CHECK(warnings(FI_VERSION(2, 2)).front().starts_with("using 8321 for FI_EFA_INTER_MIN_READ_WRITE_SIZE, and not"));
+}
+
+ofi::EfaRelease loadedRelease() { return {take(ofi::Library::load())->version()}; }
+
+// With FI_DELIVERY_COMPLETE it would wait for the receiver's efa to answer, which costs each message a round trip.
+TEST_CASE("from 2.3 on, a tagged send needs no answer from its receiver", "[.efa-protocol]") {
+  Bytes message = pattern(4096);
+  Bytes space(message.size());
+  CountingOp sent;
+  CountingOp received;
+  Pair pair(Driver::Caller);
+  const fabric::Buffer source = pair.from.buffer(message);
+  const fabric::Buffer target = pair.to.buffer(space);
+  constexpr size_t kSends = ofi::EfaRelease::kSendsBeforeHandshake + 2;
+  for (size_t count = 1; count <= kSends; ++count) {
+    REQUIRE(pair.to.endpoint->receiveTagged(target, count, received) == PostResult::Pending);
+    pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, source, count, sent); });
+    const auto isSent = [&] { return pair.from.poll(), sent.successes == count; };
+    if (count == kSends && !loadedRelease().mishandlesLongMessages()) CHECK(eventually(isSent));
+    REQUIRE(pair.pollUntil([&] { return isSent() && received.successes == count; }));
+  }
+  CHECK(space == message);
+}
+
+// All fabrics of a provider share one table of calls.
+TEST_CASE("where fi_domain calls CUDA, opening a device opens none", "[.efa-protocol]") {
+  const ofi::Hints hints{"efa", {}, ofi::BulkCaps::Tags};
+  const auto info =
+      ofi::queryProvider(*take(ofi::Library::load()), ofi::rankProviders("efa").back(), hints, {}).value();
+  fi_ops_fabric& calls = *take(ofi::openDomainFids(info, info.nics.front()))->fabric->ops;
+  static const auto openDomain = calls.domain;
+  static size_t opened = 0;
+  calls.domain = [](fid_fabric* fabric, fi_info* entry, fid_domain** made, void* context) {
+    return ++opened, openDomain(fabric, entry, made, context);
+  };
+
+  const auto provider = take(ofi::chooseProvider(hints));
+  const size_t atStart = opened;
+  std::vector<std::unique_ptr<fabric::Domain>> domains;
+  for (size_t device = 0; device < provider->devices().size(); ++device) {
+    domains.push_back(take(provider->openDomain(device, ofi::WaitObject::None)));
+  }
+  calls.domain = openDomain;
+  CHECK(atStart > 0);
+  CHECK((opened == atStart) == loadedRelease().callsCudaInEachDomain());
 }
 
 // A message that meets no receive takes an entry of the NIC's queue, and shows in no read.

@@ -127,8 +127,9 @@ ofi::ProviderInfo queryVerbs(const base::Environment& environment = {},
                              ofi::BulkCaps bulkCaps = ofi::BulkCaps::Writes) {
   ofi::Hints hints{"verbs", {"=lo", "", {}}, bulkCaps};
   hints.ib = ofi::IbSettings::read(environment);
-  return take(ofi::queryProvider(*take(ofi::Library::load()), ofi::rankProviders("verbs").front(), hints,
-                                 take(topo::readInterfaces())));
+  return ofi::queryProvider(*take(ofi::Library::load()), ofi::rankProviders("verbs").front(), hints,
+                            take(topo::readInterfaces()))
+      .value();
 }
 
 // Soft-RoCE promises no order, so a yes can only be imitated. The queue pair is real.

@@ -1,5 +1,6 @@
 #include "link/lane/in_lanes.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/try.h"
@@ -24,10 +25,19 @@ void InLane::onClose(bool clean) {
   // Only closing the endpoint cancels receives that are posted on it.
   if (clean && lanes_.device_.endpoints.areShared() && !lanes_.device_.postsReceives) {
     endpoint->get().removeAddress(sender_);
-  } else {
+  } else if (lanes_.device_.postsReceives || endpoint->isQuickToClose()) {
     endpoint->close();
+  } else if (toFence_ != endpoint) {
+    finishFence();
+    toFence_ = endpoint;
   }
   // Even if the endpoint stays open: another lane's fence may close it before this lane's immediate data is read.
+  lanes_.tellClientsOfClose();
+}
+
+void InLane::finishFence() {
+  if (!toFence_) return;
+  std::exchange(toFence_, nullptr)->close();
   lanes_.tellClientsOfClose();
 }
 
@@ -70,7 +80,32 @@ bool InLanes::onClose(const CloseLane& message) {
   return true;
 }
 
+// Asking an endpoint may start its wait, so all are asked, and their waits overlap.
+bool InLanes::isQuickToFence() const {
+  bool isQuick = true;
+  for (const auto& lane : lanes_) {
+    if (lane->endpoint_) isQuick &= lane->endpoint_->isQuickToClose();
+    if (lane->toFence_) isQuick &= lane->toFence_->isQuickToClose();
+  }
+  return isQuick;
+}
+
+bool InLanes::isFencing() const {
+  return std::ranges::any_of(lanes_, [](const auto& lane) { return lane->toFence_ != nullptr; });
+}
+
+void InLanes::finishFences() {
+  for (const auto& lane : lanes_) lane->finishFence();
+}
+
+void InLanes::tick() {
+  for (const auto& lane : lanes_) {
+    if (lane->toFence_ && lane->toFence_->isQuickToClose()) lane->finishFence();
+  }
+}
+
 void InLanes::fenceAll() {
+  finishFences();
   for (const auto& lane : lanes_) {
     if (const std::shared_ptr<LaneEndpoint> endpoint = lane->endpoint_) endpoint->close();
   }

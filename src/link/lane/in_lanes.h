@@ -28,10 +28,12 @@ class InLane final : private EndpointUser {
   Result<void> open(const OpenLane& request);
   void onClose(bool clean);
   void onEndpointClosed(const fabric::Address& address) override;
+  void finishFence();
 
   InLanes& lanes_;
   LaneId id_;
   std::shared_ptr<LaneEndpoint> endpoint_;
+  std::shared_ptr<LaneEndpoint> toFence_;   // see InLanes::isFencing
   fabric::PeerAddr sender_ = 0;             // some providers take writes only from addresses that they know
   std::optional<fabric::Address> retired_;  // of the endpoint that we closed, until the sender's CloseLane comes
 };
@@ -46,6 +48,13 @@ class InLanes {
   // Closes every lane, so that no write under way can land. The peer may open new lanes and write again, but only after
   // it has read every control message that we queue before the next poll. So queue the one that tells it not to.
   void fenceAll();
+  // Whether that would return without waiting for the NIC. Polls make it so.
+  [[nodiscard]] bool isQuickToFence() const;
+  // A fence that the peer has asked for is put off for as long as it would wait for the NIC, since the whole device
+  // would wait too. Until then the writes of that lane can still land.
+  [[nodiscard]] bool isFencing() const;
+  // Ends that now, however long it takes.
+  void finishFences();
   // Our NICs on which a lane has ever been open.
   [[nodiscard]] fabric::NicSet nicsUsed() const { return nicsUsed_; }
   // See fabric::Domain::holds. Where endpoints close late, a fence stops only remote writes at once.
@@ -61,6 +70,7 @@ class InLanes {
   bool onClose(const CloseLane& message);
   // For a peer that has failed, and whose receives have been cancelled.
   void abandon();
+  void tick();
   void tellClientsOfClose();
 
   DeviceState& device_;

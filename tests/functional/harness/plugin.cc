@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "functional/harness/calling.h"
+#include "functional/harness/options.h"
 #include "nccl/net.h"
 
 namespace weft::functional {
@@ -283,6 +284,10 @@ std::vector<std::string> Log::warnings(Words words) const {
   std::vector<std::string> lines = findLines(first_, nccl::LogLevel::Warn, words);
   if (onSoftRoce()) {
     std::erase_if(lines, [](auto& line) { return contains(line, "until it") || contains(line, "traffic goes on"); });
+  }
+  // WEFT_PROTOCOL=rdma is meant to get this one there, and tests/efa/run checks that it does.
+  if (variable("EFA_EMULATOR_MODEL") == "p4d") {
+    std::erase_if(lines, [](auto& line) { return contains(line, "has no RDMA writes"); });
   }
   return lines;
 }

@@ -1,5 +1,6 @@
 // NCCL's abort: deregister, free the buffers and close, with requests in flight.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 
@@ -7,8 +8,8 @@
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
 #include "functional/harness/transfer.h"
+#include "functional/scenarios/other_traffic.h"
 #include "functional/scenarios/scenario.h"
-#include "functional/scenarios/stream.h"
 
 namespace weft::functional {
 namespace {
@@ -166,39 +167,20 @@ void abortsBesideOtherTraffic(Rank& self) {
     checkAbortedByPeer(channels);
     return self.tell(Aborter);
   }
-  const int other = self.index() == Aborter ? Controller : Aborter;
-  std::array comms = {connectRanks(self, Controller, Aborter), connectRanks(self, Aborter, Controller)};
-  const Messages batch = messagesOf({8, 100'000});
-  Stream in(comms.at(static_cast<size_t>(other)), batch);
-  const Stream out(comms.at(static_cast<size_t>(self.index())), batch);
-  const auto checkUndisturbed = [&](const auto& disturbance) {
-    const Log log;
-    in.awaitFlow();
-    disturbance();
-    checkPromise("the other traffic paused for", in.awaitFlow(), 0.5);
-    CHECK_EQ(log.warnings({hostName(other)}).size(), 0);
-  };
-  if (self.index() == Controller) {
-    self.hear(Aborter);
-    checkUndisturbed([&] { self.hear(Aborter); });
-    self.hear(Aborter);  // which needs our stream until it has checked too
-    return self.tell(Aborter);
-  }
+  OtherTraffic traffic(self);
+  if (self.index() == Controller) return traffic.watchAsBystander();
   Channels channels = openChannels(self);
   self.hear(Peer);
-  self.tell(Controller);
-  checkUndisturbed([&] {
+  traffic.checkUndisturbedBy([&] {
     const Seconds start = now();
     abortAll(channels);
-    // Plain efa lets go of a buffer only when the NIC has given up on the peer: once for sends, and once for receives.
-    const Seconds forTheNic = variable("EFA_CLOSES_LATE") == "1" ? 2 * kDeviceTimeout : 0;
+    // Plain efa lets go of a buffer only when the NIC has given up on the peer. tests/efa/run says how often in turn.
+    const Seconds forTheNic = std::atoi(text(variable("EFA_ABORT_TIMEOUTS")).c_str()) * kDeviceTimeout;
     note(text("aborting took: ", now() - start, " s"));
     checkPromise("beyond the NIC's timeouts", std::max<Seconds>(now() - start - forTheNic, 0), 2);
+    CHECK(forTheNic == 0 || now() - start < forTheNic + 0.75 * kDeviceTimeout);
     sleepFor(1.5);  // lanes that are given up later must not hold it up either
-    self.tell(Controller);
   });
-  self.tell(Controller);
-  self.hear(Controller);
   self.tell(Peer);
   self.hear(Peer);
   checkUntouched(channels);

@@ -3,6 +3,7 @@
 
 #include "efa/control.h"
 #include "functional/harness/options.h"
+#include "functional/scenarios/other_traffic.h"
 #include "functional/scenarios/stream_job.h"
 
 namespace weft::functional {
@@ -55,6 +56,8 @@ void healsAfterOutages(Rank& self, const std::vector<Cable>& outages) {
   job.awaitFlow();
   job.stopTraffic();
   CHECK_EQ(log.warnings({"security group"}).size(), 0);
+  // On 1.22, what a fenced endpoint leaves in a queue that stays in use would read as EINVAL.
+  CHECK_EQ(log.warnings({"freed while registered"}).size(), 0);
 }
 
 // Short outages end before the NIC gives up, so what Weft has written off still lands.
@@ -71,6 +74,34 @@ void survivesShortOutages(Rank& self) {
   }
   job.awaitFlow();
   job.stopTraffic();
+}
+
+// Rank 2 opens a lane from a NIC that hears nothing. So rank 1 is asked for a fence while its NIC is still trying to
+// deliver efa's handshake, and closing that endpoint would wait for it.
+void fencesBesideOtherTraffic(Rank& self) {
+  efa::emulator()->setDeviceTimeout(15);
+  const Network network(self, rails(self, 2, kStreamMbits));
+  const auto transferOnceDeaf = [&](Comm& comm) {
+    self.tell(3 - self.index());
+    self.hear(3 - self.index());
+    if (self.index() == 2) network.cut(1, Fault::Deaf);
+    Transfer transfer(comm, messagesOf({kMiB}, 4));
+    transfer.post();
+    repeatFor(3, [&] { return transfer.step(); });
+    if (self.index() == 2) network.heal(1, Fault::Deaf);
+    transfer.finish();
+  };
+  if (self.index() == 2) {
+    Comm comm = connectRanks(self, 2, 1);
+    transferOnceDeaf(comm);
+    self.hear(1);
+    return;
+  }
+  OtherTraffic traffic(self);
+  if (self.index() == 0) return traffic.watchAsBystander();
+  Comm comm = connectRanks(self, 2, 1);
+  traffic.checkUndisturbedBy([&] { transferOnceDeaf(comm); });
+  self.tell(2);
 }
 
 // The bootstrap's TCP gets through, and the NICs' own traffic does not.
@@ -128,6 +159,7 @@ void addEfaScenarios(Scenarios& scenarios) {
   addOutages("one-way", {{0, 0, Fault::Deaf}});
   addOutages("flapping", {{0, 0, Fault::Silent}, {1, 0, Fault::Deaf}, {1, 0, Fault::Silent}});
   scenarios.push_back({"efa/outage/short", 2, AnyProtocol, survivesShortOutages});
+  scenarios.push_back({"efa/fence-beside-other-traffic", 3, Rdma, fencesBesideOtherTraffic});
   scenarios.push_back({"efa/security-group", 2, AnyProtocol, blamesTheSecurityGroup});
   scenarios.push_back({"efa/pinned-memory", 2, AnyProtocol, pinsLittleMemory});
 }

@@ -56,6 +56,7 @@ Domain::Domain(const Personality& kind, const fi_info& info)
       mrMode(info.domain_attr->mr_mode),
       mode(info.mode),
       apiVersion(info.fabric_attr->api_version),
+      threading(info.domain_attr->threading),
       gpuEngine((info.caps & FI_HMEM) != 0 ? GpuEngine::take() : nullptr),
       nic(*this) {
   static fi_ops calls = objectCalls(closeDomain);

@@ -40,6 +40,7 @@ struct Domain : fid_domain {
   const int mrMode;
   const uint64_t mode;
   const uint32_t apiVersion;
+  const fi_threading threading;
   const GpuEngine::Owned gpuEngine;  // null without FI_HMEM
 
   std::atomic<bool> inCall = false;
@@ -54,22 +55,24 @@ struct Domain : fid_domain {
   std::string adapter{};
 };
 
-// Spans every call into a domain, which the caller has promised to make one at a time (FI_THREAD_DOMAIN).
+// Spans every call into a domain, which the caller has promised to make one at a time. Under FI_THREAD_COMPLETION
+// another thread may close an endpoint that has a queue to itself.
 class Call {
  public:
-  explicit Call(Domain& domain) : domain_(domain) {
-    demand(!domain.inCall.exchange(true), "threading", "two threads are in one domain");
+  explicit Call(Domain& domain, bool mayOverlap = false) : domain_(domain), mayOverlap_(mayOverlap) {
+    demand(mayOverlap || !domain.inCall.exchange(true), "threading", "two threads are in one domain");
     domain.mutex.lock();
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() {
     domain_.mutex.unlock();
-    domain_.inCall = false;
+    if (!mayOverlap_) domain_.inCall = false;
   }
 
  private:
   Domain& domain_;
+  bool mayOverlap_;
 };
 
 int openFabric(fi_fabric_attr* attributes, fid_fabric** made, void* context);

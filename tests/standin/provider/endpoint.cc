@@ -15,14 +15,20 @@
 namespace weft::standin {
 namespace {
 
+bool closesAlone(const Endpoint& endpoint) {
+  return endpoint.domain.threading == FI_THREAD_COMPLETION && endpoint.queue != nullptr &&
+         endpoint.queue->endpoints == 1;
+}
+
 // Every release of cxi waits up to 3 s for the endpoint's transmits to end, and discards their entries. Only a run that
 // names a release does, since most tests of failover deregister memory all the time, and hold pauses to a limit.
 void awaitTransmits(Endpoint& endpoint) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 3s;
   const auto isIdle = [&] {
-    const Call call(endpoint.domain);
+    const Call call(endpoint.domain, closesAlone(endpoint));
     endpoint.closing = true;
+    if (endpoint.queue != nullptr) endpoint.queue->isInClose = true;
     return std::ranges::all_of(endpoint.outflows, [](const auto& entry) { return entry.second.idle(); });
   };
   while (!isIdle() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(100us);
@@ -33,7 +39,7 @@ int closeEndpoint(fid* handle) {
   auto& endpoint = as<Endpoint>(handle);
   Domain& domain = endpoint.domain;
   if (!domain.personality.isEfa() && std::getenv("STANDIN_RELEASE") != nullptr) awaitTransmits(endpoint);
-  const Call call(domain);
+  const Call call(domain, closesAlone(endpoint));
   demand(endpoint.boundRegistrations == 0, "bound registrations", "an endpoint is closed before those bound to it");
   for (const Receive& receive : endpoint.receives) endpoint.forget(receive.space, receive.context);
   for (auto& [peer, flow] : endpoint.outflows) flow.abandon();
@@ -42,6 +48,7 @@ int closeEndpoint(fid* handle) {
   if (endpoint.av != nullptr) endpoint.av->endpoint = nullptr;
   if (endpoint.queue != nullptr) {
     --endpoint.queue->endpoints;
+    endpoint.queue->isInClose = false;
     for (Entry& entry : endpoint.queue->entries) {
       if (entry.depth == &endpoint.transmitDepth || entry.depth == &endpoint.receiveDepth) entry.depth = nullptr;
     }

@@ -111,7 +111,7 @@ fi_info* entryFor(const Personality& personality, const Adapter& adapter, const 
 
   fi_domain_attr& domain = *info->domain_attr;
   domain.name = strdup((adapter.name + (personality.isEfa() ? "-rdm" : "")).c_str());
-  domain.threading = FI_THREAD_DOMAIN;
+  domain.threading = hints.domain_attr->threading == FI_THREAD_COMPLETION ? FI_THREAD_COMPLETION : FI_THREAD_DOMAIN;
   domain.mr_mode = neededMrMode(personality, hints.caps) | (personality.optionalMrMode & hints.domain_attr->mr_mode);
   domain.mr_key_size = personality.keyBytes;
   domain.cq_data_size = personality.dataBytes;

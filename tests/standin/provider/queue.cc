@@ -28,6 +28,7 @@ Entry takeFirst(Queue& queue) {
 ssize_t readEntries(fid_cq* handle, void* space, size_t count) {
   auto& queue = as<Queue>(handle);
   const Call call(queue.domain);
+  demand(!queue.isInClose, "threading", "a queue is read while its endpoint closes");
   if (queue.entries.empty()) return -FI_EAGAIN;
   count = std::min<size_t>(count, 1 + queue.domain.random() % 16);
   size_t read = 0;

@@ -25,6 +25,7 @@ struct Queue : fid_cq {
   const size_t capacity;
   std::deque<Entry> entries;
   size_t endpoints = 0;
+  bool isInClose = false;  // of one of those
 };
 
 // Under FI_CONTEXT2 the provider keeps its own state in a context, so the stand-in overwrites it.
