@@ -243,10 +243,20 @@ void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
   const auto readAddress = [](std::string_view text) {
     return base::HostPort::parseListener(text, base::kAggregatorPort);
   };
-  addParsed(app, "--listen", service.listen, readAddress,
-            "Where ranks reach it; the port is 7500 unless given, and 0 takes a free one")
-      ->type_name("HOST:PORT")
-      ->required();
+  const auto readList = [](std::string_view text) -> Result<std::vector<base::HostPort>> {
+    auto all = base::HostPort::parseList(text, base::kAggregatorPort, base::kMaxAggregators);
+    if (all && all->empty()) return failure(Status::InvalidArgument, "it names no host");
+    return all;
+  };
+  CLI::Option* listen =
+      addParsed(app, "--listen", service.listen, readAddress,
+                "Where ranks reach it; the port is 7500 unless given, and 0 takes a free one")
+          ->type_name("HOST:PORT")
+          ->required();
+  addParsed(app, "--probe", options.probed, readList, "Serve nothing, but ask these whether they would admit a rank")
+      ->type_name("HOST:PORT,...")
+      ->excludes(listen)
+      ->each([listen](const std::string&) { listen->required(false); });
   const auto readSize = [](std::string_view text) {
     return base::parseSize(text, plugin::kLeastAggregatorMemory, kMaxAggregatorMemory);
   };

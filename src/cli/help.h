@@ -61,8 +61,10 @@ inline constexpr CommandHelp kSettingsHelp{"settings", "List every setting with 
 inline constexpr CommandHelp kAggregatorHelp{"aggregator", "Reduce for the ranks of any number of jobs", R"(Examples:
   weft aggregator --listen 127.0.0.1:0                 on loopback, at a free port
   WEFT_TOKEN_FILE=/etc/weft/token weft aggregator --listen 0.0.0.0:7500 --memory 8G
+  weft aggregator --probe cpu1:7500,cpu2:7500          would they admit a rank with this token?
 
 Ranks use it with NCCL_COLLNET_ENABLE=1, WEFT_AGGREGATORS=HOST:PORT,... and the same token.
-Without WEFT_TOKEN or WEFT_TOKEN_FILE it listens only on loopback. SIGTERM or SIGINT stops it.)"};
+Without WEFT_TOKEN or WEFT_TOKEN_FILE it listens only on loopback. SIGHUP reads the token file again.
+SIGTERM or SIGINT stops it, once its jobs have moved to other reducers.)"};
 
 }  // namespace weft::cli

@@ -6,6 +6,7 @@
 #include "cli/json_support.h"
 #include "cli/settings/settings.h"
 #include "plugin/aggregator.h"
+#include "plugin/aggregator_probe.h"
 
 namespace weft::cli {
 namespace {
@@ -215,6 +216,14 @@ std::string toJson(const DoctorReport& report) {
 
 std::string toJson(const SettingsReport& report) {
   return dump({{"settings", describeEach(report.settings)}, {"warnings", report.warnings}});
+}
+
+std::string toJson(const std::vector<plugin::AggregatorHealth>& aggregators) {
+  Json all = Json::array();
+  for (const auto& [name, state, detail] : aggregators) {
+    all.push_back({{"address", name}, {"state", plugin::nameOf(state)}, {"detail", detail}});
+  }
+  return dump({{"aggregators", all}});
 }
 
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status) {

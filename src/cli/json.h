@@ -2,12 +2,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "weft/status.h"
 
 namespace weft::plugin {
 class Aggregator;
-}
+struct AggregatorHealth;
+}  // namespace weft::plugin
 
 namespace weft::cli {
 
@@ -27,6 +29,7 @@ std::string toJson(const StatsReport& report, bool onOneLine);
 std::string toJson(const JobReport& report);
 // Adds what toJson has made of StatsReports: one, several in a row, or an array. A later one replaces a process.
 Result<void> readStatsJson(const std::string& text, Observations& seen);
+std::string toJson(const std::vector<plugin::AggregatorHealth>& aggregators);
 // On one line, so that a script can read it while the aggregator keeps running.
 std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& status);
 

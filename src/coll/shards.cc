@@ -102,6 +102,24 @@ bool ShardPlan::valid() const {
          maxInFlight <= 2 * kMaxRanks;
 }
 
+std::vector<uint16_t> orderOfReducers(std::span<const Share> shares) {
+  struct Turn {
+    uint32_t middle;  // of this turn, in halves of the gap between its reducer's turns
+    uint16_t reducer;
+  };
+  std::vector<Turn> turns;
+  for (size_t reducer = 0; reducer < shares.size(); ++reducer) {
+    for (uint32_t turn = 0; turn < shares[reducer]; ++turn)
+      turns.push_back({2 * turn + 1, static_cast<uint16_t>(reducer)});
+  }
+  std::ranges::sort(turns, [&](const Turn& a, const Turn& b) {
+    return std::pair(a.middle * shares[b.reducer], a.reducer) < std::pair(b.middle * shares[a.reducer], b.reducer);
+  });
+  std::vector<uint16_t> order(turns.size());
+  std::ranges::transform(turns, order.begin(), &Turn::reducer);
+  return order;
+}
+
 std::optional<ShardPlan> choosePlan(const Resources& resources) {
   const uint32_t reducers = resources.reducers;
   uint32_t slots = std::clamp(static_cast<uint32_t>(divideRoundingUp(kWantedInFlight, reducers)), 2U, kMaxSlots);

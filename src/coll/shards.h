@@ -2,7 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "weft/collective.h"
 
@@ -54,6 +56,14 @@ struct ShardPlan {
     io(self.shardsPerCall, self.minShardBytes, self.shardLimit, self.maxInFlight);
   }
 };
+
+// How many of a group's shards a reducer gets, relative to the others.
+using Share = uint8_t;
+inline constexpr Share kFullShare = 32;
+
+// Shard k goes to reducer order[k % order.size()]. Each reducer's turns are spread evenly. Empty if all shares are
+// zero.
+std::vector<uint16_t> orderOfReducers(std::span<const Share> shares);
 
 struct Resources {
   uint32_t ranks = 0;

@@ -1,6 +1,7 @@
 // The messages between ranks, their coordinator and reducers. A control message is its kType and then its fields.
 #pragma once
 
+#include <compare>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -8,7 +9,9 @@
 #include "base/codec.h"
 #include "base/settings.h"
 #include "base/try.h"
+#include "coll/hmac.h"
 #include "coll/shards.h"
+#include "stats/identity.h"
 
 namespace weft::coll {
 
@@ -25,17 +28,23 @@ inline constexpr Tag kPayloadTag = 2;
 using AggregatorId = uint64_t;
 inline constexpr AggregatorId kNoAggregator = 0;
 
-struct AggregatorIds {
-  std::vector<AggregatorId> values;
+// At most one value for each aggregator.
+template <class Value>
+struct AggregatorList {
+  std::vector<Value> values;
 
   static void fields(auto& self, auto& io) {
     auto count = static_cast<uint16_t>(self.values.size());
     io(count);
     if (!io.require(count <= base::kMaxAggregators)) return;
     if constexpr (!std::is_const_v<std::remove_reference_t<decltype(self)>>) self.values.resize(count);
-    for (auto& id : self.values) io(id);
+    for (auto& value : self.values) io(value);
   }
 };
+
+using AggregatorIds = AggregatorList<AggregatorId>;
+
+inline constexpr const char* kToldToStop = "it was told to stop";
 
 // An Error on the wire, for another rank's log.
 struct Reason {
@@ -92,12 +101,13 @@ struct ConnectReport {
   AggregatorIds reached;
   uint64_t reducerBytes = 0;    // the least memory that one of `reached` offers
   uint64_t finished = 0;        // the number of shards whose result this rank has
+  uint64_t cut = 0;             // the number of shards that it has sent
   uint64_t replayableFrom = 0;  // it can send its input again for this shard and all later ones
   bool wrongToken = false;
   std::string unreached;  // the other reducers, each with a reason
 
   static void fields(auto& self, auto& io) {
-    io(self.epoch, self.reached, self.reducerBytes, self.finished, self.replayableFrom, self.wrongToken,
+    io(self.epoch, self.reached, self.reducerBytes, self.finished, self.cut, self.replayableFrom, self.wrongToken,
        self.unreached);
   }
 };
@@ -126,6 +136,42 @@ struct CaughtUp {
   static void fields(auto&, auto&) {}
 };
 
+// An aggregator of this epoch is stopping, or has ended, and the rank is not waiting for it yet.
+struct Departure {
+  static constexpr uint8_t kType = 13;
+  uint32_t epoch = 0;
+  AggregatorId aggregator = kNoAggregator;
+  std::string warning;
+
+  static void fields(auto& self, auto& io) { io(self.epoch, self.aggregator, self.warning); }
+};
+
+// The aggregators outside this epoch that the rank could use now. It replaces the rank's last such list.
+struct Candidates {
+  static constexpr uint8_t kType = 14;
+  uint32_t epoch = 0;
+  AggregatorIds aggregators;
+
+  static void fields(auto& self, auto& io) { io(self.epoch, self.aggregators); }
+};
+
+// Answers Pause.
+struct Paused {
+  static constexpr uint8_t kType = 15;
+  uint32_t epoch = 0;
+  uint64_t cut = 0;  // as in ConnectReport
+
+  static void fields(auto& self, auto& io) { io(self.epoch, self.cut); }
+};
+
+// Answers Drain.
+struct Drained {
+  static constexpr uint8_t kType = 16;
+  uint32_t epoch = 0;
+
+  static void fields(auto& self, auto& io) { io(self.epoch); }
+};
+
 // From the coordinator to every rank.
 
 // Starts an epoch: stop sending, disconnect from all reducers, connect afresh, and send a ConnectReport.
@@ -134,9 +180,9 @@ struct Reconfigure {
   uint32_t epoch = 0;
   uint64_t group = 0;
   bool embedded = false;
-  AggregatorId lost = kNoAggregator;  // leave this one out
+  AggregatorIds aggregators;  // none in the first epoch, when a rank tries all that its settings name
 
-  static void fields(auto& self, auto& io) { io(self.epoch, self.group, self.embedded, self.lost); }
+  static void fields(auto& self, auto& io) { io(self.epoch, self.group, self.embedded, self.aggregators); }
 };
 
 // Completes a Reconfigure: the reducers of this epoch, and the shard at which all ranks resume.
@@ -146,12 +192,38 @@ struct NewView {
   ShardPlan plan;
   uint32_t slots = 0;  // at each reducer
   uint64_t resumeFrom = 0;
-  std::string warning;  // about aggregators that were left out or lost
+  std::string warning;    // about aggregators that were left out or lost
+  uint64_t cutByAll = 0;  // some rank has not sent the shards from here on, so no rank has had a result of theirs
+  bool pings = false;     // as in Start
 
   static void fields(auto& self, auto& io) {
-    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning);
+    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning, self.cutByAll, self.pings);
     io.require(self.plan.valid() && self.slots >= 1 && self.slots <= kMaxSlots);
   }
+};
+
+// Send no new shard until Reshare or the next NewView, and answer with Paused.
+struct Pause {
+  static constexpr uint8_t kType = 17;
+
+  static void fields(auto&, auto&) {}
+};
+
+// Ends a Pause. From that shard on, which no rank has sent yet, the aggregators get these shares.
+struct Reshare {
+  static constexpr uint8_t kType = 18;
+  uint64_t from = 0;
+  AggregatorList<Share> shares;  // in the order of the view
+
+  static void fields(auto& self, auto& io) { io(self.from, self.shares); }
+};
+
+// Follows a Pause if the reducers are to change. Every rank has sent this many shards; answer once they are complete.
+struct Drain {
+  static constexpr uint8_t kType = 19;
+  uint64_t shards = 0;
+
+  static void fields(auto& self, auto& io) { io(self.shards); }
 };
 
 // A rank is leaving after `finished` shards, so no later shard can complete.
@@ -178,13 +250,21 @@ struct Start {
   static constexpr uint8_t kType = 11;
   uint32_t slots = 0;
   uint32_t shardLimit = 0;
+  bool pings = false;  // ranks may send Ping
 
   bool operator==(const Start&) const = default;
   static void fields(auto& self, auto& io) {
-    io(self.slots, self.shardLimit);
+    io(self.slots, self.shardLimit, self.pings);
     io.require(self.slots >= 1 && self.slots <= kMaxSlots && self.shardLimit >= kShardAlignment &&
                self.shardLimit <= kMaxShardLimit && self.shardLimit % kShardAlignment == 0);
   }
+};
+
+// The reducer sends it back, to show that it is alive.
+struct Ping {
+  static constexpr uint8_t kType = 20;
+
+  static void fields(auto&, auto&) {}
 };
 
 // The rank is about to disconnect on purpose.
@@ -223,39 +303,75 @@ struct Preamble {
   }
 };
 
+struct Nonce {
+  uint64_t high = 0;
+  uint64_t low = 0;
+
+  auto operator<=>(const Nonce&) const = default;
+  static void fields(auto& self, auto& io) { io(self.high, self.low); }
+};
+
+// A rank may hold two tokens from its start, and two that it has read since.
+inline constexpr size_t kMaxProofs = 4;
+using Proofs = base::StaticVector<Digest, kMaxProofs>;
+
+// See proof.h.
+template <class Message>
+struct Proven {
+  Message message;
+  Proofs proofs{};
+
+  static void fields(auto& self, auto& io) { io(self.message, self.proofs); }
+};
+
 struct AdmissionRequest {
-  std::string token;
+  enum class Purpose : uint8_t {
+    Reduce,
+    Watch,  // reserve nothing, and keep the socket open until stopping
+    Probe,  // reserve nothing, and tell the load
+  };
+
+  Purpose purpose = Purpose::Reduce;
   uint64_t group = 0;
   uint32_t epoch = 0;
-  uint32_t ranks = 0;
+  uint32_t ranks = 1;
   uint32_t shardLimit = 0;  // the smallest that the group can work with
-  bool watchOnly = false;   // from an AggregatorWatch: reserve nothing, and keep the socket open
+  stats::Identity sender{};
+  Nonce nonce{};
+  Nonce challenge{};  // from an earlier reply; any other value gets a Challenge
 
   static void fields(auto& self, auto& io) {
-    io(self.token, self.group, self.epoch, self.ranks, self.shardLimit, self.watchOnly);
-    io.require(self.ranks >= 1 && self.ranks <= kMaxRanks && self.shardLimit <= kMaxShardLimit);
+    io(self.purpose, self.group, self.epoch, self.ranks, self.shardLimit, self.sender, self.nonce, self.challenge);
+    io.require(self.purpose <= Purpose::Probe && self.ranks >= 1 && self.ranks <= kMaxRanks &&
+               self.shardLimit <= kMaxShardLimit);
   }
 };
 
+// Only Accepted comes with a proof. Whoever could forge the others could also reset the socket.
 struct AdmissionReply {
-  enum class Kind : uint8_t { Accepted, WrongToken, Refused };
+  enum class Kind : uint8_t { Accepted, Challenge, WrongToken, Stopping, Refused };
 
   Kind kind = Kind::Refused;
   AggregatorId aggregator = kNoAggregator;
-  uint64_t reducerBytes = 0;  // reserved for the group
+  uint64_t reducerBytes = 0;  // reserved for the group; for a probe, those that are free
   Handle handle{};            // where the group's reducer listens
+  uint32_t groups = 0;        // for a probe
+  Nonce challenge{};
   std::string refusal{};
 
   static void fields(auto& self, auto& io) {
     io(self.kind, self.aggregator, self.reducerBytes);
     io.raw(self.handle.data(), self.handle.size());
-    io(self.refusal);
-    io.require(self.kind <= Kind::Refused && (self.kind != Kind::Accepted || self.aggregator != kNoAggregator));
+    io(self.groups, self.challenge, self.refusal);
+    io.require(self.kind <= Kind::Refused && self.aggregator != kNoAggregator);
   }
 };
 
+// What ranks and aggregators call a group, in logs and statistics.
+inline std::string nameOfGroup(uint64_t group) { return base::format("{:016x}", group); }
+
 // The longest control message is a NewView that names every aggregator.
-inline constexpr size_t kMaxControlBytes = base::kMaxAggregators * sizeof(AggregatorId) + kMaxReasonBytes + 64;
+inline constexpr size_t kMaxControlBytes = base::kMaxAggregators * sizeof(AggregatorId) + kMaxReasonBytes + 128;
 
 template <class... Parts>
 std::vector<std::byte> encode(const Parts&... parts) {

@@ -6,16 +6,18 @@
 #include <algorithm>
 #include <atomic>
 #include <list>
+#include <mutex>
 #include <thread>
 
+#include "base/fair_lock.h"
 #include "base/log.h"
 #include "base/try.h"
 #include "coll/aggregator/server.h"
 #include "host/bootstrap.h"
 #include "host/resolver.h"
 #include "host/thread.h"
-#include "plugin/collnet.h"
 #include "plugin/runtime.h"
+#include "plugin/token_file.h"
 
 namespace weft::plugin {
 namespace {
@@ -41,11 +43,11 @@ class RunningAggregator final : public Aggregator {
 
   Result<void> start(AggregatorOptions options, base::Environment environment) {
     const base::Settings settings = WEFT_TRY(base::readSettings(environment));
-    config_ = {.id = host::SystemEntropy().next() | 1, .token = {}, .memoryBytes = options.memoryBytes};
-    config_.token = WEFT_TRY(readToken(settings));
-    if (options.listen.host.empty()) options.listen.host = config_.token.empty() ? "127.0.0.1" : "0.0.0.0";
+    config_ = {.id = entropy_.next() | 1, .tokens = {}, .memoryBytes = options.memoryBytes};
+    config_.tokens = WEFT_TRY(readTokens(settings));
+    if (options.listen.host.empty()) options.listen.host = config_.tokens.empty() ? "127.0.0.1" : "0.0.0.0";
     const auto addresses = WEFT_TRY(host::resolve(options.listen.host));
-    if (config_.token.empty()) {
+    if (config_.tokens.empty()) {
       if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&base::IpAddress::isLoopback))) {
         return fail(Status::InvalidUsage,
                     "without a token, an aggregator listens only on loopback, not on {}. Set the same WEFT_TOKEN or "
@@ -59,11 +61,12 @@ class RunningAggregator final : public Aggregator {
     runtime_ = WEFT_TRY(Runtime::discover(environment, Role::Aggregator));
     listener_ = WEFT_TRY(host::openBootstrapAt(addresses, options.listen, clock_));
     address_ = {options.listen.host, listener_->port()};
-    server_.emplace(config_, *listener_, clock_);
+    server_.emplace(config_, *listener_, clock_, entropy_);
     WEFT_TRY(startReducerThreads(options.threads));
     openPublisher();
     const auto admit = [this] {
       publisher_->progressInBackground();
+      const std::scoped_lock lock(serverMutex_);
       return server_->admit();
     };
     return admissionThread_.start("weft-admit", [this, admit] { poll(admit, [&] { return stopAdmitting_.load(); }); });
@@ -72,7 +75,29 @@ class RunningAggregator final : public Aggregator {
   [[nodiscard]] base::HostPort address() const override { return address_; }
   [[nodiscard]] std::string summary() const override {
     return base::format("{} threads, {} bytes for buffers, {}; {}", devices_.size(), config_.memoryBytes,
-                        config_.token.empty() ? "no token" : "token required", runtime_->summary());
+                        config_.tokens.empty() ? "no token" : "token required", runtime_->summary());
+  }
+
+  Result<size_t> reloadTokens() override {
+    if (!canReloadTokens(runtime_->settings())) {
+      return failure(Status::InvalidUsage,
+                     "only a regular file named by WEFT_TOKEN_FILE, with WEFT_TOKEN unset, can be read again");
+    }
+    const coll::Tokens tokens = WEFT_TRY(readTokens(runtime_->settings()));
+    const std::scoped_lock lock(serverMutex_);
+    server_->setTokens(tokens);
+    return tokens.size();
+  }
+
+  size_t drain() override {
+    const std::scoped_lock lock(serverMutex_);
+    server_->drain();
+    return server_->load().groups;
+  }
+
+  [[nodiscard]] bool drained() override {
+    const std::scoped_lock lock(serverMutex_);
+    return server_->drained();
   }
 
  private:
@@ -122,11 +147,13 @@ class RunningAggregator final : public Aggregator {
   }
 
   host::SystemClock clock_;
+  host::SystemEntropy entropy_;
   coll::Server::Config config_;
   base::HostPort address_;
   std::unique_ptr<Runtime> runtime_;
   std::unique_ptr<fabric::Bootstrap> listener_;
   std::vector<std::unique_ptr<OpenDevice>> devices_;  // one for each reducer thread
+  base::FairLock serverMutex_;                        // taken before a ReducerThread's
   std::optional<coll::Server> server_;
   std::optional<Publisher> publisher_;
   std::atomic<bool> stopAdmitting_{false};

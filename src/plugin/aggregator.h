@@ -29,6 +29,12 @@ class Aggregator : public Interface {
   [[nodiscard]] virtual base::HostPort address() const = 0;
   // One line for the log.
   [[nodiscard]] virtual std::string summary() const = 0;
+  // Reads WEFT_TOKEN_FILE again, and returns how many tokens are valid now. After an error the old ones stay.
+  virtual Result<size_t> reloadTokens() = 0;
+  // Takes no more groups, and has the ranks move those that it serves. Returns how many those are.
+  virtual size_t drain() = 0;
+  // Whether they have all gone, or have had long enough.
+  [[nodiscard]] virtual bool drained() = 0;
 };
 
 // The error has not been logged.

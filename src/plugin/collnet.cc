@@ -1,8 +1,6 @@
 #include "plugin/collnet.h"
 
-#include <array>
-#include <cerrno>
-#include <cstdio>
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -10,6 +8,7 @@
 #include "host/bootstrap.h"
 #include "host/resolver.h"
 #include "host/system.h"
+#include "plugin/token_file.h"
 
 namespace weft::plugin {
 namespace {
@@ -21,41 +20,32 @@ fabric::Clock& systemClock() {
   return *clock;
 }
 
-coll::AggregatorInfo resolveAggregator(const base::HostPort& address, const Result<std::string>& token,
-                                       fabric::Time deadline) {
-  coll::AggregatorInfo aggregator{.name = base::printable(address.text()), .port = address.port};
-  if (!token) {
-    aggregator.problem = token.error().message;
-  } else if (systemClock().now() > deadline && !base::IpAddress::parse(address.host)) {
-    aggregator.problem = "the name server is too slow";
-  } else if (auto addresses = host::resolve(address.host)) {
-    aggregator.addresses = std::move(*addresses);
-  } else {
-    aggregator.problem = addresses.error().message;
+// A job may outlive a rotation, during which aggregators may know only the old tokens or only the new ones.
+coll::Tokens withCurrentTokens(coll::Tokens tokens, const base::Settings& settings) {
+  if (!canReloadTokens(settings)) return tokens;
+  for (std::string& token : readTokens(settings).value_or(coll::Tokens())) {
+    if (std::ranges::count(tokens, token) == 0) tokens.push_back(std::move(token));
   }
-  return aggregator;
+  return tokens;
 }
 
 }  // namespace
 
-Result<std::string> readToken(const base::Settings& settings) {
-  if (!settings.token.empty() || settings.tokenFile.empty()) return settings.token;
-  const auto refuse = [&](const std::string& problem) {
-    return fail(Status::InvalidUsage, "WEFT_TOKEN_FILE={} {}", base::printable(settings.tokenFile), problem);
-  };
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(settings.tokenFile.c_str(), "re"), std::fclose);
-  std::array<char, 2 * base::kMaxTokenBytes> text{};
-  const size_t size = file ? std::fread(text.data(), 1, text.size(), file.get()) : 0;
-  if (!file || std::ferror(file.get()) != 0) return refuse("cannot be read: " + base::explainErrno(errno));
-
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string_view token(text.data(), size);
-  if (token.starts_with(kByteOrderMark)) token.remove_prefix(kByteOrderMark.size());
-  token = base::trim(token);
-  if (token.empty()) return refuse("is empty");
-  if (size == text.size() || token.size() > base::kMaxTokenBytes)
-    return refuse(base::format("holds more than {} bytes", base::kMaxTokenBytes));
-  return std::string(token);
+std::vector<coll::AggregatorInfo> resolveAggregators(std::span<const base::HostPort> addresses, fabric::Time timeout) {
+  const fabric::Time deadline = systemClock().now() + timeout;
+  std::vector<coll::AggregatorInfo> aggregators;
+  for (const base::HostPort& address : addresses) {
+    coll::AggregatorInfo aggregator{.name = base::printable(address.text()), .port = address.port};
+    if (systemClock().now() > deadline && !base::IpAddress::parse(address.host)) {
+      aggregator.problem = "the name server is too slow";
+    } else if (auto resolved = host::resolve(address.host)) {
+      aggregator.addresses = std::move(*resolved);
+    } else {
+      aggregator.problem = resolved.error().message;
+    }
+    aggregators.push_back(std::move(aggregator));
+  }
+  return aggregators;
 }
 
 size_t aggregatorsToUse(const base::Settings& settings) {
@@ -71,16 +61,18 @@ coll::Setup planGroup(const base::Settings& settings) {
   setup.openBootstrap = [] { return host::openOutgoingBootstrap(systemClock()); };
   setup.join.mode = settings.collNet;
   setup.join.aggregators = static_cast<uint16_t>(aggregatorsToUse(settings));
-  setup.groupId = host::SystemEntropy().next();
+  setup.entropy = std::make_shared<host::SystemEntropy>();
+  setup.groupId = setup.entropy->next();
   setup.peerTimeout = settings.peerTimeout;
   if (settings.peerTimeout > fabric::Time{}) setup.connectTimeout = settings.peerTimeout;
   if (settings.collNet == base::CollNetMode::Off || settings.aggregators.empty()) return setup;
 
-  const Result<std::string> token = readToken(settings);
-  setup.token = token.value_or("");
-  const fabric::Time deadline = systemClock().now() + std::min(setup.connectTimeout / 2, kResolveTimeout);
-  for (const base::HostPort& address : settings.aggregators)
-    setup.aggregators.push_back(resolveAggregator(address, token, deadline));
+  const Result<coll::Tokens> tokens = readTokens(settings);
+  setup.aggregators = resolveAggregators(settings.aggregators, std::min(setup.connectTimeout / 2, kResolveTimeout));
+  for (coll::AggregatorInfo& aggregator : setup.aggregators) {
+    if (!tokens) aggregator = {.name = aggregator.name, .problem = tokens.error().message};
+  }
+  if (tokens) setup.tokens = [first = *tokens, settings] { return withCurrentTokens(first, settings); };
   return setup;
 }
 

@@ -1,7 +1,8 @@
 // Turns the CollNet settings into a coll::Setup.
 #pragma once
 
-#include <string>
+#include <span>
+#include <vector>
 
 #include "base/settings.h"
 #include "coll/rank/setup.h"
@@ -9,8 +10,8 @@
 
 namespace weft::plugin {
 
-// WEFT_TOKEN, or what is in WEFT_TOKEN_FILE. Empty if neither is set.
-Result<std::string> readToken(const base::Settings& settings);
+// Looks their names up. It starts no new lookup after `timeout`, but cannot interrupt one that is slow.
+std::vector<coll::AggregatorInfo> resolveAggregators(std::span<const base::HostPort> addresses, fabric::Time timeout);
 
 // How many aggregators the settings have a rank use.
 size_t aggregatorsToUse(const base::Settings& settings);

@@ -157,6 +157,7 @@ void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
   device %= devices_.size();
   setup.transport = &devices_[device]->transport();
   setup.cancellations = cancellations_;
+  setup.identity = identity();
   setup.join.takesGpuMemory = gpuDirect(device).works();
   setup.join.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }

@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "coll/admission_client.h"
 #include "coll/aggregator/server.h"
 #include "fuzz/target.h"
 #include "sim/collnet/aggregator_sockets.h"
@@ -15,10 +16,10 @@ using namespace std::chrono_literals;
 constexpr uint64_t kMemoryBytes = uint64_t{4} << 20;
 constexpr size_t kMostLies = 30;
 
-class Liars final : private fabric::Clock {
+class Liars final : private fabric::Clock, private fabric::Entropy {
  public:
   Liars() {
-    request(coll::encode(coll::Preamble{}, coll::AdmissionRequest{kToken, 1, 1, kLyingRanks, coll::kMinShardLimit}));
+    askWithToken({.group = 1, .epoch = 1, .ranks = kLyingRanks, .shardLimit = coll::kMinShardLimit});
     require(stepUntil([&] { return thread_.find(1).has_value(); }), "an honest request was not answered");
     handle_ = thread_.find(1)->handle;
     for (uint32_t rank = 0; rank < kLyingRanks; ++rank) {
@@ -34,7 +35,9 @@ class Liars final : private fabric::Clock {
     coll::Connection& connection = *connections_[lie.rank % kLyingRanks];
     const auto kind = static_cast<Lie::Kind>(lie.kind % Lie::kKinds);
     if (kind == Lie::Kind::Admission) {
-      request(bytes);
+      client_->connect(std::nullopt, address_, 0, bytes);
+      using Request = coll::Proven<coll::AdmissionRequest>;
+      if (const auto request = coll::decodeWithPreamble<Request>(bytes, "", "")) askWithToken(request->message);
     } else if (kind == Lie::Kind::Hello) {
       const auto hello = base::Reader(bytes).read<coll::Hello>();
       if (hello) connections_.push_back(std::make_shared<coll::Connection>(ranks_.transport(), 1024));
@@ -53,6 +56,7 @@ class Liars final : private fabric::Clock {
   void leave() {
     connections_.clear();
     connector_.reset();
+    server_.drain();
     thread_.stop();
     require(stepUntil([&] { return thread_.load().groups == 0; }),
             "the aggregator keeps a group whose ranks have gone");
@@ -61,13 +65,13 @@ class Liars final : private fabric::Clock {
 
  private:
   fabric::Time now() override { return cluster_.world.now(); }
-  void request(Bytes greeting) {
-    client_->connect(std::nullopt, sim::AggregatorSockets::addressOf(1).addresses[0], 0, greeting);
-  }
+  uint64_t next() override { return cluster_.world.random().next(); }
+  void askWithToken(const coll::AdmissionRequest& request) { admission_.ask(0, address_, 0, request); }
 
   void step() {
     cluster_.world.runFor(5ms);
     ranks_.call([&] {
+      admission_.poll();
       if (connector_) connector_->accept();
       for (const auto& connection : connections_) connection->progress();
     });
@@ -91,7 +95,9 @@ class Liars final : private fabric::Clock {
   sim::AggregatorSockets sockets_{cluster_};
   std::unique_ptr<fabric::Bootstrap> listener_ = sockets_.open(1, true);
   std::unique_ptr<fabric::Bootstrap> client_ = sockets_.open(0, false);
-  coll::Server server_{{1, kToken, kMemoryBytes}, *listener_, *this};
+  base::IpAddress address_ = sim::AggregatorSockets::addressOf(1).addresses[0];
+  coll::AdmissionClient admission_{sockets_.open(0, false), *this, {kToken}};
+  coll::Server server_{{1, {kToken}, kMemoryBytes}, *listener_, *this, *this};
   coll::ReducerThread& thread_ = server_.addThread(aggregator_.transport());
   Handle handle_{};
   std::unique_ptr<coll::Connector> connector_ = std::move(coll::Connector::open(ranks_.transport()).value());

@@ -28,8 +28,9 @@ void checkShares(const Collective& collective, uint32_t ranks) {
 void testOneInput(Bytes input) {
   using namespace coll;
   base::Reader reader(input);
-  decodeAsEach<Preamble, AdmissionRequest, AdmissionReply, Hello, Start, ShardHeader>(reader);
+  decodeAsEach<Preamble, Proven<AdmissionRequest>, Proven<AdmissionReply>, Hello, Start, ShardHeader>(reader);
   decodeAsEach<Join, ConnectReport, FailureReport, Leaving, Reconfigure, NewView, Closing, End>(reader);
+  decodeAsEach<Departure, Candidates, Paused, Drained, Reshare, Drain>(reader);
   if (const auto header = reader.read<ShardHeader>()) checkShares(header->collective, 1 + header->index % 7);
 }
 

@@ -76,10 +76,12 @@ void saveCollective(CollectiveKind kind) {
     return textOf(Lie{static_cast<uint8_t>(what), rank, bytes});
   };
   const coll::ShardHeader header{.collective = {kind, DataType::Float32, Reduction::Sum, 8, 0, 16}, .range = {0, 16}};
-  const coll::AdmissionRequest request{kToken, 2, 1, 3, coll::kMinShardLimit};
+  const coll::Proven<coll::AdmissionRequest> request{
+      {.group = 2, .epoch = 1, .ranks = 3, .shardLimit = coll::kMinShardLimit}};
   std::string lies = lie(Admission, 0, textOf(coll::Preamble{}, request)) + lie(Hello, 0, textOf(coll::Hello{}));
   for (uint8_t rank = 0; rank < kLyingRanks; ++rank) {
-    lies += lie(Control, rank, textOf(coll::Start::kType, coll::Start{2, coll::kMinShardLimit}));
+    lies += lie(Control, rank, textOf(coll::Start::kType, coll::Start{2, coll::kMinShardLimit, true}));
+    lies += lie(Control, rank, textOf(coll::Ping::kType));
     lies += lie(Header, rank, textOf(header));
     lies += lie(Payload, rank, std::string(coll::inputOf(rank, header.collective, header.range).bytes, 'x'));
   }

@@ -47,17 +47,101 @@ TEST_CASE("the first CollNet seeds pass, and between them reach every way of goi
   }
 }
 
-// Two ranks and one aggregator on a network without faults, with 50 all-reduces over about a second.
-GroupPlan faultlessGroup() {
+// Two ranks on a network without faults, with 50 all-reduces over about a second.
+GroupPlan faultlessGroup(size_t aggregators = 1) {
   GroupPlan plan;
-  plan.scenario.hosts.resize(3);
+  plan.scenario.hosts.resize(2 + aggregators);
   plan.ranks.resize(2);
   plan.ranks[1].rank = 1;
   for (RankPlan& rank : plan.ranks) rank.pace = 40ms;
   plan.calls.assign(50, {{.type = DataType::Float32, .windowBytes = 4096}});
   plan.aggregatorBytes = size_t{16} << 20;
-  plan.aggregatorStops.resize(1);
+  plan.aggregatorStops.resize(aggregators);
   return plan;
+}
+
+void putOnGpus(GroupPlan& plan) {
+  plan.scenario.traits = traitsOf(Provider::Verbs);
+  plan.scenario.traits.takesGpuMemory = true;
+  for (size_t host = 0; host < plan.ranks.size(); ++host) {
+    plan.ranks[host].gpu = 0;
+    for (CallPlan& call : plan.calls) {
+      call.inputOnGpu = call.outputOnGpu = true;
+      plan.scenario.hosts[host].extraMemoryBytes += 2 * (call.collective.windowBytes + 1 + Arena::kMaxGapBytes);
+    }
+  }
+}
+
+// The simulation checks every bit of every result.
+void checkAllCallsFinish(GroupSimulation& simulation, const GroupPlan& plan) {
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  for (const Rank& rank : simulation.ranks()) CHECK(rank.finished() == plan.calls.size());
+}
+
+bool movesTo(GroupSimulation& simulation, const std::string& reducers, Time within) {
+  const auto hasMoved = [&](Rank& rank) { return rank.reducers() == reducers; };
+  for (const Time end = simulation.cluster().world.now() + within; simulation.cluster().world.now() < end;) {
+    simulation.cluster().world.runFor(20ms);
+    if (std::ranges::all_of(simulation.ranks(), hasMoved)) return true;
+  }
+  return false;
+}
+
+TEST_CASE("a running group takes up an aggregator that restarts, also after it has fallen to embedded reducers") {
+  const size_t aggregators = GENERATE(1U, 2U);
+  GroupPlan plan = faultlessGroup(aggregators);
+  for (RankPlan& rank : plan.ranks) rank.pace = 400ms;
+  plan.aggregatorStops[0] = {.at = 1s, .drains = GENERATE(false, true), .restartsAfter = 2s};
+  GroupSimulation simulation(plan);
+  CHECK(movesTo(simulation, aggregators == 1 ? "embedded reducers" : "1 aggregator", 3s));
+  CHECK(!movesTo(simulation, aggregators == 1 ? "1 aggregator" : "2 aggregators", 1s));
+  CHECK(movesTo(simulation, aggregators == 1 ? "1 aggregator" : "2 aggregators", 3s));
+  checkAllCallsFinish(simulation, plan);
+  CHECK(simulation.bytesReducedBy(0) > 0);
+}
+
+TEST_CASE("aggregators that are told to stop drain first, so that even calls on GPU memory go on") {
+  GroupPlan plan = faultlessGroup(2);
+  plan.scenario.seed = GENERATE(range(0U, 4U));
+  plan.calls.assign(40, {{.type = DataType::Float32, .windowBytes = 40'000}});
+  plan.ranks[0].pace = 0s;  // so it always has shards in flight
+  putOnGpus(plan);
+  plan.aggregatorStops = {AggregatorStop{.at = 250ms}, AggregatorStop{.at = 500ms}};
+  GroupSimulation simulation(plan);
+  checkAllCallsFinish(simulation, plan);
+  CHECK(warnedOf(simulation, "told to stop). The group goes on with embedded reducers"));
+}
+
+TEST_CASE("an idle group on GPU memory outlives an aggregator, even if it calls before the loss is known") {
+  GroupPlan plan = faultlessGroup(2);
+  plan.calls.assign(8, {{.type = DataType::Float32, .windowBytes = 40'000}});
+  plan.calls[4].notBefore = 2s;
+  putOnGpus(plan);
+  for (HostPlan& host : plan.scenario.hosts) host.peerTimeout = 3s;
+  plan.scenario.healsAt = 3s;
+  plan.scenario.faults.push_back({.kind = GENERATE(Fault::Kind::Kill, Fault::Kind::PowerOff),
+                                  .host = 2,
+                                  .start = GENERATE(Time(1s), Time(1999ms))});
+  GroupSimulation simulation(plan);
+  checkAllCallsFinish(simulation, plan);
+  CHECK(warnedOf(simulation, "goes on with 1 aggregator"));
+}
+
+TEST_CASE("a slow aggregator gets a smaller share") {
+  constexpr uint32_t kUsualMbps = 16;
+  const uint32_t slowMbps = GENERATE(16U, 8U, 2U);
+  GroupPlan plan = faultlessGroup(3);
+  plan.calls.assign(80, {{.type = DataType::Float32, .windowBytes = 96 * 1024}});
+  plan.aggregatorBytes = size_t{2} << 20;  // for small shards, of which there are then enough
+  for (RankPlan& rank : plan.ranks) rank.pace = 0s;
+  for (size_t host = 2; host < 5; ++host)
+    plan.scenario.hosts[host].nics[0].trueMbps = host == 4 ? slowMbps : kUsualMbps;
+  GroupSimulation simulation(plan);
+  checkAllCallsFinish(simulation, plan);
+  const double share =
+      static_cast<double>(simulation.bytesReducedBy(2)) / static_cast<double>(simulation.bytesReducedBy(0));
+  CAPTURE(slowMbps);
+  CHECK(share == Approx(static_cast<double>(slowMbps) / kUsualMbps).margin(0.15));
 }
 
 TEST_CASE("a group keeps a living aggregator whose TCP sockets are reset") {

@@ -259,7 +259,7 @@ Plan tuned(uint64_t commId, size_t ranks, int collective, Costs costs) {
   return {costs, channels};
 }
 
-TEST_CASE("the tuner advises only a communicator that uses the plugin, and leaves CollNet alone") {
+TEST_CASE("the tuner advises only a communicator that uses the plugin, and treats a call that it takes from CollNet like any other") {
   const Communicator communicator;
   const Costs ring{17, -1, 36, 16, -1, 51, -1, -1, -1};
   const auto [costs, channels] = tuned(kCommId, 2, nccl::kAllReduce, ring);
@@ -271,7 +271,10 @@ TEST_CASE("the tuner advises only a communicator that uses the plugin, and leave
   CHECK(tuned(kCommId, 16, nccl::kAllReduce, ring) == Plan{costs, 1});
   CHECK(tuned(kCommId, 2, nccl::kAllGather, ring) == Plan{ring, 1});
   const Costs collNet{17, -1, 36, 16, -1, 51, -1, -1, 15};
-  CHECK(tuned(kCommId, 2, nccl::kAllReduce, collNet) == Plan{collNet, 0});
+  Costs withoutCollNet = costs;
+  withoutCollNet.back() = 1e30F;
+  CHECK(tuned(kCommId, 2, nccl::kAllReduce, collNet) == Plan{withoutCollNet, 1});
+  CHECK(tuned(kCommId + 1, 2, nccl::kAllReduce, collNet) == Plan{collNet, 0});
   const Costs nothing{-1, -1, -1, -1, -1, -1, -1, -1, -1};
   CHECK(tuned(kCommId, 2, nccl::kAllReduce, nothing) == Plan{nothing, 0});
 }

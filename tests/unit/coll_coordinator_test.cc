@@ -16,7 +16,7 @@ constexpr Time kTimeout = 5s;
 constexpr uint64_t kAmpleBytes = uint64_t{64} << 20;
 
 ConnectReport reportOf(uint32_t epoch, std::vector<AggregatorId> reached, uint64_t finished = 0) {
-  return {epoch, {std::move(reached)}, kAmpleBytes, finished, 0, false, ""};
+  return {epoch, {std::move(reached)}, kAmpleBytes, finished, /*cut=*/finished + 4, 0, false, ""};
 }
 
 // A Coordinator on one simulated host, and the other ends of its connections on another. The test plays the ranks.
@@ -194,7 +194,7 @@ TEST_CASE("after a lost aggregator, ranks resume at the first shard that any of 
   rig.send(1, lossOf(5, 1));
   const auto reconfigure = rig.next<Reconfigure>();
   CHECK(reconfigure.epoch == 2);
-  CHECK(reconfigure.lost == 5);
+  CHECK(reconfigure.aggregators.values == std::vector<AggregatorId>{6});
 
   rig.send(0, reportOf(2, {6}, 12));
   rig.send(1, reportOf(2, {6}, 10));
@@ -230,11 +230,47 @@ TEST_CASE("after the last aggregator, the group goes on with embedded reducers")
   CoordinatorRig rig;
   rig.formOn({5});
   rig.send(0, lossOf(5, 1));
-  rig.next<Reconfigure>();
-  rig.sendFromAll(reportOf(2, {}));
   CHECK(rig.next<Reconfigure>().embedded);
-  rig.sendFromAll(reportOf(3, {}));
+  rig.sendFromAll(reportOf(2, {}));
   CHECK(rig.next<NewView>().aggregators.values.empty());
+}
+
+TEST_CASE("new shares start after the fastest rank's last shard, and a drain ends at the slowest rank's") {
+  CoordinatorRig rig;
+  rig.formOn({5, 6});
+  rig.coordinator().changeShares({4, 32});
+  rig.run();
+  rig.next<Pause>();
+  rig.send(0, Paused{1, 20});
+  rig.send(1, Paused{1, 26});
+  SECTION("shares") {
+    rig.send(2, Paused{1, 23});
+    CHECK(rig.next<Reshare>().from == 26);
+  }
+  SECTION("drain") {
+    rig.send(1, Departure{1, 5, "stopping"});
+    rig.send(2, Paused{1, 23});
+    CHECK(rig.next<Drain>().shards == 20);
+    rig.send(0, Drained{1});
+    rig.send(1, Drained{1});
+    CHECK(rig.isSilent());
+    rig.send(2, Drained{1});
+    CHECK(rig.next<Reconfigure>().aggregators.values == std::vector<AggregatorId>{6});
+  }
+}
+
+TEST_CASE("an aggregator is taken up only once every rank could use it") {
+  CoordinatorRig rig;
+  rig.formOn({5});
+  rig.send(0, Candidates{1, {{6, 7}}});
+  rig.send(1, Candidates{1, {{6, 7}}});
+  CHECK(rig.isSilent());
+  rig.send(2, Candidates{1, {{7}}});
+  rig.next<Pause>();
+  rig.sendFromAll(Paused{1, 0});
+  rig.next<Drain>();
+  rig.sendFromAll(Drained{1});
+  CHECK(rig.next<Reconfigure>().aggregators.values == std::vector<AggregatorId>{5, 7});
 }
 
 TEST_CASE("a group ends in order only when all ranks have caught up with the one that left") {

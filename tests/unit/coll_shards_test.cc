@@ -60,6 +60,13 @@ TEST_CASE("a call is spread over the reducers, in shards that are neither tiny n
   CHECK(choosePlan({8, 8, uint64_t{1} << 30, true}).value().shardBytes(512 * 1024) == 128 * 1024);
 }
 
+TEST_CASE("reducers take turns evenly, by their shares") {
+  using Order = std::vector<uint16_t>;
+  CHECK(orderOfReducers(std::vector<Share>{2, 2, 2}) == Order{0, 1, 2, 0, 1, 2});
+  CHECK(orderOfReducers(std::vector<Share>{4, 0, 1}) == Order{0, 0, 2, 0, 0});
+  CHECK(orderOfReducers(std::vector<Share>{0, 0}).empty());
+}
+
 TEST_CASE("a reducer that many ranks feed large shards has fewer of them in flight") {
   const auto maxInFlight = [](uint32_t ranks, uint32_t reducers) {
     return choosePlan({ranks, reducers, uint64_t{1} << 30}).value().maxInFlight;

@@ -1,4 +1,4 @@
-// weft aggregator: reduces for other hosts' ranks until it is told to stop.
+// weft aggregator: reduces for other hosts' ranks until it is told to stop, or asks running ones how they are.
 #pragma once
 
 #include <string_view>

@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "cli/launch/launch.h"
 #include "cli/nccl_conf.h"
+#include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
 #include "cli/numbers.h"
 
@@ -91,7 +92,11 @@ class Bench {
     const std::string context =
         base::format("{}, {} of {}", report_.labelOf(row.candidate), nameOf(options_.operation), formatSize(row.bytes));
     series.samples.push_back(WEFT_TRY(withContext(context, (setup_.candidate(row.candidate).*measure)(row.bytes))));
-    return {};
+    if (report_.candidates[row.candidate].method != Method::Aggregators) return {};
+    // The plugin warns whenever a group has to go on without some aggregator.
+    const std::string loss = lastPluginWarning("The group goes on with");
+    if (loss.empty()) return {};
+    return fail(Status::RemoteError, "{}: no result, since not all aggregators took part: {}", context, loss);
   }
 
   [[nodiscard]] Result<void> show(const std::string& tableLines) const {

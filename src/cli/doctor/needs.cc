@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/numbers.h"
 #include "host/descriptor.h"
-#include "plugin/collnet.h"
+#include "plugin/token_file.h"
 
 namespace weft::cli {
 namespace {
@@ -31,7 +31,7 @@ void tryCollNet(const base::Environment& environment, const base::Settings& sett
   if (!settings.aggregators.empty() && base::lookUp(environment, "NCCL_COLLNET_ENABLE") != "1") {
     report.warn("WEFT_AGGREGATORS has no effect, since NCCL's CollNet is off", "export NCCL_COLLNET_ENABLE=1");
   }
-  if (const auto token = plugin::readToken(settings); !token) {
+  if (const auto token = plugin::readTokens(settings); !token) {
     report.warn(token.error().message, "name a file with the token that the job's user may read, or set WEFT_TOKEN");
   }
 }

@@ -14,6 +14,11 @@ namespace {
 constexpr Time kConnectTimeout = std::chrono::seconds(60);
 // For the ranks to read End and disconnect.
 constexpr Time kStopTimeout = std::chrono::milliseconds(500);
+constexpr size_t kMostMembersNamed = 8;
+
+std::string listMembers(const std::vector<std::string>& named, uint32_t ranks) {
+  return base::join(named) + (named.size() < ranks ? base::format(" and {} more", ranks - named.size()) : "");
+}
 
 }  // namespace
 
@@ -43,20 +48,22 @@ bool ReducerThread::progress(uint64_t group, GroupState& state) {
   }
   const bool moved = reducer.progress();
   if (state.connector && reducer.started()) {
-    base::info("group {:016x}: {} ranks, {} bytes of buffers", group, state.reservation.ranks, reducer.memoryBytes());
+    base::info("group {}: {} ranks, {} bytes of buffers; {}", nameOfGroup(group), state.reservation.ranks,
+               reducer.memoryBytes(), listMembers(state.members, state.reservation.ranks));
   }
   if (reducer.started() || reducer.endReason()) state.connector.reset();
   if (reducer.endReason()) {
-    base::writeLog(reducer.endedInOrder() ? base::LogLevel::Info : base::LogLevel::Warn,
-                   base::format("group {:016x} ends after {} bytes: {}", group, reducer.finished().bytes,
-                                reducer.endReason()->message));
+    base::writeLog(
+        reducer.endedInOrder() ? base::LogLevel::Info : base::LogLevel::Warn,
+        base::format("group {} ends after {} bytes: {}. It had {}", nameOfGroup(group), reducer.finished().bytes,
+                     reducer.endReason()->message, listMembers(state.members, state.reservation.ranks)));
   }
   return moved;
 }
 
 void ReducerThread::stop() {
   const std::scoped_lock lock(mutex_);
-  for (auto& [group, state] : groups_) state.reducer->end({Status::RemoteError, "it was told to stop"});
+  for (auto& [group, state] : groups_) state.reducer->end({Status::RemoteError, kToldToStop});
   stopDeadline_ = clock_.now() + kStopTimeout;
 }
 
@@ -88,6 +95,15 @@ Result<ReducerThread::Reservation> ReducerThread::reserve(uint64_t group, Reserv
   return reservation;
 }
 
+void ReducerThread::noteMember(uint64_t group, const stats::Identity& member) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) return;
+  std::vector<std::string>& members = found->second.members;
+  std::string name = member.describe();
+  if (members.size() < kMostMembersNamed && std::ranges::count(members, name) == 0) members.push_back(std::move(name));
+}
+
 void ReducerThread::remove(uint64_t group) {
   const std::scoped_lock lock(mutex_);
   if (const auto entry = groups_.extract(group)) finishedByFormer_ += entry.mapped().reducer->finished();
@@ -98,7 +114,7 @@ void ReducerThread::measure(stats::CollNet& into) {
   into.finished += finishedByFormer_;
   for (const auto& [id, state] : groups_) {
     stats::Group& group = into.groups.emplace_back();
-    group.id = base::format("{:016x}", id);
+    group.id = nameOfGroup(id);
     group.key = id;
     group.ranks = state.reservation.ranks;
     group.memoryBytes = state.reducer->memoryBytes();

@@ -34,6 +34,8 @@ class ReducerThread {
   [[nodiscard]] Load load();
   [[nodiscard]] std::optional<Reservation> find(uint64_t group);
   Result<Reservation> reserve(uint64_t group, Reservation reservation);
+  // For the log.
+  void noteMember(uint64_t group, const stats::Identity& member);
   // Frees at once what the group holds.
   void remove(uint64_t group);
   // Adds its counts and its groups.
@@ -45,6 +47,7 @@ class ReducerThread {
     Time reservedAt;
     std::unique_ptr<Connector> connector;  // until all ranks have connected
     std::unique_ptr<Reducer> reducer;
+    std::vector<std::string> members{};  // the first few, as the log names them
     bool interrupted = false;  // by an exception; the group is then dropped, since a result could go out twice
   };
 

@@ -9,80 +9,130 @@
 namespace weft::coll {
 namespace {
 
-// A group gets at most the free memory divided by this, so that there is always some for the next.
-constexpr uint64_t kFreeMemoryDivisor = 8;
+using ReplyKind = AdmissionReply::Kind;
+
 constexpr uint64_t kMaxBytesPerGroup = uint64_t{512} << 20;
+// Enough to fill a link, if several aggregators serve the group.
+constexpr uint64_t kModestSlots = 4;
+constexpr uint32_t kModestShardLimit = 128 * 1024;
 // All ranks of a job are refused alike, and one warning is enough.
 constexpr Time kWarningInterval = std::chrono::seconds(1);
 
-// Takes a time that does not depend on how much of a guess is right.
-bool tokenMatches(std::string_view token, std::string_view guess) {
-  unsigned difference = token.size() == guess.size() ? 0 : 1;
-  for (size_t i = 0; i < guess.size() && !token.empty(); ++i)
-    difference |= static_cast<uint8_t>(guess[i] ^ token[i % token.size()]);
-  return difference == 0;
-}
-
 }  // namespace
+
+// The first three eighths of the memory go to groups that get all they can use, the next two to modest ones, and the
+// rest to groups that get the least that works. So the number of each kind grows in proportion to the memory.
+std::optional<uint64_t> memoryForGroup(const AdmissionRequest& request, uint64_t freeBytes, uint64_t totalBytes) {
+  const uint64_t needed = slotBytes(request.ranks, request.shardLimit);
+  if (needed > freeBytes) return std::nullopt;
+  const uint64_t eighth = totalBytes / 8;
+  uint64_t wanted = needed;
+  if (freeBytes > 3 * eighth) wanted = kModestSlots * slotBytes(request.ranks, kModestShardLimit);
+  if (freeBytes > 5 * eighth) wanted = kMaxSlots * slotBytes(request.ranks, kMaxShardLimit);
+  return std::max(needed, std::min({wanted, eighth, kMaxBytesPerGroup}));
+}
 
 bool Server::admit() {
   const std::optional<fabric::BootstrapEvent> event = listener_.poll();
-  if (event && event->kind == fabric::BootstrapEvent::Kind::Message) {
-    bool keepSocket = false;
-    listener_.reply(event->socket, encode(Preamble{}, answer(event->message, keepSocket)));
-    if (!keepSocket) listener_.close(event->socket);
+  if (!event) return false;
+  if (event->kind == fabric::BootstrapEvent::Kind::Message) {
+    listener_.reply(event->socket, encode(Preamble{}, answer(*event)));
+    if (!watchers_.contains(event->socket)) listener_.close(event->socket);
+  } else {
+    watchers_.erase(event->socket);
   }
-  return event.has_value();
+  return true;
 }
 
-AdmissionReply Server::answer(std::span<const std::byte> message, bool& keepSocket) {
-  const auto request = decodeWithPreamble<AdmissionRequest>(message, "aggregator", "its request is malformed");
-  if (!request) return refuse(request.error().message);
-  if (!tokenMatches(config_.token, request->token))
-    return refuse("its token is wrong", AdmissionReply::Kind::WrongToken);
-  keepSocket = request->watchOnly;
-  if (request->watchOnly) return {AdmissionReply::Kind::Accepted, config_.id};
-  const Result<ReducerThread::Reservation> reservation = reserve(*request);
-  if (!reservation) return refuse(reservation.error().message);
-  return {AdmissionReply::Kind::Accepted, config_.id, reservation->memoryBytes, reservation->handle};
+Proven<AdmissionReply> Server::answer(const fabric::BootstrapEvent& hello) {
+  const auto request =
+      decodeWithPreamble<Proven<AdmissionRequest>>(hello.message, "aggregator", "its request is malformed");
+  if (!request) return {refuse(hello.socket, request.error().message, ReplyKind::Refused)};
+  if (drainDeadline_) return {{.kind = ReplyKind::Stopping, .aggregator = config_.id}};
+  if (const Time now = clock_.now(); !challenges_.take(request->message.challenge, now)) {
+    return {{.kind = ReplyKind::Challenge, .aggregator = config_.id, .challenge = challenges_.issue(now)}};
+  }
+  const std::optional<std::string> token = findProvenToken(config_.tokens, *request);
+  if (!token) return {refuse(hello.socket, "its token is wrong", ReplyKind::WrongToken)};
+  const AdmissionReply reply = serve(hello.socket, request->message);
+  return {reply, prove(*token, request->message, reply)};
+}
+
+AdmissionReply Server::serve(fabric::SocketId socket, const AdmissionRequest& request) {
+  AdmissionReply reply{.kind = ReplyKind::Accepted, .aggregator = config_.id};
+  if (request.purpose == AdmissionRequest::Purpose::Watch) {
+    watchers_.insert(socket);
+  } else if (request.purpose == AdmissionRequest::Purpose::Probe) {
+    const ReducerThread::Load held = load();
+    reply.groups = static_cast<uint32_t>(held.groups);
+    reply.reducerBytes = config_.memoryBytes - held.memoryBytes;
+  } else if (const Result<ReducerThread::Reservation> reservation = reserve(request)) {
+    reply.reducerBytes = reservation->memoryBytes;
+    reply.handle = reservation->handle;
+  } else {
+    return refuse(socket, reservation.error().message, ReplyKind::Refused);
+  }
+  return reply;
 }
 
 Result<ReducerThread::Reservation> Server::reserve(const AdmissionRequest& request) {
-  uint64_t freeBytes = config_.memoryBytes;
   ReducerThread* leastLoaded = nullptr;
   size_t fewestGroups = SIZE_MAX;
   for (ReducerThread& thread : threads_) {
     if (const std::optional<ReducerThread::Reservation> held = thread.find(request.group)) {
-      if (held->epoch == request.epoch && held->ranks == request.ranks) return *held;
+      if (held->epoch == request.epoch && held->ranks == request.ranks) {
+        thread.noteMember(request.group, request.sender);
+        return *held;
+      }
       if (held->epoch >= request.epoch) return fail(Status::InvalidUsage, "the group has gone on without this rank");
       thread.remove(request.group);  // of an earlier epoch
     }
-    const ReducerThread::Load load = thread.load();
-    freeBytes -= load.memoryBytes;
-    if (load.groups < fewestGroups) leastLoaded = &thread;
-    fewestGroups = std::min(fewestGroups, load.groups);
+    const size_t groups = thread.load().groups;
+    if (groups < fewestGroups) leastLoaded = &thread;
+    fewestGroups = std::min(fewestGroups, groups);
   }
-  const uint64_t needed = slotBytes(request.ranks, request.shardLimit);
-  if (needed > freeBytes) {
+  const uint64_t freeBytes = config_.memoryBytes - load().memoryBytes;
+  const std::optional<uint64_t> bytes = memoryForGroup(request, freeBytes, config_.memoryBytes);
+  if (!bytes) {
     return fail(Status::SystemError,
                 "the aggregator is out of memory: {} ranks need {} bytes, and {} of its --memory of {} are free",
-                request.ranks, needed, freeBytes, config_.memoryBytes);
+                request.ranks, slotBytes(request.ranks, request.shardLimit), freeBytes, config_.memoryBytes);
   }
-  const uint64_t wanted = std::min(kMaxSlots * slotBytes(request.ranks, kMaxShardLimit), kMaxBytesPerGroup);
-  const uint64_t bytes = std::max(needed, std::min(wanted, freeBytes / kFreeMemoryDivisor));
-  return leastLoaded->reserve(request.group, {.epoch = request.epoch, .ranks = request.ranks, .memoryBytes = bytes});
+  auto reserved =
+      leastLoaded->reserve(request.group, {.epoch = request.epoch, .ranks = request.ranks, .memoryBytes = *bytes});
+  leastLoaded->noteMember(request.group, request.sender);
+  return reserved;
 }
 
-AdmissionReply Server::refuse(std::string reason, AdmissionReply::Kind kind) {
+AdmissionReply Server::refuse(fabric::SocketId socket, std::string reason, ReplyKind kind) {
   if (const Time now = clock_.now(); now >= nextWarningAt_) {
     nextWarningAt_ = now + kWarningInterval;
-    base::warn("refused a rank: {}", reason);
+    const std::optional<base::IpAddress> address = listener_.peerOf(socket);
+    base::warn("refused a rank at {}: {}", address ? address->text() : "an unknown address", reason);
   }
-  return {.kind = kind, .refusal = std::move(reason)};
+  return {.kind = kind, .aggregator = config_.id, .refusal = std::move(reason)};
 }
+
+// A watch whose socket ends asks again at once, and is then told.
+void Server::drain() {
+  drainDeadline_ = clock_.now() + kDrainTimeout;
+  for (const fabric::SocketId socket : std::exchange(watchers_, {})) listener_.close(socket);
+}
+
+bool Server::drained() { return drainDeadline_ && (load().groups == 0 || clock_.now() >= *drainDeadline_); }
 
 void Server::stop() {
   for (ReducerThread& thread : threads_) thread.stop();
+}
+
+ReducerThread::Load Server::load() {
+  ReducerThread::Load total;
+  for (ReducerThread& thread : threads_) {
+    const ReducerThread::Load load = thread.load();
+    total.groups += load.groups;
+    total.memoryBytes += load.memoryBytes;
+  }
+  return total;
 }
 
 void Server::measure(stats::CollNet& into) {

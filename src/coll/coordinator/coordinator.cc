@@ -1,7 +1,6 @@
 #include "coll/coordinator/coordinator.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "base/assert.h"
@@ -24,7 +23,11 @@ Coordinator::Coordinator(fabric::Clock& clock, uint32_t ranks, uint64_t groupId,
 
 void Coordinator::enter(State next) {
   WEFT_ASSERT(state_ != State::Ended && next != State::Joining, "a group forms once and ends once");
-  WEFT_ASSERT(next != State::Running || state_ == State::Reconfiguring, "each epoch has one NewView");
+  WEFT_ASSERT(next != State::Running || state_ == State::Reconfiguring || state_ == State::Pausing,
+              "ranks go on only after a NewView or a Reshare");
+  WEFT_ASSERT(
+      (next != State::Pausing || state_ == State::Running) && (next != State::Draining || state_ == State::Pausing),
+      "a drain follows a pause of running ranks");
   state_ = next;
 }
 
@@ -66,14 +69,15 @@ bool Coordinator::progress() {
   }
   if (state_ == State::Reconfiguring) {
     if (const auto gone = findRank([](const Rank& rank) { return rank.disconnected; })) {
-      end({Status::RemoteError,
-           base::format("{}, and rank {}, whose input is needed again, has exited", warning_, *gone)});
+      end({Status::RemoteError, base::format("{}, and rank {}, whose input is needed again, has exited",
+                                             warning_.empty() ? "the reducers are changing" : warning_, *gone)});
     } else if (!findRank([](const Rank& rank) { return !rank.report; })) {
       chooseReducers();
     } else if (!plan_ && clock_.now() > deadline_) {
       end({Status::RemoteError, base::format("rank {} fell silent while connecting; is it stopped?", namesOfAbsent())});
     }
   }
+  progressChange();
   if (allCaughtUp()) end({Status::RemoteError, base::format("rank {} has closed its communicator", *firstLeaver_)});
   return received;
 }
@@ -88,7 +92,8 @@ bool Coordinator::receiveFrom(uint32_t rank) {
   connection->progress();
   if (const auto bytes = connection->receiveControl()) {
     const auto handle = [&](const auto& message) { this->on(rank, message); };
-    if (!dispatch<Join, ConnectReport, FailureReport, Leaving, CaughtUp>(*bytes, handle)) {
+    if (!dispatch<Join, ConnectReport, FailureReport, Departure, Candidates, Paused, Drained, Leaving, CaughtUp>(
+            *bytes, handle)) {
       end({Status::InternalError, base::format("rank {} sent a malformed message", rank)});
     }
     return true;
@@ -126,9 +131,78 @@ void Coordinator::on(uint32_t rank, const ConnectReport& report) {
 // are ignored, since the ranks that obey that Reconfigure make healthy reducers end too.
 void Coordinator::on(uint32_t rank, const FailureReport& report) {
   if (report.lost == kNoAggregator) return end(report.reason.error());
-  if (report.epoch != epoch_ || state_ != State::Running || embedded_ || ranks_[rank].caughtUp) return;
-  warning_ = report.reason.error().message;
-  reconfigure(false, report.lost);
+  if (!hasView(report.epoch) || embedded_ || ranks_[rank].caughtUp) return;
+  departed_.emplace(report.lost, report.reason.error().message);
+  changeReducers();
+}
+
+void Coordinator::on(uint32_t /*rank*/, const Departure& departure) {
+  if (hasView(departure.epoch)) departed_.emplace(departure.aggregator, base::printable(departure.warning));
+}
+
+void Coordinator::on(uint32_t rank, const Candidates& candidates) {
+  if (!hasView(candidates.epoch) || (state_ != State::Running && !newcomers_.empty())) return;  // a change has begun
+  newcomers_ = candidates.aggregators.values;
+  ranks_[rank].candidates = {newcomers_.begin(), newcomers_.end()};
+  std::erase_if(newcomers_, [&](AggregatorId id) {
+    return findRank([&](const Rank& other) { return !other.candidates.contains(id); }).has_value();
+  });
+}
+
+void Coordinator::on(uint32_t rank, const Paused& paused) {
+  if (hasView(paused.epoch)) ranks_[rank].pausedAt = paused.cut;
+}
+
+void Coordinator::on(uint32_t rank, const Drained& drained) {
+  if (hasView(drained.epoch)) ranks_[rank].drained = true;
+}
+
+bool Coordinator::hasView(uint32_t epoch) const {
+  return epoch == epoch_ && (state_ == State::Running || state_ == State::Pausing || state_ == State::Draining);
+}
+
+// A change that no failure forces waits until nothing needs to be sent again, so it also suits inputs without a copy.
+// Once a rank has left, every shard that can still complete has been sent, and a change would gain nothing.
+void Coordinator::progressChange() {
+  if (firstLeaver_) return;
+  if (state_ == State::Running && reducersAreToChange()) pause();
+  if (state_ == State::Pausing && !findRank([](const Rank& rank) { return !rank.pausedAt; })) endPause();
+  if (state_ == State::Draining && !findRank([](const Rank& rank) { return !rank.drained; })) changeReducers();
+}
+
+void Coordinator::changeShares(std::vector<Share> shares) {
+  nextShares_ = std::move(shares);
+  pause();
+}
+
+void Coordinator::pause() {
+  enter(State::Pausing);
+  for (Rank& rank : ranks_) {
+    rank.pausedAt.reset();
+    rank.drained = false;
+  }
+  broadcast(Pause{});
+}
+
+// Draining only to the slowest rank's place waits for no caller. What others have sent beyond it has no result
+// anywhere.
+void Coordinator::endPause() {
+  const auto [slowest, fastest] = std::ranges::minmax_element(ranks_, {}, &Rank::pausedAt);
+  if (reducersAreToChange()) {
+    enter(State::Draining);
+    return broadcast(Drain{*slowest->pausedAt});
+  }
+  enter(State::Running);
+  broadcast(Reshare{*fastest->pausedAt, {std::exchange(nextShares_, {})}});
+}
+
+void Coordinator::changeReducers() {
+  std::vector<AggregatorId> next = view_;
+  std::erase_if(next, [&](AggregatorId id) { return departed_.contains(id); });
+  next.insert(next.end(), newcomers_.begin(), newcomers_.end());
+  for (const auto& [id, warning] : departed_) warning_ += (warning_.empty() ? "" : "; ") + warning;
+  const bool embedded = next.empty();
+  reconfigure(embedded, {std::move(next)});
 }
 
 void Coordinator::on(uint32_t rank, const Leaving& leaving) {
@@ -168,13 +242,20 @@ void Coordinator::chooseMode() {
                     *gpu)});
 }
 
-void Coordinator::reconfigure(bool embedded, AggregatorId lost) {
-  WEFT_ASSERT(!embedded_, "embedded reducers are never replaced, since ranks keep no inputs for that");
+void Coordinator::reconfigure(bool embedded, AggregatorIds aggregators) {
+  WEFT_ASSERT(!embedded_ || (state_ == State::Draining && !embedded),
+              "only aggregators replace embedded reducers, once those are drained");
   enter(State::Reconfiguring);
   embedded_ = embedded;
   deadline_ = clock_.now() + 2 * connectTimeout_;  // a running rank reports within one timeout
-  for (Rank& rank : ranks_) rank.report.reset();
-  broadcast(Reconfigure{++epoch_, groupId_, embedded, lost});
+  for (Rank& rank : ranks_) {
+    rank.report.reset();
+    rank.candidates.clear();
+  }
+  departed_.clear();
+  newcomers_.clear();
+  nextShares_.clear();
+  broadcast(Reconfigure{++epoch_, groupId_, embedded, std::move(aggregators)});
 }
 
 void Coordinator::chooseReducers() {
@@ -210,7 +291,8 @@ uint64_t Coordinator::lowestReported(uint64_t ConnectReport::*field) const {
 
 void Coordinator::sendView(AggregatorIds aggregators, uint64_t reducerBytes) {
   const uint64_t resumeFrom = lowestReported(&ConnectReport::finished);
-  if (findRank([&](const Rank& rank) { return rank.report->replayableFrom > resumeFrom; })) {
+  const uint64_t cutByAll = lowestReported(&ConnectReport::cut);
+  if (resumeFrom < cutByAll && findRank([&](const Rank& rank) { return rank.report->replayableFrom > resumeFrom; })) {
     return end({Status::RemoteError, warning_ + ". Its shards cannot move, since Weft keeps no copy of GPU memory"});
   }
   const Resources resources{
@@ -227,8 +309,10 @@ void Coordinator::sendView(AggregatorIds aggregators, uint64_t reducerBytes) {
   WEFT_ASSERT(!findRank([&](const Rank& rank) { return rank.report->finished > resumeFrom + plan_->maxInFlight; }),
               "no rank is more than maxInFlight shards ahead of another");
   enter(State::Running);
+  view_ = aggregators.values;
+  const bool pings = !embedded_ && findRank([](const Rank& rank) { return rank.join->takesGpuMemory; });
   broadcast(NewView{std::move(aggregators), *plan_, slotsFor(*plan_, resources), resumeFrom,
-                    std::exchange(warning_, {}).substr(0, kMaxReasonBytes)});
+                    std::exchange(warning_, {}).substr(0, kMaxReasonBytes), cutByAll, pings});
 }
 
 std::string Coordinator::namesOfAbsent() const {

@@ -1,6 +1,10 @@
-// Makes a group's decisions, so that all ranks get the same ones: whether it forms, who reduces, at which shard they
-// resume after a loss, and why it ends. It runs in the rank with the first handle, and no data passes through it.
+// Makes a group's decisions, so that all ranks get the same ones: whether it forms, who reduces which shards,
+// where they resume after a change of reducers, and why it ends. It runs in the rank with the first handle, and no data
+// passes through it.
 #pragma once
+
+#include <map>
+#include <set>
 
 #include "coll/connection.h"
 
@@ -11,7 +15,9 @@ class Coordinator {
   enum class State : uint8_t {
     Joining,        // waits for every rank's Join
     Reconfiguring,  // has sent Reconfigure, and waits for every rank's ConnectReport
-    Running,        // has sent NewView
+    Running,        // has sent NewView or Reshare
+    Pausing,        // has sent Pause, and waits for every rank's Paused
+    Draining,       // has sent Drain, and waits for every rank's Drained
     Ended,          // has sent End
   };
 
@@ -22,6 +28,8 @@ class Coordinator {
   bool progress();
   void end(const Error& error);
   void on(uint32_t rank, const Leaving& leaving);
+  // Only while Running. The shares are dropped if the reducers are to change.
+  void changeShares(std::vector<Share> shares);
 
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] const Error& endReason() const { return endReason_; }
@@ -33,7 +41,10 @@ class Coordinator {
     std::unique_ptr<Connection> connection;
     std::optional<Join> join;
     std::optional<ConnectReport> report;  // for this epoch
-    bool caughtUp = false;                // with the first rank that left
+    std::set<AggregatorId> candidates{};  // for this epoch
+    std::optional<uint64_t> pausedAt{};
+    bool drained = false;
+    bool caughtUp = false;  // with the first rank that left
     bool disconnected = false;
   };
 
@@ -42,12 +53,22 @@ class Coordinator {
   void on(uint32_t rank, const Join& join) { ranks_[rank].join = join; }
   void on(uint32_t rank, const ConnectReport& report);
   void on(uint32_t rank, const FailureReport& report);
+  void on(uint32_t rank, const Departure& departure);
+  void on(uint32_t rank, const Candidates& candidates);
+  void on(uint32_t rank, const Paused& paused);
+  void on(uint32_t rank, const Drained& drained);
   void on(uint32_t rank, const CaughtUp& /*caughtUp*/) { ranks_[rank].caughtUp = firstLeaver_.has_value(); }
 
   void chooseMode();
-  void reconfigure(bool embedded, AggregatorId lost = kNoAggregator);
+  void progressChange();
+  void pause();
+  void endPause();
+  void changeReducers();
+  void reconfigure(bool embedded, AggregatorIds aggregators = {});
   void chooseReducers();
   void sendView(AggregatorIds aggregators, uint64_t reducerBytes);
+  [[nodiscard]] bool hasView(uint32_t epoch) const;
+  [[nodiscard]] bool reducersAreToChange() const { return !departed_.empty() || !newcomers_.empty(); }
   [[nodiscard]] bool allCaughtUp() const;
   [[nodiscard]] uint64_t lowestReported(uint64_t ConnectReport::*field) const;
   [[nodiscard]] std::string namesOfAbsent() const;
@@ -66,7 +87,11 @@ class Coordinator {
   uint32_t epoch_ = 0;
   bool embedded_ = false;
   std::optional<ShardPlan> plan_;  // set by the first NewView
-  std::string warning_;            // for the next NewView
+  std::vector<AggregatorId> view_;
+  std::map<AggregatorId, std::string> departed_;  // from the view, each with a warning
+  std::vector<AggregatorId> newcomers_;           // the candidates of every rank
+  std::vector<Share> nextShares_;
+  std::string warning_;  // for the next NewView
   std::optional<uint32_t> firstLeaver_;
 };
 

@@ -1,35 +1,115 @@
 #include "coll/rank/aggregator_watch.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace weft::coll {
+namespace {
 
-AggregatorWatch::AggregatorWatch(const Setup& setup, std::span<const AggregatorInfo> aggregators)
-    : bootstrap_(setup.openBootstrap()),
-      request_(
-          encode(Preamble{}, AdmissionRequest{.token = setup.token, .ranks = setup.self.ranks, .watchOnly = true})) {
-  for (const AggregatorInfo& info : aggregators) watched_.push_back({info});
+using Outcome = AdmissionClient::Outcome;
+
+// TCP backs off for ever longer while a host is down, so a request is made afresh after this.
+constexpr Time kAnswerTimeout = std::chrono::seconds(3);
+constexpr Time kAskIntervalIfUnused = std::chrono::seconds(1);
+// Each such request puts a warning in the aggregator's log.
+constexpr Time kAskIntervalIfTokenIsWrong = std::chrono::seconds(5);
+// A host that restarts leaves the socket open here. One rank asking now and then is enough to find that out.
+constexpr Time kAskIntervalOfFirstRank = std::chrono::seconds(4);
+
+}  // namespace
+
+AggregatorWatch::AggregatorWatch(const Setup& setup) : setup_(setup) {
+  if (auto bootstrap = setup.openBootstrap()) client_.emplace(std::move(*bootstrap), *setup.entropy, setup.tokens());
+  for (AggregatorInfo info : setup.aggregators) {
+    info.position = watched_.size();
+    watched_.push_back({std::move(info)});
+  }
 }
 
-std::optional<size_t> AggregatorWatch::poll(Time now) {
-  if (!bootstrap_) return std::nullopt;
-  for (auto& [info, socket, backoff] : watched_) {
-    if (!socket && backoff.due(now))
-      socket = (*bootstrap_)->connect(std::nullopt, info.addresses[0], info.port, request_);
+std::vector<AggregatorInfo> AggregatorWatch::find(std::span<const AggregatorId> ids) const {
+  std::vector<AggregatorInfo> found;
+  std::set<AggregatorId> wanted(ids.begin(), ids.end());
+  for (const Watched& watched : watched_) {
+    if (ids.empty() || wanted.erase(watched.info.id) > 0) found.push_back(watched.info);
   }
-  while (const std::optional<fabric::BootstrapEvent> event = (*bootstrap_)->poll()) {
-    const auto watched =
-        std::find_if(watched_.begin(), watched_.end(), [&](auto& each) { return each.socket == event->socket; });
-    if (event->kind == fabric::BootstrapEvent::Kind::Lost) {
-      watched->socket.reset();
-      watched->backoff.noteFailure(now);
-      continue;
-    }
-    const auto reply = decodeWithPreamble<AdmissionReply>(event->message, "rank", "the port refused");
-    if (!reply || reply->aggregator != watched->info.id) return watched - watched_.begin();
-    watched->backoff.reset();
+  return found;
+}
+
+void AggregatorWatch::identify(Watched& watched, AggregatorId id) {
+  if (std::exchange(watched.info.id, id) == id) return;
+  watched.inUse = watched.tried = watched.serves = false;
+  watched.holdDown.reset();
+}
+
+void AggregatorWatch::noteTried(const AggregatorInfo& info) {
+  Watched& watched = watched_[info.position];
+  watched.info.addresses = info.addresses;
+  if (info.id != kNoAggregator) identify(watched, info.id);
+  watched.tried = true;
+}
+
+void AggregatorWatch::noteView(std::span<const AggregatorId> ids, Time now) {
+  for (Watched& watched : watched_) {
+    const bool wasWanted = std::exchange(watched.tried, false) || watched.inUse;
+    watched.inUse = std::ranges::count(ids, watched.info.id) > 0;
+    if (wasWanted && !watched.inUse) watched.holdDown.noteFailure(now);
+    watched.serves = false;
+    watched.askAt = now;
+    if (client_) client_->cancel(watched.info.position);  // its answer may be older than this view
+  }
+}
+
+std::optional<AggregatorWatch::News> AggregatorWatch::poll(Time now) {
+  if (!client_) return std::nullopt;
+  while (const std::optional<AdmissionClient::Answer> answer = client_->poll()) {
+    if (const std::optional<News> news = onAnswer(watched_[answer->key], *answer, now)) return news;
+  }
+  for (Watched& watched : watched_) {
+    const AggregatorInfo& info = watched.info;
+    if (now < watched.askAt || info.addresses.empty()) continue;
+    watched.askAt = now + kAnswerTimeout;
+    client_->cancel(info.position);
+    client_->ask(info.position, info.addresses[0], info.port, {.purpose = AdmissionRequest::Purpose::Watch});
   }
   return std::nullopt;
+}
+
+std::optional<AggregatorWatch::News> AggregatorWatch::onAnswer(Watched& watched, const AdmissionClient::Answer& answer,
+                                                               Time now) {
+  const AggregatorId known = watched.info.id;
+  const bool wasInUse = watched.inUse;
+  const bool nobodyAnswered = answer.reply.aggregator == kNoAggregator;
+  if (answer.outcome != Outcome::SocketEnded) identify(watched, answer.reply.aggregator);
+  watched.serves = answer.outcome == Outcome::Accepted;
+  watched.askAt = now + kAskIntervalIfUnused;
+
+  if (!watched.inUse && nobodyAnswered) {
+    std::ranges::rotate(watched.info.addresses, watched.info.addresses.begin() + 1);
+  } else if (answer.outcome == Outcome::WrongToken) {
+    client_->setTokens(setup_.tokens());
+    watched.askAt = now + kAskIntervalIfTokenIsWrong;
+  } else if (answer.outcome == Outcome::SocketEnded) {
+    watched.reconnects.noteFailure(now);
+    watched.askAt = watched.reconnects.nextTry();
+  } else if (watched.inUse && watched.serves) {
+    watched.reconnects.reset();
+    watched.askAt = setup_.ownHandle == 0 ? now + kAskIntervalOfFirstRank : Time::max();
+  }
+  if (wasInUse && (!watched.inUse || answer.outcome == Outcome::Stopping)) return News{known, !watched.inUse};
+  return std::nullopt;
+}
+
+std::vector<AggregatorId> AggregatorWatch::candidates(Time now) const {
+  std::set<AggregatorId> ids;
+  for (const Watched& watched : watched_) {
+    if (watched.serves && !watched.inUse) ids.insert(watched.info.id);
+  }
+  // One process may have several names.
+  for (const Watched& watched : watched_) {
+    if (watched.inUse || !watched.holdDown.due(now)) ids.erase(watched.info.id);
+  }
+  return {ids.begin(), ids.end()};
 }
 
 }  // namespace weft::coll

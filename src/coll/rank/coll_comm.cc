@@ -40,7 +40,8 @@ Status CollCommImpl::form(bool& formed) {
   formed = member_.formed();
   if (formed && !std::exchange(handedOut_, true)) {
     setup_.usage->noteFormed();
-    base::info("collnet: rank {} of {} is connected, on {}", setup_.self.rank, setup_.self.ranks, member_.mode());
+    base::info("collnet: rank {} of {} is connected, on {} (group {})", setup_.self.rank, setup_.self.ranks,
+               member_.mode(), nameOfGroup(member_.group()));
   }
   if (formed || !member_.ended()) return Status::Ok;
   return base::report(member_.endReason().status, "collnet is not used: {}", member_.endReason().message);
@@ -244,7 +245,7 @@ void CollCommImpl::measure(stats::CollNet& into) {
   into.finished += finished_;
   if (lifetime_ == Lifetime::Closed || !member_.formed()) return;
   stats::Group& group = into.groups.emplace_back();
-  group.id = std::to_string(number_);
+  group.id = nameOfGroup(member_.group());
   group.rank = setup_.self.rank;
   group.ranks = setup_.self.ranks;
   group.reducers = member_.mode();

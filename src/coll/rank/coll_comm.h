@@ -12,8 +12,7 @@ namespace weft::coll {
 
 class CollCommImpl final : public CollComm {
  public:
-  CollCommImpl(Setup setup, std::unique_ptr<Connector> connector, uint64_t number)
-      : number_(number), member_(std::move(setup), std::move(connector)) {}
+  CollCommImpl(Setup setup, std::unique_ptr<Connector> connector) : member_(std::move(setup), std::move(connector)) {}
 
   // Call until the group has formed. After a failure, which has been logged, the comm must still be closed.
   Status form(bool& formed);
@@ -67,7 +66,6 @@ class CollCommImpl final : public CollComm {
   void warnOfLostResults(std::string_view cause);
 
   base::FairLock mutex_;
-  const uint64_t number_;  // among the groups of this process
   std::deque<CallRequest> calls_;
   std::vector<CallRequest*> spareCalls_;
   std::unordered_map<const Registration*, std::unique_ptr<UserRegistration>> registrations_;

@@ -69,7 +69,7 @@ Result<CollCommImpl*> Groups::join(CollListener& listener, Setup setup, std::spa
   if (!own) return failure(Status::InvalidArgument, "none of the handles is this listener's");
   setup.ownHandle = *own;
   setup.self = {rank, static_cast<uint32_t>(handles.size())};
-  return &comms_.emplace_back(std::move(setup), std::move(connector), ++lastCommNumber_);
+  return &comms_.emplace_back(std::move(setup), std::move(connector));
 }
 
 Activity Groups::progressInBackground() {

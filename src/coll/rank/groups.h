@@ -54,7 +54,6 @@ class Groups final : public Delivering {
   base::FairLock mutex_;
   std::list<CollListener> listeners_;
   std::list<CollCommImpl> comms_;
-  uint64_t lastCommNumber_ = 0;
   stats::CollNet former_;  // the counts of the comms that are gone
 };
 

@@ -22,7 +22,7 @@ Member::Member(Setup setup, std::unique_ptr<Connector> connector)
       connector_(std::move(connector)),
       toCoordinator_(connector_->connect(setup_.handles[0], Hello::Purpose::Coordination, setup_.self)),
       rankByHandle_(setup_.self.ranks),
-      pipeline_(*setup_.transport, setup_.self.rank) {
+      pipeline_(*setup_.transport, *setup_.clock, setup_.self.rank) {
   if (setup_.ownHandle == 0)
     coordinator_.emplace(*setup_.clock, setup_.self.ranks, setup_.groupId, setup_.connectTimeout);
   reducer_.emplace(*setup_.transport, setup_.self.ranks, UINT64_MAX);
@@ -36,7 +36,7 @@ bool Member::isLegal(State from, State to) {
          (to == Connecting && from != Connecting) ||    // Reconfigure
          (to == AwaitingView && from == Connecting) ||  // every reducer has answered, or the time is up
          (to == Running && from == AwaitingView) ||     // NewView
-         (to == Suspended && from == Running);          // the pipeline has failed
+         (to == Suspended && from == Running);          // the pipeline has failed, or has drained
 }
 
 void Member::enter(State next) {
@@ -54,6 +54,10 @@ bool Member::progress() {
   }
   moved = reducer_->progress() || moved;
   moved = pipeline_.progress() || moved;
+  if (state_ == State::Running && drainTo_ && pipeline_.completed() >= *drainTo_ && toCoordinator_) {
+    enter(State::Suspended);  // so that it reports no failure when the others disconnect
+    toCoordinator_->sendControl(Drained{epoch_});
+  }
   if (state_ == State::Running && pipeline_.failure()) reportFailure(*pipeline_.failure());
   if (ended() || !caughtUp()) return moved;
   if (!toCoordinator_) {
@@ -69,14 +73,30 @@ bool Member::pollWatchAndCoordinator() {
   const bool ranksAreWaiting = coordinator_ && coordinator_->state() != Coordinator::State::Running;
   if (now - lastPolledAt_ < kPollInterval && !ranksAreWaiting) return false;
   lastPolledAt_ = now;
-  while (const std::optional<size_t> dead = watch_ ? watch_->poll(now) : std::nullopt) pipeline_.markDead(*dead);
+  if (state_ == State::Running && watch_) pollWatch(now);
   if (!coordinator_) return false;
+  if (state_ == State::Running && balancer_ && !ranksAreWaiting && !finalShardCount_) {
+    if (auto shares = balancer_->review(now)) coordinator_->changeShares(std::move(*shares));
+  }
   const bool received = coordinator_->progress();
   // End reaches only ranks that have connected. This rank can learn the reason even if it has not.
   const bool connected = state_ != State::Joining || toCoordinator_->ready();
   if (!connected && coordinator_->state() == Coordinator::State::Ended) stop(coordinator_->endReason());
   if (coordinator_->done()) coordinator_.reset();
   return received;
+}
+
+void Member::pollWatch(Time now) {
+  while (const std::optional<AggregatorWatch::News> news = watch_->poll(now)) {
+    const auto found = std::ranges::find(aggregators_, news->aggregator, &AggregatorInfo::id);
+    if (news->hasEnded) pipeline_.markDead(static_cast<size_t>(found - aggregators_.begin()));
+    const std::string warning = describeLoss(*found, news->hasEnded ? kProcessHasEnded : kToldToStop);
+    if (toCoordinator_) toCoordinator_->sendControl(Departure{epoch_, found->id, warning.substr(0, kMaxReasonBytes)});
+  }
+  std::vector<AggregatorId> candidates = watch_->candidates(now);
+  if (candidates == candidates_ || !toCoordinator_) return;
+  candidates_ = std::move(candidates);
+  toCoordinator_->sendControl(Candidates{epoch_, {candidates_}});
 }
 
 void Member::progressConnecting() {
@@ -93,9 +113,13 @@ void Member::progressConnecting() {
     ConnectReport report = reducerConnector_->report();
     report.epoch = epoch_;
     report.finished = pipeline_.finished();
+    report.cut = pipeline_.shardsCut();
     report.replayableFrom = pipeline_.replayableFrom();
     toCoordinator_->sendControl(report);
     enter(State::AwaitingView);
+    for (const ReducerConnector::Target& target : reducerConnector_->targets()) {
+      if (!embedded_) watch_->noteTried(target.info);
+    }
   }
   const Time limit = (toCoordinator_->ready() ? kTimeoutsForFirstView : 1) * setup_.connectTimeout;
   if (formed() || setup_.clock->now() - startedAt_ < limit) return;
@@ -108,7 +132,8 @@ bool Member::receiveFromCoordinator() {
   if (!toCoordinator_) return false;
   toCoordinator_->progress();
   if (const auto bytes = toCoordinator_->receiveControl()) {
-    if (!dispatch<Reconfigure, NewView, Closing, End>(*bytes, [&](const auto& message) { this->on(message); })) {
+    if (!dispatch<Reconfigure, NewView, Pause, Reshare, Drain, Closing, End>(
+            *bytes, [&](const auto& message) { this->on(message); })) {
       abort({Status::InternalError, "the first rank sent a malformed message"});
     }
     return true;
@@ -128,36 +153,70 @@ void Member::on(const Reconfigure& reconfigure) {
   epoch_ = reconfigure.epoch;
   group_ = reconfigure.group;
   disconnectReducers();
+  // No rank can connect to the new reducer before this one has sent its next ConnectReport.
+  if (std::exchange(embedded_, reconfigure.embedded))
+    reducer_.emplace(*setup_.transport, setup_.self.ranks, UINT64_MAX);
   reducerConnector_.emplace(setup_, *connector_);
-  if (reconfigure.embedded) return reducerConnector_->connectToRanks();
-  std::erase_if(aggregators_, [&](const AggregatorInfo& aggregator) { return aggregator.id == reconfigure.lost; });
-  const uint32_t shardLimit = formed() ? pipeline_.plan()->shardLimit : kMinShardLimit;
-  reducerConnector_->connectToAggregators(formed() ? aggregators_ : setup_.aggregators,
-                                          {setup_.token, reconfigure.group, epoch_, setup_.self.ranks, shardLimit});
+  if (embedded_) return reducerConnector_->connectToRanks();
+  if (!watch_) watch_.emplace(setup_);
+  reducerConnector_->connectToAggregators(watch_->find(reconfigure.aggregators.values),
+                                          {.group = group_,
+                                           .epoch = epoch_,
+                                           .ranks = setup_.self.ranks,
+                                           .shardLimit = formed() ? pipeline_.plan()->shardLimit : kMinShardLimit,
+                                           .sender = setup_.identity});
 }
 
 void Member::on(const NewView& view) {
-  const bool embedded = view.aggregators.values.empty();
+  const Time now = setup_.clock->now();
   std::vector<ReducerConnector::Target> chosen;
   if (state_ == State::AwaitingView) chosen = reducerConnector_->take(view.aggregators.values);
   disconnectReducers();
-  if (chosen.empty() || (embedded && chosen.size() != setup_.self.ranks)) {
+  if (chosen.empty() || embedded_ != view.aggregators.values.empty()) {
     return abort({Status::InternalError, "the first rank chose reducers that this one has not reached"});
   }
-  Pipeline::Reducers reducers{{}, view.slots, embedded ? &*reducer_ : nullptr, setup_.ownHandle};
+  if (coordinator_ && !embedded_ && chosen.size() > 1) balancer_.emplace(chosen.size(), now);
+  Pipeline::Reducers reducers{
+      {}, embedded_ ? &*reducer_ : nullptr, setup_.ownHandle, balancer_ ? &*balancer_ : nullptr};
   aggregators_.clear();
   for (ReducerConnector::Target& target : chosen) {
     reducers.connections.push_back(std::move(target.connection));
-    if (!embedded) aggregators_.push_back(std::move(target.info));
+    if (!embedded_) aggregators_.push_back(std::move(target.info));
   }
-  if (!formed() && !view.plan.isShortOfMemory()) aggregatorsAtStart_ = aggregators_.size();
-  const Result<void> resumed = pipeline_.resume(view.plan, std::move(reducers), view.resumeFrom);
+  const bool isFirst = !formed();
+  if (isFirst && !view.plan.isShortOfMemory()) aggregatorsAtStart_ = aggregators_.size();
+  const Result<void> resumed = pipeline_.resume(view, std::move(reducers));
   if (!resumed) return abort(resumed.error());
   enter(State::Running);
-  if (!embedded) watch_.emplace(setup_, aggregators_);
+  if (watch_) watch_->noteView(view.aggregators.values, now);
   mode_ =
-      embedded ? "embedded reducers" : base::format("{} aggregator{}", chosen.size(), chosen.size() == 1 ? "" : "s");
-  if (!view.warning.empty()) base::warn("collnet: {}. The group goes on with {}", base::printable(view.warning), mode_);
+      embedded_ ? "embedded reducers" : base::format("{} aggregator{}", chosen.size(), chosen.size() == 1 ? "" : "s");
+  if (!view.warning.empty()) {
+    base::warn("collnet: {}. The group goes on with {} (group {})", base::printable(view.warning), mode_,
+               nameOfGroup(group_));
+  } else if (!isFirst) {
+    base::info("collnet: an aggregator is back. The group goes on with {} (group {})", mode_, nameOfGroup(group_));
+  }
+}
+
+void Member::on(const Pause& /*pause*/) {
+  pipeline_.pause();
+  toCoordinator_->sendControl(Paused{epoch_, pipeline_.shardsCut()});
+}
+
+void Member::on(const Reshare& reshare) {
+  if (const Result<void> applied = pipeline_.reshare(reshare); !applied) return abort(applied.error());
+  std::vector<std::string> slow;
+  for (size_t i = 0; i < aggregators_.size(); ++i) {
+    if (reshare.shares.values[i] <= kFullShare / 2) slow.push_back(aggregators_[i].name);
+  }
+  if (std::exchange(slowAggregators_, slow) == slow || slow.empty()) return;
+  base::info("collnet: group {} gives half a share or less to slow aggregators: {}", nameOfGroup(group_),
+             base::join(slow));
+}
+
+std::string Member::describeLoss(const AggregatorInfo& aggregator, std::string_view cause) const {
+  return base::format("rank {} lost the aggregator at {} ({})", setup_.self.rank, aggregator.name, cause);
 }
 
 // A member does not end the group on its own failure, since the coordinator may know of an earlier cause.
@@ -167,8 +226,7 @@ void Member::reportFailure(const Pipeline::Failure& failure) {
   AggregatorId lost = kNoAggregator;
   if (failure.reducer && !aggregators_.empty()) {
     lost = aggregators_[*failure.reducer].id;
-    error = {Status::RemoteError, base::format("rank {} lost the aggregator at {} ({})", setup_.self.rank,
-                                               aggregators_[*failure.reducer].name, error.message)};
+    error = {Status::RemoteError, describeLoss(aggregators_[*failure.reducer], error.message)};
   } else if (failure.reducer && caughtUp()) {
     return;  // the rank that left never started this call, and a report would cut short the others' last results
   } else if (failure.reducer && !failure.reducerGaveReason) {
@@ -198,13 +256,16 @@ void Member::stop(Error reason, State next) {
   enter(next);
   endReason_ = std::move(reason);
   disconnectReducers();
+  watch_.reset();
   reducer_.reset();
   connector_.reset();
 }
 
 void Member::disconnectReducers() {
   pipeline_.halt();
-  watch_.reset();
+  balancer_.reset();
+  drainTo_.reset();
+  candidates_.clear();
   if (reducerConnector_) reducerConnector_->sayGoodbye();
   reducerConnector_.reset();
 }

@@ -43,7 +43,7 @@ class Member {
     Connecting,    // to this epoch's reducers
     AwaitingView,  // has sent its ConnectReport
     Running,       // sends shards
-    Suspended,     // the pipeline has failed; waits for Reconfigure or End
+    Suspended,     // the pipeline has failed, or has drained; waits for Reconfigure or End
     EndedInOrder,  // a rank has left, and all have caught up with it
     Failed,        // any other end
   };
@@ -51,13 +51,18 @@ class Member {
   static bool isLegal(State from, State to);
   void enter(State next);
   bool pollWatchAndCoordinator();
+  void pollWatch(Time now);
   void progressConnecting();
   bool receiveFromCoordinator();
   void on(const Reconfigure& reconfigure);
   void on(const NewView& view);
+  void on(const Pause& pause);
+  void on(const Reshare& reshare);
+  void on(const Drain& drain) { drainTo_ = drain.shards; }
   void on(const Closing& closing) { finalShardCount_ = closing.finished; }
   void on(const End& end) { stop(end.reason.error(), end.orderly ? State::EndedInOrder : State::Failed); }
   void reportFailure(const Pipeline::Failure& failure);
+  [[nodiscard]] std::string describeLoss(const AggregatorInfo& aggregator, std::string_view cause) const;
   void stop(Error reason, State next = State::Failed);
   void disconnectReducers();
   [[nodiscard]] bool caughtUp() const { return finalShardCount_ && pipeline_.finished() >= *finalShardCount_; }
@@ -78,9 +83,14 @@ class Member {
   std::optional<Reducer> reducer_;
   std::vector<uint32_t> rankByHandle_;                // filled in as ranks connect to `reducer_`
   std::optional<ReducerConnector> reducerConnector_;  // while Connecting or AwaitingView
+  std::optional<Balancer> balancer_;                  // in the first rank, with several aggregators
   Pipeline pipeline_;
-  std::vector<AggregatorInfo> aggregators_;  // of the last NewView, in its order
-  std::optional<AggregatorWatch> watch_;
+  std::optional<uint64_t> drainTo_;           // as in Drain
+  std::vector<AggregatorInfo> aggregators_;   // of the last NewView, in its order
+  std::optional<AggregatorWatch> watch_;      // unless the group began with embedded reducers
+  std::vector<AggregatorId> candidates_;      // as last sent in this epoch
+  std::vector<std::string> slowAggregators_;  // as last logged
+  bool embedded_ = false;                     // in this epoch
   std::string mode_;
   size_t aggregatorsAtStart_ = 0;
 };

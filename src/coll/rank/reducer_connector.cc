@@ -1,7 +1,6 @@
 #include "coll/rank/reducer_connector.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 namespace weft::coll {
@@ -23,15 +22,16 @@ void ReducerConnector::connectToAggregators(std::span<const AggregatorInfo> aggr
                                             const AdmissionRequest& request) {
   timeout_ = std::min(timeout_, kAggregatorTimeout);
   Result<std::unique_ptr<fabric::Bootstrap>> opened = setup_.openBootstrap();
-  if (opened) bootstrap_ = std::move(*opened);
-  const std::vector<std::byte> message = encode(Preamble{}, request);
+  if (opened) client_.emplace(std::move(*opened), *setup_.entropy, setup_.tokens());
   for (const AggregatorInfo& info : aggregators) {
-    Target& target = targets_.emplace_back(Target{{info.name, info.addresses, info.port, info.problem}});
+    Target& target = targets_.emplace_back(Target{info});
+    target.info.id = kNoAggregator;  // it may have restarted
     if (!opened) target.info.problem = opened.error().message;
     if (!opened) continue;
     target.pendingRequests = info.addresses.size();
     for (const base::IpAddress& address : info.addresses) {
-      requests_[bootstrap_->connect(std::nullopt, address, info.port, message)] = {targets_.size() - 1, address};
+      client_->ask(requests_.size(), address, info.port, request);
+      requests_.emplace_back(targets_.size() - 1, address);
     }
   }
 }
@@ -43,7 +43,7 @@ void ReducerConnector::sayGoodbye() {
 }
 
 bool ReducerConnector::progress() {
-  while (const auto event = bootstrap_ ? bootstrap_->poll() : std::nullopt) onEvent(*event);
+  while (const auto answer = client_ ? client_->poll() : std::nullopt) onAnswer(*answer);
   bool waiting = false;
   for (const Target& target : targets_) {
     Connection* connection = target.connection.get();
@@ -54,46 +54,30 @@ bool ReducerConnector::progress() {
   return !waiting || setup_.clock->now() - startedAt_ >= timeout_;
 }
 
-void ReducerConnector::onEvent(const fabric::BootstrapEvent& event) {
-  const auto request = requests_.extract(event.socket);
-  if (!request) return;
-  const auto& [index, address] = request.mapped();
+void ReducerConnector::onAnswer(const AdmissionClient::Answer& answer) {
+  using enum AdmissionClient::Outcome;
+  const auto& [index, address] = requests_[answer.key];
   Target& target = targets_[index];
+  AggregatorInfo& info = target.info;
   if (target.pendingRequests == 0) return;
   --target.pendingRequests;
-  auto& addresses = target.info.addresses;
-  std::string& problem = target.info.problem;
-  if (event.kind == fabric::BootstrapEvent::Kind::Message) {
-    const Result<void> admitted = onReply(target, event.message);
-    problem = admitted ? "" : admitted.error().message;
-    if (admitted) std::iter_swap(addresses.begin(), std::find(addresses.begin(), addresses.end(), address));
-  } else if (event.kind == fabric::BootstrapEvent::Kind::Refused) {
-    if (problem.empty()) problem = "nothing listens there";
-  } else {
-    const bool otherService = event.error == 0 || event.error == EPROTO || event.error == ECONNRESET;
-    problem = otherService ? "what listens there does not answer like an aggregator" : base::explainErrno(event.error);
-  }
-}
+  // A name may have addresses at which the aggregator does not listen, so that is the least telling problem.
+  if (answer.outcome != NothingListens || info.problem.empty()) info.problem = answer.problem;
+  wrongToken_ = wrongToken_ || answer.outcome == WrongToken;
+  if (answer.outcome != Accepted && answer.outcome != Refused) return;
 
-Result<void> ReducerConnector::onReply(Target& target, std::span<const std::byte> message) {
-  const auto reply =
-      WEFT_TRY(decodeWithPreamble<AdmissionReply>(message, "rank", "what listens there is not an aggregator"));
-  if (reply.kind == AdmissionReply::Kind::Refused) return failure(Status::RemoteError, base::printable(reply.refusal));
-  if (reply.kind == AdmissionReply::Kind::WrongToken) {
-    wrongToken_ = true;
-    return fail(Status::InvalidUsage, "the token is wrong; give both sides the same WEFT_TOKEN or WEFT_TOKEN_FILE");
-  }
   target.pendingRequests = 0;
-  target.duplicate = find(reply.aggregator) != targets_.end();
-  if (target.duplicate) return {};
-  target.info.id = reply.aggregator;
-  target.reducerBytes = reply.reducerBytes;
-  target.connection = connector_.connect(reply.handle, Hello::Purpose::Reduction, setup_.self);
-  return {};
+  target.duplicate = find(answer.reply.aggregator) != targets_.end();
+  info.id = answer.reply.aggregator;
+  std::iter_swap(info.addresses.begin(), std::ranges::find(info.addresses, address));
+  if (target.duplicate || answer.outcome == Refused) return;
+  target.reducerBytes = answer.reply.reducerBytes;
+  target.connection = connector_.connect(answer.reply.handle, Hello::Purpose::Reduction, setup_.self);
 }
 
 std::vector<ReducerConnector::Target>::iterator ReducerConnector::find(AggregatorId id) {
-  return std::find_if(targets_.begin(), targets_.end(), [&](const Target& target) { return target.info.id == id; });
+  return std::find_if(targets_.begin(), targets_.end(),
+                      [&](const Target& target) { return target.info.id == id && !target.duplicate; });
 }
 
 ConnectReport ReducerConnector::report() const {

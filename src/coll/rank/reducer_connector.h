@@ -1,8 +1,7 @@
 // One rank's attempt to connect to each reducer of an epoch. It always ends, with those reached by its deadline.
 #pragma once
 
-#include <map>
-
+#include "coll/admission_client.h"
 #include "coll/connector.h"
 #include "coll/rank/setup.h"
 
@@ -28,6 +27,7 @@ class ReducerConnector {
   // Returns whether the attempt has ended.
   bool progress();
 
+  [[nodiscard]] std::span<const Target> targets() const { return targets_; }
   // Fills in only the fields about reducers.
   [[nodiscard]] ConnectReport report() const;
   // Takes the aggregators with these ids, or all embedded reducers if there are no ids. Empty if one was not reached.
@@ -37,16 +37,15 @@ class ReducerConnector {
 
  private:
   std::vector<Target>::iterator find(AggregatorId id);
-  void onEvent(const fabric::BootstrapEvent& event);
-  Result<void> onReply(Target& target, std::span<const std::byte> message);
+  void onAnswer(const AdmissionClient::Answer& answer);
 
   const Setup& setup_;
   Connector& connector_;
   Time timeout_ = setup_.connectTimeout;
   Time startedAt_ = setup_.clock->now();
   std::vector<Target> targets_;
-  std::unique_ptr<fabric::Bootstrap> bootstrap_;
-  std::map<fabric::SocketId, std::pair<size_t, base::IpAddress>> requests_;  // a target's index, and the address tried
+  std::optional<AdmissionClient> client_;
+  std::vector<std::pair<size_t, base::IpAddress>> requests_;  // by key: a target's index, and the address tried
   bool wrongToken_ = false;
 };
 

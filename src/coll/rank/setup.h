@@ -9,6 +9,7 @@
 
 #include "base/delivery.h"
 #include "coll/connection.h"
+#include "coll/proof.h"
 #include "coll/rank/usage.h"
 
 namespace weft::coll {
@@ -19,18 +20,21 @@ struct AggregatorInfo {
   uint16_t port = 0;
   std::string problem{};            // why it has no addresses, or cannot be used
   AggregatorId id = kNoAggregator;  // known once it has answered
+  size_t position = 0;              // in Setup::aggregators; filled in by AggregatorWatch
 };
 
 struct Setup {
   Transport* transport = nullptr;
   fabric::Clock* clock = nullptr;
+  std::shared_ptr<fabric::Entropy> entropy;
   std::function<Result<std::unique_ptr<fabric::Bootstrap>>()> openBootstrap;  // for TCP to aggregators
   std::shared_ptr<base::Cancellations> cancellations = std::make_shared<base::Cancellations>();
   std::shared_ptr<Usage> usage = std::make_shared<Usage>();  // of the whole process
 
   Join join;
   std::vector<AggregatorInfo> aggregators;
-  std::string token;
+  std::function<Tokens()> tokens = [] { return Tokens(); };  // may read a file, which changes when the token is rotated
+  stats::Identity identity;
   uint64_t groupId = 0;                            // random; only the coordinator's is used
   Time connectTimeout = std::chrono::seconds(60);  // for the other ranks to call connect
   Time peerTimeout = std::chrono::seconds(60);     // zero for never

@@ -15,6 +15,7 @@ Reducer::Reducer(Transport& transport, uint32_t ranks, uint64_t allowedBytes)
       memoryBytes_(allowedBytes),
       connections_(ranks),
       hasStarted_(ranks),
+      saidGoodbye_(ranks),
       inputs_(ranks),
       hasResult_(ranks) {}
 
@@ -33,6 +34,8 @@ bool Reducer::progress() {
     combine();
     deliver();
     moved = true;
+  } else if (start_->pings) {
+    for (uint32_t rank = 0; rank < ranks_; ++rank) moved = readControl(rank) || moved;
   }
   return moved;
 }
@@ -46,7 +49,7 @@ void Reducer::receiveStarts() {
     if (!connections_[rank]) continue;
     Connection& connection = *connections_[rank];
     connection.progress();
-    // After its Start, a rank's next message is Goodbye. That is left unread until its shards have been served.
+    // What follows a rank's Start is left for readControl.
     if (const auto message = hasStarted_[rank] ? std::nullopt : connection.receiveControl()) {
       const std::optional<Start> start = decode<Start>(*message);
       hasStarted_[rank] = start && connection.ready() && (!start_ || start == start_);
@@ -159,9 +162,23 @@ bool Reducer::deliver() {
   return delivered_ != before;
 }
 
-void Reducer::onRankLost(uint32_t rank) {
+// Returns whether a message came. A Goodbye ends nothing yet, since that rank's shards must still be served.
+bool Reducer::readControl(uint32_t rank) {
   Connection& connection = *connections_[rank];
-  endedInOrder_ = connection.receiveControl<Goodbye>().has_value();
+  connection.progress();
+  bool received = false;
+  while (const auto message = connection.receiveControl()) {
+    if (decode<Ping>(*message)) connection.sendControl(Ping{});
+    if (decode<Goodbye>(*message)) saidGoodbye_[rank] = true;
+    received = true;
+  }
+  return received;
+}
+
+void Reducer::onRankLost(uint32_t rank) {
+  const Connection& connection = *connections_[rank];
+  readControl(rank);
+  endedInOrder_ = saidGoodbye_[rank];
   end({Status::RemoteError, endedInOrder_ ? base::format("rank {} has left", rank)
                                           : base::format("rank {} is lost: {}", rank, connection.error()->message)});
 }

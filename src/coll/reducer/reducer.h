@@ -47,6 +47,7 @@ class Reducer {
   [[nodiscard]] Result<void> checkInput(uint32_t rank, size_t headerBytes, size_t payloadBytes);
   void combine();
   bool deliver();
+  bool readControl(uint32_t rank);
   void onRankLost(uint32_t rank);
   void disconnect();
 
@@ -61,6 +62,7 @@ class Reducer {
   std::unique_ptr<RegisteredBuffer> buffer_;
   std::vector<std::unique_ptr<Connection>> connections_;  // by rank
   std::vector<bool> hasStarted_;
+  std::vector<bool> saidGoodbye_;
   std::vector<SlotTransfers> transfers_;
 
   // The shard that is being collected.

@@ -22,10 +22,20 @@ std::optional<std::string> realHost;
 
 void runJobsOnRealHosts(std::string aggregatorHost) { realHost = std::move(aggregatorHost); }
 
-Aggregator::Aggregator(std::string host, const std::string& options)
-    : host_(std::move(host)), output_(memfd_create("aggregator", MFD_CLOEXEC)) {
-  std::array<std::string, 3> words{"/bin/sh", "-c",
-                                   text("exec ./weft aggregator --verbose --listen '", host_, ":0' ", options)};
+Aggregator::Aggregator(std::string host, std::string options) : host_(std::move(host)), options_(std::move(options)) {
+  spawn();
+}
+
+void Aggregator::restart() {
+  close(output_);
+  spawn();
+  address();
+}
+
+void Aggregator::spawn() {
+  output_ = memfd_create("aggregator", MFD_CLOEXEC);
+  std::array<std::string, 3> words{
+      "/bin/sh", "-c", text("exec ./weft aggregator --verbose --listen '", host_, ":", port_, "' ", options_)};
   const std::array<char*, 4> arguments{words[0].data(), words[1].data(), words[2].data(), nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -15,7 +15,7 @@ namespace weft::functional {
 // `weft aggregator`, as a child with the caller's settings, host and output.
 class Aggregator {
  public:
-  explicit Aggregator(std::string host = "127.0.0.1", const std::string& options = "--threads 1");
+  explicit Aggregator(std::string host = "127.0.0.1", std::string options = "--threads 1");
   Aggregator(const Aggregator&) = delete;
   Aggregator& operator=(const Aggregator&) = delete;
   ~Aggregator();  // terminates it
@@ -28,11 +28,15 @@ class Aggregator {
   // Fails unless it exits with status 0.
   void terminate();
   void kill();
+  // After one of those two: starts another process at the same address.
+  void restart();
 
  private:
+  void spawn();
   int endWith(int signal);
 
   std::string host_;
+  std::string options_;
   pid_t process_ = 0;
   int output_ = -1;
   int port_ = 0;

@@ -49,6 +49,41 @@ void outlivesAggregatorsThatEndTogetherWhileItIsIdle(Rank& self) {
   finishEmbedded(group);
 }
 
+// A rolling upgrade in mid-job, and then the death of all aggregators while the group is idle.
+void takesUpAggregatorsThatRestart(Rank& self) {
+  constexpr Seconds kTakenUpWithin = 10;
+  Job job(self, 2);
+  Group group(job);
+  const auto awaitBoth = [&](const Log& log) {
+    const Seconds waited =
+        waitFor("both aggregators", [&] { return !log.infos({"goes on with 2 aggregators"}).empty(); });
+    checkPromise("taken up after", waited, kTakenUpWithin);
+  };
+  for (const bool isFirst : {true, false}) {
+    const Log log;
+    CHECK_OK(stream(group, Plans(kCallsBetweenLosses, {.bytes = 400 * kKiB, .inPlace = true}), [&](size_t call) {
+      if (self.index() != 0 || call != kCallsBetweenLosses / 2) return;
+      Aggregator& aggregator = isFirst ? job.aggregators().front() : job.aggregators().back();
+      aggregator.terminate();
+      aggregator.restart();
+    }));
+    awaitBoth(log);
+    CHECK_EQ(log.warnings({"told to stop", "goes on with 1 aggregator"}).size(), 1);
+    self.barrier();
+  }
+  const Log log;
+  self.barrier();
+  for (Aggregator& aggregator : job.aggregators()) aggregator.kill();
+  waitFor("embedded reducers", [&] { return !log.warnings({"goes on with embedded reducers"}).empty(); });
+  exercise(group);
+  for (Aggregator& aggregator : job.aggregators()) aggregator.restart();
+  self.barrier();
+  awaitBoth(log);
+  exercise(group);
+  group.closeOn("2 aggregators");
+  self.barrier();
+}
+
 // It comes back with results for calls that have since finished, and whose memory is gone.
 void outlivesAnAggregatorThatFreezes(Rank& self) {
   setVariable("WEFT_PEER_TIMEOUT", kSilenceTimeout);
@@ -59,6 +94,28 @@ void outlivesAnAggregatorThatFreezes(Rank& self) {
   if (self.index() == 0) aggregator().resume();
   exercise(group);
   finishEmbedded(group);
+}
+
+// Hosts 0 and 1 have the ranks, and 2 and 3 an aggregator each, of which the second sends at a tenth of the rate.
+void sparesASlowAggregator(Rank& self) {
+  setVariable("WEFT_TOKEN", "secret");
+  const Network network(self, rails(self, 1, self.index() == 2 ? 200 : self.index() == 3 ? 20 : 0));
+  Job job(self);
+  const std::string address =
+      self.index() < 2 ? "" : job.aggregators().emplace_back(railAddress(self.index(), 0)).address();
+  for (const int host : {2, 3}) job.addAggregator(host, address);
+  if (self.index() < 2) {
+    Group group(job, inOrder(2));
+    const Log log;
+    for (bool isSpared = false; !isSpared;) {
+      CHECK_OK(stream(group, Plans(16, {.bytes = 256 * kKiB})));
+      if (self.index() == 0) self.tell(1, isSpared = !log.infos({"slow aggregators: " + railAddress(3, 0)}).empty());
+      if (self.index() == 1) isSpared = self.hear<bool>(0);
+    }
+    exercise(group);
+    group.closeOn("2 aggregators");
+  }
+  self.barrier();
 }
 
 // Hosts 0 and 1 have the ranks, and 2 and 3 an aggregator each.
@@ -91,6 +148,8 @@ void addCollNetLossScenarios(Scenarios& scenarios) {
   scenarios.push_back({"collnet/loss/cut-off", 4, AnyProtocol, outlivesAggregatorsThatAreCutOff});
   scenarios.push_back({"collnet/loss/ended", 3, AnyMode, outlivesAggregatorsThatEnd});
   scenarios.push_back({"collnet/loss/frozen", 2, Rdma, outlivesAnAggregatorThatFreezes});
+  scenarios.push_back({"collnet/loss/restarted", 2, Rdma, takesUpAggregatorsThatRestart});
+  scenarios.push_back({"collnet/loss/slow", 4, Rdma, sparesASlowAggregator});
   scenarios.push_back({"collnet/loss/idle", 2, Rdma, outlivesAggregatorsThatEndTogetherWhileItIsIdle});
 }
 

@@ -1,6 +1,7 @@
 // Collectives on GPU memory.
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "functional/collnet/group.h"
@@ -75,27 +76,60 @@ void reducesGpuMemory(Rank& self, int aggregators) {
   self.barrier();
 }
 
-// With host memory the ranks would take over a lost aggregator's shards.
-void failsOnLosingAnAggregator(Rank& self) {
+// Each call comes right after a loss, before the ranks can know of it.
+void outlivesAggregatorsWhileIdle(Rank& self) {
   constexpr size_t kElements = 100'000;
+  setUpMachine("cxi", Vendor::Hip);
+  Job job(self, 2);
+  Group group(job);
+  Slice all{gpu().allocate(kElements * sizeof(uint32_t), 0, false), kElements * sizeof(uint32_t)};
+  CHECK_OK(group.plugin().regMr(group.comm(), all.data, all.bytes, nccl::kPtrCuda, all.registration));
+  for (int left = 2; left >= 0; --left) {
+    sumOnGpu(group, all, kElements);
+    self.barrier();
+    sleepFor(0.01);
+    if (self.index() == 0 && left > 0) {
+      job.aggregators().back().kill();
+      job.aggregators().pop_back();
+    }
+    self.barrier();
+  }
+  CHECK_OK(group.plugin().deregMr(group.comm(), all.registration));
+  gpu().free(all.data);
+  group.closeOn("embedded reducers");
+}
+
+// With host memory the ranks would take over a lost aggregator's shards. Rank 1 is stopped with as many in flight as it
+// may have, so that the long call cannot finish first.
+void failsOnLosingAnAggregator(Rank& self) {
+  constexpr size_t kElements = 3'000'000;
   constexpr size_t kBytes = kElements * sizeof(uint32_t);
   setUpMachine("cxi", Vendor::Hip);
   Job job(self, 1);
   Group group(job);
   Slice all{gpu().allocate(kBytes, 0, false), kBytes};
   CHECK_OK(group.plugin().regMr(group.comm(), all.data, all.bytes, nccl::kPtrCuda, all.registration));
-  sumOnGpu(group, all, kElements);
+  const auto startSum = [&](size_t first, size_t count) {
+    const Slice part{all.data + first * sizeof(uint32_t), count * sizeof(uint32_t), all.registration};
+    void* started = nullptr;
+    CHECK_OK(
+        group.plugin().start(group.comm(), {.type = kUint32, .count = count, .parts = {part}, .own = part}, started));
+    return started;
+  };
   const Log log;
-  self.barrier();
-  if (self.index() == 0) RankProcess(job.aggregators().back().process()).stop();
-  self.barrier();
-  void* request = nullptr;
-  CHECK_OK(
-      group.plugin().start(group.comm(), {.type = kUint32, .count = kElements, .parts = {all}, .own = all}, request));
+  std::optional<RankProcess> other;
+  if (self.index() == 0) other.emplace(self, 1).stop();
+  void* shortCall = startSum(0, 1);
+  void* request = startSum(1, kElements - 1);
+  if (self.index() == 1) {
+    sleepFor(1);
+    sendPid(self);
+  } else {
+    awaitOn(group.plugin(), shortCall);
+    job.aggregators().back().kill();
+    other->resume();
+  }
   bool done = false;
-  CHECK_OK(group.plugin().test(request, done));
-  self.barrier();
-  if (self.index() == 0) job.aggregators().back().kill();
   waitFor("the collective to fail", [&] { return group.plugin().test(request, done) != Result::Success || done; });
   CHECK(!done);
   CHECK_EQ(log.warnings({"lost the aggregator", "no copy of GPU memory"}).size(), 1);
@@ -120,6 +154,7 @@ void addGpuCollNetScenarios(Scenarios& scenarios) {
   scenarios.push_back({"gpu/collnet/embedded", 3, AnyProtocol, [](Rank& self) { reducesGpuMemory(self, 0); }});
   scenarios.push_back({"gpu/collnet/aggregators", 2, Rdma, [](Rank& self) { reducesGpuMemory(self, 2); }});
   scenarios.push_back({"gpu/collnet/lost-aggregator", 2, Rdma, failsOnLosingAnAggregator});
+  scenarios.push_back({"gpu/collnet/idle-loss", 2, Rdma, outlivesAggregatorsWhileIdle});
   scenarios.push_back({"gpu/collnet/automatic", 2, Untouched, leavesGpuMemoryToTheRingUnlessAsked});
 }
 

@@ -10,6 +10,15 @@ class AggregatorSockets::HostEnd final : public fabric::Bootstrap {
     if (listens) sockets.listeners_[host] = inbox_;
   }
 
+  HostEnd(const HostEnd&) = delete;
+  HostEnd& operator=(const HostEnd&) = delete;
+  ~HostEnd() override {
+    for (const fabric::BootstrapEvent& unread : *inbox_) {
+      if (sockets_.byId_[unread.socket].to != host_) continue;
+      sockets_.deliverToClient({fabric::BootstrapEvent::Kind::Lost, unread.socket, ECONNRESET, {}});
+    }
+  }
+
   [[nodiscard]] std::span<const fabric::Nic> interfaces() const override { return {}; }
   [[nodiscard]] uint16_t port() const override { return 0; }
 
@@ -22,7 +31,10 @@ class AggregatorSockets::HostEnd final : public fabric::Bootstrap {
   void reply(fabric::SocketId id, std::span<const std::byte> message) override {
     sockets_.deliverToClient({fabric::BootstrapEvent::Kind::Message, id, 0, {message.begin(), message.end()}});
   }
-  void close(fabric::SocketId id) override { sockets_.byId_[id].closed = true; }
+  void close(fabric::SocketId id) override {
+    Socket& socket = sockets_.byId_[id];
+    (socket.from == host_ ? socket.abandoned : socket.closed) = true;
+  }
   std::optional<fabric::BootstrapEvent> poll() override {
     if (inbox_->empty()) return std::nullopt;
     fabric::BootstrapEvent event = std::move(inbox_->front());
@@ -50,6 +62,7 @@ void AggregatorSockets::deliverRequest(fabric::SocketId id, std::vector<std::byt
     const size_t to = byId_[id].to;
     const std::shared_ptr<Inbox> listener = cluster_.hosts[to].alive() ? listeners_[to].lock() : nullptr;
     if (!listener) return deliverToClient({fabric::BootstrapEvent::Kind::Refused, id, ECONNREFUSED, {}});
+    byId_[id].listenerInbox = listener;
     listener->push_back({fabric::BootstrapEvent::Kind::Message, id, 0, greeting});
   });
 }
@@ -63,8 +76,8 @@ void AggregatorSockets::deliverToClient(fabric::BootstrapEvent event) {
 }
 
 void AggregatorSockets::pollForEnd(fabric::SocketId id) {
-  if (byId_[id].clientInbox.expired()) return;
-  const bool ended = byId_[id].closed || !cluster_.hosts[byId_[id].to].alive();
+  if (byId_[id].clientInbox.expired() || byId_[id].abandoned) return;
+  const bool ended = byId_[id].closed || byId_[id].listenerInbox.expired() || !cluster_.hosts[byId_[id].to].alive();
   const bool reset = !ended && cluster_.world.random().chance(resetChance_);
   resets_ += reset ? 1 : 0;
   if (ended || reset) return deliverToClient({fabric::BootstrapEvent::Kind::Lost, id, reset ? ECONNRESET : 0, {}});
@@ -76,7 +89,7 @@ void AggregatorSockets::whenConnected(const Socket& socket, Action action) {
   cluster_.world.after(passes ? cluster_.world.random().spread(10us, 20ms) : 200ms,
                        [this, &socket, passes, action = std::move(action)] {
                          if (passes) return action();
-                         if (!socket.clientInbox.expired()) whenConnected(socket, action);
+                         if (!socket.clientInbox.expired() && !socket.abandoned) whenConnected(socket, action);
                        });
 }
 

@@ -27,7 +27,9 @@ class AggregatorSockets {
     size_t from;
     size_t to;
     std::weak_ptr<Inbox> clientInbox;
-    bool closed = false;
+    std::weak_ptr<Inbox> listenerInbox{};
+    bool closed = false;     // by the aggregator
+    bool abandoned = false;  // by the rank
   };
 
   void deliverRequest(fabric::SocketId id, std::vector<std::byte> greeting);

@@ -45,7 +45,7 @@ bool GroupErrorCheck::isExcused(const Rank& rank, const RankError& error) {
            anyRank(ranks_, [](const Rank& other) { return other.conduct().madeDifferentCall; });
   }
   if (contains(cause, "no copy of GPU memory")) {
-    return namesLostAggregator(cause) &&
+    return std::ranges::any_of(aggregatorsLostIn(cause), [&](size_t lost) { return mayBeLostWithoutNotice(lost); }) &&
            anyRank(ranks_, [](const Rank& other) { return other.conduct().gaveGpuInput; });
   }
   // A rank that had not reached the coordinator when that gave up cannot be told why. The first rank may not have
@@ -93,7 +93,11 @@ bool GroupErrorCheck::isAtFault(const Rank& suspect, const RankError& error) {
 }
 
 bool GroupErrorCheck::mayBeLost(size_t aggregator) {
-  return wasStopped_(aggregator) || anyRank(ranks_, [&](const Rank& rank) {
+  return stopOf_(aggregator).wasStopped || mayBeLostWithoutNotice(aggregator);
+}
+
+bool GroupErrorCheck::mayBeLostWithoutNotice(size_t aggregator) {
+  return stopOf_(aggregator).droppedGroups || anyRank(ranks_, [&](const Rank& rank) {
            return faults_.excusesFailure(rank.host().index(), aggregator) || rank.conduct().aborted ||
                   rank.conduct().exitedUndrained;
          });
@@ -108,11 +112,12 @@ bool GroupErrorCheck::mayBeUnreachable(size_t aggregator) {
          });
 }
 
-bool GroupErrorCheck::namesLostAggregator(std::string_view text) {
+std::vector<size_t> GroupErrorCheck::aggregatorsLostIn(std::string_view text) const {
+  std::vector<size_t> hosts;
   for (size_t host = ranks_.size(); host < cluster_.hosts.size(); ++host) {
-    if (contains(text, base::format("lost the aggregator at h{} ", host))) return mayBeLost(host);
+    if (contains(text, base::format("lost the aggregator at h{} ", host))) hosts.push_back(host);
   }
-  return false;
+  return hosts;
 }
 
 void GroupErrorCheck::checkAtEnd() {
@@ -122,7 +127,9 @@ void GroupErrorCheck::checkAtEnd() {
   for (const Rank& rank : ranks_) {
     for (const std::string& warning : rank.host().warnings()) {
       if (!contains(warning, "lost the aggregator") || !contains(warning, "The group goes on")) continue;
-      cluster_.world.check(namesLostAggregator(warning), "a healthy aggregator was given up: {}", warning);
+      const std::vector<size_t> lost = aggregatorsLostIn(warning);
+      cluster_.world.check(!lost.empty() && std::ranges::all_of(lost, [&](size_t host) { return mayBeLost(host); }),
+                           "a healthy aggregator was given up: {}", warning);
     }
   }
 }

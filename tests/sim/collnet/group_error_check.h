@@ -9,14 +9,19 @@
 
 namespace weft::sim {
 
+// What has become of the aggregator on a host.
+struct StopRecord {
+  bool wasStopped = false;
+  bool droppedGroups = false;  // it did not drain, or not in time
+};
+
 // Decides whether a CollNet rank's error had a cause. A fault somewhere in the group is not enough: the error's warning
 // must name a rank that the fault touched, or the very mistake that a rank made.
 class GroupErrorCheck {
  public:
-  // `wasStopped` says whether the aggregator on a host has been told to stop.
   GroupErrorCheck(Cluster& cluster, const GroupPlan& plan, FaultInjector& faults, const std::deque<Rank>& ranks,
-                  std::function<bool(size_t host)> wasStopped)
-      : cluster_(cluster), plan_(plan), faults_(faults), ranks_(ranks), wasStopped_(std::move(wasStopped)) {}
+                  std::function<StopRecord(size_t host)> stopOf)
+      : cluster_(cluster), plan_(plan), faults_(faults), ranks_(ranks), stopOf_(std::move(stopOf)) {}
 
   void check(const Rank& rank, const RankError& error);
   // Once all ranks are done. Among other things, every aggregator that the group went on without must have failed, or
@@ -28,14 +33,15 @@ class GroupErrorCheck {
   bool isExcusedByRankNamedIn(std::string_view cause, const RankError& error);
   bool isAtFault(const Rank& suspect, const RankError& error);
   bool mayBeLost(size_t aggregator);
+  bool mayBeLostWithoutNotice(size_t aggregator);
   bool mayBeUnreachable(size_t aggregator);
-  bool namesLostAggregator(std::string_view text);
+  [[nodiscard]] std::vector<size_t> aggregatorsLostIn(std::string_view text) const;
 
   Cluster& cluster_;
   const GroupPlan& plan_;
   FaultInjector& faults_;
   const std::deque<Rank>& ranks_;
-  std::function<bool(size_t)> wasStopped_;
+  std::function<StopRecord(size_t)> stopOf_;
   bool blamesFirstRank_ = false;
 };
 

@@ -70,11 +70,12 @@ void drawAggregatorLosses(Random& random, GroupPlan& plan) {
   const Time timeout = scenario.hosts[0].peerTimeout;
   const double chance = random.oneOf({0.0, 0.5, 1.0, 1.0});
   for (size_t host = plan.ranks.size(); host < scenario.hosts.size(); ++host) {
-    std::optional<Time>& stop = plan.aggregatorStops.emplace_back();
+    std::optional<AggregatorStop>& stop = plan.aggregatorStops.emplace_back();
     if (!random.chance(chance)) continue;
     Fault fault{.kind = Fault::Kind::Kill, .host = host, .start = random.upTo(scenario.healsAt)};
-    if (random.chance(0.25)) {
-      stop = fault.start;
+    if (random.chance(0.5)) {
+      stop = {.at = fault.start, .drains = random.chance(0.7)};
+      if (random.chance(0.7)) stop->restartsAfter = random.upTo(scenario.healsAt / 4);
       continue;
     }
     if (timeout > 0s && timeout < 10s && random.chance(0.5)) fault.kind = Fault::Kind::PowerOff;
@@ -129,6 +130,13 @@ std::string describe(const GroupPlan& plan) {
     text += base::format("h{} is rank {}, with {} in flight{}{}{}{}\n", host, rank.rank, rank.inFlight,
                          rank.gpu ? ", a GPU" : "", rank.exits ? ", exits" : "", rank.abortsAt ? ", aborts" : "",
                          rank.differsAt ? ", differs" : "");
+  }
+  for (size_t index = 0; index < plan.aggregatorStops.size(); ++index) {
+    const std::optional<AggregatorStop>& stop = plan.aggregatorStops[index];
+    if (!stop) continue;
+    text += base::format("the aggregator on h{} {} at {:g} s{}\n", plan.ranks.size() + index,
+                         stop->drains ? "drains" : "ends", fabric::seconds(stop->at),
+                         stop->restartsAfter ? ", and restarts" : "");
   }
   return text;
 }

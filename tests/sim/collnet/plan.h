@@ -16,6 +16,7 @@ struct CallPlan {
   // For the ranks that have a GPU. With either of these, the call is not in place.
   bool inputOnGpu = false;
   bool outputOnGpu = false;
+  Time notBefore{};
 };
 
 struct RankPlan {
@@ -31,12 +32,19 @@ struct RankPlan {
   std::optional<size_t> differsAt;  // that call is not the one that the others make
 };
 
+// The end of an aggregator's process, on a host that lives on.
+struct AggregatorStop {
+  Time at{};
+  bool drains = true;  // as on SIGTERM
+  std::optional<Time> restartsAfter{};
+};
+
 struct GroupPlan {
   Scenario scenario;  // its hosts are the ranks, and then the aggregators
   std::vector<RankPlan> ranks;
   std::vector<CallPlan> calls;
   uint64_t aggregatorBytes = 0;
-  std::vector<std::optional<Time>> aggregatorStops;  // in good order, as on SIGTERM
+  std::vector<std::optional<AggregatorStop>> aggregatorStops;
   bool prefersBulk = false;
   double socketResetChance = 0;  // as in AggregatorSockets
 };

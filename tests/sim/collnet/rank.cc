@@ -57,6 +57,7 @@ bool Rank::step() {
 bool Rank::startNext() {
   const size_t number = memories_.size();
   if (number == group_.calls.size() || open_.size() >= plan_.inFlight || world_.now() < nextStart_) return false;
+  if (world_.now() < group_.calls[number].notBefore) return false;
   nextStart_ = world_.now() + world_.random().upTo(plan_.pace);
   world_.record("h{} starts call {}", host_.index(), number);
   CallMemory& memory = memories_.emplace_back(world_, host_, group_, number);
@@ -157,6 +158,12 @@ void Rank::exit(Time waited) {
     }
   }
   world_.after(2ms, [this, waited] { exit(waited + 2ms); });
+}
+
+std::string Rank::reducers() {
+  stats::CollNet counts;
+  host_.call([&] { groups_->measure(counts); });
+  return counts.groups.empty() ? "" : counts.groups.front().reducers;
 }
 
 bool Rank::holdsNothing() {

@@ -47,6 +47,9 @@ class Rank {
   [[nodiscard]] const Conduct& conduct() const { return conduct_; }
   [[nodiscard]] bool done() const { return left_ || !host_.alive(); }
   [[nodiscard]] bool holdsNothing();
+  // As in coll::Member::mode; empty unless its group is open.
+  [[nodiscard]] std::string reducers();
+  [[nodiscard]] size_t finished() const { return finished_; }
   [[nodiscard]] size_t steps() const { return steps_; }
   [[nodiscard]] size_t finishedOnGpu() const { return finishedOnGpu_; }
   [[nodiscard]] bool formed() const { return formed_; }

@@ -15,12 +15,11 @@ constexpr const char* kToken = "open sesame";
 
 }  // namespace
 
-GroupSimulation::Aggregator::Aggregator(Host& machine, AggregatorSockets& sockets, fabric::Clock& clock,
-                                        uint64_t memoryBytes)
-    : host(machine),
-      listener(sockets.open(machine.index(), true)),
-      server({machine.index(), kToken, memoryBytes}, *listener, clock),
-      thread(server.addThread(machine.transport())) {}
+GroupSimulation::AggregatorProcess::AggregatorProcess(GroupSimulation& simulation, Host& host)
+    : listener(simulation.sockets_.open(host.index(), true)),
+      server({simulation.entropy_->next() | 1, {kToken}, simulation.plan_.aggregatorBytes}, *listener,
+             simulation.clock_, *simulation.entropy_),
+      thread(server.addThread(host.transport())) {}
 
 GroupSimulation::GroupSimulation(GroupPlan plan, bool tracing)
     : plan_(std::move(plan)),
@@ -32,7 +31,7 @@ GroupSimulation::GroupSimulation(GroupPlan plan, bool tracing)
     if (host.index() < plan_.ranks.size()) {
       handles.push_back(ranks_.emplace_back(world_, host, plan_).handle());
     } else {
-      serve(aggregators_.emplace_back(host, sockets_, clock_, plan_.aggregatorBytes));
+      serve(aggregators_.emplace_back(Aggregator{host, plan_.aggregatorStops[aggregators_.size()]}));
     }
   }
   for (Rank& rank : ranks_)
@@ -53,7 +52,8 @@ coll::Setup GroupSimulation::setupFor(Host& host) {
   for (const Aggregator& aggregator : aggregators_)
     setup.aggregators.push_back(AggregatorSockets::addressOf(aggregator.host.index()));
   world_.random().shuffle(setup.aggregators);
-  setup.token = kToken;
+  setup.tokens = [] { return coll::Tokens{kToken}; };
+  setup.entropy = entropy_;
   setup.groupId = world_.random().next();
   return setup;
 }
@@ -61,22 +61,46 @@ coll::Setup GroupSimulation::setupFor(Host& host) {
 void GroupSimulation::serve(Aggregator& aggregator) {
   Host& host = aggregator.host;
   if (!host.alive()) return;
-  const auto step = [&] {
-    const std::optional<Time> stopsAt = plan_.aggregatorStops[host.index() - plan_.ranks.size()];
-    if (!aggregator.stopping && stopsAt && world_.now() >= *stopsAt) {
-      aggregator.stopping = true;
-      aggregator.server.stop();
-    }
-    const bool admitted = !aggregator.stopping && aggregator.server.admit();
-    const bool moved = aggregator.thread.progress() || admitted;
-    const coll::ReducerThread::Load load = aggregator.thread.load();
-    world_.check(load.memoryBytes <= plan_.aggregatorBytes, "h{} holds more memory than it may", host.index());
-    if (aggregator.thread.stopped()) host.kill();
-    return moved;
-  };
-  const bool moved = host.running() && host.call(step);
+  const bool moved = host.running() && host.call([&] { return step(aggregator); });
   aggregator.wait = moved ? world_.random().spread(1us, 100us) : std::min<Time>(2 * aggregator.wait, 8ms);
   world_.after(aggregator.wait, [this, &aggregator] { serve(aggregator); });
+}
+
+bool GroupSimulation::step(Aggregator& aggregator) {
+  auto& [host, stop, startsAt, process, wait, record] = aggregator;
+  if (startsAt && world_.now() >= *startsAt) {
+    startsAt.reset();
+    process = std::make_unique<AggregatorProcess>(*this, host);
+  }
+  if (!process) return false;
+  if (stop && world_.now() >= stop->at && !std::exchange(process->draining, true)) {
+    record.wasStopped = true;
+    process->server.drain();
+  }
+  if (process->draining && (!stop->drains || process->server.drained()) && !std::exchange(process->stopping, true)) {
+    record.droppedGroups = process->server.load().groups > 0;
+    process->server.stop();
+  }
+  const bool admitted = !process->stopping && process->server.admit();
+  const bool moved = process->thread.progress() || admitted;
+  world_.check(process->server.load().memoryBytes <= plan_.aggregatorBytes, "h{} holds more memory than it may",
+               host.index());
+  if (!process->thread.stopped()) return moved;
+  world_.record("the aggregator on h{} ends", host.index());
+  if (stop->restartsAfter) {
+    startsAt = world_.now() + *stop->restartsAfter;
+    process.reset();
+    stop.reset();
+  } else {
+    host.kill();
+  }
+  return moved;
+}
+
+uint64_t GroupSimulation::bytesReducedBy(size_t aggregator) {
+  stats::CollNet counts;
+  aggregators_[aggregator].process->server.measure(counts);
+  return counts.finished.bytes;
 }
 
 const std::string& GroupSimulation::run() {
@@ -107,8 +131,9 @@ void GroupSimulation::awaitRanks() {
 void GroupSimulation::awaitRelease() {
   const auto isEmpty = [](Aggregator& aggregator) {
     Host& host = aggregator.host;
-    return !host.alive() ||
-           host.call([&] { return aggregator.thread.load().groups == 0 && !host.transport().inUse(); });
+    return !host.alive() || host.call([&] {
+      return (!aggregator.process || aggregator.process->server.load().groups == 0) && !host.transport().inUse();
+    });
   };
   const auto allReleased = [&] {
     return std::all_of(ranks_.begin(), ranks_.end(), std::mem_fn(&Rank::holdsNothing)) &&

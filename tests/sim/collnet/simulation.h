@@ -28,6 +28,9 @@ class GroupSimulation {
   Cluster& cluster() { return cluster_; }
   GroupErrorCheck& errorCheck() { return errorCheck_; }
   [[nodiscard]] const std::deque<Rank>& ranks() const { return ranks_; }
+  std::deque<Rank>& ranks() { return ranks_; }
+  // By the aggregator's current process.
+  [[nodiscard]] uint64_t bytesReducedBy(size_t aggregator);
   [[nodiscard]] size_t socketResets() const { return sockets_.resets(); }
 
  private:
@@ -38,19 +41,35 @@ class GroupSimulation {
     const World& world;
   };
 
-  struct Aggregator {
-    Aggregator(Host& machine, AggregatorSockets& sockets, fabric::Clock& clock, uint64_t memoryBytes);
+  struct WorldEntropy final : fabric::Entropy {
+    explicit WorldEntropy(World& source) : world(source) {}
+    uint64_t next() override { return world.random().next(); }
 
-    Host& host;
+    World& world;
+  };
+
+  struct AggregatorProcess {
+    AggregatorProcess(GroupSimulation& simulation, Host& host);
+
     std::unique_ptr<fabric::Bootstrap> listener;
     coll::Server server;
     coll::ReducerThread& thread;
-    Time wait = 10us;
+    bool draining = false;
     bool stopping = false;
+  };
+
+  struct Aggregator {
+    Host& host;
+    std::optional<AggregatorStop> stop;  // until that has happened
+    std::optional<Time> startsAt = Time{};
+    std::unique_ptr<AggregatorProcess> process{};
+    Time wait = 10us;
+    StopRecord record{};
   };
 
   coll::Setup setupFor(Host& host);
   void serve(Aggregator& aggregator);
+  bool step(Aggregator& aggregator);
   void awaitRanks();
   void awaitRelease();
   void tearDown();
@@ -59,12 +78,13 @@ class GroupSimulation {
   Cluster cluster_;
   World& world_ = cluster_.world;
   WorldClock clock_{world_};
+  std::shared_ptr<WorldEntropy> entropy_ = std::make_shared<WorldEntropy>(world_);
   FaultInjector faultInjector_;
   AggregatorSockets sockets_{cluster_, plan_.socketResetChance};
   std::deque<Aggregator> aggregators_;
   std::deque<Rank> ranks_;
   GroupErrorCheck errorCheck_{cluster_, plan_, faultInjector_, ranks_,
-                              [this](size_t host) { return aggregators_[host - ranks_.size()].stopping; }};
+                              [this](size_t host) { return aggregators_[host - ranks_.size()].record; }};
   bool tornDown_ = false;
 };
 
