@@ -113,7 +113,7 @@ void keepCollNetOnlyIfItWins(const TunerContext& tuner, int collective, CostTabl
 Status startTuning(std::optional<uint64_t> commId, size_t ranks, size_t nodes, void** context) {
   if (context == nullptr) return refuseNull("the tuner's init", "ctx");
   *context = nullptr;
-  const plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId, ranks == nodes);
+  const plugin::TunerPlan plan = plugin::Plugin::instance().tunerPlanFor(commId, {ranks, nodes});
   if (nodes > 1) *context = new TunerContext{plan, ranks, nodes};
   return Status::Ok;
 }

@@ -85,11 +85,12 @@ struct Join {
   base::CollNetMode mode = base::CollNetMode::Auto;
   uint16_t aggregators = 0;  // how many its settings have it use
   bool lacksTuner = false;   // NCCL would give CollNet even the calls that it slows down
+  bool wantsTrial = false;   // the group is to be given up unless it proves faster than a ring
   bool takesGpuMemory = false;
   bool prefersBulk = false;  // as in Resources
 
   static void fields(auto& self, auto& io) {
-    io(self.mode, self.aggregators, self.lacksTuner, self.takesGpuMemory, self.prefersBulk);
+    io(self.mode, self.aggregators, self.lacksTuner, self.wantsTrial, self.takesGpuMemory, self.prefersBulk);
     io.require(self.mode <= base::CollNetMode::Off);
   }
 };
@@ -192,12 +193,14 @@ struct NewView {
   ShardPlan plan;
   uint32_t slots = 0;  // at each reducer
   uint64_t resumeFrom = 0;
-  std::string warning;    // about aggregators that were left out or lost
-  uint64_t cutByAll = 0;  // some rank has not sent the shards from here on, so no rank has had a result of theirs
-  bool pings = false;     // as in Start
+  std::string warning;      // about aggregators that were left out or lost
+  uint64_t cutByAll = 0;    // some rank has not sent the shards from here on, so no rank has had a result of theirs
+  bool pings = false;       // as in Start
+  bool wantsTrial = false;  // as in the Join of every rank
 
   static void fields(auto& self, auto& io) {
-    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning, self.cutByAll, self.pings);
+    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning, self.cutByAll, self.pings,
+       self.wantsTrial);
     io.require(self.plan.valid() && self.slots >= 1 && self.slots <= kMaxSlots);
   }
 };

@@ -9,8 +9,10 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/try.h"
+#include "coll/gain.h"
 #include "host/descriptor.h"
 #include "plugin/collnet.h"
+#include "plugin/collnet_trial.h"
 #include "plugin/nccl_proto.h"
 #include "plugin/network_name.h"
 #include "plugin/runtime.h"
@@ -46,6 +48,32 @@ void logInPieces(std::string_view line) {
     line.remove_prefix(end + kSeparator.size());
   }
   base::info("{}", line);
+}
+
+// Failing connect is the one verdict that also reaches the ranks of a node that are not in the group.
+Status declineUnlessFaster(coll::CollCommImpl& comm) {
+  const uint32_t nodes = comm.setup().self.ranks;
+  if (const size_t aggregators = comm.firstView().aggregators; !coll::fractionOfRingTime(nodes, aggregators)) {
+    return base::report(Status::InvalidUsage,
+                        "collnet is not used: with {} aggregators (WEFT_AGGREGATORS) that have memory to spare, a ring "
+                        "is as fast on {} nodes. A gain takes 3 or more nodes, and about an aggregator for each. To "
+                        "have it anyway, name it in NCCL_ALGO",
+                        aggregators, nodes);
+  }
+  const Result<TrialRates> rates = timeAgainstRing(comm, comm.setup());
+  if (!rates) return base::report(rates.error().status, "collnet is not used: {}", rates.error().message);
+  const std::string figures = base::format("the aggregators all-reduce {:.3g} Gbit/s, and a ring about {:.3g}",
+                                           rates->aggregators * 8e-9, rates->ring * 8e-9);
+  if (!rates->aggregatorsWin()) {
+    return base::report(
+        Status::InvalidUsage,
+        "collnet is not used: {}. Likely cause: their links are slower than the ranks', or CPUs and not "
+        "links are the limit. To have it anyway, name it in NCCL_ALGO",
+        figures);
+  }
+  base::info("collnet: {}", figures);
+  comm.forgetCalls();
+  return Status::Ok;
 }
 
 }  // namespace
@@ -85,7 +113,7 @@ void Plugin::finalize(Owner owner) {
   if (runtime_->drain(kLingerAtFinalize) && !runtime_->inUse()) runtime_.reset();
 }
 
-TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId, bool hasOneRankPerNode) {
+TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId, Spread spread) {
   const bool described = std::exchange(describedDevices, false);
   const std::scoped_lock lock(mutex_);
   if (!runtime_ || !chosen_) return {};
@@ -99,10 +127,11 @@ TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId, bool hasOneRankPe
     plan.protocols = safeOn(runtime_->provider().traits());
   }
   if ((initialised || described) && !asksForCollNet_) {
-    plan.aggregators = aggregatorsToUse(runtime_->settings());
-    // With more ranks on a node, some are in no CollNet group, and know only the settings.
+    // A node's ranks must agree, though only some are in a CollNet group. So the others rely on connect to have failed
+    // unless it gains. Under a caller of unknown release it does not fail, and they can go only by the settings.
+    plan.aggregators = nccl_.release ? spread.nodes : aggregatorsToUse(runtime_->settings());
     for (const Communicator& each : owners_) {
-      if (hasOneRankPerNode && isIt(each) && each.aggregators) plan.aggregators = each.aggregators;
+      if (spread.ranks == spread.nodes && isIt(each) && each.aggregators) plan.aggregators = each.aggregators;
     }
   }
   if (nccl_.prefersNegativeCosts()) plan.disabledCost = 1e30F;
@@ -184,7 +213,9 @@ Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHand
   lock.lock();
   runtime.fitToDevice(listener.device(), setup);
   // A caller of unknown release may not be NCCL at all.
-  setup.join.lacksTuner = nccl_.release && !tunerServes() && !asksForCollNet_;
+  const bool mustNotSlowDown = nccl_.release && !asksForCollNet_;
+  setup.join.lacksTuner = mustNotSlowDown && !tunerServes();
+  setup.join.wantsTrial = mustNotSlowDown;
   const Result<coll::CollCommImpl*> member = runtime.groups().join(listener, std::move(setup), handles, rank);
   lock.unlock();
   if (!member) return base::report(member.error().status, "collnet is not used: {}", member.error().message);
@@ -195,7 +226,8 @@ Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHand
   Status status = Status::Ok;
   while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileWaiting);
   if (!formed) return status;
-  const size_t aggregators = forming->aggregatorsAtStart();
+  const auto [aggregators, wantsTrial] = forming->firstView();
+  if (wantsTrial) WEFT_TRY(declineUnlessFaster(*forming));
   lock.lock();
   for (Communicator& each : owners_) {
     if (&each == listener.owner()) each.aggregators = std::min(aggregators, each.aggregators.value_or(aggregators));

@@ -50,7 +50,7 @@ class Plugin {
   // The last owner's finalize destroys the runtime, unless comms are still open. An unknown owner is ignored.
   void finalize(Owner owner);
   // For the communicator that this thread is making. Older releases of NCCL do not give its id.
-  TunerPlan tunerPlanFor(std::optional<uint64_t> commId, bool hasOneRankPerNode);
+  TunerPlan tunerPlanFor(std::optional<uint64_t> commId, Spread spread);
   [[nodiscard]] bool servesRccl() const { return servesRccl_; }
 
   Status countDevices(int& count);

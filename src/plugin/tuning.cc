@@ -85,7 +85,11 @@ bool asksForCollNet(std::string_view ncclAlgo) {
   const std::string text = base::lowercase(ncclAlgo);
   for (std::string_view entry : base::split(text, ';')) {
     entry = base::trim(entry.substr(entry.find(':') + 1));
-    if (entry.starts_with('^')) continue;
+    if (entry.starts_with('^')) {
+      const std::vector<std::string_view> excluded = base::split(entry.substr(1), ',');
+      if (std::ranges::count(excluded, "ring") > 0 && std::ranges::count(excluded, "tree") > 0) return true;
+      continue;
+    }
     for (const std::string_view name : base::split(entry, ',')) {
       if (name.starts_with("collnet") || name == "nvls") return true;
     }

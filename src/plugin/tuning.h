@@ -56,7 +56,7 @@ struct AllReduceAdvice {
 // Null leaves it to NCCL.
 std::optional<AllReduceAdvice> adviseAllReduce(Spread spread, size_t bytes, const Estimates& estimates);
 
-// Whether a value of NCCL_ALGO asks for an algorithm that uses CollNet.
+// Whether a value of NCCL_ALGO names an algorithm that uses CollNet, or leaves an all-reduce no other.
 bool asksForCollNet(std::string_view ncclAlgo);
 
 // Whether CollNet would end an all-reduce sooner than the best other choice. Both figures are NCCL's estimates.

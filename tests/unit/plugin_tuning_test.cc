@@ -70,8 +70,9 @@ TEST_CASE("CollNet wins only with enough nodes and aggregators, and once its gai
   CHECK_FALSE(collNetWins(4, 4, kLongRing, kLongRing / 2));
 }
 
-TEST_CASE("NCCL_ALGO asks for CollNet only by naming it") {
-  for (const char* value : {"CollnetChain", "allreduce:collnetchain", "ring, COLLNETDIRECT", "^tree;allreduce:NVLS"}) {
+TEST_CASE("NCCL_ALGO asks for CollNet only by naming it, or by leaving nothing else") {
+  for (const char* value :
+       {"CollnetChain", "allreduce:collnetchain", "ring, COLLNETDIRECT", "^tree;allreduce:NVLS", "^Ring,Tree"}) {
     CHECK(asksForCollNet(value));
   }
   for (const char* value : {"", "Ring", "^CollnetDirect", "allreduce:^tree,collnetchain", "NVLSTree"}) {

@@ -311,8 +311,9 @@ void Coordinator::sendView(AggregatorIds aggregators, uint64_t reducerBytes) {
   enter(State::Running);
   view_ = aggregators.values;
   const bool pings = !embedded_ && findRank([](const Rank& rank) { return rank.join->takesGpuMemory; });
+  const bool wantsTrial = !findRank([](const Rank& rank) { return !rank.join->wantsTrial; });
   broadcast(NewView{std::move(aggregators), *plan_, slotsFor(*plan_, resources), resumeFrom,
-                    std::exchange(warning_, {}).substr(0, kMaxReasonBytes), cutByAll, pings});
+                    std::exchange(warning_, {}).substr(0, kMaxReasonBytes), cutByAll, pings, wantsTrial});
 }
 
 std::string Coordinator::namesOfAbsent() const {

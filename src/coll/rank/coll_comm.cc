@@ -47,9 +47,16 @@ Status CollCommImpl::form(bool& formed) {
   return base::report(member_.endReason().status, "collnet is not used: {}", member_.endReason().message);
 }
 
-size_t CollCommImpl::aggregatorsAtStart() {
+FirstView CollCommImpl::firstView() {
   const std::scoped_lock lock(mutex_);
-  return member_.aggregatorsAtStart();
+  return member_.firstView();
+}
+
+void CollCommImpl::forgetCalls() {
+  const std::scoped_lock lock(mutex_);
+  finished_ = {};
+  waited_ = {};
+  wasCalled_ = false;
 }
 
 Status CollCommImpl::registerMemory(const Memory& memory, Registration*& registration) {
@@ -91,6 +98,7 @@ Status CollCommImpl::start(const Collective& collective, std::span<const Extent>
     return base::report(prepared.error().status, "collnet: {}", prepared.error().message);
   }
   spareCalls_.pop_back();
+  wasCalled_ = true;
   call.startedAt = lastCalledAt_ = setup_.clock->now();
   member_.pipeline().enqueue(call);
   progressGuarded(member_.pipeline());
@@ -168,7 +176,7 @@ void CollCommImpl::leave() {
   if (lifetime_ == Lifetime::Open) {
     lifetime_ = Lifetime::Left;
     const bool hasFailed = member_.ended() && !member_.endedInOrder();
-    if (handedOut_) setup_.usage->noteLeft(!calls_.empty(), hasFailed || endLogged_, member_.mode());
+    if (handedOut_) setup_.usage->noteLeft(wasCalled_, hasFailed || endLogged_, member_.mode());
     owesResults_ =
         idle && !member_.ended() && lastFinished_.at != Time{} &&
         lastFinished_.judge(setup_.clock->now(), setup_.peerTimeout, *setup_.cancellations) != Delivery::Done;

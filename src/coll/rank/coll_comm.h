@@ -16,8 +16,10 @@ class CollCommImpl final : public CollComm {
 
   // Call until the group has formed. After a failure, which has been logged, the comm must still be closed.
   Status form(bool& formed);
-  // As in Member.
-  [[nodiscard]] size_t aggregatorsAtStart();
+  [[nodiscard]] FirstView firstView();
+  [[nodiscard]] const Setup& setup() const { return setup_; }
+  // The calls so far were the plugin's own, and are not to be counted.
+  void forgetCalls();
 
   Status registerMemory(const Memory& memory, Registration*& registration) override;
   void deregisterMemory(Registration* registration) override;
@@ -73,6 +75,7 @@ class CollCommImpl final : public CollComm {
   const Setup& setup_ = member_.setup();
 
   Lifetime lifetime_ = Lifetime::Open;
+  bool wasCalled_ = false;
   bool handedOut_ = false;  // `form` has said that the group has formed
   bool warnedOfLostResults_ = false;
   bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have their last results

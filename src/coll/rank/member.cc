@@ -184,7 +184,7 @@ void Member::on(const NewView& view) {
     if (!embedded_) aggregators_.push_back(std::move(target.info));
   }
   const bool isFirst = !formed();
-  if (isFirst && !view.plan.isShortOfMemory()) aggregatorsAtStart_ = aggregators_.size();
+  if (isFirst) firstView_ = {view.plan.isShortOfMemory() ? 0 : aggregators_.size(), view.wantsTrial};
   const Result<void> resumed = pipeline_.resume(view, std::move(reducers));
   if (!resumed) return abort(resumed.error());
   enter(State::Running);

@@ -9,6 +9,12 @@
 
 namespace weft::coll {
 
+// What a group began with, which is the same on all ranks.
+struct FirstView {
+  size_t aggregators = 0;   // zero also if they have too little memory to be of use
+  bool wantsTrial = false;  // as in NewView
+};
+
 class Member {
  public:
   Member(Setup setup, std::unique_ptr<Connector> connector);
@@ -31,11 +37,10 @@ class Member {
   [[nodiscard]] bool done() const { return ended() && !toCoordinator_ && !coordinator_; }
   // As in "embedded reducers" or "3 aggregators".
   [[nodiscard]] const std::string& mode() const { return mode_; }
-  // Those of the first view, so it is the same on all ranks. Zero if they have too little memory to be of use.
-  [[nodiscard]] size_t aggregatorsAtStart() const { return aggregatorsAtStart_; }
   [[nodiscard]] size_t aggregatorCount() const { return aggregators_.size(); }
   // The id that the coordinator has given the group.
   [[nodiscard]] uint64_t group() const { return group_; }
+  [[nodiscard]] const FirstView& firstView() const { return firstView_; }
 
  private:
   enum class State : uint8_t {
@@ -92,7 +97,7 @@ class Member {
   std::vector<std::string> slowAggregators_;  // as last logged
   bool embedded_ = false;                     // in this epoch
   std::string mode_;
-  size_t aggregatorsAtStart_ = 0;
+  FirstView firstView_;
 };
 
 }  // namespace weft::coll

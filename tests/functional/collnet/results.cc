@@ -195,6 +195,7 @@ void usesEveryRail(Rank& self, bool withAggregator) {
   constexpr size_t kCalls = 48;
   constexpr size_t kBytes = 512 * kKiB;
   setVariable("WEFT_TOKEN", "secret");
+  setVariable("WEFT_PACKING", "off");  // since the bytes on the wire are counted
   const Network network(self, rails(self, 2, 200));
   Job job(self);
   const bool isRank = self.index() < 2;

@@ -6,6 +6,8 @@
 
 #include "functional/collnet/scenarios.h"
 #include "functional/harness/calling.h"
+#include "functional/harness/network.h"
+#include "nccl/collnet.h"
 #include "nccl/tuner.h"
 
 namespace weft::functional {
@@ -81,6 +83,71 @@ void leavesEmbeddedReducersUnlessAsked(Rank& /*self*/) {
   }
 }
 
+// Starts one more communicator, with a logger from which the plugin takes its caller for NCCL 2.28.
+class AsNccl {
+ public:
+  AsNccl() {
+    void* nccl = dlopen("tests/fake_gpu/.libs/libnccl.so", RTLD_NOW);
+    CHECK(nccl != nullptr);
+    const auto wrapLogger = reinterpret_cast<nccl::Logger (*)(nccl::Logger)>(dlsym(nccl, "wrapLogger"));
+    CHECK_OK(table_.init(&context_, /*commId=*/1, wrapLogger(pluginLogger())));
+  }
+  AsNccl(const AsNccl&) = delete;
+  AsNccl& operator=(const AsNccl&) = delete;
+  ~AsNccl() {
+    table_.finalize(context_);
+    dlclose(library_);
+  }
+
+ private:
+  void* library_ = openPlugin();
+  const nccl::CollNetV11& table_ = *static_cast<const nccl::CollNetV11*>(dlsym(library_, "ncclCollNetPlugin_v11"));
+  void* context_ = nullptr;
+};
+
+// Host 3 has three aggregators, which so share one link. Either that link is slow, or those of the three ranks are. In
+// the second case the aggregators gain a third, which a busy host can hide.
+void keepsOnlyAggregatorsThatBeatTheRing(Rank& self, bool theirLinkIsFast) {
+  const int mbits = theirLinkIsFast ? 200 : 60;
+  setVariable("WEFT_TOKEN", "secret");
+  const bool isRank = self.index() < 3;
+  const Network network(self, rails(self, 1, isRank == theirLinkIsFast ? mbits : 0));
+  Job job(self);
+  for (int i = 0; i < 3; ++i)
+    job.addAggregator(3, isRank ? "" : job.aggregators().emplace_back(railAddress(3, 0)).address());
+  if (isRank) {
+    job.plugin();
+    const AsNccl nccl;
+    const Log log;
+    Group group(self, job.plugin(), inOrder(3));
+    const bool isKept = group.connect() == Result::Success;
+    self.tell((self.index() + 1) % 3, isKept);
+    CHECK_EQ(self.hear<bool>((self.index() + 2) % 3), isKept);
+    CHECK(theirLinkIsFast || !isKept);
+    CHECK_IF_ALONE(isKept == theirLinkIsFast);
+    CHECK_EQ(log.warnings({"collnet is not used: the aggregators all-reduce"}).size(), isKept ? 0 : 1);
+    if (isKept) {
+      exercise(group);
+      group.closeOn("3 aggregators");
+    }
+  }
+  self.barrier();
+}
+
+void declinesUnlessAsked(Rank& self, const char* tuner, const char* reason) {
+  setVariable("NCCL_TUNER_PLUGIN", tuner);
+  Job job(self);
+  job.plugin();
+  for (const bool asks : {false, true}) {
+    setVariable("NCCL_ALGO", asks ? "allreduce:collnetchain" : "");
+    const AsNccl nccl;
+    Group group(self, job.plugin(), inOrder(1));
+    const Log log;
+    CHECK_EQ(group.connect() == Result::Success, asks);
+    CHECK_EQ(log.warnings({reason, "NCCL_ALGO"}).size(), asks ? 0 : 1);
+  }
+}
+
 void saysOnceThatItWasNeverUsed(Rank& self) {
   Job job(self);
   job.plugin();
@@ -98,6 +165,14 @@ void saysOnceThatItWasNeverUsed(Rank& self) {
 void addCollNetTuningScenarios(Scenarios& scenarios) {
   scenarios.push_back({"collnet/tuning/aggregators", 3, Untouched, offloadsOnlyLargeAllReduces});
   scenarios.push_back({"collnet/tuning/embedded", 1, Untouched, leavesEmbeddedReducersUnlessAsked});
+  scenarios.push_back(
+      {"collnet/tuning/faster", 4, Untouched, [](Rank& self) { keepsOnlyAggregatorsThatBeatTheRing(self, true); }});
+  scenarios.push_back(
+      {"collnet/tuning/slower", 4, Untouched, [](Rank& self) { keepsOnlyAggregatorsThatBeatTheRing(self, false); }});
+  scenarios.push_back({"collnet/tuning/no-tuner", 1, Untouched,
+                       [](Rank& self) { declinesUnlessAsked(self, "none", "does not use Weft's tuner"); }});
+  scenarios.push_back({"collnet/tuning/no-gain", 1, Untouched,
+                       [](Rank& self) { declinesUnlessAsked(self, "", "with 0 aggregators"); }});
   scenarios.push_back({"collnet/tuning/never-used", 2, Untouched, saysOnceThatItWasNeverUsed});
 }
 
