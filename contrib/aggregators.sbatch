@@ -4,7 +4,7 @@
 # The first component trains, and the second reduces. Adapt their partitions and sizes. For the full gain, the
 # aggregators' links together should be as fast as those of the training nodes together.
 #
-#SBATCH --job-name=train --partition=gpu --nodes=8 --ntasks-per-node=8 --gpus-per-node=8
+#SBATCH --job-name=train --partition=gpu --nodes=8 --ntasks-per-node=8 --gpus-per-node=8 --cpus-per-task=12
 #SBATCH hetjob
 #SBATCH --partition=cpu --nodes=8 --ntasks-per-node=1 --cpus-per-task=16 --mem=8G
 set -euo pipefail
@@ -17,11 +17,13 @@ WEFT_TOKEN=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')
 export WEFT_TOKEN
 
 # The loss of an aggregator need not end the others: its work moves to them.
+# Each stops in good order when srun's input ends. A signal to srun would kill them, and log that as an error.
 : >"$log"
-srun --het-group=1 --kill-on-bad-exit=0 --no-kill \
-  weft aggregator --listen "0.0.0.0:$port" --memory 4G --verbose >>"$log" 2>&1 &
+# shellcheck disable=SC2016
+exec {input}> >(srun --het-group=1 --cpus-per-task="$SLURM_CPUS_PER_TASK_HET_GROUP_1" --kill-on-bad-exit=0 --no-kill \
+  sh -c '"$@" & cat; kill $!; wait $!' sh weft aggregator --listen "0.0.0.0:$port" --memory 4G --verbose >>"$log" 2>&1)
 aggregators=$!
-trap 'kill "$aggregators" 2>/dev/null || true' EXIT
+trap 'exec {input}>&-; wait "$aggregators" || true' EXIT
 
 # Ranks leave out any that has not started by then.
 for _ in {1..60}; do
@@ -30,5 +32,5 @@ for _ in {1..60}; do
 done
 
 WEFT_AGGREGATORS=$(IFS=, && echo "${hosts[*]/%/:$port}")
-export WEFT_AGGREGATORS NCCL_NET_PLUGIN=weft NCCL_COLLNET_ENABLE=1
-srun --het-group=0 "$@"
+export WEFT_AGGREGATORS NCCL_NET_PLUGIN=weft NCCL_NET=weft NCCL_COLLNET_ENABLE=1
+srun --het-group=0 --cpus-per-task="$SLURM_CPUS_PER_TASK_HET_GROUP_0" "$@"

@@ -61,16 +61,17 @@ tests/install/run %{buildroot}%{_bindir} %{buildroot}%{_libdir}
 
 # An aggregator is not restarted, since jobs should not lose it to an upgrade.
 %post
-%{?systemd_post:%systemd_post weft-aggregator.service}
+%{?systemd_post:%systemd_post weft-aggregator.service weft-stats.service}
 
 %preun
-%{?systemd_preun:%systemd_preun weft-aggregator.service}
+%{?systemd_preun:%systemd_preun weft-aggregator.service weft-stats.service}
 
 %files
 %{_bindir}/weft
 %{_datadir}/bash-completion/completions/weft
 %{_mandir}/man1/weft.1*
 %{_unitdir}/weft-aggregator.service
+%{_unitdir}/weft-stats.service
 %doc %{_docdir}/%{name}
 
 %files -n libnccl-net-weft

@@ -213,6 +213,8 @@ SeenPeer readPeer(const Json& object) {
                 numberAt(object, "silence_s"),
                 numberAt(object.at("sending"), "share"),
                 numberAt(object.at("sent"), "gbit_s")};
+  if (peer.unmatchedSend == 0) peer.transferring = numberAt(object, "oldest_send_s");
+  if (peer.unmatchedReceive == 0) peer.transferring = std::max(peer.transferring, numberAt(object, "oldest_receive_s"));
   for (const Json& rail : listAt(object, "rails")) {
     peer.rails.push_back({textAt(rail, "nic"), textAt(rail, "peer_nic"), textAt(rail, "fault"),
                           textAt(rail, "state") == "up" ? numberAt(rail, "round_trip_s") : 0});

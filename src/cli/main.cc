@@ -11,16 +11,22 @@ constexpr int kExitUsage = 2;
 
 Result<void> run(const ShowText& request) { return printLine(request.text); }
 
+int exitStatusOf(const Error& error) {
+  printError(error.message);
+  return EXIT_FAILURE;
+}
+int exitStatusOf(const Result<void>& result) { return result ? EXIT_SUCCESS : exitStatusOf(result.error()); }
+int exitStatusOf(const Result<Outcome>& result) {
+  return result ? static_cast<int>(*result) : exitStatusOf(result.error());
+}
+
 int runProgram(int argc, const char* const* argv) {
   const Result<Command> command = parseCommandLine(argc, argv);
   if (!command) {
     printError(command.error().message);
     return kExitUsage;
   }
-  const Result<void> result = std::visit([](const auto& options) { return run(options); }, *command);
-  if (result) return EXIT_SUCCESS;
-  printError(result.error().message);
-  return result.error().message.starts_with(kDegraded) ? kExitDegraded : EXIT_FAILURE;
+  return std::visit([](const auto& options) { return exitStatusOf(run(options)); }, *command);
 }
 
 }  // namespace

@@ -18,6 +18,8 @@ constexpr Time kUsualSampleInterval = milliseconds(10);
 // Acknowledgements may wait for the peer's next tick. Beyond that, small messages are held up by the link.
 constexpr Time kUsualAcknowledgement = milliseconds(20);
 constexpr Time kSilenceOfALivingPeer = std::chrono::seconds(1);
+// While other messages flow, word of the peer's post may only be queued behind them.
+constexpr Time kLongestBacklog = std::chrono::seconds(10);
 
 void keepLongest(stats::Nanoseconds& longest, Time time) { longest = std::max(longest, stats::nanoseconds(time)); }
 
@@ -67,8 +69,8 @@ void WaitMeter::sample() {
 
 void WaitMeter::noteTraffic(Time now) {
   const stats::Traffic before = std::exchange(traffic_, comms_.peer.traffic());
-  if (traffic_.sent.messages != before.sent.messages) device_.lastSentAt = now;
-  if (traffic_.received.messages != before.received.messages) device_.lastReceivedAt = now;
+  if (traffic_.sent.messages != before.sent.messages) device_.lastSentAt = movedAt_ = now;
+  if (traffic_.received.messages != before.received.messages) device_.lastReceivedAt = movedAt_ = now;
 }
 
 // A peer that is silent, or that data does not reach, gets an error of its own instead.
@@ -79,8 +81,10 @@ void WaitMeter::warnIfLong(const Stall* longest, Time tendedAt) {
     warned_ = false;
     return;
   }
+  const Time recently = std::min(kSilenceOfALivingPeer, limit / 2);
+  if (sampledAt_ - movedAt_ < recently && sampledAt_ - longest->since < limit + kLongestBacklog) return;
   const Time doubt = std::max(peer.silence(), peer.stalledFor());
-  if (doubt >= std::min(kSilenceOfALivingPeer, limit / 2) || peer.seemsGone() || std::exchange(warned_, true)) return;
+  if (doubt >= recently || peer.seemsGone() || std::exchange(warned_, true)) return;
   const bool isSend = longest->request->isSend;
   base::warn(
       "a {} has waited {:.0f} s for {}, which is alive but has not posted the {}; {} messages have gone to it and {} "

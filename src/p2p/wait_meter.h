@@ -59,6 +59,7 @@ class WaitMeter {
   link::Time sampledAt_;
   stats::PeerWaits waited_;
   stats::Traffic traffic_;  // at the last sample
+  link::Time movedAt_{};    // when it last changed
   bool warned_ = false;
 };
 

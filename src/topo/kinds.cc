@@ -46,14 +46,34 @@ class Classifier {
     if (hasType(interface, {"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec", "ipoib"})) {
       return classOfStacked(interface, depth);
     }
-    if (isHardware(interface) || hasType(interface, {"bond", "team", "openvswitch"})) return own(NicKind::Physical);
-    if (hasType(interface, {"veth", "netkit"})) return own(hasHardware_ ? NicKind::Virtual : NicKind::Physical);
+    if (isHardware(interface) || hasType(interface, {"bond", "team"})) return own(NicKind::Physical);
+    if (interface.type == "openvswitch") return own(fillsAnUplink(interface) ? NicKind::Physical : NicKind::Virtual);
+    if (hasType(interface, {"veth", "netkit"}))
+      return own(isVethUplink(interface) ? NicKind::Physical : NicKind::Virtual);
     if (interface.type == "bridge") return classOfBridge(interface, depth);
     const bool isUplinkTap = interface.type == "tun" && !hasHardware_ && interface.mtu >= kEthernetMtu;
     return own(isUplinkTap ? NicKind::Physical : NicKind::Tunnel);
   }
 
  private:
+  // The kernel does not tell which of Open vSwitch's bridges an internal port is on. But one that leads into an overlay
+  // has a smaller MTU than the NICs that Open vSwitch has taken, to leave room for the tunnel's headers.
+  [[nodiscard]] bool fillsAnUplink(const NetInterface& internalPort) const {
+    return std::ranges::any_of(interfaces_, [&](const NetInterface& other) {
+      const NetInterface* master = find(other.master);
+      const bool isNic = isHardware(other) || hasType(other, {"bond", "team", "vlan"});
+      return master != nullptr && master->type == "openvswitch" && isNic && other.mtu <= internalPort.mtu;
+    });
+  }
+
+  // One that ends in this namespace ranks below those that leave it.
+  [[nodiscard]] bool isVethUplink(const NetInterface& veth) const {
+    const auto leadsOut = [](const NetInterface& it) {
+      return it.type == "veth" && it.lowerNamespace && !it.addresses.empty();
+    };
+    return !hasHardware_ && (veth.lowerNamespace || std::ranges::none_of(interfaces_, leadsOut));
+  }
+
   [[nodiscard]] Class classOfStacked(const NetInterface& interface, int depth) const {
     if (!interface.lowerNamespace) {
       const NetInterface* lower = find(interface.lower);

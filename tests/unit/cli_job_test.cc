@@ -92,6 +92,13 @@ TEST_CASE("data that does not arrive is blamed on the link, though its receiver 
   CHECK_THAT(job.text(), Contains("heartbeats pass, but no data"));
 }
 
+TEST_CASE("a rank that is still receiving a message over a slow link is not blamed") {
+  SeenJob job(3);
+  job.waits(2, 1);
+  job.link(1, 0).transferring = 9;
+  CHECK_THAT(job.text(), Contains("slowed") && Contains("the link between rank 1 on n1 and rank 0 on n0"));
+}
+
 TEST_CASE("the aggregator is blamed only if all ranks have started the collective") {
   SeenJob job(3);
   for (uint32_t rank = 0; rank < 3; ++rank) {
@@ -99,6 +106,9 @@ TEST_CASE("the aggregator is blamed only if all ranks have started the collectiv
     job.rank(rank).peers.push_back({{.id = 99, .host = "far", .job = "", .isAggregator = true}});
   }
   CHECK_THAT(job.text(), Contains("no result has come for 9.0 s from the aggregator on far"));
+  job.rank(0).sinceReceived = 0.1;
+  CHECK(job.findings().empty());
+  job.rank(0).sinceReceived = 9;
   job.rank(2).groups[0].stalled = 0;
   CHECK(job.findings() == "rank 2");
   job.seen.processes.erase(3);

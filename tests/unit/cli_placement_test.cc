@@ -99,6 +99,7 @@ TEST_CASE("Open MPI's ranks meet where mpirun is") {
   CHECK(memberIn(with({{"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}}, remote)).coordinator.hosts == Hosts{"127.0.0.1"});
   CHECK(memberIn(with(bare, slurmStep())).coordinator.hosts == Hosts{"n01"});
   CHECK_THAT(errorIn(with({{"OMPI_COMM_WORLD_RANK", "0"}}, remote)), Catch::Contains("pass --coordinator"));
+  CHECK(memberIn(with({{"PMIX_NAMESPACE", "prterun-login-7@1"}}, bare)).asksPmix);
   CHECK_THAT(errorIn(bare), Catch::Contains("pass --coordinator"));
 }
 

@@ -118,6 +118,19 @@ TEST_CASE("a bridge is as good as its uplink, and a veth or a tap is a NIC only 
   CHECK(chosen(host) == Names{"q"});
 }
 
+TEST_CASE("a port into an overlay is no NIC, whatever its name") {
+  Host host = {nic("ovs-system", 0, {}, "openvswitch"), nic("eno1", 10000, {}),
+               nic("a", 0, {"192.0.2.1"}, "openvswitch"), nic("b", 0, {"10.244.0.2"}, "openvswitch")};
+  host[1].master = 1;
+  host[3].mtu = 1400;
+  CHECK(chosen(host) == Names{"a"});
+  host[1] = nic("eno1", 1000, {"192.0.2.1"});
+  CHECK(chosen(host) == Names{"eno1"});
+  host = {nic("out", 10000, {"192.0.2.1"}, "veth"), nic("within", 10000, {"10.244.0.2"}, "veth")};
+  host[0].lowerNamespace = 0;
+  CHECK(chosen(host) == Names{"out"});
+}
+
 TEST_CASE("a host's address on loopback has the speed of its unnumbered uplinks") {
   Host host = {nic("lo", 0, {"127.0.0.1", "10.5.0.1"}), nic("eno1", 1000, {"192.0.2.1"}),
                nic("up", 100000, {"fe80::1"})};

@@ -128,7 +128,12 @@ Result<void> Pair::awaitFollower() {
   return finishEmptyReceive();
 }
 
-Result<void> Pair::finishEmptyReceive() { return expectSize(WEFT_TRY(connection_.finishReceive()), 0); }
+Result<void> Pair::finishEmptyReceive() { return checkSize(WEFT_TRY(connection_.finishReceive()), 0); }
+
+Result<void> Pair::checkSize(size_t arrived, size_t sent) {
+  if (arrived != sent) foundWrongData_ = true;
+  return expectSize(arrived, sent);
+}
 
 // Lets the leader begin, and returns a clock that started before that. The caller must finish the send.
 Result<Stopwatch> Pair::releaseLeader() {
@@ -156,18 +161,19 @@ Result<void> Pair::write(Bytes message, uint64_t sequence) const {
   return memory_.upload(message);
 }
 
-Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) const {
-  WEFT_TRY(expectSize(arrived, buffer.size()));
+Result<void> Pair::check(Bytes buffer, size_t arrived, uint64_t sequence) {
+  WEFT_TRY(checkSize(arrived, buffer.size()));
   if (!touchesMessages()) return {};
   WEFT_TRY(memory_.download(buffer));
   if (const auto offset =
           findMismatch(memory_.hostCopy(buffer), options_.values, pass_.background + 1 + sequence, pass_.coverage)) {
+    foundWrongData_ = true;
     return fail(Status::RemoteError, "wrong data at byte {} of message {}{}", *offset, sequence, placeOf(memory_));
   }
   return {};
 }
 
-Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
+Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) {
   if (pass_.coverage == Coverage::Whole) return {};
   for (size_t i = firstSlot; i < firstSlot + slots; ++i) {
     WEFT_TRY(memory_.download(slot(i)));
@@ -175,6 +181,7 @@ Result<void> Pair::checkBackground(size_t firstSlot, size_t slots) const {
     // The markers were checked on arrival. Overwrite them, so that the whole message should be background.
     if (options_.marks) writePattern(message, options_.values, pass_.background, Coverage::Markers);
     if (const auto offset = findMismatch(message, options_.values, pass_.background, Coverage::Whole)) {
+      foundWrongData_ = true;
       return fail(Status::RemoteError, "wrong data at byte {} of one of the last messages{}", *offset,
                   placeOf(memory_));
     }

@@ -28,6 +28,8 @@ class Pair {
   Result<Measurement> latency(size_t bytes);
   // From leader to follower, in Gbit/s.
   Result<Measurement> bandwidth(size_t bytes);
+  // Whether that is why one of the two has failed.
+  [[nodiscard]] bool foundWrongData() const { return foundWrongData_; }
 
  private:
   using Role = Result<Measurement> (Pair::*)();
@@ -53,14 +55,16 @@ class Pair {
   [[nodiscard]] bool touchesMessages() const { return pass_.coverage == Coverage::Whole || options_.marks; }
   [[nodiscard]] Result<void> writeBackground(size_t slots) const;
   [[nodiscard]] Result<void> write(Bytes message, uint64_t sequence) const;
-  [[nodiscard]] Result<void> check(Bytes buffer, size_t arrived, uint64_t sequence) const;
-  [[nodiscard]] Result<void> checkBackground(size_t firstSlot, size_t slots) const;
+  [[nodiscard]] Result<void> checkSize(size_t arrived, size_t sent);
+  [[nodiscard]] Result<void> check(Bytes buffer, size_t arrived, uint64_t sequence);
+  [[nodiscard]] Result<void> checkBackground(size_t firstSlot, size_t slots);
 
   Connection& connection_;
   const Memory& memory_;
   PassOptions options_;
   bool leads_;
   Pass pass_;
+  bool foundWrongData_ = false;
 };
 
 }  // namespace weft::cli

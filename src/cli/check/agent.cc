@@ -40,8 +40,8 @@ Result<void> childMain(const Task& first, const NicInfo& nic, MessageSocket& par
   if (!second) return {};
   const Result<Reply> result = end.run(*second);
   parent.send(kDataFrame, encodedReply(result, end.symptom()));
-  if (!result && result.error().message.starts_with("wrong data")) return {};  // so the other host need not time out
-  parent.await(2 * first.limit() + kReplyMargin);  // keeps the comms open for the other host, until it is killed
+  if (end.symptom() == Symptom::WrongData) return {};  // so the other host need not time out
+  parent.await(2 * first.limit() + kReplyMargin);      // keeps the comms open for the other host, until it is killed
   return {};
 }
 
@@ -54,6 +54,13 @@ std::string networkIdentity() {
 
 }  // namespace
 
+Result<Outcome> conclude(const Task& finish) {
+  if (finish.text.empty()) return Outcome::Success;
+  if (finish.kind == Task::Kind::Finish) return failure(Status::RemoteError, base::printable(finish.text));
+  printError("degraded: " + base::printable(finish.text));
+  return Outcome::Degraded;
+}
+
 Reply Agent::perform(const Task& task) {
   if (task.kind != Task::Kind::Run) child_.reset();
   if (task.kind == Task::Kind::Heartbeat) return {};
@@ -65,17 +72,14 @@ Reply Agent::perform(const Task& task) {
   return *std::move(reply);
 }
 
-Result<void> Agent::serve(MessageSocket& rankZero, Seconds timeout) {
+Result<Outcome> Agent::serve(MessageSocket& rankZero, Seconds timeout) {
   for (Seconds limit = timeout + kReplyMargin;;) {
     const std::optional<Task> task = decoded<Task>(rankZero.await(limit));
     if (!task) {
       return fail(Status::RemoteError, "rank 0 {}",
                   rankZero.end() ? "is gone, or has given this rank up" : "has gone silent: it is stuck or cut off");
     }
-    if (task->kind == Task::Kind::Finish) {
-      if (task->text.empty()) return {};
-      return failure(Status::RemoteError, base::printable(task->text));
-    }
+    if (task->kind == Task::Kind::Finish || task->kind == Task::Kind::FinishDegraded) return conclude(*task);
     rankZero.send(kDataFrame, encoded(perform(*task)));
     limit = task->limit() + kReplyMargin + timeout;
   }

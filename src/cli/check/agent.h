@@ -7,8 +7,12 @@
 
 #include "cli/check/wire.h"
 #include "cli/launch/child_process.h"
+#include "cli/outcome.h"
 
 namespace weft::cli {
+
+// How a rank ends, for a task that finishes the check.
+Result<Outcome> conclude(const Task& finish);
 
 class Agent {
  public:
@@ -16,7 +20,7 @@ class Agent {
 
   Reply perform(const Task& task);
   // The main loop of the ranks other than 0. It fails if the check does not finish, or finds a fault on this host.
-  Result<void> serve(MessageSocket& rankZero, Seconds timeout);
+  Result<Outcome> serve(MessageSocket& rankZero, Seconds timeout);
 
  private:
   Result<Reply> askChild(const Task& task);

@@ -37,7 +37,7 @@ class Controller {
     }
   }
 
-  Result<void> run() {
+  Result<Outcome> run() {
     TrialResults results(surveyHosts(), options_.slowBelowPercent / 100.0);
     printNote(base::format("checking {} on {}", counted(results.rails().size(), "rail"),
                            counted(countHosts(hosts_), "host")));
@@ -50,14 +50,14 @@ class Controller {
     tryAggregatorsFromEachHost();
 
     const CheckReport report = buildReport(hosts_, results, differences_, options_.expected);
-    Result<void> printed = printLine(options_.json ? toJson(report) : tableOf(report));
+    const Result<void> printed = printLine(options_.json ? toJson(report) : tableOf(report));
     // All ranks that fail do so with one status, since a launcher passes on only one.
-    const std::string prefix(report.verdict() == "degraded" ? kDegraded : "");
+    const Task::Kind finish = report.isUsable() ? Task::Kind::FinishDegraded : Task::Kind::Finish;
     std::map<int, std::string> faults;
-    for (const CheckReport::Fault& fault : report.faults) faults.emplace(fault.rank, prefix + fault.message);
-    for (auto& [rank, socket] : sockets_) socket.send(kDataFrame, encoded(Task{Task::Kind::Finish, faults[rank]}));
-    if (report.faults.empty()) return printed;
-    return fail(Status::RemoteError, "{}the check found {}", prefix, counted(report.faults.size(), "fault"));
+    for (const CheckReport::Fault& fault : report.faults) faults.emplace(fault.rank, fault.message);
+    for (auto& [rank, socket] : sockets_) socket.send(kDataFrame, encoded(Task{finish, faults[rank]}));
+    WEFT_TRY(printed);
+    return conclude({finish, report.faults.empty() ? "" : "the check found " + counted(report.faults.size(), "fault")});
   }
 
  private:
@@ -178,14 +178,13 @@ class Controller {
     return trials;
   }
 
-  // If both ends failed, "wrong data" is the cause: the end that finds it stops, and the other end then times out.
+  // If both ends failed, wrong data is the cause: the end that finds it stops, and the other end then times out.
   static Trial trialOf(RankPair ranks, const Reply& first, const Reply& second) {
-    const bool secondKnowsMore = first.error.empty() || second.error.starts_with("wrong data");
+    const bool secondKnowsMore = first.error.empty() || second.symptom == Symptom::WrongData;
     const std::string error = base::printable(secondKnowsMore ? second.error : first.error);
     // A symptom at one end alone may only be the echo of a crash at the other.
     const auto [weaker, stronger] = std::minmax(first.symptom, second.symptom);
-    Symptom symptom = weaker == Symptom::None ? weaker : stronger;
-    if (error.starts_with("wrong data")) symptom = Symptom::WrongData;
+    const Symptom symptom = weaker == Symptom::None && stronger != Symptom::WrongData ? weaker : stronger;
     return {ranks, static_cast<double>(std::min(first.bitsPerSecond, second.bitsPerSecond)) / 1e9, error, symptom,
             std::max(first.lossPpm, second.lossPpm) / 1e6};
   }
@@ -216,7 +215,7 @@ class Controller {
 
 }  // namespace
 
-Result<void> run(const CheckOptions& options) {
+Result<Outcome> run(const CheckOptions& options) {
   applyNcclConf();
   raiseDescriptorLimit();
   return launchWithSockets(options.launch, MissingRanks::AreLeftOut, [&](JobSockets job) {

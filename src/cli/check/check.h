@@ -2,10 +2,10 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cli/launch/placement.h"
+#include "cli/outcome.h"
 
 namespace weft::cli {
 
@@ -27,10 +27,6 @@ struct CheckOptions {
   LaunchOptions launch{.timeout = Seconds(30)};
 };
 
-// Begins the error of every rank that fails although a job could run. The program then exits with kExitDegraded.
-inline constexpr std::string_view kDegraded = "degraded: ";
-inline constexpr int kExitDegraded = 3;
-
-Result<void> run(const CheckOptions& options);
+Result<Outcome> run(const CheckOptions& options);
 
 }  // namespace weft::cli

@@ -41,9 +41,11 @@ std::string CheckReport::labelOf(int rank) const {
   return namesakes > 1 ? base::format("{} (rank {})", name, rank) : name;
 }
 
+bool CheckReport::isUsable() const { return std::ranges::none_of(faults, &Fault::fatal); }
+
 std::string_view CheckReport::verdict() const {
   if (faults.empty()) return "ok";
-  return std::ranges::any_of(faults, &Fault::fatal) ? "unusable" : "degraded";
+  return isUsable() ? "degraded" : "unusable";
 }
 
 size_t countHosts(const std::vector<CheckReport::Host>& hosts) {
@@ -82,8 +84,10 @@ std::string tableOf(const CheckReport& report) {
   } else if (report.faults.empty()) {
     lines.push_back(styled("No faults; all data arrived intact.", Style::Green));
   }
-  if (report.verdict() == "degraded") lines.push_back(styled("Degraded: a job can run, but slower.", Style::Yellow));
-  if (report.verdict() == "unusable") lines.push_back(styled("Unusable: a job on these hosts would fail.", Style::Red));
+  if (!report.faults.empty()) {
+    lines.push_back(report.isUsable() ? styled("Degraded: a job can run, but slower.", Style::Yellow)
+                                      : styled("Unusable: a job on these hosts would fail.", Style::Red));
+  }
   return base::join(lines, "\n");
 }
 

@@ -42,6 +42,7 @@ struct CheckReport {
     bool fatal = false;  // a job would fail, and not just be slower
   };
 
+  [[nodiscard]] bool isUsable() const;
   // "ok", "degraded" or "unusable".
   [[nodiscard]] std::string_view verdict() const;
   // A host's name, and its rank if that is not enough.

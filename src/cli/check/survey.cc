@@ -1,17 +1,16 @@
 #include "cli/check/survey.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "base/environment.h"
-#include "base/file.h"
 #include "base/try.h"
 #include "base/version.h"
 #include "cli/environment.h"
 #include "cli/net/gpu.h"
 #include "plugin/runtime.h"
 #include "topo/interfaces.h"
+#include "topo/rdma_sysfs.h"
 
 namespace weft::cli {
 namespace {
@@ -86,10 +85,9 @@ void addUnusableNics(const Interfaces& interfaces, Reply& reply) {
   const auto isAutomatic = [](const topo::InterfaceAddress& it) {
     return it.ip.isLinkLocal() && it.ip.family == base::IpAddress::Family::V6;
   };
-  std::error_code ignored;
-  for (const auto& adapter : std::filesystem::directory_iterator("/sys/class/infiniband", ignored)) {
-    const std::string state(base::trim(base::readFile(adapter.path() / "ports/1/state")));
-    if (!state.empty() && !state.ends_with("ACTIVE")) add(adapter.path().filename(), "its port's state is " + state);
+  const topo::RdmaSysfs sysfs;
+  for (const std::string& nic : sysfs.nics()) {
+    if (sysfs.firstActivePort(nic) == 0) add(nic, "none of its ports has a link");
   }
   for (const topo::NetInterface& interface : interfaces) {
     if (!interface.up) {

@@ -2,7 +2,6 @@
 
 #include "base/environment.h"
 #include "base/try.h"
-#include "cli/bench/pair.h"
 #include "cli/check/evidence.h"
 #include "cli/net/plugin_path.h"
 
@@ -47,10 +46,16 @@ Result<Reply> TrialEnd::run(const Task& task) {
     return failure(connected.error());
   }
   Pair small(*connection_, memory_, {1, Seconds(), task.marks}, task.leads, task.seed);
-  WEFT_TRY(small.latency(kSmallMessageBytes));
+  WEFT_TRY(watch(small, small.latency(kSmallMessageBytes)));
   Result<Reply> reply = stream(task);
-  if (!reply && connection_->largestMoved() <= kSmallMessageBytes) symptom_ = Symptom::OnlySmall;
+  if (!reply && symptom_ == Symptom::None && connection_->largestMoved() <= kSmallMessageBytes)
+    symptom_ = Symptom::OnlySmall;
   return reply;
+}
+
+Result<Pair::Measurement> TrialEnd::watch(const Pair& pair, Result<Pair::Measurement> result) {
+  if (pair.foundWrongData()) symptom_ = Symptom::WrongData;
+  return result;
 }
 
 Result<Reply> TrialEnd::stream(const Task& task) {
@@ -58,7 +63,7 @@ Result<Reply> TrialEnd::stream(const Task& task) {
   for (const bool firstHalf : {true, false}) {
     Pair pair(*connection_, memory_, {kInFlight, task.time(), task.marks}, firstHalf == task.leads,
               task.seed + (firstHalf ? 1 : 2));
-    const Pair::Measurement gbit = WEFT_TRY(pair.bandwidth(kMessageBytes));
+    const Pair::Measurement gbit = WEFT_TRY(watch(pair, pair.bandwidth(kMessageBytes)));
     if (gbit) reply.bitsPerSecond = static_cast<uint64_t>(*gbit * 1e9);
   }
   reply.lossPpm = task.partnerTcpAddress.empty() ? 0 : lostSegmentsPpm();

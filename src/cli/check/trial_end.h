@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "cli/bench/pair.h"
 #include "cli/check/wire.h"
 #include "cli/net/connection.h"
 
@@ -19,6 +20,8 @@ class TrialEnd {
 
  private:
   Result<Reply> stream(const Task& task);
+  // Notes the symptom, and passes the result on.
+  Result<Pair::Measurement> watch(const Pair& pair, Result<Pair::Measurement> result);
 
   std::unique_ptr<NetPlugin> plugin_;
   Memory memory_;

@@ -25,7 +25,9 @@ struct Task {
     TryAggregators,
     Listen,  // on the NIC named in `text`
     Run,     // a trial with the listener whose handle is in `text`
-    Finish,  // `text` says what is wrong with the host, if anything; this one gets no reply
+    // `text` says what is wrong with the host, if anything. These two get no reply.
+    Finish,
+    FinishDegraded,
   };
 
   [[nodiscard]] Seconds time() const { return std::chrono::milliseconds(timeMs); }

@@ -39,7 +39,7 @@ class LocalRanks {
     for (const auto& [pid, rank] : running_) waitpid(pid, nullptr, 0);
   }
 
-  Result<void> run(int ranks, Seconds timeout, const SocketsMain& rankMain) {
+  Result<Outcome> run(int ranks, Seconds timeout, const SocketsMain& rankMain) {
     // When one rank fails, all do. So the ranks send their errors to the parent, which shows only the first.
     const SocketPair errors = WEFT_TRY(makeSocketPair(SOCK_DGRAM));
     std::vector<SocketPair> pairs(static_cast<size_t>(ranks) - 1);
@@ -47,9 +47,9 @@ class LocalRanks {
     for (int rank = 0; rank < ranks; ++rank) {
       const pid_t pid = WEFT_TRY(forkDependent());
       if (pid == 0) {
-        const Result<void> result = rankMain(takeEnds(rank, pairs));
+        const Result<Outcome> result = rankMain(takeEnds(rank, pairs));
         if (!result) send(errors[1], result.error().message.data(), result.error().message.size(), MSG_NOSIGNAL);
-        std::exit(result ? EXIT_SUCCESS : EXIT_FAILURE);
+        std::exit(result ? static_cast<int>(*result) : EXIT_FAILURE);
       }
       running_[pid] = rank;
     }
@@ -60,7 +60,7 @@ class LocalRanks {
 
  private:
   // The wait for the first exit needs no deadline, since the ranks have timeouts and a watchdog of their own.
-  Result<void> wait(Seconds timeout, const host::Descriptor& errors) {
+  Result<Outcome> wait(Seconds timeout, const host::Descriptor& errors) {
     while (!reapOne(0)) std::this_thread::sleep_for(kReapInterval);
     const Stopwatch waited;
     while (!running_.empty() && waited.elapsed() < (failure_.empty() ? timeout : kGraceAfterFailure)) {
@@ -73,7 +73,7 @@ class LocalRanks {
       if (!cause.empty()) return failure(Status::RemoteError, cause);
     }
     if (!running_.empty()) return fail(Status::RemoteError, "rank {} did not exit", running_.begin()->second);
-    return {};
+    return outcome_;
   }
 
   bool reapOne(int flags) {
@@ -84,19 +84,23 @@ class LocalRanks {
     if (WIFSIGNALED(status) && crash_.empty()) {
       crash_ = base::format("rank {} died of signal {} ({})", rank, WTERMSIG(status), strsignal(WTERMSIG(status)));
     }
-    if (status != 0 && failure_.empty())
+    if (WIFEXITED(status) && WEXITSTATUS(status) == static_cast<int>(Outcome::Degraded)) {
+      outcome_ = Outcome::Degraded;
+    } else if (status != 0 && failure_.empty()) {
       failure_ = base::format("rank {} exited with status {}", rank, WEXITSTATUS(status));
+    }
     return true;
   }
 
   std::map<pid_t, int> running_;  // ranks, by process id
   std::string crash_;
   std::string failure_;
+  Outcome outcome_ = Outcome::Success;
 };
 
 }  // namespace
 
-Result<void> launchWithSockets(const LaunchOptions& options, MissingRanks ifMissing, const SocketsMain& rankMain) {
+Result<Outcome> launchWithSockets(const LaunchOptions& options, MissingRanks ifMissing, const SocketsMain& rankMain) {
   const Placement placement = WEFT_TRY(findPlacement(options, variable));
   if (const auto* local = std::get_if<LocalJob>(&placement)) {
     preferLoopback();
@@ -106,14 +110,17 @@ Result<void> launchWithSockets(const LaunchOptions& options, MissingRanks ifMiss
 }
 
 Result<void> launch(const LaunchOptions& options, const std::function<Result<void>(RankGroup&)>& rankMain) {
-  return launchWithSockets(options, MissingRanks::FailTheRun, [&](JobSockets job) {
+  const auto inGroup = [&](JobSockets job) -> Result<Outcome> {
     RankGroup group(std::move(job), options.timeout);
     Result<void> result = rankMain(group);
     if (result) result = group.barrier();
     if (!result) result = failure(group.abort(result.error()));
     group.leave();
-    return result;
-  });
+    WEFT_TRY(result);
+    return Outcome::Success;
+  };
+  WEFT_TRY(launchWithSockets(options, MissingRanks::FailTheRun, inGroup));
+  return {};
 }
 
 }  // namespace weft::cli

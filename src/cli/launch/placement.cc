@@ -20,6 +20,7 @@ struct Launcher {
   std::string job{};                 // the same on all ranks
   std::vector<std::string> hosts{};  // of rank 0, if known
   bool speaksPmi = false;
+  bool speaksPmix = false;
 };
 
 std::string firstSet(const Variables& variables, std::initializer_list<const char*> names) {
@@ -51,6 +52,7 @@ std::optional<Launcher> openMpi(const Variables& variables) {
     launcher.hosts = {master};
   } else if (mpirun.empty()) {
     launcher.hosts = listOf(firstSlurmHost(firstSet(variables, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"})));
+    launcher.speaksPmix = !variables("PMIX_NAMESPACE").empty();
   } else if (!isRankZero || daemon.empty() || daemon == mpirun) {
     launcher.hosts = hostsInOpenMpiUri(mpirun);
     if (!isRankZero && !second.empty()) launcher.hosts.push_back(second);
@@ -140,7 +142,8 @@ Result<Placement> placeUnder(const Launcher& launcher, const LaunchOptions& opti
     member.coordinator = WEFT_TRY(CoordinatorAddress::parse(*options.coordinator));
   } else if (launcher.speaksPmi) {
     member.pmiDescriptor = WEFT_TRY(numberIn(variables, "PMI_FD", 0, INT_MAX));
-  } else if (!launcher.hosts.empty()) {
+  } else if (!launcher.hosts.empty() || launcher.speaksPmix) {
+    member.asksPmix = launcher.hosts.empty();
     member.job = stableHash(launcher.job);
     member.coordinator = {launcher.hosts, portOfJob(member.job)};
   } else {

@@ -46,6 +46,7 @@ struct JobMember {
   uint64_t job = 0;  // an id, which tells apart two jobs that happen to choose the same port
   CoordinatorAddress coordinator;
   std::optional<int> pmiDescriptor;  // if set, `coordinator` is empty, and rank 0 publishes its address through PMI
+  bool asksPmix = false;             // for the coordinator's hosts
 };
 
 using Placement = std::variant<LocalJob, JobMember>;

@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/launch/pmi.h"
+#include "cli/launch/pmix.h"
 #include "cli/numbers.h"
 #include "host/resolver.h"
 
@@ -185,6 +186,7 @@ Result<MessageSocket> joinRankZero(JobMember& self, Seconds timeout) {
 }  // namespace
 
 Result<JobSockets> connectRanks(JobMember self, Seconds timeout, MissingRanks ifMissing) {
+  if (self.asksPmix) self.coordinator.hosts = WEFT_TRY(askPmixForRankZero());
   if (self.rank != 0) {
     JobSockets job{self.rank, self.ranks};
     job.sockets.emplace(0, WEFT_TRY(joinRankZero(self, timeout)));

@@ -10,6 +10,10 @@
 namespace weft::cli {
 namespace {
 
+// A process that is stopped does not answer either, and takes this long to be shown as stale.
+constexpr double kStoppedShowsWithin = 2.5;
+// Beyond this, the peer is at fault, or the way to it as a whole.
+constexpr double kLongestUsualSilence = 1;
 // With fewer, there is no usual link to compare with.
 constexpr size_t kLeastLinksToCompare = 3;
 // A link is slow if it takes this many times as long per byte as the usual one, and is busy for this much more of the
@@ -102,9 +106,9 @@ std::optional<JobFinding> findBrokenLink(const Observations& seen, JobRanks rank
   for (const SeenProcess* rank : ranks) {
     for (const SeenPeer& peer : rank->peers) {
       std::string symptom;
-      if (peer.silence >= hungAfter / 2 && seen.find(peer.identity) != nullptr) {
+      if (peer.silence >= std::max(hungAfter / 2, kStoppedShowsWithin) && seen.find(peer.identity) != nullptr) {
         symptom = base::format("nothing has been answered for {:.1f} s, though both run", peer.silence);
-      } else if (peer.undelivered >= hungAfter) {
+      } else if (peer.undelivered >= std::max(hungAfter, kStoppedShowsWithin)) {
         symptom = base::format("heartbeats pass, but no data has arrived for {:.1f} s", peer.undelivered);
         for (const SeenRail& rail : peer.rails) symptom += rail.fault.empty() ? "" : "; " + describeFault(rail);
       }
@@ -118,6 +122,7 @@ std::optional<JobFinding> findFaultyRail(JobRanks ranks) {
   std::vector<BadLink> links;
   for (const SeenProcess* rank : ranks) {
     for (const SeenPeer& peer : rank->peers) {
+      if (peer.silence > kLongestUsualSilence) continue;
       for (const SeenRail& rail : peer.rails) {
         if (!rail.fault.empty()) links.push_back({rank, &peer, describeFault(rail), &rail});
       }

@@ -23,7 +23,10 @@ constexpr size_t kBytesPerFrame = size_t{512} * 1024;
 Result<std::string> readReportFile(const std::string& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
       std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "re"), std::fclose);
-  if (!file) return failure(Status::InvalidArgument, base::explainErrno(errno));
+  if (!file) {
+    return fail(Status::InvalidArgument, "{}. --job takes files of `weft stats --json`, or nothing; it judges every job that it finds",
+                base::explainErrno(errno));
+  }
   std::string text;
   std::array<char, 65536> chunk{};
   while (std::feof(file.get()) == 0) {

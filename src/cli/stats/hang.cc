@@ -127,7 +127,9 @@ std::optional<JobFinding> findStuckReducers(const GroupMembers& groups, double h
   for (const auto& [key, members] : groups) {
     const auto stalled = [](const GroupMember& member) { return member.group->stalled; };
     const double least = stalled(*std::ranges::min_element(members, {}, stalled));
-    if (least >= hungAfter) return blameReducers(members, least);
+    // A large collective takes long on slow links, but its pieces keep coming.
+    const auto receives = [&](const GroupMember& member) { return member.process->sinceReceived.value_or(least) < hungAfter / 2; };
+    if (least >= hungAfter && std::ranges::none_of(members, receives)) return blameReducers(members, least);
   }
   return std::nullopt;
 }
@@ -135,12 +137,11 @@ std::optional<JobFinding> findStuckReducers(const GroupMembers& groups, double h
 class WaitGraph {
  public:
   WaitGraph(const Observations& seen, JobRanks ranks, const GroupMembers& groups, double hungAfter, bool onlyTested)
-      : seen_(seen), ranks_(ranks) {
-    const double least = hungAfter * kLeastShareOfHang;
+      : seen_(seen), ranks_(ranks), least_(hungAfter * kLeastShareOfHang) {
     for (const SeenProcess* rank : ranks) {
       for (const SeenPeer& peer : rank->peers) {
         const double time = std::max(peer.unmatchedSend, peer.unmatchedReceive);
-        if (time < least || peer.identity.id == 0 || (onlyTested && peer.untestedFor > kTestedWithin)) continue;
+        if (time < least_ || peer.identity.id == 0 || (onlyTested && peer.untestedFor > kTestedWithin)) continue;
         add({rank, &peer.identity, time, peer.unmatchedSend > peer.unmatchedReceive ? "post a receive" : "send"});
       }
     }
@@ -148,7 +149,7 @@ class WaitGraph {
       for (const GroupMember& late : members) {
         if (late.group->stalled > 0) continue;
         for (const auto& [rank, group] : members) {
-          if (group->stalled >= least) add({rank, &late.process->identity, group->stalled, "start a collective"});
+          if (group->stalled >= least_) add({rank, &late.process->identity, group->stalled, "start a collective"});
         }
       }
     }
@@ -176,6 +177,12 @@ class WaitGraph {
                    base::format("answers heartbeats but gave no counters, so the waits "
                                 "cannot be followed further: {}",
                                 waiting));
+    }
+    for (const SeenPeer& peer : end.process->peers) {
+      if (peer.transferring < least_) continue;
+      const std::string message = base::format("the link between {} and {} has been carrying one message for {:.1f} s: {}",
+                       shortName(end.process->identity), shortName(peer.identity), peer.transferring, waiting);
+      return JobFinding{Kind::Link, message, end.process->identity, peer.identity, "", true};
     }
     if (std::optional<JobFinding> loss = findLoss(seen_, *end.process)) return loss;
     JobFinding finding =
@@ -284,6 +291,7 @@ class WaitGraph {
 
   const Observations& seen_;
   JobRanks ranks_;
+  double least_;  // the shortest wait that counts
   Waits out_;  // by the id of the process that waits
   Waits in_;   // by that of the one that is waited for
   std::set<uint64_t> involved_;

@@ -56,7 +56,7 @@ JobVerdict judgeJob(const Observations& seen, const Ranks& ranks, double hungAft
   std::set<std::string> hosts;
   for (const SeenProcess* rank : ranks) hosts.insert(rank->identity.host);
   const std::optional<JobFinding> hang = findHang(seen, ranks, hungAfter);
-  JobVerdict verdict{ranks.front()->identity.job, ranks.size(), hosts.size(), hang.has_value(), {}};
+  JobVerdict verdict{ranks.front()->identity.job, ranks.size(), hosts.size(), hang && !hang->isMoving, {}};
   std::optional<JobFinding> link = hang && hang->kind == JobFinding::Kind::Link ? std::nullopt : findFaultyRail(ranks);
   if (!link && !hang) link = findSlowLink(ranks);
   for (const std::optional<JobFinding>& finding : {hang, link, findStraggler(ranks, verdict.isHung)}) {

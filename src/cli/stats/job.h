@@ -32,6 +32,7 @@ struct SeenPeer {
   double silence = 0;
   double sendingShare = 0;
   double sentRate = 0;
+  double transferring = 0;  // the age of the oldest request, if the peer has posted its side
   std::vector<SeenRail> rails{};
 };
 
@@ -90,6 +91,7 @@ struct JobFinding {
   std::optional<stats::Identity> culprit{};
   std::optional<stats::Identity> peer{};  // the other end of a link, if either end may be at fault
   std::string nic{};                      // the culprit's
+  bool isMoving = false;  // ranks have waited long, but for data that is on its way
 };
 
 struct JobVerdict {

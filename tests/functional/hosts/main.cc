@@ -187,13 +187,15 @@ Result<void> run(const HostOptions& options) {
   if (!options.plugin.empty()) functional::setPluginPath(options.plugin);
   cli::applyNcclConf();
   cli::raiseDescriptorLimit();
-  return cli::launchWithSockets(
-      options.launch, cli::MissingRanks::FailTheRun, [&](cli::JobSockets job) -> Result<void> {
-        if (job.size != kHosts)
-          return fail(Status::InvalidUsage, "start one rank on each of two hosts, not {} ranks", job.size);
-        cli::MessageSocket& other = job.sockets.at(1 - job.rank);
-        return job.rank == 0 ? lead(other, options, selected, order) : follow(other, all, order);
-      });
+  const auto onHost = [&](cli::JobSockets job) -> Result<cli::Outcome> {
+    if (job.size != kHosts)
+      return fail(Status::InvalidUsage, "start one rank on each of two hosts, not {} ranks", job.size);
+    cli::MessageSocket& other = job.sockets.at(1 - job.rank);
+    WEFT_TRY(job.rank == 0 ? lead(other, options, selected, order) : follow(other, all, order));
+    return cli::Outcome::Success;
+  };
+  WEFT_TRY(cli::launchWithSockets(options.launch, cli::MissingRanks::FailTheRun, onHost));
+  return {};
 }
 
 }  // namespace

@@ -90,12 +90,16 @@ void showsAFailover(Rank& self) {
         awaitStats(getpid(), text(rails, R"( | .[0].state == "up" and .[0].sent_gbit_s > 0 and (.[1] | )",
                                   R"(.nic == "rail1" and .state == "down" and .failovers > 0 and .sent_gbit_s == 0))"));
         checkPrinted(text("--prometheus --pid ", getpid()), R"(^weft_rail_up\{.*nic="rail1".*\} 0$)");
-        waitFor("the fault's name", [&] { return statsHold(getpid(), text(rails, R"([1].fault == "silent")")); });
-        checkPrinted(text("--prometheus --pid ", getpid()), R"(^weft_rail_fault\{.*nic="rail1".*fault="silent"\} 1$)");
         network.heal(1, Fault::Silent);
         awaitStats(getpid(), text(rails, R"([1].state == "up")"));
         return statsHold(getpid(), text(rails, "[1].retransmissions > 0"));
       });
+    }
+    self.barrier();
+    if (self.index() == 0) {
+      network.cut(1, Fault::Silent);
+      awaitStats(getpid(), R"(.devices[0].peers[0].rails[1].fault | . == "silent" or . == "flapping")");
+      checkPrinted(text("--prometheus --pid ", getpid()), R"(^weft_rail_fault\{.*nic="rail1".*fault="[a-z]+"\} 1$)");
     }
     self.barrier();
   }

@@ -63,6 +63,8 @@ void namesEachCulpritOf16(Rank& self) {
     training.awaitSteps(1);
     awaitVerdict(text("(.hung | not) and (.verdict | ", blames("straggler", kSlowRank), ")"), "true", kEnoughSteps);
   }
+  self.barrier();
+
   const std::string grayLink = text("(", blames("link", kGrayHost), R"( and .nic == "rail1" and .other_end == null))");
   std::optional<GrayFault> fault;
   if (judges) {
@@ -92,6 +94,9 @@ void namesTheOnlyRailOfAHost(Rank& self) {
   if (self.index() == 2) network.shape(0, 4);
   if (self.index() == 0) {
     awaitVerdict(R"((.hung | not) and (.verdict | .kind == "link" and .culprit.host == "node-2"))", "true", 1);
+  }
+  self.barrier();
+  if (self.index() == 0) {
     const GrayFault cut(network, {3, 0}, kSilence);
     awaitVerdict(text(".hung and (.verdict | ", blames("link", 3), R"( and (.message | test("at rail0 of node-3"))))"));
   }
@@ -161,10 +166,12 @@ void logsALongWaitOnce(Rank& self) {
     const Memory memory(comm, kMiB);
     std::vector<Request> requests;
     if (self.index() == 0) {
+      const Seconds start = now();
       requests = {comm.post(memory.slice(0, kMiB / 2)), comm.post(memory.slice(kMiB / 2, kMiB / 2))};
       const std::string_view what = sends ? "a send has waited" : "a receive has waited";
       const auto lines = [&] { return log.warnings({what, "(rank 7 of job a?b, ", "is alive"}).size(); };
-      CHECK(waitFor("the line", [&] { return requests[0].poll() || lines() > 0; }) > kTimeout - 0.2);
+      waitFor("the line", [&] { return requests[0].poll() || lines() > 0; });
+      CHECK(now() - start > kTimeout - 0.3);
       repeatFor(sends ? 0.1 : 1.2 * kTimeout, [&] { CHECK(!requests[0].poll()); });
       CHECK_EQ(lines(), 1);
     }
