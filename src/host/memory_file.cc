@@ -1,6 +1,7 @@
 #include "host/memory_file.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,6 +18,10 @@ constexpr std::string_view kMemoryFileFolder = "/fd/././";
 }  // namespace
 
 Result<MemoryFile> MemoryFile::create(const char* name, std::string_view content) {
+  // Writing past this limit would raise SIGXFSZ in the program's thread.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < content.size()) {
+    return failure(Status::SystemError, "the limit on the size of files (ulimit -f) is too low");
+  }
   MemoryFile file;
   file.descriptor_ = Descriptor::open([&] { return memfd_create(name, MFD_CLOEXEC); });
   // The path has our pid, not "self", under which a child would find some descriptor of its own. The pid comes from

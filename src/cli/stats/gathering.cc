@@ -24,7 +24,8 @@ Result<std::string> readReportFile(const std::string& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
       std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "re"), std::fclose);
   if (!file) {
-    return fail(Status::InvalidArgument, "{}. --job takes files of `weft stats --json`, or nothing; it judges every job that it finds",
+    return fail(Status::InvalidArgument,
+                "{}. --job takes files of `weft stats --json`, or nothing; it judges every job that it finds",
                 base::explainErrno(errno));
   }
   std::string text;

@@ -128,7 +128,9 @@ std::optional<JobFinding> findStuckReducers(const GroupMembers& groups, double h
     const auto stalled = [](const GroupMember& member) { return member.group->stalled; };
     const double least = stalled(*std::ranges::min_element(members, {}, stalled));
     // A large collective takes long on slow links, but its pieces keep coming.
-    const auto receives = [&](const GroupMember& member) { return member.process->sinceReceived.value_or(least) < hungAfter / 2; };
+    const auto receives = [&](const GroupMember& member) {
+      return member.process->sinceReceived.value_or(least) < hungAfter / 2;
+    };
     if (least >= hungAfter && std::ranges::none_of(members, receives)) return blameReducers(members, least);
   }
   return std::nullopt;
@@ -180,7 +182,8 @@ class WaitGraph {
     }
     for (const SeenPeer& peer : end.process->peers) {
       if (peer.transferring < least_) continue;
-      const std::string message = base::format("the link between {} and {} has been carrying one message for {:.1f} s: {}",
+      const std::string message =
+          base::format("the link between {} and {} has been carrying one message for {:.1f} s: {}",
                        shortName(end.process->identity), shortName(peer.identity), peer.transferring, waiting);
       return JobFinding{Kind::Link, message, end.process->identity, peer.identity, "", true};
     }
@@ -292,8 +295,8 @@ class WaitGraph {
   const Observations& seen_;
   JobRanks ranks_;
   double least_;  // the shortest wait that counts
-  Waits out_;  // by the id of the process that waits
-  Waits in_;   // by that of the one that is waited for
+  Waits out_;     // by the id of the process that waits
+  Waits in_;      // by that of the one that is waited for
   std::set<uint64_t> involved_;
 };
 

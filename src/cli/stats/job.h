@@ -91,7 +91,7 @@ struct JobFinding {
   std::optional<stats::Identity> culprit{};
   std::optional<stats::Identity> peer{};  // the other end of a link, if either end may be at fault
   std::string nic{};                      // the culprit's
-  bool isMoving = false;  // ranks have waited long, but for data that is on its way
+  bool isMoving = false;                  // ranks have waited long, but for data that is on its way
 };
 
 struct JobVerdict {

@@ -204,6 +204,7 @@ void doesWithoutFileSize(Rank& self) {
     const rlimit none{0, 0};
     CHECK(dup2(discard, STDOUT_FILENO) >= 0 && dup2(discard, STDERR_FILENO) >= 0 &&
           setrlimit(RLIMIT_FSIZE, &none) == 0);
+    startNet(kFirstAbiWithFinalize);  // which writes the library's second name into a memfd
   });
 }
 
