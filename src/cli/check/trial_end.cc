@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMessageBytes = size_t{256} << 10;
 constexpr int kInFlight = 8;
 constexpr size_t kSmallMessageBytes = 8;
+// The plugin would pack floats, and a link would seem faster than it is.
+constexpr pack::Values kUnpackable = pack::Values::RandomBits;
 
 Result<std::shared_ptr<Gpu>> startGpuFor(const Task& task, const NicInfo& nic) {
   if (task.hostMemory) return failure(Status::InvalidUsage, kHostMemoryAsked);
@@ -45,7 +47,7 @@ Result<Reply> TrialEnd::run(const Task& task) {
     symptom_ = answersArp(task.partnerTcpAddress) ? Symptom::Firewall : Symptom::NoConnection;
     return failure(connected.error());
   }
-  Pair small(*connection_, memory_, {1, Seconds(), task.marks}, task.leads, task.seed);
+  Pair small(*connection_, memory_, {1, Seconds(), task.marks, kUnpackable}, task.leads, task.seed);
   WEFT_TRY(watch(small, small.latency(kSmallMessageBytes)));
   Result<Reply> reply = stream(task);
   if (!reply && symptom_ == Symptom::None && connection_->largestMoved() <= kSmallMessageBytes)
@@ -61,7 +63,7 @@ Result<Pair::Measurement> TrialEnd::watch(const Pair& pair, Result<Pair::Measure
 Result<Reply> TrialEnd::stream(const Task& task) {
   Reply reply;
   for (const bool firstHalf : {true, false}) {
-    Pair pair(*connection_, memory_, {kInFlight, task.time(), task.marks}, firstHalf == task.leads,
+    Pair pair(*connection_, memory_, {kInFlight, task.time(), task.marks, kUnpackable}, firstHalf == task.leads,
               task.seed + (firstHalf ? 1 : 2));
     const Pair::Measurement gbit = WEFT_TRY(watch(pair, pair.bandwidth(kMessageBytes)));
     if (gbit) reply.bitsPerSecond = static_cast<uint64_t>(*gbit * 1e9);
