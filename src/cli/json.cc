@@ -125,6 +125,12 @@ Json describeUnused(const std::vector<DoctorReport::Nic>& nics) {
   return list;
 }
 
+Json describe(const DoctorReport::Aggregator& aggregator) {
+  return {{"address", aggregator.address},
+          {"works", aggregator.serves.works},
+          {"reason", orNull(aggregator.serves.reason)}};
+}
+
 Json describe(const DoctorReport::Ports& ports) {
   return {{"low", ports.low}, {"high", ports.high}, {"free", ports.free}};
 }
@@ -202,6 +208,7 @@ std::string toJson(const DoctorReport& report) {
        {"protocol", orNull(report.protocol)},
        {"devices", describeEach(report.devices)},
        {"unused_nics", describeUnused(report.unusedNics)},
+       {"aggregators", describeEach(report.aggregators)},
        {"ports", report.ports ? describe(*report.ports) : Json()},
        {"topology", describeEach(report.layout)},
        {"gpudirect", describe(report.gpuDirect)},

@@ -4,11 +4,13 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/socket_address.h"
 #include "base/text.h"
 #include "cli/numbers.h"
 #include "host/descriptor.h"
+#include "plugin/aggregator_probe.h"
 #include "plugin/token_file.h"
 
 namespace weft::cli {
@@ -25,14 +27,41 @@ bool isFreePort(const base::SocketAddress& address) {
   return probe && bind(probe.get(), address.raw(), address.size()) == 0;
 }
 
+using AggregatorState = plugin::AggregatorHealth::State;
+
+std::string fixFor(AggregatorState state, bool hasToken) {
+  if (state == AggregatorState::WrongToken) {
+    return hasToken ? "give both sides the same WEFT_TOKEN or WEFT_TOKEN_FILE"
+                    : "no token is set here; set WEFT_TOKEN or WEFT_TOKEN_FILE to the aggregator's";
+  }
+  if (state == AggregatorState::Unusable)
+    return "run this release of `weft aggregator` there, or correct WEFT_AGGREGATORS";
+  return "start `weft aggregator` there and open its port, or correct WEFT_AGGREGATORS";
+}
+
 }  // namespace
 
 void tryCollNet(const base::Environment& environment, const base::Settings& settings, DoctorReport& report) {
   if (!settings.aggregators.empty() && base::lookUp(environment, "NCCL_COLLNET_ENABLE") != "1") {
     report.warn("WEFT_AGGREGATORS has no effect, since NCCL's CollNet is off", "export NCCL_COLLNET_ENABLE=1");
   }
-  if (const auto token = plugin::readTokens(settings); !token) {
-    report.warn(token.error().message, "name a file with the token that the job's user may read, or set WEFT_TOKEN");
+  const Result<coll::Tokens> tokens = plugin::readTokens(settings);
+  if (!tokens)
+    report.warn(tokens.error().message, "name a file with the token that the job's user may read, or set WEFT_TOKEN");
+  if (!tokens || settings.aggregators.empty() || settings.collNet != base::CollNetMode::Auto) return;
+
+  // Those with the same problem share a warning.
+  std::map<std::pair<AggregatorState, std::string>, std::vector<std::string>> failed;
+  for (const auto& [name, state, detail] : plugin::probeAggregators(settings)) {
+    const bool serves = state == AggregatorState::Serving;
+    const std::string problem = base::format("{}{}{}", nameOf(state), detail.empty() ? "" : ": ", detail);
+    report.aggregators.push_back({name, {serves, serves ? "" : problem}});
+    if (!serves) failed[{state, problem}].push_back(name);
+  }
+  for (const auto& [cause, names] : failed) {
+    report.warn(base::format("the job cannot use the aggregator{} {} ({})", names.size() > 1 ? "s" : "",
+                             base::join(names), cause.second),
+                fixFor(cause.first, !tokens->empty()));
   }
 }
 

@@ -102,6 +102,11 @@ class DoctorText {
     const std::string locked = report_.lockedBytes ? formatSize(*report_.lockedBytes) : "unlimited";
     addFact("locked memory", locked + (report_.lockedBytes && report_.overSockets ? " (TCP locks none)" : ""));
     addFact("descriptors", (report_.openFiles ? std::to_string(*report_.openFiles) : "unlimited"));
+    if (const auto& all = report_.aggregators; !all.empty()) {
+      const auto serving =
+          std::ranges::count_if(all, [](const DoctorReport::Aggregator& it) { return it.serves.works; });
+      addFact("aggregators", base::format("{} of {} would serve this job", serving, all.size()));
+    }
     if (const auto& ports = report_.ports) {
       addFact("ports", base::format("{} to {}, of which {} are free", ports->low, ports->high, ports->free));
     }

@@ -47,6 +47,11 @@ struct DoctorReport {
     size_t free = 0;
   };
 
+  struct Aggregator {
+    std::string address;
+    Capability serves;
+  };
+
   void warn(std::string message, std::string fix) { problems.push_back({false, std::move(message), std::move(fix)}); }
   [[nodiscard]] bool canStart() const {
     return std::none_of(problems.begin(), problems.end(), [](const Problem& problem) { return problem.fatal; });
@@ -64,6 +69,7 @@ struct DoctorReport {
   std::optional<Ports> ports;  // empty if the kernel picks them
   Capability gpuDirect;        // on all devices
   Capability dmaBuf;
+  std::vector<Aggregator> aggregators;  // empty if none was tried
   Capability foundByNccl;
   std::string ncclLoads;                // the path of whichever plugin NCCL would take; empty for none
   std::optional<uint64_t> lockedBytes;  // both are empty if unlimited
