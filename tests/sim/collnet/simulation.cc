@@ -97,12 +97,6 @@ bool GroupSimulation::step(Aggregator& aggregator) {
   return moved;
 }
 
-uint64_t GroupSimulation::bytesReducedBy(size_t aggregator) {
-  stats::CollNet counts;
-  aggregators_[aggregator].process->server.measure(counts);
-  return counts.finished.bytes;
-}
-
 const std::string& GroupSimulation::run() {
   awaitRanks();
   errorCheck_.checkAtEnd();
@@ -150,6 +144,11 @@ void GroupSimulation::awaitRelease() {
 void GroupSimulation::tearDown() {
   if (std::exchange(tornDown_, true)) return;
   for (Rank& rank : ranks_) rank.tearDown();
+  for (const Aggregator& aggregator : aggregators_) {
+    stats::CollNet counts;
+    if (aggregator.process) aggregator.process->server.measure(counts);
+    bytesReduced_.push_back(counts.finished.bytes);
+  }
   while (!aggregators_.empty()) aggregators_.back().host.call([&] { aggregators_.pop_back(); });
   for (Host& host : cluster_.hosts) {
     world_.check(!host.call([&] { return host.transport().inUse(); }), "h{} leaked a comm", host.index());

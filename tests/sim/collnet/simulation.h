@@ -29,8 +29,8 @@ class GroupSimulation {
   GroupErrorCheck& errorCheck() { return errorCheck_; }
   [[nodiscard]] const std::deque<Rank>& ranks() const { return ranks_; }
   std::deque<Rank>& ranks() { return ranks_; }
-  // By the aggregator's current process.
-  [[nodiscard]] uint64_t bytesReducedBy(size_t aggregator);
+  // After `run`, by the aggregator's last process.
+  [[nodiscard]] uint64_t bytesReducedBy(size_t aggregator) const { return bytesReduced_.at(aggregator); }
   [[nodiscard]] size_t socketResets() const { return sockets_.resets(); }
 
  private:
@@ -85,6 +85,7 @@ class GroupSimulation {
   std::deque<Rank> ranks_;
   GroupErrorCheck errorCheck_{cluster_, plan_, faultInjector_, ranks_,
                               [this](size_t host) { return aggregators_[host - ranks_.size()].record; }};
+  std::vector<uint64_t> bytesReduced_;
   bool tornDown_ = false;
 };
 
