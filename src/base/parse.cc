@@ -151,7 +151,8 @@ Result<std::vector<std::string>> expandRanges(std::string_view pattern, size_t l
     if (!numbers) return refuseText(pattern, "has a bad range; write one like node[2-4] or node[01-08,12]");
     if (names.size() * numbers->size() > limit) return refuseText(pattern, "stands for more than {} names", limit);
     for (const std::string& front : std::exchange(names, {})) {
-      for (const std::string& number : *numbers) names.push_back(front + std::string(rest.substr(0, open)) + number);
+      for (const std::string& number : *numbers)
+        names.push_back(base::format("{}{}{}", front, rest.substr(0, open), number));
     }
     rest.remove_prefix(close + 1);
   }

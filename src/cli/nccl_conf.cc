@@ -105,10 +105,10 @@ class ConfFile {
 // NCCL 2.30 goes by HOME, and earlier releases by the user database. They differ in some containers.
 std::string usersFile(NcclConf& conf) {
   const passwd* user = getpwuid(getuid());
-  const std::string listed = user != nullptr ? user->pw_dir + std::string("/.nccl.conf") : "";
+  std::string listed = user != nullptr ? user->pw_dir + std::string("/.nccl.conf") : "";
   const char* home = std::getenv("HOME");
   if (home == nullptr) return listed;
-  const std::string path = home + std::string("/.nccl.conf");
+  std::string path = home + std::string("/.nccl.conf");
   std::error_code ignored;
   if (std::filesystem::exists(listed, ignored) && !std::filesystem::equivalent(listed, path, ignored)) {
     conf.warnings.push_back({base::format("NCCL before 2.30 reads {}, and not {} as was done here",
