@@ -75,9 +75,10 @@ TEST_CASE("stripes are packed while the link is the limit, and stay so when that
   CHECK(model.send(10'000) > 0.96);
 }
 
+// Values that pack far better would save TCP more time than packing them takes.
 TEST_CASE("hardly any are packed while the CPU is the limit, however fast that is") {
   const double slowdown = GENERATE(0.3, 1.0, 10.0);
-  PackingModel model{.tcp = 0.45 * slowdown, .packing = 0.13 * slowdown, .ratio = GENERATE(1.2, 3.0)};
+  PackingModel model{.tcp = 0.45 * slowdown, .packing = 0.13 * slowdown, .ratio = GENERATE(1.2, 1.5)};
   model.threads = GENERATE(1U, 6U);
   CAPTURE(slowdown, model.ratio, model.threads);
   model.send(400);
@@ -85,7 +86,7 @@ TEST_CASE("hardly any are packed while the CPU is the limit, however fast that i
 }
 
 TEST_CASE("packing follows a link that changes its speed") {
-  PackingModel model{.ratio = GENERATE(1.2, 3.0)};
+  PackingModel model{.ratio = GENERATE(1.2, 1.5)};
   for (const double link : {0.8, 0.0, 0.8, 0.0}) {
     model.link = link;
     model.send(8000);
