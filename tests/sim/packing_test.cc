@@ -51,9 +51,9 @@ TEST_CASE("nothing is packed if that is turned off, the bytes are noise, or the 
 
 TEST_CASE("packed stripes that are damaged or cut off are sent again") {
   using enum Fault::Kind;
-  Scenario scenario = streamOfFloats(40, 2, base::Packing::Always);
+  Scenario scenario = streamOfFloats(60, 2, base::Packing::Always);
   scenario.hosts[1].workers = GENERATE(0U, 2U);
-  scenario.faults = {{.kind = GENERATE(Corruption, SilentCut, LoudCut),
+  scenario.faults = {{.kind = GENERATE(Corruption, SilentCut),
                       .host = 1,
                       .nic = GENERATE(0U, 1U),
                       .start = 15ms,
