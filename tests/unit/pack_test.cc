@@ -143,7 +143,8 @@ Bytes drawBytes(std::mt19937_64& random) {
   std::array<uint16_t, 64> alphabet{};
   for (uint16_t& half : alphabet) half = static_cast<uint16_t>(random());
   const uint64_t skew = 1 + random() % 60;
-  const uint64_t noisyBits = random() % 2 == 0 ? 0 : random() & random();
+  const uint64_t someBits = random();
+  const uint64_t noisyBits = someBits % 2 == 0 ? 0 : someBits >> 1 & random();
   const size_t noiseFrom = random() % (4 * source.size() + 1);
   for (size_t at = 0; at + 2 <= source.size(); at += 2) {
     size_t letter = 0;
