@@ -17,6 +17,9 @@ constexpr double kBothEnds = 2;
 constexpr double kDeviceMayWait = 5;  // whatever the number of threads that share the work
 constexpr double kThreadsWait = 10;
 constexpr double kThreadsClearlyWait = 20;
+// Threads also wait for each other, but few do so less than many. So less is enough if the whole device is slow too.
+constexpr double kFewThreadsWait = 6;
+constexpr double kDeviceOfFewThreadsWaits = 2.4;
 // Stripes that are through sooner wait for threads to wake, or for each other's system calls, and not in a queue.
 constexpr double kQueueingSeconds = 400e-6;
 
@@ -24,6 +27,7 @@ constexpr double kNoise = 1.05;
 constexpr unsigned kLosingEpochsToStop = 2;
 constexpr unsigned kLongestSpell = 256;
 constexpr unsigned kLongestPause = 256;
+constexpr unsigned kLongestPauseWhileWaiting = 16;  // the loss was more likely another rank's doing
 
 }  // namespace
 
@@ -49,7 +53,8 @@ void PackGovernor::onDelivered(const Delivery& delivery, Time now) {
   if (delivery.wireBytes < delivery.bytes) {
     // A page fault or a preemption can make one stripe take many times as long.
     const double took = std::clamp(fabric::seconds(delivery.packingTook) / bytes, 1e-12, 2 * secondsToPackAByte_);
-    secondsToPackAByte_ += (took - secondsToPackAByte_) / 4;
+    // A lone trial finds the caches cold, so it counts only if it was faster.
+    if (isPacking_ || took < secondsToPackAByte_) secondsToPackAByte_ += (took - secondsToPackAByte_) / 4;
     epoch_.packingSeconds += kBothEnds * took * bytes;
   }
   if (delivery.postedAt < changedAt_) {
@@ -73,8 +78,9 @@ PackGovernor::Waiting PackGovernor::judge() const {
   const double unit = secondsToPackAByte_ * epoch_.wireBytes;
   const double ofThreads = (epoch_.threadSeconds - epoch_.packingSeconds) / unit;
   if (ofThreads > kThreadsClearlyWait) return Waiting::Clearly;
-  if (ofThreads > kThreadsWait) return Waiting::Probably;
-  return epoch_.seconds / unit > kDeviceMayWait ? Waiting::Perhaps : Waiting::No;
+  const double ofDevice = epoch_.seconds / unit;
+  if (ofThreads > (ofDevice > kDeviceOfFewThreadsWaits ? kFewThreadsWait : kThreadsWait)) return Waiting::Probably;
+  return ofDevice > kDeviceMayWait ? Waiting::Perhaps : Waiting::No;
 }
 
 bool PackGovernor::shouldStart() {
@@ -103,7 +109,7 @@ bool PackGovernor::shouldGoOn() {
   const double allowed = mustGain_ ? unpackedSecondsPerByte_ / kNoise : unpackedSecondsPerByte_ * kNoise;
   losingEpochs_ = secondsPerByte > allowed ? losingEpochs_ + 1 : 0;
   if (losingEpochs_ == kLosingEpochsToStop) {
-    epochsLeft_ = std::exchange(pause_, std::min(8 * pause_, kLongestPause));
+    epochsLeft_ = std::exchange(pause_, std::min(8 * pause_, mustGain_ ? kLongestPause : kLongestPauseWhileWaiting));
     return false;
   }
   if (--epochsLeft_ > 0) return true;

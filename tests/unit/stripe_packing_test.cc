@@ -75,6 +75,13 @@ TEST_CASE("stripes are packed while the link is the limit, and stay so when that
   CHECK(model.send(10'000) > 0.96);
 }
 
+TEST_CASE("three threads pack at 10 Gbit/s, even if they read their stripes from slow memory") {
+  PackingModel model{.link = 0.8, .packing = GENERATE(0.2, 0.3), .ratio = GENERATE(1.2, 1.5), .threads = 3};
+  CAPTURE(model.packing, model.ratio);
+  model.send(400);
+  CHECK(model.send(10'000) > 0.96);
+}
+
 // Values that pack far better would save TCP more time than packing them takes.
 TEST_CASE("hardly any are packed while the CPU is the limit, however fast that is") {
   const double slowdown = GENERATE(0.3, 1.0, 10.0);
