@@ -20,6 +20,7 @@ constexpr double kThreadsClearlyWait = 20;
 // Threads also wait for each other, but few do so less than many. So less is enough if the whole device is slow too.
 constexpr double kFewThreadsWait = 6;
 constexpr double kDeviceOfFewThreadsWaits = 2.4;
+constexpr double kSeveralThreads = 1.5;  // busy on average; a lone one has no others to pack beside it
 // Stripes that are through sooner wait for threads to wake, or for each other's system calls, and not in a queue.
 constexpr double kQueueingSeconds = 400e-6;
 
@@ -79,7 +80,8 @@ PackGovernor::Waiting PackGovernor::judge() const {
   const double ofThreads = (epoch_.threadSeconds - epoch_.packingSeconds) / unit;
   if (ofThreads > kThreadsClearlyWait) return Waiting::Clearly;
   const double ofDevice = epoch_.seconds / unit;
-  if (ofThreads > (ofDevice > kDeviceOfFewThreadsWaits ? kFewThreadsWait : kThreadsWait)) return Waiting::Probably;
+  const bool fewThreadsShareIt = ofDevice > kDeviceOfFewThreadsWaits && ofThreads > kSeveralThreads * ofDevice;
+  if (ofThreads > (fewThreadsShareIt ? kFewThreadsWait : kThreadsWait)) return Waiting::Probably;
   return ofDevice > kDeviceMayWait ? Waiting::Perhaps : Waiting::No;
 }
 
