@@ -44,7 +44,8 @@ bool Receiver::expose(Target& target) {
 }
 
 void Receiver::cancel(Target& target, bool fence) {
-  if (target.id_) peer_.inLanes().finishFences();  // a sender that has given up relies on those
+  // A sender that gives up relies on those. It has announced whatever it began to write, so an unused grant needs none.
+  if (target.id_ && target.blocks_ != 0) peer_.inLanes().finishFences();
   forget(target);
   if (fence && target.id_) peer_.inLanes().fenceAll();
 }

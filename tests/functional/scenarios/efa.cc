@@ -79,7 +79,7 @@ void survivesShortOutages(Rank& self) {
 // Rank 2 opens a lane from a NIC that hears nothing. So rank 1 is asked for a fence while its NIC is still trying to
 // deliver efa's handshake, and closing that endpoint would wait for it.
 void fencesBesideOtherTraffic(Rank& self) {
-  efa::emulator()->setDeviceTimeout(15);
+  efa::emulator()->setDeviceTimeout(7);
   const Network network(self, rails(self, 2, kStreamMbits));
   const auto transferOnceDeaf = [&](Comm& comm) {
     self.tell(3 - self.index());
@@ -87,7 +87,7 @@ void fencesBesideOtherTraffic(Rank& self) {
     if (self.index() == 2) network.cut(1, Fault::Deaf);
     Transfer transfer(comm, messagesOf({kMiB}, 4));
     transfer.post();
-    repeatFor(3, [&] { return transfer.step(); });
+    repeatFor(7, [&] { return transfer.step(); });
     if (self.index() == 2) network.heal(1, Fault::Deaf);
     transfer.finish();
   };
