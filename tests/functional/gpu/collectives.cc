@@ -86,6 +86,7 @@ void outlivesAggregatorsWhileIdle(Rank& self) {
   CHECK_OK(group.plugin().regMr(group.comm(), all.data, all.bytes, nccl::kPtrCuda, all.registration));
   for (int left = 2; left >= 0; --left) {
     sumOnGpu(group, all, kElements);
+    group.countFinished(Kind::AllReduce);
     self.barrier();
     sleepFor(0.01);
     if (self.index() == 0 && left > 0) {
