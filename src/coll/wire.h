@@ -314,8 +314,8 @@ struct Nonce {
   static void fields(auto& self, auto& io) { io(self.high, self.low); }
 };
 
-// A rank may hold two tokens from its start, and two that it has read since.
-inline constexpr size_t kMaxProofs = 4;
+// One for each token that is valid during a rotation.
+inline constexpr size_t kMaxProofs = 2;
 using Proofs = base::StaticVector<Digest, kMaxProofs>;
 
 // See proof.h.
@@ -339,14 +339,16 @@ struct AdmissionRequest {
   uint32_t epoch = 0;
   uint32_t ranks = 1;
   uint32_t shardLimit = 0;  // the smallest that the group can work with
+  uint32_t slots = 0;       // for a group that is running, the most that it has had
   stats::Identity sender{};
   Nonce nonce{};
   Nonce challenge{};  // from an earlier reply; any other value gets a Challenge
 
   static void fields(auto& self, auto& io) {
-    io(self.purpose, self.group, self.epoch, self.ranks, self.shardLimit, self.sender, self.nonce, self.challenge);
+    io(self.purpose, self.group, self.epoch, self.ranks, self.shardLimit, self.slots, self.sender, self.nonce,
+       self.challenge);
     io.require(self.purpose <= Purpose::Probe && self.ranks >= 1 && self.ranks <= kMaxRanks &&
-               self.shardLimit <= kMaxShardLimit);
+               self.shardLimit <= kMaxShardLimit && self.slots <= kMaxSlots);
   }
 };
 

@@ -20,13 +20,9 @@ fabric::Clock& systemClock() {
   return *clock;
 }
 
-// A job may outlive a rotation, during which aggregators may know only the old tokens or only the new ones.
-coll::Tokens withCurrentTokens(coll::Tokens tokens, const base::Settings& settings) {
-  if (!canReloadTokens(settings)) return tokens;
-  for (std::string& token : readTokens(settings).value_or(coll::Tokens())) {
-    if (std::ranges::count(tokens, token) == 0) tokens.push_back(std::move(token));
-  }
-  return tokens;
+// A job may outlive a rotation, after which it must no longer trust the old token.
+coll::Tokens currentTokens(const coll::Tokens& first, const base::Settings& settings) {
+  return canReloadTokens(settings) ? readTokens(settings).value_or(first) : first;
 }
 
 }  // namespace
@@ -72,7 +68,7 @@ coll::Setup planGroup(const base::Settings& settings) {
   for (coll::AggregatorInfo& aggregator : setup.aggregators) {
     if (!tokens) aggregator = {.name = aggregator.name, .problem = tokens.error().message};
   }
-  if (tokens) setup.tokens = [first = *tokens, settings] { return withCurrentTokens(first, settings); };
+  if (tokens) setup.tokens = [first = *tokens, settings] { return currentTokens(first, settings); };
   return setup;
 }
 

@@ -148,7 +148,14 @@ class Trial {
     }
     // Each of these also keeps a rank from going on while another still needs it.
     if (WEFT_TRY(lowestOfAll(isConnected() ? 1 : 0)) == 0) return 0.0;
-    return lowestOfAll(streamOnRing(*next, *previous->connection) * ranks / (2.0 * (ranks - 1)));
+    const double rate = WEFT_TRY(lowestOfAll(streamOnRing(*next, *previous->connection) * ranks / (2.0 * (ranks - 1))));
+    // Closing receives that a sender could still fill takes a fence, which on some providers stalls other traffic.
+    for (const Time end = setup_.clock->now() + kTrialRoundTime; setup_.clock->now() < end; std::this_thread::yield()) {
+      setup_.transport->progress();
+      const bool nextHasClosed = next->shutDown();
+      if (previous->connection->shutDown() && nextHasClosed) break;
+    }
+    return rate;
   }
 
   // An empty message ends the stream. Returns the rate at which this rank received, or zero after a failure.

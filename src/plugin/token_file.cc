@@ -14,7 +14,6 @@ namespace weft::plugin {
 namespace {
 
 constexpr size_t kMaxTokenFileBytes = size_t{16} * 1024;
-constexpr size_t kMaxTokens = 2;
 
 // The line, or what it assigns to WEFT_TOKEN. Nothing if it sets another variable; base64 that ends in "=" does not.
 std::optional<std::string_view> tokenIn(std::string_view line) {
@@ -57,7 +56,7 @@ Result<coll::Tokens> parseTokenFile(std::string_view text) {
   }
   if (tokens.empty())
     return refuse("holds no token, only comments or variables; put a token that looks like one in quotes");
-  if (tokens.size() > kMaxTokens) {
+  if (tokens.size() > coll::kMaxProofs) {
     return refuse(
         base::format("holds {} tokens; it may hold one, or two during a rotation, each on one line", tokens.size()));
   }

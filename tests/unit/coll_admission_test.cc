@@ -158,6 +158,13 @@ TEST_CASE("a proof is good only once, only for a while, and only for the message
   }
 }
 
+TEST_CASE("a running group gets the memory that it had, however full the aggregator has become") {
+  const uint64_t slot = slotBytes(4, kMaxShardLimit);
+  const AdmissionRequest request{.ranks = 4, .shardLimit = kMaxShardLimit, .slots = 12};
+  CHECK(memoryForGroup(request, 100 << 20, 1 << 30).value() == 12 * slot);
+  CHECK(memoryForGroup(request, 3 * slot, 1 << 30).value() == 3 * slot);
+}
+
 TEST_CASE("the number of groups grows in proportion to the memory, as does the number that can run at full speed") {
   const AdmissionRequest request{.ranks = GENERATE(1U, 8U), .shardLimit = kMinShardLimit};
   const auto groupsIn = [&](uint64_t total, bool atFullSpeed) {

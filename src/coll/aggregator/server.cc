@@ -29,7 +29,9 @@ std::optional<uint64_t> memoryForGroup(const AdmissionRequest& request, uint64_t
   uint64_t wanted = needed;
   if (freeBytes > 3 * eighth) wanted = kModestSlots * slotBytes(request.ranks, kModestShardLimit);
   if (freeBytes > 5 * eighth) wanted = kMaxSlots * slotBytes(request.ranks, kMaxShardLimit);
-  return std::max(needed, std::min({wanted, eighth, kMaxBytesPerGroup}));
+  // A running group must not be slowed for good because some aggregator has restarted.
+  const uint64_t accustomed = std::min({request.slots * needed, freeBytes, kMaxBytesPerGroup});
+  return std::max({needed, accustomed, std::min({wanted, eighth, kMaxBytesPerGroup})});
 }
 
 bool Server::admit() {

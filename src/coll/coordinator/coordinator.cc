@@ -301,6 +301,10 @@ void Coordinator::sendView(AggregatorIds aggregators, uint64_t reducerBytes) {
       .reducerBytes = reducerBytes,
       .prefersBulk = findRank([](const Rank& rank) { return rank.join->prefersBulk; }).has_value(),
   };
+  if (plan_ && !embedded_ && 2 * (reducerBytes / slotBytes(resources.ranks, plan_->shardLimit)) < firstSlots_) {
+    warning_ +=
+        (warning_.empty() ? "" : "; ") + std::string("an aggregator is short of --memory, which slows the group");
+  }
   if (!plan_) plan_ = choosePlan(resources);
   if (!plan_) {
     return end({Status::SystemError, base::format("{} ranks need more than the {} bytes that a reducer has for them",
@@ -310,6 +314,7 @@ void Coordinator::sendView(AggregatorIds aggregators, uint64_t reducerBytes) {
               "no rank is more than maxInFlight shards ahead of another");
   enter(State::Running);
   view_ = aggregators.values;
+  if (firstSlots_ == 0) firstSlots_ = slotsFor(*plan_, resources);
   const bool pings = !embedded_ && findRank([](const Rank& rank) { return rank.join->takesGpuMemory; });
   const bool wantsTrial = !findRank([](const Rank& rank) { return !rank.join->wantsTrial; });
   broadcast(NewView{std::move(aggregators), *plan_, slotsFor(*plan_, resources), resumeFrom,

@@ -87,6 +87,7 @@ class Coordinator {
   uint32_t epoch_ = 0;
   bool embedded_ = false;
   std::optional<ShardPlan> plan_;  // set by the first NewView
+  uint32_t firstSlots_ = 0;
   std::vector<AggregatorId> view_;
   std::map<AggregatorId, std::string> departed_;  // from the view, each with a warning
   std::vector<AggregatorId> newcomers_;           // the candidates of every rank

@@ -164,6 +164,7 @@ void Member::on(const Reconfigure& reconfigure) {
                                            .epoch = epoch_,
                                            .ranks = setup_.self.ranks,
                                            .shardLimit = formed() ? pipeline_.plan()->shardLimit : kMinShardLimit,
+                                           .slots = mostSlots_,
                                            .sender = setup_.identity});
 }
 
@@ -183,6 +184,7 @@ void Member::on(const NewView& view) {
     reducers.connections.push_back(std::move(target.connection));
     if (!embedded_) aggregators_.push_back(std::move(target.info));
   }
+  if (!embedded_) mostSlots_ = std::max(mostSlots_, view.slots);
   const bool isFirst = !formed();
   if (isFirst) firstView_ = {view.plan.isShortOfMemory() ? 0 : aggregators_.size(), view.wantsTrial};
   const Result<void> resumed = pipeline_.resume(view, std::move(reducers));
@@ -191,11 +193,12 @@ void Member::on(const NewView& view) {
   if (watch_) watch_->noteView(view.aggregators.values, now);
   mode_ =
       embedded_ ? "embedded reducers" : base::format("{} aggregator{}", chosen.size(), chosen.size() == 1 ? "" : "s");
+  // A warning at connect is about the host's settings or reach, and so reads alike for all groups.
+  const std::string name = isFirst ? "" : base::format(" (group {})", nameOfGroup(group_));
   if (!view.warning.empty()) {
-    base::warn("collnet: {}. The group goes on with {} (group {})", base::printable(view.warning), mode_,
-               nameOfGroup(group_));
+    base::warn("collnet: {}. The group goes on with {}{}", base::printable(view.warning), mode_, name);
   } else if (!isFirst) {
-    base::info("collnet: an aggregator is back. The group goes on with {} (group {})", mode_, nameOfGroup(group_));
+    base::info("collnet: an aggregator is back. The group goes on with {}{}", mode_, name);
   }
 }
 

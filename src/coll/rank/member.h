@@ -95,6 +95,7 @@ class Member {
   std::optional<AggregatorWatch> watch_;      // unless the group began with embedded reducers
   std::vector<AggregatorId> candidates_;      // as last sent in this epoch
   std::vector<std::string> slowAggregators_;  // as last logged
+  uint32_t mostSlots_ = 0;                    // of any view with aggregators
   bool embedded_ = false;                     // in this epoch
   std::string mode_;
   FirstView firstView_;
