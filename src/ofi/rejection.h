@@ -25,7 +25,7 @@ template <class T>
 using OrRejection = tl::expected<T, Rejection>;
 
 inline tl::unexpected<Rejection> rejected(Rejection::Cause cause, Error error) {
-  return tl::unexpected<Rejection>({std::move(error), cause});
+  return tl::unexpected<Rejection>(Rejection(std::move(error), cause));
 }
 
 }  // namespace weft::ofi
