@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "base/try.h"
 #include "cli/json.h"
 #include "cli/json_support.h"
 #include "cli/stats/job.h"

@@ -5,10 +5,21 @@
 #include "cli/bench/collective/collnet.h"
 #include "cli/net/plugin_log.h"
 #include "cli/net/plugin_path.h"
+#include "plugin/aggregator_probe.h"
 
 namespace weft::cli {
 
+// The probe names a fault in the same words on every host. Only a group shows that data can pass too.
 Result<Reply> tryAggregators(const Task& task, nccl::Logger logger) {
+  const base::Settings settings = WEFT_TRY(base::readSettings(base::currentEnvironment()));
+  std::vector<std::string> problems;
+  for (const auto& [name, state, detail] :
+       plugin::probeAggregators(settings, std::chrono::milliseconds(task.patienceMs))) {
+    if (state != plugin::AggregatorHealth::State::Serving)
+      problems.push_back(base::format("{}: {}: {}", name, nameOf(state), detail));
+  }
+  if (!problems.empty()) return Reply{.error = base::join(problems, "; ")};
+
   base::setVariable("WEFT_PEER_TIMEOUT", base::format("{}", task.patience().count()));
   const std::string path = WEFT_TRY(findOwnPlugin());
   const std::unique_ptr<NetPlugin> plugin = WEFT_TRY(NetPlugin::load(path, logger));
