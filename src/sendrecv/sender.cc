@@ -142,6 +142,8 @@ void Sender::onOutLaneDropped(size_t /*lane*/, link::OrphanedPosts& orphans) {
   }
   while (TaggedSend* message = messages_.front()) {
     message->completed = message->posted;
+    // If only the last piece is missing, its next completion would say less than the Received that must follow.
+    if (message->furthest + 1 == message->pieces && message->posted == message->pieces) ++message->furthest;
     (message->received ? arrived_ : stalled_).pushBack(*message);
   }
 }

@@ -217,5 +217,16 @@ TEST_CASE("a connection that dies in mid-packet is cleared up, though its rail n
   CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
 }
 
+TEST_CASE("pieces that keep arriving damaged do not put off the peer timeout") {
+  Scenario scenario = streamOf(8, 4000, 1, Protocol::SendRecv);
+  scenario.seed = GENERATE(range(0U, 8U));
+  scenario.quirks.copiedAtOnceBytes = 64;
+  scenario.faults = {lasting(Fault::Kind::Corruption, 0, Fault::kEveryNic, 0s, 1500)};
+  setPeerTimeout(scenario, 3s);
+  Simulation simulation(scenario);
+  CHECK(simulation.cluster().world.runUntil([&] { return simulation.sender(0).error() != Status::Ok; }, 3200ms));
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+}
+
 }  // namespace
 }  // namespace weft::sim

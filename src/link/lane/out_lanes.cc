@@ -274,12 +274,13 @@ bool OutLanes::onLost(const LaneLost& message) {
 
 void OutLanes::onCannotOpen(OutLane& lane, const Error& error) {
   lane.onFault(error.message, OutLane::PendingPosts::Orphan);
-  if (!refusedSince_) refusedSince_ = device_.now();
+  if (!refusedSince_ && !anyOpen()) refusedSince_ = device_.now();
   if (++lane.refusals_ < kRefusalsBeforeGivingUp) return;
   // Another rail may not have had its turn yet.
   const bool hasTriedAll = !rails_.table().hasAlternativeTo(lane.rail_) || lane.refusals_ > kRefusalsBeforeGivingUp;
-  const bool mayPass = device_.traits.cheapEndpoints && std::max(device_.now() - *refusedSince_, stalledFor()) <
-                                                            device_.withinTimeout(kLongestShortage, 2);
+  const bool mayPass =
+      device_.traits.cheapEndpoints && std::max(device_.now() - refusedSince_.value_or(device_.now()), stalledFor()) <
+                                           device_.withinTimeout(kLongestShortage, 2);
   if (!anyOpen() && (!hasTriedAll || mayPass)) return;
   if (!anyOpen()) {
     peer_.fail({error.status, base::format("cannot open a data connection to {}: {}", peer_.name(), error.message)});

@@ -5,6 +5,12 @@
 #include "base/try.h"
 
 namespace weft::link {
+namespace {
+
+constexpr Time kCloggedAfter = 400ms;
+constexpr Time kCloggedAtTheSoonest = 100ms;
+
+}  // namespace
 
 // Both directions then use one connection between the control endpoints, so TCP's acknowledgements ride on replies.
 Result<void> ControlPaths::openAll() {
@@ -117,8 +123,9 @@ Result<void> ControlPaths::open(ControlPath& path, size_t rail, std::shared_ptr<
 // peers. Only closing an endpoint empties that queue, and peers know the control endpoint's address. So a new endpoint
 // takes over its sending. The same happens if the endpoint has said that it will not reach a peer again.
 void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
-  constexpr Time kCloggedAfter = 400ms;
   if (device_.traits.queuePerPeer) return;
+  // Each new endpoint may pass only a few packets before it is clogged too, and a recovery takes many.
+  const Time cloggedAfter = std::max<Time>(device_.withinTimeout(kCloggedAfter, 30), kCloggedAtTheSoonest);
   const Time now = device_.now();
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     const Path& nics = rails_.path(rail);
@@ -130,7 +137,7 @@ void ControlPaths::replaceCloggedEndpoints(Time lastHeardAt) {
                                  ? rails_.answers(rail) || !rails_.leavesHost() || now - lastHeardAt < kTotalSilence
                                  : !rails_.hasReachedAny();
     // A first connection may just be slow, and each new endpoint starts it again.
-    const Time limit = nics.proven ? kCloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
+    const Time limit = nics.proven ? cloggedAfter : kCloggedAfter * (1 + endpointsReplaced_);
     // An endpoint that has never taken a packet is still connecting.
     const bool refusesAll = tx.packetsTaken > 0 && tx.refusingSince && now - *tx.refusingSince >= limit;
     const bool isClogged =
