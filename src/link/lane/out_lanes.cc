@@ -85,7 +85,11 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
     const std::shared_ptr<LaneEndpoint> endpoint = endpoint_;  // the close drops this lane too
     endpoint->close();
   } else if (pendingPosts_ == 0 && postBackoff_.failingFor(now) > timeout()) {
+    const std::shared_ptr<LaneEndpoint> endpoint = endpoint_;
     onTimeout("no connection came about");
+    // Plain efa never repeats a handshake that was lost. With no post pending the receiver keeps its endpoint, so only
+    // a new one here brings another.
+    if (lanes_.device_.traits.closesLate) endpoint->close();
   } else {
     postBackoff_.noteFailure(now);
   }
