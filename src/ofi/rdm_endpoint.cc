@@ -213,7 +213,7 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
       const uint64_t data = provider_.traits.needsChecksums ? cqData(message, static_cast<uint32_t>(tag)) : 0;
       const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, data};
       // Until a peer's handshake has come, efa would copy even long messages through its packets, all of them side by
-      // side. With FI_DELIVERY_COMPLETE it waits, and then has them read.
+      // side. Before 2.6, FI_DELIVERY_COMPLETE makes it wait, and then have them read.
       const bool mayLackHandshake = sendsAhead_ && taggedSends_[entryOf(to)] <= EfaRelease::kSendsBeforeHandshake;
       const uint64_t delivery = !sendsAhead_ || mayLackHandshake ? FI_DELIVERY_COMPLETE : 0;
       const uint64_t checksum = provider_.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0;
