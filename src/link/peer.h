@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "fabric/mr_cache.h"
 #include "link/control/control_channel.h"
 #include "link/handshake.h"
 #include "link/lane/in_lanes.h"

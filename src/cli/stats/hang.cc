@@ -114,6 +114,7 @@ JobFinding blameReducers(const std::vector<GroupMember>& members, double stalled
     if (peer.identity.isAggregator && group->aggregators > 0) aggregators[peer.identity.id] = peer.identity;
   }
   std::vector<std::string> names;
+  names.reserve(aggregators.size());
   for (const auto& [id, identity] : aggregators) names.push_back(withPid(identity));
   JobFinding finding{Kind::Aggregator,
                      base::format("all {} have started a collective, and no result has come for {:.1f} s from {}",

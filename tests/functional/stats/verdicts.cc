@@ -6,6 +6,7 @@
 
 #include "functional/collnet/collective.h"
 #include "functional/harness/gray_fault.h"
+#include "functional/harness/options.h"
 #include "functional/scenarios/scenario.h"
 #include "functional/stats/training.h"
 
