@@ -57,7 +57,7 @@ class LaneMeter {
 
  private:
   static constexpr size_t kFirstStripe = size_t{64} * 1024;
-  static constexpr size_t kBytesToWake = size_t{192} * 1024;  // as long as it takes to copy these
+  static constexpr size_t kBytesToWake = size_t{320} * 1024;
 
   struct History {
     double bytes;  // this and the next are sums that decay with time
