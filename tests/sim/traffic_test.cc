@@ -16,10 +16,9 @@ using Kind = Fault::Kind;
 constexpr size_t kLarge = size_t{96} * 1024;
 
 // A stream that lasts for about `span`.
-Scenario pacedStream(Time span, size_t bytes, size_t rails, Protocol protocol = Protocol::Rdma) {
-  constexpr int kMessages = 120;
-  Scenario scenario = streamOf(kMessages, bytes, rails, protocol);
-  scenario.flows[0].sender.pace = 4 * span / kMessages;
+Scenario pacedStream(Time span, size_t bytes, size_t rails, Protocol protocol = Protocol::Rdma, int messages = 120) {
+  Scenario scenario = streamOf(static_cast<size_t>(messages), bytes, rails, protocol);
+  scenario.flows[0].sender.pace = 4 * span / messages;
   scenario.healsAt = 2 * span;
   return scenario;
 }
@@ -34,7 +33,8 @@ TEST_CASE("a lost rail stalls traffic only briefly, with one warning that names 
   const Kind kind = GENERATE(Kind::LoudCut, Kind::SilentCut, Kind::OutboundCut, Kind::InboundCut);
   const size_t rail = GENERATE(0U, 1U);
   const size_t bytes = GENERATE(size_t{8}, kLarge);
-  Scenario scenario = pacedStream(5s, bytes, 2);
+  // Many messages, since the sender's own pauses count as stalls too.
+  Scenario scenario = pacedStream(5s, bytes, 2, Protocol::Rdma, 400);
   scenario.traits.cheapEndpoints = GENERATE(true, false);
   scenario.faults = {{kind, 0, rail, 500ms, 6s}};
   CAPTURE(kind, rail, bytes, scenario.traits.cheapEndpoints);
@@ -278,8 +278,8 @@ TEST_CASE("messages in a steady state allocate nothing") {
   ReceiveBuffer received{target.data(), target.size()};
   REQUIRE(connection.receiver->registerMemory({target.data(), target.size()}, received.registration) == Status::Ok);
 
-  // Long enough for the first test of the control rail, which opens an endpoint.
-  CHECK(allocationsIn(400, connection, sent, received) > 0);
+  // Long enough for the first tests of the control rail, each of which opens an endpoint.
+  CHECK(allocationsIn(500, connection, sent, received) > 0);
   CHECK(allocationsIn(20, connection, sent, received) == 0);
 }
 
