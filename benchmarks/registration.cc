@@ -99,7 +99,8 @@ Result<void> run(std::span<char*> arguments) {
   const auto plugin = WEFT_TRY(loadChosenPlugin("registration", arguments));
   const Memory memory = WEFT_TRY(Memory::allocate(kLive * kStride));
   const Loop loop = WEFT_TRY(connectToSelf(*plugin));
-  WEFT_TRY(printLine(base::format("{} registrations of {} in {}", kLive, formatSize(kBufferBytes), plugin->info().path)));
+  WEFT_TRY(
+      printLine(base::format("{} registrations of {} in {}", kLive, formatSize(kBufferBytes), plugin->info().path)));
   Registrations registrations(*plugin, loop.recvComm.get(), memory.bytes);
   return measure(registrations);
 }

@@ -248,11 +248,10 @@ void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
     if (all && all->empty()) return failure(Status::InvalidArgument, "it names no host");
     return all;
   };
-  CLI::Option* listen =
-      addParsed(app, "--listen", service.listen, readAddress,
-                "Where ranks reach it; the port is 7500 unless given, and 0 takes a free one")
-          ->type_name("HOST:PORT")
-          ->required();
+  CLI::Option* listen = addParsed(app, "--listen", service.listen, readAddress,
+                                  "Where ranks reach it; the port is 7500 unless given, and 0 takes a free one")
+                            ->type_name("HOST:PORT")
+                            ->required();
   addParsed(app, "--probe", options.probed, readList, "Serve nothing, but ask these whether they would admit a rank")
       ->type_name("HOST:PORT,...")
       ->excludes(listen)

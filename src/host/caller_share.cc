@@ -10,9 +10,9 @@ namespace {
 // caller's own work. Either way its lanes had to wait.
 constexpr CallerShare::Time kLongestIdleGap = std::chrono::microseconds(12);
 
-// In percent of a core. The caller may be nearly always busy, since the lanes have queues to ride out its delays.
-constexpr int64_t kTakesMoreBelow = 85;
-constexpr int64_t kHandsBackAbove = 97;
+// In percent of a core. The caller may be busy most of the time, since the lanes have queues to ride out its delays.
+constexpr int64_t kTakesMoreBelow = 70;
+constexpr int64_t kHandsBackAbove = 90;
 constexpr int64_t kMostLoadToTakeFrom = 220;  // of more, what the caller could take would be a small part
 // Of the caller and the threads together, for each thread that could share it.
 constexpr int64_t kLightLoad = 45;
@@ -55,8 +55,7 @@ void CallerShare::endPeriod(Time length) {
   }
   ++period_;
   isTiming_ = isActive();
-  const Time spinTime = load > kHeavyLoad ? kSpinUnderHeavyLoad : kUsualSpin;
-  spinTime_.store(isTiming_ && (linkIsTheLimit || count_ > 0) ? Time{} : spinTime, std::memory_order_relaxed);
+  linkIsTheLimit_.store(isTiming_ && (linkIsTheLimit || count_ > 0), std::memory_order_relaxed);
 }
 
 }  // namespace weft::host

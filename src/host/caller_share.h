@@ -1,5 +1,4 @@
-// How many of a device's worker domains the caller drives itself while their threads sleep, and how long the others
-// spin.
+// How many of a device's worker domains the caller drives itself while their threads sleep.
 //
 // The caller, which is NCCL's thread, spins anyway. So while the link is the limit, it takes on as many lanes as it has
 // time for. At any other time it takes none: each copy that it makes delays all of NCCL's next steps.
@@ -23,15 +22,11 @@ class CallerShare {
   static constexpr Time kPeriod = std::chrono::milliseconds(1);
   // A domain that has had no traffic for so many goes back to its thread, which can wait for input without polling.
   static constexpr uint64_t kQuietPeriods = 4;
-  // Waking a thread costs the next message tens of microseconds. While the link is the limit that is no loss, and
-  // threads do not spin at all.
-  static constexpr Time kUsualSpin = std::chrono::microseconds(150);
-  static constexpr Time kSpinUnderHeavyLoad = std::chrono::microseconds(500);
 
   // A worker's thread has been busy for this long.
   void noteWork(Time time) { threadsBusy_.fetch_add(time.count(), std::memory_order_relaxed); }
-  // How long a thread may keep polling after a post or a completion.
-  [[nodiscard]] Time spinTime() const { return spinTime_.load(std::memory_order_relaxed); }
+  // A thread then has no need to spin: the lanes' queues outlast its waking up.
+  [[nodiscard]] bool linkIsTheLimit() const { return linkIsTheLimit_.load(std::memory_order_relaxed); }
 
   // Returns the new worker's index.
   size_t addWorker() { return workers_++; }
@@ -65,7 +60,7 @@ class CallerShare {
   Time callerBusy_{};
   Time withoutWrites_{};
   alignas(kCacheLineBytes) std::atomic<Time::rep> threadsBusy_{0};
-  alignas(kCacheLineBytes) std::atomic<Time> spinTime_{kUsualSpin};
+  alignas(kCacheLineBytes) std::atomic<bool> linkIsTheLimit_{false};
 };
 
 }  // namespace weft::host

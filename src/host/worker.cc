@@ -19,6 +19,9 @@ using fabric::Time;
 
 // A step can copy much and finish nothing, and then only its length shows that it worked.
 constexpr Time kLongestIdleStep = std::chrono::microseconds(5);
+// How long the thread keeps polling after a post or a completion. Waking it costs the next message tens of
+// microseconds.
+constexpr Time kSpinTime = std::chrono::microseconds(500);
 // A thread whose spinning has ended in sleep so many times in a row sleeps at once, until work comes sooner again.
 constexpr unsigned kMostLongWaits = 2;
 // The longest sleep while there may be work for which no wake-up will come.
@@ -177,8 +180,8 @@ void Worker::run() {
     const Time ended = clock_.now();
     if (moved || ended - began > kLongestIdleStep) share_->noteWork(ended - began);
     if (moved) {
-      longWaits = began - std::exchange(movedAt, ended) > share_->spinTime() ? longWaits + 1 : 0;
-    } else if (longWaits < kMostLongWaits && ended - movedAt < share_->spinTime()) {
+      longWaits = began - std::exchange(movedAt, ended) > kSpinTime ? longWaits + 1 : 0;
+    } else if (longWaits < kMostLongWaits && ended - movedAt < kSpinTime && !share_->linkIsTheLimit()) {
       sched_yield();
     } else {
       barrier.run([&] { sleepIfIdle(refusals); });

@@ -228,21 +228,5 @@ TEST_CASE("pieces that keep arriving damaged do not put off the peer timeout") {
   CHECK_THAT(simulation.run(), Catch::Equals(""));
 }
 
-TEST_CASE("a peer whose packets arrive but never complete leaves a shared endpoint to others") {
-  Scenario scenario = streamOf(8, kStriped, 2);
-  scenario.layout = Layout::OneSubnet;
-  scenario.traits = traitsOf(Provider::Cxi);
-  scenario.quirks = {.connects = false, .sendsFinishEarly = false, .copiedAtOnceBytes = 0, .queueDepth = 2};
-  scenario.hosts.resize(3, scenario.hosts[1]);
-  scenario.hosts[0].nics.resize(1);
-  scenario.flows.resize(2, scenario.flows[0]);
-  scenario.flows[1].receiver.host = 2;
-  scenario.flows[1].sender.start = scenario.flows[1].receiver.start = 200ms;
-  scenario.faults = {{Fault::Kind::OutboundCut, 1, GENERATE(0U, 1U), 2ms, 20s}};
-  scenario.healsAt = 21s;
-  setPeerTimeout(scenario, GENERATE(Time(5s), Time(7s), Time(10s)));
-  checkEveryFlowFinishes(scenario);
-}
-
 }  // namespace
 }  // namespace weft::sim

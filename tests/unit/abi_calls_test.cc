@@ -259,7 +259,7 @@ Plan tuned(uint64_t commId, size_t ranks, int collective, Costs costs) {
   return {costs, channels};
 }
 
-TEST_CASE("the tuner advises only a communicator that uses the plugin, and treats a call that it takes from CollNet like any other") {
+TEST_CASE("the tuner advises only a communicator that uses the plugin, also on calls that it takes from CollNet") {
   const Communicator communicator;
   const Costs ring{17, -1, 36, 16, -1, 51, -1, -1, -1};
   const auto [costs, channels] = tuned(kCommId, 2, nccl::kAllReduce, ring);

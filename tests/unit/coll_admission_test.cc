@@ -169,9 +169,10 @@ TEST_CASE("the number of groups grows in proportion to the memory, as does the n
   const AdmissionRequest request{.ranks = GENERATE(1U, 8U), .shardLimit = kMinShardLimit};
   const auto groupsIn = [&](uint64_t total, bool atFullSpeed) {
     double groups = 0;
-    for (uint64_t free = total; const std::optional<uint64_t> bytes = memoryForGroup(request, free, total);
-         free -= *bytes) {
+    uint64_t free = total;
+    while (const std::optional<uint64_t> bytes = memoryForGroup(request, free, total)) {
       if (atFullSpeed && choosePlan({request.ranks, 4, *bytes}).value().isShortOfMemory()) break;
+      free -= *bytes;
       ++groups;
     }
     return groups;

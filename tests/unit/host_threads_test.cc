@@ -256,18 +256,18 @@ struct ShareRig {
 TEST_CASE_METHOD(ShareRig, "the caller takes on lanes only while they wait for the link") {
   CHECK(after(10, 100us, 5ms) == 0);          // the threads are the limit
   CHECK(after(10, 100us, 500us, true) == 0);  // each message waits for the last
-  CHECK(share.spinTime() > 0us);
+  CHECK_FALSE(share.linkIsTheLimit());
   CHECK(after(10, 100us, 900us) == kWorkers);
-  CHECK(share.spinTime() == 0us);
+  CHECK(share.linkIsTheLimit());
   CHECK(after(2, 990us, 0us) == kWorkers - 2);
-  CHECK(after(5, 900us, 300us) == kWorkers - 2);
+  CHECK(after(5, 800us, 300us) == kWorkers - 2);
   SECTION("a burst gets all threads at once") { CHECK(after(1, 900us, 4ms) == 0); }
   SECTION("so do lanes whose caller was away") { CHECK(after(1, 5ms, 0us) == 0); }
   SECTION("and lanes without traffic") {
     while (share.isActive()) share.notePoll(now += 1us);
     CHECK_FALSE(share.includes(0, activeUntil));
   }
-  CHECK(share.spinTime() > 0us);
+  CHECK_FALSE(share.linkIsTheLimit());
 }
 
 TEST_CASE_METHOD(WorkerRig, "a worker that the caller has stood in for takes over again", "[threads]") {

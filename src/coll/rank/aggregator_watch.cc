@@ -85,7 +85,8 @@ std::optional<AggregatorWatch::News> AggregatorWatch::onAnswer(Watched& watched,
   watched.askAt = now + kAskIntervalIfUnused;
 
   if (!watched.inUse && nobodyAnswered) {
-    std::ranges::rotate(watched.info.addresses, watched.info.addresses.begin() + 1);
+    auto& addresses = watched.info.addresses;
+    std::rotate(addresses.begin(), addresses.begin() + 1, addresses.end());
   } else if (answer.outcome == Outcome::WrongToken) {
     client_->setTokens(setup_.tokens());
     watched.askAt = now + kAskIntervalIfTokenIsWrong;
