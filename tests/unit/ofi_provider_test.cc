@@ -132,7 +132,8 @@ TEST_CASE("a failure says what was asked for, what exists and what to change") {
 
   const auto nowhere = ofi::chooseProvider({"", {"nosuchnic", "", {}}});
   REQUIRE_FALSE(nowhere);
-  CHECK_THAT(nowhere.error().message, Contains("WEFT_NICS=nosuchnic") && Contains("lo (127.0.0.1") && Contains("efa"));
+  CHECK_THAT(nowhere.error().message,
+             Contains("WEFT_NICS=nosuchnic") && Contains("lo (127.0.0.1") && !Contains("no provider"));
 }
 
 }  // namespace
