@@ -45,8 +45,7 @@ struct CallAdvice {
 constexpr std::array<CallAdvice, 4> kOnCalls{{
     {"efa", "fi_domain", "In a container, pass in /dev/infiniband and raise the locked memory limit"},
     {"cxi", "fi_domain", "A job needs a CXI service, which its launcher names in SLINGSHOT_VNIS and SLINGSHOT_SVC_IDS"},
-    {"verbs", "fi_srx_context",
-     "If the NIC has no shared receive queues, FI_PROVIDER=verbs lets Weft fall back to rxm"},
+    {"verbs", "fi_srx_context", "If the NIC has no shared receive queues, try rxm, with FI_PROVIDER='verbs;ofi_rxm'"},
     {"verbs;ofi_rxm", "fi_enable",
      "If the NIC cannot have a completion queue as large as rxm wants, set FI_UNIVERSE_SIZE to 127 or less"},
 }};

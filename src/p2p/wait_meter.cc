@@ -71,6 +71,8 @@ void WaitMeter::noteTraffic(Time now) {
   const stats::Traffic before = std::exchange(traffic_, comms_.peer.traffic());
   if (traffic_.sent.messages != before.sent.messages) device_.lastSentAt = movedAt_ = now;
   if (traffic_.received.messages != before.received.messages) device_.lastReceivedAt = movedAt_ = now;
+  // Messages that were reported as sent may still be queued for the link.
+  if (!comms_.peer.isAcknowledged(comms_.peer.latestSequence())) movedAt_ = now;
 }
 
 // A peer that is silent, or that data does not reach, gets an error of its own instead.
