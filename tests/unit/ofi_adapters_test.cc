@@ -56,7 +56,7 @@ class RdmaHost {
     for (const RdmaNic& nic : nics_) list(nic, 0, entries);
     ofi::ProviderInfo info;
     const auto chosen = ofi::chooseAdapters(std::move(entries), hintsFor(environment), {}, sysfs(), info);
-    if (!chosen) return failure(chosen.error());
+    if (!chosen) return failure(chosen.error().status, chosen.error().message);
     return info;
   }
 
