@@ -187,7 +187,8 @@ void logsALongWaitOnce(Rank& self) {
 }  // namespace
 
 void addVerdictScenarios(Scenarios& scenarios) {
-  scenarios.push_back({"stats/job-of-16", 16, Rdma, namesEachCulpritOf16});
+  // Alone, since reading 16 ranks again and again starves the other scenarios.
+  scenarios.push_back({"stats/job-of-16", 16, Rdma, namesEachCulpritOf16, Load::OnRequest});
   scenarios.push_back({"stats/job-on-one-rail", 4, Rdma, namesTheOnlyRailOfAHost});
   scenarios.push_back({"stats/job-stuck-stopped-killed", 3, Rdma, namesAStuckGpuThenAStoppedAndAKilledRank});
   scenarios.push_back({"stats/job-with-collnet", 3, Rdma, namesALateRankThenTheAggregator});
