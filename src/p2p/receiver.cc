@@ -194,7 +194,8 @@ bool Receiver::isSlowToCancel(const fabric::MrHandle* mr) const {
 
 bool Receiver::hasHeldBuffers() const {
   const auto isHeld = [&](const PostedBuffer& buffer) {
-    return device_.engine.holds({buffer.target.data, buffer.target.bytes});
+    // An eager message gives the target only a size.
+    return buffer.target.data != nullptr && device_.engine.holds({buffer.target.data, buffer.target.bytes});
   };
   const auto hasHeld = [&](const Receive& receive) {
     return receive.fault && std::ranges::any_of(receive.buffers, isHeld);

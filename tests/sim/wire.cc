@@ -87,8 +87,7 @@ void Wire::destroy(EndpointState& endpoint) {
 
 bool Wire::holds(const Domain& domain, std::span<const std::byte> bytes, bool release) {
   const auto overlaps = [&](const std::byte* data, size_t size) {
-    return data != nullptr && size > 0 && !bytes.empty() && data < bytes.data() + bytes.size() &&
-           bytes.data() < data + size;
+    return size > 0 && !bytes.empty() && data < bytes.data() + bytes.size() && bytes.data() < data + size;
   };
   bool any = false;
   for (EndpointState* endpoint : std::vector(closingLate_)) {
