@@ -21,7 +21,7 @@ need_namespaces() {
 
 scenarios() {
   need_namespaces
-  isolated $programs/run-scenarios "$@"
+  isolated $programs/run-scenarios "$@" ${SCENARIO_OPTIONS:-}
 }
 
 # contract RANKS PROTOCOL WORKERS [OPTION...]
