@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <system_error>
+#include <utility>
 
 #include "base/log.h"
 #include "base/signals_blocked.h"
@@ -37,6 +38,10 @@ void Thread::join() {
     [[maybe_unused]] const std::thread* parents =
         thread_.release();  // in a forked child it can be neither joined nor destroyed
   }
+}
+
+void Thread::detach() {
+  if (thread_ && forkDepth_ == forkDepth()) std::exchange(thread_, nullptr)->detach();
 }
 
 void ExceptionBarrier::report(const char* cause) noexcept {

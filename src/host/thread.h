@@ -22,6 +22,8 @@ class Thread {
   Result<void> start(const std::string& name, std::function<void()> body);
   // Returns at once if it is not running, as in a forked child.
   void join();
+  // Leaves it running.
+  void detach();
   [[nodiscard]] bool running() const { return thread_ != nullptr; }
 
  private:

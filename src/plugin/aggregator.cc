@@ -79,11 +79,7 @@ class RunningAggregator final : public Aggregator {
   }
 
   Result<size_t> reloadTokens() override {
-    if (!canReloadTokens(runtime_->settings())) {
-      return failure(Status::InvalidUsage,
-                     "only a regular file named by WEFT_TOKEN_FILE, with WEFT_TOKEN unset, can be read again");
-    }
-    const coll::Tokens tokens = WEFT_TRY(readTokens(runtime_->settings()));
+    const coll::Tokens tokens = WEFT_TRY(TokenReloader(runtime_->settings()).reload(kTokenFilePatience));
     const std::scoped_lock lock(serverMutex_);
     server_->setTokens(tokens);
     return tokens.size();

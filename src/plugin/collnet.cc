@@ -1,6 +1,7 @@
 #include "plugin/collnet.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -20,9 +21,12 @@ fabric::Clock& systemClock() {
   return *clock;
 }
 
-// A job may outlive a rotation, after which it must no longer trust the old token.
-coll::Tokens currentTokens(const coll::Tokens& first, const base::Settings& settings) {
-  return canReloadTokens(settings) ? readTokens(settings).value_or(first) : first;
+// The group calls this under its lock, so it makes do with the last tokens unless the file is read at once.
+std::function<coll::Tokens()> followRotations(coll::Tokens first, const base::Settings& settings) {
+  constexpr fabric::Time kPatience = std::chrono::milliseconds(100);
+  return [last = std::make_shared<coll::Tokens>(std::move(first)), file = std::make_shared<TokenReloader>(settings)] {
+    return *last = file->reload(kPatience).value_or(*last);
+  };
 }
 
 }  // namespace
@@ -63,12 +67,13 @@ coll::Setup planGroup(const base::Settings& settings) {
   if (settings.peerTimeout > fabric::Time{}) setup.connectTimeout = settings.peerTimeout;
   if (settings.collNet == base::CollNetMode::Off || settings.aggregators.empty()) return setup;
 
-  const Result<coll::Tokens> tokens = readTokens(settings);
+  // The other ranks wait for this one meanwhile.
+  const Result<coll::Tokens> tokens = readTokens(settings, std::min(setup.connectTimeout / 4, kTokenFilePatience));
   setup.aggregators = resolveAggregators(settings.aggregators, std::min(setup.connectTimeout / 2, kResolveTimeout));
   for (coll::AggregatorInfo& aggregator : setup.aggregators) {
     if (!tokens) aggregator = {.name = aggregator.name, .problem = tokens.error().message};
   }
-  if (tokens) setup.tokens = [first = *tokens, settings] { return currentTokens(first, settings); };
+  if (tokens) setup.tokens = followRotations(*tokens, settings);
   return setup;
 }
 

@@ -16,8 +16,8 @@ std::vector<coll::AggregatorInfo> resolveAggregators(std::span<const base::HostP
 // How many aggregators the settings have a rank use.
 size_t aggregatorsToUse(const base::Settings& settings);
 
-// Fills in all that does not depend on the device. It may wait for a name server. It cannot fail: a rank with bad
-// settings must still join the group and report them, or the other ranks would wait for it.
+// Fills in all that does not depend on the device. It may wait for a name server or a file. It cannot fail: a rank with
+// bad settings must still join the group and report them, or the other ranks would wait for it.
 coll::Setup planGroup(const base::Settings& settings);
 
 }  // namespace weft::plugin

@@ -1,11 +1,11 @@
 #include "plugin/token_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
-#include <memory>
 
 #include "base/text.h"
 #include "base/try.h"
@@ -14,6 +14,10 @@ namespace weft::plugin {
 namespace {
 
 constexpr size_t kMaxTokenFileBytes = size_t{16} * 1024;
+constexpr const char* kThreadName = "weft-token";
+constexpr const char* kStalled = "cannot be read: its file system, or the writer of its pipe, does not answer";
+constexpr const char* kNotReloadable =
+    "only a regular file named by WEFT_TOKEN_FILE, with WEFT_TOKEN unset, can be read again";
 
 // The line, or what it assigns to WEFT_TOKEN. Nothing if it sets another variable; base64 that ends in "=" does not.
 std::optional<std::string_view> tokenIn(std::string_view line) {
@@ -33,6 +37,29 @@ std::string_view withoutQuotesOrComment(std::string_view value) {
       return value.substr(1, closing - 1);
   }
   return base::trim(value.substr(0, std::min(value.find(" #"), value.find("\t#"))));
+}
+
+Result<coll::Tokens> refuseFile(const std::string& path, const std::string& problem) {
+  return fail(Status::InvalidUsage, "WEFT_TOKEN_FILE={} {}", base::printable(path), problem);
+}
+
+// Without stdio, since `exit` waits for a FILE that another thread is reading.
+Result<coll::Tokens> readTokenFile(const std::string& path) {
+  std::string text(kMaxTokenFileBytes + 1, '\0');
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return refuseFile(path, "cannot be read: " + base::explainErrno(errno));
+  size_t filled = 0;
+  ssize_t count = 0;
+  while ((count = read(file, text.data() + filled, text.size() - filled)) > 0) filled += static_cast<size_t>(count);
+  const int error = errno;
+  close(file);
+  if (count < 0) return refuseFile(path, "cannot be read: " + base::explainErrno(error));
+  if (filled > kMaxTokenFileBytes)
+    return refuseFile(path, base::format("holds more than {} bytes", kMaxTokenFileBytes));
+  text.resize(filled);
+  Result<coll::Tokens> tokens = parseTokenFile(text);
+  if (!tokens) return refuseFile(path, tokens.error().message);
+  return tokens;
 }
 
 }  // namespace
@@ -63,26 +90,27 @@ Result<coll::Tokens> parseTokenFile(std::string_view text) {
   return tokens;
 }
 
-Result<coll::Tokens> readTokens(const base::Settings& settings) {
+Result<coll::Tokens> readTokens(const base::Settings& settings, fabric::Time patience) {
   if (!settings.token.empty()) return coll::Tokens{settings.token};
   if (settings.tokenFile.empty()) return coll::Tokens();
-  const auto refuse = [&](const std::string& problem) {
-    return fail(Status::InvalidUsage, "WEFT_TOKEN_FILE={} {}", base::printable(settings.tokenFile), problem);
-  };
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(settings.tokenFile.c_str(), "re"), std::fclose);
-  std::string text(kMaxTokenFileBytes + 1, '\0');
-  text.resize(file ? std::fread(text.data(), 1, text.size(), file.get()) : 0);
-  if (!file || std::ferror(file.get()) != 0) return refuse("cannot be read: " + base::explainErrno(errno));
-  if (text.size() > kMaxTokenFileBytes) return refuse(base::format("holds more than {} bytes", kMaxTokenFileBytes));
-  Result<coll::Tokens> tokens = parseTokenFile(text);
-  if (!tokens) return refuse(tokens.error().message);
-  return tokens;
+  host::BlockingCall<coll::Tokens> reading(kThreadName, [path = settings.tokenFile] { return readTokenFile(path); });
+  return reading.await(patience).value_or(refuseFile(settings.tokenFile, kStalled));
 }
 
-bool canReloadTokens(const base::Settings& settings) {
-  struct stat file {};
-  if (!settings.token.empty() || settings.tokenFile.empty()) return false;
-  return stat(settings.tokenFile.c_str(), &file) != 0 || S_ISREG(file.st_mode);
+Result<coll::Tokens> TokenReloader::reload(fabric::Time patience) {
+  if (path_.empty()) return failure(Status::InvalidUsage, kNotReloadable);
+  // A mount that is only slow then gives each result one call late.
+  std::optional<Result<coll::Tokens>> earlier;
+  if (reading_) earlier = reading_->await({});
+  if (reading_ && !earlier) return refuseFile(path_, kStalled);
+  reading_.emplace(kThreadName, [path = path_]() -> Result<coll::Tokens> {
+    struct stat file {};
+    if (stat(path.c_str(), &file) == 0 && !S_ISREG(file.st_mode)) return failure(Status::InvalidUsage, kNotReloadable);
+    return readTokenFile(path);
+  });
+  const std::optional<Result<coll::Tokens>> tokens = reading_->await(patience);
+  if (tokens) reading_.reset();
+  return tokens.value_or(earlier.value_or(refuseFile(path_, kStalled)));
 }
 
 }  // namespace weft::plugin

@@ -1,5 +1,12 @@
-#include <catch2/catch.hpp>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <catch2/catch.hpp>
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "plugin/collnet.h"
 #include "plugin/token_file.h"
 
 namespace weft::plugin {
@@ -28,6 +35,43 @@ TEST_CASE("a token file that cannot be used is refused by its fault") {
   }));
   const Result<coll::Tokens> tokens = parseTokenFile(text);
   CHECK_THAT(tokens ? "none" : tokens.error().message, Catch::Contains(complaint));
+}
+
+// While this exists, the kernel keeps all others from opening the file, as a mount that has stalled does.
+class Stall {
+ public:
+  explicit Stall(const std::string& path) : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    REQUIRE(fcntl(file_, F_SETSIG, SIGURG) == 0);  // which is ignored
+    REQUIRE(fcntl(file_, F_SETLEASE, F_WRLCK) == 0);
+  }
+  Stall(const Stall&) = delete;
+  Stall& operator=(const Stall&) = delete;
+  ~Stall() { close(file_); }
+
+ private:
+  int file_;
+};
+
+TEST_CASE("a token file that stalls holds up no group, and is read again when it answers") {
+  base::Settings settings;
+  settings.tokenFile = base::format("token-{}", getpid());
+  settings.aggregators = {{"127.0.0.1", 1}};
+  settings.peerTimeout = std::chrono::seconds(4);
+  std::ofstream(settings.tokenFile) << "first";
+  const coll::Setup running = planGroup(settings);
+  CHECK(running.tokens() == coll::Tokens{"first"});
+
+  std::ofstream(settings.tokenFile) << "second";
+  {
+    const Stall stall(settings.tokenFile);
+    for (int call = 0; call < 1000; ++call) REQUIRE(running.tokens() == coll::Tokens{"first"});
+    CHECK_THAT(planGroup(settings).aggregators.at(0).problem, Catch::Contains("does not answer"));
+  }
+  for (int call = 0; call < 1000 && running.tokens() != coll::Tokens{"second"}; ++call)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  CHECK(running.tokens() == coll::Tokens{"second"});
+  unlink(settings.tokenFile.c_str());
+  CHECK(running.tokens() == coll::Tokens{"second"});
 }
 
 }  // namespace
