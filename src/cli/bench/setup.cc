@@ -1,11 +1,15 @@
 #include "cli/bench/setup.h"
 
+#include <algorithm>
+#include <set>
+
 #include "base/environment.h"
 #include "base/try.h"
 #include "cli/bench/all_pairs.h"
 #include "cli/bench/collective/collectives.h"
 #include "cli/bench/collective/collnet.h"
 #include "cli/bench/collective/ring.h"
+#include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/launch/child_process.h"
 #include "cli/net/plugin_log.h"
@@ -18,12 +22,15 @@ BenchSetup::BenchSetup(RankGroup& group, BenchReport& report)
       report_(report),
       options_(report.options),
       logger_(makePluginLogger(base::format("rank {}", group.rank()),
-                               options_.verbose ? PluginLog::WarningsAndInfo : PluginLog::Warnings)) {}
+                               options_.verbose ? PluginLog::WarningsAndInfo : PluginLog::Nothing)) {}
 
 // All plugins are loaded before any connects, since loading changes the environment and connecting starts threads.
 Result<void> BenchSetup::connect(const std::vector<std::string>& pluginPaths) {
   const Result<std::shared_ptr<Gpu>> gpu = startGpu(pluginPaths.front());
-  for (const std::string& path : pluginPaths) WEFT_TRY(addPlugin(path));
+  Result<void> loaded;
+  for (size_t i = 0; i < pluginPaths.size() && loaded; ++i) loaded = addPlugin(pluginPaths[i]);
+  if (!options_.verbose) WEFT_TRY(showWarningsOnce());
+  WEFT_TRY(loaded);
   WEFT_TRY(allocateMemory(gpu));
 
   std::vector<std::string> methods;
@@ -37,6 +44,26 @@ Result<void> BenchSetup::connect(const std::vector<std::string>& pluginPaths) {
   }
   for (size_t i = 0; i < candidates_.size(); ++i) WEFT_TRY(withContext(report_.labelOf(i), candidates_[i]->connect()));
   return {};
+}
+
+// Ranks have the same settings, and so mostly the same warnings when they start.
+Result<void> BenchSetup::showWarningsOnce() {
+  const std::string separator(1, '\0');
+  const std::vector<std::string> byRank =
+      WEFT_TRY(group_.allGather(base::join(showPluginLog(PluginLog::Warnings), separator)));
+  std::vector<std::pair<std::string_view, std::set<size_t>>> warnings;  // each with the ranks that gave it
+  for (size_t rank = 0; rank < byRank.size() && group_.rank() == 0; ++rank) {
+    for (const std::string_view text : base::split(byRank[rank], separator[0])) {
+      auto known = std::find_if(warnings.begin(), warnings.end(), [&](const auto& seen) { return seen.first == text; });
+      if (known == warnings.end()) known = warnings.insert(known, {text, {}});
+      known->second.insert(rank);
+    }
+  }
+  for (const auto& [text, ranks] : warnings) {
+    const std::string others = ranks.size() > 1 ? base::format(" and {} more", ranks.size() - 1) : "";
+    printNote(base::format("rank {}{}: {} {}", *ranks.begin(), others, styled("WARN", Style::Yellow, stderr), text));
+  }
+  return group_.barrier();  // a rank that fails would end the run before they are printed
 }
 
 // A plugin tries GPUDirect on the GPU that it finds at its start, but only a started plugin tells where its device is.

@@ -23,6 +23,7 @@ class BenchSetup {
  private:
   Result<std::shared_ptr<Gpu>> startGpu(const std::string& pluginPath) const;
   Result<void> allocateMemory(const Result<std::shared_ptr<Gpu>>& gpu);
+  Result<void> showWarningsOnce();
   Result<void> addPlugin(const std::string& path);
   Result<void> addModesOfWeft(const std::string& path);
   Result<void> addNet(const std::string& path);

@@ -1,6 +1,7 @@
 #include "cli/net/plugin_log.h"
 
 #include <array>
+#include <atomic>
 #include <cstdarg>
 #include <cstdio>
 #include <deque>
@@ -16,7 +17,7 @@ constexpr size_t kWarningsKept = 32;
 
 struct LogState {
   std::string prefix;
-  PluginLog shown = PluginLog::Nothing;
+  std::atomic<PluginLog> shown = PluginLog::Nothing;
   std::mutex mutex;
   std::deque<std::string> warnings;  // newest first
 };
@@ -37,12 +38,12 @@ void logLine(nccl::LogLevel level, unsigned long /*subsystems*/, const char* /*f
   va_start(arguments, format);
   std::vsnprintf(text.data(), text.size(), format, arguments);
   va_end(arguments);
-  if (warning) {
+  {
     const std::scoped_lock lock(state.mutex);
-    state.warnings.emplace_front(base::trim(text.data()));
+    if (warning) state.warnings.emplace_front(base::trim(text.data()));
     if (state.warnings.size() > kWarningsKept) state.warnings.pop_back();
+    if (state.shown == PluginLog::Nothing) return;
   }
-  if (state.shown == PluginLog::Nothing) return;
   const std::string label = warning ? styled("WARN", Style::Yellow, stderr) : "INFO";
   printNote(base::format("{}: {} {}", state.prefix, label, base::trim(text.data())));
 }
@@ -53,6 +54,13 @@ nccl::Logger makePluginLogger(std::string prefix, PluginLog shown) {
   logState().prefix = std::move(prefix);
   logState().shown = shown;
   return logLine;
+}
+
+std::vector<std::string> showPluginLog(PluginLog shown) {
+  LogState& state = logState();
+  const std::scoped_lock lock(state.mutex);
+  if (state.shown.exchange(shown) != PluginLog::Nothing) return {};
+  return {state.warnings.rbegin(), state.warnings.rend()};
 }
 
 std::string lastPluginWarning(std::string_view word) {
