@@ -129,7 +129,8 @@ std::optional<StripeStatus> Receiver::answer(const StripeQuery& query) {
   const bool missing = !target->landed_.has(query.run.first);
   StripeCheck* check = checkIn(missing ? Failed : Passed);
   const StripeStatus status{missing, missing && check != nullptr};
-  if (check != nullptr) destroy(*target, *check);
+  if (check != nullptr && !missing) check->state = Confirmed;
+  if (check != nullptr && missing) destroy(*target, *check);
   return status;
 }
 

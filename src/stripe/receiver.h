@@ -21,9 +21,10 @@ namespace weft::stripe {
 
 class Receiver;
 
-// A stripe with a checksum that has landed, until its target is full or its sender has been told how it fared.
+// A stripe with a checksum that has landed, until its target is full or its sender has been told that it failed.
 struct StripeCheck : base::Link<> {
-  enum class State : uint8_t { AwaitsSize, Passed, Failed };
+  // A stripe is Confirmed once its sender has been told that it passed, and will never be sent again.
+  enum class State : uint8_t { AwaitsSize, Passed, Confirmed, Failed };
 
   StripeCheck(const BlockRun& blocks, const fabric::Completion& completion) : run(blocks), write(completion) {}
 

@@ -1,6 +1,9 @@
 // How the receiver checks stripes against their checksums, and unpacks those that are packed. A worker that has
 // received a stripe has mostly done so already.
+#include <utility>
+
 #include "base/crc32c.h"
+#include "base/text.h"
 #include "stripe/packed_stripe.h"
 #include "stripe/receiver.h"
 
@@ -56,9 +59,13 @@ void Receiver::settle(Target& target, StripeCheck& check, bool hasPassed) {
   if (hasPassed) return target.landed_.add(check.run);
   target.hasFailedACheck_ = true;
   for (StripeCheck& other : target.checks_) {
-    if (other.state != Passed || isRight(target, other)) continue;
-    other.state = Failed;
+    if ((other.state != Passed && other.state != Confirmed) || isRight(target, other)) continue;
     target.landed_.remove(other.run);
+    if (std::exchange(other.state, Failed) == Confirmed) {
+      peer_.fail({Status::RemoteError, base::format("the network has damaged the address of a write from {}, which "
+                                                    "then overwrote data that cannot be sent again",
+                                                    peer_.name())});
+    }
   }
   peer_.send(ChecksumFailed{*target.id_});
 }

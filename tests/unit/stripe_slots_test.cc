@@ -143,5 +143,22 @@ TEST_CASE_METHOD(ChecksumFixture, "a stripe that has passed counts no more once 
   CHECK(buffer.filledThrough != 0);
 }
 
+TEST_CASE_METHOD(ChecksumFixture, "a misplaced stripe that lands on one already confirmed to the sender is an error") {
+  const Buffer& buffer = expect(2);
+  write(buffer, 0);
+  std::array<std::byte, 64> query{};
+  const size_t bytes = base::encodeInto(query, StripeQuery{buffer.id.value(), {0, 1}});
+  base::Reader reader({query.data(), bytes});
+  link::PeerClient& client = receiver;
+  REQUIRE(client.onMessage(StripeQuery::kType, reader));
+  emptyTheQueues();
+  client.service();
+  CHECK(!peer.failed());
+  write(buffer, 1, 100);
+  write(buffer, 1);
+  CHECK(buffer.filledThrough == 0);
+  CHECK(peer.failed());
+}
+
 }  // namespace
 }  // namespace weft::stripe
