@@ -8,8 +8,13 @@ namespace {
 // A challenge is lost if the aggregator restarts, or if answering takes very long.
 constexpr int kMostChallenges = 3;
 
+// When many ranks connect at once, an aggregator drops the sockets whose requests are slowest to come.
+constexpr int kMostResets = 8;
+
+bool isReset(int error) { return error == 0 || error == ECONNRESET || error == EPIPE; }
+
 std::string explainEnd(int error) {
-  const bool otherService = error == 0 || error == EPROTO || error == ECONNRESET;
+  const bool otherService = isReset(error) || error == EPROTO;
   return otherService ? "what listens there does not answer like an aggregator" : base::explainErrno(error);
 }
 
@@ -42,10 +47,15 @@ std::optional<AdmissionClient::Answer> AdmissionClient::poll() {
     if (!entry) continue;
     Exchange& exchange = entry.mapped();
     if (event->kind == Kind::Refused) return Answer{exchange.key, Outcome::NothingListens, "nothing listens there"};
+    if (event->kind == Kind::Lost && isReset(event->error) && !exchange.isAccepted && exchange.resets++ < kMostResets) {
+      send(exchange);
+      continue;
+    }
     if (event->kind == Kind::Lost) return Answer{exchange.key, Outcome::SocketEnded, explainEnd(event->error)};
     std::optional<Answer> answer = onReply(exchange, event->message);
     if (answer && answer->outcome == Outcome::Accepted &&
         exchange.request.purpose == AdmissionRequest::Purpose::Watch) {
+      exchange.isAccepted = true;
       exchanges_.insert(std::move(entry));
     } else {
       bootstrap_->close(event->socket);

@@ -44,6 +44,8 @@ class AdmissionClient {
     uint16_t port;
     AdmissionRequest request;
     int challenges = 0;
+    int resets = 0;
+    bool isAccepted = false;
   };
 
   void send(Exchange exchange);

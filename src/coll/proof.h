@@ -2,14 +2,15 @@
 //
 // The rank's proof covers its whole request, with a challenge that the aggregator has given out and takes only once.
 // The aggregator's proof covers that request, with the rank's own nonce, and its whole reply. So neither can be used
-// again, for another group, or to point a rank at another reducer.
+// again, for another group, or to point a rank at another reducer. A proof names no address, so whoever can pass the
+// messages on between the two can read them, like an eavesdropper.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "coll/wire.h"
+#include "coll/admission_wire.h"
 #include "fabric/host.h"
 
 namespace weft::coll {

@@ -1,32 +1,23 @@
 // The messages between ranks, their coordinator and reducers. A control message is its kType and then its fields.
 #pragma once
 
-#include <compare>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "base/codec.h"
 #include "base/settings.h"
-#include "base/try.h"
-#include "coll/hmac.h"
+#include "coll/protocol.h"
 #include "coll/shards.h"
-#include "stats/identity.h"
 
 namespace weft::coll {
 
-// Covers everything in this file. Preamble carries it.
-inline constexpr uint16_t kCollVersion = 4;
 inline constexpr size_t kMaxReasonBytes = 700;
 
 using Tag = int;
 inline constexpr Tag kControlTag = 0;
 inline constexpr Tag kHeaderTag = 1;
 inline constexpr Tag kPayloadTag = 2;
-
-// A random number, since ranks may know one aggregator by different addresses.
-using AggregatorId = uint64_t;
-inline constexpr AggregatorId kNoAggregator = 0;
 
 // At most one value for each aggregator.
 template <class Value>
@@ -43,8 +34,6 @@ struct AggregatorList {
 };
 
 using AggregatorIds = AggregatorList<AggregatorId>;
-
-inline constexpr const char* kToldToStop = "it was told to stop";
 
 // An Error on the wire, for another rank's log.
 struct Reason {
@@ -193,14 +182,12 @@ struct NewView {
   ShardPlan plan;
   uint32_t slots = 0;  // at each reducer
   uint64_t resumeFrom = 0;
-  std::string warning;      // about aggregators that were left out or lost
-  uint64_t cutByAll = 0;    // some rank has not sent the shards from here on, so no rank has had a result of theirs
-  bool pings = false;       // as in Start
-  bool wantsTrial = false;  // as in the Join of every rank
+  std::string warning;    // about aggregators that were left out or lost
+  uint64_t cutByAll = 0;  // some rank has not sent the shards from here on, so no rank has had a result of theirs
+  bool pings = false;     // as in Start
 
   static void fields(auto& self, auto& io) {
-    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning, self.cutByAll, self.pings,
-       self.wantsTrial);
+    io(self.aggregators, self.plan, self.slots, self.resumeFrom, self.warning, self.cutByAll, self.pings);
     io.require(self.plan.valid() && self.slots >= 1 && self.slots <= kMaxSlots);
   }
 };
@@ -292,119 +279,14 @@ struct ShardHeader {
   }
 };
 
-// Between a rank and an aggregator's TCP port. These messages start with a Preamble in place of a type.
-
-// Also ends a CollHandle.
-struct Preamble {
-  static constexpr uint32_t kMagic = 0x47474157;  // "WAGG"
-  uint32_t magic = kMagic;
-  uint16_t version = kCollVersion;
-
-  static void fields(auto& self, auto& io) {
-    io(self.magic, self.version);
-    io.require(self.magic == kMagic);
-  }
-};
-
-struct Nonce {
-  uint64_t high = 0;
-  uint64_t low = 0;
-
-  auto operator<=>(const Nonce&) const = default;
-  static void fields(auto& self, auto& io) { io(self.high, self.low); }
-};
-
-// One for each token that is valid during a rotation.
-inline constexpr size_t kMaxProofs = 2;
-using Proofs = base::StaticVector<Digest, kMaxProofs>;
-
-// See proof.h.
-template <class Message>
-struct Proven {
-  Message message;
-  Proofs proofs{};
-
-  static void fields(auto& self, auto& io) { io(self.message, self.proofs); }
-};
-
-struct AdmissionRequest {
-  enum class Purpose : uint8_t {
-    Reduce,
-    Watch,  // reserve nothing, and keep the socket open until stopping
-    Probe,  // reserve nothing, and tell the load
-  };
-
-  Purpose purpose = Purpose::Reduce;
-  uint64_t group = 0;
-  uint32_t epoch = 0;
-  uint32_t ranks = 1;
-  uint32_t shardLimit = 0;  // the smallest that the group can work with
-  uint32_t slots = 0;       // for a group that is running, the most that it has had
-  stats::Identity sender{};
-  Nonce nonce{};
-  Nonce challenge{};  // from an earlier reply; any other value gets a Challenge
-
-  static void fields(auto& self, auto& io) {
-    io(self.purpose, self.group, self.epoch, self.ranks, self.shardLimit, self.slots, self.sender, self.nonce,
-       self.challenge);
-    io.require(self.purpose <= Purpose::Probe && self.ranks >= 1 && self.ranks <= kMaxRanks &&
-               self.shardLimit <= kMaxShardLimit && self.slots <= kMaxSlots);
-  }
-};
-
-// Only Accepted comes with a proof. Whoever could forge the others could also reset the socket.
-struct AdmissionReply {
-  enum class Kind : uint8_t { Accepted, Challenge, WrongToken, Stopping, Refused };
-
-  Kind kind = Kind::Refused;
-  AggregatorId aggregator = kNoAggregator;
-  uint64_t reducerBytes = 0;  // reserved for the group; for a probe, those that are free
-  Handle handle{};            // where the group's reducer listens
-  uint32_t groups = 0;        // for a probe
-  Nonce challenge{};
-  std::string refusal{};
-
-  static void fields(auto& self, auto& io) {
-    io(self.kind, self.aggregator, self.reducerBytes);
-    io.raw(self.handle.data(), self.handle.size());
-    io(self.groups, self.challenge, self.refusal);
-    io.require(self.kind <= Kind::Refused && self.aggregator != kNoAggregator);
-  }
-};
-
-// What ranks and aggregators call a group, in logs and statistics.
-inline std::string nameOfGroup(uint64_t group) { return base::format("{:016x}", group); }
-
 // The longest control message is a NewView that names every aggregator.
 inline constexpr size_t kMaxControlBytes = base::kMaxAggregators * sizeof(AggregatorId) + kMaxReasonBytes + 128;
-
-template <class... Parts>
-std::vector<std::byte> encode(const Parts&... parts) {
-  std::vector<std::byte> bytes(kMaxControlBytes);
-  base::Writer writer(bytes);
-  writer(parts...);
-  return {bytes.data(), writer.rest().data()};
-}
 
 // Empty unless `bytes` is a well-formed control message of that type.
 template <class Message>
 std::optional<Message> decode(std::span<const std::byte> bytes) {
   base::Reader reader(bytes);
   return reader.read<uint8_t>() == Message::kType ? reader.read<Message>() : std::nullopt;
-}
-
-// For a message that starts with a Preamble. `reader` is "rank" or "aggregator", for the error.
-template <class Message>
-Result<Message> decodeWithPreamble(std::span<const std::byte> bytes, const char* reader, const char* ifMalformed) {
-  base::Reader in(bytes);
-  if (const auto preamble = in.read<Preamble>(); preamble && preamble->version != kCollVersion) {
-    return fail(Status::InvalidUsage,
-                "it speaks version {} of the CollNet protocol, and this {} version {}; install one release of Weft "
-                "everywhere",
-                preamble->version, reader, kCollVersion);
-  }
-  if (std::optional<Message> message = in.read<Message>()) return *std::move(message);
-  return failure(Status::RemoteError, ifMalformed);
 }
 
 // Passes a control message to the overload of `handle` for its type. False if it is none of Messages.

@@ -53,7 +53,7 @@ void logInPieces(std::string_view line) {
 // Failing connect is the one verdict that also reaches the ranks of a node that are not in the group.
 Status declineUnlessFaster(coll::CollCommImpl& comm) {
   const uint32_t nodes = comm.setup().self.ranks;
-  if (const size_t aggregators = comm.firstView().aggregators; !coll::fractionOfRingTime(nodes, aggregators)) {
+  if (const size_t aggregators = comm.firstAggregators(); !coll::fractionOfRingTime(nodes, aggregators)) {
     return base::report(Status::InvalidUsage,
                         "collnet is not used: with {} aggregators (WEFT_AGGREGATORS) that have memory to spare, a ring "
                         "is as fast on {} nodes. A gain takes 3 or more nodes, and about an aggregator for each. To "
@@ -226,8 +226,9 @@ Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHand
   Status status = Status::Ok;
   while ((status = forming->form(formed)) == Status::Ok && !formed) std::this_thread::sleep_for(kPauseWhileWaiting);
   if (!formed) return status;
-  const auto [aggregators, wantsTrial] = forming->firstView();
-  if (wantsTrial) WEFT_TRY(declineUnlessFaster(*forming));
+  const size_t aggregators = forming->firstAggregators();
+  if (mustNotSlowDown) WEFT_TRY(declineUnlessFaster(*forming));
+  forming->handOut();
   lock.lock();
   for (Communicator& each : owners_) {
     if (&each == listener.owner()) each.aggregators = std::min(aggregators, each.aggregators.value_or(aggregators));

@@ -1,7 +1,10 @@
 #include <catch2/catch.hpp>
+#include <cerrno>
+#include <set>
 
 #include "coll/admission_client.h"
 #include "coll/aggregator/server.h"
+#include "coll/rank/aggregator_watch.h"
 
 namespace weft::coll {
 namespace {
@@ -48,9 +51,10 @@ using Message = std::vector<std::byte>;
 struct Mailbox final : fabric::Bootstrap {
   [[nodiscard]] std::span<const fabric::Nic> interfaces() const override { return {}; }
   [[nodiscard]] uint16_t port() const override { return 0; }
-  fabric::SocketId connect(std::optional<size_t> /*from*/, const base::IpAddress& /*to*/, uint16_t /*port*/,
+  fabric::SocketId connect(std::optional<size_t> /*from*/, const base::IpAddress& to, uint16_t /*port*/,
                            std::span<const std::byte> hello) override {
     sent.assign(hello.begin(), hello.end());
+    lastAddress = to;
     return ++lastSocket;
   }
   void reply(fabric::SocketId /*socket*/, std::span<const std::byte> message) override {
@@ -65,6 +69,7 @@ struct Mailbox final : fabric::Bootstrap {
   Message sent;
   std::optional<fabric::BootstrapEvent> arrived;
   fabric::SocketId lastSocket = 0;
+  base::IpAddress lastAddress;
 };
 
 class AdmissionRig final : fabric::Clock, fabric::Entropy {
@@ -91,6 +96,13 @@ class AdmissionRig final : fabric::Clock, fabric::Entropy {
     const std::optional<AdmissionClient::Answer> answer = client_.poll();
     return answer ? std::optional(answer->outcome) : std::nullopt;
   }
+
+  std::optional<AdmissionClient::Outcome> resetRanksSocket() {
+    rank_->arrived = {fabric::BootstrapEvent::Kind::Lost, rank_->lastSocket, ECONNRESET, {}};
+    const std::optional<AdmissionClient::Answer> answer = client_.poll();
+    return answer ? std::optional(answer->outcome) : std::nullopt;
+  }
+  [[nodiscard]] const Message& lastRequest() const { return rank_->sent; }
 
   Time time{};
   std::string overheard;
@@ -124,6 +136,53 @@ TEST_CASE("a rank is admitted if it shares any token with the aggregator, and no
   AdmissionRig rig(ofRank, ofAggregator);
   CHECK((rig.toRank(rig.toAggregator(rig.begin())) == expected));
   CHECK(rig.overheard.find("sesame") == std::string::npos);
+}
+
+TEST_CASE("a rank asks again, but not for ever, if a busy aggregator drops its socket") {
+  AdmissionRig rig({"sesame"}, {"sesame"});
+  rig.begin();
+  for (int reset = 0; reset < 3; ++reset) REQUIRE(!rig.resetRanksSocket());
+  SECTION("and is then admitted") {
+    CHECK((rig.toRank(rig.toAggregator(rig.lastRequest())) == AdmissionClient::Outcome::Accepted));
+  }
+  SECTION("or gives up") {
+    std::optional<AdmissionClient::Outcome> outcome;
+    for (int reset = 0; reset < 20 && !outcome; ++reset) outcome = rig.resetRanksSocket();
+    CHECK((outcome == AdmissionClient::Outcome::SocketEnded));
+  }
+}
+
+// A watch of one aggregator that has two addresses, and whose requests nobody answers unless the test does.
+struct WatchRig : fabric::Entropy {
+  WatchRig() {
+    setup.entropy = {std::shared_ptr<void>(), this};
+    setup.openBootstrap = [this] { return std::unique_ptr<fabric::Bootstrap>(mailbox = new Mailbox); };
+    setup.aggregators = {{"both", {*base::IpAddress::parse("10.0.0.1"), *base::IpAddress::parse("10.0.0.2")}}};
+    watch.emplace(setup);
+  }
+  uint64_t next() override { return 1; }
+
+  Setup setup;
+  Mailbox* mailbox = nullptr;  // the watch owns it
+  std::optional<AggregatorWatch> watch;
+};
+
+TEST_CASE_METHOD(WatchRig, "an aggregator's address that drops packets does not hide its others") {
+  std::set<std::string> asked;
+  for (Time now{}; now < std::chrono::seconds(5); now += std::chrono::milliseconds(100)) {
+    watch->poll(now);
+    asked.insert(mailbox->lastAddress.text());
+  }
+  CHECK(asked == std::set<std::string>{"10.0.0.1", "10.0.0.2"});
+}
+
+TEST_CASE_METHOD(WatchRig, "a reply without a proof cannot claim another aggregator's id") {
+  constexpr AggregatorId kOthersId = 7;
+  watch->poll({});
+  mailbox->deliver(encode(Preamble{}, Proven<AdmissionReply>{{AdmissionReply::Kind::Refused, kOthersId}}));
+  watch->poll({});
+  CHECK(!mailbox->arrived);
+  CHECK(watch->find(std::array{kOthersId}).empty());
 }
 
 TEST_CASE("a proof is good only once, only for a while, and only for the message that it came with") {

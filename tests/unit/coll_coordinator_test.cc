@@ -134,6 +134,7 @@ TEST_CASE("one rank's settings can keep the group from forming") {
       {Join{.mode = base::CollNetMode::Off}, "rank 2 has WEFT_COLLNET=off"},
       {Join{.aggregators = 3}, "but rank 2 to use 3"},
       {Join{.lacksTuner = true}, "rank 2 does not use Weft's tuner"},
+      {Join{.wantsTrial = true}, "ranks 0 and 2 would choose CollNet for different calls"},
       {Join{.takesGpuMemory = true}, "rank 2 takes GPU memory"},
   }));
   CoordinatorRig rig;

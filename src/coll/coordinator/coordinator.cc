@@ -232,6 +232,13 @@ void Coordinator::chooseMode() {
                              "WEFT_AGGREGATORS and WEFT_COLLNET",
                              ranks_[0].join->aggregators, *other, ranks_[*other].join->aggregators)});
   }
+  if (const auto other =
+          findRank([&](const Rank& rank) { return rank.join->wantsTrial != ranks_[0].join->wantsTrial; })) {
+    return end({Status::InvalidUsage,
+                base::format("ranks 0 and {} would choose CollNet for different calls. Give all ranks the same "
+                             "NCCL_ALGO, and the same build of NCCL",
+                             *other)});
+  }
   if (findRank([](const Rank& rank) { return rank.join->aggregators > 0; })) return reconfigure(false);
   const auto automatic = [](const Rank& rank) { return rank.join->mode == CollNetMode::Auto; };
   const auto gpu = findRank([](const Rank& rank) { return rank.join->takesGpuMemory; });
@@ -316,9 +323,8 @@ void Coordinator::sendView(AggregatorIds aggregators, uint64_t reducerBytes) {
   view_ = aggregators.values;
   if (firstSlots_ == 0) firstSlots_ = slotsFor(*plan_, resources);
   const bool pings = !embedded_ && findRank([](const Rank& rank) { return rank.join->takesGpuMemory; });
-  const bool wantsTrial = !findRank([](const Rank& rank) { return !rank.join->wantsTrial; });
   broadcast(NewView{std::move(aggregators), *plan_, slotsFor(*plan_, resources), resumeFrom,
-                    std::exchange(warning_, {}).substr(0, kMaxReasonBytes), cutByAll, pings, wantsTrial});
+                    std::exchange(warning_, {}).substr(0, kMaxReasonBytes), cutByAll, pings});
 }
 
 std::string Coordinator::namesOfAbsent() const {

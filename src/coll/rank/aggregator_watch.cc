@@ -17,6 +17,10 @@ constexpr Time kAskIntervalIfTokenIsWrong = std::chrono::seconds(5);
 // A host that restarts leaves the socket open here. One rank asking now and then is enough to find that out.
 constexpr Time kAskIntervalOfFirstRank = std::chrono::seconds(4);
 
+void tryNextAddress(AggregatorInfo& info) {
+  std::rotate(info.addresses.begin(), info.addresses.begin() + 1, info.addresses.end());
+}
+
 }  // namespace
 
 AggregatorWatch::AggregatorWatch(const Setup& setup) : setup_(setup) {
@@ -37,15 +41,18 @@ std::vector<AggregatorInfo> AggregatorWatch::find(std::span<const AggregatorId> 
 }
 
 void AggregatorWatch::identify(Watched& watched, AggregatorId id) {
-  if (std::exchange(watched.info.id, id) == id) return;
+  const AggregatorId known = std::exchange(watched.info.id, id);
+  if (known == id) return;
   watched.inUse = watched.tried = watched.serves = false;
-  watched.holdDown.reset();
+  // A refusal proves no id, so the first one that is proved after it is taken for the same process.
+  if (!std::exchange(watched.info.hasRefused, false) || known != kNoAggregator) watched.holdDown.reset();
 }
 
 void AggregatorWatch::noteTried(const AggregatorInfo& info) {
   Watched& watched = watched_[info.position];
   watched.info.addresses = info.addresses;
   if (info.id != kNoAggregator) identify(watched, info.id);
+  watched.info.hasRefused = info.hasRefused;
   watched.tried = true;
 }
 
@@ -54,7 +61,7 @@ void AggregatorWatch::noteView(std::span<const AggregatorId> ids, Time now) {
     const bool wasWanted = std::exchange(watched.tried, false) || watched.inUse;
     watched.inUse = std::ranges::count(ids, watched.info.id) > 0;
     if (wasWanted && !watched.inUse) watched.holdDown.noteFailure(now);
-    watched.serves = false;
+    watched.serves = watched.owesAnswer = false;
     watched.askAt = now;
     if (client_) client_->cancel(watched.info.position);  // its answer may be older than this view
   }
@@ -69,6 +76,7 @@ std::optional<AggregatorWatch::News> AggregatorWatch::poll(Time now) {
     const AggregatorInfo& info = watched.info;
     if (now < watched.askAt || info.addresses.empty()) continue;
     watched.askAt = now + kAnswerTimeout;
+    if (std::exchange(watched.owesAnswer, true) && !watched.inUse) tryNextAddress(watched.info);
     client_->cancel(info.position);
     client_->ask(info.position, info.addresses[0], info.port, {.purpose = AdmissionRequest::Purpose::Watch});
   }
@@ -80,13 +88,14 @@ std::optional<AggregatorWatch::News> AggregatorWatch::onAnswer(Watched& watched,
   const AggregatorId known = watched.info.id;
   const bool wasInUse = watched.inUse;
   const bool nobodyAnswered = answer.reply.aggregator == kNoAggregator;
-  if (answer.outcome != Outcome::SocketEnded) identify(watched, answer.reply.aggregator);
+  if (answer.outcome != Outcome::SocketEnded && answer.reply.aggregator != known)
+    identify(watched, answer.outcome == Outcome::Accepted ? answer.reply.aggregator : kNoAggregator);
   watched.serves = answer.outcome == Outcome::Accepted;
+  watched.owesAnswer = false;
   watched.askAt = now + kAskIntervalIfUnused;
 
   if (!watched.inUse && nobodyAnswered) {
-    auto& addresses = watched.info.addresses;
-    std::rotate(addresses.begin(), addresses.begin() + 1, addresses.end());
+    tryNextAddress(watched.info);
   } else if (answer.outcome == Outcome::WrongToken) {
     client_->setTokens(setup_.tokens());
     watched.askAt = now + kAskIntervalIfTokenIsWrong;

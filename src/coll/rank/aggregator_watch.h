@@ -38,7 +38,8 @@ class AggregatorWatch {
     bool inUse = false;
     bool tried = false;
     bool serves = false;  // as of its last answer
-    Time askAt{};         // again, even if the last request is unanswered
+    bool owesAnswer = false;
+    Time askAt{};  // again, even if the last request is unanswered
     base::Backoff reconnects{std::chrono::milliseconds(1), std::chrono::seconds(1)};
     // Connecting to a process that has failed this group before may stall it.
     base::Backoff holdDown{std::chrono::seconds(30), std::chrono::hours(1)};

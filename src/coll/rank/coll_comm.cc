@@ -38,8 +38,7 @@ Status CollCommImpl::form(bool& formed) {
   const std::scoped_lock lock(mutex_);
   progress();
   formed = member_.formed();
-  if (formed && !std::exchange(handedOut_, true)) {
-    setup_.usage->noteFormed();
+  if (formed) {
     base::info("collnet: rank {} of {} is connected, on {} (group {})", setup_.self.rank, setup_.self.ranks,
                member_.mode(), nameOfGroup(member_.group()));
   }
@@ -47,9 +46,15 @@ Status CollCommImpl::form(bool& formed) {
   return base::report(member_.endReason().status, "collnet is not used: {}", member_.endReason().message);
 }
 
-FirstView CollCommImpl::firstView() {
+size_t CollCommImpl::firstAggregators() {
   const std::scoped_lock lock(mutex_);
-  return member_.firstView();
+  return member_.firstAggregators();
+}
+
+void CollCommImpl::handOut() {
+  const std::scoped_lock lock(mutex_);
+  handedOut_ = true;
+  setup_.usage->noteFormed();
 }
 
 void CollCommImpl::forgetCalls() {

@@ -16,7 +16,9 @@ class CollCommImpl final : public CollComm {
 
   // Call until the group has formed. After a failure, which has been logged, the comm must still be closed.
   Status form(bool& formed);
-  [[nodiscard]] FirstView firstView();
+  [[nodiscard]] size_t firstAggregators();  // as in Member
+  // The group has formed, and NCCL is about to get it.
+  void handOut();
   [[nodiscard]] const Setup& setup() const { return setup_; }
   // The calls so far were the plugin's own, and are not to be counted.
   void forgetCalls();
@@ -76,7 +78,7 @@ class CollCommImpl final : public CollComm {
 
   Lifetime lifetime_ = Lifetime::Open;
   bool wasCalled_ = false;
-  bool handedOut_ = false;  // `form` has said that the group has formed
+  bool handedOut_ = false;
   bool warnedOfLostResults_ = false;
   bool owesResults_ = false;  // it has left in good order, and not all ranks are known to have their last results
   bool interrupted_ = false;  // by an exception: see progressGuarded

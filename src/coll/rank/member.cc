@@ -186,7 +186,7 @@ void Member::on(const NewView& view) {
   }
   if (!embedded_) mostSlots_ = std::max(mostSlots_, view.slots);
   const bool isFirst = !formed();
-  if (isFirst) firstView_ = {view.plan.isShortOfMemory() ? 0 : aggregators_.size(), view.wantsTrial};
+  if (isFirst) firstAggregators_ = view.plan.isShortOfMemory() ? 0 : aggregators_.size();
   const Result<void> resumed = pipeline_.resume(view, std::move(reducers));
   if (!resumed) return abort(resumed.error());
   enter(State::Running);

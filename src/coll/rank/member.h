@@ -9,12 +9,6 @@
 
 namespace weft::coll {
 
-// What a group began with, which is the same on all ranks.
-struct FirstView {
-  size_t aggregators = 0;   // zero also if they have too little memory to be of use
-  bool wantsTrial = false;  // as in NewView
-};
-
 class Member {
  public:
   Member(Setup setup, std::unique_ptr<Connector> connector);
@@ -40,7 +34,9 @@ class Member {
   [[nodiscard]] size_t aggregatorCount() const { return aggregators_.size(); }
   // The id that the coordinator has given the group.
   [[nodiscard]] uint64_t group() const { return group_; }
-  [[nodiscard]] const FirstView& firstView() const { return firstView_; }
+  // How many the group began with, which is the same on all ranks. Zero also if they have too little memory to be of
+  // use.
+  [[nodiscard]] size_t firstAggregators() const { return firstAggregators_; }
 
  private:
   enum class State : uint8_t {
@@ -98,7 +94,7 @@ class Member {
   uint32_t mostSlots_ = 0;                    // of any view with aggregators
   bool embedded_ = false;                     // in this epoch
   std::string mode_;
-  FirstView firstView_;
+  size_t firstAggregators_ = 0;
 };
 
 }  // namespace weft::coll

@@ -26,6 +26,7 @@ void ReducerConnector::connectToAggregators(std::span<const AggregatorInfo> aggr
   for (const AggregatorInfo& info : aggregators) {
     Target& target = targets_.emplace_back(Target{info});
     target.info.id = kNoAggregator;  // it may have restarted
+    target.info.hasRefused = false;
     if (!opened) target.info.problem = opened.error().message;
     if (!opened) continue;
     target.pendingRequests = info.addresses.size();
@@ -67,10 +68,12 @@ void ReducerConnector::onAnswer(const AdmissionClient::Answer& answer) {
   if (answer.outcome != Accepted && answer.outcome != Refused) return;
 
   target.pendingRequests = 0;
+  std::iter_swap(info.addresses.begin(), std::ranges::find(info.addresses, address));
+  info.hasRefused = answer.outcome == Refused;
+  if (info.hasRefused) return;
   target.duplicate = find(answer.reply.aggregator) != targets_.end();
   info.id = answer.reply.aggregator;
-  std::iter_swap(info.addresses.begin(), std::ranges::find(info.addresses, address));
-  if (target.duplicate || answer.outcome == Refused) return;
+  if (target.duplicate) return;
   target.reducerBytes = answer.reply.reducerBytes;
   target.connection = connector_.connect(answer.reply.handle, Hello::Purpose::Reduction, setup_.self);
 }

@@ -19,7 +19,8 @@ struct AggregatorInfo {
   std::vector<base::IpAddress> addresses{};  // once one has answered, it is the first
   uint16_t port = 0;
   std::string problem{};            // why it has no addresses, or cannot be used
-  AggregatorId id = kNoAggregator;  // known once it has answered
+  AggregatorId id = kNoAggregator;  // known once it has proved the token; anybody can claim one
+  bool hasRefused = false;          // its last answer was that it has no room for the group
   size_t position = 0;              // in Setup::aggregators; filled in by AggregatorWatch
 };
 
