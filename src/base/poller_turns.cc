@@ -1,7 +1,6 @@
 #include "base/poller_turns.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/cpu_pause.h"
 
@@ -27,17 +26,20 @@ std::chrono::microseconds intervalAfter(uint32_t looks) {
 }  // namespace
 
 bool PollerTurns::pollerGoesOn(Watch& watch, const FairLock& deviceLock) const {
-  const auto now = std::chrono::steady_clock::now();
-  const auto sinceLook = now - watch.lookedAt_;
-  if (sinceLook < intervalAfter(watch.looks_)) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  const auto sinceLook = now - watch.lookedAt_.load(kRelaxed);
+  const uint32_t looks = watch.looks_.load(kRelaxed);
+  if (sinceLook < intervalAfter(looks)) {
     for (int pause = 0; pause < 4; ++pause) pauseCpu();
     return true;
   }
-  watch.lookedAt_ = now;
-  const uint32_t calls = calls_.load(std::memory_order_relaxed);
-  const bool hasCalled = std::exchange(watch.calls_, calls) != calls;
-  const bool goesOn = sinceLook < kStaleAfter && watch.looks_ < kMostLooks && (hasCalled || deviceLock.isWanted());
-  watch.looks_ = goesOn ? watch.looks_ + 1 : 0;
+  const uint32_t calls = calls_.load(kRelaxed);
+  const bool hasCalled = watch.calls_.load(kRelaxed) != calls;
+  const bool goesOn = sinceLook < kStaleAfter && looks < kMostLooks && (hasCalled || deviceLock.isWanted());
+  watch.lookedAt_.store(now, kRelaxed);
+  watch.calls_.store(calls, kRelaxed);
+  watch.looks_.store(goesOn ? looks + 1 : 0, kRelaxed);
   return goesOn;
 }
 

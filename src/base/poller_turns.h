@@ -15,12 +15,12 @@ namespace weft::base {
 
 class PollerTurns {
  public:
-  // What one comm remembers between its tests.
+  // What one comm remembers between its tests. If two threads test it at once, the worst is a turn at a bad time.
   class Watch {
     friend PollerTurns;
-    std::chrono::steady_clock::time_point lookedAt_;
-    uint32_t calls_ = 0;
-    uint32_t looks_ = 0;  // in a row that found the poller going on
+    std::atomic<std::chrono::steady_clock::duration> lookedAt_{};
+    std::atomic<uint32_t> calls_{0};
+    std::atomic<uint32_t> looks_{0};  // in a row that found the poller going on
   };
 
   // Call these two with the device's lock held. A post makes this thread the poller. A poll does not: the thread may

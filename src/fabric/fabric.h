@@ -237,9 +237,9 @@ class Domain : public Interface {
                                                             std::span<const Address> retired) {
     return openEndpoint(nic, retired);
   }
-  // If the traits say closesLate, a destroyed endpoint stops remote writes and its own reads at once, but may go on
-  // using the buffers of its other posts for seconds, even of failed ones. Their completions come late too. This says
-  // whether it may still use some of `bytes`. Polls bring that to an end, and destroying their region waits for it.
+  // If the traits say closesLate, a destroyed endpoint stops remote writes at once, but may go on using the buffers of
+  // its own posts for seconds, even of failed ones. Their completions come late too. This says whether it may still use
+  // some of `bytes`. Polls bring that to an end, and destroying their region waits for it.
   [[nodiscard]] virtual bool holds(std::span<const std::byte> /*bytes*/) const { return false; }
   [[nodiscard]] virtual Supply endpointSupply() { return Supply::Plenty; }
   // The NICs whose link is known to be down. It is cheap enough to ask every few milliseconds.

@@ -2,8 +2,14 @@
 
 namespace weft::gpudirect {
 
+Copier::~Copier() {
+  while (LocalRdma::Op* copy = retired_.front()) copies_.destroy(static_cast<Copy&>(*copy));
+}
+
 Result<Copier::Copy*> Copier::start(std::span<const std::byte> message, const fabric::LocalBuffer& to,
                                     CopyObserver& observer) {
+  while (!retired_.empty() && !localRdma_.mayStillLand(*retired_.front()))
+    copies_.destroy(static_cast<Copy&>(*retired_.front()));
   link::Packet* staged = localRdma_.staging().copyOf(message);
   if (staged == nullptr) return failure(localRdma_.staging().shortage());
   Copy& copy = copies_.make(*this, observer, *staged);
@@ -21,9 +27,11 @@ Result<Copier::Copy*> Copier::start(std::span<const std::byte> message, const fa
   return &copy;
 }
 
+void Copier::retire(Copy& copy) { localRdma_.mayStillLand(copy) ? retired_.pushBack(copy) : copies_.destroy(copy); }
+
 void Copier::Copy::cancel() {
   copier_.localRdma_.cancel(*this);
-  copier_.copies_.destroy(*this);
+  copier_.retire(*this);
 }
 
 void Copier::Copy::onDone(size_t byNic) {
@@ -33,7 +41,7 @@ void Copier::Copy::onDone(size_t byNic) {
 
 void Copier::Copy::onFailed(const base::SharedFault& fault) {
   observer_.onCopyFailed(fault);
-  copier_.copies_.destroy(*this);
+  copier_.retire(*this);
 }
 
 }  // namespace weft::gpudirect

@@ -33,7 +33,7 @@ class Copier {
         : copier_(copier), observer_(observer), staged_(staged) {}
     ~Copy() { staged_.release(); }
 
-    // On return nothing more lands in the buffer, and the copy is gone.
+    // The copy is gone on return. Nothing more lands in the buffer, unless ProgressEngine::holds it.
     void cancel();
 
    private:
@@ -48,14 +48,20 @@ class Copier {
   // With `writeImmediate` it writes, and gives its writes that immediate data.
   Copier(LocalRdma& localRdma, std::optional<uint32_t> writeImmediate)
       : localRdma_(localRdma), writeImmediate_(writeImmediate) {}
+  Copier(const Copier&) = delete;
+  Copier& operator=(const Copier&) = delete;
+  ~Copier();
 
   // `message` need not outlive the call.
   Result<Copy*> start(std::span<const std::byte> message, const fabric::LocalBuffer& to, CopyObserver& observer);
 
  private:
+  void retire(Copy& copy);
+
   LocalRdma& localRdma_;
   std::optional<uint32_t> writeImmediate_;
   base::Pool<Copy> copies_;
+  base::List<LocalRdma::Op> retired_;  // a read may still take their staged bytes, so those must not change
 };
 
 }  // namespace weft::gpudirect

@@ -90,6 +90,7 @@ void Flusher::readOnEachNicThatWrote(Flush& flush, const fabric::MrHandle& mr) {
     read.remoteRegion = &mr.region(0);
     read.remoteAddress = mr.remoteAddressOf(engine_.traits(), memory.data);
     read.nic = nic;
+    read.discardsBytes = true;
     flush.reads.pushBack(read);
     localRdma_.start(read);
   }

@@ -17,6 +17,10 @@ constexpr Time kShortestTimeToGiveUp = 10s;
 
 Time LocalRdma::Nic::timeout() const { return base::Backoff::doubled(300ms, reopenBackoff.failures(), 2400ms); }
 
+bool LocalRdma::Nic::hasWritesPosted() const {
+  return posted.find([](const Op& op) { return op.immediate.has_value(); }) != nullptr;
+}
+
 void LocalRdma::Attempt::complete(const fabric::Completion& completion) {
   LocalRdma& owner = *nic.owner;
   if (op != nullptr) owner.onCompletion(nic, *op, completion.error);
@@ -56,9 +60,15 @@ bool LocalRdma::isHeldUp(const Op& op) const {
   return nic.isFaulty() && (nic.faultAt >= op.startedAt_ || !nic.reopenBackoff.due(engine_.now()));
 }
 
+bool LocalRdma::mayStillLand(const Op& op) const {
+  return traits().closesLate && !op.immediate && !op.discardsBytes && engine_.holds({op.local.data, op.local.bytes});
+}
+
 void LocalRdma::afterPoll() {
   for (Nic& nic : nics_) {
-    if (nic.postedCount > 0 && engine_.now() - nic.progressAt > nic.timeout()) onFault(nic, "it does not answer");
+    if (nic.postedCount == 0 || engine_.now() - nic.progressAt <= nic.timeout()) continue;
+    // A slow fence would hold up the whole device.
+    if (!nic.hasWritesPosted() || nic.isQuickToFence()) onFault(nic, "it does not answer");
   }
   // A fault only adds to the end of the list.
   for (Op* op = waiting_.front(); op != nullptr;) {
@@ -73,6 +83,7 @@ void LocalRdma::tryToPost(Op& op) try {
   const Time now = engine_.now();
   Nic& nic = nics_[op.nic.value_or(preferredNic_)];
   if (!nic.reopenBackoff.due(now) || !nic.postBackoff.due(now) || nic.postedCount == kMostPostedPerNic) return;
+  if (mayStillLand(op)) return;
   if (!nic.isOpen()) {
     if (const Result<void> opened = nic.open(engine_, nic.index); !opened) return onFault(nic, opened.error().message);
   }
@@ -101,10 +112,10 @@ void LocalRdma::tryToPost(Op& op) try {
   // The operation is still waiting, and is tried again.
 }
 
-// On return nothing that was posted on this NIC lands any more, and all of it waits for another try.
+// All that was posted on this NIC then waits for another try.
 void LocalRdma::close(Nic& nic) {
   if (!nic.isOpen()) return;
-  nic.close(nic.posted.find([](const Op& op) { return op.immediate.has_value(); }) != nullptr);
+  nic.close(nic.hasWritesPosted());
   while (Op* op = nic.posted.front()) {
     std::exchange(op->attempt_, nullptr)->op = nullptr;
     waiting_.pushBack(*op);

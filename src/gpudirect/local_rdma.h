@@ -30,6 +30,7 @@ class LocalRdma final : private link::PollHook {
     uint64_t remoteAddress = 0;
     std::optional<uint32_t> immediate;  // makes it a write
     std::optional<size_t> nic;
+    bool discardsBytes = false;  // it is a read whose bytes nobody looks at, so an earlier try may land at any time
 
     virtual void onDone(size_t byNic) = 0;
     virtual void onFailed(const base::SharedFault& fault) = 0;
@@ -51,8 +52,10 @@ class LocalRdma final : private link::PollHook {
   [[nodiscard]] link::PacketPool& staging() { return staging_; }
 
   void start(Op& op);
-  // On return nothing more of it lands. No callback follows.
+  // No callback follows. On return nothing more of it lands, unless `mayStillLand`.
   void cancel(Op& op);
+  // Whether a try of it is left in an endpoint that is slow to close. Polls bring that to an end.
+  [[nodiscard]] bool mayStillLand(const Op& op) const;
   // For an operation that names its NIC: whether that NIC has failed since it started, or is pausing after a failure.
   [[nodiscard]] bool isHeldUp(const Op& op) const;
 
@@ -61,6 +64,7 @@ class LocalRdma final : private link::PollHook {
     void onEndpointClosed(const fabric::Address& /*address*/) override { owner->close(*this); }
     [[nodiscard]] bool isFaulty() const { return reopenBackoff.failures() > 0; }
     [[nodiscard]] Time timeout() const;
+    [[nodiscard]] bool hasWritesPosted() const;
 
     LocalRdma* owner = nullptr;
     size_t index = 0;

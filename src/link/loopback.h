@@ -16,8 +16,9 @@ namespace weft::link {
 class Loopback : protected EndpointUser {
  public:
   Result<void> open(ProgressEngine& engine, size_t nic);
-  // On return no read lands any more, and with `fence` no write either.
+  // With `fence` no write lands any more. A read may, for as long as ProgressEngine::holds its buffer.
   void close(bool fence);
+  [[nodiscard]] bool isQuickToFence() const { return target_->isQuickToClose(); }
 
   [[nodiscard]] bool isOpen() const { return origin_ != nullptr; }
   [[nodiscard]] fabric::Endpoint& origin() const { return *origin_; }

@@ -40,10 +40,10 @@ class CxiEndpoint final : public ForwardingEndpoint {
     nicQueue.addProgressHook(reader_);
   }
 
-  // An endpoint that takes writes has no transfers of its own, and reads stay within the NIC. So those close quickly.
+  // An endpoint that takes writes has no transfers of its own, so it closes quickly.
   ~CxiEndpoint() override {
     std::unique_ptr<fabric::Endpoint> inner = releaseInner();
-    if (takesWrites_ || queue_->hasPending(PostKind::Read)) return;
+    if (takesWrites_) return;
     auto& single = static_cast<SingleEndpoint&>(*inner);
     try {
       closing_.add(std::make_unique<CxiClose>(std::move(queue_), std::move(inner), single));

@@ -23,7 +23,7 @@ class EfaClose final : public ClosingEndpoint {
   ~EfaClose() override;
 
   // Whether fabric::Endpoint promises that it has closed by the time that it is destroyed.
-  [[nodiscard]] bool mustCloseNow() const { return pair_->takesWrites() || pair_->queue().hasPending(PostKind::Read); }
+  [[nodiscard]] bool mustCloseNow() const { return pair_->takesWrites(); }
   [[nodiscard]] bool holds(std::span<const std::byte> bytes) const override;
   bool isReady() override { return isReady(release().closeWaitsForSends()); }
   void finish() noexcept override;

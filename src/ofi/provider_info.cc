@@ -178,7 +178,8 @@ fabric::Traits traitsOf(const fi_info& info, const Quirks& quirks, BulkCaps bulk
   traits.virtualAddresses = (mrMode & FI_MR_VIRT_ADDR) != 0;
   traits.needsLocalRegion = (mrMode & FI_MR_LOCAL) != 0;
   // An endpoint that takes writes cannot close late.
-  traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps && !(quirks.slowClose && bulkCaps == BulkCaps::Tags);
+  const bool mustCloseLate = (quirks.slowClose || quirks.efaProtocol) && bulkCaps == BulkCaps::Tags;
+  traits.hasWrites = (info.caps & kWriteCaps) == kWriteCaps && !mustCloseLate;
   traits.closesLate = quirks.slowClose;
   traits.needsChecksums = quirks.kernelSockets;
   traits.retransmitsAfter = quirks.retransmitsAfter;

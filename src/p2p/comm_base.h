@@ -110,7 +110,7 @@ class CommBase : public base::Link<OfDevice>, public base::Link<OfPeer> {
   void leavePeer();
 
   base::SharedFault lastFault_;
-  base::PollerTurns::Watch watch_;               // of the one thread that tests this comm's requests
+  base::PollerTurns::Watch watch_;
   std::atomic<bool> testedWithoutLock_ = false;  // since tendedAt() last looked
   Stall stall_;
 };

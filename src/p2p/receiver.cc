@@ -194,7 +194,7 @@ bool Receiver::isSlowToCancel(const fabric::MrHandle* mr) const {
 
 bool Receiver::hasHeldBuffers() const {
   const auto isHeld = [&](const PostedBuffer& buffer) {
-    // An eager message gives the target only a size.
+    // An eager message for host memory gives the target only a size.
     return buffer.target.data != nullptr && device_.engine.holds({buffer.target.data, buffer.target.bytes});
   };
   const auto hasHeld = [&](const Receive& receive) {

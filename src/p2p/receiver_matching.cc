@@ -101,8 +101,8 @@ void Receiver::copyToGpu(PostedBuffer& buffer, std::span<const std::byte> payloa
   if (!checkRegistered(buffer, payload.size())) return;
   streams_[buffer.tag].recentlyBulk |= 1;  // a grant in time would have saved this copy
   setState(buffer, BufferState::Copying);
-  const Result<gpudirect::Copier::Copy*> copy =
-      device_.copier.start(payload, {buffer.data, payload.size(), buffer.mr}, buffer);
+  buffer.target = {buffer.data, payload.size(), buffer.mr};
+  const Result<gpudirect::Copier::Copy*> copy = device_.copier.start(payload, buffer.target, buffer);
   if (!copy) return fail(*buffer.receive, faultFor(copy.error()));
   buffer.copy = *copy;
 }

@@ -43,6 +43,7 @@ struct Send final : Request, base::Link<>, base::Link<OfComm>, base::Link<WasPul
   int tag = 0;
   uint32_t ordinal = 0;
   bool isBulk = false;
+  bool wasRegistered = false;         // `source` forgets its registration when the send ends
   std::atomic<bool> hasEnded{false};  // the opposite of unfinished(), for a reader without the lock
   bool hasArrived = false;            // the receiver has said so, though the protocol has not
   link::Time postedAt{};

@@ -31,7 +31,7 @@ Status Send::test(bool& done, int* sizes) {
   if (unfinished()) comm.makeProgress();
   done = !unfinished() && !fault;
   if (fault) return comm.reportOnceReleased(fault);
-  if (done && source.mr == nullptr && comm.isHeld(*this)) [[unlikely]] {
+  if (done && !wasRegistered && comm.isHeld(*this)) [[unlikely]] {
     done = false;
     comm.makeProgress();
   }
@@ -165,6 +165,7 @@ Request* Sender::announce(const SendBuffer& buffer, uint32_t ordinal, bool isBul
   send.tag = buffer.tag;
   send.ordinal = ordinal;
   send.isBulk = isBulk;
+  send.wasRegistered = send.source.mr != nullptr;
   send.postedAt = tendedAt_ = device_.engine.now();
   sends_.pushBack(send);
   streams_[send.tag].unfinished.pushBack(send);
@@ -324,7 +325,7 @@ void Sender::cancelRequests(const CancelFilter& filter, const base::SharedFault&
 
 // The registration of a send that has succeeded does the waiting, if it has one.
 bool Sender::isHeld(const Send& send) const {
-  return device_.engine.traits().closesLate && (send.fault || send.source.mr == nullptr) &&
+  return device_.engine.traits().closesLate && (send.fault || !send.wasRegistered) &&
          device_.engine.holds({send.source.data, send.source.bytes});
 }
 

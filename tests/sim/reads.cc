@@ -43,6 +43,7 @@ void Wire::readPiece(const ReadPtr& read) {
   const size_t nic = read->to->link->index;
   const Region* region = domain.regionWith(read->source.key, nic);
   const std::byte* source = region != nullptr ? region->resolveRead(read->source.address, read->space.size()) : nullptr;
+  if (source == nullptr && read->from->isClosingLate) return endRead(read, EACCES);
   if (!world_.check(source != nullptr, "t{} reads memory that is not, or no longer, open to it", read->id)) return;
 
   const size_t left = read->space.size() - read->landed;

@@ -73,8 +73,7 @@ void Wire::close(EndpointState& endpoint) {
 }
 
 void Wire::destroy(EndpointState& endpoint) {
-  const bool isReading = std::ranges::any_of(reads_, [&](const ReadPtr& read) { return read->from == &endpoint; });
-  const bool stopsAtOnce = (endpoint.takesWrites && traits_.hasWrites) || isReading || !endpoint.receives.empty();
+  const bool stopsAtOnce = (endpoint.takesWrites && traits_.hasWrites) || !endpoint.receives.empty();
   if (!traits_.closesLate || !endpoint.open || stopsAtOnce || world_.random().chance(0.3)) return close(endpoint);
   world_.record("h{} will close e{} late", endpoint.link->host, endpoint.id);
   endpoint.isClosingLate = true;
@@ -98,8 +97,13 @@ bool Wire::holds(const Domain& domain, std::span<const std::byte> bytes, bool re
              (transfer->to == endpoint && transfer->receiver != nullptr && overlaps(transfer->destination, size));
     };
     const auto isHeld = [&](const auto& held) { return overlaps(held.receive.space.data, held.receive.space.bytes); };
+    const auto readsIntoThem = [&](const ReadPtr& read) {
+      return read->from == endpoint && overlaps(read->space.data(), read->space.size());
+    };
     if (endpoint->domain != &domain) continue;
-    if (std::ranges::none_of(transfers_, usesThem) && std::ranges::none_of(endpoint->held, isHeld)) continue;
+    if (std::ranges::none_of(transfers_, usesThem) && std::ranges::none_of(endpoint->held, isHeld) &&
+        std::ranges::none_of(reads_, readsIntoThem))
+      continue;
     any = true;
     world_.mark(Mark::ClosedLateOnABuffer);
     if (release) close(*endpoint);

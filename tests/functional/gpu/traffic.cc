@@ -1,6 +1,9 @@
 // Messages to and from GPU memory. The fake GPU ends a process whose CPU touches it, or whose NIC does after a free.
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <deque>
+#include <thread>
 
 #include "functional/gpu/machine.h"
 #include "functional/harness/network.h"
@@ -107,6 +110,37 @@ void survivesALostRail(Rank& self) {
   self.barrier();
 }
 
+// Closing an endpoint with a read under way takes cxi 3 s. Registering memory takes the device's lock, and so shows
+// whether that holds up anybody else.
+void holdsUpNobodyForALostRead(Rank& self) {
+  setVariable("STANDIN_RELEASE", "2.6");
+  const Network network(self, rails(self, 2));
+  Comm comm = connectRanks(self, 1, 0);
+  Allocation onHost(comm, Placement::Host, kSpace);
+  Allocation onGpu(comm, bestGpuPlacement(), kSpace);
+  passMessage(comm, onGpu, 300 * kKiB, 1);
+  std::atomic<bool> isOver = false;
+  Seconds longest = 0;
+  std::thread bystander([&] {
+    for (; !isOver; sleepFor(0.01)) {
+      const Seconds start = now();
+      const Memory memory(comm, 8);
+      longest = std::max(longest, now() - start);
+    }
+  });
+  if (!comm.sends()) shell("ip address flush dev rail0");
+  self.barrier();
+  // It finds no grant, so the receiver's first NIC tries to read it into the GPU.
+  if (!comm.sends()) self.barrier();
+  passMessage(comm, comm.sends() ? onHost : onGpu, 64, 2);
+  if (comm.sends()) self.barrier();
+  self.barrier();
+  isOver = true;
+  bystander.join();
+  note(text("registering took at most ", longest, " s"));
+  CHECK_IF_ALONE(longest < 2.5);
+}
+
 void failsOverToANeighbour(Rank& self) {
   setVariable("OFI_NCCL_FORCE_NUM_RAILS", "1");
   survivesALostRail(self);
@@ -183,6 +217,7 @@ void addGpuTrafficScenarios(Scenarios& scenarios) {
     add("through-itself", registersThroughItself, {machine.standIn, machine.vendor, Rdma});
   }
   add("traffic", passesEverySizeBetweenEveryKind, {"efa", Vendor::Cuda, AnyProtocol});
+  add("lost-read", holdsUpNobodyForALostRead, {"cxi", Vendor::Hip, Rdma});
   if (!hasNewHeaders()) return;
   add("traffic-on-2.3", passesEverySizeOnAnOldCxi, {"cxi", Vendor::Cuda, Rdma});
   add("moved-copy", flushesACopyThatMoved, {"cxi", Vendor::Cuda, Rdma});

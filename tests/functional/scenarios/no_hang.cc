@@ -312,9 +312,7 @@ void neverGivesUpOnALivePeer(Rank& self) {
 }
 
 // On efa-direct an eager message is one packet.
-size_t largestEager() {
-  return efa::emulator() != nullptr || variable("STANDIN") == "efa-direct" ? 8 * kKiB : kEagerLimit;
-}
+size_t largestEager() { return efa::emulator() != nullptr ? 8 * kKiB : kEagerLimit; }
 
 // The link is slow, so the last messages are still under way when the sender is told that they were sent.
 void deliversAfterACleanExit(Rank& self, bool closesFirst) {

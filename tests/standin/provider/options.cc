@@ -61,8 +61,6 @@ int getOption(fid* handle, int level, int option, [[maybe_unused]] void* space, 
          "this one belongs to another provider");
 #if STANDIN_HAS_OPTIONS
   if (option == FI_OPT_EFA_EMULATED_WRITE) return tell(personality.emulatesWrites, space, bytes);
-  if (option == FI_OPT_MAX_MSG_SIZE && personality.isEfa()) return tell(personality.maxSendBytes, space, bytes);
-  if (option == FI_OPT_MAX_RMA_SIZE && personality.isEfa()) return tell(personality.maxRmaBytes, space, bytes);
 #endif
   return -FI_ENOPROTOOPT;
 }
