@@ -56,6 +56,8 @@ bool Sender::post(TaggedSend& message) {
   link::OutLane& lane = *lane_;
   const PieceLayout& layout = message.grant.layout;
   while (message.posted < std::min(message.pieces, message.grant.readyPieces)) {
+    // Until its handshake, efa moves all pieces side by side. On a slow link none would end before the lane's timeout.
+    if (!laneHasDelivered_ && !inFlight_.empty()) return false;
     if (lane.canPost(peer_.clock().now())) {
       const fabric::Buffer bytes = message.send.source.slice(
           layout.offsetOf(message.posted), layout.bytesOf(message.posted, message.send.source.bytes), lane.domain());
@@ -124,6 +126,7 @@ void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion
   if (!lane_->noteCompletion(completion, message.grant.layout.bytesOf(message.completed, message.send.source.bytes)))
     return;
   piece.unlink();
+  laneHasDelivered_ = true;
   peer_.wake();
   activeAt_ = peer_.clock().now();
   // A piece that keeps arriving damaged is no progress.
@@ -136,6 +139,7 @@ void Sender::onCompletion(SentPiece& piece, const fabric::Completion& completion
 
 // Those that have arrived finish in the next service, since this may be called while a caller is using them.
 void Sender::onOutLaneDropped(size_t /*lane*/, link::OrphanedPosts& orphans) {
+  laneHasDelivered_ = false;
   while (SentPiece* piece = inFlight_.popFront()) {
     piece->message = nullptr;
     orphans.pushBack(*piece);

@@ -77,7 +77,8 @@ class Sender final : public link::PeerClient, public p2p::BulkSender {
   link::Peer& peer_;
   link::OutLanes& lanes_;
   link::OutLane* lane_ = nullptr;  // null until the first large message
-  link::Time activeAt_{};          // when a piece was last posted or completed
+  bool laneHasDelivered_ = false;
+  link::Time activeAt_{};  // when a piece was last posted or completed
   SenderPools& pools_;
   base::List<TaggedSend> messages_;  // granted on the lane that is open
   base::List<TaggedSend> stalled_;   // their lane has closed, and the receiver has yet to say what it lacks
