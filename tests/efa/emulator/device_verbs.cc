@@ -118,9 +118,10 @@ WEFT_EFA_EXPORT int efadv_query_device(ibv_context*, void* out, uint32_t size) {
       .receiveSegments = kReceiveSegments,
       .inlineBytes = kInlineBytes,
       .extendedInlineBytes = kInlineBytes,
-      .capabilities = dv::kHasReads | dv::kHasRnrRetry | dv::kReportsSenders | (model.hasWrites ? dv::kHasWrites : 0) |
+      .capabilities = dv::kHasRnrRetry | dv::kReportsSenders | (model.hasReads ? dv::kHasReads : 0) |
+                      (model.hasWrites ? dv::kHasWrites : 0) |
                       (model.hasUnsolicitedWrites ? dv::kHasUnsolicitedWrites : 0),
-      .maxRdmaBytes = kMaxRdmaBytes,
+      .maxRdmaBytes = model.hasReads ? kMaxRdmaBytes : 0,
   };
   dv::copyOut(attributes, out, size);
   return 0;

@@ -29,8 +29,9 @@ std::span<std::byte> pagesOf(void* address, size_t length) {
 
 int checkAccess(unsigned access) {
   const unsigned remoteWrite = settings().model.hasWrites ? IBV_ACCESS_REMOTE_WRITE : 0;
+  const unsigned remoteRead = settings().model.hasReads ? IBV_ACCESS_REMOTE_READ : 0;
   if ((access & IBV_ACCESS_REMOTE_WRITE) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) return EINVAL;
-  return (access & ~(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | remoteWrite)) != 0 ? EOPNOTSUPP : 0;
+  return (access & ~(IBV_ACCESS_LOCAL_WRITE | remoteRead | remoteWrite)) != 0 ? EOPNOTSUPP : 0;
 }
 
 // Returns 0 if there is none.

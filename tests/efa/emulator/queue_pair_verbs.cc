@@ -20,6 +20,7 @@ bool modelSupports(const ibv_qp_init_attr_ex& attributes, const dv::QueuePairOpt
   constexpr uint64_t kWrites = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
   const Model& model = settings().model;
   return (model.hasWrites || (attributes.send_ops_flags & kWrites) == 0) &&
+         (model.hasReads || (attributes.send_ops_flags & IBV_QP_EX_WITH_RDMA_READ) == 0) &&
          (options.flags & ~(model.hasUnsolicitedWrites ? dv::kTakesUnsolicitedWrites : 0)) == 0;
 }
 

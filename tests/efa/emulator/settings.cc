@@ -11,9 +11,10 @@ namespace weft::efa {
 namespace {
 
 constexpr std::array kModels = {
-    Model{"p5", 0xefa1, true, true, true},
-    Model{"p5-solicited", 0xefa1, true, true, false},
-    Model{"p4d", 0xefa0, false, false, false},
+    Model{"p5", 0xefa1, true, true, true, true},
+    Model{"p5-solicited", 0xefa1, true, true, true, false},
+    Model{"p4d", 0xefa0, true, false, false, false},
+    Model{"p3dn", 0xefa0, false, false, false, false},
 };
 
 Model chooseModel() {
@@ -21,7 +22,7 @@ Model chooseModel() {
   for (const Model& model : kModels) {
     if (name.empty() || name == model.name) return model;
   }
-  die("EFA_EMULATOR_MODEL is '" + name + "', and not p5, p5-solicited or p4d");
+  die("EFA_EMULATOR_MODEL is '" + name + "', and not p5, p5-solicited, p4d or p3dn");
 }
 
 size_t numberIn(const char* name, size_t otherwise) {

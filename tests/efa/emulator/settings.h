@@ -11,6 +11,7 @@ namespace weft::efa {
 struct Model {
   std::string_view name;
   uint32_t partId;  // libfabric leaves the rings of the first one to rdma-core
+  bool hasReads;
   bool hasWrites;
   bool keeps128BytesInOrder;
   bool hasUnsolicitedWrites;
