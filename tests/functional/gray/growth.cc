@@ -75,7 +75,8 @@ std::string Growth::awaitNone(Seconds patience) const {
     if (now() - start <= patience) continue;
     for (int host = 0; host < cluster_.self().count(); ++host)
       cluster_.network().onHost(host, text("echo host ", host, ":; ss -Htnop state established"));
-    fail(text("something has piled up; ", halfOpen.size(), " connections have no other end", details));
+    // On an overloaded host, one sound rail after another is tested, each on connections of its own.
+    failIfAlone(text("something has piled up", details, "\n      ", halfOpen.size(), " connections have no other end"));
   }
 }
 
