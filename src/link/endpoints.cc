@@ -69,6 +69,12 @@ void Endpoints::cancelOrphanedPosts(std::span<const std::byte> source) {
   }
 }
 
+void Endpoints::cancelAllOrphanedPosts() {
+  for (const std::shared_ptr<LaneEndpoint>& endpoint : sharedOutbound_) {
+    if (endpoint && endpoint->isOpen() && !endpoint->orphanedPosts().empty()) endpoint->close();
+  }
+}
+
 void Endpoints::tick() {
   for (const std::shared_ptr<LaneEndpoint>& shared : sharedOutbound_) {
     if (shared) shared->tick();

@@ -77,6 +77,7 @@ class Endpoints {
   // Closes the shared endpoints in which an orphaned post reads from `source`, which is the only way to cancel one. The
   // others stay open: a close makes every peer with a write under way fence, and fences would spread from host to host.
   void cancelOrphanedPosts(std::span<const std::byte> source);
+  void cancelAllOrphanedPosts();
   void tick();
 
   // tcp reconnects by itself. So if we close a lane's endpoint before its sender knows, the sender's writes could land

@@ -1,5 +1,7 @@
 #include "link/peer.h"
 
+#include <utility>
+
 #include "base/id_table.h"
 #include "base/text.h"
 #include "stats/snapshot.h"
@@ -158,6 +160,7 @@ void Peer::tick() {
                   state() == PeerState::Connected && supply != fabric::Supply::Plenty);
   if (state() == PeerState::Connected) {
     rails_.tick(heartbeatRate(), stalledFor());
+    if (rails_.table().controlRail()) isPreparedForAbort_ = false;
     channel_.tick();
     outLanes_.tick();
     inLanes_.tick();
@@ -182,6 +185,19 @@ void Peer::onControlEndpointReplaced(size_t nic) {
 void Peer::onCarrierChanged() {
   activate();
   if (state() == PeerState::Connected) rails_.heartbeats().startRound(inUse());
+}
+
+// An abort ends one comm after another, and each close may wait until the NIC has given up on a peer that is cut off.
+// Begun together, those waits overlap. If no further comm is aborted, the lanes recover as after any fence.
+void Peer::prepareForAbort() {
+  if (state() != PeerState::Connected || !rails_.ready() || rails_.table().controlRail()) return;
+  if (std::exchange(isPreparedForAbort_, true)) return;
+  device_.endpoints.cancelAllOrphanedPosts();
+  if (device_.postsReceives) {
+    inLanes_.fenceAll();
+  } else {
+    static_cast<void>(inLanes_.isQuickToFence());
+  }
 }
 
 void Peer::service() {

@@ -107,15 +107,18 @@ class Peer final : public PeerBase {
   [[gnu::noinline]] void onNewsOfRails();
   void onControlEndpointReplaced(size_t nic);
   void onCarrierChanged();
+  void prepareForAbort();
   void service();
   // For a peer that has failed: tells its clients, and makes every buffer safe.
   void tearDown();
+  [[nodiscard]] bool isDueForTearDown() const { return mustEndAtOnce_ || inLanes_.isQuickToFence(); }
   void measure(stats::Peer& into) const;
   void addTo(stats::Traffic& traffic, stats::RailCounters& allRails);
 
   stats::Traffic traffic_;
   Time busyAt_{};
   uint64_t soughtListener_ = 0;
+  bool isPreparedForAbort_ = false;  // in this outage
 
   BootstrapConnection bootstrap_;
   Rails rails_{device_, *this};

@@ -42,15 +42,20 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
     if (!Link<>::linked()) device_.awakePeers.pushBack(*this);
   }
 
-  // Only records the failure, and so is safe to call anywhere. The peer is torn down at the end of the poll.
+  // Only records the failure, and so is safe to call anywhere. The peer is torn down at the end of the poll, or
+  // of a later one if its fence would keep the device waiting.
   [[gnu::cold, gnu::noinline]] void fail(Error error, PeerState to = PeerState::Failed) {
     if (!failed()) *fault_ = base::Fault(std::move(error));
     if (to > state_) setState(to);
     wake();
   }
 
-  // The text is short enough to need no allocation.
-  void failForLackOfMemory() noexcept { fail({Status::SystemError, "out of memory"}); }
+  // The next poll tears it down, however long that takes, since a call that has failed must let go of its buffers. The
+  // text is short enough to need no allocation.
+  void failForLackOfMemory() noexcept {
+    mustEndAtOnce_ = true;
+    fail({Status::SystemError, "out of memory"});
+  }
 
   template <class Visit>
   void forEachClient(Visit visit) const {
@@ -66,6 +71,7 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
   DeviceState& device_;
   std::array<std::unique_ptr<PeerClient>, kAddressees> clients_;  // by Addressee; the first stays null
   const base::SharedFault fault_ = base::makeFault({});           // made ahead, so that failing allocates nothing
+  bool mustEndAtOnce_ = false;
 
  private:
   std::string name_;

@@ -80,6 +80,7 @@ void ProgressEngine::deregister(fabric::MrHandle& mr) {
 
 void ProgressEngine::pollAndYield() {
   poll();
+  for (const auto& peer : peers_.all()) guarded([&] { peer->prepareForAbort(); });
   mutex_.unlock();
   std::this_thread::yield();
   mutex_.lock();
@@ -231,7 +232,7 @@ void ProgressEngine::serviceAwakePeers() {
   while (PeerBase* peer = device_.awakePeers.popFront()) due.pushBack(*peer);
   while (auto* peer = static_cast<Peer*>(due.popFront())) {
     guarded([&] { peer->service(); });
-    if (peer->failed()) peers_.remove(*peer);
+    if (peer->failed()) peer->isDueForTearDown() ? peers_.remove(*peer) : peer->wake();
   }
 }
 

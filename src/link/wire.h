@@ -43,7 +43,7 @@ struct Layout<fabric::Nic> {
 namespace weft::link {
 
 // Covers every layer's messages. Raise it with any change to them.
-inline constexpr uint16_t kWireVersion = 6;
+inline constexpr uint16_t kWireVersion = 7;
 
 inline constexpr size_t kMaxRails = fabric::kMaxMembers + 2;  // so that a full device has standbys too
 inline constexpr size_t kMaxLanes = 32;
@@ -212,9 +212,10 @@ struct FaultyRail {
   RailFault fault = RailFault::None;
   uint16_t passingMtu = 0;  // see Finding
   uint16_t failingMtu = 0;
+  bool isDown = false;  // not even its heartbeats arrive
 
   static void fields(auto& self, auto& io) {
-    io(self.from, self.to, self.fault, self.passingMtu, self.failingMtu);
+    io(self.from, self.to, self.fault, self.passingMtu, self.failingMtu, self.isDown);
     io.require(self.fault <= RailFault::Corrupting);
   }
 };

@@ -217,6 +217,22 @@ TEST_CASE("a connection that dies in mid-packet is cleared up, though its rail n
   CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
 }
 
+TEST_CASE("a peer whose packets arrive but never complete leaves a shared endpoint to others within a short timeout") {
+  Scenario scenario = streamOf(8, kStriped, 2);
+  scenario.layout = Layout::OneSubnet;
+  scenario.traits = traitsOf(Provider::Cxi);
+  scenario.quirks = {.connects = false, .sendsFinishEarly = false, .copiedAtOnceBytes = 0, .queueDepth = 2};
+  scenario.hosts.resize(3, scenario.hosts[1]);
+  scenario.hosts[0].nics.resize(1);
+  scenario.flows.resize(2, scenario.flows[0]);
+  scenario.flows[1].receiver.host = 2;
+  scenario.flows[1].sender.start = scenario.flows[1].receiver.start = 200ms;
+  scenario.faults = {{Fault::Kind::OutboundCut, 1, GENERATE(0U, 1U), 2ms, 4s}};
+  scenario.healsAt = 5s;
+  setPeerTimeout(scenario, 3s);
+  checkEveryFlowFinishes(scenario);
+}
+
 TEST_CASE("pieces that keep arriving damaged do not put off the peer timeout") {
   Scenario scenario = streamOf(8, 4000, 1, Protocol::SendRecv);
   scenario.seed = GENERATE(range(0U, 8U));

@@ -111,7 +111,8 @@ Heartbeat Heartbeats::commonPart() const {
     const Finding& finding = rails_.finding(rail);
     if (!rails_.isBlamed(rail) && !isGray(finding.fault)) continue;
     heartbeat.faulty.push(rails_.path(rail).local, rails_.path(rail).remote, finding.fault,
-                          static_cast<uint16_t>(finding.passingMtu), static_cast<uint16_t>(finding.failingMtu));
+                          static_cast<uint16_t>(finding.passingMtu), static_cast<uint16_t>(finding.failingMtu),
+                          rails_.state(rail) == RailState::Down);
   }
   return heartbeat;
 }
@@ -129,9 +130,9 @@ void Heartbeats::sendUnsent(ControlPaths& paths, const PacketHeader& header) {
     heartbeat.urgency = !rails_.answers(rail) ? AtOnce : asking_ ? Answer : None;
     ControlPath& path = paths[rail];
     if (Packet* packet = encodePacket(device_.packets, header, heartbeat)) {
-      const bool sharesAQueue = heartbeat.urgency == AtOnce && !device_.traits.cheapEndpoints;
+      const bool mayClog = (heartbeat.urgency == AtOnce && !device_.traits.cheapEndpoints) || rails_.isOneWay(rail);
       unsent_[rail] =
-          !(sharesAQueue ? path.sendUnlessOneIsPending(*packet, now) : path.send(PacketKind::Heartbeat, *packet, now));
+          !(mayClog ? path.sendUnlessOneIsPending(*packet, now) : path.send(PacketKind::Heartbeat, *packet, now));
       packet->release();
     }
     if (!unsent_.test(rail)) {

@@ -1,6 +1,7 @@
 #include "link/rail/rail_table.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/text.h"
 #include "stats/snapshot.h"
@@ -104,11 +105,14 @@ void RailTable::setHeldDown(size_t rail, bool isHeldDown) {
   if (std::exchange(rails_[rail].isHeldDown, isHeldDown) != isHeldDown) chooseRails();
 }
 
-void RailTable::setFaultAtPeer(size_t rail, std::optional<RailFault> fault) {
+void RailTable::setFaultAtPeer(size_t rail, const FaultyRail* report) {
   Rail& entry = rails_[rail];
-  if (entry.isBlamedByPeer == fault.has_value() && entry.faultAtPeer == fault.value_or(RailFault::None)) return;
-  entry.isBlamedByPeer = fault.has_value();
-  entry.faultAtPeer = fault.value_or(RailFault::None);
+  const bool isBlamed = report != nullptr;
+  const std::tuple latest{isBlamed, isBlamed ? report->fault : RailFault::None,
+                          isBlamed && report->isDown && !device_.traits.cheapEndpoints};
+  auto known = std::tie(entry.isBlamedByPeer, entry.faultAtPeer, entry.isOneWay);
+  if (known == latest) return;
+  known = latest;
   chooseRails();
 }
 
@@ -129,6 +133,9 @@ RailTable::Soundness RailTable::soundness(size_t rail) const {
   constexpr Time kWaitForTest = 1s;
   const Rail& entry = rails_[rail];
   if (!answers(rail)) return Unusable;
+  for (size_t other = 0; other < count() && entry.isOneWay; ++other) {
+    if (answers(other) && !isOneWay(other)) return Unusable;
+  }
   if (isUp(rail)) return isGray(entry.faultAtPeer) ? Doubtful : entry.isBlamedByPeer ? BlamedByPeer : Sound;
   if (entry.isHeldDown) return HeldDown;
   if (entry.passes == Passes::AllSizes) return entry.fault == RailFault::Corrupting ? Corrupting : Doubtful;

@@ -86,8 +86,11 @@ class RailTable {
   void setHeldDown(size_t rail, bool isHeldDown);
   // The fault that the peer has found in its own direction.
   [[nodiscard]] RailFault faultAtPeer(size_t rail) const { return rails_[rail].faultAtPeer; }
-  // Nothing if the peer does not blame the rail; None if it does, but has found no fault yet.
-  void setFaultAtPeer(size_t rail, std::optional<RailFault> fault);
+  // Null if the peer does not blame the rail.
+  void setFaultAtPeer(size_t rail, const FaultyRail* report);
+  // The other direction is dead, and an RDMA NIC needs it for its acknowledgements. What we send on such a rail
+  // arrives, but never completes, and so fills a send queue that other rails need.
+  [[nodiscard]] bool isOneWay(size_t rail) const { return rails_[rail].isOneWay; }
   // The rate of its lanes, in bytes per second; zero if unknown.
   [[nodiscard]] double rate(size_t rail) const { return rails_[rail].rate; }
   void noteRate(size_t rail, double bytesPerSecond) {
@@ -138,6 +141,7 @@ class RailTable {
     RailFault faultAtPeer = RailFault::None;
     bool isBlamed = false;
     bool isBlamedByPeer = false;
+    bool isOneWay = false;
     bool isHeldDown = false;
     Finding finding;
     Passes passes = Passes::Unknown;

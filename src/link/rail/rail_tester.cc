@@ -84,6 +84,10 @@ void RailTester::onPeerMoved(size_t rail) {
 void RailTester::tick() {
   for (size_t rail = 0; rail < rails_.count(); ++rail) {
     if (!seemsSlow(rail)) records_[rail].seemedFastAt = device_.now();
+    if (rails_.isOneWay(rail) && !rails_.isInUse(rail)) {
+      if (testing_[rail]) stop(rail);
+      continue;
+    }
     if (rails_.state(rail) != RailState::Suspect || testing_[rail] || device_.now() < history_.retestAt(rail)) continue;
     if (device_.railTests < kMostTestsPerDevice || !rails_.anyUp()) start(rail);
   }

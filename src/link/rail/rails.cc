@@ -54,7 +54,7 @@ void Rails::readReports(const Heartbeat& heartbeat) {
     for (const FaultyRail& faulty : heartbeat.faulty) {
       if (faulty.from == path.remote && faulty.to == path.local) blamed = &faulty;
     }
-    table_.setFaultAtPeer(rail, blamed != nullptr ? std::optional(blamed->fault) : std::nullopt);
+    table_.setFaultAtPeer(rail, blamed);
     history_.onFoundByPeer(
         rail, blamed != nullptr ? Finding{blamed->fault, blamed->passingMtu, blamed->failingMtu} : Finding{});
     const uint32_t damaged = rail < heartbeat.echoes.size() ? heartbeat.echoes[rail].damaged : 0;
