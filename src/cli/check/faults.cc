@@ -3,15 +3,13 @@
 #include <set>
 
 #include "base/text.h"
+#include "cli/check/evidence.h"
 #include "cli/check/report.h"
 #include "cli/console.h"
 #include "cli/numbers.h"
 
 namespace weft::cli {
 namespace {
-
-// A sound link that a trial fills loses far less.
-constexpr double kLossyShare = 0.02;
 
 bool carriesData(const CheckReport::Nic& nic) { return nic.gbit.has_value(); }
 
@@ -125,7 +123,7 @@ class ReportBuilder {
     if (result.symptom == Symptom::Firewall) {
       kind = "firewall";
       problem =
-          "is blocked by a firewall: its link answers ARP, but no TCP connection gets through. Open a range of ports, "
+          "is blocked by a firewall: its link works, but TCP connections do not get through. Open a range of ports, "
           "and name it in FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE";
     } else if (result.symptom == Symptom::OnlySmall) {
       kind = "mtu";

@@ -1,9 +1,14 @@
 #include "cli/check/trial_end.h"
 
+#include <net/if.h>
+
+#include <cstring>
+
 #include "base/environment.h"
 #include "base/try.h"
 #include "cli/check/evidence.h"
 #include "cli/net/plugin_path.h"
+#include "link/bootstrap/listen_handle.h"
 
 namespace weft::cli {
 namespace {
@@ -12,6 +17,10 @@ namespace {
 constexpr size_t kMessageBytes = size_t{256} << 10;
 constexpr int kInFlight = 8;
 constexpr size_t kSmallMessageBytes = 8;
+// One of these at a time fits in any queue. It takes several packets even at an MTU of 9000, since TCP is slow to
+// notice the loss of a lone one.
+constexpr size_t kLightMessageBytes = size_t{32} << 10;
+constexpr int kLightMessages = 128;
 // The plugin would pack floats, and a link would seem faster than it is.
 constexpr pack::Values kUnpackable = pack::Values::RandomBits;
 
@@ -21,9 +30,22 @@ Result<std::shared_ptr<Gpu>> startGpuFor(const Task& task, const NicInfo& nic) {
   return Gpu::startNearest(nic.pciAddress, nic.device);
 }
 
+// The port in the partner's handle comes from the same range as the ports for data.
+ConnectionProbe probePartner(const NicInfo& nic, const Task& task) {
+  Handle handle{};
+  std::memcpy(handle.data(), task.text.data(), std::min(handle.size(), task.text.size()));
+  const Result<link::ListenHandle> listener = link::decodeHandle(handle);
+  const std::optional<base::IpAddress> own = base::IpAddress::parse(nic.tcpAddress);
+  const std::optional<base::IpAddress> partner = base::IpAddress::parse(task.partnerTcpAddress);
+  if (!listener || !own || !partner) return {};
+  const unsigned scope = if_nametoindex(nic.name.c_str());
+  return {{*own, 0, scope}, {*partner, listener->port, scope}};
+}
+
 }  // namespace
 
 Result<Reply> TrialEnd::listen(const Task& task, const NicInfo& nic, nccl::Logger logger) {
+  nic_ = nic;
   base::setVariable("WEFT_NICS", nic.filter);
   const Result<std::shared_ptr<Gpu>> gpu = startGpuFor(task, nic);
   const std::string path = WEFT_TRY(findOwnPlugin());
@@ -47,6 +69,15 @@ Result<Reply> TrialEnd::run(const Task& task) {
     symptom_ = answersArp(task.partnerTcpAddress) ? Symptom::Firewall : Symptom::NoConnection;
     return failure(connected.error());
   }
+  // A stateful firewall lets its own host connect. That is enough for small messages, so it would pass for an MTU
+  // fault.
+  ConnectionProbe probe = probePartner(nic_, task);
+  Result<Reply> reply = moveData(task);
+  if (!reply && symptom_ != Symptom::WrongData && probe.isBlocked()) symptom_ = Symptom::Firewall;
+  return reply;
+}
+
+Result<Reply> TrialEnd::moveData(const Task& task) {
   Pair small(*connection_, memory_, {1, Seconds(), task.marks, kUnpackable}, task.leads, task.seed);
   WEFT_TRY(watch(small, small.latency(kSmallMessageBytes)));
   Result<Reply> reply = stream(task);
@@ -68,8 +99,31 @@ Result<Reply> TrialEnd::stream(const Task& task) {
     const Pair::Measurement gbit = WEFT_TRY(watch(pair, pair.bandwidth(kMessageBytes)));
     if (gbit) reply.bitsPerSecond = static_cast<uint64_t>(*gbit * 1e9);
   }
-  reply.lossPpm = task.partnerTcpAddress.empty() ? 0 : lostSegmentsPpm();
+  if (!task.partnerTcpAddress.empty()) reply.lossPpm = static_cast<uint32_t>(WEFT_TRY(measureLoss(task)) * 1e6);
   return reply;
+}
+
+// The streams may have overflowed a short queue on a sound link. So an end that has lost much measures again under a
+// light load. Its partner answers with empty messages until both have had enough.
+Result<double> TrialEnd::measureLoss(const Task& task) {
+  WEFT_TRY(exchange(0));  // the partner now has all of the stream
+  const SegmentCounts afterStreams = countSegments();
+  const double underLoad = afterStreams.lostShareSince({});
+  const bool isSuspect = underLoad >= kLossyShare;
+  const Stopwatch spent;
+  for (int count = 0;; ++count) {
+    const bool goesOn = isSuspect && count < kLightMessages && spent.elapsed() < task.patience() / 2;
+    if (WEFT_TRY(exchange(goesOn ? kLightMessageBytes : 0)) == 0 && !goesOn) break;
+  }
+  return isSuspect ? countSegments().lostShareSince(afterStreams) : underLoad;
+}
+
+Result<size_t> TrialEnd::exchange(size_t bytes) {
+  WEFT_TRY(connection_->startSend(memory_.bytes.first(bytes)));
+  WEFT_TRY(connection_->startReceive(memory_.bytes.subspan(kMessageBytes, kLightMessageBytes)));
+  const size_t arrived = WEFT_TRY(connection_->finishReceive());
+  WEFT_TRY(connection_->finishSend());
+  return arrived;
 }
 
 }  // namespace weft::cli

@@ -19,10 +19,15 @@ class TrialEnd {
   [[nodiscard]] Symptom symptom() const { return symptom_; }
 
  private:
+  Result<Reply> moveData(const Task& task);
   Result<Reply> stream(const Task& task);
+  Result<double> measureLoss(const Task& task);
+  // Sends a message of that size, and returns the size of the other end's.
+  Result<size_t> exchange(size_t bytes);
   // Notes the symptom, and passes the result on.
   Result<Pair::Measurement> watch(const Pair& pair, Result<Pair::Measurement> result);
 
+  NicInfo nic_;
   std::unique_ptr<NetPlugin> plugin_;
   Memory memory_;
   std::unique_ptr<Connection> connection_;

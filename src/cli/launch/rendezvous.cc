@@ -17,7 +17,7 @@
 namespace weft::cli {
 namespace {
 
-constexpr int kProtocolVersion = 2;
+constexpr int kProtocolVersion = 3;
 constexpr size_t kMaxStrangers = 64;
 constexpr Seconds kConnectLimit{2};
 constexpr Seconds kRetryPause{0.1};
