@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <mutex>
 
 #include "base/log.h"
 #include "base/try.h"
@@ -23,6 +25,15 @@ void showWarnings(base::LogLevel level, const char* line) {
 
 void showAllLines(base::LogLevel level, const char* line) {
   level == base::LogLevel::Warn ? printWarning(line) : printNote(line);
+}
+
+std::mutex keptLinesMutex;
+std::vector<std::string> keptLines;
+
+void keepWarning(base::LogLevel level, const char* line) {
+  const std::scoped_lock lock(keptLinesMutex);
+  if (level == base::LogLevel::Warn && std::count(keptLines.begin(), keptLines.end(), line) == 0)
+    keptLines.emplace_back(line);
 }
 
 }  // namespace
@@ -62,5 +73,12 @@ void printError(std::string_view message) {
 }
 
 void showLog(bool verbose) { base::setLogSink(verbose ? showAllLines : showWarnings); }
+
+void keepWarnings() { base::setLogSink(keepWarning); }
+
+std::vector<std::string> keptWarnings() {
+  const std::scoped_lock lock(keptLinesMutex);
+  return keptLines;
+}
 
 }  // namespace weft::cli

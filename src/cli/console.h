@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "weft/status.h"
 
@@ -33,5 +34,8 @@ Result<T> withContext(const std::string& context, Result<T> result) {
 
 // Shows the warnings of the library code in this program, and its INFO lines too if `verbose`.
 void showLog(bool verbose);
+// Keeps them instead, from any thread. keptWarnings() has each distinct one once, oldest first.
+void keepWarnings();
+std::vector<std::string> keptWarnings();
 
 }  // namespace weft::cli

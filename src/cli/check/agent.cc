@@ -25,7 +25,7 @@ std::string encodedReply(const Result<Reply>& result, Symptom symptom = Symptom:
 // The child process. It performs one task, or a Listen and then the Run that comes from `parent`.
 Result<void> childMain(const Task& first, const NicInfo& nic, MessageSocket& parent, bool verbose) {
   if (first.kind == Task::Kind::Survey) {
-    if (verbose) showLog(true);
+    verbose ? showLog(true) : keepWarnings();
     parent.send(kDataFrame, encodedReply(surveyHost(first)));
     return {};
   }

@@ -20,6 +20,27 @@ uint32_t inMilliseconds(Seconds time) {
   return static_cast<uint32_t>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
 }
 
+// One line for all the ranks that warn of the same thing, even if each goes on to list its own NICs.
+void printWarnings(const std::map<int, Reply>& replies) {
+  struct Shared {
+    std::string firstHost;
+    std::string text;
+    size_t others = 0;
+  };
+  std::map<std::string, Shared> byTopic;
+  for (const auto& [rank, reply] : replies) {
+    for (const std::string& text : reply.warnings) {
+      const auto [entry, isNew] =
+          byTopic.try_emplace(text.substr(0, text.find("; this host has")), Shared{reply.host, text});
+      if (!isNew) ++entry->second.others;
+    }
+  }
+  for (const auto& [topic, shared] : byTopic) {
+    const std::string others = shared.others > 0 ? " and " + counted(shared.others, "other host") : "";
+    printWarning(base::printable(base::format("{}{}: {}", shared.firstHost, others, shared.text)));
+  }
+}
+
 // Rank 0's part. Rails take turns, so that NICs which share a bus do not slow each other down. A host that does not
 // reply in time is given up, and the rest go on.
 class Controller {
@@ -89,7 +110,9 @@ class Controller {
     for (int rank = 0; std::cmp_less(rank, hosts_.size()); ++rank) tasks[rank] = {Task::Kind::Survey};
     std::map<int, std::vector<NicInfo>> nics;
     std::map<int, std::vector<Fact>> facts;
-    for (const auto& [rank, reply] : runTasks(tasks)) {
+    const std::map<int, Reply> replies = runTasks(tasks);
+    printWarnings(replies);
+    for (const auto& [rank, reply] : replies) {
       CheckReport::Host& host = hostOf(rank);
       host.name = base::printable(reply.host);
       host.network = reply.network;

@@ -1,13 +1,17 @@
 #include "cli/check/survey.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/environment.h"
+#include "base/log.h"
 #include "base/try.h"
 #include "base/version.h"
+#include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/net/gpu.h"
+#include "plugin/network_name.h"
 #include "plugin/runtime.h"
 #include "topo/interfaces.h"
 #include "topo/rdma_sysfs.h"
@@ -100,8 +104,11 @@ void addUnusableNics(const Interfaces& interfaces, Reply& reply) {
   }
 }
 
-void addFacts(const plugin::Runtime& runtime, Reply& reply) {
+void addFacts(const plugin::Runtime& runtime, const base::Environment& environment, Reply& reply) {
   using enum Fact::Weight;
+  constexpr std::array kCollNetModes{"auto", "embedded", "off"};
+  const bool hasCollNet = base::positiveNumber(environment, "NCCL_COLLNET_ENABLE").has_value();
+  const std::string network = variable("NCCL_NET");
   const plugin::Plan& plan = runtime.plan();
   std::vector<std::string> aggregators;
   for (const base::HostPort& aggregator : runtime.settings().aggregators) aggregators.push_back(aggregator.text());
@@ -115,9 +122,26 @@ void addFacts(const plugin::Runtime& runtime, Reply& reply) {
            {"what Weft tells NCCL's tuning", plan.ncclInputs, Refused},
            {"NCCL_PROTO", base::lowercase(variable("NCCL_PROTO")), Fatal},
            {"NCCL_ALGO", base::lowercase(variable("NCCL_ALGO")), Fatal},
+           {"NCCL_NET", plugin::asksForAnotherNetwork(network) ? network : "Weft or unset", Fatal},
+           {"NCCL_COLLNET_ENABLE", hasCollNet ? "1" : "0", Fatal},
+           {"WEFT_COLLNET", kCollNetModes.at(static_cast<size_t>(runtime.settings().collNet)),
+            hasCollNet ? Fatal : Minor},
            {"WEFT_AGGREGATORS", reply.usesAggregators ? base::join(aggregators, ",") : "", Minor},
        }) {
     reply.facts.push(std::move(fact));
+  }
+  // Each rank of NCCL cuts up a collective by its own values of these.
+  for (const char* name : {"NCCL_BUFFSIZE", "NCCL_LL_BUFFSIZE", "NCCL_LL128_BUFFSIZE", "NCCL_P2P_NET_CHUNKSIZE",
+                           "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MAX_CTAS"}) {
+    const std::optional<size_t> number = base::positiveNumber(environment, name);
+    reply.facts.push(Fact{name, number ? std::to_string(*number) : "", Fatal});
+  }
+}
+
+void addWarnings(Reply& reply) {
+  constexpr size_t kLongest = 1024;  // as in NCCL's log
+  for (const std::string& warning : keptWarnings()) {
+    if (reply.warnings.size() < Reply::kMaxWarnings) reply.warnings.push(warning.substr(0, kLongest));
   }
 }
 
@@ -126,12 +150,15 @@ void addFacts(const plugin::Runtime& runtime, Reply& reply) {
 Result<Reply> surveyHost(const Task& task) {
   // With a GPU, as in a job, since a provider may offer other NICs then.
   const bool hasGpu = !task.hostMemory && Gpu::startNearest({}, 0);
-  const auto runtime = WEFT_TRY(plugin::Runtime::discover(base::currentEnvironment()));
+  const base::Environment environment = base::currentEnvironment();
+  for (const std::string& warning : base::misspeltSettings(environment)) base::warn("{}", warning);
+  const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
   const Interfaces interfaces = topo::readInterfaces().value_or(Interfaces());
   Reply reply;
   addNics(runtime->provider(), interfaces, hasGpu, reply);
   addUnusableNics(interfaces, reply);
-  addFacts(*runtime, reply);
+  addFacts(*runtime, environment, reply);
+  addWarnings(reply);
   return reply;
 }
 

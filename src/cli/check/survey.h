@@ -6,8 +6,8 @@
 
 namespace weft::cli {
 
-// Its NICs, those that it has but cannot use, and what must be the same on all hosts. It starts libfabric and a GPU,
-// so it is for a child process.
+// Its NICs, those that it has but cannot use, what must be the same on all hosts, and the keptWarnings(). It starts
+// libfabric and a GPU, so it is for a child process.
 Result<Reply> surveyHost(const Task& task);
 
 }  // namespace weft::cli

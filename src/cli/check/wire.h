@@ -103,11 +103,12 @@ enum class Symptom : uint8_t { None, OnlySmall, NoConnection, Firewall, WrongDat
 
 struct Reply {
   static constexpr size_t kMaxNics = 128;
-  static constexpr size_t kMaxFacts = 16;
+  static constexpr size_t kMaxFacts = 32;
+  static constexpr size_t kMaxWarnings = 16;
 
   static void fields(auto& self, auto& io) {
-    io(self.host, self.network, self.error, self.symptom, self.nics, self.unusable, self.facts, self.usesAggregators,
-       self.handle, self.memory, self.bitsPerSecond, self.lossPpm);
+    io(self.host, self.network, self.error, self.symptom, self.nics, self.unusable, self.facts, self.warnings,
+       self.usesAggregators, self.handle, self.memory, self.bitsPerSecond, self.lossPpm);
   }
 
   std::string host{};
@@ -118,6 +119,7 @@ struct Reply {
   base::StaticVector<NicInfo, kMaxNics> nics{};
   base::StaticVector<UnusableNic, kMaxNics> unusable{};
   base::StaticVector<Fact, kMaxFacts> facts{};
+  base::StaticVector<std::string, kMaxWarnings> warnings{};  // of the plugin's start
   bool usesAggregators = false;
 
   std::string handle{};

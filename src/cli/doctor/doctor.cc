@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <mutex>
 
 #include "base/log.h"
 #include "base/try.h"
@@ -35,21 +34,6 @@ Problem problemFrom(bool fatal, const std::string& text) {
     return {fatal, text.substr(0, stop) + text.substr(others), last};
   }
   return {fatal, text, "mend the cause that is named; FI_LOG_LEVEL=warn shows what libfabric has to say of it"};
-}
-
-// The library's warnings, from any of its threads.
-std::mutex warningsMutex;
-std::vector<std::string> keptWarnings;
-
-void keepWarning(base::LogLevel level, const char* line) {
-  const std::scoped_lock lock(warningsMutex);
-  if (level == base::LogLevel::Warn && std::count(keptWarnings.begin(), keptWarnings.end(), line) == 0)
-    keptWarnings.emplace_back(line);
-}
-
-void reportWarnings(DoctorReport& report) {
-  const std::scoped_lock lock(warningsMutex);
-  for (const std::string& line : keptWarnings) report.problems.push_back(problemFrom(false, line));
 }
 
 std::string remarkOn(const fabric::Nic& nic) {
@@ -106,10 +90,10 @@ Result<void> tryStart(const base::Environment& environment, DoctorReport& report
 void examinePlugin(const base::Environment& environment, DoctorReport& report) {
   const Result<base::Settings> settings = base::readSettings(environment);
   report.gpuDirect = report.dmaBuf = {false, "the plugin cannot start"};
-  base::setLogSink(keepWarning);
+  keepWarnings();
   const Result<void> started = tryStart(environment, report);
   base::setLogSink(nullptr);
-  reportWarnings(report);
+  for (const std::string& line : keptWarnings()) report.problems.push_back(problemFrom(false, line));
   if (!settings) {
     report.problems.push_back(
         {true, settings.error().message, "correct or unset it; `weft settings` explains them all"});
