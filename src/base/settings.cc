@@ -30,12 +30,25 @@ std::string doubtAboutTimeout(std::string_view text, std::chrono::nanoseconds ti
       text, Duration(timeout) / 1h);
 }
 
+constexpr std::string_view kPortsFix =
+    "Set one bare number in each, as in FI_TCP_PORT_LOW_RANGE=50000 FI_TCP_PORT_HIGH_RANGE=52000";
+
+// Whether it looks like one of the two variables of libfabric's TCP port range, but is not.
+bool isMisspeltPortVariable(const std::string& name) {
+  for (const char* provider : {"TCP", "NET"}) {
+    for (const char* end : {"LOW", "HIGH"}) {
+      if (name == base::format("FI_{}_PORT_{}_RANGE", provider, end)) return false;
+    }
+  }
+  const std::string lower = lowercase(name);
+  const bool isForTcp = lower.starts_with("fi_tcp_") || lower.starts_with("fi_net_") || lower.starts_with("fi_port");
+  return isForTcp && (lower.find("_port") != std::string::npos || lower.find("_range") != std::string::npos);
+}
+
 // libfabric ignores a range that it cannot read, and the job then listens where no firewall expects it.
 std::string doubtAboutPorts(const Environment& environment) {
   constexpr std::string_view kLow = "FI_TCP_PORT_LOW_RANGE";
   constexpr std::string_view kHigh = "FI_TCP_PORT_HIGH_RANGE";
-  constexpr std::string_view kFix =
-      "Set one bare number in each, as in FI_TCP_PORT_LOW_RANGE=50000 FI_TCP_PORT_HIGH_RANGE=52000";
   const std::string_view low = lookUp(environment, kLow);
   const std::string_view high = lookUp(environment, kHigh);
   if (low.empty() && high.empty()) return "";
@@ -43,11 +56,11 @@ std::string doubtAboutPorts(const Environment& environment) {
     const Result<uint64_t> port = parseCount(text, 1, UINT16_MAX);
     if (text.empty() || (port && *port == positiveNumber(environment, name))) continue;
     return base::format("{}={} is not a port, so the job will listen on other ports than you meant. {}", name,
-                        printable(text), kFix);
+                        printable(text), kPortsFix);
   }
   if (low.empty() || high.empty()) {
     return base::format("{} is not set, so the job will listen on other ports than you meant. {}",
-                        low.empty() ? kLow : kHigh, kFix);
+                        low.empty() ? kLow : kHigh, kPortsFix);
   }
   if (positiveNumber(environment, kLow) <= positiveNumber(environment, kHigh)) return "";
   return base::format(
@@ -111,6 +124,11 @@ std::vector<std::string> doubtfulSettings(const Environment& environment, const 
   if (settings.asksForAggregators && settings.aggregators.empty()) {
     lines.emplace_back(
         "WEFT_COLLNET asks for aggregators, but none is named, so it acts as auto. Set WEFT_AGGREGATORS");
+  }
+  for (const auto& [name, value] : environment) {
+    if (trim(value).empty() || !isMisspeltPortVariable(name)) continue;
+    lines.push_back(base::format("{} is ignored, since libfabric's port range has two other variables. {}",
+                                 printable(name), kPortsFix));
   }
   std::erase(lines, "");
   return lines;

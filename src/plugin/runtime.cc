@@ -15,6 +15,7 @@
 #include "base/version.h"
 #include "link/setup.h"
 #include "plugin/nccl_library.h"
+#include "topo/allowed.h"
 #include "topo/nccl_cpu.h"
 #include "topo/nccl_xml.h"
 
@@ -30,6 +31,18 @@ stats::Identity identifyProcess(const base::Environment& environment, Role role)
   identity.pid = static_cast<uint32_t>(getpid());
   identity.isAggregator = role == Role::Aggregator;
   return identity;
+}
+
+// Only the host's interfaces tell a label such as eth0:a from a slip such as eth0:eth1, so readSettings cannot.
+Result<void> checkNicList(const std::string& list) {
+  if (topo::NicFilter(list).firstWithBadPort().empty()) return {};
+  const auto known = topo::identitiesOf(topo::readInterfaces().value_or(std::vector<topo::NetInterface>()));
+  const std::string bad = topo::NicFilter(list, known).firstWithBadPort();
+  if (bad.empty()) return {};
+  return fail(Status::InvalidUsage,
+              "WEFT_NICS is not valid: in {}, what follows the colon is neither a port number nor a label on this "
+              "host. Put commas between NICs",
+              base::inQuotes(bad));
 }
 
 std::string describeNic(const fabric::Nic& nic) {
@@ -55,6 +68,7 @@ std::string describeStandbys(const std::vector<fabric::Nic>& standbys) {
 
 Result<std::unique_ptr<Runtime>> Runtime::discover(const base::Environment& environment, Role role) {
   const base::Settings asked = WEFT_TRY(base::readSettings(environment));
+  WEFT_TRY(checkNicList(asked.nics));
   for (const std::string& doubt : base::doubtfulSettings(environment, asked)) base::warn("{}", doubt);
   const std::string product = readProductName();
   ofi::Hints hints = providerHints(environment, asked);

@@ -50,6 +50,7 @@ void NicFilter::Entry::parseName(std::span<const NicIdentity> known) {
   const bool isLabel = std::ranges::any_of(known, [&](const NicIdentity& nic) { return matches(nic); });
   if (colon == std::string::npos || isLabel || text.find('/') != std::string::npos) return;
   name.resize(colon);
+  hasBadPort = text.find_first_not_of("0123456789:", colon) != std::string::npos;
   std::from_chars(&text[colon + 1], text.data() + text.size(), port);
 }
 
@@ -81,6 +82,11 @@ std::vector<NicFilter::Unmatched> NicFilter::unmatched(std::span<const NicIdenti
     }
   }
   return found;
+}
+
+std::string NicFilter::firstWithBadPort() const {
+  const auto bad = std::ranges::find_if(entries_, &Entry::hasBadPort);
+  return bad != entries_.end() ? bad->text : "";
 }
 
 }  // namespace weft::topo

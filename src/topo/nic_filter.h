@@ -38,6 +38,8 @@ class NicFilter {
     bool excludes;
   };
   [[nodiscard]] std::vector<Unmatched> unmatched(std::span<const NicIdentity> nics) const;
+  // The first entry whose colon begins neither a label nor a port, or else empty. As in NCCL, its end is ignored.
+  [[nodiscard]] std::string firstWithBadPort() const;
 
  private:
   struct Entry {
@@ -46,6 +48,7 @@ class NicFilter {
     bool exact = false;
     std::string name{};
     unsigned port = 0;
+    bool hasBadPort = false;
     std::optional<base::IpAddress> subnet{};
     unsigned prefixBits = 0;
 

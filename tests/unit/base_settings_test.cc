@@ -82,6 +82,9 @@ TEST_CASE("a value that can hardly be meant gets a warning") {
   CHECK_THAT(doubts({{"WEFT_COLLNET", "aggregators"}}), Contains("Set WEFT_AGGREGATORS"));
   CHECK(doubts({{"WEFT_COLLNET", "aggregators"}, {"WEFT_AGGREGATORS", "a"}}).empty());
   CHECK(ports("50000", "51000").empty());
+  for (const char* name : {"FI_TCP_PORT_RANGE", "FI_TCP_PORT_LOW", "FI_TCP_LOW_RANGE", "fi_tcp_port_low_range"})
+    CHECK_THAT(doubts({{name, "50000"}}), Contains(name) && Contains("is ignored"));
+  CHECK(doubts({{"FI_NET_PORT_LOW_RANGE", "50000"}, {"FI_TCP_IFACE", "eth0"}}).empty());
   CHECK_THAT(ports("51000", "50000"), Contains("other way round"));
   CHECK_THAT(ports("50000", ""), Contains("HIGH_RANGE is not set"));
   CHECK_THAT(ports("", "50000"), Contains("LOW_RANGE is not set"));

@@ -52,6 +52,14 @@ TEST_CASE("a colon begins a port, unless it is part of a label") {
   CHECK(NicFilter("eth0:2", known).admits(known[0]));
 }
 
+TEST_CASE("what is neither a port nor a label is ignored as in NCCL, but can be named") {
+  const std::vector<topo::NicIdentity> known{{"eth0"}, {"eth0:a"}};
+  CHECK(NicFilter("eth0:eth1", known).admits(known[0]));
+  for (const std::string bad : {"eth0:eth1", "eth0:1x", "mlx5_0:1:mlx5_1"})
+    CHECK(NicFilter("lo," + bad, known).firstWithBadPort() == bad);
+  CHECK(NicFilter("eth0:a,eth0:2,mlx5_0:1:0,fd00::a,fd00::/8", known).firstWithBadPort().empty());
+}
+
 TEST_CASE("excluding an adapter's interface excludes the adapter") {
   CHECK_FALSE(NicFilter("^ens1").admits({"mlx5_0", {}, 1, "ens1"}));
   CHECK_FALSE(NicFilter("ens1").admits({"mlx5_0", {}, 1, "ens1"}));
