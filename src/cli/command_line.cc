@@ -124,6 +124,15 @@ void checkCollectiveOptions(const BenchOptions& options) {
   }
 }
 
+void checkStatsOptions(const StatsOptions& options) {
+  if (options.job || options.files.empty()) return;
+  const std::string& word = options.files.front();
+  if (base::parseDuration(word, Seconds(), Seconds(kDaySeconds)))
+    throw CLI::ValidationError(
+        base::format("{} is not expected. Did you mean --interval {}?", base::inQuotes(word), word));
+  throw CLI::ValidationError(base::format("{} is not expected: reading a file requires --job", base::inQuotes(word)));
+}
+
 // The parser keeps the options alive, and copies them to `chosen` if the command line names this command.
 template <class Options>
 void addCommand(CLI::App& program, std::optional<Command>& chosen, const CommandHelp& help,
@@ -137,6 +146,7 @@ void addCommand(CLI::App& program, std::optional<Command>& chosen, const Command
       if (options->operation != Operation::Send && app.count("--values") == 0)
         options->pass.values = pack::Values::Fp32;
     }
+    if constexpr (std::is_same_v<Options, StatsOptions>) checkStatsOptions(*options);
     chosen = *options;
   });
   app.add_flag("--json", options->json, "Print JSON, for scripts");
@@ -229,9 +239,7 @@ void addStatsOptions(CLI::App& app, StatsOptions& options) {
       ->expected(0, 1)
       ->type_name("[[HOST:]PORT]")
       ->excludes(watch, interval, json, pid, job);
-  app.add_option("files", options.files, "For --job: what `weft stats --json` printed on each host")
-      ->type_name("FILE")
-      ->needs(job);
+  app.add_option("files", options.files, "For --job: what `weft stats --json` printed on each host")->type_name("FILE");
   addSeconds(app, "--hung-after", options.hungAfter, 0.5, "For --job: the shortest wait that counts as a hang")
       ->needs(job);
   addLaunchOptions(app, options.launch, "The longest wait for the other hosts");
@@ -267,8 +275,47 @@ void addAggregatorOptions(CLI::App& app, AggregatorOptions& options) {
   app.add_flag("-v,--verbose", options.verbose, "Also log the groups that come and go");
 }
 
+// Makes one word of a list that the shell has split at its spaces. No command with a list takes other bare words.
+std::vector<std::string> joinLists(const std::vector<std::string>& words) {
+  constexpr std::array<std::string_view, 4> kListFlags{"--sizes", "--methods", "--expect-nics", "--probe"};
+  std::vector<std::string> joined;
+  bool isInList = false;
+  bool hasValue = false;
+  for (const std::string& word : words) {
+    if (word.starts_with('-')) {
+      const size_t equals = word.find('=');
+      isInList = std::ranges::count(kListFlags, std::string_view(word).substr(0, equals)) > 0;
+      hasValue = equals != std::string::npos;
+    } else if (isInList && std::exchange(hasValue, true)) {
+      joined.back() += " " + word;
+      continue;
+    }
+    joined.push_back(word);
+  }
+  return joined;
+}
+
+// CLI11 takes any number after a flag's "=" as "on". As a word of its own, the value is used or refused.
+std::vector<std::string> detachValuesOfFlags(CLI::App& program, const std::vector<std::string>& words) {
+  const auto named = program.get_subcommands([&](CLI::App* it) { return !words.empty() && it->check_name(words[0]); });
+  std::vector<std::string> detached;
+  for (const std::string& word : words) {
+    const std::string name = word.substr(0, word.find('='));
+    const std::string value = word.substr(std::min(name.size() + 1, word.size()));
+    const CLI::Option* option = named.empty() ? nullptr : named.front()->get_option_no_throw(name);
+    const bool isFlag = option != nullptr && option->get_items_expected_max() == 0;
+    // Jobs may be numbered 0 or 1.
+    if (isFlag && !value.empty() && (name == "--job" || !base::parseSwitch(value))) {
+      detached.insert(detached.end(), {name, value});
+    } else {
+      detached.push_back(word);
+    }
+  }
+  return detached;
+}
+
 // The arguments in the reverse order that CLI11 takes, with "help [COMMAND]" and "version" turned into their flags.
-std::vector<std::string> argumentsOf(int argc, const char* const* argv) {
+std::vector<std::string> argumentsOf(CLI::App& program, int argc, const char* const* argv) {
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   if (!words.empty() && words.front() == "version") words.front() = "--version";
   if (!words.empty() && words.front() == "help") {
@@ -276,6 +323,7 @@ std::vector<std::string> argumentsOf(int argc, const char* const* argv) {
     if (!words.empty() && (words.front() == "help" || words.front() == "version")) words.clear();
     words.emplace_back("--help");
   }
+  words = joinLists(detachValuesOfFlags(program, words));
   return {words.rbegin(), words.rend()};
 }
 
@@ -320,7 +368,7 @@ Result<Command> parseCommandLine(int argc, const char* const* argv) {
   addCommand<SettingsOptions>(program, chosen, kSettingsHelp, [](CLI::App&, SettingsOptions&) {});
   addCommand(program, chosen, kAggregatorHelp, addAggregatorOptions);
 
-  std::vector<std::string> arguments = argumentsOf(argc, argv);
+  std::vector<std::string> arguments = argumentsOf(program, argc, argv);
   if (!arguments.empty()) WEFT_TRY(checkCommand(program, arguments.back()));
   try {
     program.parse(arguments);
