@@ -5,6 +5,7 @@
 #include "cli/doctor/report.h"
 #include "cli/json_support.h"
 #include "cli/settings/settings.h"
+#include "cli/transport_name.h"
 #include "plugin/aggregator.h"
 #include "plugin/aggregator_probe.h"
 
@@ -239,7 +240,7 @@ std::string toJsonLine(const plugin::Aggregator& aggregator, const std::string& 
                {"address", address.text()},
                {"host", address.host},
                {"port", address.port},
-               {"summary", aggregator.summary()}},
+               {"summary", aggregator.summary(describeTransport)}},
               kOneLine);
 }
 

@@ -67,13 +67,14 @@ struct AdmissionReply {
   uint64_t reducerBytes = 0;  // reserved for the group; for a probe, those that are free
   Handle handle{};            // where the group's reducer listens
   uint32_t groups = 0;        // for a probe
+  std::string wireConfig{};   // for a probe: describes what a rank must match to connect to a reducer
   Nonce challenge{};
   std::string refusal{};
 
   static void fields(auto& self, auto& io) {
     io(self.kind, self.aggregator, self.reducerBytes);
     io.raw(self.handle.data(), self.handle.size());
-    io(self.groups, self.challenge, self.refusal);
+    io(self.groups, self.wireConfig, self.challenge, self.refusal);
     io.require(self.kind <= Kind::Refused && self.aggregator != kNoAggregator);
   }
 };

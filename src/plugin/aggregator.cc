@@ -59,6 +59,7 @@ class RunningAggregator final : public Aggregator {
     }
     for (const std::string& warning : base::misspeltSettings(environment)) base::warn("{}", warning);
     runtime_ = WEFT_TRY(Runtime::discover(environment, Role::Aggregator));
+    config_.wireConfig = runtime_->wireConfig();
     listener_ = WEFT_TRY(host::openBootstrapAt(addresses, options.listen, clock_));
     address_ = {options.listen.host, listener_->port()};
     server_.emplace(config_, *listener_, clock_, entropy_);
@@ -73,9 +74,11 @@ class RunningAggregator final : public Aggregator {
   }
 
   [[nodiscard]] base::HostPort address() const override { return address_; }
-  [[nodiscard]] std::string summary() const override {
+  [[nodiscard]] std::string summary(DescribeTransport describe) const override {
+    const stats::Snapshot& constants = runtime_->constants();
     return base::format("{} threads, {} bytes for buffers, {}; {}", devices_.size(), config_.memoryBytes,
-                        config_.tokens.empty() ? "no token" : "token required", runtime_->summary());
+                        config_.tokens.empty() ? "no token" : "token required",
+                        runtime_->summary(describe(constants.provider, constants.protocol)));
   }
 
   Result<size_t> reloadTokens() override {

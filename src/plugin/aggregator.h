@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/environment.h"
 #include "base/host_port.h"
@@ -27,8 +28,9 @@ struct AggregatorOptions {
 class Aggregator : public Interface {
  public:
   [[nodiscard]] virtual base::HostPort address() const = 0;
+  using DescribeTransport = std::string (*)(std::string_view provider, std::string_view protocol);
   // One line for the log.
-  [[nodiscard]] virtual std::string summary() const = 0;
+  [[nodiscard]] virtual std::string summary(DescribeTransport describe) const = 0;
   // Reads WEFT_TOKEN_FILE again, and returns how many tokens are valid now. After an error the old ones stay.
   virtual Result<size_t> reloadTokens() = 0;
   // Takes no more groups, and has the ranks move those that it serves. Returns how many those are.

@@ -39,7 +39,8 @@ std::string_view nameOf(AggregatorHealth::State state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
-std::vector<AggregatorHealth> probeAggregators(const base::Settings& settings, fabric::Time timeout) {
+std::vector<AggregatorHealth> probeAggregators(const base::Settings& settings, std::string_view wireConfig,
+                                               fabric::Time timeout) {
   host::SystemClock clock;
   host::SystemEntropy entropy;
   const Result<coll::Tokens> tokens = readTokens(settings);
@@ -72,7 +73,11 @@ std::vector<AggregatorHealth> probeAggregators(const base::Settings& settings, f
     AggregatorHealth& each = health[answer->key];
     each.state = stateAfter(answer->outcome);
     each.detail = answer->problem;
-    if (each.state == HealthState::Serving) {
+    if (each.state == HealthState::Serving && !wireConfig.empty() && answer->reply.wireConfig != wireConfig) {
+      each.state = HealthState::Unusable;
+      each.detail =
+          base::format("it runs {}, but this host runs {}", base::printable(answer->reply.wireConfig), wireConfig);
+    } else if (each.state == HealthState::Serving) {
       each.detail = base::format("{} groups, {} bytes free", answer->reply.groups, answer->reply.reducerBytes);
     }
     unanswered[answer->key] = each.state == HealthState::Unreachable ? unanswered[answer->key] - 1 : 0;

@@ -16,7 +16,7 @@ struct AggregatorHealth {
     Stopping,
     WrongToken,
     Unreachable,
-    Unusable,  // another version or service, or this side's token file is bad
+    Unusable,  // another version, service or wire configuration, or this side's token file is bad
   };
 
   std::string name;
@@ -27,8 +27,9 @@ struct AggregatorHealth {
 // As in "wrong token".
 std::string_view nameOf(AggregatorHealth::State state);
 
-// One for each of `settings.aggregators`. All are tried at once.
-std::vector<AggregatorHealth> probeAggregators(const base::Settings& settings,
+// One for each of `settings.aggregators`. All are tried at once. Each must match `wireConfig`, which is the rank's
+// Runtime::wireConfig(), unless that is empty.
+std::vector<AggregatorHealth> probeAggregators(const base::Settings& settings, std::string_view wireConfig,
                                                fabric::Time timeout = std::chrono::seconds(3));
 
 }  // namespace weft::plugin

@@ -14,6 +14,7 @@
 #include "base/try.h"
 #include "base/version.h"
 #include "link/setup.h"
+#include "link/wire.h"
 #include "plugin/nccl_library.h"
 #include "topo/allowed.h"
 #include "topo/nccl_cpu.h"
@@ -115,9 +116,15 @@ std::string Runtime::topologyCorrections(uint64_t hostHash) const {
                                   topo::cpuAttributes(hostHash));
 }
 
-std::string Runtime::summary() const {
-  std::string line = base::format("version {}, libfabric {}, provider {}, protocol {}", base::version(),
-                                  provider_->libraryVersion(), provider_->traits().provider, nameOf(plan_.protocol));
+std::string Runtime::wireConfig() const {
+  return base::format("WEFT_PROTOCOL={} over {} with an eager limit of {} and wire version {}", nameOf(plan_.protocol),
+                      provider_->traits().wireFamily, plan_.eagerBytes, link::kWireVersion);
+}
+
+std::string Runtime::summary(std::string transport) const {
+  if (transport.empty()) transport = base::format("provider {}, protocol {}", constants_.provider, constants_.protocol);
+  std::string line =
+      base::format("version {}, libfabric {}, {}", base::version(), provider_->libraryVersion(), transport);
   for (size_t index = 0; index < devices_.size(); ++index) {
     line += base::format("; device {}: {}", index, describe(provider_->devices()[index]));
   }

@@ -53,8 +53,10 @@ class Runtime {
   [[nodiscard]] const stats::Identity& identity() const { return constants_.identity; }
   // The parts of a snapshot that never change.
   [[nodiscard]] const stats::Snapshot& constants() const { return constants_; }
-  // One line for the log.
-  [[nodiscard]] std::string summary() const;
+  // One line for the log. `transport` takes the place of the provider's and the protocol's own names.
+  [[nodiscard]] std::string summary(std::string transport = {}) const;
+  // What a rank and an aggregator must agree on. They compare this text, so it is part of the CollNet protocol.
+  [[nodiscard]] std::string wireConfig() const;
 
   // Opens the device on first use. A copy shares the original's transport.
   Result<Transport*> transport(size_t device);

@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/json.h"
+#include "cli/transport_name.h"
 #include "plugin/aggregator_probe.h"
 
 namespace weft::cli {
@@ -47,8 +48,9 @@ Result<void> serve(const AggregatorOptions& options) {
   const auto aggregator = WEFT_TRY(plugin::startAggregator(options.service, base::currentEnvironment()));
 
   const std::string status = base::format("{}{}", kListeningOn, aggregator->address().text());
-  WEFT_TRY(printLine(options.json ? toJsonLine(*aggregator, status)
-                                  : base::format("weft aggregator: {}\n{}", status, aggregator->summary())));
+  WEFT_TRY(printLine(options.json
+                         ? toJsonLine(*aggregator, status)
+                         : base::format("weft aggregator: {}\n{}", status, aggregator->summary(describeTransport))));
   int received = 0;
   while (sigwait(&signals, &received) == 0 && received == SIGHUP) reloadTokens(*aggregator);
   base::info("stopping on {}", received == SIGINT ? "SIGINT" : "SIGTERM");
@@ -59,7 +61,7 @@ Result<void> serve(const AggregatorOptions& options) {
 Result<void> probe(const AggregatorOptions& options) {
   base::Settings settings = WEFT_TRY(base::readSettings(base::currentEnvironment()));
   settings.aggregators = options.probed;
-  const std::vector<plugin::AggregatorHealth> all = plugin::probeAggregators(settings);
+  const std::vector<plugin::AggregatorHealth> all = plugin::probeAggregators(settings, "");
   if (options.json) WEFT_TRY(printLine(toJson(all)));
   size_t failed = 0;
   for (const auto& [name, state, detail] : all) {

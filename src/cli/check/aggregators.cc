@@ -14,7 +14,7 @@ Result<Reply> tryAggregators(const Task& task, nccl::Logger logger) {
   const base::Settings settings = WEFT_TRY(base::readSettings(base::currentEnvironment()));
   std::vector<std::string> problems;
   for (const auto& [name, state, detail] :
-       plugin::probeAggregators(settings, std::chrono::milliseconds(task.patienceMs))) {
+       plugin::probeAggregators(settings, task.text, std::chrono::milliseconds(task.patienceMs))) {
     if (state != plugin::AggregatorHealth::State::Serving)
       problems.push_back(base::format("{}: {}: {}", name, nameOf(state), detail));
   }
@@ -28,7 +28,11 @@ Result<Reply> tryAggregators(const Task& task, nccl::Logger logger) {
   const Result<void> joined = collNet->join(0, 0, [](const ListenHandle& own) { return std::vector{own}; });
   // A group that lacks only some of them goes on, with a warning.
   const std::string warning = lastPluginWarning("collnet");
-  return Reply{.error = warning.empty() && !joined ? joined.error().message : warning};
+  if (warning.empty()) return Reply{.error = joined ? "" : joined.error().message};
+  // Of a failed connection the group knows only that "an earlier warning" has the cause.
+  const std::string cause =
+      warning.find("earlier warning") != std::string::npos ? lastPluginWarningWithout("collnet") : "";
+  return Reply{.error = cause.empty() ? warning : base::format("{} (that warning: {})", warning, cause)};
 }
 
 }  // namespace weft::cli

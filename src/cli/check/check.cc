@@ -118,7 +118,7 @@ class Controller {
       host.network = reply.network;
       if (!reply.error.empty()) host.error = "the plugin cannot start: " + base::printable(reply.error);
       for (const UnusableNic& nic : reply.unusable) host.unusable[nic.name] = base::printable(nic.why);
-      if (reply.usesAggregators) withAggregators_.push_back(rank);
+      if (reply.usesAggregators) withAggregators_.emplace_back(rank, reply.wireConfig);
       nics[rank].assign(reply.nics.begin(), reply.nics.end());
       facts[rank].assign(reply.facts.begin(), reply.facts.end());
     }
@@ -137,7 +137,8 @@ class Controller {
     for (size_t next = 0; next < withAggregators_.size();) {
       std::map<int, Task> tasks;
       for (; next < withAggregators_.size() && tasks.size() < kHostsAtOnce; ++next) {
-        if (hostOf(withAggregators_[next]).takesPart()) tasks[withAggregators_[next]] = {Task::Kind::TryAggregators};
+        const auto& [rank, wireConfig] = withAggregators_[next];
+        if (hostOf(rank).takesPart()) tasks[rank] = {Task::Kind::TryAggregators, wireConfig};
       }
       for (const auto& [rank, reply] : runTasks(tasks)) {
         if (tasks.contains(rank)) hostOf(rank).aggregatorError = base::printable(reply.error);
@@ -231,7 +232,7 @@ class Controller {
   std::map<int, MessageSocket> sockets_;  // by rank
   Agent ownAgent_;
   std::vector<Difference> differences_;
-  std::vector<int> withAggregators_;  // ranks
+  std::vector<std::pair<int, std::string>> withAggregators_;  // ranks, with their wire configurations
   uint64_t seed_ = 0;
   bool mayStartGpu_ = !options_.hostMemory && Gpu::libraryIsInstalled();
 };

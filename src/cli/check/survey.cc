@@ -112,6 +112,7 @@ void addFacts(const plugin::Runtime& runtime, const base::Environment& environme
   const plugin::Plan& plan = runtime.plan();
   std::vector<std::string> aggregators;
   for (const base::HostPort& aggregator : runtime.settings().aggregators) aggregators.push_back(aggregator.text());
+  reply.wireConfig = runtime.wireConfig();
   reply.usesAggregators = !aggregators.empty() && runtime.settings().collNet == base::CollNetMode::Auto;
   for (Fact fact : std::initializer_list<Fact>{
            {"Weft", std::string(base::version()), Fatal, true},

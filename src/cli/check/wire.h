@@ -22,9 +22,9 @@ struct Task {
   enum class Kind : uint8_t {
     Heartbeat,  // nothing to do; it shows that rank 0 is alive
     Survey,
-    TryAggregators,
-    Listen,  // on the NIC named in `text`
-    Run,     // a trial with the listener whose handle is in `text`
+    TryAggregators,  // `text` is the host's own Reply::wireConfig
+    Listen,          // on the NIC named in `text`
+    Run,             // a trial with the listener whose handle is in `text`
     // `text` says what is wrong with the host, if anything. These two get no reply.
     Finish,
     FinishDegraded,
@@ -108,7 +108,7 @@ struct Reply {
 
   static void fields(auto& self, auto& io) {
     io(self.host, self.network, self.error, self.symptom, self.nics, self.unusable, self.facts, self.warnings,
-       self.usesAggregators, self.handle, self.memory, self.bitsPerSecond, self.lossPpm);
+       self.usesAggregators, self.wireConfig, self.handle, self.memory, self.bitsPerSecond, self.lossPpm);
   }
 
   std::string host{};
@@ -121,6 +121,7 @@ struct Reply {
   base::StaticVector<Fact, kMaxFacts> facts{};
   base::StaticVector<std::string, kMaxWarnings> warnings{};  // of the plugin's start
   bool usesAggregators = false;
+  std::string wireConfig{};  // what they must match
 
   std::string handle{};
   MemoryUse memory{};

@@ -76,22 +76,22 @@ void describeDevices(const plugin::Runtime& runtime, bool hasGpu, DoctorReport& 
   }
 }
 
-// Goes as far as a rank would before it connects.
-Result<void> tryStart(const base::Environment& environment, DoctorReport& report) {
+// Goes as far as a rank would before it connects, and returns its wire configuration.
+Result<std::string> tryStart(const base::Environment& environment, DoctorReport& report) {
   const bool hasGpu = gpu::startFirstGpu();
   const auto runtime = WEFT_TRY(plugin::Runtime::discover(environment));
   describeDevices(*runtime, hasGpu, report);
   const std::vector<fabric::Nic>& listensOn = runtime->provider().devices().front().bootstrapInterfaces;
   if (!listensOn.empty()) tryPorts(runtime->plan().bootstrapPorts, listensOn.front(), report);
   WEFT_TRY(runtime->transport(0));
-  return {};
+  return runtime->wireConfig();
 }
 
 void examinePlugin(const base::Environment& environment, DoctorReport& report) {
   const Result<base::Settings> settings = base::readSettings(environment);
   report.gpuDirect = report.dmaBuf = {false, "the plugin cannot start"};
   keepWarnings();
-  const Result<void> started = tryStart(environment, report);
+  const Result<std::string> started = tryStart(environment, report);
   base::setLogSink(nullptr);
   for (const std::string& line : keptWarnings()) report.problems.push_back(problemFrom(false, line));
   if (!settings) {
@@ -109,7 +109,7 @@ void examinePlugin(const base::Environment& environment, DoctorReport& report) {
   }
   examineLimits(report);
   examineLibfabric(report);
-  if (settings) tryCollNet(environment, *settings, report);
+  if (settings) tryCollNet(environment, *settings, started.value_or(""), report);
 }
 
 // As on a terminal, or after 2>&1.

@@ -35,13 +35,15 @@ std::string fixFor(AggregatorState state, bool hasToken) {
                     : "no token is set here; set WEFT_TOKEN or WEFT_TOKEN_FILE to the aggregator's";
   }
   if (state == AggregatorState::Unusable)
-    return "run this release of `weft aggregator` there, or correct WEFT_AGGREGATORS";
+    return "run this release of `weft aggregator` there, with the job's WEFT_PROTOCOL, FI_PROVIDER and "
+           "OFI_NCCL_EAGER_MAX_SIZE, or correct WEFT_AGGREGATORS";
   return "start `weft aggregator` there and open its port, or correct WEFT_AGGREGATORS";
 }
 
 }  // namespace
 
-void tryCollNet(const base::Environment& environment, const base::Settings& settings, DoctorReport& report) {
+void tryCollNet(const base::Environment& environment, const base::Settings& settings, std::string_view wireConfig,
+                DoctorReport& report) {
   if (!settings.aggregators.empty() && base::lookUp(environment, "NCCL_COLLNET_ENABLE") != "1") {
     report.warn("WEFT_AGGREGATORS has no effect, since NCCL's CollNet is off", "export NCCL_COLLNET_ENABLE=1");
   }
@@ -52,7 +54,7 @@ void tryCollNet(const base::Environment& environment, const base::Settings& sett
 
   // Those with the same problem share a warning.
   std::map<std::pair<AggregatorState, std::string>, std::vector<std::string>> failed;
-  for (const auto& [name, state, detail] : plugin::probeAggregators(settings)) {
+  for (const auto& [name, state, detail] : plugin::probeAggregators(settings, wireConfig)) {
     const bool serves = state == AggregatorState::Serving;
     const std::string problem = base::format("{}{}{}", nameOf(state), detail.empty() ? "" : ": ", detail);
     report.aggregators.push_back({name, {serves, serves ? "" : problem}});

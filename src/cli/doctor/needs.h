@@ -8,8 +8,9 @@
 
 namespace weft::cli {
 
-// Reads the token, and greets each aggregator with it.
-void tryCollNet(const base::Environment& environment, const base::Settings& settings, DoctorReport& report);
+// Reads the token, and greets each aggregator with it. `wireConfig` is empty if the plugin cannot start.
+void tryCollNet(const base::Environment& environment, const base::Settings& settings, std::string_view wireConfig,
+                DoctorReport& report);
 
 // Counts the ports of the user's range that are free on `nic`.
 void tryPorts(host::PortRange range, const fabric::Nic& nic, DoctorReport& report);

@@ -71,4 +71,12 @@ std::string lastPluginWarning(std::string_view word) {
   return {};
 }
 
+std::string lastPluginWarningWithout(std::string_view word) {
+  const std::scoped_lock lock(logState().mutex);
+  for (const std::string& warning : logState().warnings) {
+    if (warning.find(word) == std::string::npos) return warning;
+  }
+  return {};
+}
+
 }  // namespace weft::cli

@@ -18,5 +18,6 @@ nccl::Logger makePluginLogger(std::string prefix, PluginLog shown);
 std::vector<std::string> showPluginLog(PluginLog shown);
 // The last warning that the logger got with that word in it, whether it showed it or not.
 std::string lastPluginWarning(std::string_view word = {});
+std::string lastPluginWarningWithout(std::string_view word);
 
 }  // namespace weft::cli

@@ -66,6 +66,7 @@ AdmissionReply Server::serve(fabric::SocketId socket, const AdmissionRequest& re
     watchers_.insert(socket);
   } else if (request.purpose == AdmissionRequest::Purpose::Probe) {
     const ReducerThread::Load held = load();
+    reply.wireConfig = config_.wireConfig;
     reply.groups = static_cast<uint32_t>(held.groups);
     reply.reducerBytes = config_.memoryBytes - held.memoryBytes;
   } else if (const Result<ReducerThread::Reservation> reservation = reserve(request)) {

@@ -22,6 +22,7 @@ class Server {
     AggregatorId id = kNoAggregator;
     Tokens tokens;
     uint64_t memoryBytes = 0;
+    std::string wireConfig{};  // see AdmissionReply
   };
 
   Server(Config config, fabric::Bootstrap& listener, fabric::Clock& clock, fabric::Entropy& entropy)
