@@ -206,9 +206,9 @@ class Controller {
   static Trial trialOf(RankPair ranks, const Reply& first, const Reply& second) {
     const bool secondKnowsMore = first.error.empty() || second.symptom == Symptom::WrongData;
     const std::string error = base::printable(secondKnowsMore ? second.error : first.error);
-    // A symptom at one end alone may only be the echo of a crash at the other.
+    // A symptom at one end alone may only be the echo of a crash at the other, unless only one end can see it.
     const auto [weaker, stronger] = std::minmax(first.symptom, second.symptom);
-    const Symptom symptom = weaker == Symptom::None && stronger != Symptom::WrongData ? weaker : stronger;
+    const Symptom symptom = weaker == Symptom::None && stronger < Symptom::OneWayFirewall ? weaker : stronger;
     return {ranks, static_cast<double>(std::min(first.bitsPerSecond, second.bitsPerSecond)) / 1e9, error, symptom,
             std::max(first.lossPpm, second.lossPpm) / 1e6};
   }

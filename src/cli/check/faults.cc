@@ -120,7 +120,7 @@ class ReportBuilder {
   CheckReport::Nic describeDeadNic(int rank, const NicInfo& nic, const NicResult& result, std::string_view caveat) {
     std::string_view kind = "dead";
     std::string problem = "is dead: " + result.error;
-    if (result.symptom == Symptom::Firewall) {
+    if (result.symptom == Symptom::Firewall || result.symptom == Symptom::OneWayFirewall) {
       kind = "firewall";
       problem =
           "is blocked by a firewall: its link works, but TCP connections do not get through. Open a range of ports, "

@@ -73,7 +73,7 @@ Result<Reply> TrialEnd::run(const Task& task) {
   // fault.
   ConnectionProbe probe = probePartner(nic_, task);
   Result<Reply> reply = moveData(task);
-  if (!reply && symptom_ != Symptom::WrongData && probe.isBlocked()) symptom_ = Symptom::Firewall;
+  if (!reply && symptom_ != Symptom::WrongData && probe.isBlocked()) symptom_ = Symptom::OneWayFirewall;
   return reply;
 }
 

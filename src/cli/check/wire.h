@@ -99,7 +99,7 @@ struct Fact {
 };
 
 // How a trial failed. A later one says more than an earlier one.
-enum class Symptom : uint8_t { None, OnlySmall, NoConnection, Firewall, WrongData };
+enum class Symptom : uint8_t { None, OnlySmall, NoConnection, Firewall, OneWayFirewall, WrongData };
 
 struct Reply {
   static constexpr size_t kMaxNics = 128;
