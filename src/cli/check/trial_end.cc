@@ -106,22 +106,23 @@ Result<Reply> TrialEnd::stream(const Task& task) {
 // The streams may have overflowed a short queue on a sound link. So an end that has lost much measures again under a
 // light load. Its partner answers with empty messages until both have had enough.
 Result<double> TrialEnd::measureLoss(const Task& task) {
-  WEFT_TRY(exchange(0));  // the partner now has all of the stream
+  WEFT_TRY(exchange(task.leads, 0));  // the partner now has all of the stream
   const SegmentCounts afterStreams = countSegments();
   const double underLoad = afterStreams.lostShareSince({});
   const bool isSuspect = underLoad >= kLossyShare;
   const Stopwatch spent;
   for (int count = 0;; ++count) {
     const bool goesOn = isSuspect && count < kLightMessages && spent.elapsed() < task.patience() / 2;
-    if (WEFT_TRY(exchange(goesOn ? kLightMessageBytes : 0)) == 0 && !goesOn) break;
+    if (WEFT_TRY(exchange(task.leads, goesOn ? kLightMessageBytes : 0)) == 0 && !goesOn) break;
   }
   return isSuspect ? countSegments().lostShareSince(afterStreams) : underLoad;
 }
 
-Result<size_t> TrialEnd::exchange(size_t bytes) {
-  WEFT_TRY(connection_->startSend(memory_.bytes.first(bytes)));
+Result<size_t> TrialEnd::exchange(bool leads, size_t bytes) {
+  if (leads) WEFT_TRY(connection_->startSend(memory_.bytes.first(bytes)));
   WEFT_TRY(connection_->startReceive(memory_.bytes.subspan(kMessageBytes, kLightMessageBytes)));
   const size_t arrived = WEFT_TRY(connection_->finishReceive());
+  if (!leads) WEFT_TRY(connection_->startSend(memory_.bytes.first(bytes)));
   WEFT_TRY(connection_->finishSend());
   return arrived;
 }

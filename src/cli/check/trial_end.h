@@ -22,8 +22,8 @@ class TrialEnd {
   Result<Reply> moveData(const Task& task);
   Result<Reply> stream(const Task& task);
   Result<double> measureLoss(const Task& task);
-  // Sends a message of that size, and returns the size of the other end's.
-  Result<size_t> exchange(size_t bytes);
+  // Sends a message of that size, and returns the size of the other end's. They take turns, so only one is under way.
+  Result<size_t> exchange(bool leads, size_t bytes);
   // Notes the symptom, and passes the result on.
   Result<Pair::Measurement> watch(const Pair& pair, Result<Pair::Measurement> result);
 
