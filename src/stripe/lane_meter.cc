@@ -57,7 +57,7 @@ void LaneMeter::onDelivered(size_t postedBytes, size_t wireBytes, Time postedAt,
                             ? 1
                             : std::max(kMemorySeconds / (kMemorySeconds + seconds(now - history.updatedAt)),
                                        std::min(1.0, kGuessSeconds / history.seconds));
-    history.bytes = history.bytes * kept + toDouble(wireBytes);
+    history.bytes = history.bytes * kept + base::toDouble(wireBytes);
     history.seconds = history.seconds * kept + seconds(now - std::max(postedAt, deliveredAt_));
     history.updatedAt = now;
   }
@@ -83,13 +83,13 @@ void LaneMeter::onDropped() {
 }
 
 void LaneMeter::sizeWindow() {
-  const auto stripe = toDouble(stripeBytes());
+  const auto stripe = base::toDouble(stripeBytes());
   const double largest = std::max(kLargestWindow, kLeastStripesInLargestWindow * stripe);
   const double forPauses = std::clamp(rate() * kWindowSeconds, 2 * stripe, largest);
   const double roundTrips = history_->isOnlyRail ? kRoundTripsOnTheOnlyRail : kRoundTripsInWindow;
   const double forRoundTrips = roundTrips * rate() * seconds(shortestRoundTrip_.value_or(Time{}));
   // As in TCP's slow start, a new lane's window grows with what it has delivered.
-  const double slowStart = kLargestStripe + toDouble(delivered_);
+  const double slowStart = kLargestStripe + base::toDouble(delivered_);
   window_ = static_cast<size_t>(std::min(std::max(forPauses, forRoundTrips), slowStart));
 }
 
@@ -134,7 +134,7 @@ std::optional<Choice> chooseStripe(std::span<const LaneMeter> lanes, link::LaneM
     }
   }
   // A slower lane helps as long as it is through well before the others would be with the backlog.
-  if (best == lanes.size() || 2 * (bestFinish - soonestFinish) * totalRate > toDouble(demand.backlogBytes))
+  if (best == lanes.size() || 2 * (bestFinish - soonestFinish) * totalRate > base::toDouble(demand.backlogBytes))
     return std::nullopt;
   return choose(best);
 }

@@ -9,14 +9,12 @@
 #include <span>
 #include <utility>
 
+#include "base/to_double.h"
 #include "link/lane/out_lanes.h"
 
 namespace weft::stripe {
 
 using fabric::Time;
-
-// x86-64 has an instruction only for signed numbers.
-inline double toDouble(size_t bytes) { return static_cast<double>(static_cast<int64_t>(bytes)); }
 
 class LaneMeter {
  public:
@@ -40,7 +38,7 @@ class LaneMeter {
   void onDropped();
 
   [[nodiscard]] double rate() const { return history_->rate; }  // bytes per second
-  [[nodiscard]] double secondsFor(size_t bytes) const { return toDouble(bytes) * history_->secondsPerByte; }
+  [[nodiscard]] double secondsFor(size_t bytes) const { return base::toDouble(bytes) * history_->secondsPerByte; }
   [[nodiscard]] size_t inFlight() const { return inFlight_; }
   // What a new stripe would have to wait for.
   [[nodiscard]] size_t bytesAhead(bool isLight) const {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "stripe/lane_meter.h"
+#include "base/to_double.h"
 
 namespace weft::stripe {
 namespace {
@@ -35,7 +35,7 @@ constexpr unsigned kLongestPauseWhileWaiting = 16;  // the loss was more likely 
 void PackGovernor::advanceTo(Time now) {
   const double passed = fabric::seconds(now - std::exchange(advancedTo_, now));
   epoch_.seconds += busyThreads_ > 0 ? passed : 0;
-  epoch_.threadSeconds += toDouble(busyThreads_) * passed;
+  epoch_.threadSeconds += base::toDouble(busyThreads_) * passed;
 }
 
 void PackGovernor::onPosted(size_t thread, Time now) {
@@ -50,7 +50,7 @@ void PackGovernor::onEnded(size_t thread, Time now) {
 
 void PackGovernor::onDelivered(const Delivery& delivery, Time now) {
   advanceTo(now);
-  const double bytes = toDouble(delivery.bytes);
+  const double bytes = base::toDouble(delivery.bytes);
   if (delivery.wireBytes < delivery.bytes) {
     // A page fault or a preemption can make one stripe take many times as long.
     const double took = std::clamp(fabric::seconds(delivery.packingTook) / bytes, 1e-12, 2 * secondsToPackAByte_);
@@ -64,7 +64,7 @@ void PackGovernor::onDelivered(const Delivery& delivery, Time now) {
   }
   epoch_.inFlightSeconds += fabric::seconds(now - delivery.postedAt);
   epoch_.bytes += bytes;
-  epoch_.wireBytes += toDouble(delivery.wireBytes);
+  epoch_.wireBytes += base::toDouble(delivery.wireBytes);
   if (++epoch_.stripes < kFewestStripesInEpoch || epoch_.seconds < kEpochSeconds) return;
 
   const bool packs = isPacking_ ? shouldGoOn() : shouldStart();
@@ -74,7 +74,8 @@ void PackGovernor::onDelivered(const Delivery& delivery, Time now) {
 
 // Packing may have held the lanes up, and that must not pass for the link.
 PackGovernor::Waiting PackGovernor::judge() const {
-  const double inFlightUnpacked = epoch_.inFlightSeconds / toDouble(epoch_.stripes) * epoch_.bytes / epoch_.wireBytes;
+  const double inFlightUnpacked =
+      epoch_.inFlightSeconds / base::toDouble(epoch_.stripes) * epoch_.bytes / epoch_.wireBytes;
   if (inFlightUnpacked < kQueueingSeconds) return Waiting::No;
   const double unit = secondsToPackAByte_ * epoch_.wireBytes;
   const double ofThreads = (epoch_.threadSeconds - epoch_.packingSeconds) / unit;

@@ -3,7 +3,7 @@
 #include <bit>
 #include <new>
 
-#include "stripe/lane_meter.h"
+#include "base/to_double.h"
 #include "stripe/packed_stripe.h"
 #include "stripe/wire.h"
 
@@ -77,7 +77,7 @@ bool Packer::makeRoomFor(size_t bytes) {
 
 // A floor keeps a run of zeros from letting far too much of what follows into a lane's window.
 size_t Packer::expectedWireBytes(size_t bytes) const {
-  return static_cast<size_t>(toDouble(bytes) * std::max(wireShare_, 0.25));
+  return static_cast<size_t>(base::toDouble(bytes) * std::max(wireShare_, 0.25));
 }
 
 size_t Packer::onDelivered(const Post& post, size_t bytes) {
@@ -85,7 +85,7 @@ size_t Packer::onDelivered(const Post& post, size_t bytes) {
   PackGovernor::Delivery delivery{bytes, bytes, postedAt};
   if (buffer != nullptr) {
     if (buffer->packedBytes() != 0) delivery = {bytes, buffer->packedBytes(), postedAt, buffer->packingTook()};
-    wireShare_ += (toDouble(delivery.wireBytes) / toDouble(bytes) - wireShare_) / 8;
+    wireShare_ += (base::toDouble(delivery.wireBytes) / base::toDouble(bytes) - wireShare_) / 8;
   }
   governor_.onDelivered(delivery, clock_.now());
   return delivery.wireBytes;

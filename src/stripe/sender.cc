@@ -3,20 +3,13 @@
 #include <new>
 #include <utility>
 
+#include "stripe/stripe_size.h"
+
 namespace weft::stripe {
 namespace {
 
 // Transfers go in order, which keeps NCCL's pipeline moving, but a huge one goes to the back after this much.
 constexpr size_t kTurnBytes = size_t{4} << 20;
-// NCCL keeps few messages in flight and waits for each, so even one transfer is shared out among all lanes.
-constexpr size_t kSmallestShare = size_t{64} * 1024;
-// But one rail's lanes differ only in their threads. Light traffic, whose transfers are at most this long, stays on a
-// few of them and in longer stripes, and so lets the other threads sleep.
-constexpr size_t kLongestLightTransfer = size_t{256} * 1024;
-constexpr size_t kSmallestShareOfAThread = size_t{128} * 1024;
-constexpr size_t kLanesForLightTraffic = 2;
-// Where other transfers keep all threads busy, two stripes cost less than one for each lane.
-constexpr size_t kShareBesideOthers = size_t{256} * 1024;
 
 }  // namespace
 
@@ -62,18 +55,10 @@ void Sender::addSecondLane(size_t rail) {
   countLanesInUse();
 }
 
-size_t Sender::shareOf(size_t bytes) const {
-  const size_t ofALane = std::max(kSmallestShare, bytes / lanesInUse_);
-  if (lanesInUse_ == railsInUse_) return ofALane;
-  const auto atLeast = [&](size_t share) { return std::max(ofALane, std::min(share, bytes / railsInUse_)); };
-  if (bytes <= kLongestLightTransfer) return atLeast(kSmallestShareOfAThread);
-  const bool othersFillTheLanes = 2 * openTransfers_ >= lanesInUse_ + 2 && bytes <= 2 * kShareBesideOthers;
-  return othersFillTheLanes ? atLeast(kShareBesideOthers) : ofALane;
-}
-
 void Sender::start(Transfer& transfer) {
   const fabric::Traits& traits = peer_.traits();
-  const size_t share = divideUp(shareOf(transfer.source_.bytes), transfer.blockBytes_);
+  const size_t longest = longestStripeOf(transfer.source_.bytes, lanesInUse_, railsInUse_, openTransfers_);
+  const size_t share = divideUp(longest, transfer.blockBytes_);
   transfer.blocksPerStripe_ =
       static_cast<uint32_t>(std::min({share, size_t{kMaxRunBlocks}, traits.maxBulkBytes / transfer.blockBytes_}));
   transfer.needsTransferDone_ = !traits.hasImmediateData && !hasChecksums_;

@@ -120,7 +120,6 @@ class Sender : public link::PeerClient {
   void makeMeters();
   void countLanesInUse();
   [[gnu::cold, gnu::noinline]] void addSecondLane(size_t rail);
-  [[nodiscard]] size_t shareOf(size_t bytes) const;
   [[gnu::flatten, gnu::noinline]] void postBacklog();
   bool postNext(link::LaneMask& usable, Time now);
   bool post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool wasWritten);

@@ -6,6 +6,7 @@
 #include "link/timing.h"
 #include "stripe/block_set.h"
 #include "stripe/lane_meter.h"
+#include "stripe/stripe_size.h"
 #include "stripe/wire.h"
 #include "unit/property.h"
 
@@ -124,6 +125,30 @@ TEST_CASE("a stripe goes to a usable lane, within its bounds, and an idle lane i
     RC_ASSERT(choice || usable.none() || anyBusy);
     if (choice) RC_ASSERT(usable[choice->lane] && choice->blocks >= fewest && choice->blocks <= most);
   });
+}
+
+TEST_CASE("a transfer is shared out among all rails, and among a rail's threads only if it is worth waking them") {
+  constexpr size_t kKiB = 1024;
+  CHECK(longestStripeOf(256 * kKiB, 4, 4, 0) == 64 * kKiB);
+  CHECK(longestStripeOf(256 * kKiB, 8, 4, 0) == 64 * kKiB);
+  CHECK(longestStripeOf(256 * kKiB, 4, 1, 0) == 128 * kKiB);
+  CHECK(longestStripeOf(512 * kKiB, 4, 1, 0) == 128 * kKiB);
+  CHECK(longestStripeOf(512 * kKiB, 4, 1, 3) == 256 * kKiB);
+  CHECK(longestStripeOf(4096 * kKiB, 4, 1, 3) == 1024 * kKiB);
+}
+
+TEST_CASE("light traffic wakes a lane in reserve only when the others have long queues") {
+  std::vector lanes{LaneMeter(1e9)};
+  lanes.push_back(lanes[0].sibling());
+  lanes[1].keepInReserve();
+  const auto laneFor = [&](bool isLight) {
+    return chooseStripe(lanes, link::LaneMask(3), {kSmallestBlock, 1, 1, size_t{1} << 20, isLight}, 1ms).value().lane;
+  };
+  lanes[0].onPosted(kSmallestBlock);
+  CHECK(laneFor(true) == 0);
+  CHECK(laneFor(false) == 1);
+  lanes[0].onPosted(size_t{512} * 1024);
+  CHECK(laneFor(true) == 1);
 }
 
 TEST_CASE("lanes of unequal rates that all report the same one are filled to 95% of their sum") {
