@@ -209,6 +209,12 @@ void Peer::service() {
   channel_.service();
 }
 
+bool Peer::isDueForTearDown() const {
+  bool isSlow = false;
+  forEachClient([&](const PeerClient& client) { isSlow = isSlow || client.isSlowToFail(); });
+  return mustEndAtOnce_ || !isSlow;
+}
+
 void Peer::tearDown() {
   WEFT_ASSERT(failed(), "only a peer that has failed is torn down");
   rails_.abandon();

@@ -111,7 +111,7 @@ class Peer final : public PeerBase {
   void service();
   // For a peer that has failed: tells its clients, and makes every buffer safe.
   void tearDown();
-  [[nodiscard]] bool isDueForTearDown() const { return mustEndAtOnce_ || inLanes_.isQuickToFence(); }
+  [[nodiscard]] bool isDueForTearDown() const;
   void measure(stats::Peer& into) const;
   void addTo(stats::Traffic& traffic, stats::RailCounters& allRails);
 

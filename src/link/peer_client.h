@@ -30,6 +30,8 @@ class PeerClient : public Interface {
   // Nothing more lands from one of the peer's lanes. The immediate data of what did land may still be queued, or may be
   // lost.
   virtual void onInLaneClosed() {}
+  // Whether onPeerFailed would keep the device waiting for the NIC. Polls bring that to an end.
+  [[nodiscard]] virtual bool isSlowToFail() const { return false; }
   // The client is destroyed next. This must not allocate, since the cause may be a lack of memory.
   virtual void onPeerFailed(const base::SharedFault& /*fault*/) {}
   virtual void measure(stats::Peer& /*into*/) const {}

@@ -125,6 +125,10 @@ void PeerComms::tick() {
 
 void PeerComms::service() { Sender::answerPulls(*this); }
 
+bool PeerComms::isSlowToFail() const {
+  return comms.find([](const CommBase& comm) { return comm.isSlowToCancel(nullptr); }) != nullptr;
+}
+
 void PeerComms::onPeerFailed(const base::SharedFault& fault) {
   device_.deliveries.onPeerFailed(peer, *fault);
   const auto failListener = [&](uint64_t id) {

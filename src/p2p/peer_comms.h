@@ -27,6 +27,7 @@ class PeerComms final : public link::PeerClient {
   [[gnu::flatten]] bool onMessage(uint8_t type, base::Reader& reader) override;
   void tick() override;
   void service() override;
+  [[nodiscard]] bool isSlowToFail() const override;
   void onPeerFailed(const base::SharedFault& fault) override;
   void measure(stats::Peer& into) const override;
 

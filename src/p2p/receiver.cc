@@ -205,9 +205,12 @@ bool Receiver::hasHeldBuffers() const {
 
 void Receiver::failAllRequests(const base::SharedFault& fault) {
   Link<OwingCredit>::unlink();
-  const auto needsSender = [](const PostedBuffer& b) { return b.isPending() && b.state != BufferState::Copying; };
+  // A copy to the GPU needs the sender no more, so only our own close ends it.
+  const auto mustEnd = [&](const PostedBuffer& buffer) {
+    return buffer.isPending() && (buffer.state != BufferState::Copying || fault == device_.closed);
+  };
   for (Receive& receive : receives_) {
-    if (std::ranges::any_of(receive.buffers, needsSender)) fail(receive, fault);
+    if (std::ranges::any_of(receive.buffers, mustEnd)) fail(receive, fault);
   }
 }
 

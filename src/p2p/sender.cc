@@ -85,6 +85,8 @@ Status Sender::send(const SendBuffer& buffer, Request*& request) {
   if (peerComms_ != nullptr && (peer().failed() || (!isBulk && !isEager))) [[unlikely]] {
     device_.engine.poll();
     isEager = mayGoEagerly();
+    // If its teardown has been put off, the caller tries again until there is an error to report.
+    if (!fault_ && peerComms_ != nullptr && peer().failed()) return Status::Ok;
   }
   if (fault_) return report(fault_);
   if (openSends_ == kMaxSends) return Status::Ok;

@@ -109,6 +109,17 @@ TEST_CASE("without the driver's flush, a flush waits for its lost NIC, and fails
   CHECK(held > 0);
 }
 
+TEST_CASE("closing a comm waits for a copy to the GPU that its NIC is still reading") {
+  Scenario scenario = streamOf(8, 57, 1, Protocol::SendRecv);
+  scenario.seed = GENERATE(range(0U, 20U));
+  scenario.traits = traitsOf(Provider::Cxi, Protocol::SendRecv);
+  scenario.traits.takesGpuMemory = true;
+  for (std::vector<MessagePlan>& group : scenario.flows[0].groups) group[0].targetGpu = 1;
+  scenario.flows[0].receiver.ending = CallerPlan::Ending::Close;
+  scenario.flows[0].receiver.waitsForLanding = true;
+  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+}
+
 TEST_CASE("a NIC that cannot reach its GPU ends in one error that says so") {
   const Protocol protocol = GENERATE(Protocol::Rdma, Protocol::SendRecv);
   Scenario scenario = streamToGpu(8, 2, std::nullopt);

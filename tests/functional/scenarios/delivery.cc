@@ -32,12 +32,16 @@ void deliversAfterAnOutage(Rank& self, Ending ending) {
   const Log log;
   if (self.index() == 0) {
     cutFor(self, network, Fault::Silent, kOutage);
-    return Transfer(comm, lastMessages()).finish();
+    Transfer(comm, lastMessages()).finish();
+    // This direction may heal later than the other. If this rank were gone by then, the sender would be right to warn.
+    if (ending != Ending::Exit) self.hear(1);
+    return;
   }
   self.hear(0);
   Transfer(comm, lastMessages()).finish();
   if (ending == Ending::Exit) std::exit(0);
   comm.close();
+  self.tell(0);
   CHECK(log.warnings({"may be lost"}).empty());
   if (ending == Ending::CloseAndExitAbruptly) _exit(0);
 }
