@@ -22,6 +22,8 @@ class Backoff {
     if (failures_ == 0) since_ = now;
     nextTry_ = now + doubled(firstPause_, failures_++, longestPause_);
   }
+  // Allows a try at once, though the failures still count.
+  void endPause(Time now) { nextTry_ = std::min(nextTry_, now); }
   void reset() {
     failures_ = 0;
     nextTry_ = {};

@@ -18,6 +18,9 @@
 
 namespace weft::link {
 
+class OutLane;
+struct AwaitsRoom;
+
 // A lane, or a loopback connection, that uses a LaneEndpoint.
 class EndpointUser : public Interface, public base::Link<> {
  public:
@@ -48,6 +51,8 @@ class LaneEndpoint {
   void close();
   [[nodiscard]] bool isQuickToClose() const { return !isOpen() || endpoint_->isQuickToClose(); }
 
+  // The lanes that have no place in the send queue, in the order in which it refused them.
+  [[nodiscard]] base::List<OutLane, AwaitsRoom>& awaitingRoom() { return awaitingRoom_; }
   [[nodiscard]] OrphanedPosts& orphanedPosts() { return orphanedPosts_; }
   // Removes the address once no orphaned post can be using it.
   void removeAddressLater(fabric::PeerAddr peer) noexcept;
@@ -57,6 +62,7 @@ class LaneEndpoint {
   std::unique_ptr<fabric::Endpoint> endpoint_;
   size_t domain_;
   base::List<EndpointUser> users_;
+  base::List<OutLane, AwaitsRoom> awaitingRoom_;
   OrphanedPosts orphanedPosts_;
   std::vector<fabric::PeerAddr> orphanedAddresses_;
 };

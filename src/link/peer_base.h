@@ -42,6 +42,9 @@ class PeerBase : public base::Link<>, public TickScheduler::Member {
     if (!Link<>::linked()) device_.awakePeers.pushBack(*this);
   }
 
+  // The same, ahead of the other peers.
+  void wakeFirst() { device_.awakePeers.pushFront(*this); }
+
   // Only records the failure, and so is safe to call anywhere. The peer is torn down at the end of the poll, or
   // of a later one if its fence would keep the device waiting.
   [[gnu::cold, gnu::noinline]] void fail(Error error, PeerState to = PeerState::Failed) {

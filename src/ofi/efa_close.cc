@@ -79,11 +79,12 @@ EfaClose::~EfaClose() {
   if (mayHavePartOfAMessage() || (hasGivenUp_ && release().retriesWhileClosing())) pair_->forgetPeers();
 }
 
-// The other packets of a message that has failed may still be on their way.
+// The other packets of a message that has failed may still be on their way. The NIC's own write is a single one.
 bool EfaClose::holds(std::span<const std::byte> bytes) const {
   return std::ranges::any_of(pair_->queue().contexts(), [&](const OpContext& context) {
-    const bool hasFailed = context.error != 0 && context.error != ECANCELED;
-    return (isPending(context) || hasFailed) && base::overlap(context.buffer, bytes);
+    const bool isSingle = context.kind == PostKind::Write && pair_->writesNatively();
+    const bool mayHaveLeftPackets = context.error != 0 && context.error != ECANCELED && !isSingle;
+    return (isPending(context) || mayHaveLeftPackets) && base::overlap(context.buffer, bytes);
   });
 }
 

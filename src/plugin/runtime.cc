@@ -179,6 +179,7 @@ void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
   setup.transport = &devices_[device]->transport();
   setup.cancellations = cancellations_;
   setup.identity = identity();
+  if (provider_->traits().closesLate) setup.closeTimeout = std::chrono::minutes(1);
   setup.join.takesGpuMemory = gpuDirect(device).works();
   setup.join.prefersBulk = provider_->devices()[device].nics.size() > 1 || devices_[device]->hasWorkers();
 }

@@ -10,6 +10,8 @@ namespace {
 
 // Transfers go in order, which keeps NCCL's pipeline moving, but a huge one goes to the back after this much.
 constexpr size_t kTurnBytes = size_t{4} << 20;
+// After this many, no rail may let anything through, and resending at full speed would only burn the link and the CPU.
+constexpr unsigned kMostDamagedInARow = 256;
 
 }  // namespace
 
@@ -82,6 +84,7 @@ void Sender::service() {
 
 void Sender::postBacklog() {
   const Time now = peer_.clock().exactNow();
+  if (!damageBackoff_.due(now)) return;
   link::LaneMask usable;
   for (size_t lane = 0; lane < lanes_.count(); ++lane) usable[lane] = lanes_[lane].canPost(now);
   while (backlogBytes_ > 0 && postNext(usable, now)) {
@@ -202,6 +205,8 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
 }
 
 void Sender::onDelivered(Transfer& transfer, uint32_t blocks) {
+  if (std::exchange(damagedInARow_, 0) != 0) [[unlikely]]
+    damageBackoff_.reset();
   transfer.deliveredBlocks_ += blocks;
   WEFT_ASSERT(transfer.deliveredBlocks_ <= transfer.postedBlocks_, "no block is delivered twice");
   if (transfer.deliveredBlocks_ == transfer.blocks_) finish(transfer);
@@ -252,7 +257,11 @@ bool Sender::onMessage(uint8_t type, base::Reader& reader) {
 bool Sender::on(const StripeStatus& status) {
   Stripe* stripe = queried_.popFront();
   if (stripe == nullptr) return false;
-  if (status.damaged) lanes_[stripe->lane].noteDamage();
+  if (status.damaged) {
+    lanes_[stripe->lane].noteDamage();
+    const Time now = peer_.clock().now();
+    if (++damagedInARow_ > kMostDamagedInARow && damageBackoff_.due(now)) damageBackoff_.noteFailure(now);
+  }
   if (stripe->transfer != nullptr && status.missing) {
     lanes_[stripe->lane].countRetransmission();
     toResend_.pushBack(*stripe);

@@ -154,6 +154,8 @@ class Sender : public link::PeerClient {
   std::array<base::List<Stripe>, link::kMaxLanes> inFlight_;
   base::List<Stripe> queried_;
   base::List<Stripe> toResend_;
+  unsigned damagedInARow_ = 0;  // stripes, since one last arrived right
+  base::Backoff damageBackoff_{std::chrono::milliseconds(1), std::chrono::milliseconds(20)};
   size_t backlogBytes_ = 0;  // in queue_ and toResend_
   size_t openTransfers_ = 0;
   size_t turnBytes_ = 0;

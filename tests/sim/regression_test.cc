@@ -233,6 +233,30 @@ TEST_CASE("a peer whose packets arrive but never complete leaves a shared endpoi
   checkEveryFlowFinishes(scenario);
 }
 
+TEST_CASE("a peer with much to receive leaves other peers a place in a shared send queue") {
+  Scenario scenario = streamOf(40, size_t{1} << 20);
+  scenario.traits = traitsOf(Provider::Efa);
+  scenario.quirks = {.connects = false, .sendsFinishEarly = false, .copiedAtOnceBytes = 64, .queueDepth = 2};
+  scenario.hosts.resize(3, scenario.hosts[1]);
+  scenario.flows.resize(2, scenario.flows[0]);
+  scenario.flows[1].groups.resize(2);
+  scenario.flows[1].receiver.host = 2;
+  scenario.flows[1].sender.start = scenario.flows[1].receiver.start = 50ms;
+  Simulation simulation(scenario);
+  CHECK(simulation.cluster().world.runUntil([&] { return simulation.flow(1).groupsReceived == 2; }, 20s));
+  CHECK(simulation.flow(0).groupsReceived < simulation.flow(0).groups() / 2);
+}
+
+TEST_CASE("stripes that all arrive damaged are not resent at full speed") {
+  Scenario scenario = streamOf(4, kStriped);
+  scenario.faults = {lasting(Fault::Kind::Corruption, 0, Fault::kEveryNic, 0s, 1500)};
+  setPeerTimeout(scenario, 3s);
+  Simulation simulation(scenario);
+  CHECK_THAT(simulation.run(), Catch::Equals(""));
+  constexpr size_t kBytesAtFullSpeed = 3 * size_t{125'000'000};
+  CHECK(simulation.cluster().network.fabricLinks(1)[0]->bulkBytesLanded < kBytesAtFullSpeed / 5);
+}
+
 TEST_CASE("pieces that keep arriving damaged do not put off the peer timeout") {
   Scenario scenario = streamOf(8, 4000, 1, Protocol::SendRecv);
   scenario.seed = GENERATE(range(0U, 8U));

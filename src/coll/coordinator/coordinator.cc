@@ -14,10 +14,11 @@ constexpr size_t kMaxRanksNamed = 8;
 
 }  // namespace
 
-Coordinator::Coordinator(fabric::Clock& clock, uint32_t ranks, uint64_t groupId, Time connectTimeout)
+Coordinator::Coordinator(fabric::Clock& clock, uint32_t ranks, uint64_t groupId, Time connectTimeout, Time closeTimeout)
     : clock_(clock),
       groupId_(groupId),
       connectTimeout_(connectTimeout),
+      closeTimeout_(closeTimeout),
       deadline_(clock.now() + connectTimeout),
       ranks_(ranks) {}
 
@@ -254,7 +255,8 @@ void Coordinator::reconfigure(bool embedded, AggregatorIds aggregators) {
               "only aggregators replace embedded reducers, once those are drained");
   enter(State::Reconfiguring);
   embedded_ = embedded;
-  deadline_ = clock_.now() + 2 * connectTimeout_;  // a running rank reports within one timeout
+  // A running rank reports within half of this.
+  deadline_ = clock_.now() + 2 * (connectTimeout_ + (plan_ ? closeTimeout_ : Time{}));
   for (Rank& rank : ranks_) {
     rank.report.reset();
     rank.candidates.clear();

@@ -21,7 +21,8 @@ class Coordinator {
     Ended,          // has sent End
   };
 
-  Coordinator(fabric::Clock& clock, uint32_t ranks, uint64_t groupId, Time connectTimeout);
+  // The timeouts are as in Setup.
+  Coordinator(fabric::Clock& clock, uint32_t ranks, uint64_t groupId, Time connectTimeout, Time closeTimeout = {});
 
   void addRank(const RankInfo& sender, std::unique_ptr<Connection> connection);
   // Returns whether a message arrived.
@@ -80,6 +81,7 @@ class Coordinator {
   fabric::Clock& clock_;
   const uint64_t groupId_;
   const Time connectTimeout_;
+  const Time closeTimeout_;
   Time deadline_;  // applies only until the first NewView
   std::vector<Rank> ranks_;
   State state_ = State::Joining;

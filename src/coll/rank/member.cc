@@ -24,7 +24,7 @@ Member::Member(Setup setup, std::unique_ptr<Connector> connector)
       rankByHandle_(setup_.self.ranks),
       pipeline_(*setup_.transport, *setup_.clock, setup_.self.rank) {
   if (setup_.ownHandle == 0)
-    coordinator_.emplace(*setup_.clock, setup_.self.ranks, setup_.groupId, setup_.connectTimeout);
+    coordinator_.emplace(*setup_.clock, setup_.self.ranks, setup_.groupId, setup_.connectTimeout, setup_.closeTimeout);
   reducer_.emplace(*setup_.transport, setup_.self.ranks, UINT64_MAX);
   toCoordinator_->sendControl(setup_.join);
 }
@@ -157,7 +157,7 @@ void Member::on(const Reconfigure& reconfigure) {
   if (std::exchange(embedded_, reconfigure.embedded))
     reducer_.emplace(*setup_.transport, setup_.self.ranks, UINT64_MAX);
   reducerConnector_.emplace(setup_, *connector_);
-  if (embedded_) return reducerConnector_->connectToRanks();
+  if (embedded_) return reducerConnector_->connectToRanks(formed() ? setup_.closeTimeout : Time{});
   if (!watch_) watch_.emplace(setup_);
   reducerConnector_->connectToAggregators(watch_->find(reconfigure.aggregators.values),
                                           {.group = group_,

@@ -11,7 +11,8 @@ constexpr Time kAggregatorTimeout = std::chrono::seconds(10);
 
 }  // namespace
 
-void ReducerConnector::connectToRanks() {
+void ReducerConnector::connectToRanks(Time extraTime) {
+  timeout_ += extraTime;
   for (const Handle& handle : setup_.handles) {
     targets_.push_back({{base::format("the rank with handle {}", targets_.size())},
                         connector_.connect(handle, Hello::Purpose::Reduction, setup_.self)});

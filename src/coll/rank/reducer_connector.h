@@ -22,7 +22,7 @@ class ReducerConnector {
   ReducerConnector(const Setup& setup, Connector& connector) : setup_(setup), connector_(connector) {}
 
   // Call one of these two, once.
-  void connectToRanks();
+  void connectToRanks(Time extraTime);
   void connectToAggregators(std::span<const AggregatorInfo> aggregators, const AdmissionRequest& request);
   // Returns whether the attempt has ended.
   bool progress();

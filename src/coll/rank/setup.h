@@ -38,7 +38,8 @@ struct Setup {
   stats::Identity identity;
   uint64_t groupId = 0;                            // random; only the coordinator's is used
   Time connectTimeout = std::chrono::seconds(60);  // for the other ranks to call connect
-  Time peerTimeout = std::chrono::seconds(60);     // zero for never
+  Time closeTimeout{};  // for them to close their connections to a lost reducer, where that waits for the NIC
+  Time peerTimeout = std::chrono::seconds(60);  // zero for never
 
   // Groups::join fills in the rest.
   RankInfo self;

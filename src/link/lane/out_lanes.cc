@@ -92,7 +92,14 @@ void OutLane::onPostNotTaken(fabric::PostResult result) {
     if (lanes_.device_.traits.closesLate) endpoint->close();
   } else {
     postBackoff_.noteFailure(now);
+    if (pendingPosts_ == 0 && !Link<AwaitsRoom>::linked()) endpoint_->awaitingRoom().pushBack(*this);
   }
+}
+
+// Otherwise the lane whose post has just completed would take that place again, for as long as it has data.
+void OutLane::onRoom() {
+  postBackoff_.endPause(lanes_.device_.now());
+  lanes_.peer_.wakeFirst();
 }
 
 void OutLane::onError(int error) { onFault(base::explainErrno(error), PendingPosts::Orphan); }
@@ -140,7 +147,8 @@ void OutLane::drop(PendingPosts pending) {
   const std::shared_ptr<LaneEndpoint> endpoint = std::move(endpoint_);
   const std::optional<fabric::PeerAddr> peerAddr = std::exchange(peerAddr_, std::nullopt);
   postBackoff_.reset();
-  unlink();
+  Link<>::unlink();
+  Link<AwaitsRoom>::unlink();
   wanted_ = lanes_.allWanted_ = false;
   lanes_.channel_.send(CloseLane{id_, clean});
 

@@ -20,7 +20,7 @@ using LaneMask = std::bitset<kMaxLanes>;
 
 class OutLanes;
 
-class OutLane final : private EndpointUser {
+class OutLane final : private EndpointUser, public base::Link<AwaitsRoom> {
  public:
   OutLane(OutLanes& lanes, size_t index, size_t rail);
 
@@ -76,6 +76,7 @@ class OutLane final : private EndpointUser {
   void onReady(const fabric::Address& receiver);
   bool notePost(fabric::PostResult result);
   void onPostNotTaken(fabric::PostResult result);
+  [[gnu::noinline]] void onRoom();
   void onError(int error);
   void checkProgress();
   [[nodiscard]] Time timeout() const;
@@ -185,6 +186,8 @@ inline bool OutLane::noteCompletion(const fabric::Completion& completion, size_t
     return false;
   }
   --pendingPosts_;
+  if (!endpoint_->awaitingRoom().empty()) [[unlikely]]
+    endpoint_->awaitingRoom().popFront()->onRoom();
   timeouts_ = 0;
   reopenBackoff_.reset();
   postBackoff_.reset();

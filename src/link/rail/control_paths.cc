@@ -89,6 +89,15 @@ void ControlPaths::reopen(size_t rail) {
   if (!opened && own) static_cast<void>(openShared(rail));
 }
 
+bool ControlPaths::closeIfUnanswered(size_t rail) {
+  const std::optional<Time> connectedAt = paths_[rail].connectedAt();
+  if (!device_.traits.cheapEndpoints || rails_.answers(rail) || !connectedAt) return false;
+  if (device_.now() - *connectedAt < kReopenInterval) return false;
+  noteAbandoned(rail);
+  paths_[rail].close();
+  return true;
+}
+
 bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
   // A probe that is stuck on the rail's own connection silences the rail. So the control rail is spared that if
   // possible.
@@ -98,6 +107,7 @@ bool ControlPaths::openSeparately(ControlPath& path, size_t rail) {
 
 void ControlPaths::onEndpointReplaced(size_t rail) {
   const bool needsItsOwn = !rails_.answers(rail) && rails_.state(rail) != RailState::Dormant;
+  if (needsItsOwn && paths_[rail].tx() == nullptr) return;
   if (needsItsOwn || !openShared(rail)) reopen(rail);
 }
 

@@ -24,6 +24,9 @@ class ControlPaths {
   // its own.
   [[nodiscard]] bool isDueToReopen(size_t rail) const;
   void reopen(size_t rail);
+  // Nobody reopens the rails of a peer that is idle, so a connection that may have died is closed instead. False if the
+  // rail has none. It stays closed until it is reopened.
+  bool closeIfUnanswered(size_t rail);
   // Gives `path` a connection of its own on that rail. False where that would cost too much.
   bool openSeparately(ControlPath& path, size_t rail);
   // Packets were lost on a connection that we no longer use, and its other end may never learn that it is dead.

@@ -137,7 +137,7 @@ void Heartbeats::sendUnsent(ControlPaths& paths, const PacketHeader& header) {
     }
     if (!unsent_.test(rail)) {
       if (addressesKnownToPeer_ < device_.info.control.version) sendAddresses(path, header);
-    } else if (rails_.isUnlikely(rail)) {
+    } else if (rails_.isUnlikely(rail) || path.tx() == nullptr) {
       unsent_.reset(rail);
     } else if (retriesAtEachPoll(path.backoff(), now)) {
       peer_.wake();

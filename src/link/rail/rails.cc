@@ -108,6 +108,9 @@ void Rails::tick(HeartbeatRate rate, Time stalledFor) {
     attendToSilentRails(isStalled);
     skipStragglers();
   }
+  for (size_t rail = 0; rail < table_.count() && rate == HeartbeatRate::Off; ++rail) {
+    if (controlPaths_.closeIfUnanswered(rail)) heartbeats_.sendNews();
+  }
   if (!device_.traits.cheapEndpoints) controlPaths_.replaceCloggedEndpoints(heartbeats_.lastHeardAt());
   table_.chooseRails();
   if (peer_.inUse() || rate == HeartbeatRate::Busy || (rate == HeartbeatRate::Idle && !table_.controlRail())) {
