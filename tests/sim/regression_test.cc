@@ -217,6 +217,15 @@ TEST_CASE("a connection that dies in mid-packet is cleared up, though its rail n
   CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
 }
 
+TEST_CASE("a dead connection is cleared up, though its peer falls idle before the rail is tried again") {
+  Scenario scenario = streamOf(8, 8, 2);
+  scenario.seed = GENERATE(range(0U, 4U));
+  scenario.healsAt = 1s;
+  scenario.endsIdle = true;
+  scenario.faults = {lasting(Fault::Kind::DyingConnections, 0, 1, 0s, 16)};
+  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+}
+
 TEST_CASE("a peer whose packets arrive but never complete leaves a shared endpoint to others within a short timeout") {
   Scenario scenario = streamOf(8, kStriped, 2);
   scenario.layout = Layout::OneSubnet;
