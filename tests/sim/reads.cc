@@ -9,6 +9,8 @@ using fabric::PostResult;
 
 PostResult Wire::postRead(EndpointState& from, const fabric::Address& to, std::span<std::byte> space,
                           const fabric::ReadSource& source, fabric::Operation& operation) {
+  // The code of a killed process still runs, to free its memory, but its NIC does nothing for it.
+  if (endedHosts_.contains(from.link->host)) return PostResult::Failed;
   EndpointState* target = find(to);
   if (!world_.check(target != nullptr && target->open && target->takesWrites && target->link == from.link,
                     "e{} reads from an endpoint that is not the write target on its own NIC", from.id)) {

@@ -226,6 +226,22 @@ TEST_CASE("a dead connection is cleared up, though its peer falls idle before th
   CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
 }
 
+TEST_CASE("a long transfer does not hide that the connection of the control packets is stuck") {
+  Scenario scenario = streamOf(1, size_t{6} << 20);
+  scenario.seed = GENERATE(range(0U, 12U));
+  for (HostPlan& host : scenario.hosts) host.nics = {{0, 10, 10, 10us}};
+  scenario.traits.needsChecksums = false;
+  scenario.quirks.staysStuckFor = 100s;
+  scenario.quirks.queueDepth = 2;
+  FlowPlan& back = scenario.flows.emplace_back(streamOf(400, 8).flows[0]);
+  std::swap(back.sender.host, back.receiver.host);
+  back.sender.pace = 2ms;
+  scenario.faults = {{Fault::Kind::SilentCut, 1, 0, 200ms, 30ms}};
+  scenario.healsAt = 1s;
+  setPeerTimeout(scenario, 3s);
+  checkEveryFlowFinishes(scenario);
+}
+
 TEST_CASE("a peer whose packets arrive but never complete leaves a shared endpoint to others within a short timeout") {
   Scenario scenario = streamOf(8, kStriped, 2);
   scenario.layout = Layout::OneSubnet;

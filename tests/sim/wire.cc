@@ -118,6 +118,7 @@ void Wire::closeLateOnes(const Domain& domain) {
 }
 
 void Wire::closeAll(size_t host) {
+  endedHosts_.insert(host);
   for (EndpointState& endpoint : endpoints_) {
     if (endpoint.link->host == host) close(endpoint);
   }

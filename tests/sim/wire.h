@@ -208,6 +208,7 @@ class Wire {
   std::list<TransferPtr> transfers_;
   std::vector<ReadPtr> reads_;
   std::vector<EndpointState*> closingLate_;
+  std::set<size_t> endedHosts_;
   std::set<std::pair<size_t, uint64_t>> tagsSent_;  // with the host that they were for
   size_t readsPosted_ = 0;
   size_t launched_ = 0;

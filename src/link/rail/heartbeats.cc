@@ -91,7 +91,7 @@ void Heartbeats::startRound(bool asking) {
   asking_ = asking;
   answerDue_ = false;
   if (asking) askedAt_ = roundAt_;
-  if (asking && !silentSince_) silentSince_ = roundAt_;
+  if (asking && !silentSince_) silentSince_ = unansweredSince_ = roundAt_;
   queueOnAllRails();
 }
 

@@ -28,6 +28,8 @@ class Heartbeats {
   [[nodiscard]] const RailMonitor& monitor() const { return monitor_; }
   // For how long we have been waiting for an answer without any sign of life.
   [[nodiscard]] Time silence() const { return silentSince_ ? device_.now() - *silentSince_ : Time{}; }
+  // The same, whatever other signs of life there were.
+  [[nodiscard]] Time unansweredFor() const { return silentSince_ ? device_.now() - unansweredSince_ : Time{}; }
   [[nodiscard]] Time lastHeardAt() const { return lastHeardAt_; }
   // Whether the peer has lately been trying to bring one of its rails up.
   [[nodiscard]] bool peerIsUrgent() const { return device_.now() - urgentHeardAt_ < kReopenInterval; }
@@ -79,8 +81,9 @@ class Heartbeats {
   Time roundAt_{};
   Time askedAt_{};                   // the last round that asked for an answer
   std::optional<Time> silentSince_;  // the first of those that has had none
-  RailMask unsent_;                  // the rails on which the current round has yet to go out
-  bool asking_ = false;              // whether the current round asks
+  Time unansweredSince_{};
+  RailMask unsent_;      // the rails on which the current round has yet to go out
+  bool asking_ = false;  // whether the current round asks
   bool fast_ = false;
 };
 

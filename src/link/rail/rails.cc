@@ -204,7 +204,11 @@ void Rails::attendToSilentRails(bool isStalled) {
   const RailMask redirected = search_.tick();
   const std::optional<size_t> newTurn = controlPaths_.passTurn(isStalled);
   const bool crowded = device_.status.crowded || heartbeats_.peerStatus().crowded;
+  // A lane that delivers keeps the rails up, even if the connections of all their heartbeats are stuck.
+  const bool isUnheard =
+      heartbeats_.peerIsUrgent() && heartbeats_.unansweredFor() > device_.withinTimeout(kLongStall, 3);
   for (size_t rail = 0; rail < table_.count(); ++rail) {
+    if (isUnheard && table_.answers(rail) && controlPaths_.isDueToReopen(rail)) reopen(rail);
     const bool regainedCarrier = withoutCarrier_[rail] && hasCarrier(rail);
     withoutCarrier_[rail] = !hasCarrier(rail);
     if (table_.answers(rail) || table_.state(rail) == RailState::Dormant) continue;
