@@ -166,6 +166,8 @@ class Endpoint : public Interface {
   virtual void removeAddress(PeerAddr peer) = 0;
   // Call before removeAddress if the remote endpoint is known to have closed. Some providers can free no other address.
   virtual void markGone(PeerAddr /*peer*/) {}
+  // Call on an endpoint that takes writes, once that peer has inserted its address. Some providers then send to it.
+  virtual void markKnownTo(PeerAddr /*peer*/) {}
   // Must be called before a peer writes or reads through this endpoint. Without cheapEndpoints, only one endpoint per
   // NIC is enabled at a time.
   virtual Result<void> enableWrites() { return {}; }

@@ -12,6 +12,7 @@ Result<void> Loopback::open(ProgressEngine& engine, size_t nic) {
   std::unique_ptr<fabric::Endpoint> origin = WEFT_TRY(endpoints.openInControlDomain(nic, fabric::EndpointUse::Sending));
   targetAddr_ = WEFT_TRY(origin->insertAddress(target->get().address()));
   originAddr_ = WEFT_TRY(target->get().insertAddress(origin->address()));
+  target->get().markKnownTo(originAddr_);
   target_ = std::move(target);
   target_->addUser(*this);
   origin_ = std::move(origin);

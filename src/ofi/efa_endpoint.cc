@@ -43,6 +43,9 @@ class EfaEndpoint final : public fabric::Endpoint {
     if (const auto gap = gaps_.find(peer); gap != gaps_.end()) gap->second.isGone = true;
     inner_.markGone(peer);
   }
+  void markKnownTo(PeerAddr peer) override {
+    if (std::optional<EfaFence>& fence = pair_->fence()) fence->markKnownTo(peer);
+  }
   Result<void> enableWrites() override {
     if (traits_.hasWrites) pair_->noteTakesWrites();
     return inner_.enableWrites();

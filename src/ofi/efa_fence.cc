@@ -10,6 +10,7 @@ namespace {
 constexpr std::chrono::milliseconds kPingPause{20};
 // A caller who waits for a fence asks more often than this.
 constexpr std::chrono::seconds kWaitEndsAfter{1};
+constexpr std::chrono::seconds kLongestIntroduction{1};
 // The writer keeps all messages that follow a lost one, and libfabric 1.22 aborts at 16,384.
 constexpr size_t kMostPingsAfterALoss = 1024;
 
@@ -30,6 +31,16 @@ void EfaFence::addWriter(fi_addr_t peer) {
   ++writer.lanes;
   writer.isSilent = false;
   writer.pingsDue = 2;
+  writer.knowsUs = false;
+  writer.addedAt = Clock::now();
+}
+
+// A ping from an address that the writer does not know yet goes into a hidden address vector there. Before libfabric
+// 2.6 that crashes the writer if it comes to hold two with the same NIC and queue pair number. So pings wait for this.
+void EfaFence::markKnownTo(fi_addr_t peer) {
+  const auto found = writers_.find(peer);
+  if (found == writers_.end()) return;
+  found->second.knowsUs = true;
   postPings();
 }
 
@@ -43,6 +54,7 @@ void EfaFence::postPings() {
   hasPingsDue_ = false;
   for (auto& [peer, writer] : writers_) {
     if (writer.pingsAllowed == 0) writer.pingsDue = 0;
+    if (!writer.knowsUs) continue;
     if (writer.pingsDue > 0 && !writer.isPinged && now - writer.pingedAt >= kPingPause) {
       const fabric::PostResult result = ping_(peer, writer);
       if (result == fabric::PostResult::Pending) {
@@ -65,6 +77,10 @@ bool EfaFence::isQuick() {
     if (writesAreEmulated_ && isNewWait && writer.lanes > 0 && !writer.isSilent) {
       writer.pingsDue = std::max(writer.pingsDue, 1);
       hasPingsDue_ = true;
+    }
+    // A writer that has not said so in all this time may be cut off, and have begun to write all the same.
+    if (!writer.knowsUs && writer.pingsDue > 0 && now - writer.addedAt >= kLongestIntroduction) {
+      writer.knowsUs = hasPingsDue_ = true;
     }
     isQuick &= writer.isPinged ? now - writer.pingedAt >= kEfaGiveUpAfter : writer.pingsDue == 0;
   }

@@ -25,6 +25,7 @@ class EfaFence {
   EfaFence(Ping ping, bool writesAreEmulated) : ping_(std::move(ping)), writesAreEmulated_(writesAreEmulated) {}
 
   void addWriter(fi_addr_t peer);
+  void markKnownTo(fi_addr_t peer);
   void removeWriter(fi_addr_t peer);
   void progress() {
     if (hasPingsDue_) postPings();
@@ -43,8 +44,10 @@ class EfaFence {
     size_t lanes = 0;
     int pingsDue = 0;
     size_t pingsAllowed = SIZE_MAX;
+    bool knowsUs = false;
     bool isPinged = false;  // a ping is pending
     bool isSilent = false;
+    Clock::time_point addedAt{};
     Clock::time_point pingedAt{};  // when the last ping was posted, or has ended
   };
 

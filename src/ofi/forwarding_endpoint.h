@@ -24,6 +24,7 @@ class ForwardingEndpoint : public fabric::Endpoint {
   void markGone(PeerAddr peer) override { inner_->markGone(peer); }
   Result<void> enableWrites() override { return inner_->enableWrites(); }
   bool isQuickToClose() override { return inner_->isQuickToClose(); }
+  void markKnownTo(PeerAddr peer) override { inner_->markKnownTo(peer); }
 
   PostResult send(PeerAddr to, const Buffer& message, Operation& operation) override {
     return admit(PostKind::Send, message) ? posted(to, inner_->send(to, message, operation)) : PostResult::Failed;

@@ -22,6 +22,8 @@ void InLane::onClose(bool clean) {
   if (!endpoint_) return;
   const std::shared_ptr<LaneEndpoint> endpoint = std::move(endpoint_);
   unlink();
+  // A lane with posts pending was open at its sender.
+  if (!clean) endpoint->get().markKnownTo(sender_);
   // Only closing the endpoint cancels receives that are posted on it.
   if (clean && lanes_.device_.endpoints.areShared() && !lanes_.device_.postsReceives) {
     endpoint->get().removeAddress(sender_);
@@ -70,6 +72,7 @@ bool InLanes::onOpen(const OpenLane& message) {
     return true;
   }
   channel_.send(LaneReady{message.lane, lane.endpoint().address()});
+  lane.readySequence_ = channel_.latestSequence();
   peer_.wake();
   return true;
 }
@@ -100,6 +103,10 @@ void InLanes::finishFences() {
 
 void InLanes::tick() {
   for (const auto& lane : lanes_) {
+    if (lane->endpoint_ && lane->readySequence_ && channel_.isAcknowledged(*lane->readySequence_)) {
+      lane->readySequence_.reset();
+      lane->endpoint().markKnownTo(lane->sender_);
+    }
     if (lane->toFence_ && lane->toFence_->isQuickToClose()) lane->finishFence();
   }
 }

@@ -35,6 +35,7 @@ class InLane final : private EndpointUser {
   std::shared_ptr<LaneEndpoint> endpoint_;
   std::shared_ptr<LaneEndpoint> toFence_;   // see InLanes::isFencing
   fabric::PeerAddr sender_ = 0;             // some providers take writes only from addresses that they know
+  std::optional<uint64_t> readySequence_;   // of our LaneReady, until it is acknowledged
   std::optional<fabric::Address> retired_;  // of the endpoint that we closed, until the sender's CloseLane comes
 };
 
