@@ -126,13 +126,15 @@ bool Sender::postNext(link::LaneMask& usable, Time now) {
   return true;
 }
 
-// The lanes of other rails than this lane's, if any of them is usable.
+// Of the usable lanes, those least likely to have this lane's fault: on other NICs, or else on other rails.
 link::LaneMask Sender::avoiding(size_t lane, link::LaneMask usable) const {
-  link::LaneMask others = usable;
+  link::LaneMask onOtherRails = usable;
+  link::LaneMask onOtherNics = usable;
   for (size_t index = 0; index < lanes_.count(); ++index) {
-    if (lanes_[index].rail() == lanes_[lane].rail()) others.reset(index);
+    if (lanes_[index].rail() == lanes_[lane].rail()) onOtherRails.reset(index);
+    if (lanes_[index].sharesANicWith(lanes_[lane])) onOtherNics.reset(index);
   }
-  return others.any() ? others : usable;
+  return onOtherNics.any() ? onOtherNics : onOtherRails.any() ? onOtherRails : usable;
 }
 
 bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now, bool wasWritten) {

@@ -242,6 +242,18 @@ TEST_CASE("a long transfer does not hide that the connection of the control pack
   checkEveryFlowFinishes(scenario);
 }
 
+TEST_CASE("a lost stripe is not tried on each rail of a faulty NIC in turn") {
+  Scenario scenario = streamOf(64, 4000, 8);
+  scenario.layout = Layout::NoIp;
+  scenario.hosts[0].nics.resize(2);
+  scenario.traits.retransmitsAfter = 300ms;
+  scenario.traits.maxSendBytes = 1152;
+  scenario.flows[0].sender.window = 1;
+  scenario.faults = {lasting(Fault::Kind::DyingConnections, 0, GENERATE(0U, 1U), 0s, 1500)};
+  setPeerTimeout(scenario, 3s);
+  checkEveryFlowFinishes(scenario);
+}
+
 TEST_CASE("a peer whose packets arrive but never complete leaves a shared endpoint to others within a short timeout") {
   Scenario scenario = streamOf(8, kStriped, 2);
   scenario.layout = Layout::OneSubnet;

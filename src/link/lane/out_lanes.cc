@@ -34,6 +34,12 @@ void OutLane::want() {
   if (!std::exchange(wanted_, true)) lanes_.openWanted();
 }
 
+bool OutLane::sharesANicWith(const OutLane& other) const {
+  const Path& own = lanes_.rails_.table().path(rail_);
+  const Path& others = lanes_.rails_.table().path(other.rail_);
+  return own.local == others.local || own.remote == others.remote;
+}
+
 uint32_t OutLane::railSpeedMbps() const { return lanes_.rails_.table().speedMbps(rail_); }
 void OutLane::noteRate(double bytesPerSecond) { lanes_.rails_.table().noteRate(rail_, bytesPerSecond); }
 void OutLane::countRetransmission() { ++lanes_.rails_.table().counters(rail_).retransmissions; }

@@ -30,6 +30,8 @@ class OutLane final : private EndpointUser, public base::Link<AwaitsRoom> {
   // Has the lane opened as soon as its rail is in use. One that was dropped must be wanted again.
   void want();
 
+  [[nodiscard]] bool sharesANicWith(const OutLane& other) const;
+
   [[nodiscard]] bool canPost(Time now) const { return isOpen() && postBackoff_.due(now); }
   // While it is open: the domain whose regions its posts need.
   [[nodiscard]] size_t domain() const { return endpoint_->domain(); }

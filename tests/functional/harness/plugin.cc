@@ -289,6 +289,10 @@ std::vector<std::string> Log::warnings(Words words) const {
   if (variable("EFA_EMULATOR_MODEL") == "p4d") {
     std::erase_if(lines, [](auto& line) { return contains(line, "has no RDMA writes"); });
   }
+  // And so is libfabric 1.22 on this NIC.
+  if (variable("EFA_EMULATOR_MODEL") == "p3dn") {
+    std::erase_if(lines, [](auto& line) { return contains(line, "without RDMA on the NIC"); });
+  }
   return lines;
 }
 
