@@ -23,7 +23,7 @@ fabric::Clock& systemClock() {
 
 // The group calls this under its lock, so it makes do with the last tokens unless the file is read at once.
 std::function<coll::Tokens()> followRotations(coll::Tokens first, const base::Settings& settings) {
-  constexpr fabric::Time kPatience = std::chrono::milliseconds(100);
+  static constexpr fabric::Time kPatience = std::chrono::milliseconds(100);
   return [last = std::make_shared<coll::Tokens>(std::move(first)), file = std::make_shared<TokenReloader>(settings)] {
     return *last = file->reload(kPatience).value_or(*last);
   };
