@@ -1,4 +1,5 @@
 // Any bytes through each of CollNet's decoders.
+#include "coll/admission_wire.h"
 #include "coll/wire.h"
 #include "fuzz/target.h"
 

@@ -1,6 +1,7 @@
 // Writes valid inputs for the fuzzers to start from, into a folder for each target.
 #include <string>
 
+#include "coll/admission_wire.h"
 #include "coll/wire.h"
 #include "fuzz/aggregator.h"
 #include "fuzz/fuzzed_peer.h"
