@@ -121,6 +121,8 @@ struct Completion {
 class Region : public Interface {
  public:
   [[nodiscard]] virtual uint64_t key(size_t nic) const = 0;
+  // See Domain::registerSoon. Polls bring the wait to an end.
+  [[nodiscard]] virtual Result<bool> isReady() const { return true; }
 };
 
 // The local side of a post. The region may be null for host memory, unless the traits say needsLocalRegion.
@@ -139,7 +141,17 @@ struct WriteTarget {
   uint64_t address = 0;  // see remoteAddress
   uint64_t key = 0;
   uint32_t immediate = 0;  // ignored unless the traits say hasImmediateData
+  uint32_t mask = 0;       // only if they say needsChecksums: the first bytes land as maskStart gives them
 };
+
+using MaskedBytes = std::array<std::byte, sizeof(WriteTarget::mask)>;
+
+// Puts the first of `bytes` into `space`, XORed with the mask, and returns them.
+inline std::span<std::byte> maskStart(std::span<const std::byte> bytes, uint32_t mask, MaskedBytes& space) {
+  const size_t count = bytes.size() < space.size() ? bytes.size() : space.size();
+  for (size_t i = 0; i < count; ++i) space[i] = bytes[i] ^ static_cast<std::byte>(mask >> (8 * i));
+  return {space.data(), count};
+}
 
 struct ReadSource {
   uint64_t address = 0;  // see remoteAddress
@@ -203,12 +215,13 @@ class Endpoint : public Interface {
 // What peers may do with a region. GPU memory can always be read as well.
 enum class Access : uint8_t { Local, RemoteWrite, RemoteRead };
 
-// Says where the write with this immediate data has landed; empty if that is not known. Any thread may ask.
+// Knows where remote writes belong. Any thread may ask.
 class WriteLocator : public Interface {
  public:
+  // The bytes that `check` uses for a write with this immediate data; empty if they are not known.
   [[nodiscard]] virtual std::span<const std::byte> locate(uint32_t immediate) const = 0;
-  // Undoes the sender's stage, in the located bytes and in the completion. Call it once, before checking the write.
-  virtual void unstage(Completion& /*write*/) const {}
+  // Whether they fit the write's checksum. If so, it undoes the sender's stage and mask, in them and in the completion.
+  virtual bool check(Completion& write) const = 0;
 };
 
 // How many more endpoints the process's descriptors allow.
@@ -250,6 +263,11 @@ class Domain : public Interface {
   [[nodiscard]] virtual std::string shortage() const { return {}; }
   // `key` is unique in this domain, and ignored if the traits say providerPicksKeys.
   virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory, Access access, uint64_t key) = 0;
+  // The same for host memory that only peers write to, but neither this call nor the region's destructor waits for the
+  // domain's own thread. The region is of no use until it is ready, and may close only with the next ordinary one.
+  virtual Result<std::unique_ptr<Region>> registerSoon(const Memory& memory, uint64_t key) {
+    return registerMemory(memory, Access::RemoteWrite, key);
+  }
 
   // Drives the network: nothing need move between polls. If a poll does not fill `completions`, it has handed over
   // every completion that was queued before it began.

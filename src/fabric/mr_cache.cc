@@ -12,6 +12,10 @@ size_t MrHandle::bytesFrom(const std::byte* data) const {
   return offset < memory_.bytes ? memory_.bytes - offset : 0;
 }
 
+Result<ExactRegion*> MrHandle::acquireExactRegion(std::span<std::byte> bytes) const {
+  return cache_.exactRegions_.acquire(shared_->key, bytes);
+}
+
 MrCache::MrCache(std::vector<Domain*> domains, Access access, KeyPool& keys, bool shares)
     : domains_(std::move(domains)), access_(access), keys_(keys), shares_(shares) {}
 
@@ -89,6 +93,7 @@ Result<SharedRegions*> MrCache::registerAnew(const Memory& memory) {
 
 void MrCache::dispose(SharedRegions& shared) {
   const uint64_t key = shared.key;
+  exactRegions_.closeAllOf(key);
   sharedPool_.destroy(shared);
   keys_.give(key);
 }

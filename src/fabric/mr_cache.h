@@ -13,6 +13,7 @@
 
 #include "base/list.h"
 #include "base/pool.h"
+#include "fabric/exact_regions.h"
 #include "fabric/fabric.h"
 #include "fabric/key_pool.h"
 
@@ -31,7 +32,7 @@ struct SharedRegions {
 // What one call of regMr gave out.
 class MrHandle final : public Registration, public base::Link<> {
  public:
-  MrHandle(const MrCache& cache, const Memory& memory, SharedRegions* shared)
+  MrHandle(MrCache& cache, const Memory& memory, SharedRegions* shared)
       : cache_(cache), memory_(memory), shared_(shared) {}
 
   [[nodiscard]] const Memory& memory() const { return memory_; }
@@ -39,11 +40,13 @@ class MrHandle final : public Registration, public base::Link<> {
   // How many registered bytes there are from `data` on.
   [[nodiscard]] size_t bytesFrom(const std::byte* data) const;
 
-  // These two are for a handle of at least one byte.
+  // These three are for a handle of at least one byte.
   [[nodiscard]] const Region& region(size_t domain) const { return *shared_->regions[domain]; }
   [[nodiscard]] uint64_t remoteAddressOf(const Traits& traits, const std::byte* data) const {
     return remoteAddress(traits, data, static_cast<uint64_t>(data - shared_->memory.data));
   }
+  // For some of its bytes. Release the region before this handle.
+  [[nodiscard]] Result<ExactRegion*> acquireExactRegion(std::span<std::byte> bytes) const;
 
   void addUser() { ++users_; }
   void removeUser() { --users_; }
@@ -52,7 +55,7 @@ class MrHandle final : public Registration, public base::Link<> {
  private:
   friend class MrCache;
 
-  const MrCache& cache_;
+  MrCache& cache_;
   Memory memory_;
   SharedRegions* shared_;  // null if there are no bytes
   size_t users_ = 0;       // unfinished requests
@@ -86,6 +89,7 @@ class MrCache {
   }
 
  private:
+  friend class MrHandle;
   using Range = std::pair<uintptr_t, uintptr_t>;
 
   [[gnu::cold, gnu::noinline]] static Status reportForeignHandle();
@@ -102,6 +106,7 @@ class MrCache {
   base::Pool<MrHandle> handlePool_;
   base::List<MrHandle> handles_;
   std::map<Range, SharedRegions*> shareable_;
+  ExactRegions exactRegions_{domains_, keys_};
 };
 
 }  // namespace weft::fabric

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "base/crc32c.h"
 #include "base/text.h"
 
 namespace weft::host {
@@ -54,6 +53,11 @@ Worker::Worker(std::unique_ptr<fabric::Domain> inner, std::shared_ptr<CallerShar
       index_(share_->addWorker()),
       placement_(std::move(placement)),
       inner_(std::move(inner)) {}
+
+Worker::~Worker() {
+  stop();
+  runTasks();
+}
 
 Result<void> Worker::start() {
   if (stopped_ || thread_.running()) return {};
@@ -105,12 +109,36 @@ size_t Worker::collect(std::span<Completion> completions) {
   return filled;
 }
 
+std::unique_lock<base::FairLock> Worker::lock() {
+  std::unique_lock held(mutex_);
+  runTasks();
+  return held;
+}
+
+void Worker::runSoon(const Task& task) {
+  std::unique_lock held(mutex_, std::try_to_lock);
+  if (!held && tasks_.room() > 0) {
+    tasks_.push(task);
+    return doorbell_.ring();
+  }
+  if (!held) held.lock();
+  runTasks();
+  task.run(task.context, *inner_);
+}
+
+void Worker::runTasks() {
+  tasks_.consume(kTasks, [this](const Task& task) { task.run(task.context, *inner_); });
+}
+
 void Worker::stepAsCaller() {
   if (index_ == 0) share_->notePoll(clock_.now());
   setBorrowed(share_->includes(index_, activeUntil_));
   if (!borrowed_.load(std::memory_order_relaxed)) return;
   // The thread may still be in a step.
-  if (const std::unique_lock held(mutex_, std::try_to_lock); held) step(clock_.now());
+  const std::unique_lock held(mutex_, std::try_to_lock);
+  if (!held) return;
+  runTasks();
+  step(clock_.now());
 }
 
 void Worker::setBorrowed(bool borrowed) {
@@ -247,9 +275,7 @@ bool Worker::pollInner() try {
 
 void Worker::check(Completion& completion) const {
   if (locator_ == nullptr || completion.operation != nullptr || completion.error != 0) return;
-  locator_->unstage(completion);
-  const std::span<const std::byte> bytes = locator_->locate(completion.value);
-  completion.isChecked = !bytes.empty() && base::crc32c(bytes, completion.value) == completion.checksum;
+  completion.isChecked = locator_->check(completion);
 }
 
 // Sleeps until the doorbell rings or the inner domain has input. The domain may refuse (prepareToSleep): rightly during
@@ -270,7 +296,7 @@ void Worker::sleepIfIdle(unsigned& refusals) {
     // Under the lock, or cancel() could move a command from the ring to a PostQueue after we looked at the queues and
     // before we look at the ring, and we would sleep on it.
     doorbell_.announceSleep();
-    if (!commands_.empty() || stopped_) return doorbell_.stayAwake();
+    if (!commands_.empty() || !tasks_.empty() || stopped_) return doorbell_.stayAwake();
   }
   refusals = 0;
   doorbell_.sleep(limit);

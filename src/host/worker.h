@@ -51,10 +51,15 @@ class Worker {
     base::Backoff retries{std::chrono::microseconds(10), std::chrono::milliseconds(8)};
   };
 
+  struct Task {
+    void (*run)(void* context, fabric::Domain& inner) noexcept = nullptr;
+    void* context = nullptr;
+  };
+
   Worker(std::unique_ptr<fabric::Domain> inner, std::shared_ptr<CallerShare> share, NumaPlacement placement);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
-  ~Worker() { stop(); }
+  ~Worker();
 
   // Everything public is for the caller's thread.
   Result<void> prepare() { return doorbell_.open(inner_->wakeDescriptor()); }
@@ -63,10 +68,12 @@ class Worker {
 
   fabric::PostResult submit(const Command& command);
   size_t collect(std::span<fabric::Completion> completions);
+  // Runs tasks in order under the worker's lock: at once if that is free, and otherwise when it is next taken.
+  void runSoon(const Task& task);
 
   // The worker's lock, which guards the inner domain. Taking it does not wake the thread. The calls below need it. It
   // is taken after the device's lock, and the worker's thread never takes that one.
-  [[nodiscard]] std::unique_lock<base::FairLock> lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<base::FairLock> lock();
   [[nodiscard]] fabric::Domain& inner() const { return *inner_; }
   // Completes with ECANCELED the commands of a queue that are not posted yet: all, or only those for one peer.
   void cancel(PostQueue& queue, std::optional<fabric::PeerAddr> peer);
@@ -77,7 +84,9 @@ class Worker {
  private:
   static constexpr size_t kCommands = 1024;
   static constexpr size_t kCompletions = 2048;
+  static constexpr size_t kTasks = 256;
 
+  void runTasks();
   void setBorrowed(bool borrowed);
   void stepAsCaller();
   void wake();
@@ -94,6 +103,7 @@ class Worker {
 
   SpscRing<Command, kCommands> commands_;
   SpscRing<fabric::Completion, kCompletions> completions_;
+  SpscRing<Task, kTasks> tasks_;
 
   // Written by the caller, or seldom.
   alignas(kCacheLineBytes) fabric::PendingCompletions spilled_;  // completions that are older than any in the ring

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/try.h"
+#include "host/deferred_region.h"
 #include "host/worker.h"
 
 namespace weft::host {
@@ -121,6 +122,9 @@ class ThreadedDomain final : public WorkerDomain {
                                                          uint64_t key) override {
     const auto held = worker_.lock();
     return std::make_unique<WorkerRegion>(worker_, WEFT_TRY(worker_.inner().registerMemory(memory, access, key)));
+  }
+  Result<std::unique_ptr<fabric::Region>> registerSoon(const Memory& memory, uint64_t key) override {
+    return makeDeferredRegion(worker_, memory, key);
   }
 
   size_t poll(std::span<fabric::Completion> completions) override { return worker_.collect(completions); }

@@ -43,7 +43,7 @@ struct Layout<fabric::Nic> {
 namespace weft::link {
 
 // Covers every layer's messages. Raise it with any change to them.
-inline constexpr uint16_t kWireVersion = 7;
+inline constexpr uint16_t kWireVersion = 8;
 
 inline constexpr size_t kMaxRails = fabric::kMaxMembers + 2;  // so that a full device has standbys too
 inline constexpr size_t kMaxLanes = 32;

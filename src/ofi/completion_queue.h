@@ -50,6 +50,7 @@ struct OpContext {
   OpContext* nextFree = nullptr;
   fi_addr_t peer = FI_ADDR_NOTAVAIL;  // of a post that goes to an entry of an address vector
   size_t spaceBytes = 0;              // of a receive
+  fabric::MaskedBytes maskedStart{};  // of a write
   // These are kept only in an endpoint's own queue.
   PostKind kind = PostKind::Internal;
   int error = 0;  // of a post that has failed; see takeFailed

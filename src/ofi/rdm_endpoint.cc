@@ -3,6 +3,7 @@
 #include <rdma/fi_tagged.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <optional>
 #include <random>
@@ -101,6 +102,16 @@ bool sendsAhead(const ProviderInfo& provider) {
   return provider.quirks.efaProtocol && !EfaRelease::of(provider.info()).mishandlesLongMessages();
 }
 
+// Turns the first piece into its masked start and any rest, and returns how many that makes. Masks are used only on
+// sockets, where the pieces leave in one system call and need no registration.
+size_t splitOffMaskedStart(std::array<iovec, 2>& pieces, uint32_t mask, fabric::MaskedBytes& space) {
+  const std::span whole(static_cast<std::byte*>(pieces[0].iov_base), pieces[0].iov_len);
+  const std::span<std::byte> start = fabric::maskStart(whole, mask, space);
+  const std::span<std::byte> rest = whole.subspan(start.size());
+  pieces = {{{start.data(), start.size()}, {rest.data(), rest.size()}}};
+  return rest.empty() ? 1 : 2;
+}
+
 class RdmEndpoint final : public SingleEndpoint, private OpOwner {
  public:
   RdmEndpoint(CompletionQueue& cq, const ProviderInfo& provider, BoundRegions& boundRegions, size_t nic,
@@ -189,12 +200,13 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
   PostResult write(PeerAddr to, const Buffer& source, const fabric::WriteTarget& target,
                    Operation& operation) override {
     return postTo(to, operation, [&](OpContext* context) {
-      const iovec local{source.data, source.bytes};
+      std::array<iovec, 2> local{{{source.data, source.bytes}}};
+      const size_t pieces = target.mask == 0 ? 1 : splitOffMaskedStart(local, target.mask, context->maskedStart);
       const fi_rma_iov remote{target.address, source.bytes, target.key ^ saltOf(to)};
-      void* descriptor = descriptorOf(source);
+      std::array<void*, 2> descriptors{descriptorOf(source)};
       const uint64_t immediate = provider_.traits.hasImmediateData ? FI_REMOTE_CQ_DATA : 0;
       const uint64_t data = immediate != 0 ? cqData(source, target.immediate) : 0;
-      const fi_msg_rma message{&local, &descriptor, 1, entryOf(to), &remote, 1, context, data};
+      const fi_msg_rma message{local.data(), descriptors.data(), pieces, entryOf(to), &remote, 1, context, data};
       return fi_writemsg(fids_.handle.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | immediate);
     });
   }

@@ -44,7 +44,7 @@ class BasicRecv : public p2p::BulkRecv, public stripe::Target {
   BasicRecv(stripe::Receiver& receiver, base::Pool<Self>& pool, p2p::PostedBuffer& buffer)
       : Target(receiver, buffer.target.data, *buffer.target.mr), buffer_(buffer), pool_(pool) {}
 
-  void grantEarly() override { receiver_.exposeEarly(*this); }
+  void grantEarly() override { receiver_.exposeEarly(*this, buffer_.target.bytes); }
   void expect() override { receiver_.expect(*this, buffer_.target.bytes); }
   void cancel(p2p::SenderMayWrite mayWrite) override {
     receiver_.cancel(*this, mayWrite == p2p::SenderMayWrite::Yes);

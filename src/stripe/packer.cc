@@ -26,6 +26,7 @@ void PackBuffer::stage(fabric::Buffer& source, fabric::WriteTarget& target) {
   if (*packedBytes_ == 0) return;
   source = {bytes_.get(), *packedBytes_};
   target.immediate |= ImmediateData::kPackedBit;
+  target.mask = 0;
 }
 
 Packer::Packer(const link::Setup& setup) : clock_(*setup.clock), packsAlways_(setup.packing == base::Packing::Always) {}

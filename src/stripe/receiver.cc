@@ -12,32 +12,40 @@ constexpr size_t kMostOpenQueries = size_t{1} << 16;
 }  // namespace
 
 Receiver::~Receiver() {
-  WEFT_ASSERT(exposed_.empty() && awaitingSlot_.empty(), "a failed peer's targets are cancelled");
+  WEFT_ASSERT(exposed_.empty() && awaitingRegion_.empty() && awaitingSlot_.empty(),
+              "a failed peer's targets are cancelled");
 }
 
-void Receiver::exposeEarly(Target& target) {
-  if (slots_.taken() < kMostEarlySlots) expose(target);
+void Receiver::exposeEarly(Target& target, size_t room) {
+  hasChecksums_ ? exposeThroughOwnRegion(target, room) : exposeOrAwaitSlot(target);
 }
 
 void Receiver::expect(Target& target, size_t bytes) {
   target.bytes_ = bytes;
   target.blocks_ = blocksIn(bytes);
-  if (!target.id_) {
-    if (!expose(target)) awaitingSlot_.pushBack(target);
-    return;
-  }
+  if (!target.id_) return hasChecksums_ ? exposeThroughOwnRegion(target, bytes) : exposeOrAwaitSlot(target);
   if (target.mayHaveLostImmediates_) peer_.send(ImmediatesLost{*target.id_});
   if (hasChecksums_) onSizeKnown(target);
   finishIfFilled(target);
+}
+
+void Receiver::exposeOrAwaitSlot(Target& target) {
+  const bool isExpected = target.blocks_ != 0;
+  if (!isExpected && slots_.taken() >= kMostEarlySlots) return;
+  if (!expose(target) && isExpected) awaitingSlot_.pushBack(target);
 }
 
 bool Receiver::expose(Target& target) {
   target.id_ = slots_.take(target, peer_.pollEpoch());
   if (!target.id_) return false;
   exposed_.pushBack(target);
-  RemoteBuffer remote{*target.id_, target.mr_.remoteAddressOf(peer_.traits(), target.data_), {}};
-  const size_t keys = peer_.traits().providerPicksKeys ? peer_.localNics() : 1;
-  for (size_t nic = 0; nic < keys; ++nic) remote.keys.push(target.mr_.region(0).key(nic));
+  const fabric::Traits& traits = peer_.traits();
+  const fabric::Region& region = hasChecksums_ ? target.region_->region() : target.mr_.region(0);
+  const uint64_t address =
+      hasChecksums_ ? fabric::remoteAddress(traits, target.data_, 0) : target.mr_.remoteAddressOf(traits, target.data_);
+  RemoteBuffer remote{*target.id_, address, {}};
+  const size_t keys = traits.providerPicksKeys ? peer_.localNics() : 1;
+  for (size_t nic = 0; nic < keys; ++nic) remote.keys.push(region.key(nic));
   if (hasChecksums_ && target.blocks_ != 0) onSizeKnown(target);
   target.onExposed(remote);
   return true;
@@ -51,6 +59,7 @@ void Receiver::cancel(Target& target, bool fence) {
 }
 
 void Receiver::finish(Target& target) {
+  if (target.needsRecheck_ && !recheck(target)) return;
   if (hasChecksums_) peer_.sendSoon(TransferChecked{*target.id_});
   forget(target);
   target.onFilled(target.nics_);
@@ -62,6 +71,7 @@ void Receiver::forget(Target& target) {
   // is freed, or it would count for the slot's next target. Catching up also ends a worker's check of it.
   if (peer_.traits().hasImmediateData && target.landed_.count() < target.blocks_) peer_.inLanes().catchUp();
   if (target.id_) slots_.give(*target.id_, peer_.pollEpoch());
+  if (target.region_ != nullptr) std::exchange(target.region_, nullptr)->release();
   target.unlink();
 }
 
@@ -106,7 +116,9 @@ void Receiver::service() {
     peer_.send(*status);
     queries_.pop_front();
   }
-  if (!queries_.empty()) peer_.wake();
+  while (!awaitingRegion_.empty() && exposeIfRegionIsReady(*awaitingRegion_.front())) {
+  }
+  if (!queries_.empty() || !awaitingRegion_.empty()) peer_.wake();
   while (!awaitingSlot_.empty() && expose(*awaitingSlot_.front())) {
   }
 }
@@ -126,11 +138,11 @@ std::optional<StripeStatus> Receiver::answer(const StripeQuery& query) {
         [&](const StripeCheck& check) { return check.run == query.run && check.state == state; });
   };
   if (checkIn(AwaitsSize) != nullptr) return std::nullopt;
-  const bool missing = !target->landed_.has(query.run.first);
-  StripeCheck* check = checkIn(missing ? Failed : Passed);
-  const StripeStatus status{missing, missing && check != nullptr};
-  if (check != nullptr && !missing) check->state = Confirmed;
-  if (check != nullptr && missing) destroy(*target, *check);
+  if (target->landed_.has(query.run.first)) return StripeStatus{};
+  if (hasChecksums_) target->needsRecheck_ = true;
+  StripeCheck* failed = checkIn(Failed);
+  const StripeStatus status{true, failed != nullptr};
+  if (failed != nullptr) destroy(*target, *failed);
   return status;
 }
 

@@ -23,8 +23,7 @@ class Receiver;
 
 // A stripe with a checksum that has landed, until its target is full or its sender has been told that it failed.
 struct StripeCheck : base::Link<> {
-  // A stripe is Confirmed once its sender has been told that it passed, and will never be sent again.
-  enum class State : uint8_t { AwaitsSize, Passed, Confirmed, Failed };
+  enum class State : uint8_t { AwaitsSize, Passed, Failed };
 
   StripeCheck(const BlockRun& blocks, const fabric::Completion& completion) : run(blocks), write(completion) {}
 
@@ -63,7 +62,8 @@ class Target : public base::Link<> {
   size_t bytes_ = 0;
   base::List<StripeCheck> checks_;
   uint32_t checkCount_ = 0;
-  bool hasFailedACheck_ = false;
+  fabric::ExactRegion* region_ = nullptr;  // with checksums, it is exposed through this
+  bool needsRecheck_ = false;
 };
 
 class Receiver : public link::PeerClient {
@@ -72,8 +72,9 @@ class Receiver : public link::PeerClient {
       : peer_(peer), slots_(slots), checks_(checks), hasChecksums_(peer.traits().needsChecksums) {}
   ~Receiver() override;
 
-  // Exposes a buffer that may never be written, unless slots are short.
-  void exposeEarly(Target& target);
+  // Exposes a buffer that may never be written, unless slots are short. At most `room` bytes will come, but a
+  // misplaced write may change any of those.
+  void exposeEarly(Target& target, size_t room);
   // Says how many bytes will come, at least one. The buffer is exposed as soon as it can be, or may be filled already.
   void expect(Target& target, size_t bytes);
   // On return nothing more lands. Without `fence`, the caller knows that the sender has no write under way and will
@@ -94,6 +95,7 @@ class Receiver : public link::PeerClient {
   bool onMessage(uint8_t type, base::Reader& reader) override;
   void onInLaneClosed() override;
 
+  void exposeOrAwaitSlot(Target& target);
   bool expose(Target& target);
   void finishIfFilled(Target& target);
   [[gnu::noinline]] void finish(Target& target);
@@ -106,11 +108,13 @@ class Receiver : public link::PeerClient {
 
   // receiver_checks.cc
   bool on(const StripeWritten& written);
+  [[gnu::noinline]] void exposeThroughOwnRegion(Target& target, size_t bytes);
+  [[gnu::noinline]] bool exposeIfRegionIsReady(Target& target);
+  [[gnu::cold, gnu::noinline]] void onNoRegion(const Error& error);
   [[gnu::noinline]] void addCheck(Target& target, const BlockRun& run, const fabric::Completion& write);
   [[gnu::noinline]] void onSizeKnown(Target& target);
-  static bool unpackAndCheck(const Target& target, StripeCheck& check);
-  static bool isRight(const Target& target, const StripeCheck& check);
-  void settle(Target& target, StripeCheck& check, bool hasPassed);
+  void settle(Target& target, StripeCheck& check);
+  [[gnu::cold, gnu::noinline]] bool recheck(Target& target);
   void destroy(Target& target, StripeCheck& check);
   [[gnu::noinline]] void dropChecks(Target& target);
 
@@ -119,6 +123,7 @@ class Receiver : public link::PeerClient {
   base::Pool<StripeCheck>& checks_;
   bool hasChecksums_;
   base::List<Target> exposed_;
+  base::List<Target> awaitingRegion_;
   base::List<Target> awaitingSlot_;
   std::deque<OpenQuery> queries_;
 };

@@ -3,6 +3,7 @@
 #include <new>
 #include <utility>
 
+#include "stripe/stripe_mask.h"
 #include "stripe/stripe_size.h"
 
 namespace weft::stripe {
@@ -146,7 +147,8 @@ bool Sender::post(Transfer& transfer, const BlockRun& run, size_t lane, Time now
   const RemoteBuffer& remote = transfer.remote_;
   const size_t nic = outLane.remoteNic();
   const fabric::WriteTarget target{remote.address + offset, remote.keys[nic < remote.keys.size() ? nic : 0],
-                                   ImmediateData{slotOf(remote.targetId), run}.encode()};
+                                   ImmediateData{slotOf(remote.targetId), run}.encode(),
+                                   hasChecksums_ ? maskOf(remote.targetId, run, transfer.source_.bytes) : 0};
   Stripe& stripe = stripes_.make(*this, stripes_, &transfer, run);
   const fabric::Buffer source = transfer.source_.slice(offset, bytes, outLane.domain());
   stripe.wasWritten = wasWritten;
@@ -206,9 +208,13 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   return false;
 }
 
-void Sender::onDelivered(Transfer& transfer, uint32_t blocks) {
+void Sender::noteUndamaged() {
   if (std::exchange(damagedInARow_, 0) != 0) [[unlikely]]
     damageBackoff_.reset();
+}
+
+void Sender::onDelivered(Transfer& transfer, uint32_t blocks) {
+  noteUndamaged();
   transfer.deliveredBlocks_ += blocks;
   WEFT_ASSERT(transfer.deliveredBlocks_ <= transfer.postedBlocks_, "no block is delivered twice");
   if (transfer.deliveredBlocks_ == transfer.blocks_) finish(transfer);
@@ -253,6 +259,7 @@ bool Sender::onMessage(uint8_t type, base::Reader& reader) {
   if (type == StripeStatus::kType) return base::decodeInto<StripeStatus>(reader, handle);
   if (type == TransferChecked::kType) return base::decodeInto<TransferChecked>(reader, handle);
   if (type == ChecksumFailed::kType) return base::decodeInto<ChecksumFailed>(reader, handle);
+  if (type == StripesOverwritten::kType) return base::decodeInto<StripesOverwritten>(reader, handle);
   return type == ImmediatesLost::kType && base::decodeInto<ImmediatesLost>(reader, handle);
 }
 
@@ -272,6 +279,11 @@ bool Sender::on(const StripeStatus& status) {
     return true;
   }
   lanes_.noteProgress();
+  if (stripe->transfer != nullptr && hasChecksums_ && stripe->transfer->verdict_ != Transfer::Verdict::Right) {
+    noteUndamaged();
+    keepWritten(*stripe);
+    return true;
+  }
   if (stripe->transfer != nullptr) onDelivered(*stripe->transfer, stripe->run.count);
   stripes_.destroy(*stripe);
   return true;

@@ -3,7 +3,7 @@
 // A stripe on a lane that was dropped may have landed, may land yet, or may be lost. It is never simply sent again,
 // for the receiver may have handed the buffer back. We ask, behind the lane's fence, and resend only what is missing.
 //
-// With checksums, a stripe that has been written is not delivered until the receiver has found it right.
+// With checksums, no stripe is delivered until the receiver has found all right, since one may land on another.
 #pragma once
 
 #include <algorithm>
@@ -63,7 +63,7 @@ class Transfer : public base::Link<>, public base::Link<InQueue> {
     Doubted  // it must be asked about each stripe
   };
   Verdict verdict_ = Verdict::Awaited;
-  base::List<Stripe> written_;  // while the verdict is awaited
+  base::List<Stripe> written_;  // those that are not queried or missing, until the verdict is Right
   uint32_t writtenBlocks_ = 0;
   Time writtenAt_{};
 };
@@ -131,7 +131,10 @@ class Sender : public link::PeerClient {
   // True if the stripe is still needed.
   bool onCompletion(Stripe& stripe, const fabric::Completion& completion);
   [[gnu::noinline]] bool onWritten(Stripe& stripe);
+  void keepWritten(Stripe& stripe);
   void doubt(Transfer& transfer);
+  void queryWritten(Transfer& transfer);
+  void noteUndamaged();
   [[nodiscard]] Transfer* find(TargetId id) const;
   [[nodiscard]] link::LaneMask avoiding(size_t lane, link::LaneMask usable) const;
   void onDelivered(Transfer& transfer, uint32_t blocks);
@@ -141,6 +144,7 @@ class Sender : public link::PeerClient {
   bool on(const ImmediatesLost& lost);
   bool on(const TransferChecked& checked);
   bool on(const ChecksumFailed& failed);
+  bool on(const StripesOverwritten& overwritten);
 
   link::Peer& peer_;
   link::OutLanes& lanes_;

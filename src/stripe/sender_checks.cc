@@ -17,9 +17,7 @@ bool Sender::onWritten(Stripe& stripe) {
   }
   switch (transfer.verdict_) {
     case Transfer::Verdict::Awaited:
-      transfer.written_.pushBack(stripe);
-      transfer.writtenBlocks_ += run.count;
-      transfer.writtenAt_ = peer_.clock().now();
+      keepWritten(stripe);
       return true;
     case Transfer::Verdict::Right:
       onDelivered(transfer, run.count);
@@ -29,6 +27,13 @@ bool Sender::onWritten(Stripe& stripe) {
       break;
   }
   return false;
+}
+
+void Sender::keepWritten(Stripe& stripe) {
+  Transfer& transfer = *stripe.transfer;
+  transfer.written_.pushBack(stripe);
+  transfer.writtenBlocks_ += stripe.run.count;
+  transfer.writtenAt_ = peer_.clock().now();
 }
 
 bool Sender::on(const TransferChecked& checked) {
@@ -47,8 +52,18 @@ bool Sender::on(const ChecksumFailed& failed) {
   return hasChecksums_;
 }
 
+bool Sender::on(const StripesOverwritten& overwritten) {
+  Transfer* transfer = find(overwritten.targetId);
+  if (!hasChecksums_ || (transfer != nullptr && transfer->verdict_ == Transfer::Verdict::Right)) return false;
+  if (transfer != nullptr) queryWritten(*transfer);
+  return true;
+}
+
 void Sender::doubt(Transfer& transfer) {
-  if (transfer.verdict_ != Transfer::Verdict::Awaited) return;
+  if (transfer.verdict_ == Transfer::Verdict::Awaited) queryWritten(transfer);
+}
+
+void Sender::queryWritten(Transfer& transfer) {
   transfer.verdict_ = Transfer::Verdict::Doubted;
   transfer.writtenBlocks_ = 0;
   while (Stripe* stripe = transfer.written_.front()) {
@@ -63,7 +78,7 @@ void Sender::tick() {
   // Immediate data that was damaged may name no transfer at all, and then the receiver has nothing to report.
   constexpr Time kVerdictWithin = std::chrono::milliseconds(100);
   for (Transfer& transfer : transfers_) {
-    const bool allWritten = transfer.writtenBlocks_ + transfer.deliveredBlocks_ == transfer.blocks_;
+    const bool allWritten = transfer.writtenBlocks_ == transfer.blocks_;
     if (allWritten && peer_.heardUpTo() - transfer.writtenAt_ > kVerdictWithin) doubt(transfer);
   }
 }

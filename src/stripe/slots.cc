@@ -1,7 +1,7 @@
 #include "stripe/slots.h"
 
-#include "stripe/packed_stripe.h"
 #include "stripe/receiver.h"
+#include "stripe/stripe_mask.h"
 
 namespace weft::stripe {
 
@@ -47,23 +47,23 @@ void Slots::withdraw(TargetId id) {
   if (slotOf(id) < published_.size()) published_[slotOf(id)].useAndSize.store(0, std::memory_order_release);
 }
 
-// A stripe that is still packed must not pass for its bytes.
-std::span<const std::byte> Slots::locate(uint32_t bits) const {
-  return ImmediateData::decode(bits).isPacked ? std::span<std::byte>() : placeOf(bits);
+std::span<const std::byte> Slots::locate(uint32_t bits) const { return placeOf(bits).bytes; }
+
+bool Slots::check(fabric::Completion& write) const {
+  const Place place = placeOf(write.value);
+  return restoreStripe(place.bytes, place.mask, write);
 }
 
-void Slots::unstage(fabric::Completion& write) const {
-  if (ImmediateData::decode(write.value).isPacked) unpackStripe(placeOf(write.value), write);
-}
-
-std::span<std::byte> Slots::placeOf(uint32_t bits) const {
+Slots::Place Slots::placeOf(uint32_t bits) const {
   const ImmediateData immediate = ImmediateData::decode(bits);
   if (immediate.slot >= published_.size()) return {};
   const Published& entry = published_[immediate.slot];
   const uint64_t useAndSize = entry.useAndSize.load(std::memory_order_acquire);
   std::byte* data = entry.data.load(std::memory_order_acquire);
   if (useAndSize != entry.useAndSize.load(std::memory_order_acquire)) return {};
-  return bytesOfRun(std::span{data, static_cast<uint32_t>(useAndSize)}, immediate.run);
+  const size_t size = static_cast<uint32_t>(useAndSize);
+  const TargetId id = (useAndSize >> 32) * kMaxSlots + immediate.slot;
+  return {bytesOfRun(std::span{data, size}, immediate.run), maskOf(id, immediate.run, size)};
 }
 
 }  // namespace weft::stripe

@@ -32,7 +32,7 @@ class Slots final : public link::ImmediateSink {
   void publish(TargetId id, std::span<std::byte> bytes);
   void withdraw(TargetId id);
   [[nodiscard]] std::span<const std::byte> locate(uint32_t bits) const override;
-  void unstage(fabric::Completion& write) const override;
+  bool check(fabric::Completion& write) const override;
 
  private:
   struct Slot {
@@ -47,7 +47,12 @@ class Slots final : public link::ImmediateSink {
     std::atomic<std::byte*> data{nullptr};
   };
 
-  [[nodiscard]] std::span<std::byte> placeOf(uint32_t bits) const;
+  struct Place {
+    std::span<std::byte> bytes;
+    uint32_t mask = 0;
+  };
+
+  [[nodiscard]] Place placeOf(uint32_t bits) const;
 
   std::array<Published, 4096> published_;  // the stripes of higher slots are rare, and checked by the caller
   std::vector<Slot> slots_;

@@ -132,8 +132,8 @@ struct TransferDone {
   static void fields(auto& self, auto& io) { io(self.targetId, self.nics); }
 };
 
-// ---- Only with checksums. A stripe then counts once its checksum is right, and the sender keeps the source until
-// then.
+// ---- Only with checksums. A stripe then counts once its checksum is right, and the sender keeps the source until all
+// are.
 
 // Takes the place of immediate data where writes carry none. It follows the stripe's completion.
 struct StripeWritten {
@@ -157,6 +157,14 @@ struct TransferChecked {
 // that was resent in error could land after its buffer was handed back.
 struct ChecksumFailed {
   static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 3);
+  TargetId targetId = 0;
+
+  static void fields(auto& self, auto& io) { io(self.targetId); }
+};
+
+// Asks to be queried again about the stripes that were not missing, since a misplaced write has landed on some.
+struct StripesOverwritten {
+  static constexpr uint8_t kType = link::messageType(link::Addressee::BulkSender, 4);
   TargetId targetId = 0;
 
   static void fields(auto& self, auto& io) { io(self.targetId); }

@@ -42,7 +42,9 @@ void testOneInput(Bytes input) {
   decodeAsAny<Heartbeat, Bundle, OpenLane, CloseLane, LaneReady, LaneLost>(*type, reader);
   decodeAsAny<Connect, Accept, Commit, SenderClosed, ReceiverClosed, AllReceived>(*type, reader);
   decodeAsAny<Eager, Pulled, Withdraw, Announce, Pull, Grant, GpuGrant, Refuse, Credit>(*type, reader);
-  decodeAsAny<stripe::StripeQuery, stripe::StripeStatus, stripe::ImmediatesLost, stripe::TransferDone>(*type, reader);
+  decodeAsAny<stripe::StripeQuery, stripe::StripeStatus, stripe::ImmediatesLost, stripe::TransferDone,
+              stripe::StripeWritten, stripe::TransferChecked, stripe::ChecksumFailed, stripe::StripesOverwritten>(
+      *type, reader);
   decodeAsAny<sendrecv::Ready, sendrecv::Received>(*type, reader);
   if (*type == Grant::kType || *type == GpuGrant::kType) decodeGrantBody(reader);
 

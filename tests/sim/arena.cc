@@ -47,6 +47,17 @@ std::span<const std::byte> floats(size_t bytes) {
   return std::as_bytes(std::span(words));
 }
 
+std::span<const std::byte> partlyBlank(size_t bytes) {
+  constexpr size_t kPeriod = 110'000;
+  constexpr size_t kNoisy = 35'000;
+  static std::vector<std::byte> made;
+  made.reserve(Arena::kMaxBlockBytes + 2 * kContentShifts);
+  const std::span<const std::byte> noisy = noise(kNoisy + kContentShifts);
+  for (size_t at = made.size(); at < bytes; ++at)
+    made.push_back(at % kPeriod < kNoisy ? noisy[at % kPeriod + at / kPeriod] : std::byte{kBlank});
+  return made;
+}
+
 }  // namespace
 
 Arena::Arena(World& world, size_t capacity)
@@ -59,6 +70,7 @@ Arena::~Arena() { ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity_); }
 std::span<const std::byte> Arena::contentOf(size_t name, size_t bytes, Content content) {
   const size_t shift = name * 257 % kContentShifts;
   if (content == Content::Noise) return noise(kContentShifts + bytes).subspan(shift, bytes);
+  if (content == Content::PartlyBlank) return partlyBlank(2 * shift + bytes).subspan(2 * shift, bytes);
   return floats(shift * sizeof(float) + bytes).subspan(shift * sizeof(float), bytes);
 }
 
@@ -135,6 +147,21 @@ void Arena::landPacked(std::byte* place, std::span<const std::byte> packed, uint
     if (!world_.check(right, "a wrong packed stripe landed in m{}", block->name)) return;
   }
   std::memcpy(place + offset, &packed[offset], bytes);
+}
+
+void Arena::landMisplaced(std::byte* target, std::span<const std::byte> bytes, const std::byte* intended) {
+  if (contains(intended)) {
+    const Block* block = blockAround(intended, 1);
+    if (!world_.check(block != nullptr && blockAround(target, bytes.size()) == block,
+                      "a misplaced write landed outside its own receive buffer") ||
+        !world_.check(block->state == Block::State::Posted, "late write: into m{} after it ended", block->name)) {
+      return;
+    }
+    // A buffer that is granted early is open to its end. Nothing reads behind the message, so that part is left out.
+    const auto offset = static_cast<size_t>(target - block->bytes.data());
+    bytes = bytes.first(std::min(bytes.size(), block->message.size() - std::min(offset, block->message.size())));
+  }
+  std::ranges::copy(bytes, target);
 }
 
 void Arena::checkKeepsLines(const std::byte* target, bool landsInOrder128) {

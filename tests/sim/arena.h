@@ -70,6 +70,9 @@ class Arena {
   void land(std::byte* target, std::span<const std::byte> bytes);
   // For a piece of a packed stripe, which starts at `place`. The whole of it must unpack to the right bytes.
   void landPacked(std::byte* place, std::span<const std::byte> packed, uint32_t immediate, size_t offset, size_t bytes);
+  // For bytes of a write to `intended` whose address or length was damaged. They must be gone when its receive
+  // finishes.
+  void landMisplaced(std::byte* target, std::span<const std::byte> bytes, const std::byte* intended);
   // A NIC may write straight to a buffer of LL or LL128 only whole lines of 128 bytes, and only if it keeps their
   // order.
   void checkKeepsLines(const std::byte* target, bool landsInOrder128);

@@ -99,6 +99,7 @@ TEST_CASE("a checksum that outlives its request or its registration is caught") 
   arena.post(block);
   struct Locator final : fabric::WriteLocator {
     [[nodiscard]] std::span<const std::byte> locate(uint32_t /*immediate*/) const override { return bytes; }
+    bool check(fabric::Completion& /*write*/) const override { return false; }
     std::span<const std::byte> bytes;
   } locator;
   locator.bytes = GENERATE(true, false) ? block.bytes : std::span(pair.target);

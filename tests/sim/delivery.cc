@@ -116,6 +116,7 @@ bool Wire::findDestination(Transfer& transfer) {
   }
   if (const Region* region = transfer.to->domain->regionWith(transfer.target.key, transfer.to->link->index)) {
     transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
+    if (transfer.destination != nullptr) maybeDamageHeader(transfer, *region);
   } else if (!quirks_.keysOutliveRegions) {
     transfer.destination = nullptr;
   }
@@ -134,13 +135,7 @@ void Wire::landPiece(const TransferPtr& transfer) {
   std::byte* const target = transfer->destination + transfer->landed;
   if (bytes > 0 && world_.check(to.domain->isSafeToTouch({target, bytes}),
                                 "late write: into the transport's own buffer, after its registration ended")) {
-    Arena& arena = to.domain->arena();
-    if (transfer->packedAs) {
-      arena.landPacked(transfer->destination, transfer->source, *transfer->packedAs, transfer->landed, bytes);
-      if (transfer->givenUp) world_.mark(Mark::PackedStripeLandedLate);
-    } else {
-      arena.land(target, transfer->source.subspan(transfer->landed, bytes));
-    }
+    putBytes(*transfer, {target, bytes});
     if (world_.failure().empty()) maybeDamagePiece(*transfer, {target, bytes});
   }
   transfer->landed += bytes;
@@ -150,6 +145,7 @@ void Wire::landPiece(const TransferPtr& transfer) {
   fireLandingTrigger(transfer->from->link->host);
 
   const Time sending = Network::timeToSend(*transfer->from->link, *to.link, bytes);
+  if (bytes == left && transfer->excessBytes > 0) return runOver(*transfer);
   transfer->arrived = bytes == left;
   if (!transfer->arrived) return travelAfter(sending + jitter(), transfer);
   to.domain->gpus().noteWritten(transfer->destination, to.link->index, /*isCopy=*/transfer->from->link == to.link);
@@ -160,6 +156,27 @@ void Wire::landPiece(const TransferPtr& transfer) {
     to.complete(nullptr, transfer->target.immediate, 0, transfer->checksum);
   }
   travelAfter(sending + Network::latency(*transfer->from->link, *to.link) + jitter(), transfer);
+}
+
+void Wire::putBytes(Transfer& transfer, std::span<std::byte> piece) {
+  Arena& arena = transfer.to->domain->arena();
+  std::span<const std::byte> bytes = transfer.source.subspan(transfer.landed, piece.size());
+  fabric::MaskedBytes space;
+  const std::span<const std::byte> start = fabric::maskStart(transfer.source, transfer.target.mask, space);
+  std::span<const std::byte> masked = start.subspan(std::min(transfer.landed, start.size()));
+  masked = masked.first(std::min(masked.size(), piece.size()));
+  if (transfer.intended != nullptr && transfer.intended != transfer.destination) {
+    arena.landMisplaced(piece.data(), bytes, transfer.intended);
+    if (!masked.empty()) arena.landMisplaced(piece.data(), masked, transfer.intended);
+    return;
+  }
+  if (transfer.packedAs) {
+    arena.landPacked(transfer.destination, transfer.source, *transfer.packedAs, transfer.landed, piece.size());
+    if (transfer.givenUp) world_.mark(Mark::PackedStripeLandedLate);
+  } else {
+    arena.land(piece.data(), bytes);
+  }
+  if (world_.failure().empty()) std::ranges::copy(masked, piece.begin());
 }
 
 void Wire::fireLandingTrigger(size_t host) {

@@ -90,7 +90,8 @@ std::string describe(const Scenario& scenario) {
   for (size_t i = 0; i < scenario.flows.size(); ++i) {
     const FlowPlan& flow = scenario.flows[i];
     text += base::format("flow {}: {} groups of {} from {} to {}\n", i, flow.groups.size(),
-                         nameOf(flow.content, {"noise", "floats"}), describe(flow.sender), describe(flow.receiver));
+                         nameOf(flow.content, {"noise", "floats", "partly blank"}), describe(flow.sender),
+                         describe(flow.receiver));
   }
   for (const Fault& fault : scenario.faults) text += describe(fault);
   return text;

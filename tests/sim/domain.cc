@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "base/crc32c.h"
 #include "sim/allocations.h"
 #include "sim/endpoint.h"
 #include "sim/wire.h"
-#include "stripe/wire.h"
 
 namespace weft::sim {
 
@@ -26,6 +24,18 @@ Region::~Region() {
   domain_.regions_.erase(this);
   for (size_t nic = 0; nic < keys_.size(); ++nic) domain_.byKeyAndNic_.erase({keys_[nic], nic});
 }
+
+Result<bool> Region::isReady() const {
+  const Running running(Running::Code::Simulator);
+  if (domain_.world_.now() < readyAt_) {
+    domain_.world_.mark(Mark::RegionAwaited);
+    return false;
+  }
+  if (refusal_) return failure(*refusal_);
+  return true;
+}
+
+bool Region::takesWritesYet() const { return domain_.world_.now() >= readyAt_ && !refusal_; }
 
 bool Region::covers(std::span<const std::byte> bytes) const {
   return bytes.data() >= memory_.data && bytes.data() + bytes.size() <= memory_.data + memory_.bytes;
@@ -100,6 +110,19 @@ Result<std::unique_ptr<fabric::Region>> Domain::registerMemory(const Memory& mem
   return std::make_unique<Region>(*this, memory, access, keysFor(key));
 }
 
+// A refusal fails the peer, so it is rare, or few runs on tcp would get far.
+Result<std::unique_ptr<fabric::Region>> Domain::registerSoon(const Memory& memory, uint64_t key) {
+  const Running running(Running::Code::Simulator);
+  auto region = std::make_unique<Region>(*this, memory, fabric::Access::RemoteWrite, keysFor(key));
+  if (world_.random().chance(wire_.hazards().refusedRegistration / 50)) {
+    region->refusal_ = refuse(Mark::RegistrationRefused, "a registration", false);
+    if (!isWorker_) return failure(*region->refusal_);
+  }
+  if (isWorker_ && world_.random().chance(0.5))
+    region->readyAt_ = world_.now() + world_.random().upTo(wire_.quirks().workersLagBy);
+  return region;
+}
+
 size_t Domain::poll(std::span<fabric::Completion> completions) {
   if (queue_.empty() && awaitingPoll_.empty()) return 0;
   const Running running(Running::Code::Simulator);
@@ -165,7 +188,7 @@ bool Domain::holds(std::span<const std::byte> bytes, bool release) const {
 
 void Domain::check(fabric::Completion& completion) {
   if (locator_ == nullptr || world_.random().chance(wire_.hazards().uncheckedWrite)) return;
-  const std::span<const std::byte> bytes = locator_->locate(completion.value & ~stripe::ImmediateData::kPackedBit);
+  const std::span<const std::byte> bytes = locator_->locate(completion.value);
   if (bytes.empty()) return;
   world_.record("a worker of h{} works out the checksum of {} bytes", host_, bytes.size());
   if (!arena_.checkChecksummed(bytes) ||
@@ -174,10 +197,8 @@ void Domain::check(fabric::Completion& completion) {
     return;
   }
   const uint32_t arrivedAs = completion.value;
-  locator_->unstage(completion);
+  completion.isChecked = locator_->check(completion);
   if (completion.value != arrivedAs) world_.mark(Mark::UnpackedByAWorker);
-  completion.isChecked =
-      !locator_->locate(completion.value).empty() && base::crc32c(bytes, completion.value) == completion.checksum;
 }
 
 fabric::Supply Domain::endpointSupply() {

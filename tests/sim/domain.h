@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -23,6 +24,8 @@ class Region final : public fabric::Region {
   ~Region() override;
 
   [[nodiscard]] uint64_t key(size_t nic) const override { return keys_.at(nic); }
+  [[nodiscard]] Result<bool> isReady() const override;
+  [[nodiscard]] bool takesWritesYet() const;
   [[nodiscard]] const Memory& memory() const { return memory_; }
   [[nodiscard]] bool covers(std::span<const std::byte> bytes) const;
   // Null unless a remote write of this size may land at this address.
@@ -30,12 +33,16 @@ class Region final : public fabric::Region {
   [[nodiscard]] const std::byte* resolveRead(uint64_t address, size_t bytes) const;
 
  private:
+  friend class Domain;
+
   [[nodiscard]] std::byte* find(uint64_t address, size_t bytes) const;
 
   Domain& domain_;
   Memory memory_;
   fabric::Access access_;
   std::vector<uint64_t> keys_;  // by NIC
+  Time readyAt_{};
+  std::optional<Error> refusal_;  // which shows only then
 };
 
 // The simulated fabric::Domain: its regions and its completion queue.
@@ -48,6 +55,7 @@ class Domain final : public fabric::Domain {
   Result<std::unique_ptr<fabric::Endpoint>> openEndpoint(size_t nic, std::span<const fabric::Address> retired) override;
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory& memory, fabric::Access access,
                                                          uint64_t key) override;
+  Result<std::unique_ptr<fabric::Region>> registerSoon(const Memory& memory, uint64_t key) override;
   size_t poll(std::span<fabric::Completion> completions) override;
   void catchUp() override;
   [[nodiscard]] bool holds(std::span<const std::byte> bytes) const override;

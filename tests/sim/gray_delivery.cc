@@ -1,7 +1,9 @@
 // The part of Wire that carries out gray faults: those under which a link still passes something.
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
+#include "sim/domain.h"
 #include "sim/wire.h"
 
 namespace weft::sim {
@@ -145,6 +147,44 @@ void Wire::deliverMaybeDamaged(const Transfer& transfer) {
   std::vector<std::byte> damaged = transfer.copy;
   damage(damaged);
   transfer.to->deliver(damaged);
+}
+
+// Like libfabric's tcp, the target checks only that the range lies in the region.
+void Wire::maybeDamageHeader(Transfer& transfer, const Region& region) {
+  Random& random = world_.random();
+  if (!traits_.needsChecksums || !strikes(transfer, Fault::Kind::Corruption) || !random.chance(0.6)) return;
+  const size_t bytes = transfer.source.size();
+  const uint64_t by = random.chance(0.5) ? uint64_t{1} << random.below(22) : random.spread(1, 2 * bytes);
+  uint64_t address = transfer.target.address;
+  if (random.chance(0.25)) {
+    transfer.excessBytes = by;
+  } else {
+    address = random.chance(0.5) ? address + by : address - by;
+  }
+  world_.record("the header of t{} is damaged: it names {} bytes at {} from their place", transfer.id,
+                bytes + transfer.excessBytes, static_cast<int64_t>(address - transfer.target.address));
+  transfer.damaged = true;
+  transfer.intended = std::exchange(transfer.destination, region.resolve(address, bytes + transfer.excessBytes));
+  if (transfer.destination == nullptr) return world_.mark(Mark::WriteOutOfRange);
+  if (transfer.excessBytes > 0) return;
+  world_.mark(Mark::WriteMisplaced);
+  if (std::memcmp(transfer.intended, transfer.source.data(), bytes) == 0) world_.mark(Mark::MisplacedOverSameBytes);
+}
+
+// What follows on the connection is taken for more of the write, which therefore never completes.
+void Wire::runOver(Transfer& transfer) {
+  world_.record("t{} runs over its end", transfer.id);
+  world_.mark(Mark::WriteRanOver);
+  const std::span<std::byte> behind(transfer.destination + transfer.source.size(), transfer.excessBytes);
+  Domain& domain = *transfer.to->domain;
+  if (world_.check(domain.isSafeToTouch(behind), "late write: t{} runs into memory that is gone", transfer.id)) {
+    const auto following = Arena::contentOf(transfer.id, behind.size(), Content::Noise);
+    domain.arena().landMisplaced(behind.data(), following, transfer.intended);
+  }
+  Connection& connection = *transfer.connection;
+  report(transfer, ECONNRESET);
+  end(transfer);
+  breakConnection(connection);
 }
 
 // The arena has checked the piece as it was sent. The damage must be gone when the receive finishes.

@@ -23,6 +23,15 @@ TEST_CASE("a device with several NICs in one subnet connects to itself, though i
   CHECK(simulation.receiver(0).lastProgress() < 10s);
 }
 
+TEST_CASE("an early grant does not overtake one that waits for a worker to open its region") {
+  Scenario scenario = streamOf(60, kStriped);
+  scenario.hosts[1].workers = 1;
+  scenario.quirks.workersLagBy = 5ms;
+  scenario.flows[0].sender.window = 1;
+  scenario.flows[0].sender.pace = 20ms;
+  CHECK_THAT(Simulation(scenario).run(), Catch::Equals(""));
+}
+
 TEST_CASE("packets for a peer that is cut off do not keep a shared endpoint from reaching a new peer") {
   Scenario scenario;
   scenario.hosts.resize(3);

@@ -314,6 +314,22 @@ void drawPacking(Scenario& scenario) {
   for (FlowPlan& flow : scenario.flows) flow.content = random.chance(0.9) ? Content::Floats : Content::Noise;
 }
 
+// A write is seldom misplaced within its buffer unless much is damaged, on every rail. A blank stripe that never lands
+// goes unnoticed, so those are only for such runs.
+void drawMisplacedWrites(Scenario& scenario) {
+  Random random(scenario.seed ^ 0x626c616e);
+  if (!scenario.traits.needsChecksums || scenario.hosts[0].protocol != Protocol::Rdma || !random.chance(0.15)) return;
+  for (FlowPlan& flow : scenario.flows) {
+    if (random.chance(0.6)) flow.content = Content::PartlyBlank;
+  }
+  scenario.faults.push_back({.kind = Fault::Kind::Corruption,
+                             .host = scenario.flows[random.below(scenario.flows.size())].receiver.host,
+                             .nic = Fault::kEveryNic,
+                             .length = scenario.healsAt,
+                             .aboveBytes = 10'000,
+                             .chance = random.oneOf({0.2, 0.5})});
+}
+
 }  // namespace
 
 Time Scenario::timeToGiveUp() const {
@@ -354,6 +370,7 @@ Scenario drawScenario(uint64_t seed) {
   }
   drawIdleEnding(random, scenario);
   drawPacking(scenario);
+  drawMisplacedWrites(scenario);
   return scenario;
 }
 

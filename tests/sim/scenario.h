@@ -155,7 +155,11 @@ struct CallerPlan {
   bool pollsHostBuffers = false;  // marks its receives as polled, as NCCL does for LL and LL128
 };
 
-enum class Content : uint8_t { Noise, Floats };
+enum class Content : uint8_t {
+  Noise,
+  Floats,
+  PartlyBlank,  // noise, with long stretches of what the receive buffer holds already
+};
 
 // One connection and all that is sent over it.
 struct FlowPlan {

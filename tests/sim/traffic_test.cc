@@ -205,16 +205,20 @@ TEST_CASE("a sender that has not heard of a fence cannot write through a new end
   CHECK(std::count(target.begin(), target.end(), std::byte{1}) == 0);
 }
 
-// Sends messages one way, eight at a time, and returns how often the transports allocated meanwhile.
+constexpr size_t kOpenAtOnce = 8;
+
+// Sends messages one way, to `target` and the buffers behind it, and returns how often the transports allocated.
 size_t allocationsIn(size_t rounds, Connection& connection, const SendBuffer& source, const ReceiveBuffer& target) {
   const size_t before = Allocations::byTransport;
   size_t errors = 0;
   const auto call = [&](Host& host, auto function) { errors += host.call(function) == Status::Ok ? 0U : 1U; };
   for (size_t round = 0; round < rounds && errors == 0; ++round) {
-    std::array<Request*, 16> requests{};
+    std::array<Request*, 2 * kOpenAtOnce> requests{};
     for (size_t i = 0; i < requests.size(); i += 2) {
       call(connection.sendingHost, [&] { return connection.sender->send(source, requests[i]); });
-      call(connection.receivingHost, [&] { return connection.receiver->receive({&target, 1}, requests[i + 1]); });
+      ReceiveBuffer slot = target;
+      slot.data += i / 2 * target.bytes;
+      call(connection.receivingHost, [&] { return connection.receiver->receive({&slot, 1}, requests[i + 1]); });
     }
     for (size_t i = 0; i < requests.size(); ++i) {
       for (bool done = false; !done && errors == 0; connection.world.runFor(20us)) {
@@ -266,7 +270,7 @@ TEST_CASE("small sends that are posted together share a system call, and have le
 TEST_CASE("messages in a steady state allocate nothing") {
   const size_t bytes = GENERATE(size_t{0}, size_t{500}, kLarge);
   std::vector<std::byte> source(bytes + 1);
-  std::vector<std::byte> target(kLarge);
+  std::vector<std::byte> target(kOpenAtOnce * kLarge);
   Scenario scenario = streamOf(0, 0, 2, GENERATE(Protocol::Rdma, Protocol::SendRecv));
   scenario.traits.hasImmediateData = GENERATE(true, false);
   scenario.quirks.movesOnlyWhenPolled = false;
@@ -275,7 +279,7 @@ TEST_CASE("messages in a steady state allocate nothing") {
   Connection connection(cluster, 0, 1);
   REQUIRE(connection.establish());
   SendBuffer sent{source.data(), bytes};
-  ReceiveBuffer received{target.data(), target.size()};
+  ReceiveBuffer received{target.data(), kLarge};
   REQUIRE(connection.receiver->registerMemory({target.data(), target.size()}, received.registration) == Status::Ok);
 
   // Long enough for the first tests of the control rail, each of which opens an endpoint.

@@ -246,6 +246,9 @@ void Wire::checkTarget(Transfer& transfer) {
                 transfer.source.size(), to.id, transfer.target.immediate);
   const Region* region = to.domain->regionWith(transfer.target.key, to.link->index);
   if (region != nullptr) transfer.destination = region->resolve(transfer.target.address, transfer.source.size());
+  world_.check(traits_.needsChecksums || transfer.target.mask == 0, "t{} has a mask without checksums", transfer.id);
+  world_.check(!mustBeValid || region == nullptr || region->takesWritesYet(), "t{} comes before its region is ready",
+               transfer.id);
   world_.check(!mustBeValid || to.takesWrites, "t{} is aimed at an endpoint that takes no writes", transfer.id);
   world_.check(!mustBeValid || to.domain->everHad(transfer.target.key), "t{} uses a key that never existed",
                transfer.id);

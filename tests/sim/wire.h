@@ -16,6 +16,8 @@
 
 namespace weft::sim {
 
+class Region;
+
 struct Posted {
   enum class Kind : uint8_t { Connect, Message, Write, Tagged };
 
@@ -114,6 +116,8 @@ class Wire {
     std::optional<uint32_t> packedAs;  // the immediate data of a packed stripe, before any damage
     size_t landed = 0;
     std::byte* destination = nullptr;
+    std::byte* intended = nullptr;          // the destination before its address or length was damaged
+    size_t excessBytes = 0;                 // by which that length is too large
     fabric::Operation* receiver = nullptr;  // of a tagged transfer, from its first piece to its last
     size_t clearedBytes = 0;                // its next piece, which has waited for a slow link
     bool tookReceive = false;               // of an untagged message: see EndpointState::held
@@ -157,6 +161,7 @@ class Wire {
   void arrive(const TransferPtr& transfer);
   bool findDestination(Transfer& transfer);
   void landPiece(const TransferPtr& transfer);
+  void putBytes(Transfer& transfer, std::span<std::byte> piece);
   void fireLandingTrigger(size_t host);
   void landMessage(const TransferPtr& transfer);
   void finishMessage(const TransferPtr& transfer);
@@ -183,6 +188,8 @@ class Wire {
   bool awaitsSlowLink(const TransferPtr& transfer);
   void damage(std::span<std::byte> bytes);
   void deliverMaybeDamaged(const Transfer& transfer);
+  void maybeDamageHeader(Transfer& transfer, const Region& region);
+  void runOver(Transfer& transfer);
   void maybeDamagePiece(Transfer& transfer, std::span<std::byte> piece);
 
   // reads.cc

@@ -69,6 +69,37 @@ struct Cache {
   MrCache registry{{&domains[0], &domains[1]}, Access::RemoteWrite, keys};
 };
 
+TEST_CASE("an exact region covers only its buffer, and is kept for the next use until its registration ends") {
+  Cache cache;
+  const std::map<uint64_t, Memory>& regions = cache.domains[1].regions;
+  MrHandle& mr = cache.acquire(0, 512);
+  ExactRegion* const region = mr.acquireExactRegion({&cache.memory[100], 50}).value();
+  const uint64_t key = region->region().key(0);
+  CHECK((regions.at(key).data == &cache.memory[100] && regions.at(key).bytes == 50));
+  region->release();
+  for (const size_t bytes : {49U, 50U, 51U}) {
+    ExactRegion* const next = mr.acquireExactRegion({&cache.memory[100], bytes}).value();
+    CHECK((next->region().key(0) == key) == (bytes == 50));
+    next->release();
+  }
+  cache.domains[1].refuses = true;
+  CHECK(!mr.acquireExactRegion({&cache.memory[0], 1}));
+  cache.registry.release(mr);
+  CHECK((cache.domains[0].regions.empty() && regions.empty()));
+}
+
+TEST_CASE("exact regions do not pile up, and one that is in use stays") {
+  Cache cache;
+  const MrHandle& mr = cache.acquire(0, 512);
+  ExactRegion* const held = mr.acquireExactRegion(cache.memory).value();
+  const uint64_t key = held->region().key(0);
+  for (size_t use = 0; use < 3 * ExactRegions::kMostKept; ++use)
+    mr.acquireExactRegion({&cache.memory[use % 256], 1 + use / 256}).value()->release();
+  CHECK(cache.domains[0].regions.size() == 1 + ExactRegions::kMostKept);
+  CHECK(cache.domains[0].regions.contains(key));
+  held->release();
+}
+
 void checkCovered(const Cache& cache, const MrHandle& mr) {
   const Memory& memory = mr.memory();
   RC_ASSERT(mr.bytesFrom(memory.data) == memory.bytes);

@@ -29,6 +29,9 @@ class ScriptedDomain final : public fabric::Domain {
 
   std::atomic<uint32_t> immediateToLand{0};  // the next poll takes long to report this
   std::atomic<uint32_t> checksumToLand{0};
+  std::atomic<bool> holdsPolls{false};
+  std::atomic<bool> isInAHeldPoll{false};
+  std::atomic<size_t> openRegions{0};
 
   [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
   [[nodiscard]] std::span<const fabric::Nic> nics() const override { return {}; }
@@ -37,11 +40,16 @@ class ScriptedDomain final : public fabric::Domain {
     return std::make_unique<Endpoint>(*this);
   }
   Result<std::unique_ptr<fabric::Region>> registerMemory(const Memory&, fabric::Access, uint64_t) override {
-    return nullptr;
+    return std::make_unique<Region>(*this);
   }
   size_t poll(std::span<fabric::Completion> completions) override {
     ++polls;
     poller = std::this_thread::get_id();
+    if (holdsPolls) {
+      isInAHeldPoll = true;
+      eventually([&] { return !holdsPolls; });
+      isInAHeldPoll = false;
+    }
     if (const uint32_t immediate = immediateToLand.exchange(0); immediate != 0) {
       std::this_thread::sleep_for(50ms);
       queued_.push_back({.value = immediate, .checksum = checksumToLand});
@@ -52,6 +60,14 @@ class ScriptedDomain final : public fabric::Domain {
   }
 
  private:
+  struct Region final : fabric::Region {
+    explicit Region(ScriptedDomain& owner) : domain(owner) { ++domain.openRegions; }
+    ~Region() override { --domain.openRegions; }
+    [[nodiscard]] uint64_t key(size_t) const override { return 5; }
+
+    ScriptedDomain& domain;
+  };
+
   struct Endpoint final : fabric::Endpoint {
     using Buffer = fabric::Buffer;
     using Operation = fabric::Operation;
@@ -143,6 +159,7 @@ TEST_CASE_METHOD(WorkerRig, "a busy endpoint keeps its order and holds up no oth
 TEST_CASE_METHOD(WorkerRig, "a worker passes a remote write only if its bytes fit the checksum", "[threads]") {
   struct Locator final : fabric::WriteLocator {
     [[nodiscard]] std::span<const std::byte> locate(uint32_t /*immediate*/) const override { return bytes; }
+    bool check(fabric::Completion& write) const override { return base::crc32c(bytes, write.value) == write.checksum; }
     std::vector<std::byte> bytes = std::vector(5000, std::byte{7});
   } locator;
   const bool isRight = GENERATE(true, false);
@@ -158,6 +175,24 @@ TEST_CASE_METHOD(WorkerRig, "a worker passes a remote write only if its bytes fi
   }));
   domain->checkWrites(nullptr);
   CHECK(isChecked == isRight);
+}
+
+TEST_CASE_METHOD(WorkerRig, "a region is opened and closed soon, without a wait for a busy worker", "[threads]") {
+  std::unique_ptr<fabric::Region> old = take(domain->registerSoon({}, 0));
+  REQUIRE(eventually([&] { return take(old->isReady()); }));
+  script->holdsPolls = true;
+  REQUIRE(write(*endpoint, 0, 0));
+  REQUIRE(eventually([&] { return script->isInAHeldPoll.load(); }));
+
+  old.reset();
+  const auto first = take(domain->registerSoon({}, 1));
+  const auto second = take(domain->registerSoon({}, 2));
+  CHECK(!take(first->isReady()));
+  CHECK(script->openRegions == 1);
+  script->holdsPolls = false;
+  REQUIRE(eventually([&] { return take(second->isReady()); }));
+  CHECK(first->key(0) == 5);
+  CHECK(script->openRegions == 2);
 }
 
 TEST_CASE_METHOD(WorkerRig, "catching up yields the immediate that a worker still has in hand", "[threads]") {

@@ -7,6 +7,7 @@
 #include "base/crc32c.h"
 #include "stripe/receiver.h"
 #include "stripe/slots.h"
+#include "stripe/stripe_mask.h"
 #include "unit/link_support.h"
 
 namespace weft::stripe {
@@ -79,7 +80,7 @@ TEST_CASE_METHOD(SlotsFixture, "a late immediate of a cancelled buffer does not 
 }
 
 TEST_CASE_METHOD(SlotsFixture, "early buffers leave half the slots, and an expected one waits until a slot is free") {
-  for (uint32_t count = 0; count < kMaxSlots; ++count) receiver.exposeEarly(buffers.emplace_back(receiver, *mr));
+  for (uint32_t count = 0; count < kMaxSlots; ++count) receiver.exposeEarly(buffers.emplace_back(receiver, *mr), 1);
   CHECK(slots.taken() == kMaxSlots / 2);
   std::set<uint32_t> used;
   for (Buffer& buffer : buffers) {
@@ -101,12 +102,28 @@ TEST_CASE_METHOD(SlotsFixture, "early buffers leave half the slots, and an expec
 struct ChecksumFixture : SlotsFixture {
   ChecksumFixture() : SlotsFixture(true) {}
 
-  // Block n is all bytes n + 1. It lands `misplacedBy` bytes too early, as if libfabric's header were damaged.
-  void write(const Buffer& buffer, uint32_t block, size_t misplacedBy = 0) {
-    const std::vector<std::byte> bytes(kSmallestBlock, static_cast<std::byte>(block + 1));
-    std::ranges::copy(bytes, &memory[block * kSmallestBlock - misplacedBy]);
+  // Of two blocks, block n is all bytes n + 1. It lands `misplacedBy` bytes too early, as if libfabric's header were
+  // damaged.
+  void write(const Buffer& buffer, uint32_t block, size_t misplacedBy = 0, size_t transferBytes = 2 * kSmallestBlock) {
+    const size_t size = std::min(kSmallestBlock, transferBytes - block * kSmallestBlock);
+    const std::vector<std::byte> bytes(size, static_cast<std::byte>(block + 1));
+    std::byte* const place = &memory[block * kSmallestBlock - misplacedBy];
+    std::ranges::copy(bytes, place);
+    fabric::MaskedBytes start;
+    std::ranges::copy(fabric::maskStart(bytes, maskOf(buffer.id.value(), {block, 1}, transferBytes), start), place);
     const uint32_t seed = ImmediateData{slotOf(buffer.id.value()), {block, 1}}.encode();
     land(buffer.id.value(), {block, 1}, 0, base::crc32c(bytes, seed));
+  }
+
+  // As its sender does before it writes a stripe again.
+  void query(const Buffer& buffer, uint32_t block) {
+    std::array<std::byte, 64> message{};
+    const size_t bytes = base::encodeInto(message, StripeQuery{buffer.id.value(), {block, 1}});
+    base::Reader reader({message.data(), bytes});
+    link::PeerClient& client = receiver;
+    REQUIRE(client.onMessage(StripeQuery::kType, reader));
+    emptyTheQueues();
+    client.service();
   }
 };
 
@@ -128,7 +145,6 @@ TEST_CASE_METHOD(ChecksumFixture, "a worker can locate a buffer's stripes only w
   CHECK(locate({1, 1}).data() == &memory[kSmallestBlock]);
   CHECK(locate({1, 1}).size() == kSmallestBlock);
   CHECK(locate({1, 2}).empty());
-  CHECK(slots.locate(ImmediateData{slotOf(buffer.id.value()), {1, 1}}.encode() | ImmediateData::kPackedBit).empty());
   receiver.cancel(buffer, false);
   CHECK(locate({1, 1}).empty());
 }
@@ -136,28 +152,37 @@ TEST_CASE_METHOD(ChecksumFixture, "a worker can locate a buffer's stripes only w
 TEST_CASE_METHOD(ChecksumFixture, "a stripe that has passed counts no more once a misplaced one has landed on it") {
   const Buffer& buffer = expect(2);
   write(buffer, 0);
-  write(buffer, 1, 100);
+  SECTION("that one fails") { write(buffer, 1, 100); }
+  SECTION("its own place held its bytes already") {
+    std::fill_n(&memory[kSmallestBlock], kSmallestBlock, std::byte{2});
+    write(buffer, 1, 100);
+  }
+  SECTION("it never completes") { memory[100] = std::byte{2}; }
+  SECTION("the sender has been told that the first had passed") {
+    query(buffer, 0);
+    write(buffer, 1, 100);
+  }
+  REQUIRE(buffer.filledThrough == 0);
+  query(buffer, 1);
   write(buffer, 1);
   CHECK(buffer.filledThrough == 0);
   write(buffer, 0);
   CHECK(buffer.filledThrough != 0);
+  CHECK(!peer.failed());
+  CHECK(std::ranges::count(memory, std::byte{1}) == kSmallestBlock);
+  CHECK(std::ranges::count(memory, std::byte{2}) == kSmallestBlock);
 }
 
-TEST_CASE_METHOD(ChecksumFixture, "a misplaced stripe that lands on one already confirmed to the sender is an error") {
-  const Buffer& buffer = expect(2);
-  write(buffer, 0);
-  std::array<std::byte, 64> query{};
-  const size_t bytes = base::encodeInto(query, StripeQuery{buffer.id.value(), {0, 1}});
-  base::Reader reader({query.data(), bytes});
-  link::PeerClient& client = receiver;
-  REQUIRE(client.onMessage(StripeQuery::kType, reader));
-  emptyTheQueues();
-  client.service();
-  CHECK(!peer.failed());
-  write(buffer, 1, 100);
-  write(buffer, 1);
+TEST_CASE_METHOD(ChecksumFixture, "a stripe of one byte does not prove its place, so the others are checked again") {
+  constexpr size_t kBytes = kSmallestBlock + 1;
+  Buffer& buffer = buffers.emplace_back(receiver, *mr);
+  receiver.expect(buffer, kBytes);
+  write(buffer, 0, 0, kBytes);
+  memory[kSmallestBlock] = static_cast<std::byte>(2 ^ maskOf(buffer.id.value(), {1, 1}, kBytes));
+  write(buffer, 1, 100, kBytes);
   CHECK(buffer.filledThrough == 0);
-  CHECK(peer.failed());
+  write(buffer, 0, 0, kBytes);
+  CHECK(buffer.filledThrough != 0);
 }
 
 }  // namespace

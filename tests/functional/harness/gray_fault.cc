@@ -11,6 +11,10 @@ constexpr int kLargestSmallPacket = 200;
 constexpr const char* kConnection = "ip saddr . tcp sport . ip daddr . tcp dport";
 constexpr const char* kReverseConnection = "ip daddr . tcp dport . ip saddr . tcp sport";
 
+// Behind TCP's 32 bytes, libfabric's header has version 3, operation 4 and a size of 48 bytes.
+constexpr const char* kIsWriteHeader = "@th,256,16 0x0304 @th,304,8 48";
+constexpr const char* kThirdByteOfAddress = "@th,464,16";  // and the fourth
+
 std::string nft(const std::string& lines) { return text("nft -f - <<END\n", lines, "END\n"); }
 
 // The burst is small, or it would hide the rate from small messages for seconds.
@@ -68,6 +72,14 @@ std::string GrayFault::rules() const {
   for (int length = kLargestBareHeader + 1; what.corruptsSmall > 0 && length <= kLargestSmallPacket; ++length) {
     lines += text(incoming, "ip length ", length, " numgen random mod ", what.corruptsSmall, " == 0 counter ",
                   overwrite(length - kIpHeaderBytes - 2), "\n");
+  }
+  if (what.misplacesWrites > 0) {
+    // In turn to the first 64 KiB of its region, and to 320 KiB into it.
+    for (const int turn : {0, 1}) {
+      lines +=
+          text(incoming, kIsWriteHeader, " numgen inc mod ", 2 * what.misplacesWrites,
+               " == ", turn * what.misplacesWrites + 1, " counter ", kThirdByteOfAddress, " set ", turn * 0x500, "\n");
+    }
   }
   // The packet itself still arrives. It is full and not pushed, so more of its message is to come.
   if (what.silencesConnections > 0) {

@@ -29,6 +29,8 @@ struct Impairment {
   // One incoming packet in so many has two bytes rewritten, and TCP's checksum does not show it.
   int corruptsLarge = 0;  // 2,000 bytes into packets of over 4,000
   int corruptsSmall = 0;  // the end of packets that hold little more than a message's headers
+  // One in so many packets that begin with the header of an RMA write has its address changed.
+  int misplacesWrites = 0;
 
   // After one in so many incoming packets from the middle of a message, its connection is silent for good: healing
   // does not bring it back.

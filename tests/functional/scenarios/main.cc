@@ -269,7 +269,7 @@ int main(int argc, char** argv) {
     add(scenarios);
   }
   for (const auto add : {addPackingScenarios, addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios,
-                         addSoundRailScenarios, addSoakScenarios, addEfaScenarios})
+                         addMisplacedWriteScenarios, addSoundRailScenarios, addSoakScenarios, addEfaScenarios})
     add(scenarios);
   std::vector<Run> runs = selectRuns(scenarios, options);
   if (!options.list) return runAll(runs, options);

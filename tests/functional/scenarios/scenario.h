@@ -55,6 +55,7 @@ void addWayScenarios(Scenarios& scenarios);
 void addFailoverScenarios(Scenarios& scenarios);
 void addFaultyRailScenarios(Scenarios& scenarios);
 void addLastRailScenarios(Scenarios& scenarios);
+void addMisplacedWriteScenarios(Scenarios& scenarios);
 void addSoundRailScenarios(Scenarios& scenarios);
 void addPileUpScenarios(Scenarios& scenarios);
 void addSoakScenarios(Scenarios& scenarios);
