@@ -65,6 +65,7 @@ nodist_libweft_la_SOURCES = \
   src/plugin/plugin.unit.cc \
   src/rdma/rdma.unit.cc \
   src/reduce/reduce.unit.cc \
+  src/rma/rma.unit.cc \
   src/sendrecv/sendrecv.unit.cc \
   src/stats/stats.unit.cc \
   src/stripe/stripe.unit.cc \
@@ -85,7 +86,8 @@ version.cc: FORCE
 # A build with sanitizers asserts everywhere.
 libweft_checked_la_CPPFLAGS = $(AM_CPPFLAGS) -DWEFT_ASSERTIONS
 nodist_libweft_checked_la_SOURCES = src/coll/coll.unit.cc src/gpudirect/gpudirect.unit.cc src/link/link.unit.cc \
-  src/p2p/p2p.unit.cc src/rdma/rdma.unit.cc src/sendrecv/sendrecv.unit.cc src/stripe/stripe.unit.cc
+  src/p2p/p2p.unit.cc src/rdma/rdma.unit.cc src/rma/rma.unit.cc src/sendrecv/sendrecv.unit.cc \
+  src/stripe/stripe.unit.cc
 if SANITIZED
 AM_CPPFLAGS += -DWEFT_ASSERTIONS
 CHECKED_LIBS = libweft.la

@@ -37,7 +37,7 @@ inline constexpr unsigned long kLogAll = ~0UL;
 using Logger = void (*)(LogLevel level, unsigned long subsystems, const char* file, int line, const char* format, ...);
 using ProfilerCallback = Result (*)(void** event, int type, void* parent, int64_t pluginId, void* data);
 
-enum class DeviceType : int { Host = 0, Unpack = 1 };
+enum class DeviceType : int { Host = 0, Unpack = 1, GinProxy = 2 };
 
 // For plugins whose receives a GPU kernel finishes (v7 on). Others leave it alone.
 struct DeviceHandle {

@@ -63,12 +63,6 @@ struct Collective {
   bool operator==(const Collective&) const = default;
 };
 
-struct Extent {
-  std::byte* data = nullptr;
-  size_t bytes = 0;
-  Registration* registration = nullptr;
-};
-
 // A rank's end of a group. All ranks start the same collectives in the same order. Thread-safe.
 //
 // Ending an unfinished collective, by deregistering or closing, fails the group on all ranks. After a close with none

@@ -51,6 +51,12 @@ struct Memory {
 // Registered memory. It may be used on every comm of the transport that made it.
 class Registration : public Interface {};
 
+struct Extent {
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  Registration* registration = nullptr;
+};
+
 class Request : public Interface {
  public:
   // Makes progress. Once `done`, `sizes` (if not null) holds the bytes moved, one entry per buffer, and the request is
@@ -107,6 +113,8 @@ class RecvComm : public Comm {
   // Makes what this transport's finished receives wrote visible to the GPUs that hold these buffers, of which only the
   // registrations matter. Here a null request means "finished".
   virtual Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) = 0;
+  // Whether the other end has been closed, as opposed to lost.
+  [[nodiscard]] virtual bool senderHasClosed() = 0;
 };
 
 // Takes any number of connections. Comms that it gave out do not depend on it.
@@ -166,6 +174,10 @@ class Transport : public Delivering {
 
   // Drives the network, as a test does. Returns whether anything moved.
   virtual bool progress() = 0;
+  // The same for a thread that spins even without work, and so leaves it to any other thread that polls.
+  virtual void progressInTurn() = 0;
+  // Grows whenever a receive of a passive comm ends, so that many of them need not be tested in vain. It takes no lock.
+  [[nodiscard]] virtual uint64_t passiveReceivesEnded() const = 0;
   // Whether living peers have acknowledged everything sent to them.
   virtual bool drained() = 0;
   // Whether any listener or comm is still open.

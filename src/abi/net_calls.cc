@@ -1,7 +1,5 @@
 #include "abi/net_calls.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -46,28 +44,21 @@ Status registerOn(const char* call, void* comm, void* data, Size size, int type,
   *mhandle = nullptr;
   WEFT_TRY(checkObject(call, "comm", comm));
   WEFT_TRY(checkBuffer(call, data, size, kMaxBufferBytes));
-  if (type != nccl::kPtrHost && type != nccl::kPtrCuda) {
-    return base::report(Status::InvalidArgument, "{}: type {} is neither host memory ({}) nor GPU memory ({})", call,
-                        type, nccl::kPtrHost, nccl::kPtrCuda);
-  }
-  if (dmaBuf && fcntl(dmaBuf->descriptor, F_GETFD) < 0) {
-    return base::report(Status::InvalidArgument, "{}: descriptor {} is not open", call, dmaBuf->descriptor);
-  }
+  Memory memory;
+  WEFT_TRY(describeMemory(call, data, static_cast<size_t>(size), type, dmaBuf, memory));
   Registration* registration = nullptr;
-  const Memory memory{static_cast<std::byte*>(data), static_cast<size_t>(size),
-                      type == nccl::kPtrHost ? MemoryKind::Host : MemoryKind::Gpu, dmaBuf};
   const Status status = fromOpaque<BasicComm>(comm).registerMemory(memory, registration);
   *mhandle = registration;
   return status;
 }
+
+}  // namespace
 
 plugin::NcclLibrary identifyCaller(int abi, nccl::Logger logger) {
   logTo(logger);
   nvtx::lookForTool();
   return plugin::NcclLibrary::identify(abi, reinterpret_cast<const void*>(logger));
 }
-
-}  // namespace
 
 Status initPermanently(int abi, nccl::Logger logger) {
   return Plugin::instance().initPermanently(identifyCaller(abi, logger));
@@ -95,6 +86,12 @@ Status devices(int* count) {
 }
 
 Status getProperties(int device, nccl::PropertiesV12* properties) {
+  WEFT_TRY(describeDevice(device, properties));
+  Plugin::noteNetworkInUse();
+  return Status::Ok;
+}
+
+Status describeDevice(int device, nccl::PropertiesV12* properties) {
   if (properties == nullptr) return refuseNull("getProperties", "props");
   *properties = {};
   plugin::DeviceProperties found;
@@ -191,11 +188,8 @@ Status regMr(void* comm, void* data, Size size, int type, void** mhandle) {
   return registerOn("regMr", comm, data, size, type, std::nullopt, mhandle);
 }
 
-// As in NCCL's own transport, a descriptor of -1 means that there is no dma-buf after all.
 Status regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t offset, int fd, void** mhandle) {
-  const bool given = fd != -1 && type != nccl::kPtrHost;
-  return registerOn("regMrDmaBuf", comm, data, size, type, given ? std::optional(DmaBuf{fd, offset}) : std::nullopt,
-                    mhandle);
+  return registerOn("regMrDmaBuf", comm, data, size, type, dmaBufOf(type, offset, fd), mhandle);
 }
 
 template <class Size>

@@ -7,11 +7,13 @@
 
 #include "nccl/properties.h"
 #include "nccl/types.h"
+#include "plugin/nccl_library.h"
 #include "weft/status.h"
 
 namespace weft::abi {
 
-// `abi` is the version of the table that was called.
+// `abi` is the version of the net table that was called. From then on, the log goes to that logger.
+plugin::NcclLibrary identifyCaller(int abi, nccl::Logger logger);
 Status initPermanently(int abi, nccl::Logger logger);
 Status init(int abi, void** context, uint64_t commId, nccl::Logger logger);
 Status finalize(void* context);
@@ -19,6 +21,8 @@ Status finalize(void* context);
 Status devices(int* count);
 // Every older version's fields are among the newest's.
 Status getProperties(int device, nccl::PropertiesV12* properties);
+// The same for a table whose use does not show that NCCL has chosen Weft as its network.
+Status describeDevice(int device, nccl::PropertiesV12* properties);
 
 Status listen(void* context, int device, void* handle, void** listenComm);
 Status connect(void* context, int device, void* handle, void** sendComm);

@@ -1,4 +1,4 @@
-// Helpers that build the net and CollNet tables of each ABI version at compile time.
+// Helpers that build the tables of each ABI version at compile time.
 #pragma once
 
 #include <algorithm>
@@ -46,13 +46,18 @@ Status initV6(nccl::Logger logger) {
   return initPermanently(Table::kVersion, logger);
 }
 
+template <int Version, class Properties>
+Status describeOlder(Status (*describe)(int, nccl::PropertiesV12*), int device, Properties* properties) {
+  if (properties == nullptr) return describe(device, nullptr);
+  nccl::PropertiesV12 newest{};
+  const Status status = describe(device, &newest);
+  copyProperties<Version>(newest, *properties);
+  return status;
+}
+
 template <class Table>
 Status getOlderProperties(int device, typename Table::Properties* properties) {
-  if (properties == nullptr) return getProperties(device, nullptr);
-  nccl::PropertiesV12 newest{};
-  const Status status = getProperties(device, &newest);
-  copyProperties<Table::kVersion>(newest, *properties);
-  return status;
+  return describeOlder<Table::kVersion>(getProperties, device, properties);
 }
 
 // Fills a slot with whichever variant has its signature. If none has, this does not compile.

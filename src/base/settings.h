@@ -49,6 +49,7 @@ struct Settings {
   std::string nics;
   std::optional<size_t> workers;
   Packing packing = Packing::Auto;
+  std::optional<bool> oneSided;
   std::chrono::nanoseconds peerTimeout{};
   CollNetMode collNet = CollNetMode::Auto;
   bool asksForAggregators = false;  // by name; the mode is Auto

@@ -38,6 +38,11 @@ bool parsePacking(std::string_view text, Settings& settings) {
   return isOn.has_value() || settings.packing == Packing::Always || isAuto(text);
 }
 
+bool parseOneSided(std::string_view text, Settings& settings) {
+  settings.oneSided = parseSwitch(text);
+  return settings.oneSided || isAuto(text);
+}
+
 bool parsePeerTimeout(std::string_view text, Settings& settings) {
   const bool never = lowercase(text) == "never" || parseSwitch(text) == false;
   const Result<Duration> timeout = parseDuration(never ? "0" : text, Duration(0), Duration(1e9));
@@ -105,6 +110,14 @@ constexpr std::array kOwnSpecs{
         .help = "Packs the floats that this rank sends, without loss, on tcp with the rdma protocol. auto does so "
                 "while the link and not the CPU is the limit.",
         .parse = parsePacking,
+    },
+    SettingSpec{
+        .name = "WEFT_ONE_SIDED",
+        .type = "choice",
+        .defaultValue = "auto",
+        .validValues = "on, off or auto",
+        .help = "Offers NCCL GIN and host RMA. auto does so only under NCCL 2.28, where that changes no other job.",
+        .parse = parseOneSided,
     },
     SettingSpec{
         .name = "WEFT_PEER_TIMEOUT",

@@ -5,7 +5,7 @@
 namespace weft::coll {
 
 Connection::Connection(Transport& transport, size_t controlBytes) : transport_(transport), controlBytes_(controlBytes) {
-  if (auto buffer = RegisteredBuffer::make(transport, 2 * controlBytes)) {
+  if (auto buffer = p2p::RegisteredBuffer::make(transport, 2 * controlBytes)) {
     controlBuffers_ = std::move(*buffer);
   } else {
     setError(std::move(buffer.error()));

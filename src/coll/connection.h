@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "coll/registered_buffer.h"
 #include "coll/wire.h"
 #include "fabric/host.h"
+#include "p2p/registered_buffer.h"
 
 namespace weft::coll {
 
@@ -84,7 +84,7 @@ class Connection {
   Transport& transport_;
   std::optional<Handle> connectingTo_;
   size_t controlBytes_;
-  std::unique_ptr<RegisteredBuffer> controlBuffers_;  // for one message going out, then for one coming in
+  std::unique_ptr<p2p::RegisteredBuffer> controlBuffers_;  // for one message going out, then for one coming in
   SendComm* out_ = nullptr;
   RecvComm* in_ = nullptr;
   std::deque<std::vector<std::byte>> controlQueue_;

@@ -1,9 +1,12 @@
 // NVIDIA's GPUs, through the driver API.
 #include <array>
+#include <chrono>
 #include <cstdint>
+#include <thread>
 
 #include "base/text.h"
 #include "base/try.h"
+#include "gpu/cuda_copies.h"
 #include "gpu/vendors.h"
 
 namespace weft::gpu {
@@ -11,7 +14,10 @@ namespace {
 
 class Cuda final : public Driver {
  public:
-  Result<void> open(const LoadedLibrary& library) {
+  explicit Cuda(const LoadedLibrary& library) : library_(library) {}
+
+  Result<void> open() {
+    const LoadedLibrary& library = library_;
     const bool complete = library.bind(getErrorName_, "cuGetErrorName") && library.bind(getDevice_, "cuCtxGetDevice") &&
                           library.bind(getDeviceAttribute_, "cuDeviceGetAttribute") &&
                           library.bind(getPointerAttributes_, "cuPointerGetAttributes") &&
@@ -73,6 +79,42 @@ class Cuda final : public Driver {
     return base::format("{:04x}:{:02x}:{:02x}.0", attribute(kPciDomain), attribute(kPciBus), attribute(kPciDevice));
   }
 
+  Result<void> checkCopyEngine() override {
+    if (attribute(kComputeMode) == kExclusiveProcess) {
+      return failure(Status::InvalidUsage,
+                     "they need a second CUDA context, which this GPU's compute mode forbids. Change it with "
+                     "nvidia-smi -c DEFAULT");
+    }
+    if (attribute(kHasStreamStores) == 0) {
+      return failure(Status::InvalidUsage, "they need stream memory operations, and so a driver for CUDA 12 or later");
+    }
+    return {};
+  }
+
+  Result<fabric::CopyEngine*> copyEngineFor(const std::byte* onGpu, size_t pinnedBytes) override {
+    const int gpu = WEFT_TRY(locate(onGpu));
+    return cudaCopyEngine(library_, gpu, onGpu, pinnedBytes);
+  }
+
+  void awaitDefaultStream(std::chrono::nanoseconds timeout) override {
+    int (*create)(void** event, unsigned flags) = nullptr;
+    int (*record)(void* event, void* stream) = nullptr;
+    int (*query)(void* event) = nullptr;
+    int (*destroy)(void* event) = nullptr;
+    const bool complete = library_.bind(create, "cuEventCreate") && library_.bind(record, "cuEventRecord") &&
+                          library_.bind(query, "cuEventQuery") && library_.bind(destroy, "cuEventDestroy_v2");
+    const RelaxedCapture relaxed(exchangeCaptureMode_);
+    void* event = nullptr;
+    if (!complete || create(&event, kEventWithoutTiming) != 0) return;
+    record(event, nullptr);
+    const auto began = std::chrono::steady_clock::now();
+    while (query(event) == kEventNotReady &&
+           (timeout.count() == 0 || std::chrono::steady_clock::now() - began < timeout)) {
+      std::this_thread::yield();
+    }
+    destroy(event);
+  }
+
  private:
   // As cuda.h numbers them.
   static constexpr int kPointerMemoryType = 2;
@@ -90,17 +132,18 @@ class Cuda final : public Driver {
   static constexpr int kFlushToOwner = 100;
   static constexpr int kHandleIsDmaBuf = 1;
   static constexpr uint64_t kMapOverPci = 1;
-  static constexpr int kCaptureRelaxed = 2;
+  static constexpr int kComputeMode = 20;
+  static constexpr int kExclusiveProcess = 3;
+  static constexpr int kHasStreamStores = 122;
+  static constexpr unsigned kEventWithoutTiming = 2;
+  static constexpr int kEventNotReady = 600;
 
   static uint64_t addressOf(const std::byte* data) { return reinterpret_cast<uintptr_t>(data); }
 
-  // In any capture mode but relaxed, allocating would invalidate a CUDA graph that some thread is capturing.
   Result<std::byte*> allocate(size_t bytes) override {
-    int mode = kCaptureRelaxed;
+    const RelaxedCapture relaxed(exchangeCaptureMode_);
     std::byte* data = nullptr;
-    exchangeCaptureMode_(&mode);
     const int code = allocate_(&data, bytes);
-    exchangeCaptureMode_(&mode);
     if (code != 0) return failed("cuMemAlloc", code);
     return data;
   }
@@ -113,11 +156,10 @@ class Cuda final : public Driver {
   }
 
   [[nodiscard]] tl::unexpected<Error> failed(const char* call, int code) const {
-    const char* name = nullptr;
-    getErrorName_(code, &name);
-    return fail(Status::SystemError, "{} failed: {} ({})", call, name != nullptr ? name : "error", code);
+    return cudaFailure(getErrorName_, call, code);
   }
 
+  LoadedLibrary library_;
   int (*getErrorName_)(int code, const char** name) = nullptr;
   int (*getDevice_)(int* device) = nullptr;
   int (*getDeviceAttribute_)(int* value, int attribute, int device) = nullptr;
@@ -130,9 +172,15 @@ class Cuda final : public Driver {
 
 }  // namespace
 
+tl::unexpected<Error> cudaFailure(int (*getErrorName)(int code, const char** name), const char* call, int code) {
+  const char* name = nullptr;
+  getErrorName(code, &name);
+  return fail(Status::SystemError, "{} failed: {} ({})", call, name != nullptr ? name : "error", code);
+}
+
 Result<std::unique_ptr<Driver>> openCuda(const LoadedLibrary& library) {
-  auto cuda = std::make_unique<Cuda>();
-  WEFT_TRY(cuda->open(library));
+  auto cuda = std::make_unique<Cuda>(library);
+  WEFT_TRY(cuda->open());
   return cuda;
 }
 

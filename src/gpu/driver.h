@@ -2,11 +2,13 @@
 // header of either vendor: the few entry points that it calls are declared where they are used.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 
+#include "fabric/copy_engine.h"
 #include "fabric/gpus.h"
 #include "weft/status.h"
 #include "weft/transport.h"
@@ -16,7 +18,7 @@ namespace weft::gpu {
 // The way by which a NIC reaches a dma-buf. It matters only on a GPU that is joined to its CPU by NVLink too.
 enum class Mapping : uint8_t { Default, OverPci };
 
-class Driver : public fabric::Gpus {
+class Driver : public fabric::Gpus, public fabric::CopyEngines {
  public:
   [[nodiscard]] virtual fabric::GpuVendor vendor() const = 0;
   // The caller closes the descriptor.
@@ -25,6 +27,14 @@ class Driver : public fabric::Gpus {
   [[nodiscard]] virtual std::string pciAddress() const = 0;
   // The same, if that GPU has more than one Mapping. Otherwise empty.
   [[nodiscard]] virtual std::string pciAddressIfCoherent() const { return {}; }
+
+  // Whether the calling thread's GPU can have a copy engine. The error says what to change.
+  virtual Result<void> checkCopyEngine() { return failure(Status::InvalidUsage, "they need CUDA"); }
+  Result<fabric::CopyEngine*> copyEngineFor(const std::byte* /*onGpu*/, size_t /*pinnedBytes*/) override {
+    return failure(Status::InvalidUsage, "one-sided operations need CUDA");
+  }
+  // Waits for what is in the default stream of the calling thread's GPU. A timeout of zero means never.
+  virtual void awaitDefaultStream(std::chrono::nanoseconds /*timeout*/) {}
 
   // GPU memory for trial registrations. It is allocated once per process and never freed, since freeing waits for every
   // running kernel. For one thread at a time.

@@ -1,4 +1,4 @@
-// What driver.cc shares with cuda.cc and hip.cc.
+// What driver.cc shares with the files for CUDA and HIP.
 #pragma once
 
 #include <dlfcn.h>
@@ -29,6 +29,23 @@ class LoadedLibrary {
 
   void* handle_;
 };
+
+// In any other capture mode, many CUDA calls would invalidate a graph that some thread is capturing.
+class RelaxedCapture {
+ public:
+  // That is cuThreadExchangeStreamCaptureMode.
+  explicit RelaxedCapture(int (*exchange)(int* mode)) : exchange_(exchange) { exchange_(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { exchange_(&mode_); }
+
+ private:
+  int (*exchange_)(int* mode);
+  int mode_ = 2;  // CU_STREAM_CAPTURE_MODE_RELAXED
+};
+
+// The error of a CUDA call. `getErrorName` is cuGetErrorName.
+tl::unexpected<Error> cudaFailure(int (*getErrorName)(int code, const char** name), const char* call, int code);
 
 // Each fails unless the calling thread has a GPU.
 Result<std::unique_ptr<Driver>> openCuda(const LoadedLibrary& library);

@@ -1,6 +1,7 @@
 // What a device's comms share. Every entry point takes the engine's mutex, and everything below runs under it.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
@@ -62,6 +63,7 @@ struct DeviceComms {
   base::IdTable<Receiver> receivers;
   uint64_t commsMade = 0;
   std::unordered_map<uint64_t, ListenerImpl*> listeners;
+  alignas(64) std::atomic<uint64_t> passiveReceivesEnded{0};  // apart, since other threads spin on it
 };
 
 }  // namespace weft::p2p

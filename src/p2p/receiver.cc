@@ -89,6 +89,11 @@ Status Receiver::flush(std::span<const ReceiveBuffer> buffers, Request*& request
   return device_.flusher.flush(this, buffers, request);
 }
 
+bool Receiver::senderHasClosed() {
+  const Lock lock(device_.engine.mutex());
+  return senderHasClosed_;
+}
+
 Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request) {
   request = nullptr;
   const Lock lock(device_.engine.mutex());

@@ -28,6 +28,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   Status registerMemory(const Memory& memory, Registration*& registration) override;
   [[gnu::flatten]] Status receive(std::span<const ReceiveBuffer> group, Request*& request) override;
   Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) override;
+  [[nodiscard]] bool senderHasClosed() override;
 
   void cancelRequests(const CancelFilter& filter, const base::SharedFault& fault) override;
   void prepareToExit() override;
@@ -97,6 +98,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   size_t unexpectedCount_ = 0;
   size_t unexpectedCost_ = 0;
   size_t owedCredit_ = 0;
+  bool senderHasClosed_ = false;
   LowLatencyRules lowLatency_;
   BounceBuffers bounceBuffers_;
   base::LastReport lastBulk_;  // when a bulk message last arrived
@@ -120,7 +122,9 @@ inline void Receiver::setState(PostedBuffer& buffer, BufferState to) {
               "a buffer is handed back only when nothing can land in it");
   if (buffer.bounce != nullptr) buffer.bounce->inUse = false;
   if (buffer.mr != nullptr) buffer.mr->removeUser();
-  if (--buffer.receive->unfinished == 0) buffer.receive->hasEnded.store(true, std::memory_order_relaxed);
+  if (--buffer.receive->unfinished > 0) return;
+  buffer.receive->hasEnded.store(true, std::memory_order_relaxed);
+  if (passive_) device_.passiveReceivesEnded.fetch_add(1, std::memory_order_release);
 }
 
 inline void Receiver::cancelBulk(PostedBuffer& buffer, SenderMayWrite mayWrite) {

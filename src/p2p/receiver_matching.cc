@@ -182,6 +182,7 @@ base::SharedFault Receiver::withdrawal() {
 // completions are still to be read.
 bool Receiver::on(const SenderClosed& /*message*/) {
   fault_ = otherEndClosed();
+  senderHasClosed_ = true;
   for (auto& [tag, stream] : streams_) {
     for (PostedBuffer& buffer : stream.waiting) cancelBulk(buffer, SenderMayWrite::No);
   }

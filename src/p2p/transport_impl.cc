@@ -62,6 +62,14 @@ class TransportImpl final : public Transport, private link::DeviceClient {
     return engine_.poll();
   }
 
+  void progressInTurn() override {
+    if (!engine_.anotherThreadPolls(watch_)) progress();
+  }
+
+  [[nodiscard]] uint64_t passiveReceivesEnded() const override {
+    return device_.passiveReceivesEnded.load(std::memory_order_acquire);
+  }
+
   Activity progressInBackground() override {
     if (engine_.callersArePolling()) return Activity::CallersArePolling;
     const Lock lock(engine_.mutex());
@@ -121,6 +129,7 @@ class TransportImpl final : public Transport, private link::DeviceClient {
   DeviceComms device_;
   link::ProgressEngine& engine_ = device_.engine;
   PendingConnects connects_{device_};
+  base::PollerTurns::Watch watch_;
 };
 
 Result<void> validate(const link::Setup& setup) {

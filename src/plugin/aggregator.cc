@@ -119,7 +119,7 @@ class RunningAggregator final : public Aggregator {
     stats::Snapshot constants = runtime_->constants();
     constants.listensAt = address_.text();
     constants.memoryBytes = config_.memoryBytes;
-    publisher_.emplace(std::move(constants), [this](stats::CollNet& into) { server_->measure(into); });
+    publisher_.emplace(std::move(constants), [this](stats::Snapshot& into) { server_->measure(into.collNet); });
     const std::span<const ofi::DeviceInfo> devices = runtime_->provider().devices();
     for (size_t index = 0; index < devices_.size(); ++index) {
       publisher_->add(index, devices[index % devices.size()].name, devices_[index]->transport());

@@ -54,7 +54,7 @@ class Trial {
   }
 
   Result<TrialRates> run() {
-    memory_ = WEFT_TRY(coll::RegisteredBuffer::make(*setup_.transport, kMemoryBytes));
+    memory_ = WEFT_TRY(p2p::RegisteredBuffer::make(*setup_.transport, kMemoryBytes));
     if (const Status status = comm_.registerMemory({.data = source().data, .bytes = kMemoryBytes}, registration_);
         status != Status::Ok) {
       return failure(status, "cannot register memory");
@@ -193,7 +193,7 @@ class Trial {
 
   CollComm& comm_;
   const coll::Setup& setup_;
-  std::unique_ptr<coll::RegisteredBuffer> memory_;
+  std::unique_ptr<p2p::RegisteredBuffer> memory_;
   Registration* registration_ = nullptr;  // of the same memory, with `comm_`
 };
 

@@ -21,6 +21,9 @@ class GpuSupport {
 
   [[nodiscard]] fabric::GpuVendor vendor() const { return driver_ ? (*driver_)->vendor() : fabric::GpuVendor::None; }
 
+  // Null in a process without a GPU.
+  [[nodiscard]] gpu::Driver* driver() const { return driver_ ? driver_->get() : nullptr; }
+
   // Makes the trials, on a provider that was chosen for vendor(). If the process uses a GPU, logs the outcome.
   void tryOut(const ofi::Provider& provider, const base::CompatSettings& settings);
   [[nodiscard]] const fabric::GpuDirect& of(size_t device) const { return devices_[device]; }

@@ -104,6 +104,28 @@ Status Plugin::init(const NcclLibrary& nccl, uint64_t commId, Owner& owner) {
   return Status::Ok;
 }
 
+// NCCL starts its net plugin first. If that was another, nothing of the communicator's is changed here.
+Status Plugin::initOneSided(const NcclLibrary& nccl, Owner& owner) {
+  const std::scoped_lock lock(mutex_);
+  owner = nullptr;
+  const base::Environment environment = base::currentEnvironment();
+  const Result<base::Settings> settings = base::readSettings(environment);
+  if (!settings) return settings.error().status;  // the net plugin's init has said why
+  const bool mayServe = settings->oneSided == true || (runtime_ && chosen_);
+  if (!runtime_ && mayServe) WEFT_TRY(startRuntime(environment));
+  const std::optional<std::string> obstacle =
+      mayServe ? whyNoOneSided(settings->oneSided, nccl.release, runtime_->gpuDriver()) : "Weft is not the network";
+  if (obstacle) {
+    if (!std::exchange(hasDeclinedOneSided_, true)) {
+      base::writeLog(settings->oneSided == true ? base::LogLevel::Warn : base::LogLevel::Info,
+                     "GIN and host RMA are not offered: " + *obstacle);
+    }
+    return Status::InvalidUsage;
+  }
+  owner = &owners_.emplace_back();
+  return Status::Ok;
+}
+
 void Plugin::finalize(Owner owner) {
   const std::scoped_lock lock(mutex_);
   const bool known = owners_.remove_if([&](const Communicator& candidate) { return &candidate == owner; }) > 0;
@@ -117,7 +139,7 @@ TunerPlan Plugin::tunerPlanFor(std::optional<uint64_t> commId, Spread spread) {
   const bool described = std::exchange(describedDevices, false);
   const std::scoped_lock lock(mutex_);
   if (!runtime_ || !chosen_) return {};
-  const auto isIt = [&](const Communicator& candidate) { return candidate.id == commId; };
+  const auto isIt = [&](const Communicator& candidate) { return commId && candidate.id == commId; };
   const bool known = std::any_of(owners_.begin(), owners_.end(), isIt);
   TunerPlan plan;
   const bool initialised = known && (described || !nccl_.initsUnchosenPlugins());
@@ -148,7 +170,6 @@ Status Plugin::countDevices(int& count) {
 Status Plugin::describeDevice(int device, DeviceProperties& properties) {
   const std::scoped_lock lock(mutex_);
   WEFT_TRY(requireDevice(device));
-  describedDevices = true;
   const std::span<const ofi::DeviceInfo> devices = runtime_->provider().devices();
   const ofi::DeviceInfo& found = devices[static_cast<size_t>(device) % devices.size()];
   // Copies need their own name and guid: NCCL merges devices of one name, and those of one guid share bandwidth.
@@ -167,6 +188,8 @@ Status Plugin::describeDevice(int device, DeviceProperties& properties) {
   };
   return Status::Ok;
 }
+
+void Plugin::noteNetworkInUse() { describedDevices = true; }
 
 Status Plugin::openDevice(int device, Transport*& transport) {
   const std::scoped_lock lock(mutex_);
@@ -235,6 +258,24 @@ Status Plugin::join(coll::CollListener& listener, std::span<const coll::CollHand
   }
   comm = forming.release();
   return Status::Ok;
+}
+
+Status Plugin::listenOneSided(Owner owner, int device, Handle& handle, OneSided::GroupListener*& listener) {
+  Transport* transport = nullptr;
+  WEFT_TRY(openDevice(device, transport));
+  const std::scoped_lock lock(mutex_);
+  const fabric::GpuDirect& gpuDirect = runtime_->gpuDirect(static_cast<size_t>(device));
+  rma::Setup setup;
+  setup.transport = transport;
+  setup.timeout = runtime_->plan().peerTimeout;
+  setup.takesGpuPointers = gpuDirect.byPointer;
+  setup.takesDmaBufs = gpuDirect.byDmaBuf;
+  return runtime_->oneSided().listen(owner, std::move(setup), handle, listener);
+}
+
+OneSided& Plugin::oneSided() {
+  const std::scoped_lock lock(mutex_);
+  return runtime_->oneSided();
 }
 
 Status Plugin::start(const NcclLibrary& nccl) {

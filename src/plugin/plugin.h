@@ -14,6 +14,7 @@
 #include "coll/rank/groups.h"
 #include "host/thread.h"
 #include "plugin/nccl_library.h"
+#include "plugin/one_sided.h"
 #include "plugin/topology_file.h"
 #include "plugin/tuning.h"
 #include "weft/status.h"
@@ -47,6 +48,8 @@ class Plugin {
   Status initPermanently(const NcclLibrary& nccl);
   // Stores the new communicator's Owner, which NCCL keeps as its context, or null on failure.
   Status init(const NcclLibrary& nccl, uint64_t commId, Owner& owner);
+  // The same for one-sided operations. It fails, with only a remark in the log, if they are not to be offered.
+  Status initOneSided(const NcclLibrary& nccl, Owner& owner);
   // The last owner's finalize destroys the runtime, unless comms are still open. An unknown owner is ignored.
   void finalize(Owner owner);
   // For the communicator that this thread is making. Older releases of NCCL do not give its id.
@@ -55,6 +58,8 @@ class Plugin {
 
   Status countDevices(int& count);
   Status describeDevice(int device, DeviceProperties& properties);
+  // Call when this thread has asked the net or CollNet table about a device.
+  static void noteNetworkInUse();
   Status openDevice(int device, Transport*& transport);
 
   // Call after closing a comm: the process may exit next without running exit handlers. See base/delivery.h.
@@ -65,9 +70,13 @@ class Plugin {
   // Blocks until the group has formed, or has failed to.
   Status join(coll::CollListener& listener, std::span<const coll::CollHandle> handles, uint32_t rank, CollComm*& comm);
 
+  Status listenOneSided(Owner owner, int device, Handle& handle, OneSided::GroupListener*& listener);
+  // For a caller who holds one of its listeners or groups, which keep the runtime alive.
+  OneSided& oneSided();
+
  private:
   struct Communicator {
-    uint64_t id;
+    std::optional<uint64_t> id;           // none if it is an owner only for one-sided operations
     std::optional<size_t> aggregators{};  // the fewest that one of its CollNet groups started with
   };
 
@@ -99,6 +108,7 @@ class Plugin {
   bool hasDefaultName_ = false;  // see answerToDefaultName
   bool pinned_ = false;          // the runtime stays until the process exits
   bool exiting_ = false;
+  bool hasDeclinedOneSided_ = false;
   std::set<std::string> internedStrings_;
   std::string ourNcclProto_;  // the value that Weft gave NCCL_PROTO, so that it is not mistaken for the user's
   TopologyFile topologyFile_;

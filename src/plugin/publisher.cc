@@ -21,7 +21,7 @@ stats::Nanoseconds sinceBoot(std::chrono::steady_clock::time_point time) {
 
 }  // namespace
 
-Publisher::Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups)
+Publisher::Publisher(stats::Snapshot constants, std::function<void(stats::Snapshot&)> measureGroups)
     : snapshot_(std::move(constants)), measureGroups_(std::move(measureGroups)) {
   snapshot_.startedAt = sinceBoot(Clock::now());
 }
@@ -45,7 +45,7 @@ Activity Publisher::progressInBackground() {
   snapshot_.takenAt = sinceBoot(now);
   for (size_t index = 0; index < transports_.size(); ++index) transports_[index]->measure(snapshot_.devices[index]);
   snapshot_.collNet = {};
-  measureGroups_(snapshot_.collNet);
+  measureGroups_(snapshot_);
   logIfFailed(write(stats::encodeSegment(snapshot_, buffer_)));
   return Activity::Idle;
 }

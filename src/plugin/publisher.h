@@ -23,8 +23,8 @@ namespace weft::plugin {
 // Thread-safe. It never fails: a process that cannot publish says so once, and goes on without.
 class Publisher final : public Progressable {
  public:
-  // `measureGroups` adds the CollNet groups' counters to its argument.
-  Publisher(stats::Snapshot constants, std::function<void(stats::CollNet&)> measureGroups);
+  // `measureGroups` fills in the counters of CollNet and of one-sided operations.
+  Publisher(stats::Snapshot constants, std::function<void(stats::Snapshot&)> measureGroups);
 
   // The transport must outlive the last call of progressInBackground.
   void add(size_t index, const std::string& name, Transport& transport);
@@ -40,7 +40,7 @@ class Publisher final : public Progressable {
 
   std::mutex mutex_;
   stats::Snapshot snapshot_;
-  std::function<void(stats::CollNet&)> measureGroups_;
+  std::function<void(stats::Snapshot&)> measureGroups_;
   std::vector<Transport*> transports_;  // one for each device of the snapshot
   std::vector<std::byte> buffer_;
   host::Descriptor segment_;

@@ -107,7 +107,10 @@ Runtime::Runtime(std::unique_ptr<ofi::Provider> provider, Plan plan, base::Setti
       gpus_(std::move(gpus)),
       devices_(provider_->devices().size()),
       constants_(std::move(constants)),
-      publisher_(constants_, [this](stats::CollNet& into) { groups_.measure(into); }) {}
+      publisher_(constants_, [this](stats::Snapshot& into) {
+        groups_.measure(into.collNet);
+        oneSided_.measure(into.oneSided);
+      }) {}
 
 std::vector<topo::Branch> Runtime::layout() const { return topo::layOut(provider_->locations(), provider_->pciTree()); }
 
@@ -139,6 +142,7 @@ Result<Transport*> Runtime::transport(size_t device) {
   auto opened = WEFT_TRY(openInstance(device, link::kMaxWorkers));
   if (openTransports().empty()) {
     WEFT_TRY(background_.add(groups_));
+    WEFT_TRY(background_.add(oneSided_));
     WEFT_TRY(background_.add(publisher_));
   }
   WEFT_TRY(background_.add(opened->transport()));
@@ -186,6 +190,7 @@ void Runtime::fitToDevice(size_t device, coll::Setup& setup) const {
 
 void Runtime::release(Owner owner) {
   groups_.release(owner);
+  oneSided_.release(owner);
   for (Transport* transport : openTransports()) transport->release(owner);
 }
 

@@ -14,6 +14,7 @@
 #include "host/system.h"
 #include "ofi/provider.h"
 #include "plugin/gpu_support.h"
+#include "plugin/one_sided.h"
 #include "plugin/open_device.h"
 #include "plugin/plan.h"
 #include "plugin/platform.h"
@@ -26,7 +27,7 @@ namespace weft::plugin {
 
 enum class Role : uint8_t { Rank, Aggregator };
 
-// Everything that exists between init and finalize: the provider, the open devices, the CollNet groups and the
+// Everything that exists between init and finalize: the provider, the open devices, the groups and the
 // background thread. For one thread at a time, which Plugin's lock ensures.
 class Runtime {
  public:
@@ -42,6 +43,7 @@ class Runtime {
   [[nodiscard]] size_t cpuShare() const { return host::cpuShare(presence_.measure()); }
   [[nodiscard]] const Platform& platform() const { return platform_; }
   [[nodiscard]] fabric::GpuVendor gpuVendor() const { return gpus_.vendor(); }
+  [[nodiscard]] gpu::Driver* gpuDriver() const { return gpus_.driver(); }
   // The count that NCCL sees: the provider's devices, followed by their copies (OFI_NCCL_NIC_DUP_CONNS).
   [[nodiscard]] size_t deviceCount() const { return devices_.size() * plan_.deviceCopies; }
   [[nodiscard]] const fabric::GpuDirect& gpuDirect(size_t device) const { return gpus_.of(device % devices_.size()); }
@@ -64,6 +66,7 @@ class Runtime {
   Result<std::unique_ptr<OpenDevice>> openInstance(size_t device, size_t mostWorkers);
 
   [[nodiscard]] coll::Groups& groups() { return groups_; }
+  [[nodiscard]] OneSided& oneSided() { return oneSided_; }
   // Completes a group's setup, for a device that is open.
   void fitToDevice(size_t device, coll::Setup& setup) const;
 
@@ -95,6 +98,7 @@ class Runtime {
   bool stopped_ = false;
   std::vector<std::unique_ptr<OpenDevice>> devices_;  // null until first used
   coll::Groups groups_;
+  OneSided oneSided_{gpus_.driver()};
   stats::Snapshot constants_;
   Publisher publisher_;
   host::BackgroundThread background_;  // last, so that it stops before the devices close

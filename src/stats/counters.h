@@ -120,6 +120,28 @@ struct Collectives {
   static void fields(auto& self, auto& io) { io(self.byKind[0], self.byKind[1], self.byKind[2], self.bytes); }
 };
 
+// The one-sided operations that a process has finished, and the signals that others have sent to it.
+struct OneSided {
+  uint64_t puts = 0;
+  uint64_t putBytes = 0;
+  uint64_t gets = 0;
+  uint64_t getBytes = 0;
+  uint64_t signalsSent = 0;
+  uint64_t signalsReceived = 0;
+
+  void operator+=(const OneSided& other) {
+    puts += other.puts;
+    putBytes += other.putBytes;
+    gets += other.gets;
+    getBytes += other.getBytes;
+    signalsSent += other.signalsSent;
+    signalsReceived += other.signalsReceived;
+  }
+  static void fields(auto& self, auto& io) {
+    io(self.puts, self.putBytes, self.gets, self.getBytes, self.signalsSent, self.signalsReceived);
+  }
+};
+
 // Defined in snapshot.h.
 struct CollNet;
 struct DeviceSnapshot;

@@ -14,7 +14,7 @@
 namespace weft::stats {
 
 // Raise it with every change to these structs.
-inline constexpr uint32_t kSnapshotVersion = 3;
+inline constexpr uint32_t kSnapshotVersion = 4;
 
 // A vector that the codec can encode: a 32-bit count, then the elements.
 template <class T>
@@ -154,10 +154,11 @@ struct Snapshot {
   uint64_t memoryBytes = 0;  // that an aggregator may use
   WireVector<DeviceSnapshot> devices;
   CollNet collNet;
+  OneSided oneSided;
 
   static void fields(auto& self, auto& io) {
     io(self.takenAt, self.startedAt, self.identity, self.pod, self.version, self.libfabricVersion, self.provider,
-       self.protocol, self.listensAt, self.memoryBytes, self.devices, self.collNet);
+       self.protocol, self.listensAt, self.memoryBytes, self.devices, self.collNet, self.oneSided);
   }
 };
 

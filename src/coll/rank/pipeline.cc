@@ -35,7 +35,7 @@ Result<void> Pipeline::resume(const NewView& view, Reducers reducers) {
     return fail(Status::InternalError, "the coordinator asks for shards that this rank does not have");
   }
   if (!plan_) {
-    headers_ = WEFT_TRY(RegisteredBuffer::make(transport_, ringSize * ShardHeader::kBytes));
+    headers_ = WEFT_TRY(p2p::RegisteredBuffer::make(transport_, ringSize * ShardHeader::kBytes));
     ring_.resize(ringSize);
     plan_ = plan;
   }
@@ -180,8 +180,8 @@ Result<void> Pipeline::cut(Shard& shard) {
   return {};
 }
 
-Result<Extent> Pipeline::stagingSpace(std::unique_ptr<RegisteredBuffer>& ring, uint64_t places, uint64_t bytes) {
-  if (!ring) ring = WEFT_TRY(RegisteredBuffer::make(transport_, places * plan_->shardLimit));
+Result<Extent> Pipeline::stagingSpace(std::unique_ptr<p2p::RegisteredBuffer>& ring, uint64_t places, uint64_t bytes) {
+  if (!ring) ring = WEFT_TRY(p2p::RegisteredBuffer::make(transport_, places * plan_->shardLimit));
   return ring->at(cut_ % places * plan_->shardLimit, bytes);
 }
 

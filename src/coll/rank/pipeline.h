@@ -112,7 +112,7 @@ class Pipeline {
   static void readControl(Path& path);
   void recordFailureOf(size_t reducer);
   // Room for the shard that is being cut, in a ring of `places` shards that is allocated on first use.
-  Result<Extent> stagingSpace(std::unique_ptr<RegisteredBuffer>& ring, uint64_t places, uint64_t bytes);
+  Result<Extent> stagingSpace(std::unique_ptr<p2p::RegisteredBuffer>& ring, uint64_t places, uint64_t bytes);
 
   Transport& transport_;
   fabric::Clock& clock_;
@@ -122,9 +122,9 @@ class Pipeline {
   Call* nextToCut_ = nullptr;
 
   std::vector<Shard> ring_;  // the last 2W shards that were cut
-  std::unique_ptr<RegisteredBuffer> headers_;
-  std::unique_ptr<RegisteredBuffer> stagedInputs_;
-  std::unique_ptr<RegisteredBuffer> stagedOutputs_;
+  std::unique_ptr<p2p::RegisteredBuffer> headers_;
+  std::unique_ptr<p2p::RegisteredBuffer> stagedInputs_;
+  std::unique_ptr<p2p::RegisteredBuffer> stagedOutputs_;
   std::vector<Path> paths_;  // declared after the buffers, so that the transfers end before those are freed
   Start start_;
   const Reducer* own_ = nullptr;

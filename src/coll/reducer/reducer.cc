@@ -68,7 +68,7 @@ Result<void> Reducer::allocateSlots() {
   const uint64_t bytes = start_->slots * slotBytes(ranks_, start_->shardLimit);
   if (bytes > memoryBytes_)
     return fail(Status::SystemError, "the group asks for {} bytes but may have {}", bytes, memoryBytes_);
-  buffer_ = WEFT_TRY(RegisteredBuffer::make(transport_, bytes));
+  buffer_ = WEFT_TRY(p2p::RegisteredBuffer::make(transport_, bytes));
   memoryBytes_ = bytes;
   transfers_.resize(size_t{start_->slots} * ranks_);
   for (uint64_t shard = 0; shard < start_->slots; ++shard) {

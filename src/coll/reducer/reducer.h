@@ -59,7 +59,7 @@ class Reducer {
   const uint32_t ranks_;
   uint64_t memoryBytes_;
   std::optional<Start> start_;
-  std::unique_ptr<RegisteredBuffer> buffer_;
+  std::unique_ptr<p2p::RegisteredBuffer> buffer_;
   std::vector<std::unique_ptr<Connection>> connections_;  // by rank
   std::vector<bool> hasStarted_;
   std::vector<bool> saidGoodbye_;

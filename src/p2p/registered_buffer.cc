@@ -1,4 +1,4 @@
-#include "coll/registered_buffer.h"
+#include "p2p/registered_buffer.h"
 
 #include <sys/mman.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/try.h"
 
-namespace weft::coll {
+namespace weft::p2p {
 
 Result<std::unique_ptr<RegisteredBuffer>> RegisteredBuffer::make(Transport& transport, size_t bytes) {
   std::unique_ptr<RegisteredBuffer> buffer(new RegisteredBuffer(transport, bytes));
@@ -24,4 +24,4 @@ RegisteredBuffer::~RegisteredBuffer() {
   if (data_ != nullptr) munmap(data_, bytes_);
 }
 
-}  // namespace weft::coll
+}  // namespace weft::p2p

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "weft/collective.h"
+#include "weft/transport.h"
 
-namespace weft::coll {
+namespace weft::p2p {
 
 // Host memory that Weft allocates and registers. It is mapped, so pages cost nothing until they are used, and go back
 // to the system with the buffer.
@@ -27,4 +27,4 @@ class RegisteredBuffer {
   Registration* registration_ = nullptr;
 };
 
-}  // namespace weft::coll
+}  // namespace weft::p2p

@@ -1,0 +1,85 @@
+// Carries out the batches of one rank. Their bodies land side by side, but each batch takes effect after those before.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "rma/group_state.h"
+#include "rma/sender.h"
+
+namespace weft::rma {
+
+class Receiver {
+ public:
+  // It owns the comm, which is passive and whose Hello has been read. `sender` leads to the same rank.
+  Receiver(GroupState& group, RecvComm& comm, const Extent& headerBuffer, Sender& sender)
+      : group_(group), comm_(&comm), headerBuffer_(headerBuffer), sender_(sender) {}
+  Receiver(const Receiver&) = delete;
+  Receiver& operator=(const Receiver&) = delete;
+  ~Receiver() { WEFT_ASSERT(comm_ == nullptr, "a receiver is closed first"); }
+
+  // `looks` says that a header may have come.
+  Result<void> progress(bool looks);
+  // On return nothing more lands from the network. Copies may still be queued.
+  void close(const base::SharedFault& fault);
+
+  // What the rank has said of its next window.
+  [[nodiscard]] const Entry* announcement() const { return announcements_.empty() ? nullptr : &announcements_.front(); }
+  void dropAnnouncement() { announcements_.erase(announcements_.begin()); }
+  // The rank has closed its end in good order, and all that it sent has taken effect.
+  [[nodiscard]] bool hasLeft() const { return hasEnded_ && batches_.empty(); }
+
+  [[nodiscard]] bool isBusy() const { return !batches_.empty(); }
+  [[nodiscard]] bool uses(const Window& window) const;
+  template <class Predicate>
+  [[nodiscard]] bool hasOperation(Predicate matches) const {
+    return std::ranges::any_of(batches_, [&](const Batch& batch) { return batch.finishes.find(matches) != nullptr; });
+  }
+
+ private:
+  struct Batch {
+    Header header;
+    Pieces pieces;
+    size_t bodyBytes = 0;  // until it has landed
+    Staging::Slot slot;
+    Request* bodyReceive = nullptr;
+    size_t nextEntry = 0;
+    base::List<Operation> finishes;  // the get whose last bytes it brings
+  };
+
+  Result<void> readHeaders(bool looks);
+  Result<void> onHeader(std::span<const std::byte> bytes);
+  Result<Piece> pieceOf(const Entry& entry, uint64_t bytes) const;
+  Result<Piece> pieceOfReply(Batch& batch, uint64_t bytes);
+  Result<bool> postBody(Batch& batch);
+  Result<bool> hasLanded(Batch& batch);
+  Result<bool> apply(Batch& batch);
+  Result<bool> apply(const Entry& entry);
+  Result<bool> signal(const Entry& entry);
+  Result<bool> answer(const Entry& get);
+  Result<bool> isFlushed();
+  Result<bool> isAllVisible();
+
+  GroupState& group_;
+  RecvComm* comm_;
+  Extent headerBuffer_;
+  Sender& sender_;
+  Request* headerReceive_ = nullptr;
+  bool hasEnded_ = false;
+  std::deque<Batch> batches_;
+  std::vector<Entry> announcements_;
+
+  // What of this rank's the GPU may not show yet.
+  bool needsFlush_ = false;  // a NIC has written to it
+  Request* flush_ = nullptr;
+  const Window* flushing_ = nullptr;
+  bool hasQueuedOnGpu_ = false;
+  uint64_t latestAdd_ = 0;
+  std::optional<Ticket> visibleAfter_;
+};
+
+}  // namespace weft::rma
