@@ -43,6 +43,12 @@ std::optional<Scope> parseScope(const std::string& mode) {
 }
 
 void run(std::vector<std::string> arguments) {
+  if (arguments.size() == 7 && arguments[0] == "one-sided") {
+    const Job job{arguments[3], arguments[4], parseBetween(arguments[5], 2, kMaxRanks)};
+    const auto rank =
+        arguments[6] == "all" ? std::nullopt : std::optional(parseBetween(arguments[6], 0, job.ranks - 1));
+    return runOneSided(job, rank, arguments[1], arguments[2]);
+  }
   const bool registers = std::erase(arguments, "--register") > 0;
   const std::optional<Scope> check = parseScope(arguments.size() == 5 ? arguments[0] : "");
   const bool speed = arguments.size() == 8 && arguments[0] == "speed";
@@ -50,6 +56,7 @@ void run(std::vector<std::string> arguments) {
     die("usage: nccl_ranks check|CollnetChain|CollnetDirect [--register] LIBNCCL FOLDER RANKS RANK|all\n"
         "   or: nccl_ranks once|destroy|abort|split|non-blocking|one-cta|graphs|long LIBNCCL FOLDER RANKS RANK\n"
         "   or: nccl_ranks speed LIBNCCL FOLDER RANKS RANKS-PER-NODE COLLECTIVE,... VALUES,... SIZE,...\n"
+        "   or: nccl_ranks one-sided LIBRARY CASE LIBNCCL FOLDER RANKS RANK|all\n"
         "Each process needs the NCCL_HOSTID of its node.");
   }
   if (std::getenv("NCCL_NET") == nullptr) die("set NCCL_NET, or NCCL silently replaces a plugin that fails to load");

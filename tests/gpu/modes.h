@@ -2,6 +2,7 @@
 // accept them and which sends all their traffic through the network.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,10 @@ void checkCollectivesInThreads(const Job& job, Scope scope);
 
 // Checks one thing that jobs do besides collectives, as one of several processes. False if there is no such case.
 bool checkLifeCycle(const Job& job, int rank, const std::string& name);
+
+// Runs a case of the library that is built from one_sided/cases.cu, as one of several processes or with all ranks as
+// threads.
+void runOneSided(const Job& job, std::optional<int> onlyRank, const std::string& cases, const std::string& name);
 
 // Times each combination, with all ranks as threads, whose kernels run at once. Prints a line of JSON for each. A size
 // is that of one rank's input.

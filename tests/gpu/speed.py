@@ -114,7 +114,9 @@ def compare(args, ranks, command, common, folder):
             print(json.dumps({"collective": args.collective, "ranks": ranks, **setup, "results": rows}), file=args.json, flush=True)
 
 
-def time_ranks(args, ranks):
+@contextlib.contextmanager
+def nodes_as_threads(args, ranks):
+    """Yields what goes in front of the program, its settings, its folder, and the hosts that are left for aggregators."""
     nodes = -(-ranks // args.ranks_per_node)
     cpus = sorted(os.sched_getaffinity(0))[: args.cores and args.cores * ranks]
     # Nodes in different namespaces cannot count each other, so they are told what each would work out on its own cores.
@@ -125,9 +127,13 @@ def time_ranks(args, ranks):
     with cluster(nodes + args.aggregators, args.mtu, args.gbit) as hosts, tempfile.TemporaryDirectory() as folder:
         for node, (host, _) in enumerate(hosts[:nodes]):
             pathlib.Path(folder, f"network-{node}").symlink_to(f"/proc/{host}/ns/net")
-        command = [*on_host(hosts[0][0]), *WITH_OWN_SYSFS, "taskset", "--cpu-list", ",".join(map(str, cpus))]
-        command += [args.program, "speed", args.libnccl, folder, ranks, args.ranks_per_node, args.collective, args.values, args.sizes]
-        with aggregators(args, args.aggregators, "rdma", common | {"WEFT_WORKERS": "0"}, hosts[nodes:]) as addresses:
+        yield [*on_host(hosts[0][0]), *WITH_OWN_SYSFS, "taskset", "--cpu-list", ",".join(map(str, cpus))], common, folder, hosts[nodes:]
+
+
+def time_ranks(args, ranks):
+    with nodes_as_threads(args, ranks) as (prefix, common, folder, spare_hosts):
+        command = [*prefix, args.program, "speed", args.libnccl, folder, ranks, args.ranks_per_node, args.collective, args.values, args.sizes]
+        with aggregators(args, args.aggregators, "rdma", common | {"WEFT_WORKERS": "0"}, spare_hosts) as addresses:
             compare(args, ranks, command, common | {"WEFT_AGGREGATORS": ",".join(addresses)}, folder)
 
 
