@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kTurnBytes = size_t{4} << 20;
 // After this many, no rail may let anything through, and resending at full speed would only burn the link and the CPU.
 constexpr unsigned kMostDamagedInARow = 256;
+// Stripes that land on each other more often than this may do so for ever, so that their passing is no progress.
+constexpr unsigned kMostOverwrites = 2;
 
 }  // namespace
 
@@ -278,7 +280,7 @@ bool Sender::on(const StripeStatus& status) {
     peer_.wake();
     return true;
   }
-  lanes_.noteProgress();
+  if (stripe->transfer == nullptr || stripe->transfer->timesOverwritten_ <= kMostOverwrites) lanes_.noteProgress();
   if (stripe->transfer != nullptr && hasChecksums_ && stripe->transfer->verdict_ != Transfer::Verdict::Right) {
     noteUndamaged();
     keepWritten(*stripe);

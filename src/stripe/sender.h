@@ -66,6 +66,7 @@ class Transfer : public base::Link<>, public base::Link<InQueue> {
   base::List<Stripe> written_;  // those that are not queried or missing, until the verdict is Right
   uint32_t writtenBlocks_ = 0;
   Time writtenAt_{};
+  unsigned timesOverwritten_ = 0;
 };
 
 // A run of a transfer: in flight on a lane, written, queried, or waiting to be sent again.

@@ -55,7 +55,9 @@ bool Sender::on(const ChecksumFailed& failed) {
 bool Sender::on(const StripesOverwritten& overwritten) {
   Transfer* transfer = find(overwritten.targetId);
   if (!hasChecksums_ || (transfer != nullptr && transfer->verdict_ == Transfer::Verdict::Right)) return false;
-  if (transfer != nullptr) queryWritten(*transfer);
+  if (transfer == nullptr) return true;
+  ++transfer->timesOverwritten_;
+  queryWritten(*transfer);
   return true;
 }
 

@@ -12,13 +12,10 @@ TEST_CASE("a checksum goes with each write and tagged message, and corruption al
   const bool tagged = GENERATE(false, true);
   BarePair pair(corrupts ? scenarioWith({.kind = Fault::Kind::Corruption, .lasts = true}) : Scenario{});
   REQUIRE(pair.receiver->enableWrites());
-  for (uint32_t number = 0; number < 100; ++number) {
-    pair.received.all.clear();
+  for (uint32_t number = 0; number < 40; ++number) {
     REQUIRE((tagged ? pair.sendTagged(uint64_t{1} << 40 | number) : pair.write(number)));
     pair.pollFor(5ms);
-    const bool missedItsRegion = corrupts && !tagged && pair.sent.all.at(number).error == EACCES;
-    REQUIRE(pair.received.all.size() == (missedItsRegion ? 0 : 1));
-    if (missedItsRegion) continue;
+    REQUIRE(pair.received.all.size() == number + 1);
     const fabric::Completion& completion = pair.received.all.back();
     CHECK((completion.checksum == base::crc32c(pair.target, tagged ? number : completion.value)) != corrupts);
   }

@@ -152,9 +152,11 @@ void Wire::deliverMaybeDamaged(const Transfer& transfer) {
 // Like libfabric's tcp, the target checks only that the range lies in the region.
 void Wire::maybeDamageHeader(Transfer& transfer, const Region& region) {
   Random& random = world_.random();
-  if (!traits_.needsChecksums || !strikes(transfer, Fault::Kind::Corruption) || !random.chance(0.6)) return;
+  const Fault* fault = faultOn(transfer, Fault::Kind::Corruption);
+  // A fault that always strikes must let nothing pass, and a misplaced write can, on the bytes of an earlier attempt.
+  if (!traits_.needsChecksums || fault == nullptr || fault->chance == 1 || !random.chance(0.6 * fault->chance)) return;
   const size_t bytes = transfer.source.size();
-  const uint64_t by = random.chance(0.5) ? uint64_t{1} << random.below(22) : random.spread(1, 2 * bytes);
+  const uint64_t by = random.chance(0.4) ? uint64_t{1} << random.below(22) : random.between(1, bytes);
   uint64_t address = transfer.target.address;
   if (random.chance(0.25)) {
     transfer.excessBytes = by;

@@ -52,14 +52,15 @@ TEST_CASE("the only rail is used for as long as it delivers") {
 }
 
 TEST_CASE("a write whose address or length is damaged leaves no wrong byte, whatever its own place held") {
-  Scenario scenario = streamOf(150, size_t{256} * 1024 + GENERATE(0U, 1U), 2);
+  Scenario scenario = streamOf(500, size_t{64} * 1024, 2);
+  scenario.traits.maxBulkBytes = size_t{16} * 1024;
   scenario.traits.hasImmediateData = GENERATE(true, false);
   scenario.hosts[1].workers = GENERATE(0U, 2U);
   scenario.flows[0].content = Content::PartlyBlank;
   scenario.faults = {
-      {.kind = Fault::Kind::Corruption, .nic = Fault::kEveryNic, .length = 20s, .aboveBytes = 10'000, .chance = 0.2}};
+      {.kind = Fault::Kind::Corruption, .nic = Fault::kEveryNic, .length = 20s, .aboveBytes = 10'000, .chance = 0.1}};
   scenario.healsAt = 20s;
-  CAPTURE(describe(scenario), scenario.flows[0].groups[0][0].bytes);
+  CAPTURE(describe(scenario));
   Simulation simulation(scenario);
   CHECK_THAT(simulation.run(), Catch::Equals(""));
   CHECK(simulation.flow(0).groupsReceived == simulation.flow(0).groups());

@@ -23,6 +23,22 @@ TEST_CASE("a device with several NICs in one subnet connects to itself, though i
   CHECK(simulation.receiver(0).lastProgress() < 10s);
 }
 
+TEST_CASE("stripes that pass, but keep landing on each other, do not put off the peer timeout for ever") {
+  Scenario scenario = streamOf(1, size_t{2} << 20, 2);
+  scenario.traits.maxBulkBytes = size_t{16} * 1024;
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = 5s;
+  scenario.healsAt = 100s;
+  scenario.faults = {{.kind = Fault::Kind::Corruption,
+                      .nic = Fault::kEveryNic,
+                      .length = scenario.healsAt,
+                      .aboveBytes = 10'000,
+                      .chance = 0.6}};
+  Simulation simulation(scenario);
+  World& world = simulation.cluster().world;
+  CHECK(world.runUntil([&] { return simulation.sender(0).over(); }, 60s));
+  CHECK_THAT(world.failure(), Catch::Equals(""));
+}
+
 TEST_CASE("an early grant does not overtake one that waits for a worker to open its region") {
   Scenario scenario = streamOf(60, kStriped);
   scenario.hosts[1].workers = 1;
