@@ -206,7 +206,7 @@ void Peer::service() {
   if (rails_.hasNews()) onNewsOfRails();
   outLanes_.openWanted();
   forEachClient([](PeerClient& client) { client.service(); });
-  channel_.service();
+  channel_.service(outLanes_.busy());
 }
 
 bool Peer::isDueForTearDown() const {

@@ -39,7 +39,7 @@ class Peer final : public PeerBase {
   bool send(const Message& message, std::span<const std::byte> payload = {}) {
     return channel_.send(message, payload);
   }
-  // The same, but the message may wait until the next poll, to share a system call with later ones.
+  // The same, but the message may wait for a poll, to share a system call with later ones.
   template <class Message>
   bool sendSoon(const Message& message, std::span<const std::byte> payload = {}) {
     return channel_.send(message, payload, true);
@@ -108,6 +108,7 @@ class Peer final : public PeerBase {
   void onControlEndpointReplaced(size_t nic);
   void onCarrierChanged();
   void prepareForAbort();
+  void postWaitingMessages() { channel_.postAtPoll(outLanes_.busy()); }
   void service();
   // For a peer that has failed: tells its clients, and makes every buffer safe.
   void tearDown();

@@ -220,9 +220,9 @@ void ProgressEngine::replaceIfDue(ControlEndpoint& control) {
 }
 
 void ProgressEngine::postForAwakePeers() {
-  for (PeerBase& peer : device_.awakePeers) {
-    ControlChannel& channel = static_cast<Peer&>(peer).channel_;
-    if (channel.hasUnsent() && !peer.failed()) channel.postQueued();
+  for (PeerBase& awake : device_.awakePeers) {
+    Peer& peer = static_cast<Peer&>(awake);
+    if (peer.channel_.hasUnsent() && !peer.failed()) peer.postWaitingMessages();
   }
 }
 

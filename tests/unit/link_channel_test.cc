@@ -63,11 +63,30 @@ TEST_CASE("no more than a window of control packets is in flight, and a false ac
   sendNumbers(link.a, 300);
   CHECK(link.a.host.outbox.size() == 256);
   link.a.channel.onAcknowledged(301);
-  link.a.channel.service();
+  link.a.channel.service(false);
   CHECK(link.a.host.outbox.size() == 256);
   link.a.channel.onAcknowledged(10);
-  link.a.channel.service();
+  link.a.channel.service(false);
   CHECK(link.a.host.outbox.size() == 266);
+}
+
+TEST_CASE("beside bulk data, messages that may wait share a send, but only for a moment") {
+  LinkPair link(1);
+  link.run(100ms);
+  LinkEnd& end = link.a;
+  end.host.makeSendsSystemCalls();
+  const auto sendsAfter = [&](Time pause, bool isBulkUnderWay) {
+    end.host.time += pause;
+    end.device.clock.refresh();
+    end.channel.send(Numbered{}, {}, true);
+    end.channel.service(isBulkUnderWay);
+    return end.host.outbox.size();
+  };
+  CHECK(sendsAfter(0us, true) == 1);
+  CHECK(sendsAfter(10us, true) == 1);
+  CHECK(sendsAfter(10us, true) == 1);
+  CHECK(sendsAfter(30us, true) == 2);
+  CHECK(sendsAfter(1us, false) == 3);
 }
 
 TEST_CASE("a reply carries the acknowledgement, so none is sent by itself") {
@@ -78,7 +97,7 @@ TEST_CASE("a reply carries the acknowledgement, so none is sent by itself") {
   CHECK(link.b.channel.owesAcknowledgement());
   sendNumbers(link.b, 1);
   link.b.channel.tick();
-  link.b.channel.service();
+  link.b.channel.service(false);
   CHECK(link.b.host.outbox.size() == 1);
   link.carry(link.b, link.a, {});
   CHECK(link.a.channel.allAcknowledged());

@@ -39,6 +39,8 @@ class RecordingHost final : public fabric::Domain, public fabric::Clock, public 
     return setup;
   }
 
+  void makeSendsSystemCalls() { traits_.cpuCopies = true; }
+
   Time now() override { return time; }
   uint64_t next() override { return ++drawn_; }
   [[nodiscard]] const fabric::Traits& traits() const override { return traits_; }
@@ -113,7 +115,7 @@ struct LinkEnd {
     channel.tick();
     rails.service(channel.unsequencedHeader());
     channel.onRailsLost(rails.table().takeLost() | rails.takeDamaged());
-    channel.service();
+    channel.service(false);
   }
 
   void receive(const SentPacket& packet) {

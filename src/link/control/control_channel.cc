@@ -13,6 +13,10 @@ constexpr size_t kWindowOfAFaultyRail = 1024;
 // copy.
 constexpr size_t kMostWaitingBytes = size_t{32} * 1024;
 
+// Grants, announcements and verdicts cost NCCL's thread more than their bulk data does. A longer time gains no more.
+constexpr Time kGatheringTime = 40us;
+constexpr size_t kMostGatheredBytes = 2048;
+
 std::span<const std::byte> messageOf(const Packet& packet) { return packet.span().subspan(PacketHeader::kBytes); }
 
 // A packet counts as lost once a heartbeat that left this much later has crossed the same rail.
@@ -75,6 +79,16 @@ void ControlChannel::postQueued() {
       firstUnsent_ = unacknowledged_.after(*firstUnsent_);
     }
   }
+}
+
+void ControlChannel::postAtPoll(bool isBulkUnderWay) {
+  if (isBulkUnderWay && device_.traits.cpuCopies) {
+    const Time now = device_.clock.exactNow();
+    const bool mayWait = !acknowledgementDue_ && queuedBytes_ - bytesInFlight_ < kMostGatheredBytes;
+    if (mayWait && now < gatherUntil_) return peer_.wake();
+    gatherUntil_ = now + kGatheringTime;
+  }
+  postQueued();
 }
 
 size_t ControlChannel::postAlone(ControlPath& path) {
@@ -201,8 +215,8 @@ void ControlChannel::tick() {
   if (owedPackets_ > 0) acknowledgementDue_ = true;
 }
 
-void ControlChannel::service() {
-  if (hasUnsent()) postQueued();
+void ControlChannel::service(bool isBulkUnderWay) {
+  if (hasUnsent()) postAtPoll(isBulkUnderWay);
   if (acknowledgementDue_) sendAcknowledgement();
 }
 

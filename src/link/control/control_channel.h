@@ -31,6 +31,9 @@ class ControlChannel {
   }
   // Posts what waits, as far as the window and the rail allow.
   void postQueued();
+  // The same at a poll. While bulk data is under way, further polls and further short messages will follow soon, so
+  // those that wait may wait some more, and share a system call.
+  void postAtPoll(bool isBulkUnderWay);
   void postThrough(uint64_t sequence) {
     if (firstUnsent_ != nullptr && firstUnsent_->sequence <= sequence) postQueued();
   }
@@ -64,7 +67,7 @@ class ControlChannel {
   [[nodiscard]] PacketHeader unsequencedHeader() const { return {remoteCookie_, 0, received_}; }
 
   void tick();
-  void service();
+  void service(bool isBulkUnderWay);
 
  private:
   // The window bounds what a receiver may have to hold back, and how long a heartbeat can queue behind data.
@@ -93,6 +96,7 @@ class ControlChannel {
   uint64_t acknowledged_ = 0;
   uint64_t lastLost_ = 0;
   Time progressAt_{};
+  Time gatherUntil_{};
   size_t queuedBytes_ = 0;
   size_t bytesInFlight_ = 0;
 
