@@ -44,6 +44,7 @@ class Runtime {
   [[nodiscard]] const Platform& platform() const { return platform_; }
   [[nodiscard]] fabric::GpuVendor gpuVendor() const { return gpus_.vendor(); }
   [[nodiscard]] gpu::Driver* gpuDriver() const { return gpus_.driver(); }
+  [[nodiscard]] bool hasGpuDirect() const { return gpus_.worksAnywhere(); }
   // The count that NCCL sees: the provider's devices, followed by their copies (OFI_NCCL_NIC_DUP_CONNS).
   [[nodiscard]] size_t deviceCount() const { return devices_.size() * plan_.deviceCopies; }
   [[nodiscard]] const fabric::GpuDirect& gpuDirect(size_t device) const { return gpus_.of(device % devices_.size()); }
