@@ -113,7 +113,7 @@ class RecvComm : public Comm {
   // Makes what this transport's finished receives wrote visible to the GPUs that hold these buffers, of which only the
   // registrations matter. Here a null request means "finished".
   virtual Status flush(std::span<const ReceiveBuffer> buffers, Request*& request) = 0;
-  // Whether the other end has been closed, as opposed to lost.
+  // Whether the other end has been closed, as opposed to lost, and has withdrawn no message.
   [[nodiscard]] virtual bool senderHasClosed() = 0;
 };
 

@@ -91,7 +91,7 @@ Status Receiver::flush(std::span<const ReceiveBuffer> buffers, Request*& request
 
 bool Receiver::senderHasClosed() {
   const Lock lock(device_.engine.mutex());
-  return senderHasClosed_;
+  return senderHasClosed_ && !lostAMessage_;
 }
 
 Status Receiver::receive(std::span<const ReceiveBuffer> group, Request*& request) {

@@ -99,6 +99,7 @@ class Receiver final : public CommImpl<RecvComm>, public base::Link<OfListener>,
   size_t unexpectedCost_ = 0;
   size_t owedCredit_ = 0;
   bool senderHasClosed_ = false;
+  bool lostAMessage_ = false;  // the sender has withdrawn it
   LowLatencyRules lowLatency_;
   BounceBuffers bounceBuffers_;
   base::LastReport lastBulk_;  // when a bulk message last arrived

@@ -166,8 +166,10 @@ bool Receiver::on(const Withdraw& message) {
     const base::SharedFault fault = withdrawal();
     cancelBulk(*buffer, SenderMayWrite::No);
     fail(*buffer->receive, fault);
+    lostAMessage_ = true;
   } else if (UnexpectedMessage* unexpected = stream.unexpected.find(isNamed)) {
     unexpected->withdrawn = true;
+    lostAMessage_ = true;
   }
   return true;
 }

@@ -65,9 +65,6 @@ Result<void> Receiver::onHeader(std::span<const std::byte> bytes) {
   reader(batch.header);
   if (!reader.ok()) return brokenProtocol();
   for (const Entry& entry : batch.header) {
-    if (entry.kind == Entry::Kind::Abort) {
-      return failure(Status::RemoteError, "it has given up with operations unfinished; see its log");
-    }
     if (entry.kind != Entry::Kind::Put && entry.kind != Entry::Kind::Reply) continue;
     if (entry.amount == 0 || entry.amount > group_.bodyBytes - batch.bodyBytes) return brokenProtocol();
     const Piece piece =
@@ -147,6 +144,9 @@ Result<bool> Receiver::apply(const Entry& entry) {
   if (entry.kind == Entry::Kind::Put || entry.kind == Entry::Kind::Reply) return true;
   if (entry.kind == Entry::Kind::Signal) return signal(entry);
   if (entry.kind == Entry::Kind::Get) return answer(entry);
+  if (entry.kind == Entry::Kind::Abort) {
+    return failure(Status::RemoteError, "it has given up with operations unfinished; see its log");
+  }
   if (announcements_.size() == kMostAnnouncements) return brokenProtocol();
   announcements_.push_back(entry);
   return true;
