@@ -1,5 +1,6 @@
 #include "rma/connector.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/try.h"
@@ -31,7 +32,16 @@ Result<std::optional<uint32_t>> Connector::progress() {
     base::encodeInto({helloBuffer(0).data, helloBuffer(0).bytes}, Hello{setup_.rank, ranks});
   }
   setup_.transport->progress();
+  // A rank closes its end of our comm only after any Hello of its own has come here.
+  const auto hasGone = [](const Comms& comms) {
+    return comms.in == nullptr && comms.out != nullptr && comms.out->hasEnded();
+  };
+  const auto gone = std::ranges::find_if(comms_, hasGone);
   WEFT_TRY(accept());
+  if (gone != comms_.end() && gone->in == nullptr && std::ranges::none_of(accepted_, &Accepted::comm)) {
+    return fail(Status::RemoteError, "rank {} has left before it had joined: {}", gone - comms_.begin(),
+                gone->out->lastError().message);
+  }
   std::optional<uint32_t> missing;
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     if (const Status status = greet(rank); status != Status::Ok) {

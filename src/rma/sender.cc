@@ -74,6 +74,7 @@ bool Sender::openBody(Batch& batch, const Operation& operation) {
   batch.room = std::min<uint64_t>(batch.isShared ? queuedBytes_ : rest.bytes, group_.bodyBytes);
   batch.body = {rest.data, 0, rest.window->registration};
   if (rest.window->isStaged()) {
+    group_.stagingIsDue = true;  // if the engine has failed, no slot comes back
     batch.slot = group_.staging->take(Staging::Direction::Out, batch.room);
     batch.room = batch.slot.size();
     batch.body = {batch.slot.data(), 0, group_.stagingRegistration};
