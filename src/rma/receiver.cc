@@ -97,9 +97,20 @@ Result<Piece> Receiver::pieceOfReply(Batch& batch, uint64_t bytes) {
   return get->rest.take(bytes);
 }
 
-// False if it must wait for a slot.
+// The transport may check and unpack a body in host memory where it lands, and a second body there would spoil that.
+bool Receiver::overlapsAnEarlierBody(const Batch& batch) const {
+  const Piece& piece = batch.pieces[0];
+  for (const Batch& earlier : batches_) {
+    if (&earlier == &batch) break;
+    if (earlier.bodyBytes > 0 && earlier.pieces[0].overlaps(piece)) return true;
+  }
+  return false;
+}
+
+// False if it must wait for a slot, or for an earlier body.
 Result<bool> Receiver::postBody(Batch& batch) {
   const Piece& first = batch.pieces[0];
+  if (!first.window->isOnGpu() && overlapsAnEarlierBody(batch)) return false;
   ReceiveBuffer buffer{first.data, batch.bodyBytes, kBodyTag, first.window->registration};
   if (first.window->isStaged()) {
     group_.stagingIsDue = true;

@@ -55,6 +55,7 @@ class Receiver {
   Result<void> onHeader(std::span<const std::byte> bytes);
   Result<Piece> pieceOf(const Entry& entry, uint64_t bytes) const;
   Result<Piece> pieceOfReply(Batch& batch, uint64_t bytes);
+  [[nodiscard]] bool overlapsAnEarlierBody(const Batch& batch) const;
   Result<bool> postBody(Batch& batch);
   Result<bool> hasLanded(Batch& batch);
   Result<bool> apply(Batch& batch);
