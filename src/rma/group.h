@@ -128,6 +128,7 @@ class Group final : public Progressable {
   uint64_t receivesEnded_ = UINT64_MAX;  // as of the last look at every member
   std::optional<Time> waitingSince_;     // for a collective call
   std::optional<Time> closingSince_;
+  bool isAborting_ = false;
   std::optional<Error> windowError_;  // ours, in the registration that is under way
   std::atomic<bool> hasFailed_{false};
   // Made ahead, so that failing allocates nothing.
@@ -139,16 +140,18 @@ class Group final : public Progressable {
 template <class Predicate>
 bool Group::finishOrFail(const char* what, Predicate isConcerned) {
   drive(true);
-  if (std::ranges::none_of(members_, isConcerned)) {
-    if (!hasFailed()) closingSince_.reset();
-    return true;
+  if (std::ranges::any_of(members_, isConcerned)) {
+    const Time now = setup_.clock->now();
+    if (!closingSince_) closingSince_ = now;
+    if (!isAborting_ && now - *closingSince_ < base::kDeliveryGrace) return false;
+    for (Member& member : members_) {
+      if (isConcerned(member)) member.sender.stopAwaitingReplies();
+      if (!isConcerned(member)) continue;
+      isAborting_ = true;
+      fail(member, {Status::InvalidUsage, base::format("{} before they had finished", what)});
+    }
   }
-  const Time now = setup_.clock->now();
-  if (!closingSince_) closingSince_ = now;
-  if (now - *closingSince_ < base::kDeliveryGrace) return false;
-  for (Member& member : members_) {
-    if (isConcerned(member)) fail(member, {Status::InvalidUsage, base::format("{} before they had finished", what)});
-  }
+  closingSince_.reset();
   return true;
 }
 

@@ -119,6 +119,10 @@ bool Group::tryDeregister(Window& window) {
 }
 
 void Group::remove(Window& window) {
+  for (Member& member : members_) {
+    member.sender.forget(window);
+    member.receiver.forget(window);
+  }
   if (window.isOnGpu()) state_.staging->release({window.memory.data, window.memory.bytes});
   if (window.registration != nullptr) state_.transport.deregisterMemory(window.registration);
   state_.windows.erase(window.id);

@@ -164,8 +164,9 @@ Result<bool> Receiver::apply(const Entry& entry) {
 }
 
 Result<bool> Receiver::signal(const Entry& entry) {
-  // A rank may finish without waiting for every signal, and nobody can see this one any more.
-  if (entry.window < group_.nextWindow && group_.findWindow(entry.window) == nullptr) return true;
+  // A rank may finish without waiting for every signal, and nobody can see this one any more. A wait that has
+  // begun for it must still end, or it would be taken to cover later puts.
+  if (entry.window < group_.nextWindow && group_.findWindow(entry.window) == nullptr) return isAllVisible();
   const Piece word = WEFT_TRY(pieceOf(entry, kSignalBytes));
   if (reinterpret_cast<uintptr_t>(word.data) % kSignalBytes != 0) {
     return failure(Status::RemoteError, "it sent a signal for a word that is not aligned to 8 bytes");
@@ -228,12 +229,18 @@ Result<bool> Receiver::isAllVisible() {
 
 bool Receiver::uses(const Window& window) const {
   const auto isInIt = [&](const Piece& piece) { return piece.window == &window; };
-  const auto namesIt = [&](const Entry& entry) {
-    return (entry.kind == Entry::Kind::Signal || entry.kind == Entry::Kind::Get) && entry.window == window.id;
-  };
-  return flushing_ == &window || std::ranges::any_of(batches_, [&](const Batch& batch) {
-           return std::ranges::any_of(batch.pieces, isInIt) || std::ranges::any_of(batch.header, namesIt);
-         });
+  const auto readsIt = [&](const Entry& entry) { return entry.kind == Entry::Kind::Get && entry.window == window.id; };
+  return std::ranges::any_of(batches_, [&](const Batch& batch) {
+    return (batch.bodyBytes > 0 && std::ranges::any_of(batch.pieces, isInIt)) ||
+           std::any_of(batch.header.begin() + batch.nextEntry, batch.header.end(), readsIt);
+  });
+}
+
+// The flush starts again, on another window.
+void Receiver::forget(const Window& window) {
+  if (flushing_ != &window) return;
+  flush_ = nullptr;
+  flushing_ = nullptr;
 }
 
 void Receiver::close(const base::SharedFault& fault) {

@@ -35,6 +35,8 @@ class Receiver {
 
   [[nodiscard]] bool isBusy() const { return !batches_.empty(); }
   [[nodiscard]] bool uses(const Window& window) const;
+  // It is being deregistered, which ends a flush that reads from it.
+  void forget(const Window& window);
   template <class Predicate>
   [[nodiscard]] bool hasOperation(Predicate matches) const {
     return std::ranges::any_of(batches_, [&](const Batch& batch) { return batch.finishes.find(matches) != nullptr; });

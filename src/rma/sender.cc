@@ -130,6 +130,23 @@ void Sender::retire(const base::SharedFault& fault) {
   ++group_.steps;
 }
 
+void Sender::stopAwaitingReplies() {
+  const auto isReply = [](const Operation& operation) { return operation.kind == Operation::Kind::Reply; };
+  for (uint64_t batch = first_; batch < unposted_; ++batch) {
+    while (Operation* reply = at(batch).finishes.find(isReply)) group_.operations.destroy(*reply);
+  }
+}
+
+void Sender::forget(const Window& window) {
+  for (uint64_t number = first_; number < unposted_; ++number) {
+    Batch& batch = at(number);
+    bool done = false;
+    if (batch.bodySend == nullptr || batch.body.registration != window.registration) continue;
+    // A send that has ended keeps its place in the comm until it is tested.
+    if (batch.bodySend->test(done, nullptr) == Status::Ok) batch.bodySend = nullptr;
+  }
+}
+
 void Sender::close(const base::SharedFault& fault, bool aborts) {
   if (comm_ == nullptr) return;
   if (aborts && !comm_->hasEnded()) {

@@ -26,6 +26,12 @@ class Sender {
   // Fails what is unfinished. With `aborts`, it tells the other rank so if it can.
   void close(const base::SharedFault& fault, bool aborts);
 
+  // A reply may have arrived long before the network confirms that, and our caller cannot wait for it as for a put.
+  // From now on those that are posted count as finished. If one has not arrived, the other rank learns of that.
+  void stopAwaitingReplies();
+  // It is being deregistered, which withdraws such replies.
+  void forget(const Window& window);
+
   // The oldest get that has been asked for and not answered in full.
   [[nodiscard]] Operation* oldestGet() const { return awaitingReply_.front(); }
   void onGetAnswered() { --openGets_; }
