@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <utility>
+#include <span>
 #include <vector>
 
 #include "p2p/registered_buffer.h"
@@ -28,8 +28,8 @@ class Connector {
 
   // Returns a rank that is not connected yet, or nothing once all are.
   Result<std::optional<uint32_t>> progress();
-  // Then this hands out the comms, by rank.
-  std::vector<Comms> take() { return std::exchange(comms_, {}); }
+  // By rank. Then the caller takes each, and leaves nulls.
+  std::span<Comms> comms() { return comms_; }
 
  private:
   struct Accepted {

@@ -58,9 +58,10 @@ Status Group::connect(bool& done) {
 Result<void> Group::makeMembers() {
   headerBuffers_ =
       WEFT_TRY(p2p::RegisteredBuffer::make(state_.transport, setup_.handles.size() * kBufferBytesOfAMember));
-  for (const Connector::Comms& comms : connector_->take()) {
+  for (Connector::Comms& comms : connector_->comms()) {
     const auto rank = static_cast<uint32_t>(members_.size());
     members_.emplace_back(state_, rank, comms, headerBuffers_->at(rank * kBufferBytesOfAMember, kBufferBytesOfAMember));
+    comms = {};
   }
   return {};
 }
@@ -97,7 +98,11 @@ void Group::drive(bool polls) try {
   state_.stagingIsDue = isDue.value_or(false);
   if (!isDue) failAll(isDue.error());
 } catch (const std::bad_alloc&) {
-  // A message may have been lost, and whoever waits for it must not wait for ever.
+  onOutOfMemory();
+}
+
+// A message may have been lost, and whoever waits for it must not wait for ever.
+void Group::onOutOfMemory() {
   hasFailed_ = true;
   for (Member& member : members_) {
     if (member.fault) continue;
@@ -136,9 +141,10 @@ void Group::fail(Member& member, const Error& error) {
   if (member.fault) return;
   member.fault = base::makeFault(error.status, "one-sided operations with rank {} of {} have failed: {}", member.rank,
                                  members_.size(), error.message);
-  if (!hasFailed_.exchange(true)) static_cast<void>(member.fault->report());
+  const bool isFirst = !hasFailed_.exchange(true);
   member.sender.close(member.fault, true);
   member.receiver.close(member.fault);
+  if (isFirst) static_cast<void>(member.fault->report());
 }
 
 void Group::failAll(const Error& error) {

@@ -93,11 +93,13 @@ class Group final : public Progressable {
   void drive(Member& member, bool looks);
   void fail(Member& member, const Error& error);
   void failAll(const Error& error);
+  void onOutOfMemory();
   template <class Predicate>
   bool finishOrFail(const char* what, Predicate isConcerned);
 
   // group_windows.cc
-  Window& addWindow(const Memory& memory, bool signalsAreNeverReset, const Result<Staging*>& staging);
+  Status tryRegister(const Memory& memory, bool signalsAreNeverReset, Window*& window, bool& done);
+  void announce(Window& window, const Memory& memory, const Result<Staging*>& staging);
   Result<void> attach(Window& window, const Memory& memory, Staging* staging);
   Result<bool> gatherAnnouncements(Window& window);
   static bool uses(const Member& member, const Window& window);

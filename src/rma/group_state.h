@@ -7,6 +7,7 @@
 
 #include "base/pool.h"
 #include "rma/operation.h"
+#include "rma/received_batch.h"
 #include "rma/staging.h"
 #include "stats/counters.h"
 
@@ -43,6 +44,7 @@ struct GroupState {
   Registration* stagingRegistration = nullptr;
   bool stagingIsDue = false;
   base::Pool<Operation> operations;
+  base::Pool<ReceivedBatch> receivedBatches;
   stats::OneSided counters;
   uint64_t steps = 0;  // grows whenever a batch moves on
 };

@@ -1,5 +1,6 @@
 // How a group's ranks register a window together, and how each deregisters it alone.
 #include <mutex>
+#include <new>
 #include <utility>
 
 #include "base/try.h"
@@ -7,13 +8,30 @@
 
 namespace weft::rma {
 
-Status Group::registerWindow(const Memory& memory, bool signalsAreNeverReset, Window*& window, bool& done) {
+Status Group::registerWindow(const Memory& memory, bool signalsAreNeverReset, Window*& window, bool& done) try {
+  return tryRegister(memory, signalsAreNeverReset, window, done);
+} catch (const std::bad_alloc&) {
+  // The other ranks may wait for the window or use it already, and the caller will free its memory.
+  const std::scoped_lock lock(mutex_);
+  onOutOfMemory();
+  if (window != nullptr) remove(*std::exchange(window, nullptr));
+  windowError_.reset();
+  return outOfMemory_->error().status;
+}
+
+Status Group::tryRegister(const Memory& memory, bool signalsAreNeverReset, Window*& window, bool& done) {
   done = false;
   // The first window on a GPU takes long to prepare for, and operations on other windows go on meanwhile.
   const bool needsStaging = window == nullptr && memory.kind == MemoryKind::Gpu && memory.bytes > 0;
   const Result<Staging*> staging = needsStaging ? stagings_.of(memory.data) : nullptr;
   const std::scoped_lock lock(mutex_);
-  if (window == nullptr) window = &addWindow(memory, signalsAreNeverReset, staging);
+  if (window == nullptr) {
+    window = &state_.windows[state_.nextWindow];
+    window->group = this;
+    window->id = state_.nextWindow++;
+    window->signalsAreNeverReset = signalsAreNeverReset;
+    announce(*window, memory, staging);
+  }
   drive(true);
   const Result<bool> complete = gatherAnnouncements(*window);
   if (complete && !*complete) return Status::Ok;
@@ -31,11 +49,7 @@ Status Group::registerWindow(const Memory& memory, bool signalsAreNeverReset, Wi
 }
 
 // A failure is announced too, so that the other ranks need not wait for the timeout.
-Window& Group::addWindow(const Memory& memory, bool signalsAreNeverReset, const Result<Staging*>& staging) {
-  Window& window = state_.windows[state_.nextWindow];
-  window.group = this;
-  window.id = state_.nextWindow++;
-  window.signalsAreNeverReset = signalsAreNeverReset;
+void Group::announce(Window& window, const Memory& memory, const Result<Staging*>& staging) {
   if (const Result<void> attached = staging ? attach(window, memory, *staging) : failure(staging.error()); !attached) {
     windowError_ = attached.error();
   }
@@ -47,7 +61,6 @@ Window& Group::addWindow(const Memory& memory, bool signalsAreNeverReset, const 
     announcement.lastEntry = {kind, window.id, 0, memory.bytes};
     enqueue(member, announcement);
   }
-  return window;
 }
 
 // The window stays empty if this fails.

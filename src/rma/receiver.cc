@@ -30,8 +30,8 @@ Result<void> Receiver::progress(bool looks) {
   for (Batch& batch : batches_) {
     if (batch.bodyBytes > 0 && batch.bodyReceive == nullptr && !WEFT_TRY(postBody(batch))) break;
   }
-  while (!batches_.empty() && WEFT_TRY(hasLanded(batches_.front())) && WEFT_TRY(apply(batches_.front()))) {
-    batches_.pop_front();
+  while (!batches_.empty() && WEFT_TRY(hasLanded(*batches_.front())) && WEFT_TRY(apply(*batches_.front()))) {
+    retire(*batches_.front());
     ++group_.steps;
   }
   WEFT_TRY(readHeaders(false));  // there may be room now
@@ -42,7 +42,7 @@ Result<void> Receiver::progress(bool looks) {
 }
 
 Result<void> Receiver::readHeaders(bool looks) {
-  while (!hasEnded_ && batches_.size() < kMaxBatches && (looks || headerReceive_ == nullptr)) {
+  while (!hasEnded_ && batchCount_ < kMaxBatches && (looks || headerReceive_ == nullptr)) {
     const ReceiveBuffer buffer{headerBuffer_.data, headerBuffer_.bytes, kHeaderTag, headerBuffer_.registration};
     bool done = false;
     int bytes = 0;
@@ -60,7 +60,9 @@ Result<void> Receiver::readHeaders(bool looks) {
 }
 
 Result<void> Receiver::onHeader(std::span<const std::byte> bytes) {
-  Batch& batch = batches_.emplace_back();
+  Batch& batch = group_.receivedBatches.make();
+  batches_.pushBack(batch);
+  ++batchCount_;
   base::Reader reader(bytes);
   reader(batch.header);
   if (!reader.ok()) return brokenProtocol();
@@ -230,10 +232,11 @@ Result<bool> Receiver::isAllVisible() {
 bool Receiver::uses(const Window& window) const {
   const auto isInIt = [&](const Piece& piece) { return piece.window == &window; };
   const auto readsIt = [&](const Entry& entry) { return entry.kind == Entry::Kind::Get && entry.window == window.id; };
-  return std::ranges::any_of(batches_, [&](const Batch& batch) {
+  const auto usesIt = [&](const Batch& batch) {
     return (batch.bodyBytes > 0 && std::ranges::any_of(batch.pieces, isInIt)) ||
            std::any_of(batch.header.begin() + batch.nextEntry, batch.header.end(), readsIt);
-  });
+  };
+  return batches_.find(usesIt) != nullptr;
 }
 
 // The flush starts again, on another window.
@@ -247,11 +250,16 @@ void Receiver::close(const base::SharedFault& fault) {
   if (comm_ == nullptr) return;
   std::exchange(comm_, nullptr)->close();
   flushing_ = nullptr;
-  for (Batch& batch : batches_) {
-    if (!batch.slot.empty()) group_.staging->give(Staging::Direction::In, batch.slot);
-    group_.finish(batch.finishes, fault);
+  while (Batch* batch = batches_.front()) {
+    if (!batch->slot.empty()) group_.staging->give(Staging::Direction::In, batch->slot);
+    group_.finish(batch->finishes, fault);
+    retire(*batch);
   }
-  batches_.clear();
+}
+
+void Receiver::retire(Batch& batch) {
+  group_.receivedBatches.destroy(batch);
+  --batchCount_;
 }
 
 }  // namespace weft::rma

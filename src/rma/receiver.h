@@ -1,10 +1,8 @@
 // Carries out the batches of one rank. Their bodies land side by side, but each batch takes effect after those before.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <vector>
 
@@ -39,20 +37,13 @@ class Receiver {
   void forget(const Window& window);
   template <class Predicate>
   [[nodiscard]] bool hasOperation(Predicate matches) const {
-    return std::ranges::any_of(batches_, [&](const Batch& batch) { return batch.finishes.find(matches) != nullptr; });
+    return batches_.find([&](const Batch& batch) { return batch.finishes.find(matches) != nullptr; }) != nullptr;
   }
 
  private:
-  struct Batch {
-    Header header;
-    Pieces pieces;
-    size_t bodyBytes = 0;  // until it has landed
-    Staging::Slot slot;
-    Request* bodyReceive = nullptr;
-    size_t nextEntry = 0;
-    base::List<Operation> finishes;  // the get whose last bytes it brings
-  };
+  using Batch = ReceivedBatch;
 
+  void retire(Batch& batch);
   Result<void> readHeaders(bool looks);
   Result<void> onHeader(std::span<const std::byte> bytes);
   Result<Piece> pieceOf(const Entry& entry, uint64_t bytes) const;
@@ -73,7 +64,8 @@ class Receiver {
   Sender& sender_;
   Request* headerReceive_ = nullptr;
   bool hasEnded_ = false;
-  std::deque<Batch> batches_;
+  base::List<Batch> batches_;
+  size_t batchCount_ = 0;
   std::vector<Entry> announcements_;
 
   // What of this rank's the GPU may not show yet.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "base/try.h"
@@ -147,16 +148,20 @@ void Sender::forget(const Window& window) {
   }
 }
 
+void Sender::sendAbort() try {
+  Header header;
+  header.push(Entry::Kind::Abort);
+  Extent message = headerBuffer(kMaxBatches);
+  message.bytes = base::encodeInto({message.data, message.bytes}, header);
+  Request* request = nullptr;
+  if (send(kHeaderTag, message, request)) static_cast<void>(isSent(request));
+} catch (const std::bad_alloc&) {
+  // The transport has failed the peer, which tells it as much.
+}
+
 void Sender::close(const base::SharedFault& fault, bool aborts) {
   if (comm_ == nullptr) return;
-  if (aborts && !comm_->hasEnded()) {
-    Header header;
-    header.push(Entry::Kind::Abort);
-    Extent message = headerBuffer(kMaxBatches);
-    message.bytes = base::encodeInto({message.data, message.bytes}, header);
-    Request* request = nullptr;
-    if (send(kHeaderTag, message, request)) static_cast<void>(isSent(request));
-  }
+  if (aborts && !comm_->hasEnded()) sendAbort();
   std::exchange(comm_, nullptr)->close();
   while (first_ < end_) retire(fault);
   unposted_ = end_;

@@ -70,6 +70,7 @@ class Sender {
   Result<bool> post(Batch& batch);
   Result<bool> send(int tag, const Extent& message, Request*& request);
   Result<bool> isSent(Request*& request);
+  void sendAbort();
   void retire(const base::SharedFault& fault);
 
   GroupState& group_;

@@ -31,6 +31,7 @@ class SignalAdder {
 
   // Returns its number, from 1. The word changes after all that is in the queue now.
   uint64_t add(const Add& add);
+  // It allocates nothing, so that a group can always be closed.
   void progress();
   // Whether the store for that add is in the queue.
   [[nodiscard]] bool hasQueued(uint64_t number) const { return number + waiting_.size() <= added_; }
@@ -39,17 +40,30 @@ class SignalAdder {
   void forget(std::span<std::byte> memory);
 
  private:
+  struct Word {
+    uint64_t value = 0;
+    bool isKnown = false;  // or is being read
+    size_t waitingAdds = 0;
+  };
+  using Words = std::map<std::byte*, Word>;
+
+  struct WaitingAdd {
+    Words::iterator word;
+    uint64_t amount;
+    bool isNeverReset;
+  };
+
   void beginRound();
   void finishRound();
 
   TicketQueue& queue_;
   std::span<std::byte> pinned_;  // the words that are being read
-  std::deque<Add> waiting_;
+  std::deque<WaitingAdd> waiting_;
   uint64_t added_ = 0;
-  std::map<std::byte*, uint64_t> values_;
+  Words words_;
 
   size_t inRound_ = 0;  // the first of `waiting_`
-  base::StaticVector<Add, kMostInARound> reads_;
+  base::StaticVector<WaitingAdd, kMostInARound> reads_;
   Ticket readsDone_ = 0;
 };
 

@@ -5,7 +5,6 @@
 namespace weft::rma {
 namespace {
 
-constexpr size_t kSmallSlots = 128;
 constexpr size_t kSmallSlotsInALargeOne = 16;
 
 }  // namespace
@@ -20,7 +19,7 @@ Staging::Staging(fabric::CopyEngine& engine, size_t bodyBytes)
   for (const Direction direction : {Direction::In, Direction::Out}) {
     for (size_t slot = 0; slot < kLargeSlots + kSmallSlots; ++slot) {
       const size_t bytes = slot < kLargeSlots ? largeBytes_ : smallBytes_;
-      freeSlots(direction, bytes).push_back({next, 0});
+      give(direction, {next, bytes});
       next += bytes;
     }
   }
@@ -29,15 +28,14 @@ Staging::Staging(fabric::CopyEngine& engine, size_t bodyBytes)
 Staging::Slot Staging::take(Direction direction, size_t bytes) {
   const std::scoped_lock lock(mutex_);
   FreeSlots& slots = freeSlots(direction, bytes);
-  if (slots.empty() || !queueOf(direction).hasPassed(slots.front().freeAfter)) return {};
-  const Slot slot(slots.front().data, bytes > smallBytes_ ? largeBytes_ : smallBytes_);
-  slots.pop_front();
-  return slot;
+  if (slots.first == slots.end || !queueOf(direction).hasPassed(slots.at(slots.first).freeAfter)) return {};
+  return {slots.at(slots.first++).data, bytes > smallBytes_ ? largeBytes_ : smallBytes_};
 }
 
 void Staging::give(Direction direction, Slot slot) {
   const std::scoped_lock lock(mutex_);
-  freeSlots(direction, slot.size()).push_back({slot.data(), queueOf(direction).ticket()});
+  FreeSlots& slots = freeSlots(direction, slot.size());
+  slots.at(slots.end++) = {slot.data(), queueOf(direction).ticket()};
 }
 
 Ticket Staging::copyOut(Slot slot, const Pieces& pieces) {

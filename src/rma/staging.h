@@ -7,7 +7,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <span>
 
@@ -52,11 +51,20 @@ class Staging {
   void release(std::span<std::byte> memory);
 
  private:
+  static constexpr size_t kSmallSlots = 128;
+
   struct FreeSlot {
     std::byte* data;
     Ticket freeAfter;
   };
-  using FreeSlots = std::deque<FreeSlot>;
+  // A ring with room for all slots of its kind, so that giving one back cannot fail.
+  struct FreeSlots {
+    [[nodiscard]] FreeSlot& at(size_t index) { return ring[index % ring.size()]; }
+
+    std::array<FreeSlot, kSmallSlots> ring;
+    size_t first = 0;
+    size_t end = 0;
+  };
 
   TicketQueue& queueOf(Direction direction) { return direction == Direction::In ? in_ : out_; }
   FreeSlots& freeSlots(Direction direction, size_t bytes) {
