@@ -80,10 +80,9 @@ void probeGpuMemory(ProviderInfo& provider, const Hints& hints) {
   if (hints.gpuVendor == fabric::GpuVendor::None) return;
   provider.gpuObstacle = findGpuObstacle(provider, hints.bulkCaps);
   provider.traits.takesGpuMemory = provider.gpuObstacle.empty();
-  // This ignores the obstacle, which can differ between hosts: all ranks must allow the same NCCL protocols. verbs
-  // counts as landing whole words, since NCCL's own verbs transport relies on that too.
-  provider.traits.tearsWordsOnGpus =
-      !provider.quirks.kernelSockets && !provider.traits.landsWholeWords && provider.core() != "verbs";
+  // This ignores the obstacle, which can differ between hosts: all ranks must allow the same NCCL protocols. On verbs,
+  // learnOrder corrects it later.
+  provider.traits.tearsWordsOnGpus = !provider.quirks.kernelSockets && !provider.traits.landsWholeWords;
 }
 
 Result<void> forbidCudaCalls(fid_ep* endpoint, const ProviderInfo& provider) {

@@ -84,7 +84,11 @@ void warnOfWrongRoutes(const ProviderInfo& info, const Interfaces& interfaces) {
 // Asks the NICs what libfabric cannot, and says what the user should know of them.
 void examineVerbs(ProviderInfo& info, const Interfaces& interfaces) {
   const Result<void> ordered = info.quirks.msgEndpoints ? probeVerbsOrder(info, findOrderQuery()) : Result<void>();
-  if (!ordered) base::info("NCCL's LL128 protocol stays off between hosts, as {}", ordered.error().message);
+  if (!ordered) {
+    base::info("NCCL's {} off between hosts, as {}",
+               info.traits.tearsWordsOnGpus ? "LL and LL128 protocols stay" : "LL128 protocol stays",
+               ordered.error().message);
+  }
   if (!info.ib.others.empty())
     base::info("these have no effect on Weft: {}", base::printable(base::join(info.ib.others)));
   if (const std::string warning = warningAbout(info.ib, info.nics, topo::RdmaSysfs()); !warning.empty()) {

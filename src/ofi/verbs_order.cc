@@ -23,24 +23,31 @@ OrderQuery findOrderQuery() {
   return reinterpret_cast<int (*)(ibv_qp*, int, uint32_t)>(Library::findInVerbs("ibv_query_qp_data_in_order"));
 }
 
-Result<void> learnOrder(ProviderInfo& provider, const std::function<Result<bool>(const NicInfo&)>& keepsOrder) {
+Result<void> learnOrder(ProviderInfo& provider, const std::function<Result<WriteOrder>(const NicInfo&)>& orderOf) {
   using namespace std::chrono_literals;
+  WriteOrder weakest = WriteOrder::Bytes128;
   for (const NicInfo& nic : provider.nics) {
-    Result<bool> keeps = keepsOrder(nic);
-    for (auto pause = 10ms; !keeps && pause < 500ms; pause *= 3) {
+    Result<WriteOrder> order = orderOf(nic);
+    for (auto pause = 10ms; !order && pause < 500ms; pause *= 3) {
       std::this_thread::sleep_for(pause);
-      keeps = keepsOrder(nic);
+      order = orderOf(nic);
     }
-    if (!keeps) {
+    if (!order) {
       provider.warnings.push_back(base::format(
-          "cannot ask {} whether it keeps 128 bytes in order ({}), so NCCL's LL128 protocol stays off. Hosts that have "
-          "it on will refuse this one, unless all set NCCL_PROTO=^LL128",
-          nic.nic.name, keeps.error().message));
+          "cannot ask {} whether it writes in order ({}), so NCCL's LL and LL128 protocols stay off. Hosts that have "
+          "them on will refuse this one, unless all set NCCL_PROTO=Simple",
+          nic.nic.name, order.error().message));
       return fail(Status::SystemError, "{} cannot be asked", nic.nic.name);
     }
-    if (!*keeps) return fail(Status::SystemError, "{} does not promise to write 128 bytes in order", nic.nic.name);
+    if (*order == WriteOrder::None)
+      return fail(Status::SystemError, "{} does not promise to write in order", nic.nic.name);
+    weakest = std::min(weakest, *order);
   }
-  provider.traits.landsWholeWords = provider.traits.landsInOrder128 = true;
+  provider.traits.landsWholeWords = true;
+  provider.traits.tearsWordsOnGpus = false;
+  if (weakest == WriteOrder::Words)
+    return failure(Status::SystemError, "this host's CPU does not keep the NICs' order");
+  provider.traits.landsInOrder128 = true;
   return {};
 }
 
@@ -119,15 +126,18 @@ Result<void> connectToItself(ibv_qp* queuePair, const ibv_ah_attr& path) {
                IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-// Without flags the question is about whole messages. Newer releases can also be asked about 128 bytes, and older
-// ones answer 0 to that. The flag that leaves out the host's part is not used, so the answer is no on Arm.
-bool promisesOrder(const OrderQuery& query, ibv_qp* queuePair, ibv_wr_opcode opcode) {
+// Without flags the question is about whole messages. Newer releases can also be asked about 128 bytes, and about the
+// NIC alone, since on Arm they otherwise say no. Older ones answer 0 to a flag that they do not know.
+WriteOrder promisedOrder(const OrderQuery& query, ibv_qp* queuePair, ibv_wr_opcode opcode) {
   constexpr uint32_t kReturnCaps = 1 << 0;
+  constexpr uint32_t kDeviceOnly = 1 << 1;
   constexpr int kAligned128Bytes = 1 << 1;
-  return query(queuePair, opcode, 0) == 1 || (query(queuePair, opcode, kReturnCaps) & kAligned128Bytes) != 0;
+  const auto orders128Bytes = [&](uint32_t flags) { return (query(queuePair, opcode, flags) & kAligned128Bytes) != 0; };
+  if (query(queuePair, opcode, 0) == 1 || orders128Bytes(kReturnCaps)) return WriteOrder::Bytes128;
+  return orders128Bytes(kReturnCaps | kDeviceOnly) ? WriteOrder::Words : WriteOrder::None;
 }
 
-Result<bool> keepsOrder(const NicInfo& nic, const OrderQuery& query, bool usesReads) {
+Result<WriteOrder> askForOrder(const NicInfo& nic, const OrderQuery& query, bool usesReads) {
   const auto context = WEFT_TRY(openVerbsDevice(nic.nic.name));
   const auto domain =
       WEFT_TRY(ownVerbsObject("ibv_alloc_pd", WEFT_VERBS(ibv_alloc_pd)(context.get()), WEFT_VERBS(ibv_dealloc_pd)));
@@ -141,8 +151,8 @@ Result<bool> keepsOrder(const NicInfo& nic, const OrderQuery& query, bool usesRe
                                                  WEFT_VERBS(ibv_destroy_qp)));
   const ibv_ah_attr path = WEFT_TRY(pathToItself(context.get(), nic));
   WEFT_TRY(connectToItself(queuePair.get(), path));
-  return promisesOrder(query, queuePair.get(), IBV_WR_RDMA_WRITE) &&
-         (!usesReads || promisesOrder(query, queuePair.get(), IBV_WR_RDMA_READ));
+  const WriteOrder ofWrites = promisedOrder(query, queuePair.get(), IBV_WR_RDMA_WRITE);
+  return usesReads ? std::min(ofWrites, promisedOrder(query, queuePair.get(), IBV_WR_RDMA_READ)) : ofWrites;
 }
 
 #undef WEFT_VERBS
@@ -152,7 +162,7 @@ Result<bool> keepsOrder(const NicInfo& nic, const OrderQuery& query, bool usesRe
 Result<void> probeVerbsOrder(ProviderInfo& provider, const OrderQuery& query) {
   if (!query) return failure(Status::SystemError, "this rdma-core lacks ibv_query_qp_data_in_order");
   const bool usesReads = provider.traits.hasTags;  // see Rendezvous
-  return learnOrder(provider, [&](const NicInfo& nic) { return keepsOrder(nic, query, usesReads); });
+  return learnOrder(provider, [&](const NicInfo& nic) { return askForOrder(nic, query, usesReads); });
 }
 
 #else

@@ -300,9 +300,9 @@ TEST_CASE("a NIC that cannot be asked about its order is asked again, and then w
   const auto afterFailures = [](int failures) {
     ofi::ProviderInfo info;
     info.nics.emplace_back().nic.name = "mlx5_0";
-    const Result<void> learnt = ofi::learnOrder(info, [&](const ofi::NicInfo&) -> Result<bool> {
+    const Result<void> learnt = ofi::learnOrder(info, [&](const ofi::NicInfo&) -> Result<ofi::WriteOrder> {
       if (failures-- > 0) return failure(Status::SystemError, "ibv_modify_qp failed");
-      return true;
+      return ofi::WriteOrder::Bytes128;
     });
     CHECK(learnt.has_value() == info.traits.landsInOrder128);
     return info;

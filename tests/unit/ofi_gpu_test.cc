@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "ofi/defaults.h"
 #include "ofi/gpu_memory.h"
+#include "ofi/verbs_order.h"
 #include "unit/ofi_support.h"
 
 namespace weft::test {
@@ -16,6 +17,31 @@ namespace {
 std::string valueOf(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr ? value : "unset";
+}
+
+ofi::ProviderInfo verbsWithGpuMemory(size_t nics) {
+  ofi::ProviderInfo verbs{take(ofi::Library::load()), {}, {}, {}};
+  const std::shared_ptr<fi_info> info = verbs.library->copy(nullptr);
+  info->caps = ofi::kGpuCaps;
+  info->fabric_attr->prov_name = strdup("verbs");
+  while (verbs.nics.size() < nics) verbs.nics.emplace_back().info = info;
+  return verbs;
+}
+
+TEST_CASE("on verbs, LL and LL128 reach GPU memory only as far as every NIC promises the order") {
+  using ofi::WriteOrder;
+  const WriteOrder weakest = GENERATE(WriteOrder::None, WriteOrder::Words, WriteOrder::Bytes128);
+  const size_t weakNic = GENERATE(0U, 1U);
+  ofi::ProviderInfo verbs = verbsWithGpuMemory(2);
+  ofi::Hints hints;
+  hints.gpuVendor = fabric::GpuVendor::Nvidia;
+  ofi::probeGpuMemory(verbs, hints);
+  const Result<void> learnt = ofi::learnOrder(verbs, [&](const ofi::NicInfo& nic) -> Result<WriteOrder> {
+    return &nic == &verbs.nics[weakNic] ? weakest : WriteOrder::Bytes128;
+  });
+  CHECK(verbs.traits.tearsWordsOnGpus == (weakest == WriteOrder::None));
+  CHECK(verbs.traits.landsInOrder128 == (weakest == WriteOrder::Bytes128));
+  CHECK(learnt.has_value() == verbs.traits.landsInOrder128);
 }
 
 TEST_CASE("ConnectX is kept from copying small reads into GPU memory with the CPU") {
@@ -29,10 +55,7 @@ TEST_CASE("ConnectX is kept from copying small reads into GPU memory with the CP
       {"1", ofi::BulkCaps::Tags, "1", false},
       {"0 ", ofi::BulkCaps::Tags, "0 ", false},  // rdma-core takes that for on
   }));
-  ofi::ProviderInfo verbs{take(ofi::Library::load()), {}, {}, {}};
-  const std::shared_ptr<fi_info> info = verbs.nics.emplace_back().info = verbs.library->copy(nullptr);
-  info->caps = ofi::kGpuCaps;
-  info->fabric_attr->prov_name = strdup("verbs");
+  ofi::ProviderInfo verbs = verbsWithGpuMemory(1);
   ofi::Hints hints;
   hints.bulkCaps = bulkCaps;
   hints.gpuVendor = fabric::GpuVendor::Nvidia;

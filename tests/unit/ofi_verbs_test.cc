@@ -137,7 +137,7 @@ TEST_CASE("LL128 is on only if the NIC promises the order of all that Weft lets 
   const auto allows = [](const ofi::OrderQuery& query, ofi::BulkCaps bulkCaps) {
     ofi::ProviderInfo info = queryVerbs({}, bulkCaps);
     const Result<void> probed = ofi::probeVerbsOrder(info, query);
-    if (!probed) CHECK(probed.error().message == "lo does not promise to write 128 bytes in order");
+    if (!probed) CHECK(probed.error().message == "lo does not promise to write in order");
     CHECK(info.traits.landsInOrder128 == probed.has_value());
     return info.traits.landsInOrder128 && info.traits.landsWholeWords;
   };
@@ -153,6 +153,11 @@ TEST_CASE("LL128 is on only if the NIC promises the order of all that Weft lets 
   CHECK(allows(onlyWrites, ofi::BulkCaps::Writes));
   CHECK_FALSE(allows(onlyWrites, ofi::BulkCaps::Tags));
   CHECK(openDescriptors() == descriptors);
+
+  const auto asOnArm = [](ibv_qp*, int, uint32_t flags) { return flags == 3 ? 3 : 0; };
+  ofi::ProviderInfo info = queryVerbs();
+  CHECK_FALSE(ofi::probeVerbsOrder(info, asOnArm));
+  CHECK((info.traits.landsWholeWords && !info.traits.landsInOrder128));
 }
 
 struct QuietObserver final : ofi::ConnectionObserver {
