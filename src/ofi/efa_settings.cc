@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "ofi/efa_nics.h"
 #include "ofi/options.h"
 
 namespace weft::ofi {
@@ -26,6 +27,8 @@ std::string warningAboutThresholds() {
       kEfaThreshold, base::join(overridden, " and "));
 }
 
+enum class Switch : uint8_t { Unset, Off, On, Invalid };
+
 Switch parseSwitch(std::string_view text) {
   const std::string value = base::lowercase(text);
   if (value == "1" || value == "on" || value == "yes" || value == "true") return Switch::On;
@@ -37,12 +40,29 @@ bool isBelow(const char* variable, long least) {
   return text != nullptr && std::strtol(text, nullptr, 0) < least;
 }
 
-}  // namespace
-
+// A boolean variable, as libfabric reads it.
 Switch readSwitch(const char* variable) {
   const char* text = std::getenv(variable);
   return text != nullptr ? parseSwitch(text) : Switch::Unset;
 }
+
+// efa aborts if this variable is no boolean, or is on while the NIC has no RDMA. It reads it for each endpoint, so the
+// change has to last. Returns a warning, or nothing.
+std::string correctUseDeviceRdma() {
+  constexpr const char* kVariable = "FI_EFA_USE_DEVICE_RDMA";
+  if (readSwitch(kVariable) == Switch::Unset) return "";
+  const std::string given = std::getenv(kVariable);
+  const Switch meant = parseSwitch(base::trim(given));
+  if (meant == Switch::Off || (meant == Switch::On && !anyEfaNicLacksRdma())) {
+    if (base::trim(given) != given) base::setVariable(kVariable, base::trim(given));
+    return "";
+  }
+  base::setVariable(kVariable, std::nullopt);
+  return base::format("ignoring {}={}, {}", kVariable, base::printable(given),
+                      meant == Switch::On ? "since this EFA NIC has no RDMA" : "which must be 0 or 1");
+}
+
+}  // namespace
 
 std::vector<std::string> adjustEfaSettings(EnvironmentDefaults& defaults, EfaRelease release) {
   std::vector<std::string> warnings;
@@ -54,6 +74,8 @@ std::vector<std::string> adjustEfaSettings(EnvironmentDefaults& defaults, EfaRel
   for (const char* variable : {"FI_EFA_MTU_SIZE", "FI_EFA_TX_IOV_LIMIT", "FI_EFA_RX_IOV_LIMIT"}) {
     hideIf(std::getenv(variable) != nullptr, variable, "it is no longer supported");
   }
+  hideIf(release.version < FI_VERSION(1, 19) && std::getenv("FI_EFA_SHM_MAX_MEDIUM_SIZE") != nullptr,
+         "FI_EFA_SHM_MAX_MEDIUM_SIZE", "it is no longer supported");
   hideIf(isBelow("FI_EFA_TX_MIN_CREDITS", 1), "FI_EFA_TX_MIN_CREDITS", "it must be above 0");
   const char* interfaces = std::getenv("FI_EFA_IFACE");
   hideIf(interfaces != nullptr && *interfaces == '\0', "FI_EFA_IFACE", "it is empty");
@@ -67,16 +89,7 @@ std::vector<std::string> adjustEfaSettings(EnvironmentDefaults& defaults, EfaRel
          "huge pages cannot be made safe for fork");
   if (readSwitch("FI_EFA_USE_HUGE_PAGE") != Switch::On) defaults.suggest("FI_EFA_FORK_SAFE", "1");
 
-  // This change has to last, since efa reads the variable again and again.
-  if (readSwitch(kUseDeviceRdma) == Switch::Invalid) {
-    const std::string given = std::getenv(kUseDeviceRdma);
-    const Switch meant = parseSwitch(base::trim(given));
-    if (meant == Switch::Invalid) {
-      warnings.push_back(base::format("ignoring {}={}, which must be 0 or 1", kUseDeviceRdma, base::printable(given)));
-    }
-    base::setVariable(kUseDeviceRdma, meant == Switch::Invalid ? std::nullopt : std::optional(base::trim(given)));
-  }
-
+  if (std::string warning = correctUseDeviceRdma(); !warning.empty()) warnings.push_back(std::move(warning));
   if (!kHasEfaOptions) defaults.suggest("FI_EFA_ENABLE_SHM_TRANSFER", "0");  // see setOptions
   if (std::string warning = warningAboutThresholds(); release.mishandlesLongMessages() && !warning.empty()) {
     warnings.push_back(std::move(warning));

@@ -15,11 +15,4 @@ std::vector<std::string> adjustEfaSettings(EnvironmentDefaults& defaults, EfaRel
 // Has messages that do not fit one packet read by their receiver, if the release needs that.
 void suggestEfaThresholds(EnvironmentDefaults& defaults, EfaRelease release);
 
-// efa reads this one for each endpoint, and aborts if it is no boolean, or is on while the NIC has no RDMA.
-inline constexpr const char* kUseDeviceRdma = "FI_EFA_USE_DEVICE_RDMA";
-
-enum class Switch : uint8_t { Unset, Off, On, Invalid };
-// A boolean variable, as libfabric reads it.
-Switch readSwitch(const char* variable);
-
 }  // namespace weft::ofi

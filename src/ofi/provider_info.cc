@@ -12,7 +12,6 @@
 #include "base/try.h"
 #include "ofi/adapters.h"
 #include "ofi/efa_endpoint.h"
-#include "ofi/efa_settings.h"
 #include "ofi/gpu_memory.h"
 #include "ofi/options.h"
 #include "ofi/rendezvous.h"
@@ -207,10 +206,6 @@ OrRejection<ProviderInfo> queryProvider(const Library& library, const Candidate&
   if (hints.ib.disable && coreOf(candidate.name) == "verbs") {
     return unusable("is ruled out by NCCL_IB_DISABLE", Rejection::Cause::Unwanted);
   }
-  // RDMA is on by default, so the variable can wait until the NIC is known to have it.
-  EnvironmentDefaults environment;
-  const bool demandsRdma = kHasEfaOptions && candidate.quirks.efaOptions && readSwitch(kUseDeviceRdma) == Switch::On;
-  if (demandsRdma) environment.hide(kUseDeviceRdma);
   const InfoQuery query(library, candidate, hints);
   const auto findNics = candidate.quirks.kernelSockets ? findInterfaces : findAdapters;
   ProviderInfo provider{&library, candidate.quirks, {}, {}};
@@ -222,10 +217,6 @@ OrRejection<ProviderInfo> queryProvider(const Library& library, const Candidate&
     return unusable("needs FI_VERBS_INLINE_SIZE=64 or more");
   if (provider.core() == "verbs") Library::makeVerbsForkSafe();
   probeOptions(provider, hints);
-  if (demandsRdma && provider.emulatesReads) {
-    return unusable(base::format("has no RDMA on this NIC, though {} asks for it. Unset that", kUseDeviceRdma),
-                    Rejection::Cause::Broken);
-  }
   if (provider.quirks.efaOptions) std::ranges::copy(library.efaWarnings(), std::back_inserter(provider.warnings));
   if (provider.quirks.efaProtocol) adaptToEfaProtocol(provider);
   probeGpuMemory(provider, hints);
