@@ -210,6 +210,10 @@ class Endpoint : public Interface {
   // it.
   virtual PostResult sendTagged(PeerAddr to, const Buffer& message, uint64_t tag, Operation& operation) = 0;
   virtual PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) = 0;
+  // The same. An endpoint that closes late can let go of the buffer sooner if it knows who will send.
+  virtual PostResult receiveTaggedFrom(PeerAddr /*sender*/, const Buffer& space, uint64_t tag, Operation& operation) {
+    return receiveTagged(space, tag, operation);
+  }
 };
 
 // What peers may do with a region. GPU memory can always be read as well.

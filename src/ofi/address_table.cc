@@ -1,6 +1,7 @@
 #include "ofi/address_table.h"
 
 #include <algorithm>
+#include <functional>
 #include <new>
 
 namespace weft::ofi {
@@ -17,6 +18,14 @@ std::optional<uint64_t> AddressTable::acquire(const fabric::Address& address) {
 void AddressTable::add(const fabric::Address& address, uint64_t number) {
   entries_[number] = {address, ++added_};
   numbers_[address] = number;
+}
+
+std::vector<uint64_t> AddressTable::newestFirst() const {
+  std::vector<uint64_t> numbers;
+  numbers.reserve(entries_.size());
+  for (const auto& [number, entry] : entries_) numbers.push_back(number);
+  std::ranges::sort(numbers, std::greater(), [&](uint64_t number) { return entries_.at(number).serial; });
+  return numbers;
 }
 
 bool AddressTable::hasSuccessor(uint64_t number, size_t prefixBytes) const {
@@ -38,7 +47,7 @@ void AddressTable::release(uint64_t number, Clock::time_point now) try {
   const auto found = entries_.find(number);
   if (found == entries_.end() || found->second.users == 0) return;
   Entry& entry = found->second;
-  if (--entry.users > 0 || expiry_ == Expiry::Never || (expiry_ == Expiry::WhenUnusedAndGone && !entry.gone)) return;
+  if (--entry.users > 0 || (expiry_ == Expiry::WhenUnusedAndGone && !entry.gone)) return;
   entry.expiresAt = now + grace_;
   expiring_.emplace(entry.expiresAt, number);
 } catch (const std::bad_alloc&) {

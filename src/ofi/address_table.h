@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <vector>
 
 #include "fabric/fabric.h"
 
@@ -17,7 +18,7 @@ class AddressTable {
  public:
   using Clock = std::chrono::steady_clock;
 
-  enum class Expiry : uint8_t { WhenUnused, WhenUnusedAndGone, Never };
+  enum class Expiry : uint8_t { WhenUnused, WhenUnusedAndGone };
 
   // An unused address is kept for `grace`, which lets the last messages to it leave.
   AddressTable(Expiry expiry, Clock::duration grace) : expiry_(expiry), grace_(grace) {}
@@ -30,14 +31,16 @@ class AddressTable {
   void markGone(uint64_t number);
   void release(uint64_t number, Clock::time_point now);
 
+  [[nodiscard]] bool has(uint64_t number) const { return entries_.contains(number); }
+  [[nodiscard]] std::vector<uint64_t> newestFirst() const;
   // Whether an address that was added later begins with the same `prefixBytes`.
   [[nodiscard]] bool hasSuccessor(uint64_t number, size_t prefixBytes) const;
 
   // Calls `tryFree` with the number of each address that has expired, and forgets the address if that returns true.
-  // Returns whether it has forgotten any.
+  // `tryFree` may add addresses. Returns whether it has forgotten any.
   template <class TryFree>
   bool sweep(Clock::time_point now, TryFree tryFree) {
-    const size_t before = entries_.size();
+    const size_t before = expiring_.size();
     for (auto next = expiring_.begin(); next != expiring_.end() && next->first <= now;) {
       if (!tryFree(next->second)) {
         ++next;
@@ -47,7 +50,7 @@ class AddressTable {
       entries_.erase(next->second);
       next = expiring_.erase(next);
     }
-    return entries_.size() < before;
+    return expiring_.size() < before;
   }
 
  private:

@@ -122,10 +122,21 @@ bool CompletionQueue::readErrors(std::span<fabric::Completion> completions, size
     if (fi_cq_readerr(handle_.get(), &failed, 0) <= 0) break;
     any = true;
     explain(failed);
+    if (isAboutAnEarlierPost(failed)) continue;
     const fi_cq_data_entry entry{failed.op_context, failed.flags, 0, nullptr, 0};
     if (translate(entry, toErrno(failed.err), completions[filled])) ++filled;
   }
   return any;
+}
+
+// efa completes a tagged receive, and then confirms it to the sender. If that fails, it reports the receive again, with
+// an error. By then the context may belong to another post.
+bool CompletionQueue::isAboutAnEarlierPost(const fi_cq_err_entry& failed) const {
+  constexpr uint64_t kTaggedReceive = FI_TAGGED | FI_RECV;
+  const auto* context = static_cast<const OpContext*>(failed.op_context);
+  return nicQueue_->providerName_ == "efa" && (failed.flags & kTaggedReceive) == kTaggedReceive &&
+         failed.err != FI_ECANCELED && context != nullptr &&
+         (context->kind != PostKind::TaggedReceive || context->tag != failed.tag);
 }
 
 // Fills in `completion` and returns true, unless the caller of poll() has no use for the entry: that of a
@@ -181,10 +192,22 @@ void CompletionQueue::cancelPending(const OpOwner& owner) {
   drain();  // unread entries point to the owner's contexts, so read them before any context is reused
   const size_t count = contexts_.size();  // completing one may post another
   for (size_t index = 0; index < count; ++index) {
-    OpContext& context = contexts_[index];
-    fabric::Completion completion;
-    if (context.owner == &owner && translate({&context, 0, 0, nullptr, 0}, ECANCELED, completion)) report(completion);
+    if (contexts_[index].owner == &owner) cancel(contexts_[index]);
   }
+}
+
+// Their contexts are not reused, so a completion that the provider still brings is dropped.
+void CompletionQueue::cancelPostsFor(fi_addr_t peer) {
+  for (OpContext& context : contexts_) {
+    if (context.peer != peer || context.kind == PostKind::Internal) continue;
+    if (context.owner != nullptr) cancel(context);
+    if (context.error != 0) context.error = ECANCELED;
+  }
+}
+
+void CompletionQueue::cancel(OpContext& pending) {
+  fabric::Completion completion;
+  if (translate({&pending, 0, 0, nullptr, 0}, ECANCELED, completion)) report(completion);
 }
 
 bool CompletionQueue::hasPending(PostKind kind) const {

@@ -48,15 +48,17 @@ struct OpContext {
   OpOwner* owner = nullptr;  // null while the context is free
   CompleteBy completeBy = CompleteBy::Caller;
   OpContext* nextFree = nullptr;
-  fi_addr_t peer = FI_ADDR_NOTAVAIL;  // of a post that goes to an entry of an address vector
+  fi_addr_t peer = FI_ADDR_NOTAVAIL;  // in the address vector; on efa, also of a tagged receive
   size_t spaceBytes = 0;              // of a receive
   fabric::MaskedBytes maskedStart{};  // of a write
   // These are kept only in an endpoint's own queue.
   PostKind kind = PostKind::Internal;
   int error = 0;  // of a post that has failed; see takeFailed
   std::span<const std::byte> buffer;
+  uint64_t tag = 0;  // of a tagged receive on efa
 
-  void describe(PostKind postKind, const fabric::Buffer& local) {
+  void describe(PostKind postKind, const fabric::Buffer& local, uint64_t postTag = 0) {
+    tag = postTag;
     kind = postKind;
     buffer = {local.data, local.bytes};
   }
@@ -147,6 +149,9 @@ class CompletionQueue {
   void report(const fabric::Completion& completion) { nicQueue_->drained_.add({&completion, 1}); }
   // Call after closing the owner's fid_ep. Completes with ECANCELED each of its posts that libfabric did not complete.
   void cancelPending(const OpOwner& owner);
+  // Only in an endpoint's own queue, and only if the provider will not touch the buffers of that peer's posts again.
+  // Those that are pending complete with ECANCELED, and those that have failed count as cancelled.
+  void cancelPostsFor(fi_addr_t peer);
   bool prepareToSleep();
   // For an endpoint that is opened only towards NICs that have answered another one. Silence then gets no advice about
   // the network's setup.
@@ -164,6 +169,8 @@ class CompletionQueue {
   size_t readQueue(std::span<fabric::Completion> completions);
   [[gnu::noinline]] bool readErrors(std::span<fabric::Completion> completions, size_t& filled);
   bool translate(const fi_cq_data_entry& entry, int error, fabric::Completion& completion);
+  [[nodiscard]] bool isAboutAnEarlierPost(const fi_cq_err_entry& failed) const;
+  void cancel(OpContext& pending);
   bool isNew(int error);  // true only once for each error
   // noexcept, because these two run while completions have been read but not returned, and a throw would lose those.
   [[gnu::cold, gnu::noinline]] void warnOnce(std::string_view activity, int error) noexcept;

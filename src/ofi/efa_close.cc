@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/overlap.h"
+#include "ofi/efa_peer_watch.h"
 
 namespace weft::ofi {
 namespace {
@@ -35,10 +36,12 @@ class EfaClose final : public ClosingEndpoint {
   [[nodiscard]] bool mayHavePartOfAMessage() const {
     return release().crashesOnPartialMessage() && pair_->hasReceivedTagged();
   }
+  [[nodiscard]] bool mayUseBuffer(const OpContext& post) const;
   bool isReady(bool waitsForSends);
   void pingPeers();
   [[nodiscard]] bool isUnderWay(const OpContext& post, bool waitsForSends, bool isStuck) const;
 
+  EfaPeerWatch watch_;
   std::unique_ptr<EfaQueuePair> pair_;
   std::set<fi_addr_t> unpinged_;
   std::set<fi_addr_t> toPingAgain_;  // efa confirms the messages that arrive after the first ping
@@ -72,24 +75,36 @@ EfaClose::EfaClose(std::unique_ptr<EfaQueuePair> pair, const std::multiset<fi_ad
   }
   queue.drain();
   if (mayHavePartOfAMessage() || queue.hasPending(PostKind::TaggedReceive)) toPingAgain_ = unpinged_;
+  for (const OpContext& context : queue.contexts()) {
+    // An untagged send needs nothing of its receiver, which would take a ping for a packet.
+    if (context.peer == FI_ADDR_NOTAVAIL || context.kind == PostKind::Send || !mayUseBuffer(context)) continue;
+    pair_->markKnownTo(context.peer);  // it has sent to this endpoint, or is its receiver
+    watch_.add(context.peer);
+  }
 }
 
 EfaClose::~EfaClose() {
   pair_->catchUp();
-  if (mayHavePartOfAMessage() || (hasGivenUp_ && release().retriesWhileClosing())) pair_->forgetPeers();
+  if (mayHavePartOfAMessage() || (hasGivenUp_ && release().retriesWhileClosing())) pair_->endpoint().forgetPeers();
 }
 
-// The other packets of a message that has failed may still be on their way. The NIC's own write is a single one.
+// The other packets of a message that has failed may still be on their way, and its receiver may yet read it.
+bool EfaClose::mayUseBuffer(const OpContext& post) const {
+  if (isPending(post)) return !post.buffer.empty();
+  const bool isSingle =
+      post.buffer.size() <= EfaRelease::kOnePacketBytes || (post.kind == PostKind::Write && pair_->writesNatively());
+  return post.error != 0 && post.error != ECANCELED && !isSingle;
+}
+
 bool EfaClose::holds(std::span<const std::byte> bytes) const {
   return std::ranges::any_of(pair_->queue().contexts(), [&](const OpContext& context) {
-    const bool isSingle = context.kind == PostKind::Write && pair_->writesNatively();
-    const bool mayHaveLeftPackets = context.error != 0 && context.error != ECANCELED && !isSingle;
-    return (isPending(context) || mayHaveLeftPackets) && base::overlap(context.buffer, bytes);
+    return mayUseBuffer(context) && base::overlap(context.buffer, bytes);
   });
 }
 
 void EfaClose::pingPeers() {
   while (const OpContext* failed = pair_->queue().takeFailed()) {
+    if (failed->kind == PostKind::TaggedReceive) continue;
     unreachable_.insert(failed->peer);
     unpinged_.erase(failed->peer);
     // Its packets may still arrive, and efa answers them. No answer may be left to time out after forgetPeers.
@@ -102,13 +117,23 @@ bool EfaClose::isReady(bool waitsForSends) {
   pingPeers();
   const Clock::time_point now = Clock::now();
   const CompletionQueue& queue = pair_->queue();
-  if (std::exchange(pendingPosts_, queue.pendingPosts()) != queue.pendingPosts()) progressAt_ = now;
+  // The watch's pings are no progress, and no reason for more of them.
+  const size_t watchPings = watch_.pendingPings();
+  const size_t pendingPosts = queue.pendingPosts() - watchPings;
+  if (std::exchange(pendingPosts_, pendingPosts) != pendingPosts) progressAt_ = now;
   hasGivenUp_ = now - progressAt_ >= kEfaGiveUpAfter;
   const auto holdsItUp = [&](const OpContext& context) {
     return isPending(context) && isUnderWay(context, waitsForSends, now - progressAt_ >= kStuckAfter);
   };
   if (hasGivenUp_) return true;
-  if (!unpinged_.empty() || std::ranges::any_of(queue.contexts(), holdsItUp)) return false;
+  if (!unpinged_.empty() || std::cmp_greater(std::ranges::count_if(queue.contexts(), holdsItUp), watchPings)) {
+    watch_.progress(*pair_, [&](fi_addr_t peer) {
+      const auto isHeldForIt = [&](const OpContext& context) { return context.peer == peer && mayUseBuffer(context); };
+      return std::ranges::any_of(queue.contexts(), isHeldForIt);
+    });
+    return false;
+  }
+  if (watchPings > 0) return false;
   unpinged_.swap(toPingAgain_);
   return unpinged_.empty();
 }

@@ -27,8 +27,7 @@ class EfaEndpoint final : public fabric::Endpoint {
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
     const PeerAddr peer = WEFT_TRY(inner_.insertAddress(remote));
     peers_.insert(peer);
-    pair_->notePeer(peer);
-    if (std::optional<EfaFence>& fence = pair_->fence()) fence->addWriter(peer);
+    pair_->addPeer(peer, remote);
     // efa gives the number of a removed address to another.
     noteFailures();
     if (const auto gap = gaps_.find(peer); gap != gaps_.end() && gap->second.isGone) gaps_.erase(gap);
@@ -43,9 +42,7 @@ class EfaEndpoint final : public fabric::Endpoint {
     if (const auto gap = gaps_.find(peer); gap != gaps_.end()) gap->second.isGone = true;
     inner_.markGone(peer);
   }
-  void markKnownTo(PeerAddr peer) override {
-    if (std::optional<EfaFence>& fence = pair_->fence()) fence->markKnownTo(peer);
-  }
+  void markKnownTo(PeerAddr peer) override { pair_->markKnownTo(peer); }
   Result<void> enableWrites() override {
     if (traits_.hasWrites) pair_->noteTakesWrites();
     return inner_.enableWrites();
@@ -77,7 +74,14 @@ class EfaEndpoint final : public fabric::Endpoint {
     return pair_->post(PostKind::TaggedSend, message, [&] { return inner_.sendTagged(to, message, tag, operation); });
   }
   PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
-    return pair_->post(PostKind::TaggedReceive, space, [&] { return inner_.receiveTagged(space, tag, operation); });
+    const auto make = [&] { return inner_.receiveTagged(space, tag, operation); };
+    return pair_->post(PostKind::TaggedReceive, space, make, tag);
+  }
+  PostResult receiveTaggedFrom(PeerAddr sender, const Buffer& space, uint64_t tag, Operation& operation) override {
+    OpContext& context = pair_->queue().nextContext();
+    const PostResult result = receiveTagged(space, tag, operation);
+    if (result == PostResult::Pending) context.peer = sender;
+    return result;
   }
 
  private:

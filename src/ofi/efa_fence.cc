@@ -1,6 +1,7 @@
 #include "ofi/efa_fence.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 namespace weft::ofi {
@@ -10,7 +11,6 @@ namespace {
 constexpr std::chrono::milliseconds kPingPause{20};
 // A caller who waits for a fence asks more often than this.
 constexpr std::chrono::seconds kWaitEndsAfter{1};
-constexpr std::chrono::seconds kLongestIntroduction{1};
 // The writer keeps all messages that follow a lost one, and libfabric 1.22 aborts at 16,384.
 constexpr size_t kMostPingsAfterALoss = 1024;
 
@@ -19,28 +19,23 @@ constexpr size_t kMostPingsAfterALoss = 1024;
 void EfaFence::Writer::complete(const fabric::Completion& completion) {
   isPinged = false;
   pingedAt = Clock::now();
-  if (completion.error == 0) return;
+  if (completion.error == 0 || (completion.error == ENOTCONN && !knewUsAtPing)) return;  // see EfaQueuePair::ping
   isSilent = true;
   pingsDue = 0;
   pingsAllowed = std::min(pingsAllowed, kMostPingsAfterALoss);
 }
 
-// The first ping brings the handshake about now, and not at some later write. The second follows it.
 void EfaFence::addWriter(fi_addr_t peer) {
   Writer& writer = writers_[peer];
   ++writer.lanes;
-  writer.isSilent = false;
-  writer.pingsDue = 2;
-  writer.knowsUs = false;
-  writer.addedAt = Clock::now();
+  writer.isSilent = writer.knowsUs = writer.wasAskedFor = false;
 }
 
-// A ping from an address that the writer does not know yet goes into a hidden address vector there. Before libfabric
-// 2.6 that crashes the writer if it comes to hold two with the same NIC and queue pair number. So pings wait for this.
+// The first ping brings the handshake about now, and not at some later write. The second follows it.
 void EfaFence::markKnownTo(fi_addr_t peer) {
   const auto found = writers_.find(peer);
-  if (found == writers_.end()) return;
-  found->second.knowsUs = true;
+  if (found == writers_.end() || std::exchange(found->second.knowsUs, true)) return;
+  found->second.pingsDue = 2;
   postPings();
 }
 
@@ -54,11 +49,11 @@ void EfaFence::postPings() {
   hasPingsDue_ = false;
   for (auto& [peer, writer] : writers_) {
     if (writer.pingsAllowed == 0) writer.pingsDue = 0;
-    if (!writer.knowsUs) continue;
     if (writer.pingsDue > 0 && !writer.isPinged && now - writer.pingedAt >= kPingPause) {
       const fabric::PostResult result = ping_(peer, writer);
       if (result == fabric::PostResult::Pending) {
         writer.isPinged = true;
+        writer.knewUsAtPing = writer.knowsUs;
         writer.pingedAt = now;
         --writer.pingsAllowed;
       }
@@ -68,19 +63,17 @@ void EfaFence::postPings() {
   }
 }
 
-// With emulated writes, each wait begins with a ping to every writer.
+// Each wait begins with a ping to the writers that may have been answered since the last. With emulated writes, those
+// are all. And one that has not said that it knows us may be cut off, and have begun to write all the same.
 bool EfaFence::isQuick() {
   const Clock::time_point now = Clock::now();
   const bool isNewWait = now - std::exchange(askedAt_, now) > kWaitEndsAfter;
   bool isQuick = true;
   for (auto& [peer, writer] : writers_) {
-    if (writesAreEmulated_ && isNewWait && writer.lanes > 0 && !writer.isSilent) {
-      writer.pingsDue = std::max(writer.pingsDue, 1);
+    const bool isFirstAsking = !std::exchange(writer.wasAskedFor, true) || isNewWait;
+    if (isFirstAsking && (writesAreEmulated_ || !writer.knowsUs) && writer.lanes > 0 && !writer.isSilent) {
+      writer.pingsDue = std::max(writer.pingsDue, writer.knowsUs ? 1 : 2);
       hasPingsDue_ = true;
-    }
-    // A writer that has not said so in all this time may be cut off, and have begun to write all the same.
-    if (!writer.knowsUs && writer.pingsDue > 0 && now - writer.addedAt >= kLongestIntroduction) {
-      writer.knowsUs = hasPingsDue_ = true;
     }
     isQuick &= writer.isPinged ? now - writer.pingedAt >= kEfaGiveUpAfter : writer.pingsDue == 0;
   }

@@ -45,9 +45,10 @@ class EfaFence {
     int pingsDue = 0;
     size_t pingsAllowed = SIZE_MAX;
     bool knowsUs = false;
-    bool isPinged = false;  // a ping is pending
+    bool wasAskedFor = false;  // by isQuick, since it was added
+    bool isPinged = false;     // a ping is pending
+    bool knewUsAtPing = false;
     bool isSilent = false;
-    Clock::time_point addedAt{};
     Clock::time_point pingedAt{};  // when the last ping was posted, or has ended
   };
 

@@ -39,6 +39,8 @@ Result<std::unique_ptr<EfaQueuePair>> EfaQueuePair::open(CompletionQueue& nicQue
     return failure(callFailed("pinning its buffers", ENOMEM));
   }
   pair->getsOnlyWrites_ = use == fabric::EndpointUse::Receiving && provider.writesNatively;
+  // A sender gets the address of a receiving endpoint only after that has inserted the sender's.
+  pair->mayBeUnknown_ = use == fabric::EndpointUse::Receiving && pair->release_.crashesOnUnknownSenders();
   pair->pingReceive_.isDue = use != fabric::EndpointUse::Control;
   if (use != fabric::EndpointUse::Control) pair->queue_->notePeersHaveAnswered();
   const bool mayWait = !provider.writesNatively || pair->release_.closeWaitsForSends();
@@ -58,21 +60,26 @@ bool EfaQueuePair::hasWrittenTo(fi_addr_t peer) const {
   return (peer < written_.size() && written_[peer]) || std::ranges::any_of(queue_->contexts(), wasWriteToIt);
 }
 
-// That includes the addresses that efa has inserted by itself. It numbers all in the order of their insertion, so one
-// more address shows how many there are. The newest must go first; see EfaRelease::removesWrongAddress.
-void EfaQueuePair::forgetPeers() {
-  fabric::Address unused = endpoint_->address();
-  unused.bytes[EfaRelease::kGidBytes] = unused.bytes[EfaRelease::kGidBytes + 1] = std::byte{0xff};
-  alignas(uint64_t) const auto bytes = unused.bytes;
-  fi_addr_t newest = FI_ADDR_NOTAVAIL;
-  if (fi_av_insert(endpoint_->addressVector(), bytes.data(), 1, &newest, 0, nullptr) != 1) return;
-  for (fi_addr_t entry = newest + 1; entry-- > 0;) fi_av_remove(endpoint_->addressVector(), &entry, 1, 0);
+void EfaQueuePair::addPeer(fi_addr_t peer, const fabric::Address& address) {
+  peers_ = std::max<size_t>(peers_, peer + 1);
+  if (mayBeUnknown_) unknownTo_[peer] = address;
+  if (fence_) fence_->addWriter(peer);
+}
+
+void EfaQueuePair::markKnownTo(fi_addr_t peer) {
+  unknownTo_.erase(peer);
+  if (fence_) fence_->markKnownTo(peer);
 }
 
 fabric::PostResult EfaQueuePair::ping(fi_addr_t peer, fabric::Operation& operation) {
+  Result<fabric::PeerAddr> target = peer;
+  if (const auto found = unknownTo_.find(peer); found != unknownTo_.end()) {
+    target = endpoint_->insertAddress(EfaRelease::withoutEndpoint(found->second, 1));
+  }
+  if (!target) return fabric::PostResult::Failed;
   const auto submit = [&](OpContext* context) {
     context->peer = peer;
-    return fi_send(endpoint_->handle(), nullptr, 0, nullptr, peer, context);
+    return fi_send(endpoint_->handle(), nullptr, 0, nullptr, *target, context);
   };
   return post(PostKind::Internal, {}, [&] { return queue_->post(pingOwner_, operation, submit, CompleteBy::Queue); });
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -36,10 +37,10 @@ class EfaQueuePair final : public ProgressHook {
 
   // Every post on the endpoint is made through this, which describes it in its context.
   template <class Post>
-  fabric::PostResult post(PostKind kind, const fabric::Buffer& buffer, Post make) {
+  fabric::PostResult post(PostKind kind, const fabric::Buffer& buffer, Post make, uint64_t tag = 0) {
     OpContext& context = queue_->nextContext();
     if (context.kind == PostKind::Write) noteWritten(context.peer);
-    context.describe(kind, buffer);
+    context.describe(kind, buffer, tag);
     hasReceivedTagged_ |= kind == PostKind::TaggedReceive;
     const fabric::PostResult result = make();
     if (result != fabric::PostResult::Pending) context.kind = PostKind::Internal;
@@ -48,18 +49,18 @@ class EfaQueuePair final : public ProgressHook {
   // Whether a write to the peer has succeeded. Until the peer has answered efa's handshake, none reaches the NIC.
   [[nodiscard]] bool hasWrittenTo(fi_addr_t peer) const;
   [[nodiscard]] bool hasReceivedTagged() const { return hasReceivedTagged_; }
-  void notePeer(fi_addr_t peer) { peers_ = std::max<size_t>(peers_, peer + 1); }
+  void addPeer(fi_addr_t peer, const fabric::Address& address);
+  // See fabric::Endpoint::markKnownTo.
+  void markKnownTo(fi_addr_t peer);
   void noteTakesWrites() { takesWrites_ = true; }
   [[nodiscard]] bool takesWrites() const { return takesWrites_; }
 
-  // Sends an empty message, which the peer's endpoint drops. Its context is of the kind Internal.
+  // Sends an empty message, which the peer's endpoint drops. Its context is of the kind Internal. If that could crash
+  // the peer, only its NIC gets the message, and the ping ends with ENOTCONN once the NIC has answered.
+  fabric::PostResult ping(fi_addr_t peer, fabric::Operation& operation);
   fabric::PostResult ping(fi_addr_t peer) { return ping(peer, ping_); }
   // Empty if closing this endpoint is no fence, or never waits.
   [[nodiscard]] std::optional<EfaFence>& fence() { return fence_; }
-
-  // Drops what efa still means to send or receive. efa crashes if a write or a read then succeeds, or if any
-  // packet times out.
-  void forgetPeers();
 
   void progress() override;
   void catchUp() override;
@@ -77,16 +78,17 @@ class EfaQueuePair final : public ProgressHook {
     if (peer >= written_.size()) written_.resize(peer + 1);
     written_[peer] = true;
   }
-  fabric::PostResult ping(fi_addr_t peer, fabric::Operation& operation);
   void receivePing();
 
   EfaRelease release_;
   bool writesNatively_;
+  bool mayBeUnknown_ = false;  // to its peers, at first, and that matters; see EfaRelease::crashesOnUnknownSenders
   bool takesWrites_ = false;
   bool getsOnlyWrites_ = false;
   bool hasReceivedTagged_ = false;
   size_t peers_ = 0;           // at least as many as it has
   std::vector<bool> written_;  // by fi_addr_t; see hasWrittenTo
+  std::map<fi_addr_t, fabric::Address> unknownTo_;
   OpOwner pingOwner_;
   Ping ping_;
   PingReceive pingReceive_;

@@ -3,8 +3,11 @@
 
 #include <rdma/fabric.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+
+#include "fabric/fabric.h"
 
 namespace weft::ofi {
 
@@ -19,6 +22,15 @@ struct EfaRelease {
   // An address begins with its NIC's GID, and the number of its queue pair.
   static constexpr size_t kGidBytes = 16;
   static constexpr size_t kQueuePairBytes = kGidBytes + 2;
+
+  // An address on the same NIC, of a queue pair that no NIC has. Each `variant` gives another.
+  static fabric::Address withoutEndpoint(const fabric::Address& address, uint8_t variant) {
+    fabric::Address absent{address.size, {}};
+    std::copy_n(address.bytes.begin(), kGidBytes, absent.bytes.begin());
+    absent.bytes[kGidBytes] = ~std::byte{variant};
+    absent.bytes[kGidBytes + 1] = ~std::byte{};
+    return absent;
+  }
 
   // A provider's version has the library's major and minor numbers in its upper half, as in 122 for 1.22.
   static EfaRelease of(const fi_info& info) {
@@ -41,11 +53,13 @@ struct EfaRelease {
   [[nodiscard]] bool retriesWhileClosing() const { return version < FI_VERSION(2, 3); }
   // fi_close spins until the NIC is done with every packet. Later releases wait only for those that confirm a message.
   [[nodiscard]] bool closeWaitsForSends() const { return version < FI_VERSION(2, 5); }
-  // It puts the address of an unknown sender into the caller's address vector, unseen. With removesWrongAddress, no
-  // address is then safe to remove.
+  // It puts the address of an unknown sender into the caller's address vector, unseen; see EfaHiddenAddresses.
   [[nodiscard]] bool insertsAddressesItself() const { return version < FI_VERSION(2, 3); }
   // Removing an address corrupts the address vector if a later one has the same NIC and queue pair number.
   [[nodiscard]] bool removesWrongAddress() const { return version < FI_VERSION(2, 6); }
+  // It keeps unknown senders in a second address vector, and removes one from there when the caller inserts it. That
+  // removal has the same fault, and the caller can do nothing about it. So no peer may be sent to before it knows us.
+  [[nodiscard]] bool crashesOnUnknownSenders() const { return !insertsAddressesItself() && removesWrongAddress(); }
 
   uint32_t version = 0;  // as FI_VERSION makes it
 };

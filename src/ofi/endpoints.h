@@ -15,7 +15,9 @@ namespace weft::ofi {
 class SingleEndpoint : public fabric::Endpoint {
  public:
   [[nodiscard]] virtual fid_ep* handle() const = 0;
-  [[nodiscard]] virtual fid_av* addressVector() const = 0;
+  // Empties the address vector, which makes efa drop what it still means to send or receive. It crashes if a write or
+  // a read then succeeds, or if any packet times out. Afterwards this object can only be destroyed.
+  virtual void forgetPeers() noexcept = 0;
   // For a caller who closes the fid_ep itself. Once it has, this object can only be destroyed.
   [[nodiscard]] virtual Fid<fid_ep> releaseHandle() = 0;
 };

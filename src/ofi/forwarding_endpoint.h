@@ -48,6 +48,10 @@ class ForwardingEndpoint : public fabric::Endpoint {
   PostResult receiveTagged(const Buffer& space, uint64_t tag, Operation& operation) override {
     return admit(PostKind::TaggedReceive, space) ? inner_->receiveTagged(space, tag, operation) : PostResult::Failed;
   }
+  PostResult receiveTaggedFrom(PeerAddr sender, const Buffer& space, uint64_t tag, Operation& operation) override {
+    return admit(PostKind::TaggedReceive, space) ? inner_->receiveTaggedFrom(sender, space, tag, operation)
+                                                 : PostResult::Failed;
+  }
 
  protected:
   // For a destructor.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <new>
 #include <optional>
 #include <random>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "ofi/address_table.h"
 #include "ofi/addresses.h"
 #include "ofi/descriptor_supply.h"
+#include "ofi/efa_hidden_addresses.h"
 #include "ofi/efa_release.h"
 #include "ofi/endpoints.h"
 #include "ofi/event_queue.h"
@@ -91,15 +93,7 @@ Result<EndpointFids> openFids(CompletionQueue& cq, const ProviderInfo& provider,
 AddressTable addressTableFor(const ProviderInfo& provider) {
   using Expiry = AddressTable::Expiry;
   if (provider.quirks.kernelSockets) return {Expiry::WhenUnused, {}};
-  if (provider.quirks.efaProtocol && EfaRelease::of(provider.info()).insertsAddressesItself())
-    return {Expiry::Never, {}};
   return {provider.quirks.statelessAddresses ? Expiry::WhenUnused : Expiry::WhenUnusedAndGone, provider.addressGrace};
-}
-
-// On efa, FI_DELIVERY_COMPLETE keeps the first part of a long message from leaving before the receiver has asked for
-// it, and costs a short one an answer.
-bool sendsAhead(const ProviderInfo& provider) {
-  return provider.quirks.efaProtocol && !EfaRelease::of(provider.info()).mishandlesLongMessages();
 }
 
 // Turns the first piece into its masked start and any rest, and returns how many that makes. Masks are used only on
@@ -122,10 +116,12 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
         nic_(nic),
         // EfaEndpoint must see how each send ends.
         injectsBelow_(provider.quirks.efaProtocol ? 0 : provider.nics[nic].info->tx_attr->inject_size + 1),
-        sendsAhead_(sendsAhead(provider)),
         fids_(std::move(fids)),
         addresses_(addressTableFor(provider)) {
     if (provider.quirks.kernelSockets) descriptors_.emplace();
+    if (provider.quirks.efaProtocol && EfaRelease::of(provider.info()).insertsAddressesItself()) {
+      hiddenAddresses_.emplace(fids_.av.get(), fids_.address, addresses_);
+    }
   }
 
   ~RdmEndpoint() override {
@@ -151,7 +147,13 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
 
   [[nodiscard]] const fabric::Address& address() const override { return fids_.address; }
   [[nodiscard]] fid_ep* handle() const override { return fids_.handle.get(); }
-  [[nodiscard]] fid_av* addressVector() const override { return fids_.av.get(); }
+
+  void forgetPeers() noexcept override try {
+    if (hiddenAddresses_ && !hiddenAddresses_->findAll()) return;
+    for (fi_addr_t entry : addresses_.newestFirst()) fi_av_remove(fids_.av.get(), &entry, 1, 0);
+  } catch (const std::bad_alloc&) {
+    // It closes with them.
+  }
 
   Result<PeerAddr> insertAddress(const fabric::Address& remote) override {
     fabric::Address local = WEFT_TRY(localize(remote, address(), provider_.nics[nic_]));
@@ -224,13 +226,10 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
       void* descriptor = descriptorOf(message);
       const uint64_t data = provider_.traits.needsChecksums ? cqData(message, static_cast<uint32_t>(tag)) : 0;
       const fi_msg_tagged tagged{&local, &descriptor, 1, entryOf(to), tag ^ saltOf(to), 0, context, data};
-      // Until a peer's handshake has come, efa would copy even long messages through its packets, all of them side by
-      // side. Before 2.6, FI_DELIVERY_COMPLETE makes it wait, and then have them read.
-      const bool mayLackHandshake = sendsAhead_ && taggedSends_[entryOf(to)] <= EfaRelease::kSendsBeforeHandshake;
-      const uint64_t delivery = !sendsAhead_ || mayLackHandshake ? FI_DELIVERY_COMPLETE : 0;
+      const uint64_t delivery = needsDeliveryComplete(entryOf(to), message.bytes) ? FI_DELIVERY_COMPLETE : 0;
       const uint64_t checksum = provider_.traits.needsChecksums ? FI_REMOTE_CQ_DATA : 0;
       const ssize_t code = fi_tsendmsg(fids_.handle.get(), &tagged, FI_COMPLETION | delivery | checksum);
-      if (mayLackHandshake && code == 0) ++taggedSends_[entryOf(to)];
+      if (code == 0 && provider_.quirks.efaProtocol && mayLackHandshake(entryOf(to))) ++taggedSends_[entryOf(to)];
       return code;
     });
   }
@@ -243,6 +242,18 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
   }
 
  private:
+  [[nodiscard]] bool mayLackHandshake(fi_addr_t peer) const {
+    return taggedSends_[peer] <= EfaRelease::kSendsBeforeHandshake;
+  }
+
+  // On efa the flag keeps the first part of a long message from leaving before the receiver has asked for it, and makes
+  // a short one wait for an answer. But until a peer's handshake has come, efa would copy even long messages through
+  // its packets, all of them side by side. Before 2.6, the flag makes it wait, and then have them read.
+  [[nodiscard]] bool needsDeliveryComplete(fi_addr_t peer, size_t bytes) const {
+    if (!provider_.quirks.efaProtocol || mayLackHandshake(peer)) return true;
+    return bytes > EfaRelease::kOnePacketBytes && EfaRelease::of(provider_.info()).mishandlesLongMessages();
+  }
+
   Result<fi_addr_t> insert(const fabric::Address& address) {
     if (const std::optional<uint64_t> known = addresses_.acquire(address)) return *known;
     freeExpiredAddresses();
@@ -251,22 +262,32 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
     const int inserted = fi_av_insert(fids_.av.get(), bytes.data(), 1, &entry, 0, nullptr);
     if (inserted < 0) return failure(callFailed("fi_av_insert", inserted));
     if (inserted == 0) return failure(Status::RemoteError, "libfabric does not accept the peer's address");
-    if (sendsAhead_) {
+    if (provider_.quirks.efaProtocol) {
       if (entry >= taggedSends_.size()) taggedSends_.resize(entry + 1);
       taggedSends_[entry] = 0;
     }
-    addresses_.add(address, entry);
+    if (hiddenAddresses_) hiddenAddresses_->findBelow(entry);
+    // It may have been among the hidden ones.
+    if (!addresses_.acquire(address)) addresses_.add(address, entry);
     return entry;
   }
 
   // Runs whenever addresses come or go, which is enough to keep them from piling up.
   void freeExpiredAddresses() {
     const bool newestFirst = provider_.quirks.efaProtocol && EfaRelease::of(provider_.info()).removesWrongAddress();
+    const auto mustWait = [&](fi_addr_t entry) {
+      return newestFirst && addresses_.hasSuccessor(entry, EfaRelease::kQueuePairBytes);
+    };
     const auto tryFree = [&](fi_addr_t entry) {
-      if (newestFirst && addresses_.hasSuccessor(entry, EfaRelease::kQueuePairBytes)) return false;
+      if (mustWait(entry)) return false;
       // A socket's connection outlives its address. A NIC needs the address until its posts have completed.
       if (!provider_.quirks.kernelSockets && cq_.hasPostTo(*this, entry)) return false;
+      if (hiddenAddresses_) {
+        if (!hiddenAddresses_->findAll() || mustWait(entry)) return false;
+        hiddenAddresses_->noteRemoved(entry);
+      }
       fi_av_remove(fids_.av.get(), &entry, 1, 0);
+      if (provider_.quirks.efaProtocol) cq_.cancelPostsFor(entry);  // or its failed ones would name the next peer
       return true;
     };
     while (addresses_.sweep(AddressTable::Clock::now(), tryFree) && newestFirst) {
@@ -304,12 +325,12 @@ class RdmEndpoint final : public SingleEndpoint, private OpOwner {
   BoundRegions& boundRegions_;
   size_t nic_;
   size_t injectsBelow_;
-  bool sendsAhead_;
-  std::vector<uint8_t> taggedSends_;  // if so, by fi_addr_t; counted until the handshake must have come
+  std::vector<uint8_t> taggedSends_;  // on efa, by fi_addr_t; counted until the handshake must have come
   std::unique_ptr<ImmediateReceives> immediateReceives_;
   EndpointFids fids_;
   std::optional<DescriptorSupply::Claim> descriptors_;
   AddressTable addresses_;  // providers differ on inserting an address twice, so each is inserted once
+  std::optional<EfaHiddenAddresses> hiddenAddresses_;
 };
 
 }  // namespace

@@ -77,7 +77,7 @@ bool Receiver::post(TaggedRecv& message, link::InLane& lane) {
     const fabric::Buffer space =
         message.buffer.target.slice(message.layout.offsetOf(message.posted), bytes, lane.domain());
     PostedPiece& piece = pools_.pieces.make(pools_, message, lane.id());
-    if (lane.endpoint().receiveTagged(space, message.layout.tagOf(message.posted), piece) !=
+    if (lane.endpoint().receiveTaggedFrom(lane.sender(), space, message.layout.tagOf(message.posted), piece) !=
         fabric::PostResult::Pending) {
       pools_.pieces.destroy(piece);
       break;

@@ -144,6 +144,33 @@ TEST_CASE_METHOD(ShortGracePair, "a gone address is freed without harm to a late
   CHECK((isReused() || isReused()));  // the first may get the older number
 }
 
+// Before libfabric 2.3 the later address is then in the same address vector, where removing the gone one would take
+// its entry. Closing that endpoint would crash.
+TEST_CASE_METHOD(ShortGracePair, "a gone address is freed without harm to a sender that efa has inserted by itself",
+                 "[.efa-addresses]") {
+  const auto exchangeBackwards = [&] {
+    std::swap(from, to);
+    const fabric::PeerAddr forwards = std::exchange(peer, take(from.endpoint->insertAddress(to.endpoint->address())));
+    exchange(100);
+    std::swap(from, to);
+    peer = forwards;
+  };
+  const auto forget = [&](fabric::PeerAddr address) {
+    from.endpoint->markGone(address);
+    from.endpoint->removeAddress(address);
+  };
+  exchange(100);
+  to.endpoint.reset();
+  to.endpoint = take(to.domain->openEndpoint(0, {}));
+  exchangeBackwards();
+  forget(peer);
+  CHECK_FALSE((loadedRelease().insertsAddressesItself() && reusesTheNumber()));
+  exchangeBackwards();
+
+  forget(take(from.endpoint->insertAddress(to.endpoint->address())));
+  CHECK(reusesTheNumber());
+}
+
 size_t queuePairsOn(const std::string& nic, const std::string& state = "") {
   const std::string command = "rdma resource show qp link " + nic + "/1 | grep -c 'type RC state " + state + "'";
   const std::unique_ptr<FILE, int (*)(FILE*)> output(popen(command.c_str(), "r"), pclose);  // NOLINT(cert-env33-c)

@@ -43,10 +43,8 @@ TEST_CASE("thresholds of the user's that Weft overrides get one warning") {
   CHECK(warnings(FI_VERSION(2, 2)).front().starts_with("using 8321 for FI_EFA_INTER_MIN_READ_WRITE_SIZE, and not"));
 }
 
-ofi::EfaRelease loadedRelease() { return {take(ofi::Library::load())->version()}; }
-
 // With FI_DELIVERY_COMPLETE it would wait for the receiver's efa to answer, which costs each message a round trip.
-TEST_CASE("from 2.3 on, a tagged send needs no answer from its receiver", "[.efa-protocol]") {
+TEST_CASE("a short tagged send needs no answer from its receiver", "[.efa-protocol]") {
   Bytes message = pattern(4096);
   Bytes space(message.size());
   CountingOp sent;
@@ -59,10 +57,125 @@ TEST_CASE("from 2.3 on, a tagged send needs no answer from its receiver", "[.efa
     REQUIRE(pair.to.endpoint->receiveTagged(target, count, received) == PostResult::Pending);
     pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, source, count, sent); });
     const auto isSent = [&] { return pair.from.poll(), sent.successes == count; };
-    if (count == kSends && !loadedRelease().mishandlesLongMessages()) CHECK(eventually(isSent));
+    if (count == kSends) CHECK(eventually(isSent));
     REQUIRE(pair.pollUntil([&] { return isSent() && received.successes == count; }));
   }
   CHECK(space == message);
+}
+
+// The first messages do need an answer. It fails here, since their sender has closed.
+TEST_CASE("an answer that fails after its receive has completed fails no other receive", "[.efa-protocol]") {
+  Bytes message = pattern(100);
+  Bytes space(message.size());
+  CountingOp sent;
+  CountingOp received;
+  Pair pair(Driver::Caller);
+  const fabric::Buffer source = pair.from.buffer(message);
+  const fabric::Buffer target = pair.to.buffer(space);
+  uint64_t tag = 0;
+  const auto send = [&] {
+    pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, source, tag, sent); });
+  };
+  const auto receiveNext = [&] {
+    REQUIRE(pair.to.endpoint->receiveTagged(target, ++tag, received) == PostResult::Pending);
+  };
+  receiveNext();
+  for (int round = 0; round < 3; ++round) {
+    const size_t sentBefore = sent.successes;
+    send();
+    REQUIRE(pair.pollUntil([&] { return sent.successes > sentBefore && received.total() == tag; }));
+    receiveNext();
+    send();
+    eventually([&] { return pair.from.poll(), false; }, 20ms);
+    pair.from.endpoint.reset();
+    REQUIRE(eventually([&] { return pair.from.poll(), !pair.from.domain->holds(message); }));
+    REQUIRE(eventually([&] { return pair.to.poll(), received.total() == tag; }));
+    receiveNext();
+    pair.pollFor(20ms);
+    REQUIRE(received.errors == 0);
+    pair.from.endpoint = take(pair.from.domain->openEndpoint(0, {}));
+    pair.peer = take(pair.from.endpoint->insertAddress(pair.to.endpoint->address()));
+  }
+}
+
+// A peer that does not poll, and whose buffers are full. It keeps an endpoint from closing, as a silent peer does.
+struct StuckPeer {
+  // Sends until a message is refused.
+  void fill(Side& side) {
+    const fabric::Buffer source = side.buffer(message);
+    const fabric::PeerAddr address = take(side.endpoint->insertAddress(stuck.endpoint->address()));
+    size_t posted = 0;
+    const auto isFull = [&] {
+      if (side.endpoint->send(address, source, sent) == PostResult::Pending) ++posted;
+      return !eventually([&] { return side.poll(), sent.total() == posted; }, posted < 1024 ? 10s : 20ms);
+    };
+    while (!isFull()) REQUIRE(posted < 4096);
+  }
+
+  Bytes message = pattern(8);
+  CountingOp sent;
+  Side stuck{Driver::Caller};
+};
+
+TEST_CASE("a closing endpoint that waits for one peer lets go of a message that another has left half done",
+          "[.efa-protocol]") {
+  // Where a sender does not wait, its close leaves the receiver with half a message.
+  const bool asSender = loadedRelease().closeWaitsForSends();
+  Bytes message = pattern(500'000);
+  Bytes space(message.size());
+  CountingOp sent;
+  CountingOp received;
+  StuckPeer third;
+  Pair pair(Driver::Caller);
+  const fabric::Buffer source = pair.from.buffer(message);
+  const fabric::Buffer target = pair.to.buffer(space);
+  const fabric::PeerAddr sender = take(pair.to.endpoint->insertAddress(pair.from.endpoint->address()));
+  const auto send = [&](uint64_t tag) {
+    pair.postUntilTaken([&] { return pair.from.endpoint->sendTagged(pair.peer, source, tag, sent); });
+  };
+  REQUIRE(pair.to.endpoint->receiveTaggedFrom(sender, target, 1, received) == PostResult::Pending);
+  send(1);
+  REQUIRE(pair.pollUntil([&] { return sent.successes == 1 && received.successes == 1; }));
+
+  Side& closing = asSender ? pair.from : pair.to;
+  const Bytes& held = asSender ? message : space;
+  third.fill(closing);
+  if (!asSender) REQUIRE(pair.to.endpoint->receiveTaggedFrom(sender, target, 2, received) == PostResult::Pending);
+  send(2);
+  eventually([&] { return pair.to.poll(), false; }, 20ms);
+  closing.endpoint.reset();
+  CHECK_FALSE(eventually([&] { return closing.poll(), !closing.domain->holds(held); }, 100ms));
+
+  (asSender ? pair.to : pair.from).endpoint.reset();
+  CHECK(pair.pollUntil([&] { return !closing.domain->holds(held) && (asSender ? sent : received).errors == 1; }, 5s));
+  CHECK(closing.domain->holds(third.message));
+  REQUIRE(pair.pollUntil([&] { return third.stuck.poll(), !closing.domain->holds(third.message); }));
+}
+
+// The emulated NIC gives both receiving endpoints the same queue pair number. Had their pings reached the sender,
+// libfabric 2.3 to 2.5 would crash when it inserts their addresses.
+TEST_CASE("a sender can be slow to insert the addresses of endpoints that have closed meanwhile", "[.efa-protocol]") {
+  const bool isFence = GENERATE(true, false);
+  Bytes space(8);
+  CountingOp received;
+  Pair pair(Driver::Caller);
+  const fabric::Buffer target = pair.to.buffer(space);
+  std::vector<fabric::Address> closed;
+  while (closed.size() < 2) {
+    auto receiver = take(pair.to.domain->openEndpointFor(fabric::EndpointUse::Receiving, 0, {}));
+    closed.push_back(receiver->address());
+    take(receiver->insertAddress(pair.from.endpoint->address()));
+    if (isFence) {
+      REQUIRE(receiver->enableWrites());
+      REQUIRE(pair.pollUntil([&] { return receiver->isQuickToClose(); }));
+    } else {
+      REQUIRE(receiver->receiveTagged(target, 0, received) == PostResult::Pending);
+    }
+    receiver.reset();
+    pair.pollFor(100ms);
+  }
+  for (const fabric::Address& address : closed) CHECK(pair.from.endpoint->insertAddress(address));
+  pair.exchange(100);
 }
 
 // All fabrics of a provider share one table of calls.

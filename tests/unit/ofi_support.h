@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "host/worker_domain.h"
+#include "ofi/efa_release.h"
 #include "ofi/provider.h"
 #include "unit/system_support.h"
 
@@ -31,6 +32,8 @@ inline Bytes pattern(size_t size) {
 inline std::string namedProvider() { return std::string(base::lookUp(base::currentEnvironment(), "FI_PROVIDER")); }
 // verbs has no workers, and has tags only on request.
 inline bool onVerbs() { return namedProvider() == "verbs"; }
+
+inline ofi::EfaRelease loadedRelease() { return {take(ofi::Library::load())->version()}; }
 
 inline std::unique_ptr<ofi::Provider> loopbackProvider(base::IpAddress::Family family = {}) {
   const ofi::BulkCaps bulkCaps =

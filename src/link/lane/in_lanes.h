@@ -20,6 +20,7 @@ class InLane final : private EndpointUser {
 
   [[nodiscard]] const LaneId& id() const { return id_; }
   [[nodiscard]] fabric::Endpoint& endpoint() const { return endpoint_->get(); }
+  [[nodiscard]] fabric::PeerAddr sender() const { return sender_; }
   [[nodiscard]] size_t domain() const { return endpoint_->domain(); }
 
  private:

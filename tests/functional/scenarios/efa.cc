@@ -120,6 +120,43 @@ void blamesTheSecurityGroup(Rank& self) {
   self.barrier();
 }
 
+// A NIC takes a small message only if a receive buffer is posted, and a rank that does not poll posts no new ones. The
+// messages are more than the buffers that a NIC starts with.
+void takesABurstWhileResting(Rank& self) {
+  constexpr size_t kBytes = 6000;
+  constexpr size_t kEach = 100;
+  const Network network(self, rails(self, 1));
+  const auto arrivedBytes = [] {
+    uint64_t bytes = 0;
+    efa::emulator()->withLink(railAddress(1, 0), [&](const efa::Link& link) { bytes = link.receivedBytes; });
+    return bytes;
+  };
+  const auto carryBurst = [](Comm& comm) { Transfer(comm, messagesOf({kBytes}, kEach)).finish(); };
+  if (self.index() == 1) {
+    std::array comms{connectRanks(self, 0, 1), connectRanks(self, 2, 1)};
+    sleepFor(0.1);  // for a tick
+    sendPid(self);
+    self.hear(0);
+    for (Comm& comm : comms) carryBurst(comm);
+    return self.barrier();
+  }
+  Comm comm = connectRanks(self, self.index(), 1);
+  if (self.index() == 2) {
+    self.hear(0);
+    carryBurst(comm);
+    return self.barrier();
+  }
+  const RankProcess receiver(self, 1);
+  receiver.stop();
+  const uint64_t before = arrivedBytes();
+  self.tell(2);
+  carryBurst(comm);
+  waitFor("the NIC to take every message", [&] { return arrivedBytes() - before >= 2 * kEach * kBytes; });
+  receiver.resume();
+  self.tell(1);
+  self.barrier();
+}
+
 // The figures include the test's own buffers, which are a few MiB on each NIC.
 void pinsLittleMemory(Rank& self) {
   constexpr size_t kMostMebibytes = 300;
@@ -161,6 +198,7 @@ void addEfaScenarios(Scenarios& scenarios) {
   scenarios.push_back({"efa/outage/short", 2, AnyProtocol, survivesShortOutages});
   scenarios.push_back({"efa/fence-beside-other-traffic", 3, Rdma, fencesBesideOtherTraffic});
   scenarios.push_back({"efa/security-group", 2, AnyProtocol, blamesTheSecurityGroup});
+  scenarios.push_back({"efa/resting-rank", 3, Rdma, takesABurstWhileResting});
   scenarios.push_back({"efa/pinned-memory", 2, AnyProtocol, pinsLittleMemory});
 }
 
