@@ -214,6 +214,8 @@ std::string toJson(const DoctorReport& report) {
        {"topology", describeEach(report.layout)},
        {"gpudirect", describe(report.gpuDirect)},
        {"dmabuf", describe(report.dmaBuf)},
+       {"gin", describe(report.gin)},
+       {"host_rma", describe(report.hostRma)},
        {"nccl",
         {{"finds_weft", report.foundByNccl.works},
          {"plugin_path", orNull(report.ncclLoads)},

@@ -58,7 +58,8 @@ class StatsJson {
                    {"interval_s", orNull(process_.interval())},
                    {"stale", process_.isStale()},
                    {"devices", ofEach(now.devices, process_.earlier.devices)},
-                   {"collnet", collNet}});
+                   {"collnet", collNet},
+                   {"one_sided", of(now.oneSided, process_.earlier.oneSided)}});
   }
 
  private:
@@ -148,6 +149,19 @@ class StatsJson {
             {"bytes", now.bytes},
             {"operations_s", orNull(process_.perSecond(now.total(), earlier.total()))},
             {"gbit_s", orNull(process_.gbitPerSecond(now.bytes, earlier.bytes))}};
+  }
+
+  [[nodiscard]] Json of(const stats::OneSided& now, const stats::OneSided& earlier) const {
+    const auto counted = [&](uint64_t count, uint64_t before) {
+      return Json{{"operations", count}, {"operations_s", orNull(process_.perSecond(count, before))}};
+    };
+    const auto moved = [&](uint64_t bytes, uint64_t before) {
+      return Json{{"bytes", bytes}, {"gbit_s", orNull(process_.gbitPerSecond(bytes, before))}};
+    };
+    return {{"puts", merged(counted(now.puts, earlier.puts), moved(now.putBytes, earlier.putBytes))},
+            {"gets", merged(counted(now.gets, earlier.gets), moved(now.getBytes, earlier.getBytes))},
+            {"signals_sent", counted(now.signalsSent, earlier.signalsSent)},
+            {"signals_received", counted(now.signalsReceived, earlier.signalsReceived)}};
   }
 
   [[nodiscard]] Json of(const stats::Group& now, const stats::Group& earlier) const {

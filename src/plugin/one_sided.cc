@@ -31,7 +31,8 @@ std::optional<std::string> whyNoOneSided(std::optional<bool> setting, std::optio
   }
   // Later releases then turn symmetric memory on across hosts, for every job that registers a window.
   if (!setting && (!ncclRelease || *ncclRelease >= 22900)) {
-    return "from NCCL 2.29 on they can slow jobs that register windows. Set WEFT_ONE_SIDED=on to have them";
+    return "by default they are only for NCCL 2.28; later, they can slow jobs that register windows. Set "
+           "WEFT_ONE_SIDED=on to have them";
   }
   return std::nullopt;
 }

@@ -3,7 +3,7 @@ check_LTLIBRARIES += tests/fake_gpu/libcuda.la tests/fake_gpu/libamdhip64.la tes
 fake_gpu_sources = tests/fake_gpu/card.cc tests/fake_gpu/card.h
 fake_gpu_flags = -module -avoid-version -shared -rpath /nowhere
 
-tests_fake_gpu_libcuda_la_SOURCES = $(fake_gpu_sources) tests/fake_gpu/cuda.cc
+tests_fake_gpu_libcuda_la_SOURCES = $(fake_gpu_sources) tests/fake_gpu/cuda.cc tests/fake_gpu/cuda_copies.cc
 tests_fake_gpu_libcuda_la_LDFLAGS = $(fake_gpu_flags)
 tests_fake_gpu_libamdhip64_la_SOURCES = $(fake_gpu_sources) tests/fake_gpu/hip.cc
 tests_fake_gpu_libamdhip64_la_LDFLAGS = $(fake_gpu_flags)

@@ -99,12 +99,7 @@ int exportDmaBuf(const std::byte* address, uint64_t* offset) {
 
 std::byte* checkCopy(const void* address, size_t bytes, void* stream) {
   if (stream == nullptr) die("a copy on the default stream would wait for running kernels");
-  const auto* first = static_cast<const std::byte*>(address);
-  const Allocation allocation = allocationAt(first);
-  if (allocation.address == nullptr || first + bytes > allocation.address + allocation.bytes) {
-    die("a copy touches memory that is not allocated");
-  }
-  return view(first);
+  return contentsAt(address, bytes);
 }
 
 std::vector<std::string> pciAddresses() {
@@ -141,7 +136,7 @@ std::byte* allocateForCaller(size_t bytes) {
   const std::scoped_lock lock(card().mutex);
   // The first is the plugin's, for its trial.
   const bool byProgram = card().programPicksGpu && controls().allocations > 0;
-  if (!byProgram && captureMode != kCaptureRelaxed) die("an allocation would ruin a graph under capture");
+  if (!byProgram && !captureIsRelaxed()) die("an allocation would ruin a graph under capture");
   ++controls().allocations;
   std::byte* address = allocate(bytes, currentGpu(), false);
   if (byProgram) card().allocations[address + bytes].program = std::this_thread::get_id();
@@ -161,6 +156,17 @@ int& currentGpu() {
 }
 
 void exchangeCaptureMode(int* mode) { std::swap(*mode, captureMode); }
+
+bool captureIsRelaxed() { return captureMode == kCaptureRelaxed; }
+
+std::byte* contentsAt(const void* address, size_t bytes) {
+  const auto* first = static_cast<const std::byte*>(address);
+  const Allocation allocation = allocationAt(first);
+  if (allocation.address == nullptr || first + bytes > allocation.address + allocation.bytes) {
+    die("a copy touches memory that is not allocated");
+  }
+  return view(first);
+}
 
 void* makeStream() {
   const std::scoped_lock lock(card().mutex);

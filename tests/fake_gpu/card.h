@@ -7,6 +7,7 @@
 // is "flip" or "drop", which happens to what NICs write to its memory.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <thread>
@@ -23,6 +24,13 @@ struct Controls {
   bool isCoherent = false;  // as on Grace
   int pciBus = 0;
 
+  // For one-sided operations, on CUDA. These may change at any time.
+  std::atomic<bool> hasRoomForAContext = true;
+  std::atomic<bool> flushNeedsPushedContext = false;  // as on a thread that has no context of its own
+  std::atomic<bool> defaultStreamIsBusy = false;
+  std::atomic<bool> copiesAreHeld = false;  // in the plugin's own context
+  std::atomic<bool> copiesFail = false;     // likewise
+
   std::byte* (*allocate)(size_t bytes, int gpu, bool managed);
   // Any later access to it ends the process.
   void (*free)(std::byte* address);
@@ -36,6 +44,8 @@ struct Controls {
   size_t allocations = 0;
   size_t flushes = 0;
   size_t exportsOverPci = 0;
+  std::atomic<int> pushedContexts = 0;  // and not popped, on any thread
+  std::atomic<int> retainedAllocations = 0;
 };
 
 Controls& controls();
@@ -55,7 +65,10 @@ int gpuCount();
 void writePciAddress(char* text, int size, int gpu);
 int& currentGpu();  // of the calling thread
 void exchangeCaptureMode(int* mode);
+bool captureIsRelaxed();
 void* makeStream();
+// Ends the process unless all those bytes are allocated.
+std::byte* contentsAt(const void* address, size_t bytes);
 void copyIn(void* address, const void* from, size_t bytes, void* stream);
 void copyOut(void* to, const void* address, size_t bytes, void* stream);
 void flushAll();

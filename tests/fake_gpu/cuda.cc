@@ -1,19 +1,30 @@
 // The calls of libcuda.so.1 that the plugin and the stand-in provider make, and traps for those that they must not.
+//
+// $FAKE_CUDA changes the driver's version or the GPU's attributes, as in "version=12040 110=0".
+#include "fake_gpu/cuda.h"
+
 #include <array>
 #include <cstdlib>
 #include <map>
+#include <string>
 
 #include "fake_gpu/card.h"
 
 namespace weft::fake_gpu {
 namespace {
 
-constexpr int kInvalidValue = 1;
 constexpr int kInvalidContext = 201;
 constexpr int kNotSupported = 801;
 constexpr int kNoDevice = 100;
 
 std::array<char, 64> contexts;  // by GPU
+
+int unlessChanged(const std::string& name, int usual) {
+  const char* changes = std::getenv("FAKE_CUDA");
+  const std::string list = std::string(" ") + (changes != nullptr ? changes : "");
+  const size_t found = list.find(" " + name + "=");
+  return found != std::string::npos ? std::atoi(&list[found + name.size() + 2]) : usual;
+}
 
 }  // namespace
 
@@ -23,6 +34,11 @@ WEFT_FAKE_ENTRY int cuGetErrorName(int code, const char** name) {
 }
 
 WEFT_FAKE_ENTRY int cuInit(unsigned /*flags*/) { return gpuCount() > 0 ? 0 : kNoDevice; }
+
+WEFT_FAKE_ENTRY int cuDriverGetVersion(int* version) {
+  *version = unlessChanged("version", 12080);
+  return 0;
+}
 
 WEFT_FAKE_ENTRY int cuDeviceGetCount(int* count) {
   *count = gpuCount();
@@ -50,13 +66,28 @@ WEFT_FAKE_ENTRY int cuCtxGetDevice(int* device) {
 }
 
 WEFT_FAKE_ENTRY int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  enum Attribute { PciBus = 33, UsesHostPageTables = 100, FlushOptions = 117, DmaBufSupported = 124 };
-  const std::map<int, int> known{{PciBus, controls().pciBus},
+  enum Attribute {
+    ComputeMode = 20,
+    PciBus = 33,
+    CapabilityMajor = 75,
+    UsesHostPageTables = 100,
+    HasVirtualMemory = 102,
+    HasRdmaWithVirtualMemory = 110,
+    FlushOptions = 117,
+    HasStreamStores = 122,
+    DmaBufSupported = 124
+  };
+  const std::map<int, int> known{{ComputeMode, 0},
+                                 {CapabilityMajor, 9},
+                                 {HasVirtualMemory, 1},
+                                 {HasRdmaWithVirtualMemory, 1},
+                                 {HasStreamStores, 1},
+                                 {PciBus, controls().pciBus},
                                  {UsesHostPageTables, controls().isCoherent},
                                  {FlushOptions, controls().canFlush},
                                  {DmaBufSupported, controls().exportsDmaBuf}};
   if (!known.contains(attribute)) return kInvalidValue;
-  *value = known.at(attribute);
+  *value = unlessChanged(std::to_string(attribute), known.at(attribute));
   return 0;
 }
 
@@ -102,6 +133,7 @@ WEFT_FAKE_ENTRY int cuMemGetHandleForAddressRange(int* descriptor, const std::by
 
 WEFT_FAKE_ENTRY int cuFlushGPUDirectRDMAWrites(int target, int scope) {
   if (!controls().canFlush) return kNotSupported;
+  if (controls().flushNeedsPushedContext && !hasPushedContext()) return kInvalidContext;
   if (target != 0 || (scope != 100 && scope != 200)) return kInvalidValue;
   flushAll();
   return 0;
@@ -111,31 +143,6 @@ WEFT_FAKE_ENTRY int cuCtxGetCurrent(void** context) { return cuDevicePrimaryCtxR
 
 WEFT_FAKE_ENTRY int cuCtxSetCurrent(void* context) {
   currentGpu() = context != nullptr ? static_cast<int>(static_cast<char*>(context) - contexts.data()) : 0;
-  return 0;
-}
-
-WEFT_FAKE_ENTRY int cuStreamCreate(void** stream, unsigned flags) {
-  if (flags != 1) die("a blocking stream would wait for running kernels");
-  *stream = makeStream();
-  return 0;
-}
-
-WEFT_FAKE_ENTRY int cuStreamSynchronize(void* /*stream*/) { return 0; }
-
-WEFT_FAKE_ENTRY int cuMemHostAlloc(void** data, size_t bytes, unsigned /*flags*/) {
-  *data = std::malloc(bytes);
-  return 0;
-}
-
-// NOLINTNEXTLINE(readability-identifier-naming): CUDA's name
-WEFT_FAKE_ENTRY int cuMemcpyHtoDAsync_v2(void* address, const void* from, size_t bytes, void* stream) {
-  copyIn(address, from, bytes, stream);
-  return 0;
-}
-
-// NOLINTNEXTLINE(readability-identifier-naming): CUDA's name
-WEFT_FAKE_ENTRY int cuMemcpyDtoHAsync_v2(void* to, const void* address, size_t bytes, void* stream) {
-  copyOut(to, address, bytes, stream);
   return 0;
 }
 

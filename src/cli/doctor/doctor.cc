@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/doctor/nccl_view.h"
 #include "cli/doctor/needs.h"
+#include "cli/doctor/one_sided.h"
 #include "cli/doctor/pitfalls.h"
 #include "cli/doctor/unused_nics.h"
 #include "cli/environment.h"
@@ -84,12 +85,13 @@ Result<std::string> tryStart(const base::Environment& environment, DoctorReport&
   const std::vector<fabric::Nic>& listensOn = runtime->provider().devices().front().bootstrapInterfaces;
   if (!listensOn.empty()) tryPorts(runtime->plan().bootstrapPorts, listensOn.front(), report);
   WEFT_TRY(runtime->transport(0));
+  examineOneSided(environment, runtime->settings(), runtime->gpuDriver(), report);
   return runtime->wireConfig();
 }
 
 void examinePlugin(const base::Environment& environment, DoctorReport& report) {
   const Result<base::Settings> settings = base::readSettings(environment);
-  report.gpuDirect = report.dmaBuf = {false, "the plugin cannot start"};
+  report.gpuDirect = report.dmaBuf = report.gin = report.hostRma = {false, "the plugin cannot start"};
   keepWarnings();
   const Result<std::string> started = tryStart(environment, report);
   base::setLogSink(nullptr);

@@ -98,6 +98,12 @@ class DoctorText {
     addHeading("This host and environment");
     addFact("GPUDirect", describe(report_.gpuDirect, "works", "off"));
     addFact("dma-buf", describe(report_.dmaBuf, "works", "off"));
+    if (report_.gin.reason == report_.hostRma.reason) {
+      addFact("GIN, host RMA", describe(report_.gin, "work", "off"));
+    } else {
+      addFact("GIN", describe(report_.gin, "works", "off"));
+      addFact("host RMA", describe(report_.hostRma, "works", "off"));
+    }
     addFact("NCCL", describe(report_.foundByNccl, "would load " + report_.ncclLoads, "would not use Weft"));
     const std::string locked = report_.lockedBytes ? formatSize(*report_.lockedBytes) : "unlimited";
     addFact("locked memory", locked + (report_.lockedBytes && report_.overSockets ? " (TCP locks none)" : ""));

@@ -69,6 +69,8 @@ struct DoctorReport {
   std::optional<Ports> ports;  // empty if the kernel picks them
   Capability gpuDirect;        // on all devices
   Capability dmaBuf;
+  Capability gin;
+  Capability hostRma;
   std::vector<Aggregator> aggregators;  // empty if none was tried
   Capability foundByNccl;
   std::string ncclLoads;                // the path of whichever plugin NCCL would take; empty for none

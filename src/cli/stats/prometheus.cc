@@ -102,6 +102,7 @@ class PrometheusText {
         inSeconds(process.age));
     if (process.isAggregator()) add("aggregator_memory_limit_bytes", "What buffers may take.", labels, now.memoryBytes);
     for (const stats::DeviceSnapshot& device : now.devices) addDevice(labels.with("device", device.index), device);
+    addOneSided(labels, now.oneSided);
     addCollectives("collnet", labels, now.collNet.finished);
     for (const stats::Group& group : now.collNet.groups) {
       addGroup(labels.with("group", group.id), group, process.isAggregator());
@@ -198,6 +199,15 @@ class PrometheusText {
           finished.byKind.at(kind));
     }
     add(scope + "_bytes_total", "Bytes of finished collectives.", labels, finished.bytes);
+  }
+
+  void addOneSided(const Labels& labels, const stats::OneSided& counts) {
+    add("one_sided_puts_total", "Finished puts of GIN and host RMA.", labels, counts.puts);
+    add("one_sided_put_bytes_total", "Bytes of finished puts.", labels, counts.putBytes);
+    add("one_sided_gets_total", "Finished gets.", labels, counts.gets);
+    add("one_sided_get_bytes_total", "Bytes of finished gets.", labels, counts.getBytes);
+    add("one_sided_signals_sent_total", "Signals sent, with or without a put.", labels, counts.signalsSent);
+    add("one_sided_signals_received_total", "Signals received.", labels, counts.signalsReceived);
   }
 
   template <class Number>

@@ -41,6 +41,7 @@ std::string duration(stats::Nanoseconds time) {
 }
 
 Cell gbit(std::optional<double> rate) { return {rate ? base::format("{:.3f}", *rate) : "-"}; }
+Cell operationRate(std::optional<double> rate) { return {rate ? base::format("{:.0f}", *rate) : "-"}; }
 Cell errorCount(uint64_t count) {
   return {std::to_string(count), count > 0 ? std::optional(Style::Yellow) : std::nullopt};
 }
@@ -73,6 +74,7 @@ class ProcessTable {
     for (const stats::DeviceSnapshot& device : process_.now.devices) addPacking(device);
     const stats::CollNet& collNet = process_.now.collNet;
     if (process_.isAggregator() || !collNet.groups.empty() || collNet.finished.total() > 0) addCollNet();
+    addOneSided(process_.now.oneSided, process_.earlier.oneSided);
   }
 
  private:
@@ -182,12 +184,29 @@ class ProcessTable {
 
   void addCollectives(std::string_view name, std::string_view members, const stats::Collectives& now,
                       const stats::Collectives& earlier) {
-    const std::optional<double> rate = process_.perSecond(now.total(), earlier.total());
-    Cells row{name, members, Cell(rate ? base::format("{:.0f}", *rate) : "-"),
+    Cells row{name, members, operationRate(process_.perSecond(now.total(), earlier.total())),
               gbit(process_.gbitPerSecond(now.bytes, earlier.bytes))};
     for (const uint64_t count : now.byKind) row.emplace_back(std::to_string(count));
     row.push_back(amount(now.bytes));
     rows_.push_back(std::move(row));
+  }
+
+  void addOneSided(const stats::OneSided& now, const stats::OneSided& earlier) {
+    if (now.puts + now.gets + now.signalsSent + now.signalsReceived == 0) return;
+    const auto addCount = [&](std::string_view name, uint64_t count, uint64_t before) {
+      rows_.push_back({name, Cell(), operationRate(process_.perSecond(count, before)), Cell(std::to_string(count))});
+    };
+    const auto addBytes = [&](uint64_t bytes, uint64_t before) {
+      rows_.back().insert(rows_.back().end(), {gbit(process_.gbitPerSecond(bytes, before)), amount(bytes)});
+    };
+    addHeader({"GIN, host RMA", "", "ops/s", "ops", "Gbit/s", "bytes"});
+    addCount("puts", now.puts, earlier.puts);
+    addBytes(now.putBytes, earlier.putBytes);
+    addCount("gets", now.gets, earlier.gets);
+    addBytes(now.getBytes, earlier.getBytes);
+    addCount("signals sent", now.signalsSent, earlier.signalsSent);
+    addCount("signals received", now.signalsReceived, earlier.signalsReceived);
+    layOutRows();
   }
 
   void addHeader(std::initializer_list<std::string_view> names) {
