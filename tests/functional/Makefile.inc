@@ -5,7 +5,8 @@ nodist_tests_functional_libharness_a_SOURCES = tests/functional/harness/harness.
 
 check_PROGRAMS += tests/functional/run-contract
 tests_functional_run_contract_SOURCES = tests/functional/contract/main.cc
-nodist_tests_functional_run_contract_SOURCES = tests/functional/contract/contract.unit.cc
+nodist_tests_functional_run_contract_SOURCES = tests/functional/contract/contract.unit.cc \
+  tests/functional/one_sided/one_sided.unit.cc
 MPI_CPPFLAGS = $(MPI_CFLAGS)
 tests/functional/contract/main.o: override CPPFLAGS += $(MPI_CPPFLAGS)
 tests_functional_run_contract_LDADD = tests/functional/libharness.a $(MPI_LIBS)
@@ -15,6 +16,8 @@ tests_functional_run_scenarios_SOURCES = tests/functional/scenarios/process.cc
 nodist_tests_functional_run_scenarios_SOURCES = tests/functional/collnet/collnet.unit.cc \
   tests/functional/gpu/gpu.unit.cc \
   tests/functional/gray/gray.unit.cc \
+  tests/functional/one_sided/one_sided.unit.cc \
+  tests/functional/one_sided/scenarios/scenarios.unit.cc \
   tests/functional/scenarios/scenarios.unit.cc \
   tests/functional/stats/stats.unit.cc
 tests_functional_run_scenarios_LDADD = tests/functional/libharness.a tests/oracle/liboracle.a
@@ -33,6 +36,7 @@ FUNCTIONAL_TESTS = \
   tests/functional/hygiene.test \
   tests/functional/interfaces.test \
   tests/functional/no_hang.test \
+  tests/functional/one_sided.test \
   tests/functional/startup.test \
   tests/functional/stats.test \
   tests/functional/way.test \

@@ -6,6 +6,7 @@
 #include "functional/contract/cases.h"
 #include "functional/harness/network.h"
 #include "functional/harness/options.h"
+#include "functional/one_sided/cases.h"
 
 namespace weft::functional {
 namespace {
@@ -27,17 +28,29 @@ class MpiMail final : public Mail {
   }
 };
 
-Cases selectCases(const Options& options) {
-  Cases selected;
+struct Selection {
+  Cases net;
+  std::vector<TeamCase> oneSided;  // only those that a pattern names
+};
+
+std::string nameOf(const TeamCase& teamCase) { return text("one-sided/", teamCase.name); }
+
+Selection selectCases(const Options& options) {
+  Selection selected;
   std::vector<std::string> names;
   for (const Cases& cases : {connectionCases(), messageCases(), memoryCases()}) {
     for (const Case& candidate : cases) {
       names.emplace_back(candidate.name);
-      if (options.selects(candidate.name)) selected.push_back(candidate);
+      if (options.selects(candidate.name)) selected.net.push_back(candidate);
     }
   }
+  for (const TeamCase& candidate : teamCases()) {
+    names.push_back(nameOf(candidate));
+    const bool allowed = options.list || !options.patterns.empty();
+    if (allowed && options.selects(names.back())) selected.oneSided.push_back(candidate);
+  }
   options.checkEachPatternMatches(names);
-  if (selected.empty()) fail("no case has such a name");
+  if (selected.net.empty() && selected.oneSided.empty()) fail("no case has such a name");
   return selected;
 }
 
@@ -48,7 +61,20 @@ void runCase(const Case& chosen, Rank self) {
   if (self.index() == 0) trace(text("passed ", chosen.name, " on v", self.abi(), " in ", now() - start, " s"));
 }
 
-void runAll(const Options& options, const Cases& cases) {
+// They share a comm, as the operations of a job do.
+void runOneSided(const std::vector<TeamCase>& cases, Rank self) {
+  OneSidedPlugin plugin(self);
+  plugin.table->checkDevicesAreThoseOf(*plugin.net);
+  Team team(self, plugin);
+  for (const TeamCase& chosen : cases) {
+    if (self.abi() < chosen.firstAbi) continue;
+    const Seconds start = now();
+    runTeamCase(chosen, team);
+    if (self.index() == 0) trace(text("passed ", nameOf(chosen), " on v", self.abi(), " in ", now() - start, " s"));
+  }
+}
+
+void runAll(const Options& options, const Selection& cases) {
   int index = 0;
   int count = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &index);
@@ -63,10 +89,11 @@ void runAll(const Options& options, const Cases& cases) {
   } else if (variable("WEFT_NICS").empty()) {
     setVariable("WEFT_NICS", "lo");
   }
+  if (!cases.oneSided.empty()) setVariable("WEFT_ONE_SIDED", "on");  // before any thread reads the environment
   self.net();  // as in a job whose first communicator outlives the others
 
   size_t turn = static_cast<size_t>(count) + static_cast<size_t>(options.rails);
-  for (const Case& chosen : cases) {
+  for (const Case& chosen : cases.net) {
     if (index == 0) trace(text("running ", chosen.name));
     if (options.abi != 0) {
       runCase(chosen, Rank(mail, index, count, options.abi));
@@ -76,6 +103,9 @@ void runAll(const Options& options, const Cases& cases) {
       for (const int abi : kAbiVersions) runCase(chosen, Rank(mail, index, count, abi));
     }
   }
+  if (cases.oneSided.empty()) return;
+  if (options.abi != 0) return runOneSided(cases.oneSided, Rank(mail, index, count, options.abi));
+  for (const int abi : kOneSidedAbis) runOneSided(cases.oneSided, Rank(mail, index, count, abi));
 }
 
 }  // namespace
@@ -84,9 +114,10 @@ void runAll(const Options& options, const Cases& cases) {
 int main(int argc, char** argv) {
   using namespace weft::functional;
   const Options options = parseOptions({argv, static_cast<size_t>(argc)});
-  const Cases cases = selectCases(options);
+  const Selection cases = selectCases(options);
   if (options.list) {
-    for (const Case& listed : cases) std::puts(listed.name);
+    for (const Case& listed : cases.net) std::puts(listed.name);
+    for (const TeamCase& listed : cases.oneSided) std::puts(nameOf(listed).c_str());
     return 0;
   }
   std::vector<char> outbox(size_t{64} * 1024);

@@ -19,6 +19,10 @@ fake_gpu::Controls* loadedGpu = nullptr;
 fake_gpu::Controls& setUpMachine(const std::string& standIn, Vendor vendor) {
   setVariable("STANDIN", standIn);
   setVariable("FI_PROVIDER", standIn.substr(0, 3));
+  return loadGpu(vendor);
+}
+
+fake_gpu::Controls& loadGpu(Vendor vendor) {
   void* library = dlopen(
       vendor == Vendor::Cuda ? "tests/fake_gpu/.libs/libcuda.so" : "tests/fake_gpu/.libs/libamdhip64.so", RTLD_NOW);
   if (library == nullptr) fail(dlerror());
@@ -84,6 +88,7 @@ void addGpuScenarios(Scenarios& scenarios) {
   addGpuSupportScenarios(scenarios);
   addGpuTrialScenarios(scenarios);
   addGpuCollNetScenarios(scenarios);
+  if (hasNewHeaders()) addGpuDirectWindowScenarios(scenarios);
 }
 
 }  // namespace weft::functional

@@ -15,6 +15,8 @@ enum class Vendor : uint8_t { Cuda, Hip };
 
 // Comes before the plugin starts. `standIn` is a machine of the stand-in's, or "tcp" for none.
 fake_gpu::Controls& setUpMachine(const std::string& standIn, Vendor vendor);
+// The same on whichever provider the test was started with.
+fake_gpu::Controls& loadGpu(Vendor vendor);
 fake_gpu::Controls& gpu();
 // Whether the plugin and the stand-in were built with headers that have dma-buf and endpoint options.
 bool hasNewHeaders();
@@ -56,5 +58,6 @@ void addGpuSupportScenarios(Scenarios& scenarios);
 void addGpuTrialScenarios(Scenarios& scenarios);
 void addGpuTrafficScenarios(Scenarios& scenarios);
 void addGpuCollNetScenarios(Scenarios& scenarios);
+void addGpuDirectWindowScenarios(Scenarios& scenarios);
 
 }  // namespace weft::functional

@@ -101,9 +101,10 @@ pid_t forkBoundToParent() {
 }
 
 void applySettings(const ModeSettings& settings) {
-  for (const char* name : {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PACKING", "WEFT_PEER_TIMEOUT",
-                           "WEFT_COLLNET", "WEFT_AGGREGATORS", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO",
-                           "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET", "NCCL_DEBUG", "NCCL_TUNER_PLUGIN"}) {
+  for (const char* name :
+       {"WEFT_NICS", "WEFT_PROTOCOL", "WEFT_WORKERS", "WEFT_PACKING", "WEFT_ONE_SIDED", "WEFT_PEER_TIMEOUT",
+        "WEFT_COLLNET", "WEFT_AGGREGATORS", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "NCCL_PROTO", "NCCL_SOCKET_IFNAME",
+        "NCCL_SOCKET_FAMILY", "NCCL_NET", "NCCL_DEBUG", "NCCL_TUNER_PLUGIN", "NCCL_SYM_GIN_KERNELS_ENABLE"}) {
     unsetenv(name);
   }
   if (settings.protocol != nullptr) setVariable("WEFT_PROTOCOL", settings.protocol);
@@ -231,7 +232,8 @@ std::vector<Run> selectRuns(const Scenarios& scenarios, const Options& options) 
       const std::string name = scenario.name + settings.suffix;
       names.push_back(name);
       const bool allowed = scenario.load != Load::OnRequest || options.list || !options.patterns.empty();
-      if (allowed && options.selects(name)) runs.push_back({name, &scenario, settings, abi});
+      if (allowed && options.selects(name))
+        runs.push_back({name, &scenario, settings, scenario.abi != 0 ? scenario.abi : abi});
     }
   }
   options.checkEachPatternMatches(names);
@@ -269,7 +271,8 @@ int main(int argc, char** argv) {
     add(scenarios);
   }
   for (const auto add : {addPackingScenarios, addPileUpScenarios, addFaultyRailScenarios, addLastRailScenarios,
-                         addMisplacedWriteScenarios, addSoundRailScenarios, addSoakScenarios, addEfaScenarios})
+                         addMisplacedWriteScenarios, addSoundRailScenarios, addSoakScenarios, addEfaScenarios,
+                         addOneSidedFaultScenarios, addOneSidedLifetimeScenarios, addStagedWindowScenarios})
     add(scenarios);
   std::vector<Run> runs = selectRuns(scenarios, options);
   if (!options.list) return runAll(runs, options);

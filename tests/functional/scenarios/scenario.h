@@ -41,6 +41,7 @@ struct Scenario {
   Mode modes;
   std::function<void(Rank&)> run;
   Load load = Load::Light;
+  int abi = 0;  // if it is for just one version
 };
 using Scenarios = std::vector<Scenario>;
 
@@ -71,6 +72,9 @@ void addCollNetFaultScenarios(Scenarios& scenarios);
 void addCollNetSharingScenarios(Scenarios& scenarios);
 void addCollNetTuningScenarios(Scenarios& scenarios);
 void addCollNetLossScenarios(Scenarios& scenarios);
+void addOneSidedLifetimeScenarios(Scenarios& scenarios);
+void addOneSidedFaultScenarios(Scenarios& scenarios);
+void addStagedWindowScenarios(Scenarios& scenarios);
 // None, unless tests/standin/run has started the program.
 void addGpuScenarios(Scenarios& scenarios);
 // None, unless tests/efa/run has.
