@@ -29,6 +29,8 @@ Result<MrHandle*> MrCache::acquire(const Memory& memory) {
     return failure(Status::InvalidArgument,
                    base::format("cannot register {} bytes at {:#x}: that is not memory", memory.bytes, range.first));
   }
+  handlePool_.destroy(
+      handlePool_.make(*this, memory, nullptr));  // so that the pool need not grow once it is registered
   SharedRegions* shared = nullptr;
   if (memory.bytes > 0) {
     shared = findCovering(memory);
@@ -78,17 +80,13 @@ Result<SharedRegions*> MrCache::registerAnew(const Memory& memory) {
   SharedRegions& shared = sharedPool_.make();
   shared.memory = memory;
   shared.key = key;
+  // Unless it is released, a refusal or a failed allocation ends what has been registered.
+  const auto undo = [this](SharedRegions* unfinished) { dispose(*unfinished); };
+  std::unique_ptr<SharedRegions, decltype(undo)> guard(&shared, undo);
   shared.regions.reserve(domains_.size());
-  for (Domain* domain : domains_) {
-    Result<std::unique_ptr<Region>> region = domain->registerMemory(memory, access_, key);
-    if (!region) {
-      dispose(shared);
-      return failure(region.error());
-    }
-    shared.regions.push_back(std::move(*region));
-  }
+  for (Domain* domain : domains_) shared.regions.push_back(WEFT_TRY(domain->registerMemory(memory, access_, key)));
   if (shares_) shareable_.emplace(rangeOf(memory), &shared);
-  return &shared;
+  return guard.release();
 }
 
 void MrCache::dispose(SharedRegions& shared) {

@@ -24,7 +24,7 @@ void PeerTable::onBootstrapEvent(const fabric::BootstrapEvent& event) {
   }
 }
 
-void PeerTable::onHello(fabric::SocketId socket, std::span<const std::byte> message) {
+void PeerTable::onHello(fabric::SocketId socket, std::span<const std::byte> message) try {
   using enum HelloReply::Outcome;
   base::Reader reader(message);
   const std::optional<Preamble> preamble = reader.read<Preamble>();
@@ -57,6 +57,9 @@ void PeerTable::onHello(fabric::SocketId socket, std::span<const std::byte> mess
   device_.setup.bootstrap->reply(socket,
                                  encodeBootstrapMessage(*preamble, HelloReply{Accepted, peer->handshake_.own()}));
   peer->onHello(socket, info, preamble->listener);
+} catch (const std::bad_alloc&) {
+  if (!device_.socketOwners.contains(socket)) device_.setup.bootstrap->close(socket);
+  throw;
 }
 
 void PeerTable::reject(fabric::SocketId socket, HelloReply::Outcome outcome) {

@@ -1,5 +1,7 @@
 #include "p2p/device_comms.h"
 
+#include <new>
+
 #include "base/try.h"
 #include "p2p/comm_base.h"
 
@@ -21,6 +23,13 @@ Result<Memory> locate(Memory memory, const fabric::GpuDirect& direct) {
   }
   if (memory.bytes > 0) memory.gpu = WEFT_TRY(direct.gpus->locate(memory.data));
   return memory;
+}
+
+// A new one, so that it is logged again. Destructors deregister, so this must not throw.
+base::SharedFault deregistrationFault(const base::SharedFault& spare) noexcept try {
+  return base::makeFault(spare->error());
+} catch (const std::bad_alloc&) {
+  return spare;
 }
 
 }  // namespace
@@ -63,8 +72,7 @@ void DeviceComms::deregisterMemory(Registration* registration, CommBase* through
   const auto isSlow = [&](const CommBase& comm) { return comm.isSlowToCancel(mr); };
   while (engine.traits().closesLate && mr->hasUsers() && comms.find(isSlow) != nullptr) engine.pollAndYield();
 
-  const base::SharedFault fault =
-      base::makeFault({Status::InvalidUsage, "a request's memory was deregistered before it finished"});
+  const base::SharedFault fault = deregistrationFault(deregistered);
   if (through != nullptr) through->cancelRequests({*mr, true}, fault);
   for (CommBase& other : comms) {
     if (!mr->hasUsers()) break;

@@ -53,6 +53,8 @@ struct DeviceComms {
   DeviceWaits waits;
   LastCounters lastCounters{*this};
   const base::SharedFault closed = base::makeFault({});  // for the requests of a comm that closes; nobody sees it
+  const base::SharedFault deregistered =
+      base::makeFault({Status::InvalidUsage, "a request's memory was deregistered before it finished"});
   const size_t eagerBytes;
   const size_t mediumAbove;
   const size_t streamedFrom;  // eager messages of this size are copied out past the CPU's caches

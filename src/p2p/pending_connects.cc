@@ -1,5 +1,7 @@
 #include "p2p/pending_connects.h"
 
+#include <new>
+
 #include "base/try.h"
 #include "p2p/sender.h"
 
@@ -31,7 +33,12 @@ Status PendingConnects::advance(const Key& key, SendComm*& comm) {
   if (found == attempts_.end()) {
     const Result<Sender*> sender = begin(key.second);
     if (!sender) return base::report(sender.error());
-    found = attempts_.emplace(key, Attempt{*sender, {}}).first;
+    try {
+      found = attempts_.emplace(key, Attempt{*sender, {}}).first;
+    } catch (const std::bad_alloc&) {
+      (*sender)->destroy();
+      throw;
+    }
   }
   found->second.calledAt = device_.engine.now();
   Sender& sender = *found->second.sender;

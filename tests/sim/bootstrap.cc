@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "sim/allocations.h"
+
 namespace weft::sim {
 namespace {
 
@@ -98,6 +100,7 @@ const Link* Bootstrap::sourceFor(std::optional<size_t> from, const Link* target)
 
 SocketId Bootstrap::connect(std::optional<size_t> from, const base::IpAddress& to, uint16_t port,
                             std::span<const std::byte> hello) {
+  const Running running(Running::Code::Simulator);
   world_.check(hello.size() <= kMaxMessageBytes, "a hello of {} bytes is too long", hello.size());
   const Link* far = tcpNetwork_.network_.find(to);
   const Link* near = sourceFor(from, far);
@@ -124,6 +127,7 @@ TcpNetwork::Socket* Bootstrap::own(SocketId socket) {
 }
 
 void Bootstrap::reply(SocketId socket, std::span<const std::byte> message) {
+  const Running running(Running::Code::Simulator);
   TcpNetwork::Socket* ours = own(socket);
   if (ours == nullptr) return;
   world_.check(message.size() <= kMaxMessageBytes, "a reply of {} bytes is too long", message.size());
@@ -132,6 +136,7 @@ void Bootstrap::reply(SocketId socket, std::span<const std::byte> message) {
 }
 
 void Bootstrap::close(SocketId socket) {
+  const Running running(Running::Code::Simulator);
   TcpNetwork::Socket* ours = own(socket);
   if (ours == nullptr) return;
   ours->closed = true;
@@ -141,6 +146,7 @@ void Bootstrap::close(SocketId socket) {
 }
 
 std::optional<BootstrapEvent> Bootstrap::poll() {
+  const Running running(Running::Code::Simulator);
   while (!events_.empty()) {
     BootstrapEvent event = std::move(events_.front());
     events_.pop_front();

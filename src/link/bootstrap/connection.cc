@@ -1,6 +1,7 @@
 #include "link/bootstrap/connection.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "base/text.h"
@@ -67,14 +68,21 @@ bool BootstrapConnection::isLikely(const base::IpAddress& address) const {
 }
 
 void BootstrapConnection::connect(std::optional<size_t> from, const base::IpAddress& to) {
+  attempts_.reserve(attempts_.size() + 1);
   const fabric::SocketId socket = device_.setup.bootstrap->connect(from, to, port_, hello_);
-  device_.socketOwners[socket] = cookie_;
+  try {
+    device_.socketOwners[socket] = cookie_;
+  } catch (const std::bad_alloc&) {
+    close(socket);
+    throw;
+  }
   attempts_.push_back({socket, {from, to}});
 }
 
+// An entry in socketOwners must not outlive its peer, even if an allocation fails. So the socket is listed first.
 void BootstrapConnection::adopt(fabric::SocketId socket) {
-  device_.socketOwners[socket] = cookie_;
   sockets_.push_back(socket);
+  device_.socketOwners[socket] = cookie_;
   // The side that connects closes the sockets that it does not need, so only those that died in silence pile up.
   if (sockets_.size() <= kMostSockets) return;
   close(sockets_.front());
@@ -84,6 +92,7 @@ void BootstrapConnection::adopt(fabric::SocketId socket) {
 void BootstrapConnection::onAccepted(fabric::SocketId socket) {
   const auto accepted = std::ranges::find(attempts_, socket, &Attempt::socket);
   reached_ = accepted->dial;
+  sockets_.reserve(sockets_.size() + 1);
   attempts_.erase(accepted);
   closeAttempts();
   if (ownSocket_ && std::erase(sockets_, *ownSocket_) > 0) close(*ownSocket_);
