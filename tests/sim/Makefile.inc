@@ -1,5 +1,6 @@
 check_LIBRARIES += tests/sim/libsim.a
-nodist_tests_sim_libsim_a_SOURCES = tests/sim/sim.unit.cc tests/sim/collnet/collnet.unit.cc
+nodist_tests_sim_libsim_a_SOURCES = tests/sim/sim.unit.cc tests/sim/collnet/collnet.unit.cc \
+  tests/sim/one_sided/one_sided.unit.cc
 tests/sim/sim.unit.cc: unit_except = /allocations.cc /main.cc _test.cc
 
 check_PROGRAMS += tests/sim/weft-sim

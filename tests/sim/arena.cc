@@ -137,6 +137,8 @@ void Arena::landPacked(std::byte* place, std::span<const std::byte> packed, uint
         !world_.check(!block->likeLl, "torn words: m{} was written in its packed form", block->name)) {
       return;
     }
+    // Where such a message starts and ends is not known here, so its bytes are checked only once they have arrived.
+    if (block->comesInParts) return static_cast<void>(std::memcpy(place + offset, &packed[offset], bytes));
     const auto expected = stripe::bytesOfRun(block->message, stripe::ImmediateData::decode(immediate).run);
     std::vector<std::byte> unpacked(packed.begin(), packed.end());
     unpacked.resize(expected.size());

@@ -28,10 +28,11 @@ struct Block {
   size_t name = 0;  // the message's number in the trace
   State state = State::Unused;
   std::optional<int> gpu{};
-  bool small = false;        // its message could go eagerly
-  bool smallToGpu = false;   // the same, but the receiver would then have to copy it to a GPU
-  bool likeLl = false;       // it is marked, or registered and posted, as NCCL does for LL and LL128
-  bool mayBePolled = false;  // the transport may take it for such a buffer, and receive through a bounce buffer
+  bool small = false;         // its message could go eagerly
+  bool smallToGpu = false;    // the same, but the receiver would then have to copy it to a GPU
+  bool likeLl = false;        // it is marked, or registered and posted, as NCCL does for LL and LL128
+  bool mayBePolled = false;   // the transport may take it for such a buffer, and receive through a bounce buffer
+  bool comesInParts = false;  // as several messages
 
   [[nodiscard]] bool overlaps(const std::byte* data, size_t size) const {
     return size > 0 && data < bytes.data() + bytes.size() && bytes.data() < data + size;

@@ -114,4 +114,22 @@ void drawIdleEnding(Random& random, Scenario& scenario) {
   scenario.endsIdle = random.chance(mayHoldReceives && scenario.traits.cheapEndpoints ? 0.5 : 0.03);
 }
 
+Scenario drawNetwork(Random& random, uint64_t seed, size_t hosts) {
+  Scenario scenario = drawScenario(seed);
+  scenario.flows.clear();
+  const std::vector<HostPlan> kinds = scenario.hosts;
+  scenario.hosts.clear();
+  for (size_t host = 0; host < hosts; ++host) scenario.hosts.push_back(kinds[host % kinds.size()]);
+  std::erase_if(scenario.faults, [](const Fault& fault) { return fault.lasts; });
+  for (Fault& fault : scenario.faults) {
+    fault.host = random.below(hosts);
+    fault.nic = random.below(scenario.hosts[fault.host].nics.size());
+    if (fault.kind == Fault::Kind::Exit) fault.kind = Fault::Kind::Kill;
+  }
+  addLastingFaults(random, scenario);
+  drawIdleEnding(random, scenario);
+  if (random.chance(0.8)) scenario.hazards.refusedEndpoint = scenario.hazards.refusedRegistration = 0;
+  return scenario;
+}
+
 }  // namespace weft::sim

@@ -12,5 +12,8 @@ Fault drawFault(Random& random, const Scenario& scenario);
 void addLastingFaults(Random& random, Scenario& scenario);
 // Mostly where the faults may leave something behind.
 void drawIdleEnding(Random& random, Scenario& scenario);
+// For a layer above the transport: the provider, network and faults of that seed's scenario, on `hosts` hosts and
+// without flows.
+Scenario drawNetwork(Random& random, uint64_t seed, size_t hosts);
 
 }  // namespace weft::sim

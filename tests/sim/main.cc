@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "sim/collnet/simulation.h"
+#include "sim/one_sided/simulation.h"
 #include "sim/simulation.h"
 
 namespace weft::sim {
@@ -23,6 +24,7 @@ constexpr const char* kUsage = R"(Runs Weft's protocols on a seeded simulated fa
   weft-sim [--from A] --count N     run N seeds, starting at A (default 0)
   weft-sim [--from A] --seconds N   run seeds for N seconds
   weft-sim collnet ...              the same with CollNet groups in place of plain comms
+  weft-sim one-sided ...            the same with puts, gets and signals
 )";
 
 struct Options {
@@ -139,11 +141,14 @@ extern "C" void __asan_on_error() { std::fputs(weft::sim::crashMessage.data(), s
 int main(int argc, char** argv) {
   using namespace weft::sim;
   const bool collNet = argc > 1 && std::string_view(argv[1]) == "collnet";
-  const std::optional<Options> options = parse(std::span(argv, static_cast<size_t>(argc)).subspan(collNet ? 2 : 1));
+  const bool oneSided = argc > 1 && std::string_view(argv[1]) == "one-sided";
+  const std::optional<Options> options =
+      parse(std::span(argv, static_cast<size_t>(argc)).subspan(collNet || oneSided ? 2 : 1));
   if (!options) {
     const bool asked = argc == 2 && std::string_view(argv[1]) == "--help";
     std::fputs(kUsage, asked ? stdout : stderr);
     return asked ? 0 : 2;
   }
+  if (oneSided) return simulate<one_sided::Simulation, one_sided::drawPlan>(*options);
   return collNet ? simulate<GroupSimulation, drawGroupPlan>(*options) : simulate<Simulation, drawScenario>(*options);
 }

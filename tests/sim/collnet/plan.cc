@@ -87,26 +87,12 @@ void drawAggregatorLosses(Random& random, GroupPlan& plan) {
 
 }  // namespace
 
-// The provider, the network and its faults are those of the same seed's transport run.
 GroupPlan drawGroupPlan(uint64_t seed) {
   Random random(seed * 3 + 1);
   GroupPlan plan;
-  Scenario& scenario = plan.scenario = drawScenario(seed);
-  scenario.flows.clear();
   const size_t ranks = random.oneOf<size_t>({1, 2, 2, 3, 3, 4, 5});
   const size_t hosts = ranks + random.oneOf<size_t>({0, 0, 1, 1, 2, 3});
-  const std::vector<HostPlan> kinds = scenario.hosts;
-  scenario.hosts.clear();
-  for (size_t host = 0; host < hosts; ++host) scenario.hosts.push_back(kinds[host % kinds.size()]);
-  std::erase_if(scenario.faults, [](const Fault& fault) { return fault.lasts; });
-  for (Fault& fault : scenario.faults) {
-    fault.host = random.below(hosts);
-    fault.nic = random.below(scenario.hosts[fault.host].nics.size());
-    if (fault.kind == Fault::Kind::Exit) fault.kind = Fault::Kind::Kill;
-  }
-  addLastingFaults(random, scenario);
-  drawIdleEnding(random, scenario);
-  if (random.chance(0.8)) scenario.hazards.refusedEndpoint = scenario.hazards.refusedRegistration = 0;
+  Scenario& scenario = plan.scenario = drawNetwork(random, seed, hosts);
 
   plan.calls.resize(random.spread(1, 200));
   const size_t mostBytes = random.spread(size_t{64} << 10, size_t{1} << 20) / plan.calls.size();
