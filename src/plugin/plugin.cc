@@ -123,7 +123,8 @@ Status Plugin::initOneSided(const NcclLibrary& nccl, Owner& owner) {
     return Status::InvalidUsage;
   }
   // Those kernels make many small puts, and each costs a copy here: a reduce-scatter took 25 times as long.
-  if (!runtime_->hasGpuDirect() && base::lookUp(environment, "NCCL_SYM_GIN_KERNELS_ENABLE").empty()) {
+  if (settings->oneSided && !runtime_->hasGpuDirect() &&
+      base::lookUp(environment, "NCCL_SYM_GIN_KERNELS_ENABLE").empty()) {
     base::setVariable("NCCL_SYM_GIN_KERNELS_ENABLE", "0");
     base::info("set NCCL_SYM_GIN_KERNELS_ENABLE=0, so that collectives do not go through staged windows");
   }
