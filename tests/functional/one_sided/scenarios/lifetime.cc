@@ -30,13 +30,13 @@ void offersThemByDefaultOnlyUnderNccl228(Rank& self) {
   const std::unique_ptr<Net> net = startNet(netAbiBeside(self.abi()));
   CHECK(!isOffered(pluginLogger()) && !isOffered(pluginLogger()));
   CHECK_EQ(log.infos({"not offered", "WEFT_ONE_SIDED=on"}).size(), 1);
-  CHECK(variable("NCCL_SYM_GIN_KERNELS_ENABLE").empty());
   CHECK(isOffered(loggerOfNccl228()));
-  CHECK(variable("NCCL_SYM_GIN_KERNELS_ENABLE") == "0");  // as there is no GPUDirect
+  CHECK(variable("NCCL_SYM_GIN_KERNELS_ENABLE").empty());
   setVariable("WEFT_ONE_SIDED", "off");
   CHECK(!isOffered(loggerOfNccl228()));
   setVariable("WEFT_ONE_SIDED", "on");
   CHECK(isOffered(pluginLogger()));
+  CHECK(variable("NCCL_SYM_GIN_KERNELS_ENABLE") == "0");  // as there is no GPUDirect
   CHECK_EQ(log.warnings({"GIN"}).size(), 0);
 }
 
