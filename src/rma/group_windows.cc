@@ -88,7 +88,8 @@ Result<void> Group::attach(Window& window, const Memory& memory, Staging* stagin
   return {};
 }
 
-// False until every rank has announced the window, or failed.
+// False until every rank has announced the window, or failed. Our own announcements must be sent too, since the caller
+// may close next.
 Result<bool> Group::gatherAnnouncements(Window& window) {
   const bool isLate = isOverdue();
   for (Member& member : members_) {
@@ -100,6 +101,10 @@ Result<bool> Group::gatherAnnouncements(Window& window) {
                       : base::format("it has not registered its part of a window within WEFT_PEER_TIMEOUT ({:g} s)",
                                      fabric::seconds(setup_.timeout))});
   }
+  const auto isAnnouncing = [](const Member& member) {
+    return member.sender.hasOperation([](const Operation& any) { return any.kind == Operation::Kind::Announcement; });
+  };
+  if (!isLate && std::ranges::any_of(members_, isAnnouncing)) return false;
   std::optional<Error> error;
   for (Member& member : members_) {
     if (const Entry* entry = member.receiver.announcement()) {

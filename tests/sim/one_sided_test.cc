@@ -178,6 +178,15 @@ TEST_CASE("a window may be deregistered while a signal for it waits for a slow G
   CHECK_FALSE(hadErrors(simulation));
 }
 
+TEST_CASE("a rank may close right after a registration, though another has not taken its announcement yet") {
+  Plan plan = faultlessJob(2, Placement::Host);
+  for (HostPlan& host : plan.scenario.hosts) host.eagerBytes = 0;
+  plan.windows.push_back({plan.windows[0].placements, 500ms});
+  addFault(plan, {.kind = Fault::Kind::Stop, .host = 0, .start = 400ms, .length = 200ms});
+  addFault(plan, {.kind = Fault::Kind::Stop, .host = 1, .start = 550ms, .length = 2s});
+  CHECK_THAT(Simulation(plan).run(), Catch::Equals(""));
+}
+
 TEST_CASE("a failed allocation fails one-sided operations, and leaves no rank waiting and nothing behind") {
   Plan plan = faultlessJob(2, Placement::Staged);
   plan.windows.push_back({{Placement::Host, Placement::Host}});
