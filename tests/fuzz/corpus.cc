@@ -5,11 +5,13 @@
 #include "coll/wire.h"
 #include "fuzz/aggregator.h"
 #include "fuzz/fuzzed_peer.h"
+#include "fuzz/one_sided.h"
 #include "link/bootstrap/connection.h"
 #include "link/bootstrap/listen_handle.h"
 #include "oracle/tensors.h"
 #include "pack/format.h"
 #include "pack/pack.h"
+#include "rma/wire.h"
 
 namespace weft::fuzz {
 namespace {
@@ -92,6 +94,40 @@ void saveCollective(CollectiveKind kind) {
   save("collnet", bytesOf(textOf(coll::NewView{{{1, 2}}, {2, 128, 4096, 4}, 2, 0, "why"})));
 }
 
+// Each kind of entry, up to the very end of one window.
+void saveOneSided(uint32_t window, uint16_t bytes) {
+  using Entry = rma::Entry::Kind;
+  using Step = OneSidedStep::Kind;
+  const auto step = [](Step what, uint32_t number, const std::string& text = "") {
+    return textOf(OneSidedStep{static_cast<uint8_t>(what), static_cast<uint16_t>(number), text});
+  };
+  const auto header = [&](std::initializer_list<rma::Entry> entries) {
+    rma::Header all;
+    for (const rma::Entry& entry : entries) all.push(entry);
+    return step(Step::Header, 0, textOf(all));
+  };
+  const uint64_t offset = kFuzzedWindowBytes - bytes;
+  const rma::Entry signal{Entry::Signal, window, kFuzzedWindowBytes - rma::kSignalBytes, 1};
+  const std::string hello = textOf(textOf(rma::Hello{1, 2}));
+  const auto put = [&](uint64_t at) {
+    return header({{Entry::Put, window, at, bytes}, signal}) + step(Step::Body, bytes);
+  };
+  const auto reply = [&](uint16_t size) {
+    return step(Step::Get, 2 * bytes + window) + header({{Entry::Reply, 0, 0, size}}) + step(Step::Body, size);
+  };
+  std::string steps = hello + put(offset) + reply(bytes);
+  steps += header({{Entry::Put, 1, 0, 8}, {Entry::Put, 1, 8, 8}, {Entry::Put, 1, 64, 8}}) + step(Step::Body, 24);
+  steps += step(Step::Register, 0) + header({{Entry::StagedWindow, 2, 0, 8}});
+  steps += header({{Entry::Get, window, offset, bytes}}) + step(Step::Deregister, window) + header({signal});
+  save("one-sided", bytesOf(steps + header({{Entry::Abort}}) + step(Step::Close, 0)));
+  // A mutation would seldom go just too far.
+  for (const std::string& beyond :
+       {put(offset + 1), reply(bytes + 1), header({{Entry::Get, window, offset + 1, bytes}}),
+        header({{Entry::Signal, window, kFuzzedWindowBytes, 1}})}) {
+    save("one-sided", bytesOf(hello + beyond));
+  }
+}
+
 // Its packed form, that of its one block, and the tensor itself.
 void saveTensor(const oracle::Tensor& tensor) {
   constexpr uint16_t kBytes = 2048;
@@ -117,4 +153,8 @@ int main() {
   for (const weft::oracle::Tensor& tensor : weft::oracle::kTensors) saveTensor(tensor);
   using enum weft::CollectiveKind;
   for (const auto kind : {AllReduce, AllGather, ReduceScatter}) saveCollective(kind);
+  for (uint32_t window = 0; window < 2; ++window) {
+    saveOneSided(window, 16);
+    saveOneSided(window, 2000);
+  }
 }
