@@ -1,5 +1,7 @@
 // How a group takes operations from its callers, and reports on them.
+#include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "base/try.h"
 #include "rma/group.h"
@@ -28,6 +30,9 @@ Status Group::put(Context& context, uint32_t rank, Place from, Place to, size_t 
   if (bytes > 0) {
     operation.bytes = bytes;
     operation.rest = ownPiece(from, bytes);
+    if (!from.window->isOnGpu() && bytes <= operation.value.size()) {
+      std::copy_n(std::exchange(operation.rest.data, operation.value.data()), bytes, operation.value.begin());
+    }
     operation.remoteWindow = to.window->id;
     operation.remoteOffset = to.offset;
     operation.isStagedThere = to.window->remotes[rank].isStaged;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -36,11 +37,15 @@ struct Operation final : Request, base::Link<>, base::Link<OfGroup> {
 
   [[nodiscard]] bool isUnfinished() const { return Link<>::linked(); }
   [[nodiscard]] bool hasBytesToSend() const { return kind != Kind::Get && rest.bytes > 0; }
+  [[nodiscard]] bool hasCopiedValue() const { return rest.data == value.data(); }
 
   Kind kind;
   Context* context;  // null if nobody tests it
   uint64_t bytes = 0;
   Piece rest;  // that is in no batch yet
+  // NCCL keeps a kernel's inline values in a host window, which it frees before it deregisters it. So a put that is
+  // this short takes a copy, and `rest` is that.
+  std::array<std::byte, 8> value{};
   // Where a put's `rest` goes.
   uint32_t remoteWindow = 0;
   uint64_t remoteOffset = 0;

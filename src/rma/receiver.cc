@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/overlap.h"
 #include "base/try.h"
 
 namespace weft::rma {
@@ -104,7 +105,8 @@ bool Receiver::overlapsAnEarlierBody(const Batch& batch) const {
   const Piece& piece = batch.pieces[0];
   for (const Batch& earlier : batches_) {
     if (&earlier == &batch) break;
-    if (earlier.bodyBytes > 0 && earlier.pieces[0].overlaps(piece)) return true;
+    if (earlier.bodyBytes == 0) continue;
+    if (base::overlap({earlier.pieces[0].data, earlier.pieces[0].bytes}, {piece.data, piece.bytes})) return true;
   }
   return false;
 }

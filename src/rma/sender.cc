@@ -74,7 +74,11 @@ bool Sender::openBody(Batch& batch, const Operation& operation) {
   batch.isShared = mayShareABody(operation);
   batch.room = std::min<uint64_t>(batch.isShared ? queuedBytes_ : rest.bytes, group_.bodyBytes);
   batch.body = {rest.data, 0, rest.window->registration};
-  if (rest.window->isStaged()) {
+  if (operation.hasCopiedValue()) {
+    const Extent header = headerBuffer(end_ % kMaxBatches);
+    batch.body = {header.data + header.bytes - operation.value.size(), 0, header.registration};
+    std::ranges::copy(operation.value, batch.body.data);
+  } else if (rest.window->isStaged()) {
     group_.stagingIsDue = true;  // if the engine has failed, no slot comes back
     batch.slot = group_.staging->take(Staging::Direction::Out, batch.room);
     batch.room = batch.slot.size();

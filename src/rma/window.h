@@ -39,9 +39,6 @@ struct Piece {
   std::byte* data = nullptr;
   size_t bytes = 0;
 
-  [[nodiscard]] bool overlaps(const Piece& other) const {
-    return data < other.data + other.bytes && other.data < data + bytes;
-  }
   // Removes its first bytes, and returns them.
   Piece take(size_t count) {
     const Piece first{window, data, count};

@@ -16,8 +16,8 @@ inline constexpr int kHeaderTag = 0;
 inline constexpr int kBodyTag = 1;
 
 inline constexpr size_t kMaxEntries = 32;
-inline constexpr size_t kMaxHeaderBytes = 768;
-inline constexpr size_t kMaxOpenGets = 1024;  // from one rank at another
+inline constexpr size_t kMaxHeaderBytes = 768;  // with room to spare for a body of one word
+inline constexpr size_t kMaxOpenGets = 1024;    // from one rank at another
 inline constexpr size_t kSignalBytes = sizeof(uint64_t);
 
 struct Hello {

@@ -62,6 +62,20 @@ void putsEverySizeToEveryRank(Team& team) {
   checkPieces(team, target);
 }
 
+// NCCL frees the window of a kernel's inline values while puts from it may still be queued.
+void takesShortHostValuesAtOnce(Team& team) {
+  constexpr size_t kPuts = 40;
+  const Window values(team, {}, 8);
+  const Window target = team.window(8 * kPuts);
+  for (size_t put = 0; put < kPuts; ++put) {
+    values.setWord(0, put + 1);
+    team.put({team.self().next(), values.at(0), target.at(8 * put), 8});
+  }
+  fill(values.bytes(), kFreed);
+  team.synchronize();
+  for (size_t put = 0; put < kPuts; ++put) CHECK_EQ(target.word(put), put + 1);
+}
+
 void flushGets(Team& team) {
   void* request = nullptr;
   CHECK_OK(team.table().flush(team.block(), team.rank(), request));
@@ -284,6 +298,7 @@ void registersBesideTheProgressThread(Team& team) {
 
 std::vector<TeamCase> teamCases() {
   return {{"puts", putsEverySizeToEveryRank},
+          {"inline-values", takesShortHostValuesAtOnce},
           {"gets", getsEverySizeFromEveryRank, kFirstAbiWithGets},
           {"queued-gets", queuesManyGets, kFirstAbiWithGets, true},
           {"signal-order", showsSignalsAfterTheirPuts},
