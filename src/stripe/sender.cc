@@ -204,7 +204,7 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
   meters_[stripe.lane].onDelivered(stripe.meteredBytes, wireBytes, stripe.postedAt, peer_.clock().exactNow());
   if (backlogBytes_ > 0) peer_.wake();
   // A stripe that keeps arriving damaged is no progress.
-  if (!std::exchange(stripe.wasWritten, true)) lanes_.noteProgress();
+  if (!std::exchange(stripe.wasWritten, true)) noteProgress(bytes);
   if (hasChecksums_) return onWritten(stripe);
   onDelivered(*stripe.transfer, stripe.run.count);
   return false;
@@ -213,6 +213,12 @@ bool Sender::onCompletion(Stripe& stripe, const fabric::Completion& completion) 
 void Sender::noteUndamaged() {
   if (std::exchange(damagedInARow_, 0) != 0) [[unlikely]]
     damageBackoff_.reset();
+}
+
+// What fits in one packet may pass where nothing longer does. So it does not renew the peer timeout while another
+// transfer waits for a stripe that was lost.
+void Sender::noteProgress(size_t bytes) {
+  if (bytes > link::kMaxProbeBytes || transfersWithLosses_ == 0) lanes_.noteProgress();
 }
 
 void Sender::onDelivered(Transfer& transfer, uint32_t blocks) {
@@ -230,6 +236,10 @@ void Sender::finish(Transfer& transfer) {
 
 void Sender::forget(Transfer& transfer) {
   --openTransfers_;
+  if (transfer.hasLostAStripe_) {
+    --transfersWithLosses_;
+    lanes_.noteProgress();
+  }
   transfer.base::Link<>::unlink();
   transfer.base::Link<InQueue>::unlink();
   lanes_.setBusy(!transfers_.empty());
@@ -275,12 +285,17 @@ bool Sender::on(const StripeStatus& status) {
   }
   if (stripe->transfer != nullptr && status.missing) {
     lanes_[stripe->lane].countRetransmission();
+    if (!std::exchange(stripe->transfer->hasLostAStripe_, true)) ++transfersWithLosses_;
     toResend_.pushBack(*stripe);
     backlogBytes_ += stripe->transfer->bytesOf(stripe->run);
     peer_.wake();
     return true;
   }
-  if (stripe->transfer == nullptr || stripe->transfer->timesOverwritten_ <= kMostOverwrites) lanes_.noteProgress();
+  if (stripe->transfer == nullptr) {
+    lanes_.noteProgress();
+  } else if (stripe->transfer->timesOverwritten_ <= kMostOverwrites) {
+    noteProgress(stripe->transfer->bytesOf(stripe->run));
+  }
   if (stripe->transfer != nullptr && hasChecksums_ && stripe->transfer->verdict_ != Transfer::Verdict::Right) {
     noteUndamaged();
     keepWritten(*stripe);

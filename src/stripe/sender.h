@@ -55,6 +55,7 @@ class Transfer : public base::Link<>, public base::Link<InQueue> {
   uint32_t deliveredBlocks_ = 0;
   fabric::NicSet remoteNics_ = 0;
   bool needsTransferDone_ = false;
+  bool hasLostAStripe_ = false;
 
   // With checksums.
   enum class Verdict : uint8_t {
@@ -138,6 +139,7 @@ class Sender : public link::PeerClient {
   void noteUndamaged();
   [[nodiscard]] Transfer* find(TargetId id) const;
   [[nodiscard]] link::LaneMask avoiding(size_t lane, link::LaneMask usable) const;
+  void noteProgress(size_t bytes);
   void onDelivered(Transfer& transfer, uint32_t blocks);
   [[gnu::noinline]] void finish(Transfer& transfer);
   void forget(Transfer& transfer);
@@ -163,6 +165,7 @@ class Sender : public link::PeerClient {
   base::Backoff damageBackoff_{std::chrono::milliseconds(1), std::chrono::milliseconds(20)};
   size_t backlogBytes_ = 0;  // in queue_ and toResend_
   size_t openTransfers_ = 0;
+  size_t transfersWithLosses_ = 0;
   size_t turnBytes_ = 0;
   size_t lanesInUse_ = 1;  // as of the last tick
   size_t railsInUse_ = 1;

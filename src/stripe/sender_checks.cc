@@ -40,7 +40,7 @@ bool Sender::on(const TransferChecked& checked) {
   Transfer* transfer = find(checked.targetId);
   if (transfer == nullptr) return true;
   if (!hasChecksums_ || transfer->postedBlocks_ < transfer->blocks_) return false;
-  lanes_.noteProgress();
+  noteProgress(transfer->source_.bytes);
   transfer->verdict_ = Transfer::Verdict::Right;
   while (Stripe* stripe = transfer->written_.front()) stripes_.destroy(*stripe);
   onDelivered(*transfer, std::exchange(transfer->writtenBlocks_, 0));

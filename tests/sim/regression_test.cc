@@ -39,6 +39,22 @@ TEST_CASE("stripes that pass, but keep landing on each other, do not put off the
   CHECK_THAT(world.failure(), Catch::Equals(""));
 }
 
+TEST_CASE("short stripes that pass a small MTU do not put off the peer timeout for a long one that cannot") {
+  Scenario scenario = streamOf(1, kStriped);
+  scenario.traits = traitsOf(Provider::Efa);
+  scenario.quirks = {.connects = false, .givesUpAfter = 1s};
+  scenario.flows.push_back(streamOf(200, 2000).flows[0]);
+  scenario.flows[1].sender.pace = 200ms;
+  for (HostPlan& host : scenario.hosts) host.peerTimeout = 5s;
+  scenario.healsAt = 100s;
+  scenario.faults = {
+      {.kind = Fault::Kind::SmallMtu, .nic = Fault::kEveryNic, .length = scenario.healsAt, .aboveBytes = 4000}};
+  Simulation simulation(scenario);
+  World& world = simulation.cluster().world;
+  CHECK(world.runUntil([&] { return simulation.sender(0).over(); }, 12s));
+  CHECK_THAT(world.failure(), Catch::Equals(""));
+}
+
 TEST_CASE("an early grant does not overtake one that waits for a worker to open its region") {
   Scenario scenario = streamOf(60, kStriped);
   scenario.hosts[1].workers = 1;
