@@ -51,7 +51,8 @@ void drawTransfers(Random& random, Plan& plan) {
   const double signals = random.oneOf({0.1, 0.5, 1.0});
   const double pauses = random.oneOf({0.0, 0.05, 1.0});
   const double sameWindows = random.oneOf({0.0, 0.9});
-  const std::optional<size_t> hub = random.chance(0.3) ? std::optional(random.below(ranks)) : std::nullopt;
+  const bool hasHub = random.chance(0.3);
+  const size_t hub = hasHub ? random.below(ranks) : 0;
   const bool hubCalls = random.chance(0.5);
   std::vector<size_t> signalsLeft;
   Time at{};
@@ -59,8 +60,8 @@ void drawTransfers(Random& random, Plan& plan) {
   for (TransferPlan& transfer : plan.transfers) {
     transfer.kind = random.chance(gets) ? random.oneOf({Get, GetAndFlush}) : random.chance(0.1) ? PutTwice : Put;
     transfer.group = random.below(plan.groups);
-    transfer.caller = static_cast<uint32_t>(hub && hubCalls ? *hub : random.below(ranks));
-    transfer.other = static_cast<uint32_t>(hub && !hubCalls ? *hub : random.below(ranks));
+    transfer.caller = static_cast<uint32_t>(hasHub && hubCalls ? hub : random.below(ranks));
+    transfer.other = static_cast<uint32_t>(hasHub && !hubCalls ? hub : random.below(ranks));
     transfer.bytes = random.chance(0.15) ? 0 : random.spread(1, random.chance(0.5) ? mostBytes : 64);
     if (random.chance(0.05)) transfer.bytes = plan.bodyBytes + random.below(2);
     if (transfer.bytes > budget) transfer.bytes = random.below(16);
