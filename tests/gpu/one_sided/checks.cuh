@@ -120,6 +120,7 @@ void runRounds(OneSidedRank& rank, Launch launch) {
     void* toFree = nullptr;
     CUDA(cudaMalloc(&toFree, size_t{32} << 20));
     launch(beginRound(rank, bytes), 30);
+    CUDA(cudaGetLastError());
     crowd(rank, toFree);
     rank.finish();
   }
@@ -135,7 +136,7 @@ inline void checkPuts(OneSidedRank& rank) {
 
 inline void checkOneLongRound(OneSidedRank& rank) {
   const Round round = beginRound(rank, kHalf / rank.ranks - 1);
-  allToAllByPuts<<<kContexts, 1024, 0, rank.stream>>>(round, rank.devComm, rank.window, 3, 0);
+  allToAllByPuts<<<kContexts, 256, 0, rank.stream>>>(round, rank.devComm, rank.window, 3, 0);
   rank.finish();
 }
 
@@ -167,7 +168,7 @@ inline void checkGets(OneSidedRank& rank) {
   CUDA(cudaMemsetAsync(rank.data + 2 * kHalf - 8, 0, 8, rank.stream));
   runRounds(rank, [&](const Round& round, unsigned delayMs) {
     idle<<<1, 1, 0, rank.stream>>>(delayMs);
-    allToAllByGets<<<1, 1024, 0, rank.stream>>>(round, rank.devComm, rank.window);
+    allToAllByGets<<<1, 256, 0, rank.stream>>>(round, rank.devComm, rank.window);
   });
 }
 

@@ -89,12 +89,14 @@ struct OneSidedRank {
 
   // Returns once all ranks' streams are idle, and no kernel has found a wrong byte.
   void finish() {
+    CUDA(cudaGetLastError());  // a kernel that could not be launched finds nothing wrong
     ncclResult_t error = ncclSuccess;
     while (error == ncclSuccess && cudaStreamQuery(stream) == cudaErrorNotReady) {
       NCCL(*this, ncclCommGetAsyncError, comm, &error);
     }
     REQUIRE(error == ncclSuccess);
     CUDA(cudaStreamSynchronize(stream));
+    cudaGetLastError();  // which may hold the query's "not ready"
     REQUIRE(*wrong == 0);
     meet();
   }

@@ -16,6 +16,7 @@ void measure(OneSidedRank& rank, const char* what, size_t bytes, int rounds, Lau
   for (int turn = 0; turn < 6; ++turn) {
     const auto began = std::chrono::steady_clock::now();
     launch(rounds);
+    CUDA(cudaGetLastError());
     rank.meet();
     CUDA(cudaStreamSynchronize(rank.stream));
     rank.meet();
