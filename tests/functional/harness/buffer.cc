@@ -10,6 +10,7 @@
 
 #include "functional/harness/check.h"
 #include "pack/samples.h"
+#include "stripe/stripe_mask.h"
 
 namespace weft::functional {
 namespace {
@@ -66,6 +67,14 @@ void fill(Bytes bytes, std::byte value) {
 
 bool holdsOnly(Bytes bytes, std::byte value) {
   return bytes.empty() || (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+bool holdsFreedByte(Bytes message) {
+  const size_t blockBytes = stripe::blockBytesFor(message.size());
+  for (size_t at = 0; at < message.size(); ++at) {
+    if (message[at] == kFreed && at % blockBytes >= sizeof(fabric::MaskedBytes)) return true;
+  }
+  return false;
 }
 
 Buffer::Buffer(size_t size) {

@@ -26,6 +26,8 @@ void writePattern(Bytes bytes, uint64_t seed);
 bool holdsPattern(Bytes bytes, uint64_t seed);
 void fill(Bytes bytes, std::byte value);
 bool holdsOnly(Bytes bytes, std::byte value);
+// For the buffer of a receive that has failed. The start of a stripe may still be masked there, and so hold any value.
+bool holdsFreedByte(Bytes message);
 
 // Starts out poisoned, with an inaccessible page on either side.
 class Buffer {

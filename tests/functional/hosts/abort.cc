@@ -1,6 +1,5 @@
 // NCCL's abort on links of any speed. scenarios/abort.cc slows the links down to keep messages in flight, which must
 // not be done to a real host. Here the messages are large, and each round aborts later than the one before.
-#include <cstring>
 
 #include "functional/harness/transfer.h"
 #include "functional/hosts/cases.h"
@@ -44,7 +43,7 @@ struct Flows {
       }
       ++failed;
       CHECK_EQ(request.result(), Result::RemoteError);
-      CHECK(std::memchr(memory.bytes().data(), static_cast<int>(kFreed), kLongMessage) == nullptr);
+      CHECK(!holdsFreedByte(memory.bytes().first(kLongMessage)));
     }
     return failed;
   }

@@ -1,7 +1,6 @@
 // NCCL's abort: deregister, free the buffers and close, with requests in flight.
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <deque>
 
 #include "efa/control.h"
@@ -80,7 +79,7 @@ void checkAbortedByPeer(Channels& channels) {
         continue;
       }
       CHECK_EQ(channel.requests[i].result(), Result::RemoteError);
-      CHECK(std::memchr(memory.bytes().data(), static_cast<int>(kFreed), memory.bytes().size()) == nullptr);
+      CHECK(!holdsFreedByte(memory.bytes()));
     }
   }
   CHECK_EQ(channels.front().comm.post(channels.front().small.whole()).wait(), Result::RemoteError);
