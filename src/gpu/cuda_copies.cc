@@ -68,7 +68,7 @@ struct CopyApi {
   int (*finishStream)(void* stream) = nullptr;
   int (*copyIn)(std::byte* to, const std::byte* from, size_t bytes, void* stream) = nullptr;
   int (*copyOut)(std::byte* to, const std::byte* from, size_t bytes, void* stream) = nullptr;
-  int (*copy2d)(const Copy2d* copy, void* stream) = nullptr;
+  int (*copy2d)(const void* copy, void* stream) = nullptr;
   int (*store)(void* stream, void* word, uint64_t value, unsigned flags) = nullptr;
   int (*retainAllocation)(uint64_t* allocation, const void* data) = nullptr;
   int (*releaseAllocation)(uint64_t allocation) = nullptr;

@@ -145,7 +145,6 @@ struct OneSided {
 // Defined in snapshot.h.
 struct CollNet;
 struct DeviceSnapshot;
-struct Group;
 struct Peer;
 struct Rail;  // NOLINT(bugprone-forward-declaration-namespace): the tool has a Rail of its own
 

@@ -162,7 +162,7 @@ WEFT_FAKE_ENTRY int cuCtxSetLimit(int /*limit*/, size_t /*value*/) {
   return 0;
 }
 
-WEFT_FAKE_ENTRY int cuMemHostAlloc(void** data, size_t bytes, unsigned /*flags*/) {
+WEFT_FAKE_ENTRY int cuMemHostAlloc(std::byte** data, size_t bytes, unsigned /*flags*/) {
   const std::scoped_lock lock(driver.mutex);
   *data = driver.pinned.emplace_back(static_cast<std::byte*>(std::malloc(bytes)), bytes).data();
   return 0;
@@ -212,8 +212,8 @@ WEFT_FAKE_ENTRY int cuMemcpyDtoHAsync_v2(std::byte* to, const std::byte* address
 }
 
 // Only from the host to the GPU.
-WEFT_FAKE_ENTRY int cuMemcpy2DAsync_v2(const Copy2d* copy, void* stream) {
-  const auto& [from, to, rowBytes, rows] = *copy;
+WEFT_FAKE_ENTRY int cuMemcpy2DAsync_v2(const void* copy, void* stream) {
+  const auto& [from, to, rowBytes, rows] = *static_cast<const Copy2d*>(copy);
   if (from.memoryType != 1 || to.memoryType != 2 || std::min(from.pitch, to.pitch) < rowBytes) return kInvalidValue;
   for (size_t row = 0; row < rows; ++row) {
     copyInLater(to.device + (to.y + row) * to.pitch + to.x, from.host + (from.y + row) * from.pitch + from.x, rowBytes,
@@ -222,7 +222,8 @@ WEFT_FAKE_ENTRY int cuMemcpy2DAsync_v2(const Copy2d* copy, void* stream) {
   return 0;
 }
 
-WEFT_FAKE_ENTRY int cuStreamWriteValue64_v2(void* stream, std::byte* word, uint64_t value, unsigned flags) {
+WEFT_FAKE_ENTRY int cuStreamWriteValue64_v2(void* stream, void* address, uint64_t value, unsigned flags) {
+  auto* word = static_cast<std::byte*>(address);
   if (flags != 0 || reinterpret_cast<uintptr_t>(word) % sizeof value != 0) return kInvalidValue;
   const bool isOnGpu = allocationAt(word).address != nullptr;
   return late(stream).add([=] {
@@ -232,20 +233,23 @@ WEFT_FAKE_ENTRY int cuStreamWriteValue64_v2(void* stream, std::byte* word, uint6
 }
 
 // An event is whether it has been recorded, which it can be only in the default stream.
-WEFT_FAKE_ENTRY int cuEventCreate(bool** event, unsigned /*flags*/) {
+WEFT_FAKE_ENTRY int cuEventCreate(void** event, unsigned /*flags*/) {
   *event = new bool(false);
   return 0;
 }
 
-WEFT_FAKE_ENTRY int cuEventRecord(bool* event, void* stream) {
-  *event = stream == nullptr && contextStack.empty();
-  return *event ? 0 : kInvalidValue;
+WEFT_FAKE_ENTRY int cuEventRecord(void* event, void* stream) {
+  bool& recorded = *static_cast<bool*>(event);
+  recorded = stream == nullptr && contextStack.empty();
+  return recorded ? 0 : kInvalidValue;
 }
 
-WEFT_FAKE_ENTRY int cuEventQuery(const bool* event) { return *event && controls().defaultStreamIsBusy ? kNotReady : 0; }
+WEFT_FAKE_ENTRY int cuEventQuery(void* event) {
+  return *static_cast<bool*>(event) && controls().defaultStreamIsBusy ? kNotReady : 0;
+}
 
-WEFT_FAKE_ENTRY int cuEventDestroy_v2(const bool* event) {
-  delete event;
+WEFT_FAKE_ENTRY int cuEventDestroy_v2(void* event) {
+  delete static_cast<bool*>(event);
   return 0;
 }
 // NOLINTEND(readability-identifier-naming)
