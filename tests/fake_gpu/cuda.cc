@@ -4,6 +4,7 @@
 #include "fake_gpu/cuda.h"
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <map>
 #include <string>
@@ -92,10 +93,11 @@ WEFT_FAKE_ENTRY int cuDeviceGetAttribute(int* value, int attribute, int /*device
 }
 
 // An unknown pointer is no error.
-WEFT_FAKE_ENTRY int cuPointerGetAttributes(unsigned count, const int* attributes, void** values, const void* address) {
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature
+WEFT_FAKE_ENTRY int cuPointerGetAttributes(unsigned count, int* attributes, void** values, uint64_t address) {
   enum Attribute { MemoryType = 2, IsManaged = 8, DeviceOrdinal = 9 };
   constexpr int kDeviceMemory = 2;
-  const Allocation allocation = allocationAt(address);
+  const Allocation allocation = allocationAt(std::bit_cast<const std::byte*>(address));
   for (unsigned i = 0; i < count; ++i) {
     int& value = *static_cast<int*>(values[i]);
     if (attributes[i] == MemoryType) {
@@ -117,17 +119,17 @@ WEFT_FAKE_ENTRY int cuThreadExchangeStreamCaptureMode(int* mode) {
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming): CUDA's name
-WEFT_FAKE_ENTRY int cuMemAlloc_v2(void** address, size_t bytes) {
+WEFT_FAKE_ENTRY int cuMemAlloc_v2(std::byte** address, size_t bytes) {
   *address = allocateForCaller(bytes);
   return 0;
 }
 
-WEFT_FAKE_ENTRY int cuMemGetHandleForAddressRange(int* descriptor, const std::byte* address, size_t /*bytes*/, int type,
+WEFT_FAKE_ENTRY int cuMemGetHandleForAddressRange(void* descriptor, uint64_t address, size_t /*bytes*/, int type,
                                                   uint64_t flags) {
   if (!controls().exportsDmaBuf || type != 1) return kNotSupported;
   if (flags == 1) ++controls().exportsOverPci;
   uint64_t offset = 0;
-  *descriptor = controls().exportDmaBuf(address, &offset);
+  *static_cast<int*>(descriptor) = controls().exportDmaBuf(std::bit_cast<const std::byte*>(address), &offset);
   return 0;
 }
 
