@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kBufferBytesOfAMember = kMaxHeaderBytes + Sender::kBufferBytes;
 // A failed receive may be reported only some time after it has ended.
-constexpr uint64_t kRoundsBetweenLooks = 1024;
+constexpr uint64_t kRoundsBetweenHeaderChecks = 1024;
 
 }  // namespace
 
@@ -116,7 +116,7 @@ void Group::onOutOfMemory() {
 void Group::driveMembers() {
   if (members_.empty()) return;
   const uint64_t ended = state_.transport.passiveReceivesEnded();
-  if (std::exchange(receivesEnded_, ended) != ended || round_ % kRoundsBetweenLooks == 0) {
+  if (std::exchange(receivesEnded_, ended) != ended || round_ % kRoundsBetweenHeaderChecks == 0) {
     // Not all ranks begin with rank 0, which would get all the slots and all the traffic first.
     for (size_t step = 1; step <= members_.size(); ++step)
       drive(members_[(setup_.rank + step) % members_.size()], true);
@@ -127,10 +127,10 @@ void Group::driveMembers() {
   while (Member* member = due.front()) drive(*member, false);
 }
 
-void Group::drive(Member& member, bool looks) {
+void Group::drive(Member& member, bool checksForHeaders) {
   member.unlink();
   if (member.fault) return;
-  Result<void> outcome = member.receiver.progress(looks);
+  Result<void> outcome = member.receiver.progress(checksForHeaders);
   if (outcome) outcome = member.sender.progress();
   if (!outcome) return fail(member, outcome.error());
   if (member.sender.isBusy() || member.receiver.isBusy()) busy_.pushBack(member);

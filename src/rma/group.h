@@ -90,7 +90,7 @@ class Group final : public Progressable {
   [[nodiscard]] bool isOverdue();
   void drive(bool polls);
   void driveMembers();
-  void drive(Member& member, bool looks);
+  void drive(Member& member, bool checksForHeaders);
   void fail(Member& member, const Error& error);
   void failAll(const Error& error);
   void onOutOfMemory();

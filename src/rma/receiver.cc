@@ -26,8 +26,8 @@ class OnGpu {
 
 }  // namespace
 
-Result<void> Receiver::progress(bool looks) {
-  WEFT_TRY(readHeaders(looks));
+Result<void> Receiver::progress(bool checksForHeaders) {
+  WEFT_TRY(readHeaders(checksForHeaders));
   for (Batch& batch : batches_) {
     if (batch.bodyBytes > 0 && batch.bodyReceive == nullptr && !WEFT_TRY(postBody(batch))) break;
   }
@@ -42,8 +42,8 @@ Result<void> Receiver::progress(bool looks) {
   return {};
 }
 
-Result<void> Receiver::readHeaders(bool looks) {
-  while (!hasEnded_ && batchCount_ < kMaxBatches && (looks || headerReceive_ == nullptr)) {
+Result<void> Receiver::readHeaders(bool checksForHeaders) {
+  while (!hasEnded_ && batchCount_ < kMaxBatches && (checksForHeaders || headerReceive_ == nullptr)) {
     const ReceiveBuffer buffer{headerBuffer_.data, headerBuffer_.bytes, kHeaderTag, headerBuffer_.registration};
     bool done = false;
     int bytes = 0;

@@ -20,8 +20,8 @@ class Receiver {
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver() { WEFT_ASSERT(comm_ == nullptr, "a receiver is closed first"); }
 
-  // `looks` says that a header may have come.
-  Result<void> progress(bool looks);
+  // `checksForHeaders` says that a header may have come.
+  Result<void> progress(bool checksForHeaders);
   // On return nothing more lands from the network. Copies may still be queued.
   void close(const base::SharedFault& fault);
 
@@ -44,7 +44,7 @@ class Receiver {
   using Batch = ReceivedBatch;
 
   void retire(Batch& batch);
-  Result<void> readHeaders(bool looks);
+  Result<void> readHeaders(bool checksForHeaders);
   Result<void> onHeader(std::span<const std::byte> bytes);
   Result<Piece> pieceOf(const Entry& entry, uint64_t bytes) const;
   Result<Piece> pieceOfReply(Batch& batch, uint64_t bytes);
